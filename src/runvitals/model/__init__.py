@@ -1,0 +1,1 @@
+"""What a reading looks like, and the catalogue that declares each metric once."""

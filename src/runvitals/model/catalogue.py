@@ -1,0 +1,190 @@
+"""Every metric, declared once. Its unit is the end of its name."""
+
+from typing import Literal, NamedTuple
+
+
+class Metric(NamedTuple):
+    name: str
+    kind: Literal["gauge", "counter", "rate"]
+    meaning: str
+    absent: str = "this system does not report it"
+    rate_of: str | None = None
+    per: str | None = None  # the counter that a rate is divided by, where that is not time
+
+
+def _gauge(name: str, meaning: str, **absent: str) -> Metric:
+    return Metric(name, "gauge", meaning, **absent)
+
+
+def _counter(name: str, meaning: str) -> Metric:
+    return Metric(name, "counter", meaning)
+
+
+def _rate(name: str, meaning: str, of: str, per: str | None = None) -> Metric:
+    return Metric(name, "rate", meaning, "a rate needs two readings", of, per)
+
+
+def _pressure(scope: str, whose: str) -> list[Metric]:
+    return [
+        metric
+        for resource, needed in [("cpu", "a CPU"), ("memory", "memory"), ("io", "I/O")]
+        for metric in (
+            _gauge(
+                f"{scope}.pressure.{resource}_ratio",
+                f"Share of the last 10 s in which a task of {whose} waited for {needed}.",
+            ),
+            _counter(f"{scope}.pressure.{resource}_seconds", "The same waits, in all."),
+        )
+    ]
+
+
+_METRICS = [
+    _gauge(
+        "job.memory.limit_bytes",
+        "The smallest of host RAM and the cgroup limits; Slurm's variables stand in when no "
+        "cgroup limit is visible.",
+        absent="neither the host's RAM nor a limit could be read",
+    ),
+    _gauge(
+        "job.memory.headroom_bytes",
+        "What can still be allocated: the least over every limited level and the host. File "
+        "cache counts as free; shared memory and swap do not.",
+        absent="what counts against the limit could not be read",
+    ),
+    _gauge(
+        "job.memory.used_bytes",
+        "The process tree with every page counted once (PSS), less runvitals' own processes.",
+    ),
+    _gauge(
+        "job.memory.unreclaimable_bytes",
+        "The anonymous and shared memory in that: what cannot be dropped. A mapped dataset is "
+        "not in it.",
+    ),
+    _gauge(
+        "job.memory.estimated",
+        "1 when those two were carried forward from cheap counters, 0 when PSS was just read.",
+    ),
+    _gauge(
+        "job.memory.peak_bytes",
+        "The highest total since the sample before, spikes that high-water marks prove included.",
+        absent="only a recording has it",
+    ),
+    _gauge("job.cpu.limit_cores", "The smaller of the CPU quota and the CPUs the job may run on."),
+    _counter("job.cpu.used_seconds", "CPU time of the tree, ended processes included."),
+    _rate("job.cpu.used_cores", "Cores in use since the last reading.", "job.cpu.used_seconds"),
+    _gauge("job.processes", "Living processes in the tree."),
+    _gauge(
+        "cgroup.memory.limit_bytes",
+        "The smallest limit from the process's group upwards. The figures below are of that "
+        "level: the outermost on a tie, the process's own group when there is no limit.",
+        absent="no cgroup memory limit is visible",
+    ),
+    _gauge(
+        "cgroup.memory.high_bytes",
+        "The smallest `memory.high`, above which the job is slowed but not killed (v2).",
+        absent="no memory.high is visible",
+    ),
+    _gauge("cgroup.memory.usage_bytes", "All that is charged to the group, file cache included."),
+    _gauge(
+        "cgroup.memory.working_set_bytes",
+        "Usage less inactive file pages, as Kubernetes shows it.",
+    ),
+    _gauge("cgroup.memory.anonymous_bytes", "Heaps, stacks and tensors."),
+    _gauge("cgroup.memory.shared_bytes", "Shared memory and tmpfs files, mapped or not."),
+    _gauge("cgroup.memory.active_file_bytes", "File cache in recent use."),
+    _gauge("cgroup.memory.inactive_file_bytes", "File cache that is dropped first."),
+    _gauge("cgroup.memory.kernel_bytes", "Page tables, slabs and the like."),
+    _counter(
+        "cgroup.memory.limit_hits",
+        "Times that usage reached the limit. Routine while files are cached.",
+    ),
+    _counter("cgroup.memory.oom_kills", "OOM kills in the process's own group."),
+    _gauge("cgroup.memory.swap_used_bytes", "What the group has in swap."),
+    _gauge(
+        "cgroup.memory.swap_limit_bytes",
+        "The most that it may have there.",
+        absent="no cgroup swap limit is visible",
+    ),
+    _gauge(
+        "cgroup.cpu.limit_cores",
+        "The smallest CPU quota on the way up. The figures below are of that level.",
+        absent="no cgroup CPU quota is visible",
+    ),
+    _counter("cgroup.cpu.periods", "Quota periods in which the group ran."),
+    _counter("cgroup.cpu.throttled_periods", "Those in which it used up its quota."),
+    _counter("cgroup.cpu.throttled_seconds", "Time held back, summed over CPUs."),
+    _rate(
+        "cgroup.cpu.throttled_ratio",
+        "Share of periods throttled since the last reading.",
+        "cgroup.cpu.throttled_periods",
+        per="cgroup.cpu.periods",
+    ),
+    *_pressure("cgroup", "the process's group (v2)"),
+    _gauge("host.memory.total_bytes", "The machine's RAM."),
+    _gauge(
+        "host.memory.available_bytes",
+        "What can be allocated without swapping. On kernels without `MemAvailable`, free memory "
+        "plus caches.",
+    ),
+    _gauge("host.memory.used_bytes", "Total less available; on macOS, active plus wired."),
+    _gauge("host.memory.anonymous_bytes", "Heaps, stacks and tensors of all processes."),
+    _gauge("host.memory.shared_bytes", "Shared memory and tmpfs files, mapped or not."),
+    _gauge(
+        "host.memory.zfs_cache_bytes",
+        "ZFS cache that can be dropped. Headroom counts it as free; `available_bytes` does not.",
+        absent="ZFS is not in use",
+    ),
+    _gauge("host.swap.total_bytes", "Swap space."),
+    _gauge("host.swap.used_bytes", "Swap space in use."),
+    _counter("host.paging.swapped_in_bytes", "Read back from swap."),
+    _counter("host.paging.swapped_out_bytes", "Written to swap."),
+    _counter("host.paging.oom_kills", "OOM kills on the whole machine, those in cgroups included."),
+    _gauge("host.cpu.total_cores", "Logical CPUs."),
+    _counter("host.cpu.used_seconds", "Time that they were busy."),
+    _rate("host.cpu.used_cores", "Cores in use since the last reading.", "host.cpu.used_seconds"),
+    _gauge("host.load.average_1m", "Load average over one minute."),
+    _gauge("host.load.average_5m", "Over five minutes."),
+    _gauge("host.load.average_15m", "Over fifteen minutes."),
+    *_pressure("host", "the machine"),
+    _gauge("host.shm.total_bytes", "Size of the job's /dev/shm."),
+    _gauge("host.shm.used_bytes", "In use there, unlinked files included."),
+    _gauge("host.shm.free_bytes", "Left there."),
+    _gauge("host.disk.total_bytes", "Size of the filesystem that holds the job's working folder."),
+    _gauge("host.disk.used_bytes", "In use there."),
+    _gauge("host.disk.free_bytes", "Left there for an ordinary user."),
+    _counter("host.io.read_bytes", "Read from physical disks."),
+    _counter("host.io.written_bytes", "Written to them."),
+    _rate("host.io.read_bytes_per_second", "Reading rate.", "host.io.read_bytes"),
+    _rate("host.io.written_bytes_per_second", "Writing rate.", "host.io.written_bytes"),
+    _counter("host.network.received_bytes", "Received, without loopback, bridges and bonds."),
+    _counter("host.network.sent_bytes", "Sent, likewise."),
+    _rate(
+        "host.network.received_bytes_per_second", "Receiving rate.", "host.network.received_bytes"
+    ),
+    _rate("host.network.sent_bytes_per_second", "Sending rate.", "host.network.sent_bytes"),
+]
+METRICS = {metric.name: metric for metric in _METRICS}
+
+_PROCESS_METRICS = [
+    _gauge("rss_bytes", "Resident memory. Shared pages count in full, so never add these up."),
+    _gauge("vms_bytes", "Size of the address space."),
+    _gauge("shared_bytes", "The mapped files and shared memory in RSS."),
+    _gauge("anonymous_bytes", "The rest of RSS, pages inherited by fork included."),
+    _gauge("shmem_bytes", "The shared memory in RSS."),
+    _gauge("swap_bytes", "Swapped out."),
+    _gauge("pss_bytes", "RSS with each page divided among its users, when PSS was last read."),
+    _gauge("private_bytes", "Pages that no other process maps, when PSS was last read."),
+    _gauge(
+        "peak_rss_bytes",
+        "The high-water mark of RSS. In a recording, the highest RSS while it was recorded.",
+    ),
+    _counter("cpu_seconds", "User and system time, without children."),
+    _gauge("threads", "Threads."),
+    _gauge("open_files", "Open descriptors."),
+    _gauge("open_files_limit", "The soft limit on them."),
+    _counter("read_bytes", "Read from storage, by it and by children that it has waited for."),
+    _counter("written_bytes", "Written to storage, likewise."),
+    _counter("minor_faults", "Page faults served from memory; copy-on-write causes these."),
+    _counter("major_faults", "Page faults that waited for a disk."),
+]
+PROCESS_METRICS = {metric.name: metric for metric in _PROCESS_METRICS}

@@ -1,0 +1,65 @@
+"""One reading of a machine and of a job on it. A value that is unknown is absent, never zero."""
+
+from typing import Any
+
+import msgspec
+
+Metrics = dict[str, float]
+ProcessId = tuple[int, float]
+
+
+class Process(msgspec.Struct, kw_only=True, omit_defaults=True):
+    """One process of a job. The catalogue says what each figure means."""
+
+    pid: int
+    parent_pid: int
+    started_seconds: float
+    name: str
+    role: str
+    rank: int | None = None
+    rss_bytes: int | None = None
+    vms_bytes: int | None = None
+    shared_bytes: int | None = None
+    anonymous_bytes: int | None = None
+    shmem_bytes: int | None = None
+    swap_bytes: int | None = None
+    pss_bytes: int | None = None
+    private_bytes: int | None = None
+    peak_rss_bytes: int | None = None
+    cpu_seconds: float | None = None
+    threads: int | None = None
+    open_files: int | None = None
+    open_files_limit: int | None = None
+    read_bytes: int | None = None
+    written_bytes: int | None = None
+    minor_faults: int | None = None
+    major_faults: int | None = None
+
+    @property
+    def id(self) -> ProcessId:
+        """PIDs are reused, so a process is known by its start time too."""
+        return self.pid, self.started_seconds
+
+
+class Skipped(msgspec.Struct):
+    source: str
+    reason: str
+
+
+class Origin(msgspec.Struct):
+    """Which source gave a group of metrics, and why better ones did not."""
+
+    source: str | None
+    age_seconds: float
+    skipped: list[Skipped]
+
+
+class Snapshot(msgspec.Struct, kw_only=True):
+    format: int = 1
+    node: str
+    time: float
+    metrics: Metrics
+    processes: list[Process]
+    devices: list[dict[str, Any]] = []
+    missing: dict[str, str]
+    sources: dict[str, Origin]

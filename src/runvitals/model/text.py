@@ -1,0 +1,15 @@
+"""Text that comes from outside: process names, command lines, paths."""
+
+import os
+
+
+def decode(raw: bytes | str) -> str:
+    """Valid Unicode from any name, with bytes that are not UTF-8 spelled as `\\xff`."""
+    return os.fsencode(raw).decode(errors="backslashreplace")
+
+
+def printable(text: str) -> str:
+    """One line that cannot steer a terminal: control characters are spelled out."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)

@@ -1,0 +1,82 @@
+"""What high-water marks prove about the memory that a job held between two samples."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from runvitals.model.snapshot import ProcessId
+from runvitals.sources.processes import Reading
+
+_EXIT_SLACK = 1.02  # the kernel's counters are approximate, and exiting touches a little more
+
+
+class _Seen(NamedTuple):
+    image: int
+    rss: int
+    high_water: int
+    peak: int  # the highest RSS while we watched
+
+
+class Peaks:
+    def __init__(self, *, from_start: bool) -> None:
+        """Unless we watch from the job's start, the marks that we first see are of the past."""
+        self._marks_are_news = from_start
+        self._seen: dict[ProcessId, _Seen] = {}
+        self._total: float | None = None
+        self._largest = 0  # the highest mark of any process
+        self._overlap = 0.0  # what the largest RSS held beyond the total: others' share of files
+
+    def update(
+        self, processes: list[Reading], total: float | None, cleared: Iterable[tuple[int, int]]
+    ) -> float | None:
+        """The highest total since the last update. Sets each process's `peak_rss_bytes`.
+
+        `cleared` has the PID and the old value of each mark that the job has reset meanwhile.
+        """
+        marks: dict[int, list[int]] = {}
+        for pid, old_mark in cleared:
+            marks.setdefault(pid, []).append(old_mark)
+        by_pid = {pid: seen for (pid, _), seen in self._seen.items()}
+        totals = [] if total is None else [total]
+        seen = {}
+        for process in processes:
+            before = self._seen.get(process.id)
+            if process.rss_bytes is not None and total is not None:
+                rss, mark = process.rss_bytes, process.peak_rss_bytes or process.rss_bytes
+                has_execed = before is not None and before.image != process.image
+                high = self._news(
+                    [*marks.pop(process.pid, []), mark], None if has_execed else before
+                )
+                if high > rss:
+                    origin = before or (by_pid.get(process.parent_pid) if process.forked else None)
+                    totals.append(high + self._rest(total - rss, origin))
+                before = _Seen(
+                    process.image, rss, mark, max(rss, high, before.peak if before else 0)
+                )
+            if before:
+                seen[process.id], process.peak_rss_bytes = before, before.peak
+        for pid, left_behind in marks.items():  # by a process that has ended since
+            if high := self._news(left_behind, by_pid.get(pid)):
+                totals.append(high - self._overlap)
+
+        if total is not None:
+            self._total, self._marks_are_news = total, True
+            self._overlap = max(0, max(each.rss for each in seen.values()) - total)
+        self._seen = seen
+        return max(totals, default=None)
+
+    def unseen(self, largest_rss: int) -> float | None:
+        """The total proved by the kernel's word on the job's largest process, if that is news."""
+        return largest_rss - self._overlap if largest_rss > self._largest * _EXIT_SLACK else None
+
+    def _news(self, marks: list[int], before: _Seen | None) -> int:
+        """The highest of a process's successive marks that was set since the last update."""
+        self._largest = max(self._largest, *marks)
+        if not self._marks_are_news:
+            return 0
+        return max(marks[1:] if before and marks[0] <= before.high_water else marks, default=0)
+
+    def _rest(self, rest_now: float, origin: _Seen | None) -> float:
+        """What the rest of the job held during a spike: the lesser of before and after."""
+        if self._total is None:
+            return min(rest_now, 0)
+        return min(rest_now, self._total - (origin.rss if origin else 0))

@@ -1,0 +1,98 @@
+"""Reads every source once, and puts the answers together."""
+
+import time
+from typing import NamedTuple
+
+from runvitals.model.catalogue import METRICS
+from runvitals.model.snapshot import Metrics, Origin, Skipped
+from runvitals.sampling.job_cpu import JobCpu
+from runvitals.sampling.job_memory import JobMemory
+from runvitals.sampling.limits import cpu_limit, memory_limit
+from runvitals.sampling.roles import Roles
+from runvitals.sampling.sources import Sources
+from runvitals.sources.processes import Reading
+
+_OF_THE_PROCESSES = (
+    "job.memory.used_bytes",
+    "job.memory.unreclaimable_bytes",
+    "job.memory.estimated",
+    "job.cpu.used_seconds",
+    "job.processes",
+)
+
+
+class Sample(NamedTuple):
+    """Gauges and raw counters; no rates."""
+
+    monotonic: float
+    metrics: Metrics
+    processes: list[Reading]
+    reasons: dict[str, str]  # why a metric, or all that start with a topic, may be absent
+    sources: dict[str, Origin]
+
+    def missing(self, *, rates: bool = True) -> dict[str, str]:
+        """The reason for each metric that is absent."""
+        wanted = (name for name, metric in METRICS.items() if rates or not metric.rate_of)
+        return {name: self.reason(name) for name in wanted if name not in self.metrics}
+
+    def reason(self, name: str) -> str:
+        metric = METRICS[name]
+        if metric.rate_of and metric.rate_of not in self.metrics:
+            return self.reason(metric.rate_of)
+        topic = ".".join(name.split(".")[:2]).replace("host.swap", "host.memory")
+        return self.reasons.get(name) or self.reasons.get(topic) or metric.absent
+
+
+class Sampler:
+    def __init__(self, sources: Sources, memory: JobMemory | None, cpu: JobCpu) -> None:
+        """Without `memory` there is no job: only the machine, limits and headroom are read."""
+        self._sources = sources
+        self._memory = memory
+        self._cpu = cpu
+        self._roles = Roles(sources)
+
+    def sample(self, reaped_cpu_seconds: float = 0.0) -> Sample:
+        measurement = self._memory.measure() if self._memory else None
+        sample = Sample(time.monotonic(), {}, [], {}, {})
+        for chain in self._sources.groups:
+            sample.metrics.update(chain.read() or {})
+            sample.sources[chain.topic] = chain.origin()
+            if failure := chain.failure():
+                sample.reasons[chain.topic] = failure
+
+        reason = "no job was named"
+        if self._memory:
+            sample.sources["processes"] = self._sources.processes.origin()
+            reason = self._sources.processes.failure() or "no process of the job could be read"
+        sample.reasons.update(dict.fromkeys(_OF_THE_PROCESSES, reason))
+        if self._memory and measurement:
+            sample.metrics.update(measurement.metrics)
+            self._add_processes(sample, measurement.processes, reaped_cpu_seconds)
+            age = self._memory.pss_age_seconds
+            if measurement.metrics:
+                source = "counters" if age is None else "pss"
+                sample.sources["job.memory.used"] = Origin(source, round(age or 0, 1), [])
+        self._add_limits(sample)
+        return sample
+
+    def _add_processes(self, sample: Sample, processes: list[Reading], reaped: float) -> None:
+        if (seconds := self._cpu.update(processes, reaped)) is not None:
+            sample.metrics["job.cpu.used_seconds"] = seconds
+        self._roles.assign(processes)
+        sample.processes.extend(process for process in processes if not process.ended)
+        if sample.processes:
+            sample.metrics["job.processes"] = len(sample.processes)
+
+    def _add_limits(self, sample: Sample) -> None:
+        metrics = sample.metrics
+        held = metrics.get("job.memory.unreclaimable_bytes")
+        if memory := memory_limit(self._sources, metrics, held):
+            metrics["job.memory.limit_bytes"] = memory.limit_bytes
+            if memory.headroom_bytes is not None:
+                metrics["job.memory.headroom_bytes"] = memory.headroom_bytes
+            name = "cgroup.memory.limit_bytes"
+            skipped = [] if name in metrics else [Skipped("cgroup", sample.reason(name))]
+            sample.sources["job.memory.limit"] = Origin(memory.origin, 0.0, skipped)
+        if cpu := cpu_limit(self._sources, metrics):
+            metrics["job.cpu.limit_cores"] = cpu[0]
+            sample.sources["job.cpu.limit"] = Origin(cpu[1], 0.0, [])

@@ -1,0 +1,101 @@
+"""One-off readings."""
+
+import operator
+import os
+import time
+
+from runvitals.model.catalogue import METRICS
+from runvitals.model.errors import InputError
+from runvitals.model.rates import Rates
+from runvitals.model.snapshot import Process, Snapshot
+from runvitals.model.text import decode
+from runvitals.sampling.budget import Budget
+from runvitals.sampling.job_cpu import JobCpu
+from runvitals.sampling.job_memory import JobMemory
+from runvitals.sampling.sampler import Sample, Sampler
+from runvitals.sampling.sources import Sources
+from runvitals.sources import launcher, presence
+from runvitals.sources.linux.files import Files
+from runvitals.sources.linux.parse import number
+from runvitals.sources.processes import Job
+
+_PSS_PATIENCE_SECONDS = 3
+_JOBS_REMEMBERED = 16
+
+# What the last snapshot of each job leaves for the next one's rates.
+_history: dict[tuple[presence.Identity, bool], tuple[JobCpu, Rates]] = {}
+
+
+def snapshot(pid: int | None = None, root: str | os.PathLike[str] | None = None) -> Snapshot:
+    """Read the machine, the cgroups, and the process tree under `pid` (by default, the caller).
+
+    With `root`, read a copy of /proc and /sys in that folder, and nothing of this machine.
+    Rates cover the time since the last snapshot of the same job, so the first has none.
+    Each call reads PSS, which is costly for a large job: in a training loop, use `tracker()`.
+    """
+    return take_snapshot(pid, root, with_job=True)
+
+
+def take_snapshot(
+    pid: int | None, root: str | os.PathLike[str] | None, *, with_job: bool, pss: bool = True
+) -> Snapshot:
+    if root is not None:
+        sources = _copied_sources(pid, os.fspath(root))
+        node = decode(sources.files.optional("/proc/sys/kernel/hostname").strip()) or "unknown"
+        return _publish(node, _sample(sources, with_job, pss, JobCpu()))
+    process = find_process(os.getpid() if pid is None else pid)
+    # Taken out while in use, so that threads never share one.
+    cpu, rates = _history.pop((process, with_job), (JobCpu(), Rates(interval_seconds=0.1)))
+    sample = _sample(Sources(Job(process.pid), Files()), with_job, pss, cpu)
+    sample.metrics.update(rates.update(sample.monotonic, dict(sample.metrics)))
+    _history[process, with_job] = cpu, rates
+    for key in list(_history)[:-_JOBS_REMEMBERED]:
+        _history.pop(key, None)
+    return _publish(launcher.node_name(os.environ), sample)
+
+
+def find_process(pid: int) -> presence.Identity:
+    try:
+        process = presence.identify(operator.index(pid)) if 0 < pid < 2**32 else None
+    except TypeError:
+        raise InputError(f"a PID is a whole number, not {pid!r}") from None
+    if process is None:
+        raise InputError(f"no running process has PID {pid}")
+    return process
+
+
+def _copied_sources(pid: int | None, root: str) -> Sources:
+    if not os.path.isdir(os.path.join(root, "proc")) or not root:
+        problem = "holds no proc folder" if os.path.isdir(root) else "is not a folder"
+        raise InputError(f"{root!r} {problem}")
+    files, folder = Files(root), f"/proc/{'self' if pid is None else pid}"
+    if pid is not None and not files.exists(folder):
+        raise InputError(f"{root!r} holds no process with PID {pid}")
+    stated_pid = number(files.optional(folder + "/stat").partition(b" ")[0])
+    return Sources(Job(stated_pid or pid or 0), files, folder)
+
+
+def _sample(sources: Sources, with_job: bool, pss: bool, cpu: JobCpu) -> Sample:
+    budget = Budget() if pss else None
+    memory = JobMemory(sources, budget, _PSS_PATIENCE_SECONDS) if with_job else None
+    sample = Sampler(sources, memory, cpu).sample()
+    if memory and memory.pss_is_refused:
+        sample.sources.pop("job.memory.used", None)
+        for name in ("used_bytes", "unreclaimable_bytes", "estimated"):
+            sample.metrics.pop(f"job.memory.{name}", None)
+            sample.reasons[f"job.memory.{name}"] = "the PSS of these processes cannot be read"
+    return sample
+
+
+def _publish(node: str, sample: Sample) -> Snapshot:
+    return Snapshot(
+        node=node,
+        time=time.time(),
+        metrics={name: sample.metrics[name] for name in METRICS if name in sample.metrics},
+        processes=[
+            Process(**{name: getattr(process, name) for name in Process.__struct_fields__})
+            for process in sample.processes
+        ],
+        missing=sample.missing(),
+        sources=sample.sources,
+    )

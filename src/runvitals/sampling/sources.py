@@ -1,0 +1,138 @@
+"""The chains for one job on one machine. A new source is one more link here."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Callable, Mapping
+from functools import cached_property, partial
+from importlib import import_module
+from typing import Any, TypeVar
+
+from runvitals.model.snapshot import Metrics
+from runvitals.sampling.chain import Chain
+from runvitals.sources.errors import Unavailable
+from runvitals.sources.linux import cgroup_cpu, cgroup_memory, host, pressure
+from runvitals.sources.linux.cgroup import Cgroups
+from runvitals.sources.linux.files import Files
+from runvitals.sources.linux.meminfo import Meminfo
+from runvitals.sources.linux.process import clear_own_peak, read_own_peaks
+from runvitals.sources.linux.tree import ProcTree
+from runvitals.sources.processes import Job, Tree
+from runvitals.sources.space import read_space
+
+T = TypeVar("T")
+Read = Callable[[], T]
+
+
+class Sources:
+    """For one thread at a time."""
+
+    def __init__(self, job: Job, files: Files, process_folder: str | None = None) -> None:
+        self.job = job
+        self.files = files
+        self._direct = not files.live or (
+            sys.platform == "linux" and os.environ.get("RUNVITALS_SOURCE") != "psutil"
+        )
+        folder = self._folder = process_folder or f"/proc/{job.pid}"
+        cgroups = self._cgroups = Cgroups(files, folder)
+
+        self.memory = self._host("host.memory", Meminfo(files).read, "read_memory")
+        self.load = self._host("host.load", partial(host.read_load, files), "read_load")
+        self.groups: list[Chain[Metrics]] = [
+            self.memory,
+            self.load,
+            self._host("host.cpu", partial(host.read_cpu, files), "read_cpu"),
+            self._host("host.io", partial(host.read_io, files), "read_io"),
+            self._host("host.network", partial(host.read_network, files), "read_network"),
+            self._chain("host.paging", partial(host.read_paging, files)),
+            self._chain("host.pressure", partial(pressure.read_host_pressure, files)),
+            self._space("host.shm", f"{folder}/root/dev/shm", "/dev/shm"),
+            self._space("host.disk", f"{folder}/cwd", "."),
+            self._cgroup("cgroup.memory", cgroup_memory.read_memory),
+            self._cgroup("cgroup.cpu", cgroup_cpu.read_cpu),
+            self._cgroup("cgroup.pressure", pressure.read_cgroup_pressure),
+        ]
+        self.cgroup_limit = self._cgroup("cgroup.memory", cgroup_memory.read_limit)
+        self.cgroup_held = self._cgroup("cgroup.memory", cgroup_memory.read_held)
+        self.allowed_cpus = self._chain(
+            "CPU affinity",
+            partial(cgroup_cpu.read_allowed_cpus, cgroups, job.pid, folder),
+            lambda: _psutil("host").read_allowed_cpus(job.pid),
+        )
+        self.own_peaks = self._chain(
+            "processes", partial(read_own_peaks, files), lambda: _psutil("tree").read_own_peaks()
+        )
+        self.processes = self._chain(
+            "processes", lambda: self._proc_tree.read(), lambda: self._psutil_tree.read()
+        )
+        self.process_memory = self._chain(
+            "processes", lambda: self._proc_tree.memory(), lambda: self._psutil_tree.memory()
+        )
+
+    @property
+    def tree(self) -> Tree:
+        """The source that last read the processes."""
+        if self._direct and self.processes.source != "psutil":
+            return self._proc_tree
+        return self._psutil_tree
+
+    @property
+    def environment(self) -> Mapping[str, str]:
+        """The job's variables. A launcher may set our own after we have started."""
+        if self.files.live and self.job.pid == os.getpid():
+            return os.environ
+        return self._launch_environment
+
+    def anonymous_pool(self) -> float | None:
+        """Anonymous memory, counted once, of the smallest group known to hold the job."""
+        if self._direct:
+            with contextlib.suppress(OSError, Unavailable):
+                if anonymous := cgroup_memory.read_anonymous(self._cgroups):
+                    return anonymous
+        return (self.memory.read() or {}).get("host.memory.anonymous_bytes")
+
+    def clear_own_peak(self) -> bool:
+        return self.own_peaks.source == "procfs" and clear_own_peak()
+
+    @cached_property
+    def _launch_environment(self) -> Mapping[str, str]:
+        started_by_us = self.job.reaper is not None  # and perhaps gone by now
+        return os.environ if started_by_us else self.tree.launch(self.job.pid).environment
+
+    @cached_property
+    def _proc_tree(self) -> Tree:
+        return ProcTree(self.files, self.job, self._folder)
+
+    @cached_property
+    def _psutil_tree(self) -> Tree:
+        tree: Tree = _psutil("tree").PsutilTree(self.job)
+        return tree
+
+    def _chain(self, topic: str, procfs: Read[T], psutil: Read[T] | None = None) -> Chain[T]:
+        links = {"procfs": procfs} if self._direct else {}
+        if psutil and self.files.live:
+            links["psutil"] = psutil
+        return Chain(topic, links)
+
+    def _host(self, topic: str, procfs: Read[Metrics], psutil_reader: str) -> Chain[Metrics]:
+        return self._chain(topic, procfs, lambda: getattr(_psutil("host"), psutil_reader)())
+
+    def _cgroup(self, topic: str, read: Callable[[Cgroups], T]) -> Chain[T]:
+        return Chain(topic, {"cgroupfs": partial(read, self._cgroups)} if self._direct else {})
+
+    def _space(self, topic: str, *paths: str) -> Chain[Metrics]:
+        # Under another root, statvfs would describe the disk that holds the copy.
+        links: dict[str, Read[Metrics]] = {"statvfs": partial(read_space, topic, *paths)}
+        return Chain(topic, links if self.files.live else {})
+
+
+def _psutil(module: str) -> Any:
+    """Imported on first use: a healthy Linux never needs psutil."""
+    return import_module(f"runvitals.sources.psutil.{module}")
+
+
+def descriptor_allowance(share: float) -> int:
+    """How many descriptors may be kept open, given our share of the process's limit."""
+    if sys.platform != "linux":
+        return 0
+    return int(min(max(os.sysconf("SC_OPEN_MAX"), 0), 4096) * share)

@@ -1,0 +1,1 @@
+"""One file for each thing read. No other layer reads the machine's counters."""

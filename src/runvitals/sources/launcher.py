@@ -1,0 +1,64 @@
+"""What Slurm, torchrun and Open MPI say through environment variables."""
+
+import os
+import sys
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from runvitals.model.text import decode
+
+Environment = Mapping[str, str]
+
+# Launchers nest, so the innermost comes first: rank, then rank within the node.
+_RANK_VARIABLES = [
+    ("RANK", "LOCAL_RANK"),
+    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_LOCAL_RANK"),
+    ("SLURM_PROCID", "SLURM_LOCALID"),
+]
+
+
+class Rank(NamedTuple):
+    variable: str
+    number: int
+    local: int | None
+
+
+def rank(environment: Environment) -> Rank | None:
+    for variable, local in _RANK_VARIABLES:
+        if (number := _whole_number(environment.get(variable))) is not None:
+            return Rank(variable, number, _whole_number(environment.get(local)))
+    return None
+
+
+def slurm_memory_limit(environment: Environment) -> tuple[int, str] | None:
+    """The bytes that Slurm granted on this node, and the variable that says so."""
+    # Both are in MiB, and 0 asks for the whole node.
+    if per_node := _whole_number(environment.get("SLURM_MEM_PER_NODE")):
+        return per_node << 20, "SLURM_MEM_PER_NODE"
+    per_cpu = _whole_number(environment.get("SLURM_MEM_PER_CPU"))
+    if per_cpu and (cpus := _whole_number(environment.get("SLURM_CPUS_ON_NODE"))):
+        return per_cpu * cpus << 20, "SLURM_MEM_PER_CPU"
+    return None
+
+
+def job_name(environment: Environment) -> str | None:
+    """A name on which every node of the job agrees."""
+    if job := environment.get("SLURM_JOB_ID"):
+        return f"slurm-{job}"
+    run = environment.get("TORCHELASTIC_RUN_ID")
+    if run == "none":  # torchrun's default, which all of a user's jobs share
+        run = f"{environment.get('MASTER_ADDR', '')}-{environment.get('MASTER_PORT', '')}"
+    return f"torchrun-{run}" if run else None
+
+
+def node_name(environment: Environment) -> str:
+    if name := environment.get("SLURMD_NODENAME"):
+        return decode(name)
+    if sys.platform == "win32":
+        return environment.get("COMPUTERNAME", "unknown")
+    return decode(os.uname().nodename)
+
+
+def _whole_number(text: str | None) -> int | None:
+    text = text.strip() if text else ""
+    return int(text) if text.isdecimal() and len(text) < 13 else None

@@ -1,0 +1,1 @@
+"""Direct readers of /proc and cgroups. Each works under any filesystem root."""

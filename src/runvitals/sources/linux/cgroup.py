@@ -1,0 +1,123 @@
+"""Finds the folders of a process's cgroup and of its ancestors, on v1, v2 and hybrid machines."""
+
+import os
+import re
+import time
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from runvitals.sources.errors import Absent
+from runvitals.sources.linux.files import Files
+
+_MOVE_CHECK_SECONDS = 0.5  # `systemd-run` and the like move a process after it starts
+_RELOCATE_SECONDS = 60  # a controller can be switched on for a group at any time
+
+# A level has a controller if it has one of these files.
+_SIGNS = {
+    ("memory", 1): ("memory.limit_in_bytes", "memory.usage_in_bytes"),
+    ("memory", 2): ("memory.max", "memory.current"),
+    ("cpu", 1): ("cpu.cfs_quota_us", "cpu.stat"),
+    ("cpu", 2): ("cpu.max",),
+    ("cpuset", 1): ("cpuset.effective_cpus", "cpuset.cpus"),
+    ("cpuset", 2): ("cpuset.cpus.effective",),
+    ("pressure", 2): ("cpu.pressure", "memory.pressure"),
+}
+
+
+class Level(NamedTuple):
+    version: int
+    group: str  # as the kernel names it
+    folder: str  # ends in a slash
+    is_machine: bool  # the true root, which holds everything and can have no limit
+
+
+class Cgroups:
+    def __init__(self, files: Files, process_folder: str) -> None:
+        self.files = files
+        self._process_folder = process_folder
+        self._membership = ""
+        self._levels: dict[str, list[Level]] = {}
+        self._check_due = self._relocate_due = -float("inf")
+
+    def levels(self, controller: str) -> list[Level]:
+        """The levels that have this controller, from the process's own outwards."""
+        if (now := time.monotonic()) >= self._check_due:
+            membership = self._read_membership()
+            self._check_due = now + _MOVE_CHECK_SECONDS
+            if membership != self._membership or now >= self._relocate_due:
+                self._membership, self._levels = membership, {}
+                self._relocate_due = now + _RELOCATE_SECONDS
+        if (levels := self._levels.get(controller)) is None:
+            levels = self._levels[controller] = self._locate(controller)
+        if not levels:
+            raise Absent(f"no {controller} cgroup of this process is visible")
+        return levels
+
+    def _read_membership(self) -> str:
+        text = self.files.optional(self._process_folder + "/cgroup")
+        if self.files.live and self.files.optional(self._process_folder + "/statm")[:1] in b"0":
+            # A process that is exiting claims to be in the root group. One that was never seen
+            # alive was started by us, so it was in our group.
+            return self._membership or os.fsdecode(self.files.optional("/proc/self/cgroup"))
+        return os.fsdecode(text)
+
+    def _locate(self, controller: str) -> list[Level]:
+        version, group = _group_of(controller, self._membership)
+        if group is None:
+            return []
+        mountinfo = self.files.optional("/proc/self/mountinfo") or self.files.optional(
+            self._process_folder + "/mountinfo"
+        )
+        path = _components(group)
+        views = [
+            self._visible_levels(controller, version, path, root, mount_point)
+            for root, mount_point in _mounts(controller, version, os.fsdecode(mountinfo))
+            if path[: len(root)] == root and ".." not in path[len(root) :]
+        ]
+        return max(views, key=len, default=[])
+
+    def _visible_levels(
+        self, controller: str, version: int, path: list[str], root: list[str], mount_point: str
+    ) -> list[Level]:
+        levels: list[Level] = []
+        for depth in range(len(path), len(root) - 1, -1):
+            folder = "/".join([mount_point.rstrip("/"), *path[len(root) : depth], ""])
+            if not any(self.files.exists(folder + sign) for sign in _SIGNS[controller, version]):
+                continue
+            if levels and self.files.optional(folder + "memory.use_hierarchy").strip() == b"0":
+                break  # on old v1 kernels such a group's limit does not cover its children
+            is_machine = version == 1 and self.files.exists(folder + "release_agent")
+            levels.append(Level(version, "/" + "/".join(path[:depth]), folder, is_machine))
+        return levels
+
+
+def _group_of(controller: str, membership: str) -> tuple[int, str | None]:
+    """A controller is on v1 if a v1 line names it. The v2 line alone proves nothing."""
+    unified = None
+    for line in membership.splitlines():
+        number, _, rest = line.partition(":")
+        controllers, _, group = rest.partition(":")
+        if controller in controllers.split(","):
+            return 1, group
+        if number == "0" and not controllers:
+            unified = group.removesuffix(" (deleted)")
+    return 2, unified
+
+
+def _mounts(controller: str, version: int, mountinfo: str) -> Iterator[tuple[list[str], str]]:
+    """The root group and the mount point of each mount of the controller's hierarchy."""
+    for line in mountinfo.splitlines():
+        if " - cgroup" not in line:
+            continue
+        mount, filesystem = (part.split(" ") for part in line.split(" - ", 1))
+        has_controller = filesystem[0] == "cgroup" and controller in filesystem[-1].split(",")
+        if len(mount) > 4 and (has_controller if version == 1 else filesystem[0] == "cgroup2"):
+            yield _components(_unescape(mount[3])), _unescape(mount[4])
+
+
+def _unescape(path: str) -> str:
+    return re.sub(r"\\([0-3][0-7]{2})", lambda octal: chr(int(octal[1], 8)), path)
+
+
+def _components(path: str) -> list[str]:
+    return [part for part in path.split("/") if part]

@@ -1,0 +1,156 @@
+"""A cgroup's memory: the limit that binds, the room under it, and what fills it."""
+
+from typing import NamedTuple
+
+from runvitals.model.snapshot import Metrics
+from runvitals.sources.errors import Absent, Unavailable
+from runvitals.sources.linux.cgroup import Cgroups, Level
+from runvitals.sources.linux.files import Files
+from runvitals.sources.linux.parse import IMPOSSIBLE, field, known, less, number, total
+
+_LIMIT_FILE = {1: "memory.limit_in_bytes", 2: "memory.max"}
+_USAGE_FILE = {1: "memory.usage_in_bytes", 2: "memory.current"}
+_STAT_PREFIX = {1: b"total_", 2: b""}  # v1's plain keys leave out child groups
+_ANONYMOUS_KEY = {1: b"total_rss ", 2: b"anon "}
+
+
+class CgroupLimit(NamedTuple):
+    limit_bytes: int
+    headroom_bytes: int | None
+    origin: str
+
+
+class _Limited(NamedTuple):
+    limit_bytes: int
+    level: Level
+    hidden: bool = False  # the limit is really on an ancestor that we cannot see
+
+
+def read_limit(cgroups: Cgroups) -> CgroupLimit | None:
+    """None where no limit is visible."""
+    limited = _limited_levels(cgroups)
+    if not limited:
+        return None
+    # Siblings count against a shared ancestor, so a larger limit may have less room.
+    rooms = [less(each.limit_bytes, _held(cgroups.files, each.level)) for each in limited]
+    headroom = None if None in rooms else min(room or 0 for room in rooms)
+    limit, level, hidden = _binding(limited)
+    where = f"above {level.group}" if hidden else level.group
+    return CgroupLimit(limit, headroom, f"cgroup v{level.version} {where}")
+
+
+def read_held(cgroups: Cgroups) -> int:
+    """What the process's own group cannot give back, if that group is the job's alone."""
+    own = cgroups.levels("memory")[0]
+    held = None if own.is_machine or own.group.endswith(".service") else _held(cgroups.files, own)
+    if held is None:
+        raise Absent("the job has no cgroup of its own")
+    return held
+
+
+def read_anonymous(cgroups: Cgroups) -> int | None:
+    """The anonymous memory of the process's own group, with every page counted once."""
+    own = cgroups.levels("memory")[0]
+    return field(_text(cgroups.files, own, "memory.stat"), _ANONYMOUS_KEY[own.version])
+
+
+def read_memory(cgroups: Cgroups) -> Metrics:
+    files, levels = cgroups.files, cgroups.levels("memory")
+    limited = _limited_levels(cgroups)
+    limit, level = _binding(limited)[:2] if limited else (None, levels[0])
+    usage = _number(files, level, _USAGE_FILE[level.version])
+    stat = _text(files, level, "memory.stat")
+    prefix = _STAT_PREFIX[level.version]
+    inactive_file = field(stat, prefix + b"inactive_file ")
+    by_version = _v1_figures if level.version == 1 else _v2_figures
+    return known(
+        {
+            "cgroup.memory.limit_bytes": limit,
+            "cgroup.memory.usage_bytes": usage,
+            "cgroup.memory.working_set_bytes": less(usage, inactive_file),
+            "cgroup.memory.anonymous_bytes": field(stat, _ANONYMOUS_KEY[level.version]),
+            "cgroup.memory.shared_bytes": field(stat, prefix + b"shmem "),
+            "cgroup.memory.active_file_bytes": field(stat, prefix + b"active_file "),
+            "cgroup.memory.inactive_file_bytes": inactive_file,
+            **by_version(files, levels, level, stat),
+        }
+    )
+
+
+def _v1_figures(
+    files: Files, levels: list[Level], level: Level, stat: bytes
+) -> dict[str, float | None]:
+    return {
+        "cgroup.memory.kernel_bytes": _number(files, level, "memory.kmem.usage_in_bytes"),
+        "cgroup.memory.limit_hits": _number(files, level, "memory.failcnt"),
+        "cgroup.memory.oom_kills": field(
+            _text(files, levels[0], "memory.oom_control"), b"oom_kill "
+        ),
+        "cgroup.memory.swap_used_bytes": field(stat, b"total_swap "),
+        # v1 limits RAM and swap together.
+        "cgroup.memory.swap_limit_bytes": less(
+            field(stat, b"hierarchical_memsw_limit "), field(stat, b"hierarchical_memory_limit ")
+        ),
+    }
+
+
+def _v2_figures(
+    files: Files, levels: list[Level], level: Level, stat: bytes
+) -> dict[str, float | None]:
+    def smallest(name: str) -> int | None:
+        values = (_number(files, each, name) for each in levels)
+        return min((value for value in values if value is not None), default=None)
+
+    return {
+        "cgroup.memory.high_bytes": smallest("memory.high"),
+        "cgroup.memory.kernel_bytes": field(stat, b"kernel "),
+        "cgroup.memory.limit_hits": field(_text(files, level, "memory.events"), b"max "),
+        "cgroup.memory.oom_kills": field(_text(files, levels[0], "memory.events"), b"oom_kill "),
+        "cgroup.memory.swap_used_bytes": _number(files, level, "memory.swap.current"),
+        "cgroup.memory.swap_limit_bytes": smallest("memory.swap.max"),
+    }
+
+
+def _limited_levels(cgroups: Cgroups) -> list[_Limited]:
+    files, levels = cgroups.files, cgroups.levels("memory")
+    limited = [
+        _Limited(limit, level)
+        for level in levels
+        if not level.is_machine and (limit := _limit(files, level)) is not None
+    ]
+    top = levels[-1]
+    if top.version == 1 and not top.is_machine:
+        above = field(_text(files, top, "memory.stat"), b"hierarchical_memory_limit ")
+        if above and all(above < each.limit_bytes for each in limited):
+            limited.append(_Limited(above, top, hidden=True))
+    return limited
+
+
+def _binding(limited: list[_Limited]) -> _Limited:
+    return min(reversed(limited), key=lambda each: each.limit_bytes)
+
+
+def _limit(files: Files, level: Level) -> int | None:
+    """Unlike the other files, this one must be understood: unreadable is not unlimited."""
+    path = level.folder + _LIMIT_FILE[level.version]
+    word = files.reread(path).strip()
+    if word == b"max":
+        return None
+    if not word.isdigit() or int(word) == 0:
+        raise Unavailable(f"{path} holds {word[:40].decode(errors='replace')!r}")
+    return int(word) if int(word) < IMPOSSIBLE else None
+
+
+def _held(files: Files, level: Level) -> int | None:
+    """Usage less both file lists. Shared memory is on neither: it cannot be dropped."""
+    stat, prefix = _text(files, level, "memory.stat"), _STAT_PREFIX[level.version]
+    cache = total(field(stat, prefix + b"active_file "), field(stat, prefix + b"inactive_file "))
+    return less(_number(files, level, _USAGE_FILE[level.version]), cache or 0)
+
+
+def _text(files: Files, level: Level, name: str) -> bytes:
+    return files.optional(level.folder + name, often=True)
+
+
+def _number(files: Files, level: Level, name: str) -> int | None:
+    return number(_text(files, level, name))

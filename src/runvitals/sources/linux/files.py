@@ -1,0 +1,107 @@
+"""Kernel files under one root. Reopening costs more than reading, so some are kept open."""
+
+import contextlib
+import os
+
+from runvitals.sources.linux.syscalls import BUFFER_BYTES, Syscalls
+
+# A kept descriptor is parked at this offset, which `pread` never moves. A job may close
+# descriptors that it did not open and reuse their numbers; the offset tells ours from its.
+_OURS = 0x7E571A15
+
+# How a file fails when it, or its process, is gone or closed to us.
+OUT_OF_REACH = (FileNotFoundError, ProcessLookupError, PermissionError, NotADirectoryError)
+
+
+class Files:
+    def __init__(self, root: str | None = None, *, keep: int = 0, calls: Syscalls = os) -> None:
+        self.live = root is None
+        self._root = (root or "").rstrip("/")
+        self._keep = keep
+        self._calls = calls
+        self._kept: dict[str, int] = {}
+
+    def read(self, path: str) -> bytes:
+        descriptor = self._calls.open(self._root + path, os.O_RDONLY)
+        try:
+            chunks, offset = [], 0
+            while chunk := self._calls.pread(descriptor, BUFFER_BYTES, offset):
+                chunks.append(chunk)
+                offset += len(chunk)
+            return b"".join(chunks)
+        finally:
+            self._calls.close(descriptor)
+
+    def reread(self, path: str) -> bytes:
+        """Read a file that is read often, and that the kernel hands over in one piece."""
+        descriptor = self._kept.get(path)
+        if descriptor is None and (descriptor := self._start_keeping(path)) is None:
+            return self.read(path)
+        try:
+            content = self._calls.pread(descriptor, BUFFER_BYTES, 0)
+        except ProcessLookupError:  # reopening could find another process under the same PID
+            self.release(path)
+            raise
+        except OSError:
+            self.release(path)
+            return self.read(path)
+        return content if len(content) < BUFFER_BYTES else self.read(path)
+
+    def optional(self, path: str, *, often: bool = False) -> bytes:
+        """The content of a file, or nothing if it is out of reach."""
+        try:
+            return self.reread(path) if often else self.read(path)
+        except OUT_OF_REACH:
+            return b""
+
+    def numbered(self, folder: str) -> list[int]:
+        """The PIDs, thread ids or descriptors in a folder."""
+        return [int(name) for name in self._calls.listdir(self._root + folder) if name.isdecimal()]
+
+    def count(self, folder: str) -> int:
+        """How many descriptors a process's `fd` folder holds. Since Linux 6.2, that is its size."""
+        return (self.live and os.stat(folder).st_size) or len(self.numbered(folder))
+
+    def exists(self, path: str) -> bool:
+        try:
+            self._calls.close(self._calls.open(self._root + path, os.O_RDONLY))
+        except PermissionError:
+            return True
+        except OUT_OF_REACH:
+            return False
+        return True
+
+    def keeps(self, path: str) -> bool:
+        return path in self._kept
+
+    def release(self, *paths: str) -> None:
+        for path in paths:
+            descriptor = self._kept.pop(path, None)
+            if descriptor is not None and self._is_ours(descriptor):
+                self._calls.close(descriptor)
+
+    def release_all(self) -> None:
+        self.release(*self._kept)
+
+    def recover(self) -> None:
+        """Start afresh if the job has closed our descriptors, as a daemon closes all."""
+        oldest = next(iter(self._kept.values()), None)
+        if oldest is not None and not self._is_ours(oldest):
+            self.release_all()
+
+    def _start_keeping(self, path: str) -> int | None:
+        if len(self._kept) >= self._keep:
+            return None
+        descriptor = self._calls.open(self._root + path, os.O_RDONLY)
+        with contextlib.suppress(OSError):
+            if self._calls.lseek(descriptor, _OURS, os.SEEK_SET) == _OURS:
+                self._kept[path] = descriptor
+                return descriptor
+        self._calls.close(descriptor)
+        return None
+
+    def _is_ours(self, descriptor: int) -> bool:
+        try:
+            return self._calls.lseek(descriptor, 0, os.SEEK_CUR) == _OURS
+        except OSError:
+            return False

@@ -1,0 +1,41 @@
+"""Which PIDs were handed out lately, so that finding new children seldom takes a walk."""
+
+import os
+import time
+
+from runvitals.sources.linux.files import Files
+from runvitals.sources.linux.parse import number
+
+_SETTLE_SECONDS = 0.05  # a PID is handed out a moment before /proc shows its process
+_WALK_SECONDS = 10  # PIDs can come full circle, and a walk can miss a child while a sibling exits
+
+
+class NewPids:
+    def __init__(self, files: Files) -> None:
+        self._files = files
+        self._trusted = files.live and _loadavg_is_the_kernels()
+        self._settled = self._settling = 0
+        self._settle_due = self._walk_due = -float("inf")
+
+    def recent(self, at_most: int) -> range | None:
+        """Every PID that may belong to a process not seen yet, or None if a walk is called for."""
+        if not self._trusted:
+            return None
+        # The last field is the newest PID in this namespace. gVisor always says 0.
+        newest = number(self._files.optional("/proc/loadavg", often=True).rpartition(b" ")[2]) or 0
+        settled, now = self._settled, time.monotonic()
+        if now >= self._settle_due:
+            self._settled, self._settling = self._settling, newest
+            self._settle_due = now + _SETTLE_SECONDS
+        if settled and 0 <= newest - settled <= at_most and now < self._walk_due:
+            return range(settled + 1, newest + 1)
+        self._walk_due = now + _WALK_SECONDS
+        return None
+
+
+def _loadavg_is_the_kernels() -> bool:
+    """lxcfs mounts its own, whose newest PID lags."""
+    try:
+        return os.stat("/proc/loadavg").st_dev == os.stat("/proc/self").st_dev
+    except OSError:
+        return False

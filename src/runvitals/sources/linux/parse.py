@@ -1,0 +1,57 @@
+"""The shapes of text that many kernel files share."""
+
+import mmap
+import os
+
+PAGE_BYTES = mmap.PAGESIZE
+TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK") if hasattr(os, "sysconf") else 100
+IMPOSSIBLE = 2**62  # no counter gets here honestly; cgroup v1 spells "no limit" this way
+
+
+def number(word: bytes, unit: int = 1) -> int | None:
+    try:
+        value = int(word) * unit
+    except ValueError:
+        return None
+    return value if 0 <= value < IMPOSSIBLE else None
+
+
+def field(text: bytes, key: bytes, unit: int = 1) -> int | None:
+    """The number after `key` at the start of a line. The key includes its colon or space."""
+    if text.startswith(key):
+        start = len(key)
+    elif (start := text.find(b"\n" + key) + 1) > 0:
+        start += len(key)
+    else:
+        return None
+    words = text[start : start + 48].split(None, 1)
+    return number(words[0], unit) if words else None
+
+
+def kib(text: bytes, key: bytes) -> int | None:
+    return field(text, key, 1024)
+
+
+def known(values: dict[str, float | None]) -> dict[str, float]:
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def total(*parts: int | None) -> int | None:
+    return None if None in parts else sum(part or 0 for part in parts)
+
+
+def less(whole: int | None, part: int | None) -> int | None:
+    """A difference that stops at 0, since the kernel's counters are not read at one instant."""
+    return None if whole is None or part is None else max(0, whole - part)
+
+
+def count_cpus(ranges: bytes) -> int | None:
+    """How many CPUs a list such as `0-3,8` names."""
+    count = 0
+    for part in ranges.split(b","):
+        first, _, last = part.partition(b"-")
+        low, high = number(first), number(last or first)
+        if low is None or high is None or high < low:
+            return None
+        count += high - low + 1
+    return count

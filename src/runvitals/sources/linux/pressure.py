@@ -1,0 +1,31 @@
+"""Pressure stall information: how long tasks waited for a CPU, memory or I/O."""
+
+import contextlib
+import re
+
+from runvitals.model.snapshot import Metrics
+from runvitals.sources.errors import Absent
+from runvitals.sources.linux.cgroup import Cgroups
+from runvitals.sources.linux.files import Files
+
+_SOME = re.compile(rb"some avg10=(\d{1,3}\.\d+) .* total=(\d{1,20})")
+
+
+def read_host_pressure(files: Files) -> Metrics:
+    return _read(files, "host", "/proc/pressure/", "")
+
+
+def read_cgroup_pressure(cgroups: Cgroups) -> Metrics:
+    return _read(cgroups.files, "cgroup", cgroups.levels("pressure")[0].folder, ".pressure")
+
+
+def _read(files: Files, scope: str, folder: str, suffix: str) -> Metrics:
+    metrics = {}
+    for resource in ("cpu", "memory", "io"):
+        with contextlib.suppress(OSError):  # switched off at boot, the files exist and refuse
+            if some := _SOME.match(files.reread(folder + resource + suffix)):
+                metrics[f"{scope}.pressure.{resource}_ratio"] = round(float(some[1]) / 100, 4)
+                metrics[f"{scope}.pressure.{resource}_seconds"] = int(some[2]) / 1e6
+    if not metrics:
+        raise Absent("this kernel has no pressure files")
+    return metrics

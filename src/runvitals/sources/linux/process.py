@@ -1,0 +1,145 @@
+"""The files of one process under /proc."""
+
+import os
+from typing import NamedTuple
+
+from runvitals.model.text import decode
+from runvitals.sources.errors import Unavailable
+from runvitals.sources.linux.files import OUT_OF_REACH, Files
+from runvitals.sources.linux.parse import (
+    PAGE_BYTES,
+    TICKS_PER_SECOND,
+    field,
+    kib,
+    less,
+    number,
+    total,
+)
+from runvitals.sources.processes import Launch, Memory, Peaks, Reading
+
+_EXITING, _FORKED_WITHOUT_EXEC, _KERNEL_THREAD = 0x4, 0x40, 0x200000  # task flags
+
+
+class Stat(NamedTuple):
+    pid: int
+    name: str
+    parent_pid: int
+    started_seconds: float
+    fields: list[bytes]  # what follows the name, from the state onwards
+
+    @property
+    def is_thread(self) -> bool:
+        return self.fields[35:36] == [b"-1"]  # only a process has an exit signal
+
+    @property
+    def ended(self) -> bool:
+        # A process lives on in its other threads after the first has exited.
+        return self.fields[0] in (b"Z", b"X") and int(self.fields[17]) <= 1
+
+
+def parse_stat(text: bytes) -> Stat:
+    if not text:  # reaped while we read
+        raise ProcessLookupError
+    # The name is not escaped, and may hold anything.
+    pid, _, rest = text.partition(b"(")
+    name, _, rest = rest.rpartition(b")")
+    fields = rest.split()
+    if len(fields) < 22:
+        raise Unavailable("a process's stat file is cut short")
+    started = int(fields[19]) / TICKS_PER_SECOND
+    return Stat(int(pid), decode(name), int(fields[1]), started, fields)
+
+
+def parse_statm(text: bytes) -> Memory | None:
+    """None for a zombie or a kernel thread, which have no address space."""
+    if not text:
+        raise ProcessLookupError
+    vms, rss, shared, code, lib, data, dirty = map(int, text.split())
+    if not vms:
+        return None
+    page = PAGE_BYTES
+    sound_shared = shared * page if shared <= rss else None
+    return rss * page, sound_shared, vms * page, code * page, data * page, lib * page, dirty * page
+
+
+def read_process(files: Files, folder: str, stat: Stat) -> Reading:
+    fields = stat.fields
+    flags = int(fields[6])
+    user, system, children_user, children_system = map(int, fields[11:15])
+    reading = Reading(
+        pid=stat.pid,
+        parent_pid=stat.parent_pid,
+        started_seconds=stat.started_seconds,
+        name=stat.name,
+        cpu_seconds=(user + system) / TICKS_PER_SECOND,
+        children_cpu_seconds=(children_user + children_system) / TICKS_PER_SECOND,
+        forked=bool(flags & _FORKED_WITHOUT_EXEC) and not flags & _KERNEL_THREAD,
+        image=hash(tuple(fields[23:26])),  # where its code and stack were placed
+        ended=stat.ended,
+        exiting=bool(flags & _EXITING) and fields[0] not in (b"Z", b"X"),
+    )
+    if reading.ended:
+        return reading
+    reading.threads = number(fields[17]) or None
+    reading.minor_faults, reading.major_faults = number(fields[7]), number(fields[9])
+    _add_memory(reading, files, folder, fields)
+    io = files.optional(folder + "/io")
+    reading.read_bytes, reading.written_bytes = (
+        field(io, b"read_bytes:"),
+        field(io, b"write_bytes:"),
+    )
+    reading.open_files = _count_open_files(files, folder)
+    reading.open_files_limit = field(files.optional(folder + "/limits"), b"Max open files")
+    return reading
+
+
+def read_launch(files: Files, folder: str) -> Launch:
+    command = files.optional(folder + "/cmdline").rstrip(b"\0")
+    variables = os.fsdecode(files.optional(folder + "/environ")).split("\0")
+    return Launch(
+        [decode(word) for word in command.split(b"\0")] if command else [],
+        dict(variable.partition("=")[::2] for variable in variables),
+    )
+
+
+def read_own_peaks(files: Files) -> Peaks:
+    status = files.reread("/proc/self/status")
+    rss, vms, threads = kib(status, b"VmRSS:"), kib(status, b"VmSize:"), field(status, b"Threads:")
+    if not rss or not vms or not threads:
+        raise Unavailable("/proc/self/status reports no memory")
+    return Peaks(rss, vms, threads, kib(status, b"VmHWM:"), kib(status, b"VmPeak:"))
+
+
+def clear_own_peak() -> bool:
+    """Set VmHWM to the present RSS, for every observer. False where the kernel refuses."""
+    try:
+        with open("/proc/self/clear_refs", "wb", buffering=0) as file:
+            file.write(b"5")
+    except OSError:
+        return False
+    return True
+
+
+def _add_memory(reading: Reading, files: Files, folder: str, fields: list[bytes]) -> None:
+    status = files.optional(folder + "/status", often=True)
+    reading.rss_bytes = kib(status, b"VmRSS:")
+    reading.vms_bytes = kib(status, b"VmSize:")
+    if not status and (vms := number(fields[20])):
+        reading.rss_bytes, reading.vms_bytes = number(fields[21], PAGE_BYTES), vms
+    if reading.rss_bytes is None:
+        return
+    reading.peak_rss_bytes = kib(status, b"VmHWM:")
+    reading.swap_bytes = kib(status, b"VmSwap:")
+    reading.shmem_bytes = kib(status, b"RssShmem:")
+    reading.shared_bytes = total(kib(status, b"RssFile:"), reading.shmem_bytes)
+    if reading.shared_bytes is None and (statm := files.optional(folder + "/statm")):
+        memory = parse_statm(statm)  # before Linux 4.5; gVisor always says 0
+        reading.shared_bytes = (memory[1] or None) if memory else None
+    reading.anonymous_bytes = less(reading.rss_bytes, reading.shared_bytes)
+
+
+def _count_open_files(files: Files, folder: str) -> int | None:
+    try:
+        return files.count(folder + "/fd")
+    except OUT_OF_REACH:
+        return None

@@ -1,0 +1,86 @@
+"""File system calls that keep the GIL.
+
+Each call in `os` gives up the GIL, and beside a busy thread waits 5 ms to get it back. Reading
+a kernel counter takes microseconds, so inside a job it is far quicker to hold on.
+"""
+
+import os
+from typing import NoReturn, Protocol
+
+BUFFER_BYTES = 16384
+
+
+class Syscalls(Protocol):
+    """The part of `os` that reading kernel files takes."""
+
+    def open(self, path: str, flags: int, /) -> int: ...
+    def pread(self, descriptor: int, size: int, offset: int, /) -> bytes: ...
+    def lseek(self, descriptor: int, offset: int, whence: int, /) -> int: ...
+    def close(self, descriptor: int, /) -> None: ...
+    def listdir(self, path: str, /) -> list[str]: ...
+
+
+def holding_gil() -> Syscalls:
+    """Calls for one thread at a time; plain `os` on a Python without ctypes."""
+    try:
+        return _Libc()
+    except (ImportError, OSError, AttributeError):
+        return os
+
+
+class _Libc:
+    def __init__(self) -> None:
+        import ctypes
+
+        self._libc = ctypes.PyDLL(None, use_errno=True)
+        self._errno = ctypes.get_errno
+        self._long = ctypes.c_long
+        self._buffer = ctypes.create_string_buffer(BUFFER_BYTES)
+        self._bytes = memoryview(self._buffer)
+        # Converting arguments costs as much as the read, so the usual ones are made once.
+        self._size, self._start = ctypes.c_size_t(BUFFER_BYTES), ctypes.c_long(0)
+        self._pread = self._libc.pread
+
+    def open(self, path: str, flags: int, /) -> int:
+        descriptor: int = self._libc.open(os.fsencode(path), flags | os.O_CLOEXEC)
+        return descriptor if descriptor >= 0 else self._fail(path)
+
+    def pread(self, descriptor: int, size: int, offset: int, /) -> bytes:
+        start = self._long(offset) if offset else self._start
+        count = self._pread(descriptor, self._buffer, self._size, start)
+        return self._bytes[:count].tobytes() if count >= 0 else self._fail()
+
+    def lseek(self, descriptor: int, offset: int, whence: int, /) -> int:
+        position: int = self._libc.lseek(descriptor, self._long(offset), whence)
+        return position if position != -1 else self._fail()
+
+    def close(self, descriptor: int, /) -> None:
+        self._libc.close(descriptor)
+
+    def listdir(self, path: str, /) -> list[str]:
+        if not hasattr(self._libc, "getdents64"):  # glibc before 2.30
+            return os.listdir(path)
+        descriptor = self.open(path, os.O_RDONLY | os.O_DIRECTORY)
+        names = []
+        try:
+            while (count := self._libc.getdents64(descriptor, self._buffer, self._size)) > 0:
+                names += self._entry_names(count)
+            if count < 0:
+                self._fail(path)
+        finally:
+            self.close(descriptor)
+        return [name for name in names if name not in (".", "..")]
+
+    def _entry_names(self, count: int) -> list[str]:
+        # A linux_dirent64 has its length at byte 16 and its name from byte 19.
+        entries = self._bytes[:count].tobytes()
+        lengths = memoryview(entries).cast("H")
+        names, at = [], 0
+        while at < count:
+            names.append(os.fsdecode(entries[at + 19 : entries.index(0, at + 19)]))
+            at += lengths[at // 2 + 8]
+        return names
+
+    def _fail(self, path: str | None = None) -> NoReturn:
+        code = self._errno()
+        raise OSError(code, os.strerror(code), path)

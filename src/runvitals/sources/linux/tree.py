@@ -1,0 +1,165 @@
+"""A job's process tree, read from /proc at a cost that does not depend on the rest of the host."""
+
+import os
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+from runvitals.model.snapshot import ProcessId
+from runvitals.sources.errors import Absent
+from runvitals.sources.linux.files import OUT_OF_REACH, Files
+from runvitals.sources.linux.new_pids import NewPids
+from runvitals.sources.linux.own_process import OWN_NAME
+from runvitals.sources.linux.process import Stat, parse_stat, parse_statm, read_launch, read_process
+from runvitals.sources.linux.smaps import read_share
+from runvitals.sources.processes import Job, Launch, Memory, Reading, Share
+
+T = TypeVar("T")
+
+
+class _Member:
+    def __init__(self, stat: Stat, folder: str) -> None:
+        self.id: ProcessId = stat.pid, stat.started_seconds
+        self.folder = folder
+        self.statm_path = folder + "/statm"
+        self.is_ours = False
+        self.statm = b""
+        self.memory: Memory | None = None
+
+
+class ProcTree:
+    def __init__(self, files: Files, job: Job, root_folder: str) -> None:
+        self._files = files
+        # smaps can take seconds, so it must never be read while holding the GIL.
+        self._slow_files = Files() if files.live else files
+        self._job = job
+        self._root_folder = root_folder
+        self._new_pids = NewPids(files)
+        self._members: dict[int, _Member] = {}
+        self._started = False
+        self._lists_children = False
+
+    def read(self) -> list[Reading]:
+        return list(self._read_all(self._read_process).values())
+
+    def memory(self) -> dict[ProcessId, Memory]:
+        return self._read_all(self._read_memory)
+
+    def share(self, pid: int) -> Share | None:
+        return read_share(self._slow_files, self._folder(pid))
+
+    def launch(self, pid: int) -> Launch:
+        return read_launch(self._slow_files, self._folder(pid))
+
+    def _read_all(self, read: Callable[[_Member], T | None]) -> dict[ProcessId, T]:
+        if not self._started:
+            self._start()
+        # The dead go first, so that a reused PID is not taken for a member.
+        readings = self._read_each(list(self._members.values()), read)
+        if found := self._discover():
+            readings |= self._read_each(found, read)
+        return readings
+
+    def _start(self) -> None:
+        files, job = self._files, self._job
+        if files.live and os.readlink("/proc/self") != str(os.getpid()):
+            raise Absent("/proc belongs to another PID namespace")
+        try:
+            stat = parse_stat(files.read(self._root_folder + "/stat"))
+            self._members[job.pid] = _Member(stat, self._root_folder)
+        except OUT_OF_REACH:
+            pass  # it has ended already, but may have left orphans
+        known = os.getpid() if files.live else job.pid
+        self._lists_children = files.exists(f"{self._folder(known)}/task/{known}/children")
+        self._started = True
+
+    def _read_each(
+        self, members: list[_Member], read: Callable[[_Member], T | None]
+    ) -> dict[ProcessId, T]:
+        readings = {}
+        for member in members:
+            try:
+                reading = read(member)
+            except OUT_OF_REACH:
+                folder = member.folder
+                self._files.release(folder + "/stat", folder + "/status", member.statm_path)
+                del self._members[member.id[0]]
+            else:
+                if reading is not None and not member.is_ours:
+                    readings[member.id] = reading
+        return readings
+
+    def _read_process(self, member: _Member) -> Reading:
+        stat = self._confirm(member, self._files.reread(member.folder + "/stat"))
+        return read_process(self._files, member.folder, stat)
+
+    def _read_memory(self, member: _Member) -> Memory | None:
+        files = self._files
+        same_process = files.keeps(member.statm_path)  # a descriptor never follows a reused PID
+        statm = files.reread(member.statm_path)
+        if not same_process:
+            self._confirm(member, files.read(member.folder + "/stat"))
+        if statm != member.statm or not statm:
+            member.memory, member.statm = parse_statm(statm), statm
+        return member.memory
+
+    def _confirm(self, member: _Member, text: bytes) -> Stat:
+        stat = parse_stat(text)
+        if stat.started_seconds != member.id[1]:
+            raise ProcessLookupError
+        is_us = stat.name == OWN_NAME or (self._files.live and stat.pid == os.getpid())
+        member.is_ours = is_us and stat.pid != self._job.pid
+        return stat
+
+    def _discover(self) -> list[_Member]:
+        recent = self._new_pids.recent(at_most=2 * len(self._members) + 8)
+        if recent is not None:
+            return self._admit(recent) if recent else []
+        if not self._lists_children:
+            return self._admit(self._all_pids())
+        found: list[_Member] = []
+        parents = [*self._members, *filter(None, [self._job.reaper])]
+        while generation := self._admit(
+            pid for parent in parents for pid in self._children(parent)
+        ):
+            found += generation
+            parents = [member.id[0] for member in generation]
+        return found
+
+    def _admit(self, pids: Iterable[int]) -> list[_Member]:
+        """Make members of those of `pids` that descend from the job."""
+        children: dict[int, list[Stat]] = {}
+        for pid in set(pids) - self._members.keys():
+            try:
+                stat = parse_stat(self._files.read(f"/proc/{pid}/stat"))
+            except OUT_OF_REACH:
+                continue
+            is_outsider = stat.parent_pid == self._job.reaper and pid in self._job.outsiders
+            if not stat.is_thread and not is_outsider:
+                children.setdefault(stat.parent_pid, []).append(stat)
+        found = []
+        parents = [pid for pid in children if pid in self._members or pid == self._job.reaper]
+        for parent in parents:
+            for stat in sorted(children.pop(parent, []), key=lambda s: (s.started_seconds, s.pid)):
+                member = self._members[stat.pid] = _Member(stat, f"/proc/{stat.pid}")
+                found.append(member)
+                parents.append(stat.pid)
+        return found
+
+    def _children(self, pid: int) -> list[int]:
+        tasks = self._folder(pid) + "/task"
+        try:
+            threads = self._files.numbered(tasks)
+        except OUT_OF_REACH:
+            return []
+        # Each thread lists only the children that it started.
+        listings = (self._files.optional(f"{tasks}/{thread}/children") for thread in threads)
+        return [int(child) for listing in listings for child in listing.split()]
+
+    def _all_pids(self) -> list[int]:
+        try:
+            return self._files.numbered("/proc")
+        except OUT_OF_REACH:
+            return []
+
+    def _folder(self, pid: int) -> str:
+        return self._root_folder if pid == self._job.pid else f"/proc/{pid}"

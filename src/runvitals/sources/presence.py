@@ -1,0 +1,62 @@
+"""Whether one particular process is still there."""
+
+import os
+import sys
+from typing import NamedTuple
+
+from runvitals.sources.linux.files import OUT_OF_REACH, Files
+from runvitals.sources.linux.process import parse_stat
+
+
+class Identity(NamedTuple):
+    pid: int
+    started_seconds: float
+    machine: str  # where the two above hold: one boot of one kernel, and one PID namespace
+
+
+def identify(pid: int) -> Identity | None:
+    """None if no living process has this PID, or it is hidden from us."""
+    if sys.platform == "linux" and os.path.exists("/proc/self/stat"):
+        try:
+            stat = parse_stat(Files().read(f"/proc/{pid}/stat"))
+        except OUT_OF_REACH:
+            return None
+        is_process = not stat.ended and not stat.is_thread
+        return Identity(pid, stat.started_seconds, _linux_machine()) if is_process else None
+    import platform
+
+    import psutil
+
+    try:
+        process = psutil.Process(pid)
+        if process.status() == psutil.STATUS_ZOMBIE:
+            return None
+        return Identity(pid, process.create_time(), platform.node())
+    except (psutil.Error, OSError, OverflowError):
+        return None
+
+
+def is_alive(process: Identity) -> bool | None:
+    """None where that cannot be told from here."""
+    here = identify(os.getpid())
+    if here is None or here.machine != process.machine or not 0 < process.pid < 2**31:
+        return None
+    found = identify(process.pid)
+    return None if found is None and _is_hidden(process.pid) else found == process
+
+
+def _is_hidden(pid: int) -> bool:
+    """`hidepid` hides other users' processes, though not from a null signal."""
+    try:
+        if sys.platform == "linux":
+            os.kill(pid, 0)
+    except OSError as error:
+        return isinstance(error, PermissionError)
+    return False
+
+
+def _linux_machine() -> str:
+    boot = Files().optional("/proc/sys/kernel/random/boot_id").decode().strip()
+    namespace = "/proc/self/ns/pid"
+    inode = os.stat(namespace).st_ino if os.path.exists(namespace) else 0
+    return f"{boot or os.uname().nodename}/{inode}"

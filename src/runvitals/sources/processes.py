@@ -1,0 +1,73 @@
+"""What every source of process figures provides."""
+
+from collections.abc import Mapping
+from typing import NamedTuple, Protocol
+
+from runvitals.model.snapshot import Process, ProcessId
+
+MEMORY_FIELDS = ("rss", "shared", "vms", "text", "data", "lib", "dirty")
+
+# A process's MEMORY_FIELDS, with None for those that the system lacks.
+Memory = tuple[int | None, ...]
+
+
+class Job(NamedTuple):
+    """Which processes make up a job: the tree under `pid`, and what a reaper adopts from it."""
+
+    pid: int
+    reaper: int | None = None
+    outsiders: frozenset[int] = frozenset()  # the reaper's children that are not of the job
+
+
+class Reading(Process, kw_only=True):
+    """A process, with the facts that totals and roles are worked out from."""
+
+    role: str = "other"
+    command: list[str] = []  # noqa: RUF012 (msgspec copies it)
+    forked: bool = False  # it has not called exec, so it began with its parent's pages
+    image: int = 0  # changes on exec; forks keep their parent's
+    exiting: bool = False  # it is giving up its memory
+    ended: bool = False  # a zombie: only its CPU time is left
+    children_cpu_seconds: float = 0.0  # of the children that it has waited for
+
+
+class Share(NamedTuple):
+    """A process's share of the pages that it maps. Costly to read."""
+
+    pss_bytes: int
+    private_bytes: int
+    private_dirty_bytes: int
+    pss_anonymous_bytes: int | None = None
+    pss_shmem_bytes: int | None = None
+    anonymous_bytes: int | None = None  # the cheap counter at the same moment
+
+
+class Launch(NamedTuple):
+    """How a process was started. Empty where that may not be read."""
+
+    command: list[str]
+    environment: Mapping[str, str]
+
+
+class Peaks(NamedTuple):
+    """The calling process now, and the kernel's high-water marks where it keeps them."""
+
+    rss_bytes: int
+    vms_bytes: int
+    threads: int
+    peak_rss_bytes: int | None
+    peak_vms_bytes: int | None
+
+
+class Tree(Protocol):
+    """A job's processes, parents first. Once seen, a process stays until it is gone."""
+
+    def read(self) -> list[Reading]: ...
+
+    def memory(self) -> dict[ProcessId, Memory]:
+        """Only the memory counters of living processes, as cheaply as they can be had."""
+
+    def share(self, pid: int) -> Share | None:
+        """None if the process is gone or closed to us. May be called from another thread."""
+
+    def launch(self, pid: int) -> Launch: ...

@@ -1,0 +1,1 @@
+"""The fallback on Linux, and the source on macOS and Windows."""

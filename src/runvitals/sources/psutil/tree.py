@@ -1,0 +1,146 @@
+"""A job's process tree through psutil."""
+
+import contextlib
+import os
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import psutil
+
+from runvitals.model.snapshot import ProcessId
+from runvitals.model.text import decode
+from runvitals.sources.linux.own_process import OWN_NAME
+from runvitals.sources.processes import (
+    MEMORY_FIELDS,
+    Job,
+    Launch,
+    Memory,
+    Peaks,
+    Reading,
+    Share,
+)
+
+T = TypeVar("T")
+
+
+class PsutilTree:
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._boot_time = psutil.boot_time()
+        self._members: dict[int, psutil.Process] = {}
+        with contextlib.suppress(psutil.NoSuchProcess):
+            self._members[job.pid] = psutil.Process(job.pid)
+
+    def read(self) -> list[Reading]:
+        readings = self._read_all(self._read_process)
+        images = {reading.pid: reading.image for reading in readings.values()}
+        for reading in readings.values():
+            # psutil does not say who has called exec, but a fork keeps its parent's command line.
+            reading.forked = bool(reading.image) and images.get(reading.parent_pid) == reading.image
+        return list(readings.values())
+
+    def memory(self) -> dict[ProcessId, Memory]:
+        return self._read_all(_read_memory)
+
+    def share(self, pid: int) -> Share | None:
+        if not psutil.LINUX:
+            return None
+        info: Any = _optional(lambda: psutil.Process(pid).memory_full_info())
+        return Share(info.pss, info.uss, info.uss) if info and info.pss else None
+
+    def launch(self, pid: int) -> Launch:
+        command = _optional(lambda: psutil.Process(pid).cmdline()) or []
+        environment = _optional(lambda: psutil.Process(pid).environ()) or {}
+        return Launch([decode(word) for word in command], environment)
+
+    def _read_all(self, read: Callable[[psutil.Process], T | None]) -> dict[ProcessId, T]:
+        self._refresh()
+        readings = {}
+        for pid, process in self._members.items():
+            with contextlib.suppress(psutil.Error), process.oneshot():
+                if pid != self._job.pid and (pid == os.getpid() or process.name() == OWN_NAME):
+                    continue
+                if (reading := read(process)) is not None:
+                    readings[pid, self._started_seconds(process)] = reading
+        return readings
+
+    def _refresh(self) -> None:
+        job = self._job
+        members = self._members = {pid: p for pid, p in self._members.items() if p.is_running()}
+        if job.reaper:
+            adopted = _optional(lambda: psutil.Process(job.reaper).children()) or []
+            for orphan in adopted:
+                if orphan.pid not in job.outsiders:
+                    members.setdefault(orphan.pid, orphan)
+        # Each search scans the whole host, so only the tops of subtrees are searched from.
+        for top in [p for p in members.values() if _optional(p.ppid) not in members]:
+            with contextlib.suppress(psutil.Error):
+                for descendant in top.children(recursive=True):
+                    members.setdefault(descendant.pid, descendant)
+
+    def _started_seconds(self, process: psutil.Process) -> float:
+        return round(process.create_time() - self._boot_time, 2)
+
+    def _read_process(self, process: psutil.Process) -> Reading:
+        reading = Reading(
+            pid=process.pid,
+            parent_pid=process.ppid(),
+            started_seconds=self._started_seconds(process),
+            name=decode(process.name()),
+            ended=process.status() == psutil.STATUS_ZOMBIE,
+        )
+        if times := _optional(process.cpu_times):
+            reading.cpu_seconds = round(times.user + times.system, 2)
+            reading.children_cpu_seconds = times.children_user + times.children_system
+        if not reading.ended:
+            _add_figures(reading, process)
+        return reading
+
+
+def read_own_peaks() -> Peaks:
+    process = psutil.Process()
+    memory = process.memory_info()
+    return Peaks(memory.rss, memory.vms, process.num_threads(), _own_peak_rss(memory), None)
+
+
+def _own_peak_rss(memory: object) -> int | None:
+    if psutil.WINDOWS:
+        return getattr(memory, "peak_wset", None)
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if psutil.MACOS else 1024)
+
+
+def _add_figures(reading: Reading, process: Any) -> None:
+    if (memory := _optional(process.memory_info)) and memory.vms:
+        reading.rss_bytes, reading.vms_bytes = memory.rss, memory.vms
+        reading.peak_rss_bytes = getattr(memory, "peak_wset", None)
+        reading.shared_bytes = getattr(memory, "shared", None)
+        if reading.shared_bytes is not None:
+            reading.anonymous_bytes = max(0, memory.rss - reading.shared_bytes)
+    elif memory:
+        reading.exiting = True
+    if psutil.POSIX:
+        reading.open_files = _optional(process.num_fds)
+        reading.image = hash(tuple(command)) if (command := _optional(process.cmdline)) else 0
+    reading.threads = _optional(process.num_threads)
+    if limits := _optional(lambda: process.rlimit(psutil.RLIMIT_NOFILE)):
+        reading.open_files_limit = limits[0] if limits[0] >= 0 else None
+    if io := _optional(lambda: process.io_counters()):
+        reading.read_bytes, reading.written_bytes = io.read_bytes, io.write_bytes
+
+
+def _read_memory(process: psutil.Process) -> Memory | None:
+    info = process.memory_info()
+    values = dict(zip(info._fields, info, strict=True))
+    if psutil.LINUX:  # always 0 there, and psutil 8 drops them
+        values = {"lib": 0, "dirty": 0} | values
+    return tuple(map(values.get, MEMORY_FIELDS)) if info.vms else None
+
+
+def _optional(read: Callable[[], T]) -> T | None:
+    """None for what is denied, gone, or not offered on this system."""
+    try:
+        return read()
+    except (psutil.Error, OSError, AttributeError, NotImplementedError):
+        return None
