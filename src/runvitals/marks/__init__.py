@@ -1,0 +1,1 @@
+"""Steps, phases and cleared peaks, sent from a job to its recorder."""

@@ -1,0 +1,47 @@
+"""The FIFO that carries marks from a job to its recorder.
+
+A message is `kind pid time dropped value`, closed by a NUL. It is short enough for one write to
+be atomic on every system, so any number of processes can share the FIFO.
+"""
+
+import contextlib
+import os
+
+VARIABLE = "RUNVITALS_MARKS"  # the FIFOs of all recordings in progress, joined like PATH
+STEP, PHASE, CLEARED_PEAK = b"step", b"phase", b"peak"
+VALUE_BYTES = 400
+
+_CAPACITY_BYTES = 1 << 20
+
+
+class Channel:
+    """While it is open here, marks wait in it for the recorder."""
+
+    def __init__(self, path: str) -> None:
+        import fcntl
+
+        self.path = path
+        self.descriptor = os.open(path, os.O_RDWR | os.O_NONBLOCK)
+        with contextlib.suppress(OSError, AttributeError):
+            fcntl.fcntl(self.descriptor, fcntl.F_SETPIPE_SZ, _CAPACITY_BYTES)
+
+    @classmethod
+    def create(cls) -> "Channel | None":
+        """None if no folder will take one."""
+        # Memory first: a mark must never wait for a network filesystem.
+        for folder in ("/dev/shm", "/tmp", os.environ.get("TMPDIR", "")):
+            path = os.path.join(folder, f"runvitals-{os.urandom(8).hex()}")
+            if os.path.isabs(path) and os.pathsep not in path:
+                with contextlib.suppress(OSError):
+                    os.mkfifo(path, 0o600)
+                    return cls(path)
+        return None
+
+    def announced(self, others: str | None) -> str:
+        """The value of VARIABLE that adds this channel to those of outer recordings."""
+        return f"{others}{os.pathsep}{self.path}" if others else self.path
+
+    def close(self) -> None:
+        os.close(self.descriptor)
+        with contextlib.suppress(OSError):
+            os.unlink(self.path)

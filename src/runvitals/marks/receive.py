@@ -1,0 +1,73 @@
+"""The recorder's end of the channel."""
+
+import contextlib
+import math
+import os
+from typing import NamedTuple
+
+from runvitals.marks.channel import CLEARED_PEAK, PHASE, STEP, Channel
+
+_PHASE_CHANGES_KEPT = 200  # between two samples
+
+
+class Mark(NamedTuple):
+    monotonic: float
+    pid: int
+    step: int | None = None
+    phase: str | None = None  # empty on leaving the outermost
+
+
+class Marks(NamedTuple):
+    marks: list[Mark]  # in order of time
+    cleared_peaks: list[tuple[int, int]]  # PID and bytes
+    dropped: int
+
+
+class Inbox:
+    """Collects marks between samples, keeping each process's latest step and phase at least."""
+
+    def __init__(self, channel: Channel | None) -> None:
+        self._channel = channel
+        self._unfinished = b""
+        self._start_afresh()
+
+    def drain(self) -> None:
+        if self._channel is None:
+            return
+        with contextlib.suppress(BlockingIOError):
+            # One read takes all that the FIFO holds, so a job cannot keep us here.
+            received = self._unfinished + os.read(self._channel.descriptor, 1 << 20)
+            *messages, self._unfinished = received.split(b"\0")
+            for message in messages:
+                with contextlib.suppress(ValueError):
+                    self._accept(message)
+
+    def take(self) -> Marks:
+        self.drain()
+        marks = sorted({*self._latest.values(), *self._phase_changes}, key=lambda mark: mark[:2])
+        taken = Marks(marks, self._cleared_peaks, self._dropped)
+        self._start_afresh()
+        return taken
+
+    def _start_afresh(self) -> None:
+        self._latest: dict[tuple[int, bytes], Mark] = {}
+        self._phase_changes: list[Mark] = []
+        self._cleared_peaks: list[tuple[int, int]] = []
+        self._dropped = 0
+
+    def _accept(self, message: bytes) -> None:
+        kind, sender, sent, dropped, value = message.split(b" ", 4)
+        pid, monotonic = int(sender), float(sent)
+        if not math.isfinite(monotonic):
+            return
+        self._dropped += int(dropped)
+        if kind == STEP:
+            self._latest[pid, kind] = Mark(monotonic, pid, step=int(value))
+        elif kind == PHASE:
+            mark = self._latest[pid, kind] = Mark(
+                monotonic, pid, phase=value.decode(errors="ignore")
+            )
+            if len(self._phase_changes) < _PHASE_CHANGES_KEPT:
+                self._phase_changes.append(mark)
+        elif kind == CLEARED_PEAK:
+            self._cleared_peaks.append((pid, int(value)))

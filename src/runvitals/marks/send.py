@@ -1,0 +1,72 @@
+"""The job's end of the channel. Nothing here blocks or raises, and nothing is kept open."""
+
+import contextlib
+import os
+import stat
+import time
+from collections.abc import Iterator
+from typing import SupportsInt
+
+from runvitals.marks.channel import CLEARED_PEAK, PHASE, STEP, VALUE_BYTES, VARIABLE
+from runvitals.model.warn import warn_once
+
+_dropped: dict[tuple[int, str], int] = {}  # by sender and channel, since the last that got through
+_phases: list[tuple[object, bytes]] = []  # those that this process is in, outermost first
+
+
+def mark(step: SupportsInt | None = None) -> None:
+    """Tell a recording in progress which step this process has reached."""
+    if step is None or VARIABLE not in os.environ:
+        return
+    try:
+        number = int(step)
+        if abs(number) >= 2**63:
+            raise OverflowError
+    except Exception:
+        warn_once(
+            "step", f"mark() ignores a step ({type(step).__name__}) that is no 64-bit integer"
+        )
+    else:
+        _send(STEP, b"%d" % number)
+
+
+@contextlib.contextmanager
+def phase(name: str) -> Iterator[None]:
+    """Name what this process is doing, for a recording in progress. Phases may nest."""
+    label = str(name).replace("\0", " ").encode(errors="backslashreplace")
+    entry = object(), label[:VALUE_BYTES]
+    _phases.append(entry)
+    _send(PHASE, entry[1])
+    try:
+        yield
+    finally:
+        # Each message gives the whole state, so one that is dropped misleads only until the next.
+        _phases.remove(entry)
+        _send(PHASE, b"".join(label for _, label in _phases[-1:]))
+
+
+def send_cleared_peak(rss_bytes: int) -> None:
+    """Hand a recording the high-water mark that is about to be cleared."""
+    _send(CLEARED_PEAK, b"%d" % rss_bytes)
+
+
+def _send(kind: bytes, value: bytes) -> None:
+    if not (paths := os.environ.get(VARIABLE)):
+        return
+    pid = os.getpid()
+    for path in paths.split(os.pathsep):
+        dropped = _dropped.pop((pid, path), 0)
+        try:
+            _write(path, b"%s %d %.6f %d %s\0" % (kind, pid, time.monotonic(), dropped, value))
+        except OSError:
+            _dropped[pid, path] = dropped + 1
+
+
+def _write(path: str, message: bytes) -> None:
+    # Opened for reading too, so that a recorder that has gone cannot bring SIGPIPE on the job.
+    descriptor = os.open(path, os.O_RDWR | getattr(os, "O_NONBLOCK", 0))
+    try:
+        if stat.S_ISFIFO(os.fstat(descriptor).st_mode):
+            os.write(descriptor, message)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,94 @@
+"""The CPU's stat tracker, in the shape of fairseq2's `DeviceStatTracker`."""
+
+import os
+import time
+import weakref
+
+from runvitals.marks.send import send_cleared_peak
+from runvitals.model.errors import reason_for
+from runvitals.model.warn import warn_once
+from runvitals.trackers.high_water import HighWater
+from runvitals.trackers.probe import Probe, current_probe
+
+_LOAD_KEYS = {f"load_average_{span}": f"host.load.average_{span}" for span in ("1m", "5m", "15m")}
+
+# They share one kernel counter, so each must see it before any of them clears it.
+_trackers: "weakref.WeakSet[CpuTracker]" = weakref.WeakSet()
+
+
+class CpuTracker:
+    def __init__(self, *, reset_peaks: bool) -> None:
+        self._reset_peaks = reset_peaks
+        self._start_in_this_process()
+        with current_probe():
+            _trackers.add(self)
+
+    def get_stats(self) -> dict[str, float]:
+        """Figures for this process and its job. One that is unknown has no key."""
+        stats: dict[str, float] = {}
+        try:
+            with (probe := current_probe()):
+                self._prepare(probe)
+                self._add_stats(probe, stats)
+        except Exception as error:
+            warn_once("tracker", f"the CPU tracker failed ({reason_for(error)})")
+        return stats
+
+    def reset(self) -> None:
+        """Start the peaks and the CPU interval anew."""
+        try:
+            with (probe := current_probe()):
+                self._prepare(probe)
+                self._restart_peaks(probe)
+                self._clocks = time.perf_counter(), time.process_time()
+        except Exception as error:
+            warn_once("tracker", f"the CPU tracker failed ({reason_for(error)})")
+
+    def _start_in_this_process(self) -> None:
+        self._pid = os.getpid()
+        self._rss, self._vms = HighWater(), HighWater()
+        self._clocks = time.perf_counter(), time.process_time()
+
+    def _prepare(self, probe: Probe) -> None:
+        if self._pid != probe.pid:  # forked, or unpickled in another process
+            self._start_in_this_process()
+        _trackers.add(self)
+        probe.background.start()
+
+    def _add_stats(self, probe: Probe, stats: dict[str, float]) -> None:
+        sources = probe.sources
+        host = sources.memory.read() or {}
+        if own := sources.own_peaks.read():
+            stats["peak_memory_rss_bytes"] = self._rss.observe(own.rss_bytes, own.peak_rss_bytes)
+            stats["peak_memory_vms_bytes"] = self._vms.observe(own.vms_bytes, own.peak_vms_bytes)
+            if ram := host.get("host.memory.total_bytes"):
+                stats["memory_percent"] = own.rss_bytes / ram * 100
+            stats["num_threads"] = own.threads
+
+        (wall, cpu), self._clocks = self._clocks, (time.perf_counter(), time.process_time())
+        if (elapsed := self._clocks[0] - wall) > 0:
+            stats["cpu_percent"] = max(0.0, self._clocks[1] - cpu) / elapsed * 100
+        load = sources.load.read() or {}
+        stats.update({key: load[name] for key, name in _LOAD_KEYS.items() if name in load})
+
+        if limit := probe.memory_limit(host):
+            stats["job_memory_limit_bytes"] = limit.limit_bytes
+            if limit.headroom_bytes is not None:
+                stats["job_memory_headroom_bytes"] = limit.headroom_bytes
+        if used := probe.background.latest().metrics.get("job.memory.used_bytes"):
+            stats["job_memory_used_bytes"] = used
+
+    def _restart_peaks(self, probe: Probe) -> None:
+        sources = probe.sources
+        if (own := sources.own_peaks.read()) is None:
+            self._rss.peak = self._vms.peak = 0
+            return
+        if self._reset_peaks and own.peak_rss_bytes:
+            send_cleared_peak(own.peak_rss_bytes)
+            if sources.clear_own_peak() and (after := sources.own_peaks.read()):
+                for tracker in list(_trackers):
+                    tracker._rss.observe(own.rss_bytes, own.peak_rss_bytes)
+                    tracker._rss.observe(after.rss_bytes, after.peak_rss_bytes)
+                own = after
+        self._rss.restart(own.rss_bytes, own.peak_rss_bytes)
+        self._vms.restart(own.vms_bytes, own.peak_vms_bytes)
