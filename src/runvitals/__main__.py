@@ -1,0 +1,5 @@
+import sys
+
+from runvitals.cli.main import main
+
+sys.exit(main())

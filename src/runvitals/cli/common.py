@@ -1,0 +1,47 @@
+"""What several verbs share."""
+
+import argparse
+import contextlib
+import sys
+
+from runvitals.model.text import printable
+from runvitals.supervise.plan import Plan
+
+
+def say(message: str) -> None:
+    with contextlib.suppress(OSError):
+        if sys.stderr:
+            print(f"runvitals: {printable(message)}", file=sys.stderr, flush=True)
+
+
+def print_json(value: object) -> None:
+    import json
+
+    import msgspec
+
+    # The standard library writes plain ASCII, which survives any terminal and any locale.
+    print(json.dumps(msgspec.to_builtins(value), indent=2))
+
+
+def add_recording_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-o",
+        "--output",
+        metavar="FOLDER",
+        help="where to record; nothing there is overwritten (default: a new one in .runvitals/)",
+    )
+    parser.add_argument(
+        "--interval",
+        type=float,
+        default=1.0,
+        metavar="SECONDS",
+        help="time between samples (default: 1)",
+    )
+    parser.add_argument(
+        "--no-pss", action="store_true", help="never read PSS; estimate the total from counters"
+    )
+    parser.add_argument("--quiet", action="store_true", help="print no summary")
+
+
+def recording_plan(options: argparse.Namespace) -> Plan:
+    return Plan(options.verb, options.output, options.interval, pss=not options.no_pss)

@@ -1,0 +1,31 @@
+"""Show limits, headroom and the machine now, and with --pid a job's processes."""
+
+import argparse
+import time
+
+from runvitals.cli.common import print_json
+
+_RATE_SECONDS = 0.3
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print one reading as JSON")
+    parser.add_argument("--pid", type=int, help="the job's main process")
+    parser.add_argument("--root", metavar="FOLDER", help="read a copy of /proc and /sys instead")
+
+
+def main(options: argparse.Namespace) -> int:
+    from runvitals.sampling.snapshot import take_snapshot
+
+    with_job = options.pid is not None
+    if options.json:
+        print_json(take_snapshot(options.pid, options.root, with_job=with_job))
+        return 0
+
+    from runvitals.views.snapshot_table import print_snapshot
+
+    if options.root is None:  # a person wants to see rates, and they take two readings
+        take_snapshot(options.pid, None, with_job=with_job, pss=False)
+        time.sleep(_RATE_SECONDS)
+    print_snapshot(take_snapshot(options.pid, options.root, with_job=with_job))
+    return 0

@@ -1,0 +1,26 @@
+"""Record a running process and its descendants, until it ends or Ctrl-C."""
+
+import argparse
+import time
+
+from runvitals.cli.common import add_recording_arguments, recording_plan, say
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("pid", type=int, metavar="PID", help="the job's main process")
+    add_recording_arguments(parser)
+
+
+def main(options: argparse.Namespace) -> int:
+    from runvitals.diagnosis.report import build_report
+    from runvitals.supervise.watch import start_watching
+    from runvitals.views.summary import summary
+
+    recorder = start_watching(options.pid, recording_plan(options))
+    writer = recorder.writer
+    if not options.quiet:
+        say(f"recording PID {options.pid} to {writer.folder}; Ctrl-C stops only the recording")
+    recorder.follow()
+    if not options.quiet:
+        print(summary(build_report([writer.stream], time.time()), writer.folder), end="")
+    return 0

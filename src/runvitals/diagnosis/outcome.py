@@ -1,0 +1,60 @@
+"""How the command itself ended."""
+
+import msgspec
+
+from runvitals.recording.stream import Stream
+
+_SIGKILL = 9
+_SILENCE_SECONDS, _SILENT_INTERVALS = 60, 10
+_DYING_SECONDS = 2  # the kernel counts a kill before its victim has gone
+
+_FAILURES = ("failed", "signal", "oom_kill")
+_WITHOUT_FAILURE = ("running", "cut_off", "ended", "ok")  # the first that any stream has, stands
+
+
+class Outcome(msgspec.Struct, omit_defaults=True):
+    kind: str
+    exit_code: int | None = None
+    signal: int | None = None
+    signal_name: str | None = None
+    exception: str | None = None
+    detached: bool = False  # the recording was stopped while the job ran on
+
+
+def outcome_of(stream: Stream, now: float) -> Outcome:
+    end = stream.rollup.end
+    if end is None:
+        return Outcome("running" if _is_running(stream, now) else "cut_off")
+    if end.how == "signalled":
+        kind = "oom_kill" if end.signal == _SIGKILL and _oom_killer_struck(stream) else "signal"
+        return Outcome(kind, signal=end.signal, signal_name=end.cause)
+    if end.how == "exited":
+        return Outcome("ok" if end.exit_code == 0 else "failed", exit_code=end.exit_code)
+    if end.how == "raised":
+        return Outcome("failed", exception=end.cause)
+    return Outcome("ok" if end.how == "returned" else "ended", detached=end.how == "detached")
+
+
+def deciding_stream(streams: list[Stream], now: float) -> Stream:
+    """The one whose outcome is the attempt's: the first to fail, if any did."""
+
+    def precedence(stream: Stream) -> tuple[int, float]:
+        kind = outcome_of(stream, now).kind
+        if kind in _FAILURES:
+            return -1, stream.end_time
+        return _WITHOUT_FAILURE.index(kind), stream.header.time
+
+    return min(streams, key=precedence)
+
+
+def _is_running(stream: Stream, now: float) -> bool:
+    if stream.recorder_alive is not None:
+        return stream.recorder_alive
+    patience = max(_SILENCE_SECONDS, _SILENT_INTERVALS * stream.header.interval_seconds)
+    return now - (stream.rollup.time or stream.header.time) < patience
+
+
+def _oom_killer_struck(stream: Stream) -> bool:
+    """A kill counted while the command went on living was of some other process."""
+    kill, last_seen = stream.rollup.last_oom_kill, stream.rollup.main_last_seen
+    return kill is not None and (last_seen is None or kill >= last_seen - _DYING_SECONDS)

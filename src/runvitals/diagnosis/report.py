@@ -1,0 +1,130 @@
+"""The summary of one attempt, as `report --json` prints it."""
+
+from typing import Any
+
+import msgspec
+
+from runvitals.diagnosis.node import Node, summarise_node
+from runvitals.diagnosis.outcome import Outcome, deciding_stream, outcome_of
+from runvitals.recording.stream import Stream
+
+
+class ProcessSummary(msgspec.Struct, omit_defaults=True):
+    node: str
+    pid: int
+    name: str
+    role: str
+    rank: int | None = None
+    peak_rss_bytes: int | None = None
+    peak_pss_bytes: int | None = None
+    peak_private_bytes: int | None = None
+    cpu_seconds: float | None = None
+
+
+class Survivor(msgspec.Struct):
+    node: str
+    pid: int
+    name: str
+
+
+class Report(msgspec.Struct, kw_only=True, omit_defaults=True):
+    format: int
+    outcome: Outcome
+    node: str | None = None  # where the outcome was decided
+    command: list[str] | None = None
+    attempt: int | None = None
+    attempts: int | None = None
+    start_time: float | None = None
+    duration_seconds: float | None = None
+    step: int | None = None
+    phase: str | None = None
+    peak_memory_bytes: int | None = None
+    memory_limit_bytes: int | None = None
+    nodes: list[Node]
+    processes: list[ProcessSummary]
+    processes_left_out: int = 0
+    survivors: list[Survivor] = []
+    dropped_marks: int = 0
+    torn_lines: int = 0
+    findings: list[dict[str, Any]]
+
+    @property
+    def tightest_node(self) -> Node | None:
+        return max(self.nodes, key=lambda node: node.share_of_limit, default=None)
+
+
+def build_report(attempt: list[Stream], now: float) -> Report:
+    if not attempt:  # cut off within its first line
+        return Report(format=1, outcome=Outcome("cut_off"), nodes=[], processes=[], findings=[])
+    streams = _without_nested(attempt)
+    by_node: dict[str, list[Stream]] = {}
+    for stream in streams:
+        by_node.setdefault(stream.header.node, []).append(stream)
+    deciding = deciding_stream(streams, now)
+    start = min(stream.header.time for stream in streams)
+    steps = (stream.rollup.step for stream in [deciding, *streams])
+    report = Report(
+        format=1,
+        outcome=outcome_of(deciding, now),
+        node=deciding.header.node,
+        command=deciding.header.command,
+        start_time=start,
+        duration_seconds=round(max(stream.end_time for stream in streams) - start, 3),
+        step=next((step for step in steps if step is not None), None),
+        phase=deciding.phase,
+        nodes=[summarise_node(by_node[name]) for name in sorted(by_node)],
+        processes=[process for stream in streams for process in _processes(stream)],
+        processes_left_out=sum(stream.rollup.lives_left_out for stream in streams),
+        survivors=[
+            Survivor(stream.header.node, survivor.pid, survivor.name)
+            for stream in streams
+            for survivor in (stream.rollup.end.survivors if stream.rollup.end else [])
+        ],
+        dropped_marks=sum(stream.rollup.dropped_marks for stream in streams),
+        torn_lines=sum(stream.torn_lines for stream in attempt),
+        findings=[],
+    )
+    if node := report.tightest_node:
+        report.peak_memory_bytes = node.peak_memory_bytes
+        report.memory_limit_bytes = node.memory_limit_bytes
+    return report
+
+
+def _without_nested(streams: list[Stream]) -> list[Stream]:
+    """Leave out a stream whose job another was recording already, as `record()` under `run` is."""
+    kept: list[Stream] = []
+    covered_until: dict[tuple[str, int, float | None], float] = {}
+    for stream in sorted(streams, key=lambda each: each.header.time):
+        header = stream.header
+        machine = f"{header.node} {header.recorder.machine if header.recorder else ''}"
+        lives = stream.rollup.lives.values()
+        keys = [(machine, life.process.pid, life.process.started_seconds) for life in lives]
+        slack = header.interval_seconds + 1
+        if not keys or covered_until.get(keys[0], -float("inf")) + slack < stream.end_time:
+            kept.append(stream)
+            covered_until |= dict.fromkeys(keys, stream.end_time)
+    return kept
+
+
+def _processes(stream: Stream) -> list[ProcessSummary]:
+    summaries = []
+    for life in stream.rollup.lives.values():
+        process, highest = life.process, life.highest
+        rss, pss, private = (
+            int(highest[name]) if name in highest else None
+            for name in ("peak_rss_bytes", "pss_bytes", "private_bytes")
+        )
+        summaries.append(
+            ProcessSummary(
+                node=stream.header.node,
+                pid=process.pid,
+                name=process.name,
+                role=process.role,
+                rank=process.rank,
+                peak_rss_bytes=rss,
+                peak_pss_bytes=pss,
+                peak_private_bytes=private,
+                cpu_seconds=highest.get("cpu_seconds"),
+            )
+        )
+    return summaries

@@ -1,0 +1,72 @@
+"""Command lines as a recording keeps them: without secrets, and of a bounded length."""
+
+import re
+
+from runvitals.model.text import decode
+
+MASK = "***"
+_SCANNED_CHARACTERS = 65536  # of one word; far more than is ever kept
+
+# The end of a name decides: `--hf-token` is a secret, `--max-tokens` and `--tokenizer` are not.
+_SECRET_NAME = (
+    r"(?:(?<![a-z])(?:key|pass|pw|pwd|pat|auth|authorization|cookie|sig|signature)"
+    r"|(?:api|access|secret|private|account|license)key"
+    r"|token|secrets?|password|passwd|passphrase|credentials?)"
+)
+_VALUE = r"""(?:"[^"]*"?|'[^']*'?|[^\s&]+)"""
+_SCHEME = r"(?:(?:bearer|basic|token)\s+)?"
+
+_SECRET_FLAG = re.compile(rf"-[\w.-]{{0,80}}?{_SECRET_NAME}", re.IGNORECASE)
+_SECRET_SETTING = re.compile(rf"([\w.+/-]{{0,80}}?{_SECRET_NAME}=).+", re.IGNORECASE | re.DOTALL)
+# Within a word, which may be a whole shell script, a header, a URL or JSON. Group 1 is kept.
+_SECRETS = [
+    re.compile(r"(://[^\s/:@]{0,256}:)[^\s?#]{1,512}(?=@)"),
+    re.compile(r"(://)[\w-]{20,512}(?=@)"),
+    re.compile(rf"""({_SECRET_NAME}\\?["']?\s{{0,4}}[=:]\s{{0,4}}{_SCHEME}){_VALUE}""", re.I),
+    re.compile(rf"((?<!\S)-[\w.-]{{0,80}}?{_SECRET_NAME}\s+)(?!--){_VALUE}", re.IGNORECASE),
+    re.compile(r"(\bbearer\s+)[\w.~+/=-]+", re.IGNORECASE),
+    re.compile(r"(\bhf_)(?:[A-Za-z0-9]{14,}|(?=[a-z]{0,13}[A-Z0-9])[A-Za-z0-9]{8,})\w*"),
+    re.compile(r"(\b(?:sk-|gh[pousr]_|github_pat_|glpat-|xox[abp]-|wandb_v1_))[\w-]{16,}"),
+    re.compile(r"(\bA[KS]IA)[A-Z0-9]{16}\b"),
+    re.compile(r"(\b(?:wandb|swanlab) login\s+(?:--\S+\s+)*)\w{20,}"),
+]
+_USER_FLAGS = ("-u", "--user")  # as in `curl -u name:password`
+
+
+def masked(command: list[str], characters: int = 8000) -> list[str]:
+    words: list[str] = []
+    previous = ""
+    for word in command:
+        word = decode(word[:_SCANNED_CHARACTERS])
+        safe = _mask(word, previous)
+        if len(safe) >= characters:
+            return [*words, safe[:characters] + "..."]
+        words.append(safe)
+        characters -= len(safe) + 1
+        previous = word
+    return words
+
+
+def title(command: list[str]) -> str:
+    """What a person would call the job: `train.py` rather than `python`."""
+    for flag, word in zip(["", *command], command, strict=False):
+        if word.endswith((".py", ".sh")) and not re.search(r"[\s=]", word.rpartition("/")[2]):
+            return word.rpartition("/")[2]
+        is_module = flag == "-m" and re.search(r"python|torchrun|accelerate", command[0])
+        if is_module and not word.startswith("torch.distributed"):
+            return word
+    return command[0].rpartition("/")[2] if command else "the job"
+
+
+def _mask(word: str, previous: str) -> str:
+    if _SECRET_FLAG.fullmatch(previous) and not word.startswith("--"):
+        return MASK
+    if previous == "login" and re.fullmatch(r"[\w-]{20,}", word):
+        return MASK
+    if previous in _USER_FLAGS and re.fullmatch(r"[^\s:/]+:[^/].*", word):
+        return f"{word.partition(':')[0]}:{MASK}"
+    if setting := _SECRET_SETTING.fullmatch(word):
+        return setting[1] + MASK
+    for secret in _SECRETS:
+        word = secret.sub(rf"\g<1>{MASK}", word)
+    return word

@@ -1,0 +1,63 @@
+"""Where recordings go when the user does not say, and what their files are called."""
+
+import contextlib
+import itertools
+import os
+import re
+import time
+
+from runvitals.model.errors import InputError
+from runvitals.recording.command import title
+from runvitals.sources import launcher
+
+HOME = ".runvitals"
+PART_NAME = re.compile(r".+\.\d{4,}\.jsonl(\.gz)?")
+
+
+def default_folder(command: list[str], environment: launcher.Environment) -> str:
+    """Create a folder for a run. All nodes of a launched job arrive at the same one."""
+    os.makedirs(HOME, exist_ok=True)
+    with contextlib.suppress(OSError), open(os.path.join(HOME, ".gitignore"), "x") as file:
+        file.write("*\n")
+    if job := launcher.job_name(environment):
+        return os.path.join(HOME, _slug(job))
+    name = f"{time.strftime('%Y-%m-%d-%H%M')}-{_slug(re.sub('[.](py|sh)$', '', title(command)))}"
+    for number in itertools.count(1):
+        folder = os.path.join(HOME, name if number == 1 else f"{name}-{number}")
+        with contextlib.suppress(FileExistsError):
+            os.mkdir(folder)
+            break
+    return folder
+
+
+def latest_folder(home: str = HOME) -> str:
+    """The run under `home` that was written to last."""
+    parts = []
+    for folder in _entries(home):
+        for entry in _entries(folder.path):
+            with contextlib.suppress(OSError):  # it may have just been compressed
+                if PART_NAME.fullmatch(entry.name):
+                    parts.append((entry.stat().st_mtime_ns, folder.path))
+    if not parts:
+        raise InputError(f"there is no recording under {home}; make one with `runvitals run`")
+    return max(parts)[1]
+
+
+def new_stream_name(node: str) -> str:
+    # Containers may share a host name and a PID, so it takes chance to be unique.
+    return f"{_slug(node)}-{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(3).hex()}"
+
+
+def part_name(stream: str, part: int) -> str:
+    return f"{stream}.{part:04d}.jsonl"
+
+
+def _slug(text: str) -> str:
+    return re.sub(r"[^A-Za-z0-9._-]+", "-", text)[:64].strip(".-") or "job"
+
+
+def _entries(folder: str) -> "list[os.DirEntry[str]]":
+    try:
+        return list(os.scandir(folder))
+    except OSError:
+        return []

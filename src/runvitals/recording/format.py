@@ -1,0 +1,169 @@
+"""The records of a recording, one to a line of JSON. docs/recording-format.md describes them.
+
+`t` is always seconds since the recording's start, on a clock that never steps.
+"""
+
+from typing import Annotated, Literal
+
+import msgspec
+
+from runvitals.model.snapshot import Metrics, Skipped
+
+FORMAT = 1
+
+Seconds = Annotated[float, msgspec.Meta(ge=-1e10, le=1e10)]
+Number = int | float
+
+
+class Record(msgspec.Struct, tag_field="kind", omit_defaults=True):
+    pass
+
+
+class Recorder(msgspec.Struct):
+    pid: int
+    started_seconds: float
+    machine: str
+
+
+class Header(Record, tag="header"):
+    format: int
+    stream: str  # one recorder's output, whose files are its parts
+    part: int
+    node: str
+    mode: str
+    command: list[str]
+    pid: int
+    time: Seconds
+    interval_seconds: Annotated[float, msgspec.Meta(ge=1e-6, le=1e10)]
+    rank: int | None = None
+    recorder: Recorder | None = None
+    host_oom_kills: int | None = None  # before the job started
+
+
+class Columns(Record, tag="columns"):
+    names: list[str]  # later lists only ever add to the end
+
+
+class Sample(Record, tag="sample"):
+    t: Seconds
+    time: Seconds
+    values: list[Number | None]
+
+
+class Provenance(Record, tag="sources"):
+    t: Seconds
+    sources: dict[str, str]
+    skipped: dict[str, list[Skipped]]
+    missing: dict[str, str]
+
+
+class Process(Record, tag="process"):
+    t: Seconds
+    id: int
+    pid: int
+    name: str
+    role: str
+    parent_pid: int | None = None
+    started_seconds: float | None = None
+    rank: int | None = None
+    command: list[str] = []
+
+
+class Rows(Record, tag="rows"):
+    t: Seconds
+    ids: list[int]
+    columns: dict[str, list[Number | None]]
+
+
+class Exit(Record, tag="exit"):
+    t: Seconds
+    id: int
+
+
+class Step(Record, tag="step"):
+    t: Seconds
+    pid: int
+    step: int
+
+
+class Phase(Record, tag="phase"):
+    t: Seconds
+    pid: int
+    name: str  # empty on leaving the outermost
+
+
+class Dropped(Record, tag="dropped"):
+    t: Seconds
+    marks: int
+
+
+class Survivor(msgspec.Struct):
+    pid: int
+    name: str
+
+
+How = Literal["exited", "signalled", "returned", "raised", "gone", "detached"]
+
+
+class End(Record, tag="end"):
+    t: Seconds
+    how: How
+    exit_code: int | None = None
+    signal: int | None = None
+    cause: str | None = None  # the name of the signal or of the exception
+    survivors: list[Survivor] = []
+
+
+class Span(msgspec.Struct, array_like=True):
+    first: Number
+    min: Number
+    max: Number
+    last: Number
+
+
+class Peak(msgspec.Struct):
+    t: Seconds
+    bytes: Number
+    basis: str  # "pss", "estimate" or "high_water_mark"
+    file_bytes: Number | None
+
+
+class Life(msgspec.Struct, omit_defaults=True):
+    process: Process
+    highest: dict[str, Number] = {}
+    exited: bool = False
+
+
+class Rollup(Record, tag="rollup"):
+    """All that a summary needs of the records before it."""
+
+    t: Seconds = 0.0
+    time: Seconds | None = None
+    first_t: Seconds | None = None
+    samples: int = 0
+    columns: list[str] = []
+    spans: dict[str, Span] = {}
+    peak: Peak | None = None
+    bucket_seconds: Annotated[float, msgspec.Meta(ge=0, le=1e12)] = 0.0
+    bucket_peaks: dict[int, Number] = {}  # the highest total in each stretch of time
+    oom_kills: int = 0
+    last_oom_kill: Seconds | None = None
+    main_last_seen: Seconds | None = None
+    lives: dict[int, Life] = {}
+    lives_left_out: int = 0
+    sources: dict[str, str] = {}
+    step: int | None = None
+    phases: dict[int, str] = {}  # by PID, the latest to change last
+    dropped_marks: int = 0
+    end: End | None = None
+
+
+AnyRecord = (
+    Header | Columns | Sample | Provenance | Process | Rows | Exit
+    | Step | Phase | Dropped | End | Rollup
+)  # fmt: skip
+
+
+def named(columns: list[str], sample: Sample) -> Metrics:
+    pairs = zip(columns, sample.values, strict=False)
+    return {name: value for name, value in pairs if value is not None}

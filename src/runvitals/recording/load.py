@@ -1,0 +1,114 @@
+"""Opens a folder of recordings: its streams, and the attempts that they make up."""
+
+import itertools
+import os
+from functools import cached_property
+from typing import TYPE_CHECKING, Literal
+
+import msgspec
+
+from runvitals.model.errors import InputError, reason_for
+from runvitals.recording.folders import HOME, latest_folder
+from runvitals.recording.format import Header, Rollup
+from runvitals.recording.reader import Part, open_part, read_records
+from runvitals.recording.stream import Stream
+from runvitals.sources import presence
+
+if TYPE_CHECKING:
+    import pandas
+
+Table = Literal["samples", "processes", "marks"]
+
+
+class Recording:
+    """All that was recorded into one folder."""
+
+    def __init__(self, folder: str, parts: list[Part]) -> None:
+        self.folder = folder
+        self._headers: dict[str, Header] = {}
+        self._paths: dict[str, dict[int, str]] = {}
+        for path, header in parts:
+            if header:
+                self._headers[header.stream] = header
+                self._paths.setdefault(header.stream, {}).setdefault(header.part, path)
+
+    @cached_property
+    def attempts(self) -> list[list[Stream]]:
+        """Oldest first. Streams that overlap in time are one attempt."""
+        streams = [self._summarise(header) for header in self._headers.values()]
+        attempts: list[list[Stream]] = []
+        reached = -float("inf")
+        for stream in sorted(streams, key=lambda stream: stream.header.time):
+            if stream.header.time > reached:
+                attempts.append([])
+            attempts[-1].append(stream)
+            reached = max(reached, _last_moment(stream))
+        return attempts
+
+    def to_pandas(self, table: Table = "samples") -> "pandas.DataFrame":
+        """The series, with a row for each sample, each reading of a process, or each mark."""
+        from runvitals.recording.frames import frame
+
+        return frame(
+            table,
+            [
+                (number, stream.header, self._files(stream.header))
+                for number, attempt in enumerate(self.attempts, 1)
+                for stream in attempt
+            ],
+        )
+
+    def _files(self, header: Header) -> list[str]:
+        return [path for _, path in sorted(self._paths[header.stream].items())]
+
+    def _summarise(self, header: Header) -> Stream:
+        stream = Stream(header)
+        # Asked first: a recorder that finishes while we read has written its ending by then.
+        if recorder := header.recorder:
+            identity = presence.Identity(*msgspec.structs.astuple(recorder))
+            stream.recorder_alive = presence.is_alive(identity)
+        files = self._files(header)
+        start = next((i for i in reversed(range(len(files))) if _opens_with_rollup(files[i])), 0)
+        for record in itertools.chain.from_iterable(map(read_records, files[start:])):
+            if record is None:
+                stream.torn_lines += 1
+            else:
+                stream.add(record)
+        return stream
+
+
+def load(folder: str | os.PathLike[str] | None = None) -> Recording:
+    """Open a finished, running or cut-off recording; by default, the latest under `.runvitals`."""
+    path = latest_folder() if folder is None else os.path.expanduser(os.fspath(folder))
+    parts = find_parts(path)
+    if not parts and os.path.basename(os.path.abspath(path)) == HOME:
+        return load(latest_folder(path))
+    if not parts:
+        problem = "holds no" if os.path.isdir(path) else "is not a runvitals"
+        raise InputError(f"{path} {problem} recording")
+    return Recording(path, parts)
+
+
+def find_parts(path: str) -> list[Part]:
+    try:
+        if os.path.isfile(path):
+            files = [path]
+        else:
+            names = (name for name in os.listdir(path) if name.endswith((".jsonl", ".jsonl.gz")))
+            files = [os.path.join(path, name) for name in sorted(names)]
+        return [part for file in files if _may_be_part(file) and (part := open_part(file))]
+    except OSError as error:
+        raise InputError(f"cannot read {reason_for(error)}") from None
+
+
+def _may_be_part(path: str) -> bool:
+    return os.path.isfile(path) or os.path.isfile(path + ".gz")
+
+
+def _opens_with_rollup(path: str) -> bool:
+    return any(isinstance(record, Rollup) for record in itertools.islice(read_records(path), 2))
+
+
+def _last_moment(stream: Stream) -> float:
+    is_running = stream.rollup.end is None and stream.recorder_alive
+    return float("inf") if is_running else stream.end_time

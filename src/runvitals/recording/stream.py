@@ -1,0 +1,140 @@
+"""What one recorder has written, folded into a roll-up of bounded size."""
+
+from runvitals.model.rates import Rates
+from runvitals.model.snapshot import Metrics
+from runvitals.recording import format
+from runvitals.recording.format import Header, Life, Peak, Rollup, Span
+
+_BUCKETS = 256
+_ENDED_LIVES_KEPT = 1000
+_HIGHEST = ("peak_rss_bytes", "pss_bytes", "private_bytes", "cpu_seconds", "threads", "open_files")
+_SPIKE = 1.02  # a peak this far above the sampled total came from a high-water mark
+
+
+class Stream:
+    def __init__(self, header: Header) -> None:
+        self.header = header
+        self.rollup = Rollup()
+        self.torn_lines = 0
+        self.recorder_alive: bool | None = None  # None where that cannot be told
+        self._rates = Rates(interval_seconds=1)
+
+    @property
+    def duration_seconds(self) -> float:
+        return self.rollup.end.t if self.rollup.end else self.rollup.t
+
+    @property
+    def end_time(self) -> float:
+        return self.header.time + self.duration_seconds
+
+    @property
+    def phase(self) -> str | None:
+        """The phase entered last, of those that any process is still in."""
+        return next(reversed(self.rollup.phases.values()), None)
+
+    def add(self, record: format.Record) -> None:
+        rollup = self.rollup
+        match record:
+            case format.Sample():
+                self._add_sample(record)
+            case format.Rows():
+                self._add_rows(record)
+            case format.Step():
+                rollup.step = record.step
+            case format.Phase():
+                rollup.phases.pop(record.pid, None)
+                if record.name:
+                    rollup.phases[record.pid] = record.name
+            case format.Process():
+                rollup.lives.setdefault(record.id, Life(record)).process = record
+            case format.Exit():
+                self._add_exit(record)
+            case format.Columns():
+                rollup.columns = record.names
+            case format.Provenance():
+                rollup.sources = record.sources
+            case format.Dropped():
+                rollup.dropped_marks += record.marks
+            case format.End():
+                rollup.end = record
+            case Rollup():
+                self.rollup = record
+
+    def _add_sample(self, sample: format.Sample) -> None:
+        rollup = self.rollup
+        metrics = format.named(rollup.columns, sample)
+        self._count_oom_kills(sample.t, metrics)
+        for name, value in (metrics | self._rates.update(sample.t, metrics)).items():
+            if (span := rollup.spans.get(name)) is None:
+                rollup.spans[name] = Span(value, value, value, value)
+            elif value != span.last:
+                span.min, span.max, span.last = min(span.min, value), max(span.max, value), value
+        rollup.t, rollup.time, rollup.samples = sample.t, sample.time, rollup.samples + 1
+        if rollup.first_t is None:
+            rollup.first_t = sample.t
+        if "job.memory.used_bytes" in metrics and self._main_lives():
+            rollup.main_last_seen = sample.t
+        if (peak := metrics.get("job.memory.peak_bytes")) is not None:
+            self._add_peak(sample.t, peak, metrics)
+
+    def _add_peak(self, t: float, peak: float, metrics: Metrics) -> None:
+        rollup = self.rollup
+        if rollup.peak is None or peak > rollup.peak.bytes:
+            used = metrics.get("job.memory.used_bytes", 0)
+            held = metrics.get("job.memory.unreclaimable_bytes")
+            basis = "estimate" if metrics.get("job.memory.estimated") else "pss"
+            basis = "high_water_mark" if peak > used * _SPIKE else basis
+            rollup.peak = Peak(t, peak, basis, None if held is None else used - held)
+
+        rollup.bucket_seconds = rollup.bucket_seconds or self.header.interval_seconds
+        _raise(rollup.bucket_peaks, int(t / rollup.bucket_seconds), peak)
+        if len(rollup.bucket_peaks) > _BUCKETS:
+            narrow, rollup.bucket_peaks = rollup.bucket_peaks, {}
+            rollup.bucket_seconds *= 2
+            for bucket, highest in narrow.items():
+                _raise(rollup.bucket_peaks, bucket // 2, highest)
+
+    def _count_oom_kills(self, t: float, metrics: Metrics) -> None:
+        """By the count of the job's cgroup, or the host's where there is none."""
+        rollup, host, own = self.rollup, "host.paging.oom_kills", "cgroup.memory.oom_kills"
+        name = own if own in metrics else host
+        if name not in metrics:
+            return
+        kills = 0.0
+        if name in rollup.spans:
+            kills = metrics[name] - rollup.spans[name].last
+        elif not rollup.samples and host in metrics and self.header.host_oom_kills is not None:
+            kills = min(metrics[name], metrics[host] - self.header.host_oom_kills)
+        if kills > 0:
+            rollup.oom_kills, rollup.last_oom_kill = rollup.oom_kills + int(kills), t
+
+    def _main_lives(self) -> bool:
+        main = next(iter(self.rollup.lives.values()), None)  # it is always recorded first
+        return main is not None and main.process.role == "main" and not main.exited
+
+    def _add_rows(self, rows: format.Rows) -> None:
+        lives = [self.rollup.lives.get(key) for key in rows.ids]
+        for name in _HIGHEST:
+            for life, value in zip(lives, rows.columns.get(name, ()), strict=False):
+                if life and value is not None and value > life.highest.get(name, -1):
+                    life.highest[name] = value
+
+    def _add_exit(self, record: format.Exit) -> None:
+        rollup = self.rollup
+        if (life := rollup.lives.get(record.id)) is None:
+            return
+        life.exited = True
+        if life.process.role != "main":
+            rollup.phases.pop(life.process.pid, None)
+        if len(rollup.lives) >= 2 * _ENDED_LIVES_KEPT:
+            # A job may start millions of processes. Only the small ones are forgotten.
+            lives = rollup.lives
+            minor = [k for k, v in lives.items() if v.exited and v.process.role != "main"]
+            minor.sort(key=lambda key: lives[key].highest.get("peak_rss_bytes", 0))
+            for key in minor[:-_ENDED_LIVES_KEPT]:
+                del lives[key]
+                rollup.lives_left_out += 1
+
+
+def _raise(peaks: dict[int, float], bucket: int, value: float) -> None:
+    peaks[bucket] = max(value, peaks.get(bucket, value))

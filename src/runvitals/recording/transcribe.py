@@ -1,0 +1,139 @@
+"""Turns samples into records, thinning the per-process rows so that a week stays small."""
+
+import itertools
+from dataclasses import dataclass
+
+from runvitals.marks.receive import Marks
+from runvitals.model.catalogue import PROCESS_METRICS
+from runvitals.model.snapshot import ProcessId
+from runvitals.recording import format
+from runvitals.recording.command import masked
+from runvitals.sampling.sampler import Sample
+from runvitals.sources.processes import Reading
+
+_DETAILED_SAMPLES = 600  # every process is in each of these, and then in every tenth
+_THINNING = 10
+_JUMP_RATIO, _JUMP_BYTES = 0.05, 8 << 20
+_COMMAND_CHARACTERS = 400
+
+
+@dataclass
+class _Followed:
+    id: int
+    latest: Reading
+    written: Reading | None = None
+
+
+class Transcriber:
+    def __init__(self, started_monotonic: float) -> None:
+        self._started = started_monotonic
+        self._samples = 0
+        self._t = 0.0
+        self._columns: dict[str, None] = {}
+        self._provenance: object = None
+        self._ids = itertools.count()
+        self._followed: dict[ProcessId, _Followed] = {}
+
+    def t(self, monotonic: float) -> float:
+        return round(monotonic - self._started, 3)
+
+    def marks(self, marks: Marks) -> list[format.Record]:
+        records: list[format.Record] = [
+            format.Phase(self.t(mark.monotonic), mark.pid, mark.phase or "")
+            if mark.step is None
+            else format.Step(self.t(mark.monotonic), mark.pid, mark.step)
+            for mark in marks.marks
+        ]
+        return [*records, format.Dropped(self._t, marks.dropped)] if marks.dropped else records
+
+    def sample(self, sample: Sample, time: float, *, last: bool = False) -> list[format.Record]:
+        previous_t, self._t = self._t, self.t(sample.monotonic)
+        records = []
+        if sample.sources.get("processes") and sample.sources["processes"].source:
+            records += self._exits(previous_t, sample.processes)
+            records += self._processes(sample.processes, everyone=last or self._is_detailed())
+        if sample.processes or not self._samples:  # once the job is gone, all is missing
+            records += self._provenance_if_changed(sample)
+        if not sample.metrics.keys() <= self._columns.keys():
+            self._columns |= dict.fromkeys(sample.metrics)
+            records.append(format.Columns(list(self._columns)))
+        values = [sample.metrics.get(name) for name in self._columns]
+        self._samples += 1
+        return [*records, format.Sample(self._t, round(time, 3), values)]
+
+    def unseen_main(self, pid: int, command: list[str]) -> list[format.Record]:
+        """For a command that ended before the first sample."""
+        name = command[0].rpartition("/")[2] if command else ""
+        number = next(self._ids)
+        return [format.Process(0.0, number, pid, name, "main"), format.Exit(0.0, number)]
+
+    def _is_detailed(self) -> bool:
+        return self._samples < _DETAILED_SAMPLES or self._samples % _THINNING == 0
+
+    def _exits(self, previous_t: float, processes: list[Reading]) -> list[format.Record]:
+        present = {process.id for process in processes}
+        gone = [self._followed.pop(key) for key in list(self._followed) if key not in present]
+        last_rows = _rows(previous_t, [each for each in gone if each.written is not each.latest])
+        return [*last_rows, *(format.Exit(self._t, each.id) for each in gone)]
+
+    def _processes(self, processes: list[Reading], *, everyone: bool) -> list[format.Record]:
+        records: list[format.Record] = []
+        due = []
+        for process in processes:
+            followed = self._followed.get(process.id)
+            is_news = followed is None or _label(followed.latest) != _label(process)
+            if followed is None:
+                followed = self._followed[process.id] = _Followed(next(self._ids), process)
+            followed.latest = process
+            if is_news:
+                records.append(self._introduction(followed.id, process))
+            if everyone or followed.written is None or _jumped(followed.written, process):
+                due.append(followed)
+        return records + _rows(self._t, due)
+
+    def _introduction(self, number: int, process: Reading) -> format.Process:
+        return format.Process(
+            t=self._t,
+            id=number,
+            pid=process.pid,
+            name=process.name,
+            role=process.role,
+            parent_pid=process.parent_pid,
+            started_seconds=process.started_seconds,
+            rank=process.rank,
+            # A fork's command line is its parent's.
+            command=[] if process.forked else masked(process.command, _COMMAND_CHARACTERS),
+        )
+
+    def _provenance_if_changed(self, sample: Sample) -> list[format.Record]:
+        origins = sample.sources.items()
+        sources = {topic: origin.source for topic, origin in origins if origin.source}
+        skipped = {topic: origin.skipped for topic, origin in origins if origin.skipped}
+        state = sources, skipped, set(sample.metrics)
+        if state == self._provenance:
+            return []
+        self._provenance = state
+        return [format.Provenance(self._t, sources, skipped, sample.missing(rates=False))]
+
+
+def _label(process: Reading) -> object:
+    return process.name, process.role, process.rank, process.command
+
+
+def _jumped(old: Reading, new: Reading) -> bool:
+    least = max(_JUMP_BYTES, (old.rss_bytes or 0) * _JUMP_RATIO)
+    return any(
+        abs((getattr(new, name) or 0) - (getattr(old, name) or 0)) >= least
+        for name in ("rss_bytes", "peak_rss_bytes", "private_bytes")
+    )
+
+
+def _rows(t: float, due: list[_Followed]) -> list[format.Record]:
+    columns = {}
+    for name in PROCESS_METRICS:
+        values = [getattr(each.latest, name) for each in due]
+        if values.count(None) < len(values):
+            columns[name] = values
+    for each in due:
+        each.written = each.latest
+    return [format.Rows(t, [each.id for each in due], columns)] if due else []

@@ -1,0 +1,120 @@
+"""Appends records to one stream's files. Trouble with the disk costs one warning."""
+
+import contextlib
+import os
+import time
+import zlib
+
+import msgspec
+
+from runvitals.model.errors import reason_for
+from runvitals.model.warn import warn_once
+from runvitals.recording.folders import part_name
+from runvitals.recording.format import End, Record
+from runvitals.recording.stream import Stream
+
+_PART_BYTES = 4 << 20
+_RETRY_SECONDS = 2.0
+_GZIP = 16 + zlib.MAX_WBITS
+
+
+class Writer:
+    def __init__(self, folder: str | None, stream: Stream, part_bytes: int = _PART_BYTES) -> None:
+        """Without a folder, records still add up in `stream`."""
+        self.folder = folder
+        self.stream = stream
+        self.parts = 0
+        self._part_bytes = part_bytes
+        self._encode = msgspec.json.Encoder().encode
+        self._path = ""
+        self._descriptor: int | None = None
+        self._size = 0
+        self._retry_at = 0.0
+
+    def write(self, records: list[Record]) -> None:
+        is_last = bool(records) and isinstance(records[-1], End)
+        if self.folder is not None and (is_last or time.monotonic() >= self._retry_at):
+            try:
+                self._store(self.folder, self._lines(records), may_rotate=not is_last)
+            except OSError as error:
+                # The next part opens with a roll-up, so the summary loses nothing to the gap.
+                self.close()
+                self._retry_at = time.monotonic() + _RETRY_SECONDS
+                warn_cannot_record(self.folder, error)
+        for record in records:
+            self.stream.add(record)
+
+    def open(self) -> None:
+        """Start the first file now, and raise if that fails."""
+        if self.folder is not None:
+            self._start_part(self.folder)
+
+    def close(self) -> None:
+        descriptor, self._descriptor = self._descriptor, None
+        if descriptor is not None:
+            with contextlib.suppress(OSError):
+                os.close(descriptor)
+
+    def _store(self, folder: str, lines: bytes, *, may_rotate: bool) -> None:
+        full = None
+        if self._descriptor is not None and self._size >= self._part_bytes and may_rotate:
+            full = self._path
+            self.close()
+        descriptor = self._start_part(folder) if self._descriptor is None else self._descriptor
+        _write_all(descriptor, lines)
+        self._size += len(lines)
+        if full:
+            _compress(full)
+
+    def _start_part(self, folder: str) -> int:
+        header = msgspec.structs.replace(self.stream.header, part=self.parts)
+        opening: list[Record] = [header]
+        if self.parts or self.stream.rollup.samples:
+            opening.append(self.stream.rollup)
+        os.makedirs(folder, exist_ok=True)
+        path = os.path.join(folder, part_name(header.stream, header.part))
+        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND, 0o666)
+        try:
+            _write_all(descriptor, self._lines(opening))
+        except OSError:
+            os.unlink(path)
+            os.close(descriptor)
+            raise
+        self._descriptor, self._path, self._size = descriptor, path, 0
+        self.parts += 1
+        return descriptor
+
+    def _lines(self, records: list[Record]) -> bytes:
+        return b"".join(self._encode(record) + b"\n" for record in records)
+
+
+def why_unwritable(folder: str, error: OSError) -> str:
+    cause = "it is not a folder" if isinstance(error, FileExistsError) else error.strerror
+    return f"cannot record to {folder} ({cause or reason_for(error)})"
+
+
+def warn_cannot_record(folder: str, error: OSError) -> None:
+    warn_once("record", f"{why_unwritable(folder, error)}; the job runs on")
+
+
+def _write_all(descriptor: int, data: bytes) -> None:
+    while data:
+        data = data[os.write(descriptor, data) :]
+
+
+def _compress(path: str) -> None:
+    """At every moment, one whole copy is on disk under a name that readers look for."""
+    unfinished = path + ".tmp"
+    try:
+        compressor = zlib.compressobj(wbits=_GZIP)
+        with open(path, "rb") as plain, open(unfinished, "wb") as packed:
+            while chunk := plain.read(1 << 16):
+                packed.write(compressor.compress(chunk))
+            packed.write(compressor.flush())
+            packed.flush()
+            os.fsync(packed.fileno())
+        os.rename(unfinished, path + ".gz")
+        os.unlink(path)
+    except OSError:  # the plain file will do
+        with contextlib.suppress(OSError):
+            os.unlink(unfinished)

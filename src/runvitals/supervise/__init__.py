@@ -1,0 +1,1 @@
+"""Recording from outside the job: run, watch and record()."""

@@ -1,0 +1,43 @@
+"""The process that `record()` starts. It replies on stdout when ready, and when done."""
+
+import contextlib
+import json
+import os
+import signal
+
+from runvitals.marks.channel import Channel
+from runvitals.model.errors import reason_for
+from runvitals.model.warn import warn_once
+from runvitals.sources.linux import own_process
+from runvitals.supervise.plan import Plan
+from runvitals.supervise.recorder import Recorder
+
+_STDIN, _STDOUT = 0, 1
+
+
+def main(settings: str) -> None:
+    own_process.take_own_name()
+    # A scheduler sends these to every process. We stay to record how the job takes them.
+    for name in ("SIGHUP", "SIGINT", "SIGTERM", "SIGUSR1", "SIGUSR2"):
+        signal.signal(getattr(signal, name), signal.SIG_IGN)
+    pid, folder, interval_seconds, pss, channel_path = json.loads(settings)
+    channel = None
+    try:
+        channel = Channel(channel_path) if channel_path else None
+        plan = Plan("record", folder, interval_seconds, pss)
+        plan.pid = pid
+        recorder = Recorder(plan, _STDIN, channel)
+        recorder.sample()
+        writer = recorder.writer
+        _reply(os.path.abspath(writer.folder) if writer.folder and writer.parts else None)
+        recorder.follow()
+    except Exception as error:
+        warn_once("recorder", f"the recorder failed ({reason_for(error)}); the job runs on")
+    _reply(None)
+    if channel:
+        channel.close()
+
+
+def _reply(folder: str | None) -> None:
+    with contextlib.suppress(OSError):
+        os.write(_STDOUT, json.dumps(folder).encode() + b"\n")

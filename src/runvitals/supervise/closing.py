@@ -1,0 +1,50 @@
+"""The summary that `run` prints as it ends, once for each node."""
+
+import contextlib
+import os
+import sys
+import time
+
+from runvitals.diagnosis.report import build_report
+from runvitals.model.errors import InputError
+from runvitals.recording.load import Recording, find_parts
+from runvitals.recording.stream import Stream
+from runvitals.recording.writer import Writer
+from runvitals.sources import launcher
+from runvitals.views.summary import summary
+
+_SIBLINGS_SECONDS = 0.5
+
+
+def print_summary(writer: Writer) -> None:
+    streams, folder = [writer.stream], writer.folder if writer.parts else None
+    if rank := launcher.rank(os.environ):  # each rank may have a `run` of its own
+        if rank.local:
+            return
+        streams += _siblings(writer.stream, folder) if folder else []
+    text = summary(build_report(streams, time.time()), folder)
+    with contextlib.suppress(OSError):
+        if sys.stderr:
+            sys.stderr.write("\n" + text)
+            sys.stderr.flush()
+
+
+def _siblings(own: Stream, folder: str) -> list[Stream]:
+    """The other streams of this attempt on this node, which get a moment to end as well."""
+    try:
+        siblings = _read_siblings(own, folder)
+        if any(stream.rollup.end is None and stream.recorder_alive for stream in siblings):
+            time.sleep(_SIBLINGS_SECONDS)
+            siblings = _read_siblings(own, folder)
+    except (InputError, OSError):
+        return []
+    return siblings
+
+
+def _read_siblings(own: Stream, folder: str) -> list[Stream]:
+    node, name = own.header.node, own.header.stream
+    parts = [part for part in find_parts(folder) if part.header and part.header.node == node]
+    for attempt in Recording(folder, parts).attempts:
+        if any(stream.header.stream == name for stream in attempt):
+            return [stream for stream in attempt if stream.header.stream != name]
+    return []

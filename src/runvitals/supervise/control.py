@@ -1,0 +1,52 @@
+"""The pipe on which a recorder hears what only the job's parent, or the job itself, can know.
+
+A message is one line of `name=value` words. Each states totals, so losing one does no harm.
+"""
+
+import contextlib
+import os
+import select
+import time
+
+
+def open_pipe() -> tuple[int, int]:
+    """The recorder's end, and the other, on which writing never blocks."""
+    receiving, sending = os.pipe()
+    os.set_blocking(sending, False)
+    return receiving, sending
+
+
+def tell(descriptor: int, **facts: object) -> None:
+    with contextlib.suppress(OSError):
+        line = " ".join(f"{name}={value}" for name, value in facts.items())
+        os.write(descriptor, f"{line}\n".encode(errors="replace"))
+
+
+def tell_ending(descriptor: int, how: str, **facts: object) -> None:
+    tell(descriptor, how=how, monotonic=time.monotonic(), **facts)
+
+
+def is_readable(descriptor: int, timeout_seconds: float) -> bool:
+    if not hasattr(select, "poll"):
+        return bool(select.select([descriptor], [], [], timeout_seconds)[0])
+    poller = select.poll()  # unlike select, it takes descriptors of any number
+    poller.register(descriptor, select.POLLIN)
+    return bool(poller.poll(timeout_seconds * 1000))
+
+
+class Listener:
+    def __init__(self, descriptor: int) -> None:
+        self.facts: dict[str, str] = {}
+        self.is_open = True
+        self._descriptor = descriptor
+        self._unfinished = b""
+
+    def listen(self, timeout_seconds: float) -> None:
+        """Wait for news, or until the time is up."""
+        if not self.is_open:
+            time.sleep(timeout_seconds)
+        elif is_readable(self._descriptor, timeout_seconds):
+            received = os.read(self._descriptor, 1 << 16)
+            self.is_open = bool(received)
+            lines, _, self._unfinished = (self._unfinished + received).rpartition(b"\n")
+            self.facts.update(word.partition("=")[::2] for word in lines.decode().split())

@@ -1,0 +1,98 @@
+"""Starts the job as a shell would have: with all that we inherited, and nothing of ours."""
+
+import contextlib
+import errno
+import os
+import resource
+import signal
+import sys
+from collections.abc import Iterable
+
+_RSS_UNIT = 1 if sys.platform == "darwin" else 1024
+_EXEC_SLACK_BYTES = 4 << 20
+
+
+class CannotStart(Exception):
+    def __init__(self, program: str, code: int) -> None:
+        missing = code in (errno.ENOENT, errno.ENOTDIR) and not os.path.lexists(program)
+        reason = "command not found" if missing else os.strerror(code)
+        if code == errno.ENOENT and not missing:
+            reason = "its interpreter was not found" if "/" in program else "not found on the PATH"
+        super().__init__(f"cannot run {program!r}: {reason}")
+        self.exit_code = 127 if code in (errno.ENOENT, errno.ENOTDIR) else 126
+
+
+def largest_rss(usage: resource.struct_rusage) -> int:
+    return usage.ru_maxrss * _RSS_UNIT
+
+
+def start_job(
+    command: list[str], environment: dict[bytes, bytes], mask: Iterable[int], ignore_children: bool
+) -> tuple[int, int]:
+    """The job's PID, and the RSS up to which its `ru_maxrss` may be ours, from before exec."""
+    reading, writing = os.pipe()
+    try:
+        pid = os.fork()
+    except OSError as error:
+        raise CannotStart(command[0], error.errno or errno.EAGAIN) from None
+    if pid == 0:
+        try:
+            _restore_signals(mask, ignore_children)
+            os.write(writing, b"%d " % largest_rss(resource.getrusage(resource.RUSAGE_SELF)))
+            _execute(command, environment)
+        except (OSError, ValueError) as error:
+            os.write(writing, b"%d" % (getattr(error, "errno", None) or errno.ENOENT))
+        finally:
+            os._exit(127)
+    os.close(writing)
+    with open(reading, "rb") as pipe:  # closed by a successful exec
+        rss, _, failure = pipe.read().partition(b" ")
+    if failure:
+        os.waitpid(pid, 0)
+        raise CannotStart(command[0], int(failure))
+    return pid, int(rss or 0) + _EXEC_SLACK_BYTES
+
+
+def hold_closed_streams() -> None:
+    """Keep our own pipes off the numbers of standard streams that we were started without."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        pass  # the job will not inherit these
+    os.close(descriptor)
+
+
+def let_go_of_descriptors() -> None:
+    """Close our copies of the job's, so that whoever is at their other end sees it close them."""
+    with contextlib.suppress(OSError):
+        for descriptor in map(int, os.listdir("/dev/fd")):
+            with contextlib.suppress(OSError):
+                if descriptor > 2 and os.get_inheritable(descriptor):
+                    os.close(descriptor)
+    null = os.open(os.devnull, os.O_RDWR)
+    os.dup2(null, 0)
+    os.dup2(null, 1)
+    os.close(null)
+
+
+def _restore_signals(mask: Iterable[int], ignore_children: bool) -> None:
+    # Python ignores these two as it starts, and forgets whether they were ignored before.
+    for signum in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(signum, signal.SIG_DFL)
+    if signal.getsignal(signal.SIGINT) is not signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN if ignore_children else signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
+def _execute(command: list[str], environment: dict[bytes, bytes]) -> None:
+    try:
+        os.execvpe(command[0], command, environment)
+    except OSError as error:
+        if error.errno != errno.ENOEXEC:
+            raise
+        import shutil
+
+        # Like a shell, take a text file without a `#!` line for a shell script.
+        with open(path := shutil.which(command[0]) or command[0], "rb") as script:
+            if b"\0" in script.readline(256):
+                raise
+        os.execve("/bin/sh", ["sh", path, *command[1:]], environment)

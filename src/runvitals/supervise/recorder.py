@@ -1,0 +1,163 @@
+"""The recorder's loop: sample the job from outside and write it down, until it ends."""
+
+import os
+import time
+
+import msgspec
+
+from runvitals.marks.channel import Channel
+from runvitals.marks.receive import Inbox
+from runvitals.model.errors import reason_for
+from runvitals.model.warn import warn_once
+from runvitals.recording import format
+from runvitals.recording.command import masked
+from runvitals.recording.folders import HOME, default_folder, new_stream_name
+from runvitals.recording.stream import Stream
+from runvitals.recording.transcribe import Transcriber
+from runvitals.recording.writer import Writer, warn_cannot_record
+from runvitals.sampling.budget import Budget
+from runvitals.sampling.job_cpu import JobCpu
+from runvitals.sampling.job_memory import JobMemory
+from runvitals.sampling.peaks import Peaks
+from runvitals.sampling.sampler import Sample, Sampler
+from runvitals.sampling.sources import Sources, descriptor_allowance
+from runvitals.sources import launcher, presence
+from runvitals.sources.linux.files import Files
+from runvitals.sources.processes import Job
+from runvitals.supervise.control import Listener
+from runvitals.supervise.plan import Plan
+
+_WAKE_SECONDS = 0.2  # between samples: to empty the marks' FIFO and to see if the job has gone
+_PSS_PATIENCE_SECONDS = 0.25
+_PARTING_SECONDS = 0.3  # helpers such as Python's resource tracker leave just after their parent
+_SHARE_OF_DESCRIPTORS = 1 / 2
+_OF_A_LIVING_JOB = ("job.memory.limit_bytes", "job.memory.headroom_bytes", "job.cpu.limit_cores")
+
+
+class Recorder:
+    def __init__(self, plan: Plan, control: int, channel: Channel | None) -> None:
+        self._plan = plan
+        self._listener = Listener(control)
+        self._inbox = Inbox(channel)
+        self._root = presence.identify(plan.pid)
+        job = Job(plan.pid, plan.reaper, frozenset({*plan.outsiders, os.getpid()}))
+        self._sources = Sources(job, Files(keep=descriptor_allowance(_SHARE_OF_DESCRIPTORS)))
+        patience = min(_PSS_PATIENCE_SECONDS, plan.interval_seconds / 2)
+        memory = JobMemory(self._sources, Budget() if plan.pss else None, patience)
+        self._sampler = Sampler(self._sources, memory, JobCpu())
+        self._peaks = Peaks(from_start=plan.mode == "run")
+        self._transcriber = Transcriber(plan.monotonic)
+        self._has_seen_the_job = False
+        header = self._header()
+        self.writer = Writer(plan.folder or self._default_folder(header), Stream(header))
+
+    def sample(self) -> None:
+        self._record(None)
+
+    def follow(self) -> None:
+        """Go on from the first sample to the end of the job."""
+        interval = self._plan.interval_seconds
+        due = time.monotonic() + interval
+        while (end := self._wait_until(due)) is None:
+            self._record(None)
+            due += interval * ((time.monotonic() - due) // interval + 1)  # late ones are skipped
+        if end.how in ("exited", "signalled", "gone") and self._plan.mode != "record":
+            self._let_helpers_leave()
+        self._record(end)
+        self.writer.close()
+
+    def _wait_until(self, due: float) -> format.End | None:
+        listener = self._listener
+        while True:
+            listener.listen(min(max(0, due - time.monotonic()), _WAKE_SECONDS))
+            if "how" in listener.facts:
+                return self._told_ending(listener.facts)
+            is_supervised = self._plan.reaper and listener.is_open
+            if not is_supervised and not self._root_lives():
+                listener.listen(0)  # its last words may have crossed our check
+                if "how" not in listener.facts:
+                    return format.End(self._transcriber.t(time.monotonic()), "gone")
+            elif time.monotonic() >= due:
+                return None
+            self._inbox.drain()
+
+    def _root_lives(self) -> bool:
+        return self._root is not None and presence.identify(self._plan.pid) == self._root
+
+    def _told_ending(self, facts: dict[str, str]) -> format.End:
+        fields = {name: facts.get(name) for name in ("how", "exit_code", "signal", "cause")}
+        t = self._transcriber.t(float(facts["monotonic"]))
+        return msgspec.convert({"t": t, **fields}, format.End, strict=False)
+
+    def _let_helpers_leave(self) -> None:
+        deadline = time.monotonic() + _PARTING_SECONDS
+        while self._sources.process_memory.read() and time.monotonic() < deadline:
+            time.sleep(0.02)
+        self._listener.listen(0)
+
+    def _record(self, end: format.End | None) -> None:
+        records: list[format.Record] = []
+        try:
+            sample = self._sampler.sample(float(self._listener.facts.get("cpu_seconds", 0)))
+            # Marks come second: a peak is sent before it is cleared, so none can slip between.
+            marks = self._inbox.take()
+            self._add_peak(sample, marks.cleared_peaks, is_last=end is not None)
+            records += self._unseen_main(sample)
+            self._forget_limits_once_gone(sample)
+            records += self._transcriber.marks(marks)
+            records += self._transcriber.sample(sample, time.time(), last=end is not None)
+            if end and end.how != "detached" and self._plan.mode != "record":
+                living = (process for process in sample.processes if not process.exiting)
+                end.survivors = [format.Survivor(process.pid, process.name) for process in living]
+        except Exception as error:
+            warn_once("sample", f"a sample failed ({reason_for(error)}); the job runs on")
+        self.writer.write([*records, end] if end else records)
+
+    def _add_peak(self, sample: Sample, cleared: list[tuple[int, int]], *, is_last: bool) -> None:
+        used = sample.metrics.get("job.memory.used_bytes")
+        peaks = [self._peaks.update(sample.processes, used, cleared)]
+        if is_last:
+            peaks.append(self._peaks.unseen(int(self._listener.facts.get("largest_rss", 0))))
+        if peak := max(filter(None, peaks), default=None):
+            sample.metrics["job.memory.peak_bytes"] = int(peak)
+
+    def _unseen_main(self, sample: Sample) -> list[format.Record]:
+        header = self.writer.stream.header
+        if self.writer.stream.rollup.samples or any(p.role == "main" for p in sample.processes):
+            return []
+        return self._transcriber.unseen_main(header.pid, header.command)
+
+    def _forget_limits_once_gone(self, sample: Sample) -> None:
+        """The job's cgroup may go with it, and then the host's RAM would pass for its limit."""
+        if self._has_seen_the_job and not sample.processes:
+            for name in _OF_A_LIVING_JOB:
+                sample.metrics.pop(name, None)
+        self._has_seen_the_job |= bool(sample.processes)
+
+    def _header(self) -> format.Header:
+        plan, node = self._plan, launcher.node_name(os.environ)
+        rank = launcher.rank(self._sources.environment)
+        us = presence.identify(os.getpid())
+        return format.Header(
+            format=format.FORMAT,
+            stream=new_stream_name(node),
+            part=0,
+            node=node,
+            mode=plan.mode,
+            command=masked(plan.command or self._sources.tree.launch(plan.pid).command),
+            pid=plan.pid,
+            time=round(plan.time, 3),
+            interval_seconds=plan.interval_seconds,
+            rank=rank.number if rank else None,
+            recorder=format.Recorder(*us) if us else None,
+            host_oom_kills=plan.host_oom_kills,
+        )
+
+    def _default_folder(self, header: format.Header) -> str | None:
+        try:
+            return default_folder(header.command, self._sources.environment)
+        except OSError as error:
+            if self._plan.mode == "watch":
+                raise
+            warn_cannot_record(HOME, error)
+            return None

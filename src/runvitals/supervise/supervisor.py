@@ -1,0 +1,201 @@
+"""`runvitals run`: start the job, pass signals on, reap, and end as the job did.
+
+Everything that could be slow or go wrong is left to the recorder, in a process of its own.
+"""
+
+import contextlib
+import os
+import resource
+import signal
+import time
+
+from runvitals.marks.channel import VARIABLE, Channel
+from runvitals.model.errors import reason_for
+from runvitals.model.warn import warn_once
+from runvitals.sources.linux import own_process
+from runvitals.supervise import control, launch
+from runvitals.supervise.plan import Plan
+from runvitals.supervise.witness import Witness
+
+_FORWARDED = [
+    signal.SIGHUP,
+    signal.SIGINT,
+    signal.SIGQUIT,
+    signal.SIGTERM,
+    signal.SIGUSR1,
+    signal.SIGUSR2,
+    signal.SIGALRM,
+    signal.SIGXCPU,
+]
+_AWAITED = [*_FORWARDED, signal.SIGCHLD]
+_FINISH_SECONDS = 1.5  # for the recorder, once the job has ended
+_STILL_WORKING_SECONDS = 0.5  # on a very slow machine it gets longer, while it visibly works
+_LONGEST_FINISH_SECONDS = 30
+
+
+def run(command: list[str], plan: Plan, *, quiet: bool) -> int:
+    """The job's exit code. If a signal killed the job, we die by it instead of returning."""
+    launch.hold_closed_streams()
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, _AWAITED)
+    # Were SIGCHLD ignored, the kernel would discard the job's status.
+    ignore_children = signal.signal(signal.SIGCHLD, lambda *_: None) is signal.SIG_IGN
+    own_process.adopt_orphans()
+    environment = own_process.start_environment()
+    if channel := Channel.create():
+        environment[VARIABLE.encode()] = os.fsencode(channel.announced(os.environ.get(VARIABLE)))
+    try:
+        plan.command, plan.reaper = command, os.getpid()
+        plan.outsiders = set(own_process.children())
+        plan.host_oom_kills = own_process.host_oom_kills()
+        plan.time, plan.monotonic = time.time(), time.monotonic()
+        plan.pid, rss_floor = launch.start_job(command, environment, mask, ignore_children)
+        status = _Supervisor(plan, rss_floor).supervise(channel, quiet)
+    finally:
+        if channel:
+            channel.close()
+    return _end_like(status)
+
+
+class _Supervisor:
+    def __init__(self, plan: Plan, rss_floor: int) -> None:
+        self._plan = plan
+        self._rss_floor = rss_floor
+        self._cpu_seconds = 0.0
+        self._largest_rss = 0
+        self._status: int | None = None
+        self._witness: Witness | None = None
+        self._recorder: int | None = None
+        self._control = -1
+
+    def supervise(self, channel: Channel | None, quiet: bool) -> int:
+        try:
+            self._start_helpers(channel, quiet)
+        except Exception as error:
+            warn_once("recorder", f"cannot start recording ({reason_for(error)}); the job runs on")
+        while self._status is None:
+            signum = signal.sigwait(_AWAITED)
+            if signum == signal.SIGCHLD:
+                self._reap()
+            else:
+                self._forward(signum)
+        self._wait_for_recorder()
+        if self._witness and self._witness.pid in self._plan.outsiders:
+            _kill(self._witness.pid)
+        return self._status
+
+    def _start_helpers(self, channel: Channel | None, quiet: bool) -> None:
+        launch.let_go_of_descriptors()
+        own_process.take_own_name()
+        witness = self._witness = Witness(_FORWARDED)
+        if witness.pid:
+            self._plan.outsiders.add(witness.pid)
+        receiving, self._control = control.open_pipe()
+        self._recorder = os.fork()
+        if self._recorder == 0:
+            try:
+                witness.close_pipes()
+                os.close(self._control)
+                _be_the_recorder(self._plan, receiving, channel, quiet)
+            finally:
+                os._exit(0)
+        os.close(receiving)
+
+    def _forward(self, signum: int) -> None:
+        to_all = self._witness is not None and self._witness.also_received(signum)
+        with contextlib.suppress(OSError):
+            if not to_all or os.getpgid(self._plan.pid) != os.getpgrp():
+                os.kill(self._plan.pid, signum)
+
+    def _reap(self) -> None:
+        with contextlib.suppress(ChildProcessError):
+            while (child := os.wait4(-1, os.WNOHANG))[0]:
+                self._note_exit(*child)
+
+    def _note_exit(self, pid: int, status: int, usage: resource.struct_rusage) -> None:
+        if pid == self._recorder:
+            self._recorder = None
+            if status:
+                warn_once("recorder", f"the recorder died ({_describe(status)}); the job runs on")
+        elif pid in self._plan.outsiders:
+            self._plan.outsiders.remove(pid)
+        else:
+            self._cpu_seconds += usage.ru_utime + usage.ru_stime
+            if (rss := launch.largest_rss(usage)) > self._rss_floor:
+                self._largest_rss = max(self._largest_rss, rss)
+            control.tell(
+                self._control, cpu_seconds=self._cpu_seconds, largest_rss=self._largest_rss
+            )
+            if pid == self._plan.pid and self._status is None:
+                self._status = status
+                self._tell_ending(status)
+
+    def _tell_ending(self, status: int) -> None:
+        if os.WIFSIGNALED(status):
+            signum = os.WTERMSIG(status)
+            control.tell_ending(self._control, "signalled", signal=signum, cause=_describe(status))
+        else:
+            control.tell_ending(self._control, "exited", exit_code=os.WEXITSTATUS(status))
+
+    def _wait_for_recorder(self) -> None:
+        started = time.monotonic()
+        deadline, cpu_seconds = started + _FINISH_SECONDS, None
+        while self._recorder:
+            now, before = time.monotonic(), cpu_seconds
+            if (cpu_seconds := own_process.cpu_seconds(self._recorder)) != before:
+                deadline = max(deadline, now + _STILL_WORKING_SECONDS)
+            if now > min(deadline, started + _LONGEST_FINISH_SECONDS):
+                _kill(self._recorder)
+                warn_once("recorder", "the recorder hangs, so the record may lack its ending")
+                return
+            time.sleep(0.004)
+            self._reap()
+
+
+def _be_the_recorder(plan: Plan, pipe: int, channel: Channel | None, quiet: bool) -> None:
+    # The forwarded signals stay blocked here, so the record goes on while the job shuts down.
+    for signum in (signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU):
+        signal.signal(signum, signal.SIG_IGN)
+    try:
+        from runvitals.supervise.closing import print_summary
+        from runvitals.supervise.recorder import Recorder
+
+        recorder = Recorder(plan, pipe, channel)
+        recorder.sample()
+        recorder.follow()
+        if not quiet:
+            print_summary(recorder.writer)
+    except Exception as error:
+        warn_once("recorder", f"the recorder failed ({reason_for(error)}); the job runs on")
+    if channel and os.getppid() != plan.reaper:  # the supervisor is not there to remove it
+        channel.close()
+
+
+def _kill(helper: int | None) -> None:
+    """End a helper of ours. One stuck in the kernel may take any time to go, so hardly wait."""
+    if helper:
+        os.kill(helper, signal.SIGKILL)
+        for _ in range(100):
+            if os.waitpid(helper, os.WNOHANG)[0]:
+                break
+            time.sleep(0.001)
+
+
+def _describe(status: int) -> str:
+    if not os.WIFSIGNALED(status):
+        return f"exit code {os.WEXITSTATUS(status)}"
+    try:
+        return signal.Signals(os.WTERMSIG(status)).name
+    except ValueError:
+        return f"SIG{os.WTERMSIG(status)}"
+
+
+def _end_like(status: int) -> int:
+    if not os.WIFSIGNALED(status):
+        return os.WEXITSTATUS(status)
+    signum = os.WTERMSIG(status)
+    own_process.forbid_core_dump()  # ours would overwrite the job's
+    with contextlib.suppress(OSError, ValueError):  # SIGKILL has no handler to reset
+        signal.signal(signum, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signum])
+    os.kill(os.getpid(), signum)
+    return 128 + signum  # a container's PID 1 cannot kill itself

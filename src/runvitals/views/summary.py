@@ -1,0 +1,171 @@
+"""The summary of a recording. Plain text: it mostly lands in a log, just as the job ends."""
+
+from runvitals.diagnosis.node import Node
+from runvitals.diagnosis.report import ProcessSummary, Report
+from runvitals.model.text import printable
+from runvitals.recording.command import title
+from runvitals.views.units import counted, decimal, duration, percent, size
+
+_PROCESSES_SHOWN = 10
+_SURVIVORS_SHOWN = 8
+_LARGE_FILE_SHARE, _LARGE_FILE_BYTES = 0.25, 256 << 20
+_LABEL_WIDTH = 11
+
+
+def summary(report: Report, folder: str | None) -> str:
+    tightest = report.tightest_node
+    figures = {"Memory": _memory(tightest, report), "CPU": [_cpu(tightest)]} if tightest else {}
+    blocks = [
+        [_headline(report)],
+        _labelled(figures),
+        _labelled({"Nodes": _nodes(report.nodes) if len(report.nodes) > 1 else []}),
+        _labelled({"Processes": _processes(report)}),
+        _labelled({"Living on": _survivors(report), "Record": _record(report, folder)}),
+    ]
+    return "\n\n".join("\n".join(map(printable, block)) for block in blocks if block) + "\n"
+
+
+def _headline(report: Report) -> str:
+    if report.command is None:
+        return "The record was cut off before it held anything"
+    outcome, took = report.outcome, duration(report.duration_seconds)
+    if outcome.kind == "running":
+        ending = f"has been running for {took}"
+    elif outcome.kind == "cut_off":
+        ending = f"has a record that is cut off after {took}"
+    elif outcome.detached:
+        ending = f"was still running when the recording was stopped after {took}"
+    elif outcome.kind == "ended":
+        ending = f"ended after {took}, with a status that could not be seen"
+    elif outcome.kind == "oom_kill":
+        ending = f"ran out of memory and was killed after {took}"
+    elif outcome.kind == "signal":
+        ending = f"was killed by {outcome.signal_name or f'signal {outcome.signal}'} after {took}"
+    elif outcome.exception:
+        ending = f"raised {outcome.exception} after {took}"
+    elif outcome.exit_code is None:
+        ending = f"finished the recorded block after {took}"
+    else:
+        ending = f"ended with exit code {outcome.exit_code} after {took}"
+    clauses = [f"{title(report.command)} {ending}"]
+    if len(report.nodes) > 1 and outcome.kind not in ("ok", "running"):
+        clauses.append(f"on {report.node}")
+    if report.step is not None:
+        clauses.append(f"at step {report.step}")
+    if report.phase:
+        clauses.append(f"in phase {report.phase}")
+    return ", ".join(clauses)
+
+
+def _memory(node: Node, report: Report) -> list[str]:
+    peak, limit = node.peak_memory_bytes, node.memory_limit_bytes
+    where = f", on {node.node}" if len(report.nodes) > 1 else ""
+    of_limit = f"{size(limit)} ({_limit_source(node)})"
+    if peak is None:
+        return ["not measured: no process was seen" + (f"; the limit is {of_limit}" * bool(limit))]
+    about = "about " * (node.peak_memory_basis == "estimate")
+    share = f" of {of_limit}" if limit else " of an unknown limit"
+    lines = [f"peak {about}{size(peak)}{share}{where}"]
+    if node.peak_memory_basis == "high_water_mark":
+        lines.append("reached between two samples, as a high-water mark shows")
+    if (files := node.peak_file_bytes or 0) > max(_LARGE_FILE_BYTES, peak * _LARGE_FILE_SHARE):
+        lines.append(f"{size(files)} of that is mapped files, which the kernel can drop")
+    if node.oom_kills:
+        lines.append(f"the kernel counted {counted(node.oom_kills, 'OOM kill')} during the run")
+    return lines
+
+
+def _limit_source(node: Node) -> str:
+    source = node.memory_limit_source or "limit"
+    if source.startswith("cgroup"):
+        return "cgroup limit"
+    return f"{source}; no limit is visible" if source == "host RAM" else source
+
+
+def _cpu(node: Node) -> str:
+    if node.mean_cpu_cores is None:
+        return "not measured: it takes two samples"
+    mean, limit = decimal(node.mean_cpu_cores), node.cpu_limit_cores
+    text = f"{mean} of {counted(limit, 'core')} on average" if limit else f"{mean} cores on average"
+    if node.peak_cpu_cores is not None:
+        text += f", {decimal(node.peak_cpu_cores)} at most"
+    if node.cpu_throttled_ratio:
+        text += f"; throttled in {percent(node.cpu_throttled_ratio)} of quota periods"
+    return text
+
+
+def _nodes(nodes: list[Node]) -> list[str]:
+    rows = [
+        [
+            node.node,
+            size(node.peak_memory_bytes),
+            size(node.memory_limit_bytes),
+            "-" if node.mean_cpu_cores is None else decimal(node.mean_cpu_cores),
+        ]
+        for node in nodes
+    ]
+    return _table([["node", "peak", "limit", "cores"], *rows], text_columns=1)
+
+
+def _processes(report: Report) -> list[str]:
+    if not any(process.peak_rss_bytes for process in report.processes):
+        return []
+
+    def importance(process: ProcessSummary) -> tuple[bool, int]:
+        return process.role in ("main", "rank"), process.peak_rss_bytes or 0
+
+    chosen = set(map(id, sorted(report.processes, key=importance, reverse=True)[:_PROCESSES_SHOWN]))
+    first = int(len(report.nodes) == 1)
+    rows = [["node", "pid", "role", "name", "peak RSS", "peak private", "CPU time"][first:]]
+    for process in report.processes:
+        if id(process) in chosen:
+            figures = size(process.peak_rss_bytes), size(process.peak_private_bytes)
+            labels = process.node, str(process.pid), role_label(process.role, process.rank)
+            rows.append([*labels, process.name, *figures, duration(process.cpu_seconds)][first:])
+    lines = _table(rows, text_columns=4 - first)
+    if more := len(report.processes) - len(chosen) + report.processes_left_out:
+        lines.append(f"and {more} more")
+    return lines
+
+
+def role_label(role: str, rank: int | None) -> str:
+    if rank is None:
+        return role
+    return f"rank {rank}" if role == "rank" else f"{role} (rank {rank})"
+
+
+def _survivors(report: Report) -> list[str]:
+    names = [f"{each.name} (pid {each.pid})" for each in report.survivors[:_SURVIVORS_SHOWN]]
+    more = len(report.survivors) - len(names)
+    return [", ".join(names) + (f" and {more} more" if more else "")] if names else []
+
+
+def _record(report: Report, folder: str | None) -> list[str]:
+    lines = [folder or "not saved"]
+    if (report.attempts or 1) > 1:
+        lines[0] += f" (attempt {report.attempt} of {report.attempts})"
+    if report.torn_lines:
+        lines.append(f"{counted(report.torn_lines, 'damaged line')} skipped")
+    if report.dropped_marks:
+        lines.append(f"{counted(report.dropped_marks, 'mark')} dropped, as the channel was full")
+    return lines
+
+
+def _labelled(sections: dict[str, list[str]]) -> list[str]:
+    return [
+        ("" if index else label).ljust(_LABEL_WIDTH) + line
+        for label, lines in sections.items()
+        for index, line in enumerate(lines)
+    ]
+
+
+def _table(rows: list[list[str]], text_columns: int) -> list[str]:
+    rows = [list(map(printable, row)) for row in rows]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [
+        "  ".join(
+            cell.ljust(width) if index < text_columns else cell.rjust(width)
+            for index, (cell, width) in enumerate(zip(row, widths, strict=True))
+        )
+        for row in rows
+    ]

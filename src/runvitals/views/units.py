@@ -1,0 +1,50 @@
+"""Numbers as people read them. An unknown one is a dash, never 0."""
+
+UNKNOWN = "-"
+
+
+def size(count: float | None) -> str:
+    if count is None:
+        return UNKNOWN
+    for unit in ("B", "KiB", "MiB", "GiB", "TiB"):
+        if abs(count) < 1023.5:
+            return f"{count:.{int(unit != 'B' and abs(count) < 99.95)}f} {unit}"
+        count /= 1024
+    return f"{count:.1f} PiB"
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return UNKNOWN
+    if seconds < 9.95:
+        return f"{seconds:.1f} s"
+    whole = round(seconds)
+    if whole < 120:
+        return f"{whole} s"
+    for large, small, length, step in [("min", "s", 60, 1), ("h", "min", 3600, 60)]:
+        if whole < length * (60 if large == "min" else 48):
+            return f"{whole // length} {large} {whole % length // step} {small}"
+    return f"{whole // 86400} d {whole % 86400 // 3600} h"
+
+
+def percent(ratio: float) -> str:
+    return "<1%" if 0 < ratio < 0.005 else f"{ratio:.0%}"
+
+
+def decimal(value: float) -> str:
+    return f"{value:.2f}".rstrip("0").rstrip(".")
+
+
+def counted(count: float, noun: str, plural: str = "") -> str:
+    return f"{decimal(count)} {noun if count == 1 else plural or noun + 's'}"
+
+
+def by_unit(name: str, value: float) -> str:
+    """A metric's value, by the unit that its name ends in."""
+    if name.endswith("_bytes_per_second"):
+        return f"{size(value)}/s"
+    if name.endswith("_bytes"):
+        return size(value)
+    if name.endswith("_seconds"):
+        return duration(value)
+    return percent(value) if name.endswith("_ratio") else decimal(value)
