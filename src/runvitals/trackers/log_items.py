@@ -3,7 +3,8 @@
 import itertools
 import weakref
 from collections.abc import Iterable
-from typing import NamedTuple
+
+import msgspec
 
 from runvitals.model.errors import reason_for
 from runvitals.model.snapshot import Metrics, ProcessId
@@ -11,13 +12,11 @@ from runvitals.model.warn import warn_once
 from runvitals.sources.processes import MEMORY_FIELDS, Memory
 from runvitals.trackers.probe import Probe, current_probe
 
-_FORMAT = "human_format"
 
-
-class LogItem(NamedTuple):
+class LogItem(msgspec.Struct, frozen=True, gc=False):  # making these is much of a call's cost
     tag: str
     scalar_value: float
-    log_format: str = _FORMAT
+    log_format: str = "human_format"
 
 
 def log_items(extended: bool = False) -> list[LogItem]:
@@ -49,6 +48,13 @@ class _Entry:
         self.memory: Memory = ()
         self.items: list[LogItem] = []
 
+    def update(self, memory: Memory) -> None:
+        self.memory = memory
+        if None in memory:
+            self.items = _items(zip(self.tags, memory, strict=True))
+        else:
+            self.items = list(map(LogItem, self.tags, memory))  # type: ignore[arg-type]
+
 
 class _Roster:
     """A worker keeps its index for life, and a new one takes the lowest that is free."""
@@ -63,7 +69,7 @@ class _Roster:
         items = []
         for key, entry in self.entries.items():
             if (now := memory[key]) != entry.memory:
-                entry.memory, entry.items = now, _items(zip(entry.tags, now, strict=True))
+                entry.update(now)
             items += entry.items
         return items
 
@@ -118,5 +124,4 @@ def _extended_items(probe: Probe, roster: _Roster, host: Metrics) -> list[LogIte
 
 
 def _items(pairs: Iterable[tuple[str, float | None]]) -> list[LogItem]:
-    new = tuple.__new__  # twice as fast as calling LogItem, and this is most of a call's cost
-    return [new(LogItem, (tag, value, _FORMAT)) for tag, value in pairs if value is not None]
+    return [LogItem(tag, value) for tag, value in pairs if value is not None]

@@ -18,12 +18,10 @@ def number(word: bytes, unit: int = 1) -> int | None:
 
 def field(text: bytes, key: bytes, unit: int = 1) -> int | None:
     """The number after `key` at the start of a line. The key includes its colon or space."""
-    if text.startswith(key):
-        start = len(key)
-    elif (start := text.find(b"\n" + key) + 1) > 0:
-        start += len(key)
-    else:
+    start = text.find(b"\n" + key) + 1
+    if not start and not text.startswith(key):
         return None
+    start += len(key)
     words = text[start : start + 48].split(None, 1)
     return number(words[0], unit) if words else None
 

@@ -5,7 +5,7 @@ a kernel counter takes microseconds, so inside a job it is far quicker to hold o
 """
 
 import os
-from typing import NoReturn, Protocol
+from typing import Any, NoReturn, Protocol
 
 BUFFER_BYTES = 16384
 
@@ -35,9 +35,7 @@ class _Libc:
         self._libc = ctypes.PyDLL(None, use_errno=True)
         self._errno = ctypes.get_errno
         self._long = ctypes.c_long
-        self._buffer = ctypes.create_string_buffer(BUFFER_BYTES)
-        self._bytes = memoryview(self._buffer)
-        # Converting arguments costs as much as the read, so the usual ones are made once.
+        self._buffer: Any = ctypes.create_string_buffer(BUFFER_BYTES)
         self._size, self._start = ctypes.c_size_t(BUFFER_BYTES), ctypes.c_long(0)
         self._pread = self._libc.pread
 
@@ -48,7 +46,8 @@ class _Libc:
     def pread(self, descriptor: int, size: int, offset: int, /) -> bytes:
         start = self._long(offset) if offset else self._start
         count = self._pread(descriptor, self._buffer, self._size, start)
-        return self._bytes[:count].tobytes() if count >= 0 else self._fail()
+        content: bytes = self._buffer[:count] if count >= 0 else self._fail()
+        return content
 
     def lseek(self, descriptor: int, offset: int, whence: int, /) -> int:
         position: int = self._libc.lseek(descriptor, self._long(offset), whence)
@@ -73,7 +72,7 @@ class _Libc:
 
     def _entry_names(self, count: int) -> list[str]:
         # A linux_dirent64 has its length at byte 16 and its name from byte 19.
-        entries = self._bytes[:count].tobytes()
+        entries = self._buffer[:count]
         lengths = memoryview(entries).cast("H")
         names, at = [], 0
         while at < count:
