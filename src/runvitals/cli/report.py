@@ -27,7 +27,7 @@ def main(options: argparse.Namespace) -> int:
     attempts = recording.attempts or [[]]
     number = len(attempts) if options.attempt is None else options.attempt
     if not 1 <= number <= len(attempts):
-        raise InputError(f"{recording.folder} has attempts 1 to {len(attempts)}, and no {number}")
+        raise InputError(f"{recording.folder} has no attempt {number}; its last is {len(attempts)}")
     report = build_report(attempts[number - 1], time.time())
     report.attempt, report.attempts = number, len(attempts)
     if options.json:

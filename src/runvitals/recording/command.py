@@ -20,10 +20,11 @@ _SECRET_FLAG = re.compile(rf"-[\w.-]{{0,80}}?{_SECRET_NAME}", re.IGNORECASE)
 _SECRET_SETTING = re.compile(rf"([\w.+/-]{{0,80}}?{_SECRET_NAME}=).+", re.IGNORECASE | re.DOTALL)
 # Within a word, which may be a whole shell script, a header, a URL or JSON. Group 1 is kept.
 _SECRETS = [
-    re.compile(r"(://[^\s/:@]{0,256}:)[^\s?#]{1,512}(?=@)"),
+    re.compile(r"(://[^\s/:@]{0,256}:)(?!\d{1,5}/)[^\s?#]{1,512}(?=@)"),
     re.compile(r"(://)[\w-]{20,512}(?=@)"),
     re.compile(rf"""({_SECRET_NAME}\\?["']?\s{{0,4}}[=:]\s{{0,4}}{_SCHEME}){_VALUE}""", re.I),
     re.compile(rf"((?<!\S)-[\w.-]{{0,80}}?{_SECRET_NAME}\s+)(?!--){_VALUE}", re.IGNORECASE),
+    re.compile(r"((?<!\S)(?:-u\s+|--user[\s=]+)[^\s:/]{1,256}:)[^\s/]\S*"),
     re.compile(r"(\bbearer\s+)[\w.~+/=-]+", re.IGNORECASE),
     re.compile(r"(\bhf_)(?:[A-Za-z0-9]{14,}|(?=[a-z]{0,13}[A-Z0-9])[A-Za-z0-9]{8,})\w*"),
     re.compile(r"(\b(?:sk-|gh[pousr]_|github_pat_|glpat-|xox[abp]-|wandb_v1_))[\w-]{16,}"),

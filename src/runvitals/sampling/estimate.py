@@ -46,7 +46,11 @@ class Estimate:
             start = _Start(_image(process), counters, private, counters.anonymous - private, faults)
             self._starts[process.id] = start
         self._largest = _largest([start.counters for start in self._starts.values()])
-        self.measured = _split(shares, self._largest)
+        # A fork that we never saw takes a share of its parent's pages, which are the job's still.
+        owners = (self._starts[process.id] for process, _ in swept if not process.forked)
+        least = max((start.counters.anonymous for start in owners), default=0)
+        measured = _split(shares, self._largest)
+        self.measured = measured._replace(anonymous=max(measured.anonymous, least))
         self._anonymous = self.measured.anonymous
         self._outside: float | None = None  # what others hold of the pool
         self.drift_bytes = 0  # how far the counters have moved since the sweep
@@ -61,8 +65,10 @@ class Estimate:
             start = self._starts[process.id]
             grown = counters.anonymous - start.counters.anonymous
             kept = max(grown, -start.private)  # inherited pages outlive one process's use of them
-            faulted = ((process.minor_faults or 0) - start.faults) * PAGE_BYTES
-            copied = min(max(0, faulted - max(0, grown)), start.inherited)
+            copied = start.inherited
+            if process.minor_faults is not None:
+                faulted = (process.minor_faults - start.faults) * PAGE_BYTES
+                copied = _within(faulted - max(0, grown), 0, start.inherited)
             least, likely, most = least + grown, likely + kept, most + kept + copied
             self.drift_bytes += sum(
                 abs(a - b) for a, b in zip(counters, start.counters, strict=True)
@@ -79,8 +85,10 @@ class Estimate:
         largest, summed = _largest(now), Usage(*map(sum, zip(*now, Usage(0, 0, 0), strict=True)))
         shmem = self.measured.shmem + largest.shmem - self._largest.shmem
         file = self.measured.file + largest.file - self._largest.file
+        # A job that is itself a fork shares pages with a parent outside it.
+        outsiders_share = max(0, self._largest.anonymous - self.measured.anonymous)
         return Usage(
-            _within(anonymous, largest.anonymous, summed.anonymous),
+            _within(anonymous, largest.anonymous - outsiders_share, summed.anonymous),
             _within(shmem, 0, summed.shmem),
             _within(file, 0, summed.file),
         )

@@ -56,7 +56,7 @@ class Sampler:
         sample = Sample(time.monotonic(), {}, [], {}, {})
         for chain in self._sources.groups:
             sample.metrics.update(chain.read() or {})
-            sample.sources[chain.topic] = chain.origin()
+            sample.sources[chain.topic] = self._sources.origin(chain)
             if failure := chain.failure():
                 sample.reasons[chain.topic] = failure
 

@@ -8,13 +8,14 @@ from functools import cached_property, partial
 from importlib import import_module
 from typing import Any, TypeVar
 
-from runvitals.model.snapshot import Metrics
+from runvitals.model.snapshot import Metrics, Origin
 from runvitals.sampling.chain import Chain
-from runvitals.sources.errors import Unavailable
+from runvitals.sources.errors import Absent, Unavailable
 from runvitals.sources.linux import cgroup_cpu, cgroup_memory, host, pressure
 from runvitals.sources.linux.cgroup import Cgroups
 from runvitals.sources.linux.files import Files
 from runvitals.sources.linux.meminfo import Meminfo
+from runvitals.sources.linux.parse import IMPOSSIBLE
 from runvitals.sources.linux.process import clear_own_peak, read_own_peaks
 from runvitals.sources.linux.tree import ProcTree
 from runvitals.sources.processes import Job, Tree
@@ -83,6 +84,13 @@ class Sources:
             return os.environ
         return self._launch_environment
 
+    def origin(self, chain: Chain[Metrics]) -> Origin:
+        """Where a group last came from, with the version of a cgroup."""
+        origin = chain.origin()
+        if origin.source == "cgroup":
+            origin.source += f" v{self._cgroups.version(chain.topic.removeprefix('cgroup.'))}"
+        return origin
+
     def anonymous_pool(self) -> float | None:
         """Anonymous memory, counted once, of the smallest group known to hold the job."""
         if self._direct:
@@ -115,15 +123,30 @@ class Sources:
         return Chain(topic, links)
 
     def _host(self, topic: str, procfs: Read[Metrics], psutil_reader: str) -> Chain[Metrics]:
-        return self._chain(topic, procfs, lambda: getattr(_psutil("host"), psutil_reader)())
+        return self._chain(
+            topic,
+            lambda: _possible(procfs()),
+            lambda: _possible(getattr(_psutil("host"), psutil_reader)()),
+        )
 
     def _cgroup(self, topic: str, read: Callable[[Cgroups], T]) -> Chain[T]:
-        return Chain(topic, {"cgroupfs": partial(read, self._cgroups)} if self._direct else {})
+        return Chain(topic, {"cgroup": partial(read, self._cgroups)} if self._direct else {})
 
     def _space(self, topic: str, *paths: str) -> Chain[Metrics]:
         # Under another root, statvfs would describe the disk that holds the copy.
         links: dict[str, Read[Metrics]] = {"statvfs": partial(read_space, topic, *paths)}
-        return Chain(topic, links if self.files.live else {})
+        return Chain(topic, links if self.files.live else {"statvfs": _not_in_a_copy})
+
+
+def _not_in_a_copy() -> Metrics:
+    raise Absent("a copy of a machine does not show it")
+
+
+def _possible(metrics: Metrics) -> Metrics:
+    for name, value in metrics.items():
+        if not 0 <= value < IMPOSSIBLE:
+            raise Unavailable(f"{name} cannot be {value}")
+    return metrics
 
 
 def _psutil(module: str) -> Any:

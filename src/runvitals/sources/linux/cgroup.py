@@ -53,6 +53,9 @@ class Cgroups:
             raise Absent(f"no {controller} cgroup of this process is visible")
         return levels
 
+    def version(self, controller: str) -> int:
+        return _group_of(controller, self._membership)[0]
+
     def _read_membership(self) -> str:
         text = self.files.optional(self._process_folder + "/cgroup")
         if self.files.live and self.files.optional(self._process_folder + "/statm")[:1] in b"0":

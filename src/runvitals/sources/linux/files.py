@@ -5,27 +5,29 @@ import os
 
 from runvitals.sources.linux.syscalls import BUFFER_BYTES, Syscalls
 
-# A kept descriptor is parked at this offset, which `pread` never moves. A job may close
-# descriptors that it did not open and reuse their numbers; the offset tells ours from its.
-_OURS = 0x7E571A15
+# A job may close descriptors that it did not open, and reuse their numbers. To tell ours from
+# its, each that we keep is given an unusual signal for asynchronous I/O, which is never sent.
+_SET_SIGNAL, _GET_SIGNAL, _OURS = 10, 11, 61
 
 # How a file fails when it, or its process, is gone or closed to us.
 OUT_OF_REACH = (FileNotFoundError, ProcessLookupError, PermissionError, NotADirectoryError)
 
 
 class Files:
-    def __init__(self, root: str | None = None, *, keep: int = 0, calls: Syscalls = os) -> None:
+    def __init__(
+        self, root: str | None = None, *, keep: int = 0, calls: Syscalls | None = None
+    ) -> None:
         self.live = root is None
         self._root = (root or "").rstrip("/")
         self._keep = keep
-        self._calls = calls
+        self._calls = calls or Syscalls()
         self._kept: dict[str, int] = {}
 
     def read(self, path: str) -> bytes:
         descriptor = self._calls.open(self._root + path, os.O_RDONLY)
         try:
             chunks, offset = [], 0
-            while chunk := self._calls.pread(descriptor, BUFFER_BYTES, offset):
+            while chunk := self._calls.pread(descriptor, offset):
                 chunks.append(chunk)
                 offset += len(chunk)
             return b"".join(chunks)
@@ -38,7 +40,7 @@ class Files:
         if descriptor is None and (descriptor := self._start_keeping(path)) is None:
             return self.read(path)
         try:
-            content = self._calls.pread(descriptor, BUFFER_BYTES, 0)
+            content = self._calls.pread(descriptor, 0)
         except ProcessLookupError:  # reopening could find another process under the same PID
             self.release(path)
             raise
@@ -94,7 +96,8 @@ class Files:
             return None
         descriptor = self._calls.open(self._root + path, os.O_RDONLY)
         with contextlib.suppress(OSError):
-            if self._calls.lseek(descriptor, _OURS, os.SEEK_SET) == _OURS:
+            self._calls.fcntl(descriptor, _SET_SIGNAL, _OURS)
+            if self._is_ours(descriptor):
                 self._kept[path] = descriptor
                 return descriptor
         self._calls.close(descriptor)
@@ -102,6 +105,6 @@ class Files:
 
     def _is_ours(self, descriptor: int) -> bool:
         try:
-            return self._calls.lseek(descriptor, 0, os.SEEK_CUR) == _OURS
+            return self._calls.fcntl(descriptor, _GET_SIGNAL) == _OURS
         except OSError:
             return False

@@ -1,6 +1,5 @@
 """The host's CPU, load, paging, disk and network counters."""
 
-import math
 import re
 
 from runvitals.model.snapshot import Metrics
@@ -25,8 +24,6 @@ def read_cpu(files: Files) -> Metrics:
 
 def read_load(files: Files) -> Metrics:
     one, five, fifteen = map(float, files.reread("/proc/loadavg").split()[:3])
-    if not math.isfinite(one + five + fifteen):
-        raise Unavailable("/proc/loadavg holds no numbers")
     return {
         "host.load.average_1m": one,
         "host.load.average_5m": five,

@@ -11,7 +11,10 @@ _SET_DUMPABLE, _SET_CHILD_SUBREAPER = 4, 36
 
 def start_environment() -> dict[bytes, bytes]:
     """The environment that we were given. Python adds LC_CTYPE to it under the C locale."""
-    if not (block := _read("/proc/self/environ")):
+    try:
+        with open("/proc/self/environ", "rb") as file:
+            block = file.read()
+    except OSError:
         return dict(os.environb)
     return dict(entry.split(b"=", 1) for entry in block.split(b"\0") if entry.find(b"=") > 0)
 

@@ -5,30 +5,41 @@ a kernel counter takes microseconds, so inside a job it is far quicker to hold o
 """
 
 import os
-from typing import Any, NoReturn, Protocol
+from typing import Any, NoReturn
 
 BUFFER_BYTES = 16384
 
 
-class Syscalls(Protocol):
-    """The part of `os` that reading kernel files takes."""
+class Syscalls:
+    """What reading kernel files takes, through `os`."""
 
-    def open(self, path: str, flags: int, /) -> int: ...
-    def pread(self, descriptor: int, size: int, offset: int, /) -> bytes: ...
-    def lseek(self, descriptor: int, offset: int, whence: int, /) -> int: ...
-    def close(self, descriptor: int, /) -> None: ...
-    def listdir(self, path: str, /) -> list[str]: ...
+    def open(self, path: str, flags: int) -> int:
+        return os.open(path, flags)
+
+    def pread(self, descriptor: int, offset: int) -> bytes:
+        return os.pread(descriptor, BUFFER_BYTES, offset)
+
+    def fcntl(self, descriptor: int, command: int, argument: int = 0) -> int:
+        import fcntl
+
+        return fcntl.fcntl(descriptor, command, argument)
+
+    def close(self, descriptor: int) -> None:
+        os.close(descriptor)
+
+    def listdir(self, path: str) -> list[str]:
+        return os.listdir(path)
 
 
 def holding_gil() -> Syscalls:
-    """Calls for one thread at a time; plain `os` on a Python without ctypes."""
+    """Calls for one thread at a time; the plain ones on a Python without ctypes."""
     try:
         return _Libc()
-    except (ImportError, OSError, AttributeError):
-        return os
+    except (ImportError, OSError, AttributeError, TypeError):
+        return Syscalls()
 
 
-class _Libc:
+class _Libc(Syscalls):
     def __init__(self) -> None:
         import ctypes
 
@@ -39,24 +50,24 @@ class _Libc:
         self._size, self._start = ctypes.c_size_t(BUFFER_BYTES), ctypes.c_long(0)
         self._pread = self._libc.pread
 
-    def open(self, path: str, flags: int, /) -> int:
+    def open(self, path: str, flags: int) -> int:
         descriptor: int = self._libc.open(os.fsencode(path), flags | os.O_CLOEXEC)
         return descriptor if descriptor >= 0 else self._fail(path)
 
-    def pread(self, descriptor: int, size: int, offset: int, /) -> bytes:
+    def pread(self, descriptor: int, offset: int) -> bytes:
         start = self._long(offset) if offset else self._start
         count = self._pread(descriptor, self._buffer, self._size, start)
         content: bytes = self._buffer[:count] if count >= 0 else self._fail()
         return content
 
-    def lseek(self, descriptor: int, offset: int, whence: int, /) -> int:
-        position: int = self._libc.lseek(descriptor, self._long(offset), whence)
-        return position if position != -1 else self._fail()
+    def fcntl(self, descriptor: int, command: int, argument: int = 0) -> int:
+        result: int = self._libc.fcntl(descriptor, command, argument)
+        return result if result >= 0 else self._fail()
 
-    def close(self, descriptor: int, /) -> None:
+    def close(self, descriptor: int) -> None:
         self._libc.close(descriptor)
 
-    def listdir(self, path: str, /) -> list[str]:
+    def listdir(self, path: str) -> list[str]:
         if not hasattr(self._libc, "getdents64"):  # glibc before 2.30
             return os.listdir(path)
         descriptor = self.open(path, os.O_RDONLY | os.O_DIRECTORY)

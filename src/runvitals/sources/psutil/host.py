@@ -1,6 +1,5 @@
 """The host's figures through psutil."""
 
-import math
 import os
 import sys
 import warnings
@@ -46,7 +45,7 @@ def read_load() -> Metrics:
     if not hasattr(os, "getloadavg"):
         raise Absent("this system has no load average")
     loads = zip(("1m", "5m", "15m"), os.getloadavg(), strict=True)
-    return {f"host.load.average_{span}": load for span, load in loads if math.isfinite(load)}
+    return {f"host.load.average_{span}": load for span, load in loads}
 
 
 def read_io() -> Metrics:

@@ -1,0 +1,51 @@
+# Each target makes the virtual environment that it needs.
+PYTHON ?= python3
+TORCH ?= torch==2.13.0
+BIN := .venv/bin
+
+.PHONY: demo test test-slow test-all lint format docs benchmarks
+
+demo: .venv-demo/ready
+	.venv-demo/bin/runvitals run -- .venv-demo/bin/python examples/demo.py
+
+test: .venv/ready
+	$(BIN)/pytest tests/quick
+
+test-slow: .venv/ready-torch
+	$(BIN)/pytest tests/slow
+
+test-all: test test-slow
+
+lint: .venv/ready-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: .venv/ready-lint
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+docs: .venv/ready
+	$(BIN)/python tools/metric_reference.py > docs/metrics.md
+
+benchmarks: .venv/ready
+	for name in in_job_cost recorder_cost long_recording; do $(BIN)/python benchmarks/$$name.py || exit; done
+
+.venv-demo/ready: pyproject.toml
+	$(PYTHON) -m venv .venv-demo
+	.venv-demo/bin/pip install --quiet --editable .
+	touch $@
+
+.venv/ready: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[test]'
+	touch $@
+
+.venv/ready-lint: .venv/ready
+	$(BIN)/pip install --quiet --editable '.[lint]'
+	touch $@
+
+.venv/ready-torch: .venv/ready
+	$(BIN)/pip install --quiet '$(TORCH)' numpy
+	touch $@

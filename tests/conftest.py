@@ -1,0 +1,53 @@
+import contextlib
+import os
+import signal
+import subprocess
+
+import pytest
+
+pytest.register_assert_rewrite("support")
+
+from support import Puppet  # noqa: E402
+
+INHERITED = ("SLURM", "OMPI_", "TORCHELASTIC_", "RUNVITALS_", "RANK", "LOCAL_RANK")
+
+
+@pytest.fixture(autouse=True)
+def clean_surroundings(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("runvitals.model.warn._given", set())
+    for name in [name for name in os.environ if name.startswith(INHERITED)]:
+        monkeypatch.delenv(name)
+
+
+@pytest.fixture(params=["procfs", "psutil"])
+def source(request, monkeypatch, clean_surroundings):
+    """Runs a test with the direct readers, and again with them switched off."""
+    if request.param == "psutil":
+        monkeypatch.setenv("RUNVITALS_SOURCE", "psutil")
+    return request.param
+
+
+@pytest.fixture
+def start():
+    """Starts a command in a process group of its own, which is killed after the test."""
+    started = []
+
+    def start(*command, **options):
+        pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+        options = {"text": True, "start_new_session": True, **pipes, **options}
+        started.append(subprocess.Popen(list(map(str, command)), **options))
+        return started[-1]
+
+    yield start
+    for process in started:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        with contextlib.suppress(BrokenPipeError), process:
+            pass
+
+
+@pytest.fixture
+def puppet(start):
+    """Starts a Python job that does as it is told, under a wrapper command if one is given."""
+    return lambda *wrapper, **options: Puppet(start(*wrapper, *Puppet.COMMAND, **options))

@@ -1,0 +1,195 @@
+"""The process tree of a real job, as a snapshot gives it."""
+
+import os
+import resource
+import threading
+from pathlib import Path
+
+import psutil
+import pytest
+
+import runvitals
+from runvitals.sources.linux.files import Files
+from runvitals.sources.linux.tree import ProcTree
+from runvitals.sources.processes import Job
+
+from support import MIB, children, in_own_process, summed, wait_for
+from support.machine import Machine
+
+
+def by_pid(snapshot):
+    return {process.pid: process for process in snapshot.processes}
+
+
+def test_a_parent_and_four_spawned_workers_are_five_rows(puppet, source):
+    job = puppet()
+    workers = job("[spawn(50) for _ in range(4)]")
+    job("held = hold(100)")
+    snapshot = runvitals.snapshot(job.pid)
+    assert list(by_pid(snapshot)) == [job.pid, *workers]
+    used = snapshot.metrics["job.memory.used_bytes"]
+    assert 300 * MIB < used < 360 * MIB
+    assert used == pytest.approx(summed("Pss", [job.pid, *workers]), rel=0.02)
+    assert 300 * MIB < snapshot.metrics["job.memory.unreclaimable_bytes"] < used
+
+
+def test_pages_shared_by_forks_count_once_until_they_are_copied(puppet, source):
+    job = puppet()
+    job("held = hold(100)")
+    job("[fork() for _ in range(3)]")
+    snapshot = runvitals.snapshot(job.pid)
+    assert sum(process.rss_bytes for process in snapshot.processes) > 400 * MIB
+    assert 100 * MIB < snapshot.metrics["job.memory.used_bytes"] < 130 * MIB
+    copier = job("fork(lambda: touch(held))")
+    snapshot = runvitals.snapshot(job.pid)
+    assert 200 * MIB < snapshot.metrics["job.memory.used_bytes"] < 230 * MIB
+    assert by_pid(snapshot)[copier].private_bytes >= 100 * MIB
+
+
+def test_a_mapped_file_can_be_dropped_and_shared_memory_cannot(puppet):
+    Path("data").write_bytes(b"x" * 64 * MIB)
+    job = puppet()
+    before = runvitals.snapshot(job.pid).metrics
+    job("data = mmap.mmap(os.open('data', os.O_RDONLY), 0, prot=mmap.PROT_READ); data.find(b'y')")
+    job("shared = mmap.mmap(-1, 32 * MIB); touch(shared)")
+    after = runvitals.snapshot(job.pid).metrics
+    grown = {name: (after[name] - before[name]) / MIB for name in after if "job.mem" in name}
+    on_tmpfs = _is_tmpfs(".")
+    assert grown["job.memory.used_bytes"] == pytest.approx(96, abs=3)
+    assert grown["job.memory.unreclaimable_bytes"] == pytest.approx(96 if on_tmpfs else 32, abs=3)
+
+
+def _is_tmpfs(path):
+    device = os.stat(path).st_dev
+    mounts = psutil.disk_partitions(all=True)
+    return any(m.fstype == "tmpfs" and os.stat(m.mountpoint).st_dev == device for m in mounts)
+
+
+def test_a_processs_figures_agree_with_psutil(puppet, source):
+    job = puppet(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256)))
+    job("spike(64); burn(0.05); files = [open(os.devnull) for _ in range(9)]")
+    witness = psutil.Process(job.pid)
+    wait_for(lambda: witness.status() == psutil.STATUS_SLEEPING)
+    [process] = runvitals.snapshot(job.pid).processes
+    memory, times = witness.memory_info(), witness.cpu_times()
+    assert (process.vms_bytes, process.threads) == (memory.vms, 1)
+    assert process.rss_bytes == pytest.approx(memory.rss, abs=MIB)
+    assert process.shared_bytes == pytest.approx(memory.shared, abs=MIB)
+    assert process.cpu_seconds == pytest.approx(times.user + times.system, abs=0.02)
+    assert (process.open_files, process.open_files_limit) == (witness.num_fds(), 256)
+    assert process.written_bytes == witness.io_counters().write_bytes
+    assert process.parent_pid == os.getpid()
+    if source == "procfs":
+        assert process.peak_rss_bytes > process.rss_bytes + 60 * MIB
+        assert process.minor_faults > 0
+    else:
+        assert (process.peak_rss_bytes, process.minor_faults) == (None, None)
+
+
+@in_own_process
+def test_descendants_are_found_at_any_depth_and_from_any_thread(source):
+    def descend(levels):
+        return children.fork(lambda: descend(levels - 1)) if levels else None
+
+    descend(5)
+    started, forever = threading.Event(), threading.Event()
+    threading.Thread(target=lambda: (children.spawn(), started.set(), forever.wait())).start()
+    started.wait()
+    expected = {os.getpid(), *(child.pid for child in psutil.Process().children(recursive=True))}
+    assert len(expected) == 7
+    assert set(by_pid(runvitals.snapshot())) == expected
+
+
+def test_roles_and_ranks(puppet, source):
+    job = puppet(env=os.environ | {"SLURM_PROCID": "0"})
+    expected = {
+        job.pid: ("main", 0),
+        job("fork()"): ("worker", 0),
+        job("spawn(arguments=['--multiprocessing-fork'])"): ("worker", 0),
+        job("spawn()"): ("other", 0),
+        job("spawn(RANK='0')"): ("rank", 0),
+        job("spawn(OMPI_COMM_WORLD_RANK='5', RANK='3')"): ("rank", 3),
+    }
+    processes = runvitals.snapshot(job.pid).processes
+    assert {process.pid: (process.role, process.rank) for process in processes} == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "shown"),
+    [
+        (b"a b) S (c", "a b) S (c"),
+        (b"x\nVmRSS: 1 kB", "x\nVmRSS: 1 kB"),
+        (b"bad\xff\xfe", "bad\\xff\\xfe"),
+    ],
+)
+def test_odd_names(puppet, name, shown, source):
+    job = puppet()
+    job(f"rename({name!r})")
+    [process] = runvitals.snapshot(job.pid).processes
+    assert (process.name, process.parent_pid) == (shown, os.getpid())
+    assert process.rss_bytes > MIB
+
+
+def test_a_zombie_is_no_row_of_zeros(puppet, source):
+    job = puppet()
+    zombie = job("fork()")
+    job(f"end({zombie}, reap=False)")
+    assert list(by_pid(runvitals.snapshot(job.pid))) == [job.pid]
+    with pytest.raises(runvitals.InputError, match="no running process"):
+        runvitals.snapshot(zombie)
+
+
+def test_children_that_come_and_go_cause_no_crash_and_no_double_counting(puppet, source, caplog):
+    job = puppet()
+    job("held = hold(100)")
+    job.tell("while True: fork_and_wait(lambda: time.sleep(0.002)); os.system('true')")
+    for _ in range(40):
+        assert 95 * MIB < runvitals.snapshot(job.pid).metrics["job.memory.used_bytes"] < 135 * MIB
+    assert not caplog.messages
+
+
+def test_cpu_use_is_of_the_last_interval_and_not_of_a_lifetime(puppet, source):
+    job = puppet()
+    first = runvitals.snapshot(job.pid)
+    assert "job.cpu.used_cores" not in first.metrics
+    job("[fork(lambda: burn(0.2)) for _ in range(2)]")
+    busy = runvitals.snapshot(job.pid)
+    seconds = busy.metrics["job.cpu.used_seconds"] - first.metrics["job.cpu.used_seconds"]
+    assert seconds == pytest.approx(0.4, abs=0.08)
+    assert busy.metrics["job.cpu.used_cores"] > 0
+    job("time.sleep(0.3)")
+    assert runvitals.snapshot(job.pid).metrics["job.cpu.used_cores"] < 0.05
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="it takes root to become another user")
+@in_own_process
+def test_denied_files_give_no_made_up_values(source):
+    roots = children.spawn(20)
+    runvitals.snapshot(roots)  # loads every module while they can still be read
+    os.setuid(65534)
+    snapshot = runvitals.snapshot(roots)
+    [process] = snapshot.processes
+    assert process.rss_bytes > 20 * MIB
+    assert (process.pss_bytes, process.private_bytes, process.read_bytes) == (None, None, None)
+    assert "PSS" in snapshot.missing["job.memory.used_bytes"]
+
+
+def test_a_reused_pid_is_another_process():
+    machine = Machine()
+    machine.process(10)
+    machine.process(11, parent=10, started=200)
+    tree = ProcTree(Files("machine"), Job(10), "/proc/10")
+    assert [process.id for process in tree.read()] == [(10, 1.0), (11, 2.0)]
+    machine.process(11, parent=10, started=300)
+    assert [process.id for process in tree.read()] == [(10, 1.0), (11, 3.0)]
+    machine.process(11, parent=1, started=400)
+    machine.process(12, parent=11, started=500)
+    assert [process.id for process in tree.read()] == [(10, 1.0)]
+
+
+def test_kernels_without_smaps_rollup_are_summed_from_smaps():
+    machine = Machine()
+    machine.process(10, pss=3 * MIB, folder="self")
+    (machine.root / "proc/self/smaps_rollup").unlink()
+    machine.write("proc/self/smaps", "a-b rw-p\nPss: 1024 kB\nSwapPss: 9 kB\nc-d\nPss: 2048 kB\n")
+    assert machine.snapshot().metrics["job.memory.used_bytes"] == 3 * MIB

@@ -1,0 +1,53 @@
+"""The package as users install it, and beside the oldest psutil that it accepts."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from support import PROJECT, report
+
+
+def call(*command, **options):
+    result = subprocess.run(command, capture_output=True, text=True, **options)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+def wheel(checkout):
+    call(sys.executable, "-m", "pip", "wheel", "--no-deps", "-w", "dist", checkout)
+    return next(Path("dist").glob("*.whl"))
+
+
+def git_url(checkout):
+    identity = ["-c", "user.name=test", "-c", "user.email=test@localhost"]
+    for arguments in (["init"], ["add", "."], [*identity, "commit", "--no-gpg-sign", "-m", "Test"]):
+        call("git", "-C", checkout, *arguments)
+    return f"git+{checkout.as_uri()}"
+
+
+@pytest.mark.parametrize("package", [wheel, git_url])
+def test_run_works_when_installed_outside_the_checkout(package, tmp_path):
+    checkout = tmp_path / "checkout"
+    shutil.copytree(PROJECT, checkout, ignore=shutil.ignore_patterns(".*", "tests"))
+    call(sys.executable, "-m", "venv", "venv")
+    call("venv/bin/pip", "install", package(checkout))
+    shutil.rmtree(checkout)
+
+    job = "import runvitals, time; held = b'x' * (50 << 20); runvitals.mark(step=3); time.sleep(1)"
+    call("venv/bin/runvitals", "run", "-o", "out", "--", "venv/bin/python", "-c", job)
+    assert "at step 3" in call("venv/bin/runvitals", "report", "out")
+    assert "Job memory" in call("venv/bin/runvitals", "snapshot")
+    assert report()["peak_memory_bytes"] > 50 << 20
+    assert list(Path("venv").glob("lib/*/site-packages/runvitals/py.typed"))
+
+
+def test_the_psutil_path_on_psutil_5_9(tmp_path):
+    call(sys.executable, "-m", "pip", "install", "--target", "old", "psutil==5.9.*")
+    options = {"cwd": PROJECT, "env": os.environ | {"PYTHONPATH": str(tmp_path / "old")}}
+    version = call(sys.executable, "-c", "import psutil; print(psutil.__version__)", **options)
+    assert version.startswith("5.9.")
+    call(sys.executable, "-m", "pytest", "-q", "tests/quick", "-k", "psutil", **options)

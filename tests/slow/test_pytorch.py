@@ -1,0 +1,88 @@
+"""Unchanged PyTorch jobs with real DataLoader workers."""
+
+import contextlib
+import importlib.util
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+from support import EXAMPLES, RUNVITALS, cannot_start, cli, report, summed
+
+
+@pytest.fixture(autouse=True)
+def needs_torch():
+    if importlib.util.find_spec("torch") is None:
+        cannot_start("PyTorch is not installed; `make test-all` installs it")
+
+
+def witness_peaks(run):
+    """The highest sums of PSS and of RSS, read by ourselves while all four workers live."""
+    pss = rss = 0
+    while run.poll() is None:
+        with contextlib.suppress(psutil.Error, OSError, IndexError):
+            tree = psutil.Process(run.pid).children(recursive=True)
+            workers = [process for process in tree if process.name() == "pt_data_worker"]
+            if len(workers) == 4:
+                pids = [workers[0].ppid(), *(worker.pid for worker in workers)]
+                # RSS is read second, so it fails if a worker began to exit while PSS was read.
+                now = summed("Pss", pids), summed("Rss", pids)
+                pss, rss = max(pss, now[0]), max(rss, now[1])
+        time.sleep(0.2)
+    return pss, rss
+
+
+@pytest.mark.parametrize("flags", [[], ["--numpy"]], ids=["copy-on-write", "shared"])
+def test_the_peak_is_within_5_percent_of_summed_pss(start, flags):
+    job = [sys.executable, EXAMPLES / "cow_dataset.py", *flags]
+    run = start(RUNVITALS, "run", "-o", "out", "--", *job)
+    pss, rss = witness_peaks(run)
+    stdout, stderr = run.communicate()
+    summary = report()
+    print(f"recorded {summary['peak_memory_bytes']}, summed PSS {pss}, summed RSS {rss}")
+    assert (run.returncode, stdout.split()[0]) == (0, "steps=1000")
+    assert "cow_dataset.py ended with exit code 0" in stderr
+    assert summary["peak_memory_bytes"] == pytest.approx(pss, rel=0.05)
+    assert rss > 2 * pss
+    ours = [(p["name"], p["role"]) for p in summary["processes"] if p["role"] != "other"]
+    assert ours[1:] == [("pt_data_worker", "worker")] * 4
+
+
+def test_a_job_that_kills_its_worker_fails_and_is_not_out_of_memory():
+    job = [sys.executable, EXAMPLES / "worker_killed.py", "--at-step=40"]
+    assert cli("run", "-o", "out", "--", *job).returncode == 1
+    assert report()["outcome"] == {"kind": "failed", "exit_code": 1}
+
+
+def test_ranks_under_torchrun_with_trackers_marks_and_spawned_workers():
+    Path("train.py").write_text("""
+import time, torch, runvitals
+
+if __name__ == "__main__":
+    tracker = runvitals.tracker(torch.device("cpu"))
+    loader = torch.utils.data.DataLoader(range(20), num_workers=1, multiprocessing_context="spawn")
+    for step in loader:
+        time.sleep(0.1)
+        runvitals.mark(step=step)
+        assert tracker.get_stats()["peak_memory_rss_bytes"] > 50 << 20
+        tracker.reset()
+        if step == 5:  # the worker and Python's resource tracker
+            assert len(runvitals.log_items()) == 15 + 2 * 7
+""")
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+    on_loopback = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    result = cli("run", "-o", "out", "--", *torchrun, *on_loopback, "train.py")
+    assert result.returncode == 0, result.stderr
+    assert "runvitals: " not in result.stderr
+    summary = report()
+    roles = [(p["role"], p.get("rank")) for p in summary["processes"] if p["role"] != "other"]
+    assert sorted(roles, key=str) == [
+        ("main", None),
+        ("rank", 0),
+        ("rank", 1),
+        ("worker", 0),
+        ("worker", 1),
+    ]
+    assert summary["step"] == 19

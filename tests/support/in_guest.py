@@ -1,0 +1,63 @@
+"""Runs inside the guest: meets its limits in turn, and leaves what it saw in results.json."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import children
+
+import runvitals
+
+RUN = [sys.executable, "-m", "runvitals", "run"]
+LEAK = "import time\nheld = []\nwhile True: held.append(b'x' * (8 << 20)); time.sleep(0.15)"
+
+
+def run(name, *command):
+    result = subprocess.run([*RUN, "-o", name, "--", *command], capture_output=True, text=True)
+    return {"returncode": result.returncode, "stderr": result.stderr}
+
+
+def limits_and_headroom():
+    tracker = runvitals.tracker("cpu")
+    seen = {"start": runvitals.snapshot().metrics}
+    _held = children.hold(64)
+    seen["holding 64 MiB"] = runvitals.snapshot().metrics
+    with open("/dev/shm/batch", "wb") as unlinked:
+        os.unlink("/dev/shm/batch")
+        os.posix_fallocate(unlinked.fileno(), 0, 32 * children.MIB)
+        seen["and 32 MiB of unlinked shm"] = runvitals.snapshot().metrics
+        subprocess.run(["cat", sys.argv[1], sys.argv[1]], stdout=subprocess.DEVNULL, check=True)
+        seen["and cached files"] = runvitals.snapshot().metrics
+        seen["tracker"] = tracker.get_stats()
+    return seen
+
+
+def throttling():
+    busy = [subprocess.Popen(["sh", "-c", "while :; do :; done"]) for _ in range(2)]
+    runvitals.snapshot()
+    time.sleep(6)
+    metrics = runvitals.snapshot().metrics
+    for process in busy:
+        process.kill()
+        process.wait()
+    return metrics
+
+
+def full_disk():
+    os.mkdir("/tmp/small")
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=1m", "none", "/tmp/small"], check=True)
+    subprocess.run(["dd", "if=/dev/zero", "of=/tmp/small/filler"], capture_output=True)
+    return run("/tmp/small", "sh", "-c", "sleep 4; exit 5")
+
+
+results = {
+    "memory": limits_and_headroom(),
+    "throttling": throttling(),
+    "oom": run("oom", sys.executable, "-c", LEAK),
+    "sigkill": run("sigkill", "sh", "-c", "sleep 4; kill -9 $$"),
+    "full disk": full_disk(),
+}
+Path("results.json").write_text(json.dumps(results))
