@@ -2,6 +2,7 @@
 
 import os
 import resource
+import signal
 import sys
 from pathlib import Path
 
@@ -42,9 +43,7 @@ def test_sigkill_loses_nothing_that_was_sampled(puppet, kind):
     process = recorder()
     wait_for_samples()
     fifo = job("os.environ['RUNVITALS_MARKS']")
-    (os.kill if kind == "signal" else os.killpg)(
-        job.pid if kind == "signal" else job.process.pid, 9
-    )
+    os.kill(job.pid if kind == "signal" else -job.process.pid, signal.SIGKILL)
     wait_for(lambda: has_ended(process))
     Path(fifo).unlink(missing_ok=True)
     summary = report()

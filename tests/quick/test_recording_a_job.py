@@ -131,9 +131,7 @@ def test_cpu_time_includes_children_and_orphans_that_were_never_sampled(puppet, 
 
 def test_steps_and_phases_come_from_any_process_of_the_job(puppet):
     job = puppet(*RUN)
-    job(
-        "with runvitals.phase('train'):\n  with runvitals.phase('sa\\x1bve'): runvitals.mark(step=7)"
-    )
+    job("with runvitals.phase('train'), runvitals.phase('sa\\x1bve'): runvitals.mark(step=7)")
     job("fork_and_wait(lambda: runvitals.mark(step=8))")
     job("evaluating = runvitals.phase('évaluer'); evaluating.__enter__()")
     wait_for_samples()

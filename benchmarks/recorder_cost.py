@@ -1,0 +1,91 @@
+"""What `runvitals run` costs and how near its peak is, with 16 workers that share 2 GiB."""
+
+import contextlib
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+
+RUNVITALS = Path(sys.executable).with_name("runvitals")
+MIB = 2**20
+SECONDS = 60
+# Each worker copies 32 MiB of the shared pages, a little every second.
+JOB = f"""
+import os, signal, sys, time
+data = bytearray(b"x") * (2 << 30)
+workers = []
+for _ in range(16):
+    if (pid := os.fork()) == 0:
+        for offset in range(0, 32 << 20, 4096):
+            data[offset] = 1
+            if offset % (1 << 20) == 0:
+                time.sleep({SECONDS} / 40)
+        signal.pause()
+    workers.append(pid)
+print(os.getpid(), *workers, flush=True)
+sys.stdin.readline()
+for pid in workers:
+    os.kill(pid, 9)
+    os.wait()
+del data
+print(time.monotonic(), flush=True)
+os._exit(0)
+"""
+
+
+def pss(processes):
+    return sum(process.memory_full_info().pss for process in processes)
+
+
+def cpu_seconds(processes):
+    return sum(sum(process.cpu_times()[:2]) for process in processes)
+
+
+def long_job(folder):
+    command = [RUNVITALS, "run", "-o", folder, "--", sys.executable, "-c", JOB]
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    with subprocess.Popen(command, **pipes, text=True) as run:
+        job = [psutil.Process(int(pid)) for pid in run.stdout.readline().split()]
+        supervisor = psutil.Process(run.pid)
+        ours = [supervisor, *(child for child in supervisor.children() if child not in job)]
+        started, cpu_before, our_memory = time.monotonic(), cpu_seconds(ours), 0
+        while time.monotonic() < started + SECONDS:
+            our_memory = max(our_memory, pss(ours))
+            time.sleep(0.5)
+        cpu = (cpu_seconds(ours) - cpu_before) / (time.monotonic() - started)
+        truth = pss(job)
+        print(file=run.stdin, flush=True)
+        while run.poll() is None:
+            with contextlib.suppress(psutil.Error):
+                our_memory = max(our_memory, pss(ours))
+            time.sleep(0.002)
+        lag = time.monotonic() - float(run.stdout.readline())
+    report = json.loads(subprocess.check_output([RUNVITALS, "report", folder, "--json"]))
+    print(f"| Our {len(ours)} processes, highest PSS in all | {our_memory / MIB:.1f} MiB |")
+    print(f"| Their CPU in the first {SECONDS} s, PSS on credit included | {cpu:.1%} of a core |")
+    print(f"| Recorded peak against summed PSS | {report['peak_memory_bytes'] / truth - 1:+.1%} |")
+    print(f"| From the job's end to ours | {lag:.2f} s |")
+
+
+def wall_seconds(*command):
+    started = time.perf_counter()
+    subprocess.run(command, check=True, capture_output=True)
+    return time.perf_counter() - started
+
+
+def start_up(folder):
+    run, bare = (RUNVITALS, "run", "-o", folder, "--", "true"), (sys.executable, "-c", "pass")
+    ratio = statistics.median(wall_seconds(*run) / wall_seconds(*bare) for _ in range(21))
+    print(f"| All of `runvitals run -- true` against `python -c pass` | {ratio:.1f}x |")
+
+
+if __name__ == "__main__":
+    print("| What | Figure |\n|---|---|")
+    with tempfile.TemporaryDirectory() as scratch:
+        long_job(f"{scratch}/long")
+        start_up(f"{scratch}/short")
