@@ -93,6 +93,17 @@ def test_a_file_that_was_saved_again_and_renamed_reads_the_same(save):
     assert report("my run.txt") == clean
 
 
+@pytest.mark.parametrize("damage", [(b"\n", b"\r"), (b'"pid":10', b'"pid":NaN')])
+def test_a_file_with_a_damaged_header_is_skipped_by_name(damage):
+    MadeUp(node="a").samples(100).end()
+    file = only_file()
+    file.write_bytes(file.read_bytes().replace(*damage))
+    MadeUp(node="b").samples(200).end()
+    result = cli("report", "out")
+    assert result.stderr == f"runvitals: {file} is skipped: its first line is a damaged header\n"
+    assert "peak 200 B" in result.stdout
+
+
 def test_a_newer_format_is_refused():
     MadeUp().samples(100).end()
     only_file().write_bytes(only_file().read_bytes().replace(b'"format":1', b'"format":2'))

@@ -12,6 +12,7 @@ from typing import NamedTuple, get_args
 import msgspec
 
 from runvitals.model.errors import InputError
+from runvitals.model.warn import warn_once
 from runvitals.recording.folders import PART_NAME
 from runvitals.recording.format import FORMAT, AnyRecord, Header, Record
 
@@ -50,8 +51,12 @@ def open_part(path: str) -> Part | None:
         return Part(path, header)
     if not (first := first.rstrip(b"\0")):  # a crash can leave zeros where data was to go
         return Part(path, None) if PART_NAME.fullmatch(os.path.basename(path)) else None
-    is_cut = not first.endswith(b"\n") and _HEADER_START.startswith(first[: len(_HEADER_START)])
-    return Part(path, None) if is_cut else None
+    if not _HEADER_START.startswith(first[: len(_HEADER_START)]):
+        return None
+    if first.endswith(b"\n") or first.count(b'{"kind":') > 1:
+        warn_once(path, f"{path} is skipped: its first line is a damaged header")
+        return None
+    return Part(path, None)
 
 
 def read_records(path: str) -> Iterator[Record | None]:
