@@ -82,6 +82,7 @@ def test_names_stay_text_in_a_terminal(puppet, encoding, monkeypatch):
         (["snapshot", "--root", "empty"], "no proc folder"),
         (["snapshot", "--root", PROJECT / "tests/fixtures/guest-v2", "--pid", 5], "PID 5"),
         (["report"], "no recording under .runvitals"),
+        (["report", ""], "empty"),
         (["report", "nowhere"], "nowhere"),
         (["report", "empty"], "holds no recording"),
         (["report", "notes.txt"], "not a runvitals recording"),

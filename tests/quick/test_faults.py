@@ -13,6 +13,7 @@ import runvitals
 
 from support import (
     MIB,
+    PATIENCE_SECONDS,
     RUN,
     cli,
     records,
@@ -70,6 +71,29 @@ def test_a_recorder_that_hangs_does_not_hold_up_the_end(puppet):
     [warning] = job.finish().splitlines()
     assert (job.process.returncode, process.is_running()) == (0, False)
     assert "the recorder hangs" in warning
+
+
+def test_a_full_stderr_does_not_hold_up_the_end(start):
+    job = start(*RUN, "sh", "-c", "head -c 65536 /dev/zero >&2; exit 3")
+    assert job.wait(PATIENCE_SECONDS) == 3
+    assert report()["outcome"]["exit_code"] == 3
+
+
+def test_a_job_that_clears_its_output_folder_keeps_its_summary(puppet):
+    job = puppet(*RUN)
+    job("spike(100)")
+    wait_for_samples()
+    job("__import__('shutil').rmtree('out')")
+    assert "was deleted" in job.process.stderr.readline()
+    assert not Path("out").exists()
+    assert warnings_in(job.finish()) == []
+    assert report()["peak_memory_bytes"] > 100 * MIB
+
+
+def test_the_jobs_modules_do_not_shadow_the_standard_library_for_us():
+    Path("resource.py").write_text("raise SystemExit('the job has one too')")
+    result = cli("run", "--", "sh", "-c", "echo $PYTHONPATH", env=os.environ | {"PYTHONPATH": "."})
+    assert (result.returncode, result.stdout, warnings_in(result.stderr)) == (0, ".\n", [])
 
 
 def test_the_job_and_its_record_outlive_the_supervisor(puppet):

@@ -145,6 +145,28 @@ def test_steps_and_phases_come_from_any_process_of_the_job(puppet):
     assert list(recording.to_pandas().iloc[-1][["step", "phase"]]) == [8, "évaluer"]
 
 
+@pytest.mark.parametrize(
+    ("ending", "phase"),
+    [("raise", "save"), ("runvitals.mark(step=2); exit(1)", None), ("pass", None)],
+    ids=["fatal", "handled", "handled, and the job succeeds"],
+)
+def test_a_job_that_fails_of_an_exception_names_the_phase_it_came_from(ending, phase):
+    run_python(f"""
+import runvitals
+try:
+    with runvitals.phase("train"), runvitals.phase("save"): raise MemoryError
+except MemoryError: {ending}
+""")
+    assert report().get("phase") == phase
+
+
+def test_a_forked_child_does_not_return_to_its_parents_phase(puppet):
+    job = puppet(*RUN)
+    job("with runvitals.phase('load'): fork_and_wait(runvitals.phase('decode')(lambda: None))")
+    wait_for_samples()
+    assert "phase" not in report()
+
+
 def test_marks_do_nothing_without_a_recording(caplog):
     with runvitals.phase("train"):
         assert runvitals.mark(step=1) is None
@@ -246,6 +268,32 @@ def test_record_under_run_feeds_both_and_counts_the_job_once(puppet):
     assert report()["step"] == report("inner")["step"] == 3
     assert 100 < peak_mib() < 150
     assert [process["role"] for process in report()["processes"]].count("main") == 1
+
+
+def test_watching_a_run_into_its_own_folder_counts_the_job_once(puppet, start):
+    job = puppet(*RUN)
+    job("held = hold(100)")
+    watcher = start(RUNVITALS, "watch", job.process.pid, "-o", "out", "--interval", "0.05")
+    wait_for(lambda: len(records(kind="columns")) >= 2 and len(records(kind="header")) == 2)
+    job.finish(), watcher.communicate()
+    assert report()["outcome"]["kind"] == "ok"
+    assert 100 < peak_mib() < 130
+
+
+def test_two_commands_of_one_batch_script_each_print_their_own_summary(puppet):
+    batch = os.environ | {"SLURM_PROCID": "0", "SLURM_LOCALID": "0"}
+    failing, healthy = puppet(*RUN, env=batch), puppet(*RUN, env=batch)
+    failing.tell("os._exit(3)")
+    assert "exit code 3" in failing.finish()
+    assert "exit code 0" in healthy.finish()
+
+
+def test_a_rank_that_fails_after_the_nodes_summary_speaks_up(puppet):
+    ranks = [puppet(*RUN, env=os.environ | {"RANK": n, "LOCAL_RANK": n}) for n in "01"]
+    wait_for(lambda: len(records(kind="header")) == 2)
+    assert "has been running" in ranks[0].finish()
+    ranks[1].tell("os._exit(3)")
+    assert "exit code 3" in ranks[1].finish()
 
 
 def test_running_again_adds_an_attempt_and_overwrites_nothing():

@@ -104,6 +104,12 @@ def test_a_file_with_a_damaged_header_is_skipped_by_name(damage):
     assert "peak 200 B" in result.stdout
 
 
+def test_an_absurd_number_is_a_damaged_line():
+    MadeUp().samples(100, 777).end()
+    only_file().write_bytes(only_file().read_bytes().replace(b"[777", b"[" + b"9" * 400))
+    assert "peak 100 B" in cli("report", "out").stdout
+
+
 def test_a_newer_format_is_refused():
     MadeUp().samples(100).end()
     only_file().write_bytes(only_file().read_bytes().replace(b'"format":1', b'"format":2'))

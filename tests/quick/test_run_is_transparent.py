@@ -31,7 +31,7 @@ QUIET = (RUNVITALS, "run", "--quiet", "--")
 # Every delivery leaves a byte, even if Python runs one handler for two.
 COUNT_SIGNALS = """
 reading, writing = os.pipe(); os.set_blocking(writing, False); signal.set_wakeup_fd(writing)
-for number in range(1, 16):
+for number in [*range(1, 16), 24]:
     if number != signal.SIGKILL: signal.signal(number, lambda *_: None)
 def signals_until(last):
     received = b""
@@ -138,6 +138,40 @@ def test_a_signal_reaches_the_job_exactly_once(puppet, send, name):
     assert report()["outcome"]["kind"] == "ok"
 
 
+def test_a_signal_to_all_with_the_jobs_name_in_their_command_arrives_once(puppet):
+    job = puppet(*RUN)
+    job(COUNT_SIGNALS)
+    wait_for_samples()
+    supervisor = psutil.Process(job.process.pid)
+    for process in [*supervisor.children(), supervisor]:
+        if "puppet.py" in " ".join(process.cmdline()):  # as `pkill -f puppet.py` would
+            process.terminate()
+    received = job("signals_until(15)")
+    supervisor.send_signal(signal.SIGXCPU)
+    assert received + job("signals_until(24)") == [15, 24]
+
+
+def test_a_signal_to_our_children_alone_does_not_swallow_a_later_one(puppet):
+    job = puppet(*RUN)
+    job(COUNT_SIGNALS)
+    wait_for_samples()
+    for child in psutil.Process(job.process.pid).children():
+        child.terminate()
+    assert job("signals_until(15)") == [15]
+    wait_for_samples(20)
+    job.process.terminate()
+    assert job("signals_until(15)") == [15]
+
+
+def test_an_unusual_signal_that_the_job_handles_does_not_kill_us(puppet):
+    job = puppet(*RUN)
+    job("signal.signal(signal.SIGRTMIN, lambda *_: None)")
+    wait_for_samples()
+    os.killpg(job.process.pid, signal.SIGRTMIN)
+    job.finish()
+    assert (job.process.returncode, report()["outcome"]["kind"]) == (0, "ok")
+
+
 def test_a_signal_to_all_of_our_name_is_forwarded(puppet):
     job = puppet(*RUN)
     wait_for_samples()
@@ -185,7 +219,8 @@ class Terminal:
         os.close(self._descriptor)
 
 
-def test_ctrl_c_and_ctrl_z_work_once_in_a_real_terminal():
+@pytest.mark.parametrize("own_group", [False, True], ids=["plain", "a job that calls setpgid"])
+def test_ctrl_c_and_ctrl_z_work_once_in_a_real_terminal(own_group):
     with contextlib.closing(Terminal()) as terminal:
 
         def ask(code):
@@ -196,6 +231,8 @@ def test_ctrl_c_and_ctrl_z_work_once_in_a_real_terminal():
         terminal.expect("ready> ")
         terminal.type(" ".join(map(str, [*RUN, *Puppet.COMMAND])) + "\n")
         wait_for_samples()
+        if own_group:  # as `timeout` does
+            ask("os.setpgid(0, 0)")
         assert ask("all(map(os.isatty, [0, 1, 2])) and os.tcgetpgrp(0) == os.getpgrp()") == "True"
         job = psutil.Process(int(ask("os.getpid()")))
         Path("count.py").write_text(COUNT_SIGNALS)

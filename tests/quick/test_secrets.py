@@ -38,11 +38,24 @@ SECRET = "Zq7xW3vK9mB2nC8dF4gH6jL1"
         "-u me:SECRET",
         """--config '{"api_key": "SECRET", "lr": 1}'""",
         "wandb login SECRET",
+        "--api-key \\\n  SECRET",
+        "'--api-key' 'SECRET'",
+        '"--api-key SECRET"',
+        "--args=--api-key SECRET",
+        "--api-key first SECRET",
+        "--api-keys SECRET",
+        "--wandbKey SECRET",
+        "-uuser:SECRET",
+        "https://me@corp.example:SECRET@db/x",
+        "https://me:a#b?SECRET@db/x",
+        """-c "os.environ['HF_TOKEN']='SECRET'" """,
+        """-c "run(['x', '--token', 'SECRET'])" """,
     ],
 )
 def test_a_secret_is_masked(line, in_a_script):
     line = f"prog {line.replace('SECRET', SECRET)} --epochs 3"
-    kept = " ".join(masked(["sh", "-c", line] if in_a_script else shlex.split(line)))
+    words = ["sh", "-c", line] if in_a_script else shlex.split(line.replace("\\\n", ""))
+    kept = " ".join(masked(words))
     assert SECRET[:6] not in kept
     assert "***" in kept
     assert kept.endswith("--epochs 3")
@@ -54,6 +67,7 @@ def test_a_secret_is_masked(line, in_a_script):
         "python -u train.py --max-tokens 100 --tokenizer gpt2 --max_new_tokens=5",
         "python train.py --hf_model_path hf_datasets/x --monkey 3 --token-file t.txt",
         "python train.py --use-auth-token --lr 3e-4 https://example.com:8080/a@b",
+        "docker run -u 1000:1000 image --eos_token </s> --mask-token [MASK]",
         "python train.py --bypass 1 --keyframes 8 git@example.com:a/b.git",
     ],
 )

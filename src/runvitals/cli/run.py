@@ -1,6 +1,8 @@
 """Run a command and record it."""
 
 import argparse
+import os
+import sys
 
 from runvitals.cli.common import add_recording_arguments, recording_plan, say
 from runvitals.model.errors import InputError
@@ -17,6 +19,10 @@ def main(options: argparse.Namespace) -> int:
     if not command:
         raise InputError("name a command, as in `runvitals run -- python train.py`")
     plan = recording_plan(options)
+
+    # The job's PYTHONPATH may hold a `resource.py` or `select.py` of its own.
+    standard = os.path.dirname(os.__file__)
+    sys.path.sort(key=lambda path: path not in (standard, os.path.join(standard, "lib-dynload")))
 
     from runvitals.supervise import supervisor
     from runvitals.supervise.launch import CannotStart

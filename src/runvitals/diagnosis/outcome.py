@@ -35,14 +35,17 @@ def outcome_of(stream: Stream, now: float) -> Outcome:
     return Outcome("ok" if end.how == "returned" else "ended", detached=end.how == "detached")
 
 
+def has_failed(stream: Stream) -> bool:
+    return outcome_of(stream, stream.end_time).kind in _FAILURES
+
+
 def deciding_stream(streams: list[Stream], now: float) -> Stream:
     """The one whose outcome is the attempt's: the first to fail, if any did."""
 
     def precedence(stream: Stream) -> tuple[int, float]:
-        kind = outcome_of(stream, now).kind
-        if kind in _FAILURES:
+        if has_failed(stream):
             return -1, stream.end_time
-        return _WITHOUT_FAILURE.index(kind), stream.header.time
+        return _WITHOUT_FAILURE.index(outcome_of(stream, now).kind), stream.header.time
 
     return min(streams, key=precedence)
 

@@ -5,8 +5,10 @@ from typing import Any
 import msgspec
 
 from runvitals.diagnosis.node import Node, summarise_node
-from runvitals.diagnosis.outcome import Outcome, deciding_stream, outcome_of
+from runvitals.diagnosis.outcome import Outcome, deciding_stream, has_failed, outcome_of
 from runvitals.recording.stream import Stream
+
+_UNWINDING_SECONDS = 60  # an exception longer before the end than this was handled
 
 
 class ProcessSummary(msgspec.Struct, omit_defaults=True):
@@ -61,17 +63,19 @@ def build_report(attempt: list[Stream], now: float) -> Report:
     for stream in streams:
         by_node.setdefault(stream.header.node, []).append(stream)
     deciding = deciding_stream(streams, now)
+    outcome = outcome_of(deciding, now)
+    end = deciding.end_time if has_failed(deciding) else max(each.end_time for each in streams)
     start = min(stream.header.time for stream in streams)
     steps = (stream.rollup.step for stream in [deciding, *streams])
     report = Report(
         format=1,
-        outcome=outcome_of(deciding, now),
+        outcome=outcome,
         node=deciding.header.node,
         command=deciding.header.command,
         start_time=start,
-        duration_seconds=round(max(stream.end_time for stream in streams) - start, 3),
+        duration_seconds=round(end - start, 3),
         step=next((step for step in steps if step is not None), None),
-        phase=deciding.phase,
+        phase=_phase(deciding, outcome),
         nodes=[summarise_node(by_node[name]) for name in sorted(by_node)],
         processes=[process for stream in streams for process in _processes(stream)],
         processes_left_out=sum(stream.rollup.lives_left_out for stream in streams),
@@ -90,20 +94,35 @@ def build_report(attempt: list[Stream], now: float) -> Report:
     return report
 
 
+def _phase(stream: Stream, outcome: Outcome) -> str | None:
+    """The phase that the job was in, or that the exception it failed of came from."""
+    raised = stream.rollup.raised
+    if raised and has_failed(stream) and stream.duration_seconds - raised.t < _UNWINDING_SECONDS:
+        return raised.phase
+    return None if outcome.kind == "ok" else stream.phase
+
+
 def _without_nested(streams: list[Stream]) -> list[Stream]:
-    """Leave out a stream whose job another was recording already, as `record()` under `run` is."""
+    """Of streams that recorded the same processes at once, as `record()` under `run` does, keep
+    the longest. `run` knows most, so it wins a near tie."""
+
+    def worth(stream: Stream) -> float:
+        is_run = stream.header.mode == "run"
+        return stream.duration_seconds + is_run * (stream.header.interval_seconds + 1)
+
     kept: list[Stream] = []
-    covered_until: dict[tuple[str, int, float | None], float] = {}
-    for stream in sorted(streams, key=lambda each: each.header.time):
+    recorded_by: dict[object, list[Stream]] = {}
+    for stream in sorted(streams, key=worth, reverse=True):
         header = stream.header
-        machine = f"{header.node} {header.recorder.machine if header.recorder else ''}"
-        lives = stream.rollup.lives.values()
-        keys = [(machine, life.process.pid, life.process.started_seconds) for life in lives]
-        slack = header.interval_seconds + 1
-        if not keys or covered_until.get(keys[0], -float("inf")) + slack < stream.end_time:
+        machine = header.node, header.recorder and header.recorder.machine
+        processes = (life.process for life in stream.rollup.lives.values())
+        keys = [(machine, process.pid, process.started_seconds) for process in processes]
+        rivals = (rival for key in keys for rival in recorded_by.get(key, []))
+        if not any(r.header.time <= stream.end_time and header.time <= r.end_time for r in rivals):
             kept.append(stream)
-            covered_until |= dict.fromkeys(keys, stream.end_time)
-    return kept
+            for key in keys:
+                recorded_by.setdefault(key, []).append(stream)
+    return sorted(kept, key=lambda stream: stream.header.time)
 
 
 def _processes(stream: Stream) -> list[ProcessSummary]:

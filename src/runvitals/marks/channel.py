@@ -8,7 +8,7 @@ import contextlib
 import os
 
 VARIABLE = "RUNVITALS_MARKS"  # the FIFOs of all recordings in progress, joined like PATH
-STEP, PHASE, CLEARED_PEAK = b"step", b"phase", b"peak"
+STEP, PHASE, RAISED, CLEARED_PEAK = b"step", b"phase", b"raised", b"peak"
 VALUE_BYTES = 400
 
 _CAPACITY_BYTES = 1 << 20

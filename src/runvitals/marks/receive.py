@@ -5,7 +5,7 @@ import math
 import os
 from typing import NamedTuple
 
-from runvitals.marks.channel import CLEARED_PEAK, PHASE, STEP, Channel
+from runvitals.marks.channel import CLEARED_PEAK, PHASE, RAISED, STEP, Channel
 
 _PHASE_CHANGES_KEPT = 200  # between two samples
 
@@ -15,6 +15,7 @@ class Mark(NamedTuple):
     pid: int
     step: int | None = None
     phase: str | None = None  # empty on leaving the outermost
+    raised: bool = False  # an exception has left `phase`
 
 
 class Marks(NamedTuple):
@@ -69,5 +70,8 @@ class Inbox:
             )
             if len(self._phase_changes) < _PHASE_CHANGES_KEPT:
                 self._phase_changes.append(mark)
+        elif kind == RAISED:
+            name = value.decode(errors="ignore")
+            self._latest[pid, kind] = Mark(monotonic, pid, phase=name, raised=True)
         elif kind == CLEARED_PEAK:
             self._cleared_peaks.append((pid, int(value)))

@@ -7,11 +7,18 @@ import time
 from collections.abc import Iterator
 from typing import SupportsInt
 
-from runvitals.marks.channel import CLEARED_PEAK, PHASE, STEP, VALUE_BYTES, VARIABLE
+from runvitals.marks.channel import CLEARED_PEAK, PHASE, RAISED, STEP, VALUE_BYTES, VARIABLE
 from runvitals.model.warn import warn_once
 
 _dropped: dict[tuple[int, str], int] = {}  # by sender and channel, since the last that got through
-_phases: list[tuple[object, bytes]] = []  # those that this process is in, outermost first
+_phases: "list[_Phase]" = []  # outermost first; a forked child finds its parent's here too
+
+
+class _Phase:
+    def __init__(self, name: str) -> None:
+        self.pid = os.getpid()
+        self.label = str(name).replace("\0", " ").encode(errors="backslashreplace")[:VALUE_BYTES]
+        self.inner_error: object = None  # the last to leave a phase within this one
 
 
 def mark(step: SupportsInt | None = None) -> None:
@@ -33,21 +40,32 @@ def mark(step: SupportsInt | None = None) -> None:
 @contextlib.contextmanager
 def phase(name: str) -> Iterator[None]:
     """Name what this process is doing, for a recording in progress. Phases may nest."""
-    label = str(name).replace("\0", " ").encode(errors="backslashreplace")
-    entry = object(), label[:VALUE_BYTES]
+    entry = _Phase(name)
     _phases.append(entry)
-    _send(PHASE, entry[1])
+    _send(PHASE, entry.label)
     try:
         yield
+    except BaseException as error:
+        if entry.inner_error != _fingerprint(error):  # only the innermost phase is named
+            _send(RAISED, entry.label)
+        for outer in _phases:
+            outer.inner_error = _fingerprint(error)
+        raise
     finally:
         # Each message gives the whole state, so one that is dropped misleads only until the next.
         _phases.remove(entry)
-        _send(PHASE, b"".join(label for _, label in _phases[-1:]))
+        own = [each.label for each in _phases if each.pid == os.getpid()]
+        _send(PHASE, own[-1] if own else b"")
 
 
 def send_cleared_peak(rss_bytes: int) -> None:
     """Hand a recording the high-water mark that is about to be cleared."""
     _send(CLEARED_PEAK, b"%d" % rss_bytes)
+
+
+def _fingerprint(error: BaseException) -> object:
+    """Holding the exception itself would keep its frames, and their tensors, alive."""
+    return id(error), type(error)
 
 
 def _send(kind: bytes, value: bytes) -> None:

@@ -8,30 +8,38 @@ MASK = "***"
 _SCANNED_CHARACTERS = 65536  # of one word; far more than is ever kept
 
 # The end of a name decides: `--hf-token` is a secret, `--max-tokens` and `--tokenizer` are not.
-_SECRET_NAME = (
+_NAME = (
     r"(?:(?<![a-z])(?:key|pass|pw|pwd|pat|auth|authorization|cookie|sig|signature)"
-    r"|(?:api|access|secret|private|account|license)key"
-    r"|token|secrets?|password|passwd|passphrase|credentials?)"
+    r"|(?-i:(?<=[a-z])Key)|(?:api|access|secret|private|account|license)[-_]?keys?"
+    r"|(?<!(?:bos|eos|pad|unk|sep|cls|ask)[-_])token"
+    r"|secrets?|password|passwd|passphrase|credentials?)"
 )
+_FLAG = rf"(?<![\w-])-[\w.-]{{0,80}}?{_NAME}"
+_QUOTE = r"""\\?["']?"""
+_GAP = r"(?:\s|\\\r?\n)"  # a script's line may be continued
 _VALUE = r"""(?:"[^"]*"?|'[^']*'?|[^\s&]+)"""
 _SCHEME = r"(?:(?:bearer|basic|token)\s+)?"
+_TOKEN = r"(?=[\w-]{0,200}\d)\w[\w-]{15,}"  # what looks like one, whatever it follows
+_USER = r"(?!\d+:\d+(?!\S))[^\s:/]{1,256}:"  # as in `curl -u name:password`, but not `uid:gid`
 
-_SECRET_FLAG = re.compile(rf"-[\w.-]{{0,80}}?{_SECRET_NAME}", re.IGNORECASE)
-_SECRET_SETTING = re.compile(rf"([\w.+/-]{{0,80}}?{_SECRET_NAME}=).+", re.IGNORECASE | re.DOTALL)
+_ENDS_IN_SECRET_FLAG = re.compile(rf"{_FLAG}$", re.IGNORECASE)
+_SECRET_SETTING = re.compile(rf"([\w.+/-]{{0,80}}?{_NAME}=).+", re.IGNORECASE | re.DOTALL)
 # Within a word, which may be a whole shell script, a header, a URL or JSON. Group 1 is kept.
 _SECRETS = [
-    re.compile(r"(://[^\s/:@]{0,256}:)(?!\d{1,5}/)[^\s?#]{1,512}(?=@)"),
+    re.compile(r"(://[^\s/:]{0,256}:)(?!\d{1,5}/)\S{1,512}(?=@)"),
     re.compile(r"(://)[\w-]{20,512}(?=@)"),
-    re.compile(rf"""({_SECRET_NAME}\\?["']?\s{{0,4}}[=:]\s{{0,4}}{_SCHEME}){_VALUE}""", re.I),
-    re.compile(rf"((?<!\S)-[\w.-]{{0,80}}?{_SECRET_NAME}\s+)(?!--){_VALUE}", re.IGNORECASE),
-    re.compile(r"((?<!\S)(?:-u\s+|--user[\s=]+)[^\s:/]{1,256}:)[^\s/]\S*"),
+    re.compile(rf"({_NAME}{_QUOTE}\]?\s{{0,4}}[=:]\s{{0,4}}{_SCHEME}){_VALUE}", re.IGNORECASE),
+    re.compile(
+        rf"({_FLAG}{_QUOTE}(?:,{_GAP}*|{_GAP}+))(?!--|\\\r?\n){_VALUE}(?:{_GAP}+{_TOKEN}(?!\S))*",
+        re.IGNORECASE,
+    ),
+    re.compile(rf"((?<!\S)(?:-u\s*|--user[\s=]+){_USER})[^\s/]\S*"),
     re.compile(r"(\bbearer\s+)[\w.~+/=-]+", re.IGNORECASE),
     re.compile(r"(\bhf_)(?:[A-Za-z0-9]{14,}|(?=[a-z]{0,13}[A-Z0-9])[A-Za-z0-9]{8,})\w*"),
     re.compile(r"(\b(?:sk-|gh[pousr]_|github_pat_|glpat-|xox[abp]-|wandb_v1_))[\w-]{16,}"),
     re.compile(r"(\bA[KS]IA)[A-Z0-9]{16}\b"),
-    re.compile(r"(\b(?:wandb|swanlab) login\s+(?:--\S+\s+)*)\w{20,}"),
+    re.compile(rf"(\blogin\s+(?:--\S+\s+)*){_TOKEN}"),
 ]
-_USER_FLAGS = ("-u", "--user")  # as in `curl -u name:password`
 
 
 def masked(command: list[str], characters: int = 8000) -> list[str]:
@@ -44,7 +52,7 @@ def masked(command: list[str], characters: int = 8000) -> list[str]:
             return [*words, safe[:characters] + "..."]
         words.append(safe)
         characters -= len(safe) + 1
-        previous = word
+        previous = MASK if safe == MASK else word
     return words
 
 
@@ -60,12 +68,13 @@ def title(command: list[str]) -> str:
 
 
 def _mask(word: str, previous: str) -> str:
-    if _SECRET_FLAG.fullmatch(previous) and not word.startswith("--"):
+    is_value = not word.startswith("--") and not word.endswith(".py")
+    if is_value and _ENDS_IN_SECRET_FLAG.search(previous[-200:]):
         return MASK
-    if previous == "login" and re.fullmatch(r"[\w-]{20,}", word):
+    if previous in (MASK, "login") and re.fullmatch(_TOKEN, word):  # a flag may take several
         return MASK
-    if previous in _USER_FLAGS and re.fullmatch(r"[^\s:/]+:[^/].*", word):
-        return f"{word.partition(':')[0]}:{MASK}"
+    if previous in ("-u", "--user") and (user := re.match(f"{_USER}(?!/)", word)):
+        return user[0] + MASK
     if setting := _SECRET_SETTING.fullmatch(word):
         return setting[1] + MASK
     for secret in _SECRETS:

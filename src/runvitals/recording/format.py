@@ -12,7 +12,10 @@ from runvitals.model.snapshot import Metrics, Skipped
 FORMAT = 1
 
 Seconds = Annotated[float, msgspec.Meta(ge=-1e10, le=1e10)]
-Number = int | float
+Number = (
+    Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
+    | Annotated[float, msgspec.Meta(ge=-1e19, le=1e19)]
+)
 
 
 class Record(msgspec.Struct, tag_field="kind", omit_defaults=True):
@@ -92,6 +95,12 @@ class Phase(Record, tag="phase"):
     name: str  # empty on leaving the outermost
 
 
+class Raised(Record, tag="raised"):
+    t: Seconds
+    pid: int
+    phase: str  # the innermost that an exception left
+
+
 class Dropped(Record, tag="dropped"):
     t: Seconds
     marks: int
@@ -154,13 +163,14 @@ class Rollup(Record, tag="rollup"):
     sources: dict[str, str] = {}
     step: int | None = None
     phases: dict[int, str] = {}  # by PID, the latest to change last
+    raised: Raised | None = None  # unless a step has followed
     dropped_marks: int = 0
     end: End | None = None
 
 
 AnyRecord = (
     Header | Columns | Sample | Provenance | Process | Rows | Exit
-    | Step | Phase | Dropped | End | Rollup
+    | Step | Phase | Raised | Dropped | End | Rollup
 )  # fmt: skip
 
 

@@ -80,6 +80,8 @@ class Recording:
 def load(folder: str | os.PathLike[str] | None = None) -> Recording:
     """Open a finished, running or cut-off recording; by default, the latest under `.runvitals`."""
     path = latest_folder() if folder is None else os.path.expanduser(os.fspath(folder))
+    if not path:
+        raise InputError("the folder's name is empty")
     parts = find_parts(path)
     if not parts and os.path.basename(os.path.abspath(path)) == HOME:
         return load(latest_folder(path))

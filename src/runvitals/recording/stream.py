@@ -40,7 +40,9 @@ class Stream:
             case format.Rows():
                 self._add_rows(record)
             case format.Step():
-                rollup.step = record.step
+                rollup.step, rollup.raised = record.step, None
+            case format.Raised():
+                rollup.raised = record
             case format.Phase():
                 rollup.phases.pop(record.pid, None)
                 if record.name:

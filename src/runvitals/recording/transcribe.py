@@ -3,7 +3,7 @@
 import itertools
 from dataclasses import dataclass
 
-from runvitals.marks.receive import Marks
+from runvitals.marks.receive import Mark, Marks
 from runvitals.model.catalogue import PROCESS_METRICS
 from runvitals.model.snapshot import ProcessId
 from runvitals.recording import format
@@ -38,12 +38,7 @@ class Transcriber:
         return round(monotonic - self._started, 3)
 
     def marks(self, marks: Marks) -> list[format.Record]:
-        records: list[format.Record] = [
-            format.Phase(self.t(mark.monotonic), mark.pid, mark.phase or "")
-            if mark.step is None
-            else format.Step(self.t(mark.monotonic), mark.pid, mark.step)
-            for mark in marks.marks
-        ]
+        records = list(map(self._mark, marks.marks))
         return [*records, format.Dropped(self._t, marks.dropped)] if marks.dropped else records
 
     def sample(self, sample: Sample, time: float, *, last: bool = False) -> list[format.Record]:
@@ -66,6 +61,12 @@ class Transcriber:
         name = command[0].rpartition("/")[2] if command else ""
         number = next(self._ids)
         return [format.Process(0.0, number, pid, name, "main"), format.Exit(0.0, number)]
+
+    def _mark(self, mark: Mark) -> format.Record:
+        if mark.step is not None:
+            return format.Step(self.t(mark.monotonic), mark.pid, mark.step)
+        kind = format.Raised if mark.raised else format.Phase
+        return kind(self.t(mark.monotonic), mark.pid, mark.phase or "")
 
     def _is_detailed(self) -> bool:
         return self._samples < _DETAILED_SAMPLES or self._samples % _THINNING == 0

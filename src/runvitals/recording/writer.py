@@ -35,7 +35,7 @@ class Writer:
         is_last = bool(records) and isinstance(records[-1], End)
         if self.folder is not None and (is_last or time.monotonic() >= self._retry_at):
             try:
-                self._store(self.folder, self._lines(records), may_rotate=not is_last)
+                self._store(self.folder, self._lines(records), is_last=is_last)
             except OSError as error:
                 # The next part opens with a roll-up, so the summary loses nothing to the gap.
                 self.close()
@@ -47,7 +47,7 @@ class Writer:
     def open(self) -> None:
         """Start the first file now, and raise if that fails."""
         if self.folder is not None:
-            self._start_part(self.folder)
+            self._store(self.folder, b"", is_last=False)
 
     def close(self) -> None:
         descriptor, self._descriptor = self._descriptor, None
@@ -55,9 +55,15 @@ class Writer:
             with contextlib.suppress(OSError):
                 os.close(descriptor)
 
-    def _store(self, folder: str, lines: bytes, *, may_rotate: bool) -> None:
+    def _store(self, folder: str, lines: bytes, *, is_last: bool) -> None:
+        if self._descriptor is not None and not os.fstat(self._descriptor).st_nlink:
+            self.close()
+            warn_once("record", f"the record in {folder} was deleted; only its summary is whole")
+        # Making a folder again that the job has removed could break the job's own `mkdir`.
+        if self._descriptor is None and (is_last or not self.parts):
+            os.makedirs(folder, exist_ok=True)
         full = None
-        if self._descriptor is not None and self._size >= self._part_bytes and may_rotate:
+        if self._descriptor is not None and self._size >= self._part_bytes and not is_last:
             full = self._path
             self.close()
         descriptor = self._start_part(folder) if self._descriptor is None else self._descriptor
@@ -71,7 +77,6 @@ class Writer:
         opening: list[Record] = [header]
         if self.parts or self.stream.rollup.samples:
             opening.append(self.stream.rollup)
-        os.makedirs(folder, exist_ok=True)
         path = os.path.join(folder, part_name(header.stream, header.part))
         descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND, 0o666)
         try:

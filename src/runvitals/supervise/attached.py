@@ -8,7 +8,6 @@ import signal
 from runvitals.marks.channel import Channel
 from runvitals.model.errors import reason_for
 from runvitals.model.warn import warn_once
-from runvitals.sources.linux import own_process
 from runvitals.supervise.plan import Plan
 from runvitals.supervise.recorder import Recorder
 
@@ -16,7 +15,6 @@ _STDIN, _STDOUT = 0, 1
 
 
 def main(settings: str) -> None:
-    own_process.take_own_name()
     # A scheduler sends these to every process. We stay to record how the job takes them.
     for name in ("SIGHUP", "SIGINT", "SIGTERM", "SIGUSR1", "SIGUSR2"):
         signal.signal(getattr(signal, name), signal.SIG_IGN)

@@ -5,6 +5,7 @@ import os
 import sys
 import time
 
+from runvitals.diagnosis.outcome import deciding_stream, has_failed
 from runvitals.diagnosis.report import build_report
 from runvitals.model.errors import InputError
 from runvitals.recording.load import Recording, find_parts
@@ -17,20 +18,31 @@ _SIBLINGS_SECONDS = 0.5
 
 
 def print_summary(writer: Writer) -> None:
-    streams, folder = [writer.stream], writer.folder if writer.parts else None
-    if rank := launcher.rank(os.environ):  # each rank may have a `run` of its own
-        if rank.local:
-            return
-        streams += _siblings(writer.stream, folder) if folder else []
-    text = summary(build_report(streams, time.time()), folder)
+    own, folder = writer.stream, writer.folder if writer.parts else None
+    rank = launcher.rank(os.environ)  # each rank may have a `run` of its own
+    is_speaker = not rank or not rank.local
+    if not is_speaker and not has_failed(own):
+        return
+    siblings = _siblings(own, folder) if rank and folder else []
+    if not is_speaker and not _failed_after_the_summary(own, siblings):
+        return
+    text = summary(build_report([own, *siblings], time.time()), folder)
     with contextlib.suppress(OSError):
         if sys.stderr:
             sys.stderr.write("\n" + text)
             sys.stderr.flush()
 
 
+def _failed_after_the_summary(own: Stream, siblings: list[Stream]) -> bool:
+    speaker = min(siblings, key=lambda stream: stream.header.rank or 0, default=None)
+    if speaker is None or speaker.rollup.end is None:
+        return False
+    is_first_failure = deciding_stream([own, *siblings], time.time()) is own
+    return is_first_failure and own.end_time > speaker.end_time + _SIBLINGS_SECONDS
+
+
 def _siblings(own: Stream, folder: str) -> list[Stream]:
-    """The other streams of this attempt on this node, which get a moment to end as well."""
+    """The other ranks of this attempt on this node, which get a moment to end as well."""
     try:
         siblings = _read_siblings(own, folder)
         if any(stream.rollup.end is None and stream.recorder_alive for stream in siblings):
@@ -46,5 +58,5 @@ def _read_siblings(own: Stream, folder: str) -> list[Stream]:
     parts = [part for part in find_parts(folder) if part.header and part.header.node == node]
     for attempt in Recording(folder, parts).attempts:
         if any(stream.header.stream == name for stream in attempt):
-            return [stream for stream in attempt if stream.header.stream != name]
+            return [stream for stream in attempt if stream.header.rank != own.header.rank]
     return []

@@ -34,6 +34,10 @@ def is_readable(descriptor: int, timeout_seconds: float) -> bool:
     return bool(poller.poll(timeout_seconds * 1000))
 
 
+def is_writable(descriptor: int) -> bool:
+    return bool(select.select([], [descriptor], [], 0)[1])
+
+
 class Listener:
     def __init__(self, descriptor: int) -> None:
         self.facts: dict[str, str] = {}

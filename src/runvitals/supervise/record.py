@@ -20,8 +20,10 @@ _START_SECONDS, _FINISH_SECONDS = 15, 5
 # modules where the job does, but in the standard library first: the job may have a `select.py`.
 _BOOTSTRAP = """\
 import os, sys
-if os.fork(): os._exit(0)
 sys.path[:] = [*filter(None, sys.path), *sys.argv[2:]]
+from runvitals.sources.linux.own_process import take_own_name
+take_own_name()
+if os.fork(): os._exit(0)
 from runvitals.supervise.attached import main
 main(sys.argv[1])
 """
@@ -80,6 +82,7 @@ class _Attachment:
             subprocess.run(
                 [sys.executable, "-c", _BOOTSTRAP, json.dumps(settings), package_home, *sys.path],
                 stdin=its_control,
+                env={name: value for name, value in os.environ.items() if name != "PYTHONPATH"},
                 stdout=its_replies,
                 start_new_session=True,  # interrupting a notebook signals its whole group
                 timeout=_START_SECONDS,

@@ -15,19 +15,16 @@ from runvitals.model.warn import warn_once
 from runvitals.sources.linux import own_process
 from runvitals.supervise import control, launch
 from runvitals.supervise.plan import Plan
+from runvitals.supervise.terminal import Terminal
 from runvitals.supervise.witness import Witness
 
-_FORWARDED = [
-    signal.SIGHUP,
-    signal.SIGINT,
-    signal.SIGQUIT,
-    signal.SIGTERM,
-    signal.SIGUSR1,
-    signal.SIGUSR2,
-    signal.SIGALRM,
-    signal.SIGXCPU,
-]
-_AWAITED = [*_FORWARDED, signal.SIGCHLD]
+# Every signal that would kill us, can be caught, and is no fault of our own.
+_FATAL = "HUP INT QUIT ABRT TERM USR1 USR2 ALRM VTALRM PROF XCPU PWR"
+_FORWARDED = {getattr(signal, f"SIG{name}", signal.SIGTERM) for name in _FATAL.split()} | set(
+    range(getattr(signal, "SIGRTMIN", 1), getattr(signal, "SIGRTMAX", 0) + 1)
+)
+_AWAITED = _FORWARDED | {signal.SIGCHLD}
+_TERMINAL_POLL_SECONDS = 0.05
 _FINISH_SECONDS = 1.5  # for the recorder, once the job has ended
 _STILL_WORKING_SECONDS = 0.5  # on a very slow machine it gets longer, while it visibly works
 _LONGEST_FINISH_SECONDS = 30
@@ -66,18 +63,22 @@ class _Supervisor:
         self._witness: Witness | None = None
         self._recorder: int | None = None
         self._control = -1
+        self._terminal = Terminal.find(plan.pid)
 
     def supervise(self, channel: Channel | None, quiet: bool) -> int:
         try:
             self._start_helpers(channel, quiet)
         except Exception as error:
-            warn_once("recorder", f"cannot start recording ({reason_for(error)}); the job runs on")
+            _warn(f"cannot start recording ({reason_for(error)}); the job runs on")
         while self._status is None:
-            signum = signal.sigwait(_AWAITED)
-            if signum == signal.SIGCHLD:
-                self._reap()
-            else:
+            if (signum := self._next_signal()) != signal.SIGCHLD:
                 self._forward(signum)
+                continue
+            self._reap()
+            if self._witness:
+                self._witness.listen()
+        if self._terminal:
+            self._terminal.take_back()
         self._wait_for_recorder()
         if self._witness and self._witness.pid in self._plan.outsiders:
             _kill(self._witness.pid)
@@ -86,7 +87,7 @@ class _Supervisor:
     def _start_helpers(self, channel: Channel | None, quiet: bool) -> None:
         launch.let_go_of_descriptors()
         own_process.take_own_name()
-        witness = self._witness = Witness(_FORWARDED)
+        witness = self._witness = Witness(_FORWARDED, self._plan.command or [])
         if witness.pid:
             self._plan.outsiders.add(witness.pid)
         receiving, self._control = control.open_pipe()
@@ -100,6 +101,13 @@ class _Supervisor:
                 os._exit(0)
         os.close(receiving)
 
+    def _next_signal(self) -> int:
+        # Nothing announces that the job has changed its group, so at a terminal we must look.
+        while self._terminal and not signal.sigpending() & _AWAITED:
+            self._terminal.follow_job()
+            time.sleep(_TERMINAL_POLL_SECONDS)
+        return signal.sigwait(_AWAITED)
+
     def _forward(self, signum: int) -> None:
         to_all = self._witness is not None and self._witness.also_received(signum)
         with contextlib.suppress(OSError):
@@ -108,14 +116,18 @@ class _Supervisor:
 
     def _reap(self) -> None:
         with contextlib.suppress(ChildProcessError):
-            while (child := os.wait4(-1, os.WNOHANG))[0]:
-                self._note_exit(*child)
+            while (child := os.wait4(-1, os.WNOHANG | os.WUNTRACED))[0]:
+                pid, status, usage = child
+                if not os.WIFSTOPPED(status):
+                    self._note_exit(pid, status, usage)
+                elif self._terminal and pid == self._plan.pid:
+                    self._terminal.job_stopped(os.WSTOPSIG(status))
 
     def _note_exit(self, pid: int, status: int, usage: resource.struct_rusage) -> None:
         if pid == self._recorder:
             self._recorder = None
             if status:
-                warn_once("recorder", f"the recorder died ({_describe(status)}); the job runs on")
+                _warn(f"the recorder died ({_describe(status)}); the job runs on")
         elif pid in self._plan.outsiders:
             self._plan.outsiders.remove(pid)
         else:
@@ -145,7 +157,7 @@ class _Supervisor:
                 deadline = max(deadline, now + _STILL_WORKING_SECONDS)
             if now > min(deadline, started + _LONGEST_FINISH_SECONDS):
                 _kill(self._recorder)
-                warn_once("recorder", "the recorder hangs, so the record may lack its ending")
+                _warn("the recorder hangs, so the record may lack its ending")
                 return
             time.sleep(0.004)
             self._reap()
@@ -168,6 +180,11 @@ def _be_the_recorder(plan: Plan, pipe: int, channel: Channel | None, quiet: bool
         warn_once("recorder", f"the recorder failed ({reason_for(error)}); the job runs on")
     if channel and os.getppid() != plan.reaper:  # the supervisor is not there to remove it
         channel.close()
+
+
+def _warn(message: str) -> None:
+    if control.is_writable(2):  # waiting on a full pipe, we could neither forward nor end
+        warn_once("recorder", message)
 
 
 def _kill(helper: int | None) -> None:
