@@ -122,6 +122,11 @@ def test_the_library_refuses_what_is_no_pid(pid):
         runvitals.snapshot(pid)
 
 
+def test_the_library_refuses_what_is_no_root():
+    with pytest.raises(runvitals.InputError, match="a root is a folder"):
+        runvitals.snapshot(root=5)
+
+
 def test_a_missing_pandas_says_what_to_install():
     cli("run", "-o", "out", "true")
     script = (

@@ -58,6 +58,13 @@ def test_the_estimate_follows_a_real_job_through_its_life(puppet, budget):
     assert check()
 
 
+def test_workers_share_what_their_parent_has_since_let_go_of(puppet):
+    job = puppet()
+    job("held = hold(100); workers = [fork() for _ in range(5)]; del held")
+    memory = JobMemory(Sources(Job(job.pid), Files()), None, None)
+    assert 100 * MIB < memory.measure().metrics["job.memory.used_bytes"] < 130 * MIB
+
+
 def test_a_neighbours_memory_is_not_taken_for_copy_on_write():
     def job(faults):
         main = reading(10, rss_bytes=1000 * MIB, minor_faults=0)
@@ -92,18 +99,18 @@ def test_pss_from_before_a_fork_exec_or_exit_is_never_added_to_pss_from_after(pu
     sweep = Sweep(sources.tree, sources.processes.read())
     assert sweep.finished(None)
     job(event)
-    assert (sweep.sound_shares(sources.processes.read()) is not None) == sound
+    assert sweep.result(sources.processes.read())[1] == sound
 
 
 def test_pss_that_merely_repeats_rss_is_not_believed():
     class Gvisor:
         def share(self, pid):
-            return Share(100 * MIB, 100 * MIB, 0)
+            return Share(100 * MIB, 100 * MIB)
 
     job = [reading(10, rss_bytes=100 * MIB), reading(11, 10, forked=True, rss_bytes=100 * MIB)]
     sweep = Sweep(Gvisor(), job)
     assert sweep.finished(None)
-    assert sweep.sound_shares(job) is None
+    assert sweep.result(job) == ({}, False)
 
 
 @pytest.mark.parametrize("cost", [0.005, 0.46, 20])
@@ -139,6 +146,23 @@ def test_cpu_time_counts_once_and_never_falls(readings, totals):
     assert [meter.update(processes) for processes in readings] == totals
 
 
+def test_an_orphans_time_counts_once_though_the_reaper_gets_it():
+    meter = JobCpu()
+    assert meter.update([cpu(10, 1, 1), cpu(11, 10, 1), cpu(12, 11, 3)]) == 5
+    assert meter.update([cpu(10, 1, 1, 1)], reaped_seconds=3) == 5
+
+
+def test_time_that_left_the_job_does_not_hide_later_children():
+    meter = JobCpu()
+    readings = [
+        [cpu(10, 1, 1), cpu(11, 1, 5)],
+        [cpu(10, 1, 1)],
+        [cpu(10, 1, 1)],
+        [cpu(10, 1, 1, 2)],
+    ]
+    assert [meter.update(processes) for processes in readings] == [6, 6, 6, 8]
+
+
 def marked(pid, rss, mark, **facts):
     return reading(pid, 1 if pid == 10 else 10, rss_bytes=rss, peak_rss_bytes=mark, **facts)
 
@@ -148,6 +172,17 @@ def test_a_workers_spike_stands_on_top_of_the_rest_of_the_job():
     assert peaks.update([marked(10, 500, 500), marked(11, 100, 100)], 600, []) == 600
     assert peaks.update([marked(10, 500, 500), marked(11, 100, 400)], 600, []) == 900
     assert peaks.update([marked(10, 500, 500), marked(11, 100, 400)], 600, []) == 600
+
+
+@pytest.mark.parametrize(
+    ("kind", "peak"),
+    [({"shmem_bytes": 400}, 420), ({}, 420), ({"library_bytes": 500}, 820)],
+    ids=["shared memory", "a dataset", "only libraries"],
+)
+def test_a_look_at_data_that_another_holds_is_no_spike(kind, peak):
+    peaks, holder = Peaks(from_start=True), lambda: marked(10, 410, 410, shared_bytes=400, **kind)
+    peaks.update([holder(), marked(11, 10, 10)], 420, [])
+    assert peaks.update([holder(), marked(11, 10, 410)], 420, []) == peak
 
 
 def test_peaks_of_different_processes_are_never_added():

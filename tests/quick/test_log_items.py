@@ -168,8 +168,9 @@ def test_a_forked_child_is_its_own_main_and_holds_none_of_our_descriptors(source
     assert len(workers()) == 1
 
 
+@pytest.mark.parametrize("spared", [0, 1])
 @in_own_process
-def test_a_job_that_closes_and_reuses_our_descriptors_is_not_harmed(caplog):
+def test_a_job_that_closes_and_reuses_our_descriptors_is_not_harmed(spared, caplog):
     worker = children.spawn(20)
     assert workers() == {0: 20}
     with open("mine", "w") as file:
@@ -178,6 +179,7 @@ def test_a_job_that_closes_and_reuses_our_descriptors_is_not_harmed(caplog):
     ours = [int(n) for n in os.listdir("/proc/self/fd") if os.path.exists(f"/proc/self/fd/{n}")]
     ours = [n for n in ours if os.readlink(f"/proc/self/fd/{n}").startswith("/proc/")]
     assert len(ours) >= 3
+    ours = sorted(ours)[spared:]
     for number in ours:
         os.dup2(mine, number)
     assert workers() == {0: 20}

@@ -30,7 +30,10 @@ def test_a_parent_and_four_spawned_workers_are_five_rows(puppet, source):
     used = snapshot.metrics["job.memory.used_bytes"]
     assert 300 * MIB < used < 360 * MIB
     assert used == pytest.approx(summed("Pss", [job.pid, *workers]), rel=0.02)
-    assert 300 * MIB < snapshot.metrics["job.memory.unreclaimable_bytes"] < used
+    if source == "procfs":
+        assert 300 * MIB < snapshot.metrics["job.memory.unreclaimable_bytes"] < used
+    else:
+        assert "shared memory" in snapshot.missing["job.memory.unreclaimable_bytes"]
 
 
 def test_pages_shared_by_forks_count_once_until_they_are_copied(puppet, source):
@@ -130,6 +133,23 @@ def test_odd_names(puppet, name, shown, source):
     assert process.rss_bytes > MIB
 
 
+def test_a_script_that_launches_itself_again_as_a_rank_is_no_fork(puppet, source):
+    job = puppet()
+    job("pipes = dict.fromkeys(['stdin', 'stdout'], subprocess.PIPE)")
+    job("rank = subprocess.Popen(sys.orig_argv, env=os.environ | {'RANK': '1'}, **pipes)")
+    job("""rank.stdin.write(b'"0"\\n'), rank.stdin.flush(), rank.stdout.readline()""")
+    processes = runvitals.snapshot(job.pid).processes
+    assert [(process.role, process.rank) for process in processes] == [("main", None), ("rank", 1)]
+
+
+def test_a_process_whose_first_thread_has_exited_still_holds_its_memory(puppet):
+    job = puppet()
+    job("import ctypes, threading; held = hold(100)")
+    job.tell("threading.Thread(target=signal.pause).start(); ctypes.CDLL(None).pthread_exit(0)")
+    wait_for(lambda: psutil.Process(job.pid).status() == psutil.STATUS_ZOMBIE)
+    assert runvitals.snapshot(job.pid).processes[0].rss_bytes > 100 * MIB
+
+
 def test_a_zombie_is_no_row_of_zeros(puppet, source):
     job = puppet()
     zombie = job("fork()")
@@ -141,10 +161,10 @@ def test_a_zombie_is_no_row_of_zeros(puppet, source):
 
 def test_children_that_come_and_go_cause_no_crash_and_no_double_counting(puppet, source, caplog):
     job = puppet()
-    job("held = hold(100)")
+    job("held = hold(100); workers = [fork(lambda: touch(held)) for _ in range(2)]")
     job.tell("while True: fork_and_wait(lambda: time.sleep(0.002)); os.system('true')")
     for _ in range(40):
-        assert 95 * MIB < runvitals.snapshot(job.pid).metrics["job.memory.used_bytes"] < 135 * MIB
+        assert 295 * MIB < runvitals.snapshot(job.pid).metrics["job.memory.used_bytes"] < 345 * MIB
     assert not caplog.messages
 
 

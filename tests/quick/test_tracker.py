@@ -198,6 +198,26 @@ def test_threads_can_share_a_tracker_while_others_fork(caplog):
     assert not caplog.messages
 
 
+def test_forking_straight_after_the_first_call_never_hangs_the_child(source):
+    script = """
+import os, runvitals, signal
+runvitals.tracker("cpu").get_stats()
+for _ in range(20):
+    if os.fork() == 0:
+        signal.alarm(60)
+        os._exit(len(runvitals.log_items(extended=True)) < 15)
+assert [os.wait()[1] for _ in range(20)] == [0] * 20
+"""
+    for _ in range(3):
+        subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_launchers_peak_is_not_ours(source):
+    children.spike(200)
+    script = "import runvitals; print(runvitals.tracker().get_stats()['peak_memory_rss_bytes'])"
+    assert int(subprocess.check_output([sys.executable, "-c", script])) < 100 * MIB
+
+
 @in_own_process
 def test_a_tracker_survives_pickling():
     tracker = runvitals.tracker("cpu")

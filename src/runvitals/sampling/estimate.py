@@ -11,7 +11,7 @@ from typing import NamedTuple
 from runvitals.model.snapshot import ProcessId
 from runvitals.sampling.sweep import Shares
 from runvitals.sources.linux.parse import PAGE_BYTES
-from runvitals.sources.processes import Reading
+from runvitals.sources.processes import Reading, Share
 
 
 class Usage(NamedTuple):
@@ -34,23 +34,17 @@ class _Start:
 
 
 class Estimate:
-    def __init__(self, shares: Shares, processes: list[Reading], pool: float | None) -> None:
-        swept = [(process, shares[process.id]) for process in processes if process.id in shares]
-        self._starts: dict[ProcessId, _Start] = {}
-        for process, share in swept:
-            counters = _counters(process)
-            if share.anonymous_bytes is not None:  # nearer in time to its PSS
-                counters = counters._replace(anonymous=share.anonymous_bytes)
-            private = min(share.private_dirty_bytes, counters.anonymous)
-            faults = process.minor_faults or 0
-            start = _Start(_image(process), counters, private, counters.anonymous - private, faults)
-            self._starts[process.id] = start
+    def __init__(
+        self, shares: Shares, processes: list[Reading], pool: float | None, *, sound: bool = True
+    ) -> None:
+        """Of a sweep that is not sound, only what it proves is taken."""
+        swept = [process for process in processes if process.id in shares]
+        self._starts = {process.id: _swept(process, shares[process.id]) for process in swept}
         self._largest = _largest([start.counters for start in self._starts.values()])
-        # A fork that we never saw takes a share of its parent's pages, which are the job's still.
-        owners = (self._starts[process.id] for process, _ in swept if not process.forked)
-        least = max((start.counters.anonymous for start in owners), default=0)
-        measured = _split(shares, self._largest)
-        self.measured = measured._replace(anonymous=max(measured.anonymous, least))
+        summed = _split(shares, self._largest)
+        # Even a sweep that looks sound loses pages to a fork that is exiting or went unseen.
+        least = _least_anonymous(swept, self._starts)
+        self.measured = summed._replace(anonymous=max(least, summed.anonymous if sound else 0))
         self._anonymous = self.measured.anonymous
         self._outside: float | None = None  # what others hold of the pool
         self.drift_bytes = 0  # how far the counters have moved since the sweep
@@ -104,13 +98,39 @@ class Estimate:
             earlier[process.pid] = process
 
     def _newcomer(self, process: Reading, earlier: dict[int, Reading]) -> _Start:
-        inherited = 0
-        kin = (other for other in earlier.values() if other.image == process.image)
-        if process.forked and (donor := earlier.get(process.parent_pid) or next(kin, None)):
-            inherited = min(_counters(process).anonymous, _counters(donor).anonymous)
+        inherited, anonymous = 0, _counters(process).anonymous
+        kin = [other for other in earlier.values() if other.image == process.image]
+        if process.forked and (donor := earlier.get(process.parent_pid) or next(iter(kin), None)):
+            inherited = min(anonymous, _counters(donor).anonymous)
             donor_start = self._starts[donor.id]
             donor_start.inherited = max(donor_start.inherited, inherited)
+            # The parent may have let go of what it handed to this child and its siblings.
+            unfaulted = anonymous - (process.minor_faults or 0) * PAGE_BYTES
+            siblings = max((_counters(other).anonymous for other in kin), default=0)
+            inherited = max(inherited, min(unfaulted, siblings, donor.peak_rss_bytes or 0))
         return _Start(_image(process), Usage(inherited, 0, 0), inherited=inherited)
+
+
+def _swept(process: Reading, share: Share) -> _Start:
+    counters = _counters(process)
+    if share.anonymous_bytes is not None:  # nearer in time to its PSS
+        counters = counters._replace(anonymous=share.anonymous_bytes)
+    # The kernel does not say how much of the private memory is anonymous, so take the least.
+    private = share.private_bytes - counters.shmem - counters.file
+    if (pss := share.pss_anonymous_bytes) is not None:
+        private = max(share.private_bytes - (share.pss_bytes - pss), 2 * pss - counters.anonymous)
+    private = _within(private, 0, counters.anonymous)
+    inherited = counters.anonymous - private
+    return _Start(_image(process), counters, private, inherited, process.minor_faults or 0)
+
+
+def _least_anonymous(swept: list[Reading], starts: dict[ProcessId, _Start]) -> int:
+    """All that is private, and the largest shared part of each family of forks."""
+    shared = {process.image: 0 for process in swept if not process.forked}
+    for process in swept:
+        if process.image in shared:  # the others share with a parent outside the job
+            shared[process.image] = max(shared[process.image], starts[process.id].inherited)
+    return sum(start.private for start in starts.values()) + sum(shared.values())
 
 
 def _split(shares: Shares, largest: Usage) -> Usage:

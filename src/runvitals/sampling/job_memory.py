@@ -59,9 +59,10 @@ class JobMemory:
             return Measurement(processes, {})
         metrics: Metrics = {
             "job.memory.used_bytes": sum(usage),
-            "job.memory.unreclaimable_bytes": usage.anonymous + usage.shmem,
             "job.memory.estimated": int(not exact),
         }
+        if all(process.shmem_bytes is not None for process in holders):
+            metrics["job.memory.unreclaimable_bytes"] = usage.anonymous + usage.shmem
         return Measurement(processes, metrics)
 
     def _carry_forward(self, processes: list[Reading]) -> Usage:
@@ -73,8 +74,6 @@ class JobMemory:
         holders = _holders(processes)
         if self._budget is None or self._estimate is None or not holders:
             return False
-        if any(process.exiting for process in processes):
-            return False  # its pages still count as shared, but nobody reports its share
         age = self.pss_age_seconds
         urgent = self._estimate.drift_bytes > sum(usage) * _URGENT_DRIFT or self._shares.keys() != {
             process.id for process in holders
@@ -94,10 +93,14 @@ class JobMemory:
             self._budget.charge(sweep.cpu_seconds)
         self.pss_is_refused = not sweep.shares and sys.platform == "linux"
         holders = _holders(processes)
-        if (shares := sweep.sound_shares(holders)) is None:
+        shares, sound = sweep.result(holders)
+        pool = self._sources.anonymous_pool()
+        estimate = Estimate(shares, holders, pool, sound=sound)
+        if not sound:  # it may still prove more than the counters knew of
+            if estimate.update(holders, pool).anonymous > self._carry_forward(processes).anonymous:
+                self._estimate = estimate
             return self._carry_forward(processes), False
-        self._shares, self._swept_at = shares, time.monotonic()
-        estimate = self._estimate = Estimate(shares, holders, self._sources.anonymous_pool())
+        self._estimate, self._shares, self._swept_at = estimate, shares, time.monotonic()
         still = estimate.drift_bytes <= sum(estimate.measured) * _URGENT_DRIFT
         if still and len(shares) == len(holders):
             return estimate.measured, True

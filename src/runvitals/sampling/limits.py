@@ -15,9 +15,9 @@ class MemoryLimit(NamedTuple):
     origin: str
 
 
-def memory_limit(sources: Sources, host: Metrics, job_bytes: float | None) -> MemoryLimit | None:
-    """`job_bytes` is the job's unreclaimable memory, where that is known."""
+def memory_limit(sources: Sources, host: Metrics, job: Metrics) -> MemoryLimit | None:
     limits = []
+    job_bytes = job.get("job.memory.unreclaimable_bytes", job.get("job.memory.used_bytes"))
     if granted := _granted(sources, job_bytes):
         limits.append(granted)
     if ram := host.get("host.memory.total_bytes"):

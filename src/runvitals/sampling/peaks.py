@@ -1,4 +1,4 @@
-"""What high-water marks prove about the memory that a job held between two samples."""
+"""What high-water marks show of the memory that a job held between two samples."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -37,6 +37,7 @@ class Peaks:
             marks.setdefault(pid, []).append(old_mark)
         by_pid = {pid: seen for (pid, _), seen in self._seen.items()}
         totals = [] if total is None else [total]
+        most_mapped = max(map(_mapped_data, processes), default=0)
         seen = {}
         for process in processes:
             before = self._seen.get(process.id)
@@ -48,7 +49,10 @@ class Peaks:
                 )
                 if high > rss:
                     origin = before or (by_pid.get(process.parent_pid) if process.forked else None)
-                    totals.append(high + self._rest(total - rss, origin))
+                    # The spike may have been a look at data files or shared memory that others hold.
+                    borrowed = max(0, most_mapped - _mapped_data(process))
+                    rest = self._rest(total - rss, origin)
+                    totals.append(high + max(rest - borrowed, min(rest, 0)))
                 before = _Seen(
                     process.image, rss, mark, max(rss, high, before.peak if before else 0)
                 )
@@ -80,3 +84,9 @@ class Peaks:
         if self._total is None:
             return min(rest_now, 0)
         return min(rest_now, self._total - (origin.rss if origin else 0))
+
+
+def _mapped_data(process: Reading) -> int:
+    """Shared memory, and the files beyond its libraries, which nobody maps for just a moment."""
+    shmem = process.shmem_bytes or 0
+    return shmem + max(0, (process.shared_bytes or 0) - shmem - process.library_bytes)

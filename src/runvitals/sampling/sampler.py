@@ -70,6 +70,8 @@ class Sampler:
             self._add_processes(sample, measurement.processes, reaped_cpu_seconds)
             age = self._memory.pss_age_seconds
             if measurement.metrics:
+                reason = "this source does not tell shared memory from mapped files"
+                sample.reasons["job.memory.unreclaimable_bytes"] = reason
                 source = "counters" if age is None else "pss"
                 sample.sources["job.memory.used"] = Origin(source, round(age or 0, 1), [])
         self._add_limits(sample)
@@ -85,8 +87,7 @@ class Sampler:
 
     def _add_limits(self, sample: Sample) -> None:
         metrics = sample.metrics
-        held = metrics.get("job.memory.unreclaimable_bytes")
-        if memory := memory_limit(self._sources, metrics, held):
+        if memory := memory_limit(self._sources, metrics, metrics):
             metrics["job.memory.limit_bytes"] = memory.limit_bytes
             if memory.headroom_bytes is not None:
                 metrics["job.memory.headroom_bytes"] = memory.headroom_bytes

@@ -40,7 +40,9 @@ def take_snapshot(
     pid: int | None, root: str | os.PathLike[str] | None, *, with_job: bool, pss: bool = True
 ) -> Snapshot:
     if root is not None:
-        sources = _copied_sources(pid, os.fspath(root))
+        if not isinstance(root, str | bytes | os.PathLike):
+            raise InputError(f"a root is a folder, not {root!r}")
+        sources = _copied_sources(pid, os.fsdecode(root))
         node = decode(sources.files.optional("/proc/sys/kernel/hostname").strip()) or "unknown"
         return _publish(node, _sample(sources, with_job, pss, JobCpu()))
     process = find_process(os.getpid() if pid is None else pid)

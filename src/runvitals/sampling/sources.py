@@ -4,7 +4,7 @@ import contextlib
 import os
 import sys
 from collections.abc import Callable, Mapping
-from functools import cached_property, partial
+from functools import partial
 from importlib import import_module
 from typing import Any, TypeVar
 
@@ -36,6 +36,9 @@ class Sources:
         )
         folder = self._folder = process_folder or f"/proc/{job.pid}"
         cgroups = self._cgroups = Cgroups(files, folder)
+        self._proc_tree = ProcTree(files, job, folder)
+        self._fallback_tree: Tree | None = None
+        self._launch_environment: Mapping[str, str] | None = None
 
         self.memory = self._host("host.memory", Meminfo(files).read, "read_memory")
         self.load = self._host("host.load", partial(host.read_load, files), "read_load")
@@ -64,10 +67,10 @@ class Sources:
             "processes", partial(read_own_peaks, files), lambda: _psutil("tree").read_own_peaks()
         )
         self.processes = self._chain(
-            "processes", lambda: self._proc_tree.read(), lambda: self._psutil_tree.read()
+            "processes", self._proc_tree.read, lambda: self._psutil_tree().read()
         )
         self.process_memory = self._chain(
-            "processes", lambda: self._proc_tree.memory(), lambda: self._psutil_tree.memory()
+            "processes", self._proc_tree.memory, lambda: self._psutil_tree().memory()
         )
 
     @property
@@ -75,13 +78,16 @@ class Sources:
         """The source that last read the processes."""
         if self._direct and self.processes.source != "psutil":
             return self._proc_tree
-        return self._psutil_tree
+        return self._psutil_tree()
 
     @property
     def environment(self) -> Mapping[str, str]:
         """The job's variables. A launcher may set our own after we have started."""
-        if self.files.live and self.job.pid == os.getpid():
+        started_by_us = self.job.reaper is not None  # and perhaps gone by now
+        if started_by_us or (self.files.live and self.job.pid == os.getpid()):
             return os.environ
+        if self._launch_environment is None:
+            self._launch_environment = self.tree.launch(self.job.pid).environment
         return self._launch_environment
 
     def origin(self, chain: Chain[Metrics]) -> Origin:
@@ -102,19 +108,11 @@ class Sources:
     def clear_own_peak(self) -> bool:
         return self.own_peaks.source == "procfs" and clear_own_peak()
 
-    @cached_property
-    def _launch_environment(self) -> Mapping[str, str]:
-        started_by_us = self.job.reaper is not None  # and perhaps gone by now
-        return os.environ if started_by_us else self.tree.launch(self.job.pid).environment
-
-    @cached_property
-    def _proc_tree(self) -> Tree:
-        return ProcTree(self.files, self.job, self._folder)
-
-    @cached_property
     def _psutil_tree(self) -> Tree:
-        tree: Tree = _psutil("tree").PsutilTree(self.job)
-        return tree
+        # Not `cached_property`: before Python 3.12 it takes a lock that a fork can inherit held.
+        if self._fallback_tree is None:
+            self._fallback_tree = _psutil("tree").PsutilTree(self.job)
+        return self._fallback_tree
 
     def _chain(self, topic: str, procfs: Read[T], psutil: Read[T] | None = None) -> Chain[T]:
         links = {"procfs": procfs} if self._direct else {}

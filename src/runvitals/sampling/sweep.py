@@ -29,28 +29,28 @@ class Sweep:
         self._thread.join(patience_seconds)
         return not self._thread.is_alive()
 
-    def sound_shares(self, after: list[Reading]) -> Shares | None:
-        """The shares of those still there, or None if their sum would be wrong.
+    def result(self, after: list[Reading]) -> tuple[Shares, bool]:
+        """The shares of those still there, and whether they may be added up.
 
         A fork, exec or exit divides shared pages anew, so PSS from before it and PSS from after
         it count some pages twice and others not at all.
         """
         now = {process.id: process for process in after if process.rss_bytes is not None}
         moved = sum(p.rss_bytes or 0 for p in now.values() if p.forked and p.id not in self._before)
-        sound = {}
+        kept = {}
         for key, old in self._before.items():
             new, share = now.get(key), self.shares.get(key)
             if new and (new.image, new.forked) == (old.image, old.forked):
                 released = (old.rss_bytes or 0) - (new.rss_bytes or 0)
                 moved += max(0, min(released, _in_common(old, share)))
                 if share:
-                    sound[key] = share
+                    kept[key] = share
             else:
                 moved += _in_common(old, share)
-        total = sum(share.pss_bytes for share in sound.values())
-        if not sound or moved > total * _TOLERANCE or self._is_faked():
-            return None
-        return sound
+        total = sum(share.pss_bytes for share in kept.values())
+        if not kept or self._is_faked():
+            return {}, False
+        return kept, moved <= total * _TOLERANCE
 
     def _is_faked(self) -> bool:
         """gVisor gives RSS for PSS and calls every page private, which no real fork does."""

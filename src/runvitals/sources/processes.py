@@ -28,6 +28,7 @@ class Reading(Process, kw_only=True):
     image: int = 0  # changes on exec; forks keep their parent's
     exiting: bool = False  # it is giving up its memory
     ended: bool = False  # a zombie: only its CPU time is left
+    library_bytes: int = 0  # the code of its shared libraries, resident or not
     children_cpu_seconds: float = 0.0  # of the children that it has waited for
 
 
@@ -36,7 +37,6 @@ class Share(NamedTuple):
 
     pss_bytes: int
     private_bytes: int
-    private_dirty_bytes: int
     pss_anonymous_bytes: int | None = None
     pss_shmem_bytes: int | None = None
     anonymous_bytes: int | None = None  # the cheap counter at the same moment

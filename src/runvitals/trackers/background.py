@@ -29,8 +29,14 @@ class BackgroundReader:
         if self._started:
             return
         self._started = True
+        # Whatever the thread needs is imported first: a fork would inherit an import's lock held.
+        sources = Sources(Job(os.getpid()), Files(calls=holding_gil()))
+        sources.memory.read()
+        sources.process_memory.read()
         try:
-            threading.Thread(target=self._run, name="runvitals", daemon=True).start()
+            threading.Thread(
+                target=self._run, args=[sources], name="runvitals", daemon=True
+            ).start()
         except RuntimeError as error:
             warn_once("background", f"the job's memory total stays unknown ({error})")
 
@@ -38,8 +44,7 @@ class BackgroundReader:
         """Empty until there is a reading, and again if readings have stopped."""
         return self._latest if time.monotonic() < self._expires else _NOTHING
 
-    def _run(self) -> None:
-        sources = Sources(Job(os.getpid()), Files(calls=holding_gil()))
+    def _run(self, sources: Sources) -> None:
         memory = JobMemory(sources, Budget(), _PSS_PATIENCE_SECONDS)
         while True:
             started = time.thread_time()

@@ -20,8 +20,9 @@ class CpuTracker:
     def __init__(self, *, reset_peaks: bool) -> None:
         self._reset_peaks = reset_peaks
         self._start_in_this_process()
-        with current_probe():
+        with (probe := current_probe()):
             _trackers.add(self)
+            probe.sources.own_peaks.read()  # psutil's mark counts from its first reading
 
     def get_stats(self) -> dict[str, float]:
         """Figures for this process and its job. One that is unknown has no key."""

@@ -32,8 +32,7 @@ class Probe:
         self._lock.release()
 
     def memory_limit(self, host: Metrics) -> MemoryLimit | None:
-        held = self.background.latest().metrics.get("job.memory.unreclaimable_bytes")
-        return memory_limit(self.sources, host, held)
+        return memory_limit(self.sources, host, self.background.latest().metrics)
 
 
 _probes: dict[int, Probe] = {}

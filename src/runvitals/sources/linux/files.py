@@ -86,9 +86,9 @@ class Files:
         self.release(*self._kept)
 
     def recover(self) -> None:
-        """Start afresh if the job has closed our descriptors, as a daemon closes all."""
-        oldest = next(iter(self._kept.values()), None)
-        if oldest is not None and not self._is_ours(oldest):
+        """Start afresh if the job has closed our descriptors, all above or below some number."""
+        numbers = self._kept.values()
+        if numbers and not (self._is_ours(min(numbers)) and self._is_ours(max(numbers))):
             self.release_all()
 
     def _start_keeping(self, path: str) -> int | None:

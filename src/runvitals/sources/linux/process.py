@@ -82,6 +82,9 @@ def read_process(files: Files, folder: str, stat: Stat) -> Reading:
         return reading
     reading.threads = number(fields[17]) or None
     reading.minor_faults, reading.major_faults = number(fields[7]), number(fields[9])
+    if fields[0] == b"Z":  # its memory shows only under the threads that live on
+        threads = set(files.numbered(folder + "/task")) - {stat.pid}
+        folder = f"{folder}/task/{min(threads, default=stat.pid)}"
     _add_memory(reading, files, folder, fields)
     io = files.optional(folder + "/io")
     reading.read_bytes, reading.written_bytes = (
@@ -121,7 +124,7 @@ def clear_own_peak() -> bool:
 
 
 def _add_memory(reading: Reading, files: Files, folder: str, fields: list[bytes]) -> None:
-    status = files.optional(folder + "/status", often=True)
+    status = files.optional(folder + "/status", often=fields[0] != b"Z")
     reading.rss_bytes = kib(status, b"VmRSS:")
     reading.vms_bytes = kib(status, b"VmSize:")
     if not status and (vms := number(fields[20])):
@@ -129,6 +132,7 @@ def _add_memory(reading: Reading, files: Files, folder: str, fields: list[bytes]
     if reading.rss_bytes is None:
         return
     reading.peak_rss_bytes = kib(status, b"VmHWM:")
+    reading.library_bytes = kib(status, b"VmLib:") or 0
     reading.swap_bytes = kib(status, b"VmSwap:")
     reading.shmem_bytes = kib(status, b"RssShmem:")
     reading.shared_bytes = total(kib(status, b"RssFile:"), reading.shmem_bytes)

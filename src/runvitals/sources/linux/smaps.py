@@ -21,7 +21,6 @@ def read_share(files: Files, folder: str) -> Share | None:
     return Share(
         pss_bytes=sums[b"Pss"],
         private_bytes=sums[b"Private_Clean"] + sums[b"Private_Dirty"],
-        private_dirty_bytes=sums[b"Private_Dirty"],
         pss_anonymous_bytes=sums.get(b"Pss_Anon"),
         pss_shmem_bytes=sums.get(b"Pss_Shmem"),
         anonymous_bytes=kib(files.optional(folder + "/status"), b"RssAnon:"),

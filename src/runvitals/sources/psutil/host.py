@@ -2,7 +2,6 @@
 
 import os
 import sys
-import warnings
 
 import psutil
 
@@ -23,10 +22,8 @@ def read_memory() -> Metrics:
         "host.memory.used_bytes": used,
     }
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # about paging counters that are not used here
-            swap = psutil.swap_memory()
-    except (OSError, RuntimeError):
+        swap = psutil.swap_memory()
+    except (OSError, RuntimeError, RuntimeWarning):
         return metrics
     return metrics | {"host.swap.total_bytes": swap.total, "host.swap.used_bytes": swap.used}
 

@@ -22,6 +22,8 @@ from runvitals.sources.processes import (
 
 T = TypeVar("T")
 
+_first_marks: dict[int, int] = {}
+
 
 class PsutilTree:
     def __init__(self, job: Job) -> None:
@@ -35,7 +37,7 @@ class PsutilTree:
         readings = self._read_all(self._read_process)
         images = {reading.pid: reading.image for reading in readings.values()}
         for reading in readings.values():
-            # psutil does not say who has called exec, but a fork keeps its parent's command line.
+            # psutil does not say who has called exec, but a fork keeps its command and variables.
             reading.forked = bool(reading.image) and images.get(reading.parent_pid) == reading.image
         return list(readings.values())
 
@@ -46,7 +48,7 @@ class PsutilTree:
         if not psutil.LINUX:
             return None
         info: Any = _optional(lambda: psutil.Process(pid).memory_full_info())
-        return Share(info.pss, info.uss, info.uss) if info and info.pss else None
+        return Share(info.pss, info.uss) if info and info.pss else None
 
     def launch(self, pid: int) -> Launch:
         command = _optional(lambda: psutil.Process(pid).cmdline()) or []
@@ -108,7 +110,11 @@ def _own_peak_rss(memory: object) -> int | None:
         return getattr(memory, "peak_wset", None)
     import resource
 
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if psutil.MACOS else 1024)
+    mark = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    if psutil.MACOS:
+        return mark
+    # On Linux it starts at the peak of whatever launched us, so only a rise is our own.
+    return mark * 1024 if mark > _first_marks.setdefault(os.getpid(), mark) else None
 
 
 def _add_figures(reading: Reading, process: Any) -> None:
@@ -122,7 +128,8 @@ def _add_figures(reading: Reading, process: Any) -> None:
         reading.exiting = True
     if psutil.POSIX:
         reading.open_files = _optional(process.num_fds)
-        reading.image = hash(tuple(command)) if (command := _optional(process.cmdline)) else 0
+        if command := _optional(process.cmdline):
+            reading.image = hash((*command, *(_optional(process.environ) or {}).items()))
     reading.threads = _optional(process.num_threads)
     if limits := _optional(lambda: process.rlimit(psutil.RLIMIT_NOFILE)):
         reading.open_files_limit = limits[0] if limits[0] >= 0 else None
