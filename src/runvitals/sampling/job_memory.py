@@ -1,5 +1,6 @@
 """A job's processes and their memory total: PSS when the budget allows, an estimate otherwise."""
 
+import contextlib
 import sys
 import time
 from typing import NamedTuple
@@ -75,17 +76,14 @@ class JobMemory:
         if self._budget is None or self._estimate is None or not holders:
             return False
         age = self.pss_age_seconds
-        urgent = self._estimate.drift_bytes > sum(usage) * _URGENT_DRIFT or self._shares.keys() != {
-            process.id for process in holders
-        }
+        has_drifted = self._estimate.drift_bytes > sum(usage) * _URGENT_DRIFT
+        urgent = has_drifted or self._shares.keys() != {process.id for process in holders}
         stale = age is None or age > _REFRESH_SECONDS
         return (urgent or stale) and self._budget.allows(urgent=urgent)
 
     def _start_sweep(self, processes: list[Reading]) -> None:
-        try:
+        with contextlib.suppress(RuntimeError):  # no thread can be started, so the estimate goes on
             self._sweep = Sweep(self._sources.tree, _holders(processes))
-        except RuntimeError:  # no thread can be started now, so the estimate goes on
-            self._sweep = None
 
     def _settle(self, sweep: Sweep, processes: list[Reading]) -> tuple[Usage, bool]:
         """The total after a sweep, and whether it is that sweep's own."""

@@ -43,19 +43,16 @@ class Peaks:
             before = self._seen.get(process.id)
             if process.rss_bytes is not None and total is not None:
                 rss, mark = process.rss_bytes, process.peak_rss_bytes or process.rss_bytes
-                has_execed = before is not None and before.image != process.image
-                high = self._news(
-                    [*marks.pop(process.pid, []), mark], None if has_execed else before
-                )
+                same_image = before if before and before.image == process.image else None
+                high = self._news([*marks.pop(process.pid, []), mark], same_image)
                 if high > rss:
                     origin = before or (by_pid.get(process.parent_pid) if process.forked else None)
-                    # The spike may have been a look at data files or shared memory that others hold.
-                    borrowed = max(0, most_mapped - _mapped_data(process))
                     rest = self._rest(total - rss, origin)
+                    # The spike may have been a look at data that others hold already.
+                    borrowed = max(0, most_mapped - _mapped_data(process))
                     totals.append(high + max(rest - borrowed, min(rest, 0)))
-                before = _Seen(
-                    process.image, rss, mark, max(rss, high, before.peak if before else 0)
-                )
+                peak = max(rss, high, before.peak if before else 0)
+                before = _Seen(process.image, rss, mark, peak)
             if before:
                 seen[process.id], process.peak_rss_bytes = before, before.peak
         for pid, left_behind in marks.items():  # by a process that has ended since
