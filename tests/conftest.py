@@ -12,6 +12,14 @@ from support import Puppet  # noqa: E402
 INHERITED = ("SLURM", "OMPI_", "TORCHELASTIC_", "RUNVITALS_", "RANK", "LOCAL_RANK")
 
 
+@pytest.fixture(autouse=True, scope="session")
+def no_ignored_signals():
+    """In the background or under nohup we inherit some, and would pass them on to every job."""
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+        if signal.getsignal(number) is signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
+
+
 @pytest.fixture(autouse=True)
 def clean_surroundings(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
