@@ -177,7 +177,7 @@ def test_cpu_use_is_of_the_last_interval_and_not_of_a_lifetime(puppet, source):
     seconds = busy.metrics["job.cpu.used_seconds"] - first.metrics["job.cpu.used_seconds"]
     assert seconds == pytest.approx(0.4, abs=0.08)
     assert busy.metrics["job.cpu.used_cores"] > 0
-    job("time.sleep(0.3)")
+    job("time.sleep(1)")  # long beside the 10 ms ticks in which CPU time is counted
     assert runvitals.snapshot(job.pid).metrics["job.cpu.used_cores"] < 0.05
 
 
