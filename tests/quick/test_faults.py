@@ -10,6 +10,7 @@ import psutil
 import pytest
 
 import runvitals
+from runvitals.marks.channel import Channel, remove_abandoned
 
 from support import (
     MIB,
@@ -52,6 +53,18 @@ def test_sigkill_loses_nothing_that_was_sampled(puppet, kind):
     assert summary["peak_memory_bytes"] > 100 * MIB
     assert summary["processes"][0]["peak_rss_bytes"] > 100 * MIB
     assert len(runvitals.load("out").to_pandas()) == len(records(kind="sample"))
+
+
+def test_only_abandoned_fifos_are_removed():
+    for name in ("runvitals-left", "runvitals-held", "runvitals-new", "other"):
+        os.mkfifo(name)
+    Path("runvitals-file").touch()
+    for name in set(os.listdir()) - {"runvitals-new"}:
+        os.utime(name, (0, 0))
+    held = Channel("runvitals-held")
+    remove_abandoned(".")
+    assert sorted(os.listdir()) == ["other", "runvitals-file", "runvitals-held", "runvitals-new"]
+    held.close()
 
 
 def test_a_recorder_that_dies_costs_one_warning(puppet):

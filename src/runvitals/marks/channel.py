@@ -5,13 +5,18 @@ be atomic on every system, so any number of processes can share the FIFO.
 """
 
 import contextlib
+import errno
 import os
+import stat
+import time
 
 VARIABLE = "RUNVITALS_MARKS"  # the FIFOs of all recordings in progress, joined like PATH
 STEP, PHASE, RAISED, CLEARED_PEAK = b"step", b"phase", b"raised", b"peak"
 VALUE_BYTES = 400
 
 _CAPACITY_BYTES = 1 << 20
+_PREFIX = "runvitals-"
+_GRACE_SECONDS = 60  # between making a FIFO and opening it
 
 
 class Channel:
@@ -30,7 +35,7 @@ class Channel:
         """None if no folder will take one."""
         # Memory first: a mark must never wait for a network filesystem.
         for folder in ("/dev/shm", "/tmp", os.environ.get("TMPDIR", "")):
-            path = os.path.join(folder, f"runvitals-{os.urandom(8).hex()}")
+            path = os.path.join(folder, _PREFIX + os.urandom(8).hex())
             if os.path.isabs(path) and os.pathsep not in path:
                 with contextlib.suppress(OSError):
                     os.mkfifo(path, 0o600)
@@ -45,3 +50,24 @@ class Channel:
         os.close(self.descriptor)
         with contextlib.suppress(OSError):
             os.unlink(self.path)
+
+
+def remove_abandoned(folder: str = "/dev/shm") -> None:
+    """Remove the FIFOs that SIGKILL left behind: this user's, not new, and held by nobody."""
+    with contextlib.suppress(OSError), os.scandir(folder) as entries:
+        for entry in entries:
+            with contextlib.suppress(OSError):
+                if entry.name.startswith(_PREFIX) and _is_abandoned(entry.path):
+                    os.unlink(entry.path)
+
+
+def _is_abandoned(path: str) -> bool:
+    status = os.lstat(path)
+    is_ours = stat.S_ISFIFO(status.st_mode) and status.st_uid == os.geteuid()
+    if not is_ours or time.time() - status.st_mtime < _GRACE_SECONDS:
+        return False
+    try:
+        os.close(os.open(path, os.O_WRONLY | os.O_NONBLOCK))
+    except OSError as error:
+        return error.errno == errno.ENXIO  # it has no reader
+    return False

@@ -5,7 +5,7 @@ import time
 
 import msgspec
 
-from runvitals.marks.channel import Channel
+from runvitals.marks.channel import Channel, remove_abandoned
 from runvitals.marks.receive import Inbox
 from runvitals.model.errors import reason_for
 from runvitals.model.warn import warn_once
@@ -58,6 +58,7 @@ class Recorder:
         """Go on from the first sample to the end of the job."""
         interval = self._plan.interval_seconds
         due = time.monotonic() + interval
+        remove_abandoned()
         while (end := self._wait_until(due)) is None:
             self._record(None)
             due += interval * ((time.monotonic() - due) // interval + 1)  # late ones are skipped
