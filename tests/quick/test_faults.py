@@ -143,6 +143,15 @@ def test_record_into_a_folder_that_cannot_be_written(puppet):
     assert "cannot record to /proc/nowhere" in warning
 
 
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGALRM, signal.SIGRTMIN])
+def test_the_recorder_of_a_block_outlasts_a_signal_sent_to_every_process(puppet, number):
+    job = puppet()
+    job("block = runvitals.record('out', interval=0.05); block.__enter__()")
+    recorder().send_signal(number)
+    job("block.__exit__(None, None, None)")
+    assert (job.finish(), report()["outcome"]) == ("", {"kind": "ok"})
+
+
 def test_record_survives_its_recorder(puppet):
     job = puppet()
     job("signal.signal(signal.SIGPIPE, signal.SIG_DFL)")

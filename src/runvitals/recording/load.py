@@ -42,7 +42,7 @@ class Recording:
             if stream.header.time > reached:
                 attempts.append([])
             attempts[-1].append(stream)
-            reached = max(reached, _last_moment(stream))
+            reached = max(reached, float("inf") if stream.is_being_written else stream.end_time)
         return attempts
 
     def to_pandas(self, table: Table = "samples") -> "pandas.DataFrame":
@@ -109,8 +109,3 @@ def _may_be_part(path: str) -> bool:
 
 def _opens_with_rollup(path: str) -> bool:
     return any(isinstance(record, Rollup) for record in itertools.islice(read_records(path), 2))
-
-
-def _last_moment(stream: Stream) -> float:
-    is_running = stream.rollup.end is None and stream.recorder_alive
-    return float("inf") if is_running else stream.end_time

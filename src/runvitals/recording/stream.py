@@ -28,6 +28,11 @@ class Stream:
         return self.header.time + self.duration_seconds
 
     @property
+    def is_being_written(self) -> bool:
+        """Known to be, which it can be only on its own machine."""
+        return self.rollup.end is None and bool(self.recorder_alive)
+
+    @property
     def phase(self) -> str | None:
         """The phase entered last, of those that any process is still in."""
         return next(reversed(self.rollup.phases.values()), None)

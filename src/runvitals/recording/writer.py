@@ -23,13 +23,18 @@ class Writer:
         """Without a folder, records still add up in `stream`."""
         self.folder = folder
         self.stream = stream
-        self.parts = 0
+        self._parts = 0
         self._part_bytes = part_bytes
         self._encode = msgspec.json.Encoder().encode
         self._path = ""
         self._descriptor: int | None = None
         self._size = 0
         self._retry_at = 0.0
+
+    @property
+    def saved_folder(self) -> str | None:
+        """The folder, once anything has been written there."""
+        return self.folder if self._parts else None
 
     def write(self, records: list[Record]) -> None:
         is_last = bool(records) and isinstance(records[-1], End)
@@ -60,7 +65,7 @@ class Writer:
             self.close()
             warn_once("record", f"the record in {folder} was deleted; only its summary is whole")
         # Making a folder again that the job has removed could break the job's own `mkdir`.
-        if self._descriptor is None and (is_last or not self.parts):
+        if self._descriptor is None and (is_last or not self._parts):
             os.makedirs(folder, exist_ok=True)
         full = None
         if self._descriptor is not None and self._size >= self._part_bytes and not is_last:
@@ -73,9 +78,9 @@ class Writer:
             _compress(full)
 
     def _start_part(self, folder: str) -> int:
-        header = msgspec.structs.replace(self.stream.header, part=self.parts)
+        header = msgspec.structs.replace(self.stream.header, part=self._parts)
         opening: list[Record] = [header]
-        if self.parts or self.stream.rollup.samples:
+        if self._parts or self.stream.rollup.samples:
             opening.append(self.stream.rollup)
         path = os.path.join(folder, part_name(header.stream, header.part))
         descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND, 0o666)
@@ -86,7 +91,7 @@ class Writer:
             os.close(descriptor)
             raise
         self._descriptor, self._path, self._size = descriptor, path, 0
-        self.parts += 1
+        self._parts += 1
         return descriptor
 
     def _lines(self, records: list[Record]) -> bytes:

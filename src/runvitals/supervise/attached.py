@@ -8,6 +8,7 @@ import signal
 from runvitals.marks.channel import Channel
 from runvitals.model.errors import reason_for
 from runvitals.model.warn import warn_once
+from runvitals.supervise import signals
 from runvitals.supervise.plan import Plan
 from runvitals.supervise.recorder import Recorder
 
@@ -16,8 +17,8 @@ _STDIN, _STDOUT = 0, 1
 
 def main(settings: str) -> None:
     # A scheduler sends these to every process. We stay to record how the job takes them.
-    for name in ("SIGHUP", "SIGINT", "SIGTERM", "SIGUSR1", "SIGUSR2"):
-        signal.signal(getattr(signal, name), signal.SIG_IGN)
+    for signum in signals.FATAL:
+        signal.signal(signum, signal.SIG_IGN)
     pid, folder, interval_seconds, pss, channel_path = json.loads(settings)
     channel = None
     try:
@@ -26,8 +27,8 @@ def main(settings: str) -> None:
         plan.pid = pid
         recorder = Recorder(plan, _STDIN, channel)
         recorder.sample()
-        writer = recorder.writer
-        _reply(os.path.abspath(writer.folder) if writer.folder and writer.parts else None)
+        saved = recorder.writer.saved_folder
+        _reply(saved and os.path.abspath(saved))
         recorder.follow()
     except Exception as error:
         warn_once("recorder", f"the recorder failed ({reason_for(error)}); the job runs on")

@@ -18,7 +18,7 @@ _SIBLINGS_SECONDS = 0.5
 
 
 def print_summary(writer: Writer) -> None:
-    own, folder = writer.stream, writer.folder if writer.parts else None
+    own, folder = writer.stream, writer.saved_folder
     rank = launcher.rank(os.environ)  # each rank may have a `run` of its own
     is_speaker = not rank or not rank.local
     if not is_speaker and not has_failed(own):
@@ -45,7 +45,7 @@ def _siblings(own: Stream, folder: str) -> list[Stream]:
     """The other ranks of this attempt on this node, which get a moment to end as well."""
     try:
         siblings = _read_siblings(own, folder)
-        if any(stream.rollup.end is None and stream.recorder_alive for stream in siblings):
+        if any(stream.is_being_written for stream in siblings):
             time.sleep(_SIBLINGS_SECONDS)
             siblings = _read_siblings(own, folder)
     except (InputError, OSError):

@@ -13,17 +13,12 @@ from runvitals.marks.channel import VARIABLE, Channel
 from runvitals.model.errors import reason_for
 from runvitals.model.warn import warn_once
 from runvitals.sources.linux import own_process
-from runvitals.supervise import control, launch
+from runvitals.supervise import control, launch, signals
 from runvitals.supervise.plan import Plan
 from runvitals.supervise.terminal import Terminal
 from runvitals.supervise.witness import Witness
 
-# Every signal that would kill us, can be caught, and is no fault of our own.
-_FATAL = "HUP INT QUIT ABRT TERM USR1 USR2 ALRM VTALRM PROF XCPU PWR"
-_FORWARDED = {getattr(signal, f"SIG{name}", signal.SIGTERM) for name in _FATAL.split()} | set(
-    range(getattr(signal, "SIGRTMIN", 1), getattr(signal, "SIGRTMAX", 0) + 1)
-)
-_AWAITED = _FORWARDED | {signal.SIGCHLD}
+_AWAITED = signals.FATAL | {signal.SIGCHLD}
 _TERMINAL_POLL_SECONDS = 0.05
 _FINISH_SECONDS = 1.5  # for the recorder, once the job has ended
 _STILL_WORKING_SECONDS = 0.5  # on a very slow machine it gets longer, while it visibly works
@@ -87,7 +82,7 @@ class _Supervisor:
     def _start_helpers(self, channel: Channel | None, quiet: bool) -> None:
         launch.let_go_of_descriptors()
         own_process.take_own_name()
-        witness = self._witness = Witness(_FORWARDED, self._plan.command or [])
+        witness = self._witness = Witness(signals.FATAL, self._plan.command or [])
         if witness.pid:
             self._plan.outsiders.add(witness.pid)
         receiving, self._control = control.open_pipe()

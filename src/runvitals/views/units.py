@@ -35,8 +35,8 @@ def decimal(value: float) -> str:
     return f"{value:.2f}".rstrip("0").rstrip(".")
 
 
-def counted(count: float, noun: str, plural: str = "") -> str:
-    return f"{decimal(count)} {noun if count == 1 else plural or noun + 's'}"
+def counted(count: float, noun: str) -> str:
+    return f"{decimal(count)} {noun if count == 1 else noun + 's'}"
 
 
 def by_unit(name: str, value: float) -> str:

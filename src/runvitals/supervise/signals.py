@@ -1,0 +1,12 @@
+"""The signals that are meant for the job, which no process of ours may die of."""
+
+import signal
+
+# Every signal that kills by default, can be caught, and is no fault of our own.
+_NAMES = "HUP INT QUIT ABRT TERM USR1 USR2 ALRM VTALRM PROF XCPU PWR"
+_REAL_TIME = range(getattr(signal, "SIGRTMIN", 1), getattr(signal, "SIGRTMAX", 0) + 1)
+
+FATAL: set[int] = {
+    *(getattr(signal, f"SIG{name}") for name in _NAMES.split() if hasattr(signal, f"SIG{name}")),
+    *_REAL_TIME,
+}
