@@ -5,6 +5,7 @@ all: page faults bound how much of it there can have been, and the anonymous tot
 (the pool) says how much of that there was.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -99,15 +100,19 @@ class Estimate:
 
     def _newcomer(self, process: Reading, earlier: dict[int, Reading]) -> _Start:
         inherited, anonymous = 0, _counters(process).anonymous
-        kin = [other for other in earlier.values() if other.image == process.image]
-        if process.forked and (donor := earlier.get(process.parent_pid) or next(iter(kin), None)):
+
+        def kin() -> Iterator[Reading]:  # lazily: a large tree has many newcomers at once
+            return (other for other in earlier.values() if other.image == process.image)
+
+        if process.forked and (donor := earlier.get(process.parent_pid) or next(kin(), None)):
             inherited = min(anonymous, _counters(donor).anonymous)
             donor_start = self._starts[donor.id]
             donor_start.inherited = max(donor_start.inherited, inherited)
             # The parent may have let go of what it handed to this child and its siblings.
             unfaulted = anonymous - (process.minor_faults or 0) * PAGE_BYTES
-            siblings = max((_counters(other).anonymous for other in kin), default=0)
-            inherited = max(inherited, min(unfaulted, siblings, donor.peak_rss_bytes or 0))
+            if (possible := min(unfaulted, donor.peak_rss_bytes or 0)) > inherited:
+                siblings = max((_counters(other).anonymous for other in kin()), default=0)
+                inherited = max(inherited, min(possible, siblings))
         return _Start(_image(process), Usage(inherited, 0, 0), inherited=inherited)
 
 

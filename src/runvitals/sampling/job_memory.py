@@ -95,14 +95,16 @@ class JobMemory:
         pool = self._sources.anonymous_pool()
         estimate = Estimate(shares, holders, pool, sound=sound)
         if not sound:  # it may still prove more than the counters knew of
-            if estimate.update(holders, pool).anonymous > self._carry_forward(processes).anonymous:
-                self._estimate = estimate
-            return self._carry_forward(processes), False
+            carried, proved = self._carry_forward(processes), estimate.update(holders, pool)
+            if proved.anonymous <= carried.anonymous:
+                return carried, False
+            self._estimate = estimate
+            return proved, False
         self._estimate, self._shares, self._swept_at = estimate, shares, time.monotonic()
         still = estimate.drift_bytes <= sum(estimate.measured) * _URGENT_DRIFT
         if still and len(shares) == len(holders):
             return estimate.measured, True
-        return self._carry_forward(processes), False
+        return estimate.update(holders, pool), False
 
 
 def _holders(processes: list[Reading]) -> list[Reading]:
