@@ -22,7 +22,9 @@ from runvitals.recording.writer import Writer
 from runvitals.sampling.budget import Budget
 from runvitals.sampling.job_cpu import JobCpu
 from runvitals.sampling.job_memory import JobMemory
+from runvitals.sampling.poller import ONE_OFF
 from runvitals.sampling.sampler import Sampler
+from runvitals.sampling.slow import SlowSources
 from runvitals.sampling.sources import Sources
 from runvitals.sources.linux.files import Files
 from runvitals.sources.processes import Job
@@ -67,7 +69,8 @@ def next_process(last, t):
 
 def write(folder, seconds):
     sources = Sources(Job(os.getpid()), Files())
-    sample = Sampler(sources, JobMemory(sources, Budget(), None), JobCpu()).sample()
+    slow = SlowSources(sources.files, ONE_OFF)
+    sample = Sampler(sources, slow, JobMemory(sources, Budget(), None), JobCpu()).sample()
     metrics = sample.metrics | {"job.memory.peak_bytes": 0}
     processes = [msgspec.structs.replace(sample.processes[0], pid=100 + n) for n in range(64)]
     header = Header(1, "long", 0, "node", "run", ["train.py"], 100, time.time(), 1.0)

@@ -2,7 +2,7 @@
 
 import itertools
 
-from runvitals.model.catalogue import METRICS, PROCESS_METRICS
+from runvitals.model.catalogue import DEVICE_METRICS, METRICS, PROCESS_METRICS
 
 INTRODUCTION = """\
 # Metrics
@@ -21,6 +21,13 @@ These are the fields of `snapshot().processes` and the columns of `to_pandas("pr
 `pid`, `started_seconds` (after boot), `name`, `role` and `rank`. One that is unknown is `None` in
 Python and absent in JSON."""
 
+OF_A_DEVICE = """
+## Each device
+
+These are the keys of `snapshot().devices[0].metrics` and the columns of `to_pandas("devices")`. One
+that is unknown has no key, and the device's `missing` says why. [Devices](devices.md) tells which
+source gives which."""
+
 
 def print_table(metrics):
     print("\n| Name | Kind | Meaning |\n|---|---|---|")
@@ -34,3 +41,5 @@ for scope, metrics in itertools.groupby(METRICS.values(), lambda each: each.name
     print_table(metrics)
 print(OF_A_PROCESS)
 print_table(PROCESS_METRICS.values())
+print(OF_A_DEVICE)
+print_table(DEVICE_METRICS.values())

@@ -10,10 +10,20 @@ if TYPE_CHECKING:
     from runvitals.recording.load import load
     from runvitals.sampling.snapshot import snapshot
     from runvitals.supervise.record import record
-    from runvitals.trackers.devices import tracker
+    from runvitals.trackers.devices import register_tracker, tracker
     from runvitals.trackers.log_items import log_items
 
-__all__ = ["InputError", "load", "log_items", "mark", "phase", "record", "snapshot", "tracker"]
+__all__ = [
+    "InputError",
+    "load",
+    "log_items",
+    "mark",
+    "phase",
+    "record",
+    "register_tracker",
+    "snapshot",
+    "tracker",
+]
 
 _HOMES = {
     "InputError": "model.errors",
@@ -22,6 +32,7 @@ _HOMES = {
     "mark": "marks.send",
     "phase": "marks.send",
     "record": "supervise.record",
+    "register_tracker": "trackers.devices",
     "snapshot": "sampling.snapshot",
     "tracker": "trackers.devices",
 }

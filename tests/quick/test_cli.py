@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import runvitals
-from runvitals.views import units
+from runvitals.model import units
 
 from support import (
     EXAMPLES,

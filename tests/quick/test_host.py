@@ -35,6 +35,7 @@ def test_live_figures_agree_with_independent_readings(source):
 
 def test_every_metric_has_either_a_value_or_a_reason(source):
     snapshot = runvitals.snapshot()
+    assert bool(snapshot.devices) != bool(snapshot.missing.pop("devices", None))
     assert sorted([*snapshot.metrics, *snapshot.missing]) == sorted(METRICS)
     assert all(snapshot.missing.values())
 

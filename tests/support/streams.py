@@ -8,7 +8,7 @@ from runvitals.recording.folders import new_stream_name
 from runvitals.recording.stream import Stream
 from runvitals.recording.transcribe import Transcriber
 from runvitals.recording.writer import Writer
-from runvitals.sampling.sampler import Sample
+from runvitals.sampling.sample import Sample
 from runvitals.sources.processes import Reading
 
 START = 1_700_000_000.0
@@ -37,13 +37,13 @@ class MadeUp:
         self._transcriber = Transcriber(0.0)
         self.t = 0
 
-    def samples(self, *totals, processes=None, metrics=None):
+    def samples(self, *totals, processes=None, metrics=None, devices=()):
         for total in totals:
             figures = {"job.memory.used_bytes": total, "job.memory.peak_bytes": total}
             figures |= {"job.memory.limit_bytes": 1000, **(metrics or {})}
             main = reading(self.header.pid, rss_bytes=total, peak_rss_bytes=total)
             sources = {"processes": Origin("procfs", 0.0, [])}
-            sample = Sample(self.t, figures, processes or [main], {}, sources)
+            sample = Sample(self.t, figures, processes or [main], {}, sources, [*devices])
             self.writer.write(self._transcriber.sample(sample, self.header.time + self.t))
             self.t += 1
         return self

@@ -23,6 +23,11 @@ def print_json(value: object) -> None:
     print(json.dumps(msgspec.to_builtins(value), indent=2))
 
 
+def add_subject_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--pid", type=int, help="the job's main process")
+    parser.add_argument("--root", metavar="FOLDER", help="read a copy of /proc and /sys instead")
+
+
 def add_recording_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-o",

@@ -1,17 +1,16 @@
-"""Show limits, headroom and the machine now, and with --pid a job's processes."""
+"""Show limits, headroom, devices and the machine now, and with --pid a job's processes."""
 
 import argparse
 import time
 
-from runvitals.cli.common import print_json
+from runvitals.cli.common import add_subject_arguments, print_json
 
 _RATE_SECONDS = 0.3
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one reading as JSON")
-    parser.add_argument("--pid", type=int, help="the job's main process")
-    parser.add_argument("--root", metavar="FOLDER", help="read a copy of /proc and /sys instead")
+    add_subject_arguments(parser)
 
 
 def main(options: argparse.Namespace) -> int:

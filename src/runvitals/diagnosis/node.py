@@ -4,6 +4,7 @@ import bisect
 
 import msgspec
 
+from runvitals.diagnosis.devices import DeviceSummary, summarise_devices
 from runvitals.recording.stream import Stream
 
 
@@ -22,6 +23,9 @@ class Node(msgspec.Struct, omit_defaults=True):
     peak_cpu_cores: float | None = None
     cpu_limit_cores: float | None = None
     cpu_throttled_ratio: float | None = None
+    devices: list[DeviceSummary] = []
+    other_devices: int = 0  # visible to the job, which was not seen on them
+    why_no_devices: str | None = None
 
     @property
     def share_of_limit(self) -> float:
@@ -44,6 +48,9 @@ def summarise_node(streams: list[Stream]) -> Node:
         node.cpu_throttled_ratio = None if throttled is None else round(throttled / periods, 4)
     _add_peak(node, streams)
     _add_cpu(node, streams)
+    node.devices, node.other_devices = summarise_devices(streams)
+    if not node.devices and not node.other_devices:
+        node.why_no_devices = first.rollup.why_no_devices
     return node
 
 

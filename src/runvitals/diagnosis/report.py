@@ -20,6 +20,8 @@ class ProcessSummary(msgspec.Struct, omit_defaults=True):
     peak_rss_bytes: int | None = None
     peak_pss_bytes: int | None = None
     peak_private_bytes: int | None = None
+    peak_footprint_bytes: int | None = None
+    peak_device_memory_bytes: int | None = None
     cpu_seconds: float | None = None
 
 
@@ -129,10 +131,7 @@ def _processes(stream: Stream) -> list[ProcessSummary]:
     summaries = []
     for life in stream.rollup.lives.values():
         process, highest = life.process, life.highest
-        rss, pss, private = (
-            int(highest[name]) if name in highest else None
-            for name in ("peak_rss_bytes", "pss_bytes", "private_bytes")
-        )
+        peaks = {name: int(value) for name, value in highest.items()}
         summaries.append(
             ProcessSummary(
                 node=stream.header.node,
@@ -140,9 +139,11 @@ def _processes(stream: Stream) -> list[ProcessSummary]:
                 name=process.name,
                 role=process.role,
                 rank=process.rank,
-                peak_rss_bytes=rss,
-                peak_pss_bytes=pss,
-                peak_private_bytes=private,
+                peak_rss_bytes=peaks.get("peak_rss_bytes"),
+                peak_pss_bytes=peaks.get("pss_bytes"),
+                peak_private_bytes=peaks.get("private_bytes"),
+                peak_footprint_bytes=peaks.get("footprint_bytes"),
+                peak_device_memory_bytes=peaks.get("device_memory_bytes"),
                 cpu_seconds=highest.get("cpu_seconds"),
             )
         )

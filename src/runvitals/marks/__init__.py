@@ -1,1 +1,1 @@
-"""Steps, phases and cleared peaks, sent from a job to its recorder."""
+"""Steps, phases, cleared peaks and allocator figures, sent from a job to its recorder."""

@@ -5,7 +5,10 @@ import math
 import os
 from typing import NamedTuple
 
-from runvitals.marks.channel import CLEARED_PEAK, PHASE, RAISED, STEP, Channel
+import msgspec
+
+from runvitals.marks.channel import ALLOCATION, CLEARED_PEAK, PHASE, RAISED, STEP, Channel
+from runvitals.sources.allocators import Allocation
 
 _PHASE_CHANGES_KEPT = 200  # between two samples
 
@@ -30,6 +33,7 @@ class Inbox:
     def __init__(self, channel: Channel | None) -> None:
         self._channel = channel
         self._unfinished = b""
+        self._allocations: dict[tuple[int, str, int], Allocation] = {}
         self._start_afresh()
 
     def drain(self) -> None:
@@ -40,7 +44,7 @@ class Inbox:
             received = self._unfinished + os.read(self._channel.descriptor, 1 << 20)
             *messages, self._unfinished = received.split(b"\0")
             for message in messages:
-                with contextlib.suppress(ValueError):
+                with contextlib.suppress(ValueError, msgspec.DecodeError):
                     self._accept(message)
 
     def take(self) -> Marks:
@@ -49,6 +53,12 @@ class Inbox:
         taken = Marks(marks, self._cleared_peaks, self._dropped)
         self._start_afresh()
         return taken
+
+    def take_allocations(self) -> list[tuple[int, Allocation]]:
+        """Each process's latest for each device, with the highest peaks of those before it."""
+        self.drain()
+        taken, self._allocations = self._allocations, {}
+        return [(pid, allocation) for (pid, _, _), allocation in taken.items()]
 
     def _start_afresh(self) -> None:
         self._latest: dict[tuple[int, bytes], Mark] = {}
@@ -75,3 +85,15 @@ class Inbox:
             self._latest[pid, kind] = Mark(monotonic, pid, phase=name, raised=True)
         elif kind == CLEARED_PEAK:
             self._cleared_peaks.append((pid, int(value)))
+        elif kind == ALLOCATION:
+            self._accept_allocation(pid, msgspec.json.decode(value, type=Allocation))
+
+    def _accept_allocation(self, pid: int, new: Allocation) -> None:
+        key = pid, new.kind, new.ordinal
+        both = new, self._allocations.get(key, new)
+        self._allocations[key] = new._replace(
+            peak_active_bytes=max(each.peak_active_bytes or each.active_bytes for each in both),
+            peak_reserved_bytes=max(
+                each.peak_reserved_bytes or each.reserved_bytes for each in both
+            ),
+        )

@@ -3,12 +3,23 @@
 import contextlib
 import os
 import stat
+import sys
 import time
 from collections.abc import Iterator
 from typing import SupportsInt
 
-from runvitals.marks.channel import CLEARED_PEAK, PHASE, RAISED, STEP, VALUE_BYTES, VARIABLE
+from runvitals.marks.allocators import due_reports, encode
+from runvitals.marks.channel import (
+    ALLOCATION,
+    CLEARED_PEAK,
+    PHASE,
+    RAISED,
+    STEP,
+    VALUE_BYTES,
+    VARIABLE,
+)
 from runvitals.model.warn import warn_once
+from runvitals.sources.allocators import Allocation
 
 _dropped: dict[tuple[int, str], int] = {}  # by sender and channel, since the last that got through
 _phases: "list[_Phase]" = []  # outermost first; a forked child finds its parent's here too
@@ -22,8 +33,11 @@ class _Phase:
 
 
 def mark(step: SupportsInt | None = None) -> None:
-    """Tell a recording in progress which step this process has reached."""
-    if step is None or VARIABLE not in os.environ:
+    """Tell a recording in progress which step this process has reached, and what torch holds."""
+    if VARIABLE not in os.environ:
+        return
+    _send_allocations()
+    if step is None:
         return
     try:
         number = int(step)
@@ -48,6 +62,7 @@ def phase(name: str) -> Iterator[None]:
     except BaseException as error:
         if entry.inner_error != _fingerprint(error):  # only the innermost phase is named
             _send(RAISED, entry.label)
+            _send_allocations()  # it may be the device's out-of-memory error
         for outer in _phases:
             outer.inner_error = _fingerprint(error)
         raise
@@ -61,6 +76,18 @@ def phase(name: str) -> Iterator[None]:
 def send_cleared_peak(rss_bytes: int) -> None:
     """Hand a recording the high-water mark that is about to be cleared."""
     _send(CLEARED_PEAK, b"%d" % rss_bytes)
+
+
+def send_allocation(allocation: Allocation) -> None:
+    """Hand a recording the allocator's peaks that are about to be cleared."""
+    if VARIABLE in os.environ:
+        _send(ALLOCATION, encode(allocation))
+
+
+def _send_allocations() -> None:
+    if "torch" in sys.modules and VARIABLE in os.environ:
+        for report in due_reports():
+            _send(ALLOCATION, report)
 
 
 def _fingerprint(error: BaseException) -> object:

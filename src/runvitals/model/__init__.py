@@ -1,1 +1,1 @@
-"""What a reading looks like, and the catalogue that declares each metric once."""
+"""What a reading looks like, the catalogue that declares each metric once, and their units."""

@@ -2,10 +2,12 @@
 
 from typing import Literal, NamedTuple
 
+Kind = Literal["gauge", "counter", "rate"]
+
 
 class Metric(NamedTuple):
     name: str
-    kind: Literal["gauge", "counter", "rate"]
+    kind: Kind
     meaning: str
     absent: str = "this system does not report it"
     rate_of: str | None = None
@@ -22,6 +24,10 @@ def _counter(name: str, meaning: str) -> Metric:
 
 def _rate(name: str, meaning: str, of: str, per: str | None = None) -> Metric:
     return Metric(name, "rate", meaning, "a rate needs two readings", of, per)
+
+
+def _allocator(name: str, meaning: str, kind: Kind = "gauge") -> Metric:
+    return Metric(f"allocator.{name}", kind, meaning, "the job has given no torch figures for it")
 
 
 def _pressure(scope: str, whose: str) -> list[Metric]:
@@ -53,7 +59,8 @@ _METRICS = [
     ),
     _gauge(
         "job.memory.used_bytes",
-        "The process tree with every page counted once (PSS), less runvitals' own processes.",
+        "The process tree with every page counted once (PSS; on macOS, its footprint), less "
+        "runvitals' own processes.",
     ),
     _gauge(
         "job.memory.unreclaimable_bytes",
@@ -145,6 +152,14 @@ _METRICS = [
     _gauge("host.load.average_1m", "Load average over one minute."),
     _gauge("host.load.average_5m", "Over five minutes."),
     _gauge("host.load.average_15m", "Over fifteen minutes."),
+    _gauge(
+        "host.chip.efficiency_utilisation_ratio",
+        "Share of time that Apple silicon's efficiency cores were busy.",
+    ),
+    _gauge("host.chip.performance_utilisation_ratio", "The same for its performance cores."),
+    _gauge("host.chip.cpu_power_watts", "What they all draw."),
+    _gauge("host.chip.cpu_temperature_celsius", "Their mean temperature."),
+    _gauge("host.chip.system_power_watts", "What the whole Mac draws."),
     *_pressure("host", "the machine"),
     _gauge("host.shm.total_bytes", "Size of the job's /dev/shm."),
     _gauge("host.shm.used_bytes", "In use there, unlinked files included."),
@@ -174,6 +189,8 @@ _PROCESS_METRICS = [
     _gauge("swap_bytes", "Swapped out."),
     _gauge("pss_bytes", "RSS with each page divided among its users, when PSS was last read."),
     _gauge("private_bytes", "Pages that no other process maps, when PSS was last read."),
+    _gauge("footprint_bytes", "Its memory as macOS counts it, compressed and Metal's included."),
+    _gauge("device_memory_bytes", "What it holds on NVIDIA devices, in all."),
     _gauge(
         "peak_rss_bytes",
         "The high-water mark of RSS. In a recording, the highest RSS while it was recorded.",
@@ -188,3 +205,47 @@ _PROCESS_METRICS = [
     _counter("major_faults", "Page faults that waited for a disk."),
 ]
 PROCESS_METRICS = {metric.name: metric for metric in _PROCESS_METRICS}
+
+_DEVICE_METRICS = [
+    _gauge("memory.total_bytes", "Its memory. For a unified device, these three are the host's."),
+    _gauge("memory.used_bytes", "In use by all processes."),
+    _gauge("memory.free_bytes", "What can still be allocated, after the driver's own reserve."),
+    _gauge(
+        "memory.limit_bytes",
+        "The most of the host's memory that a unified device should take: Metal's working set, "
+        "or an AMD APU's GTT.",
+        absent="no limit below its total is known",
+    ),
+    _gauge("memory.job_bytes", "What the job's processes hold, CUDA's contexts included."),
+    _gauge(
+        "memory.utilisation_ratio", "Share of time spent on memory traffic; not how full it is."
+    ),
+    _gauge(
+        "utilisation_ratio",
+        "Share of the last moments in which anything ran, for any process; not how much of the "
+        "chip was at work. macmon before 0.8 gives only the next figure, which then stands in.",
+    ),
+    _gauge(
+        "scaled_utilisation_ratio",
+        "That share, times the clock as a share of its highest.",
+        absent="only macmon reports it",
+    ),
+    _gauge("power_watts", "What the whole device draws."),
+    _gauge("power_limit_watts", "The cap on that."),
+    _counter("energy_joules", "What it has drawn since its driver was loaded."),
+    _gauge("temperature_celsius", "Of the chip."),
+    _gauge(
+        "throttled.power_cap", "1 while the power cap lowers its clock, which is usual at load."
+    ),
+    _gauge("throttled.thermal", "1 while heat does."),
+    _gauge("throttled.hardware", "1 while the board does, for heat or a weak power supply."),
+    _gauge("throttled.setting", "1 while a clock setting does."),
+    _allocator("active_bytes", "In torch's tensors, summed over the job's processes."),
+    _allocator("reserved_bytes", "Those, and torch's cache."),
+    _allocator("peak_active_bytes", "The most in tensors since torch's peaks were last reset."),
+    _allocator("peak_reserved_bytes", "The most reserved, likewise."),
+    _allocator("fragmentation_ratio", "Share of the reserve that is trapped in split blocks."),
+    _allocator("retries", "Times that torch emptied its cache to find room.", "counter"),
+    _allocator("ooms", "Allocations that failed.", "counter"),
+]
+DEVICE_METRICS = {metric.name: metric for metric in _DEVICE_METRICS}

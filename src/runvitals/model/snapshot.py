@@ -1,7 +1,5 @@
 """One reading of a machine and of a job on it. A value that is unknown is absent, never zero."""
 
-from typing import Any
-
 import msgspec
 
 Metrics = dict[str, float]
@@ -25,6 +23,8 @@ class Process(msgspec.Struct, kw_only=True, omit_defaults=True):
     swap_bytes: int | None = None
     pss_bytes: int | None = None
     private_bytes: int | None = None
+    footprint_bytes: int | None = None
+    device_memory_bytes: int | None = None
     peak_rss_bytes: int | None = None
     cpu_seconds: float | None = None
     threads: int | None = None
@@ -41,17 +41,31 @@ class Process(msgspec.Struct, kw_only=True, omit_defaults=True):
         return self.pid, self.started_seconds
 
 
+class Device(msgspec.Struct, kw_only=True, omit_defaults=True):
+    """An accelerator that a job may use. The catalogue says what each metric means."""
+
+    id: str
+    kind: str
+    index: int | None = None  # as in `cuda:0`; None if the job was not started with it in view
+    name: str
+    unified: bool  # its memory is the host's, and must not be added to it
+    used_by_job: bool | None = None
+    metrics: Metrics
+    missing: dict[str, str]
+
+
 class Skipped(msgspec.Struct):
     source: str
     reason: str
 
 
-class Origin(msgspec.Struct):
+class Origin(msgspec.Struct, omit_defaults=True):
     """Which source gave a group of metrics, and why better ones did not."""
 
     source: str | None
     age_seconds: float
     skipped: list[Skipped]
+    notes: list[str] = []
 
 
 class Snapshot(msgspec.Struct, kw_only=True):
@@ -60,6 +74,6 @@ class Snapshot(msgspec.Struct, kw_only=True):
     time: float
     metrics: Metrics
     processes: list[Process]
-    devices: list[dict[str, Any]] = []
+    devices: list[Device]
     missing: dict[str, str]
     sources: dict[str, Origin]

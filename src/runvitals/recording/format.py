@@ -3,6 +3,7 @@
 `t` is always seconds since the recording's start, on a clock that never steps.
 """
 
+from collections.abc import Iterator
 from typing import Annotated, Literal
 
 import msgspec
@@ -83,6 +84,24 @@ class Exit(Record, tag="exit"):
     id: int
 
 
+class Device(Record, tag="device"):
+    t: Seconds
+    id: int
+    uuid: str
+    type: str
+    name: str
+    index: int | None = None
+    unified: bool = False
+    used_by_job: bool | None = None
+    missing: dict[str, str] = {}
+
+
+class DeviceRows(Record, tag="device_rows"):
+    t: Seconds
+    ids: list[int]
+    columns: dict[str, list[Number | None]]
+
+
 class Step(Record, tag="step"):
     t: Seconds
     pid: int
@@ -143,6 +162,22 @@ class Life(msgspec.Struct, omit_defaults=True):
     exited: bool = False
 
 
+class Integral(msgspec.Struct, array_like=True):
+    """Of a figure over time."""
+
+    area: Annotated[float, msgspec.Meta(ge=-1e40, le=1e40)]
+    seconds: Annotated[float, msgspec.Meta(ge=0, le=1e20)]
+
+
+class DeviceLife(msgspec.Struct, omit_defaults=True):
+    device: Device
+    used_by_job: bool | None = None
+    highest: dict[str, Number] = {}
+    integrals: dict[str, Integral] = {}
+    energy_joules: Number | None = None  # the sum of the counter's rises
+    energy_counter: Number | None = None
+
+
 class Rollup(Record, tag="rollup"):
     """All that a summary needs of the records before it."""
 
@@ -160,6 +195,8 @@ class Rollup(Record, tag="rollup"):
     main_last_seen: Seconds | None = None
     lives: dict[int, Life] = {}
     lives_left_out: int = 0
+    devices: dict[int, DeviceLife] = {}
+    why_no_devices: str | None = None
     sources: dict[str, str] = {}
     step: int | None = None
     phases: dict[int, str] = {}  # by PID, the latest to change last
@@ -169,9 +206,16 @@ class Rollup(Record, tag="rollup"):
 
 
 AnyRecord = (
-    Header | Columns | Sample | Provenance | Process | Rows | Exit
+    Header | Columns | Sample | Provenance | Process | Rows | Exit | Device | DeviceRows
     | Step | Phase | Raised | Dropped | End | Rollup
 )  # fmt: skip
+
+
+def each_row(rows: Rows | DeviceRows) -> Iterator[tuple[int, Metrics]]:
+    """Each id, and its known figures."""
+    for key, *values in zip(rows.ids, *rows.columns.values(), strict=False):
+        pairs = zip(rows.columns, values, strict=True)
+        yield key, {name: value for name, value in pairs if value is not None}
 
 
 def named(columns: list[str], sample: Sample) -> Metrics:

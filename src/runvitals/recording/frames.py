@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from runvitals.model.catalogue import METRICS, PROCESS_METRICS
+from runvitals.model.catalogue import DEVICE_METRICS, METRICS, PROCESS_METRICS
 from runvitals.model.errors import InputError
 from runvitals.model.rates import Rates
 from runvitals.recording import format
@@ -21,7 +21,7 @@ Records = Iterable[format.Record | None]
 
 _ROWS_PER_CHUNK = 20_000  # rows as dicts take many times the room of a frame
 _COMMON = ["time", "elapsed_seconds", "attempt", "node"]
-_WHOLE_NUMBERS = ("attempt", "rank", "step", "pid")
+_WHOLE_NUMBERS = ("attempt", "rank", "step", "pid", "index")
 
 
 def frame(table: str, streams: list[tuple[int, format.Header, list[str]]]) -> pandas.DataFrame:
@@ -58,7 +58,7 @@ def _samples(header: format.Header, records: Records) -> Iterator[Row]:
                 **metrics,
                 **rates.update(record.t, metrics),
             }
-        elif not isinstance(record, format.Rows):
+        elif not isinstance(record, format.Rows | format.DeviceRows):
             stream.add(record)
 
 
@@ -66,12 +66,25 @@ def _processes(header: format.Header, records: Records) -> Iterator[Row]:
     stream = Stream(header)
     for record in filter(None, records):
         if isinstance(record, format.Rows):
-            for key, *values in zip(record.ids, *record.columns.values(), strict=False):
+            for key, figures in format.each_row(record):
                 if life := stream.rollup.lives.get(key):
                     labels = {name: getattr(life.process, name) for name in _PROCESS_LABELS}
-                    figures = dict(zip(record.columns, values, strict=True))
                     yield {"elapsed_seconds": record.t, **labels, **figures}
-        elif not isinstance(record, format.Sample):
+        elif not isinstance(record, format.Sample | format.DeviceRows):
+            stream.add(record)
+
+
+def _devices(header: format.Header, records: Records) -> Iterator[Row]:
+    stream = Stream(header)
+    for record in filter(None, records):
+        if isinstance(record, format.DeviceRows):
+            for key, figures in format.each_row(record):
+                if life := stream.rollup.devices.get(key):
+                    device = life.device
+                    values = device.uuid, device.type, device.index, device.name, stream.rollup.step
+                    labels = dict(zip(_DEVICE_LABELS, values, strict=True))
+                    yield {"elapsed_seconds": record.t, **labels, **figures}
+        elif not isinstance(record, format.Sample | format.Rows):
             stream.add(record)
 
 
@@ -84,10 +97,12 @@ def _marks(_: format.Header, records: Records) -> Iterator[Row]:
 
 
 _PROCESS_LABELS = ["pid", "started_seconds", "name", "role", "rank"]
+_DEVICE_LABELS = ["id", "kind", "index", "name", "step"]
 _TABLES: dict[
     str, tuple[Callable[[format.Header, Records], Iterator[Row]], list[str], list[str]]
 ] = {
     "samples": (_samples, ["rank", "step", "phase"], list(METRICS)),
     "processes": (_processes, _PROCESS_LABELS, list(PROCESS_METRICS)),
+    "devices": (_devices, _DEVICE_LABELS, list(DEVICE_METRICS)),
     "marks": (_marks, ["pid", "step", "phase"], []),
 }

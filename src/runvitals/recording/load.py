@@ -17,7 +17,7 @@ from runvitals.sources import presence
 if TYPE_CHECKING:
     import pandas
 
-Table = Literal["samples", "processes", "marks"]
+Table = Literal["samples", "processes", "devices", "marks"]
 
 
 class Recording:
@@ -46,7 +46,7 @@ class Recording:
         return attempts
 
     def to_pandas(self, table: Table = "samples") -> "pandas.DataFrame":
-        """The series, with a row for each sample, each reading of a process, or each mark."""
+        """The series, with a row for each sample, reading of a process or of a device, or mark."""
         from runvitals.recording.frames import frame
 
         return frame(

@@ -2,12 +2,21 @@
 
 from runvitals.model.rates import Rates
 from runvitals.model.snapshot import Metrics
-from runvitals.recording import format
-from runvitals.recording.format import Header, Life, Peak, Rollup, Span
+from runvitals.recording import device_life, format
+from runvitals.recording.format import DeviceLife, Header, Life, Peak, Rollup, Span
 
 _BUCKETS = 256
 _ENDED_LIVES_KEPT = 1000
-_HIGHEST = ("peak_rss_bytes", "pss_bytes", "private_bytes", "cpu_seconds", "threads", "open_files")
+_HIGHEST = (
+    "peak_rss_bytes",
+    "pss_bytes",
+    "private_bytes",
+    "footprint_bytes",
+    "device_memory_bytes",
+    "cpu_seconds",
+    "threads",
+    "open_files",
+)
 _SPIKE = 1.02  # a peak this far above the sampled total came from a high-water mark
 
 
@@ -44,6 +53,12 @@ class Stream:
                 self._add_sample(record)
             case format.Rows():
                 self._add_rows(record)
+            case format.DeviceRows():
+                self._add_device_rows(record)
+            case format.Device():
+                device_life.describe(
+                    rollup.devices.setdefault(record.id, DeviceLife(record)), record
+                )
             case format.Step():
                 rollup.step, rollup.raised = record.step, None
             case format.Raised():
@@ -60,6 +75,7 @@ class Stream:
                 rollup.columns = record.names
             case format.Provenance():
                 rollup.sources = record.sources
+                rollup.why_no_devices = record.missing.get("devices")
             case format.Dropped():
                 rollup.dropped_marks += record.marks
             case format.End():
@@ -90,6 +106,8 @@ class Stream:
             used = metrics.get("job.memory.used_bytes", 0)
             held = metrics.get("job.memory.unreclaimable_bytes")
             basis = "estimate" if metrics.get("job.memory.estimated") else "pss"
+            if basis == "pss" and rollup.sources.get("job.memory.used") == "footprint":
+                basis = "footprint"
             basis = "high_water_mark" if peak > used * _SPIKE else basis
             rollup.peak = Peak(t, peak, basis, None if held is None else used - held)
 
@@ -125,6 +143,12 @@ class Stream:
             for life, value in zip(lives, rows.columns.get(name, ()), strict=False):
                 if life and value is not None and value > life.highest.get(name, -1):
                     life.highest[name] = value
+
+    def _add_device_rows(self, rows: format.DeviceRows) -> None:
+        seconds = max(0, rows.t - self.rollup.t)  # they come before their sample
+        for key, metrics in format.each_row(rows):
+            if life := self.rollup.devices.get(key):
+                device_life.add_reading(life, metrics, seconds)
 
     def _add_exit(self, record: format.Exit) -> None:
         rollup = self.rollup

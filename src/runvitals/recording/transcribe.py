@@ -1,20 +1,24 @@
 """Turns samples into records, thinning the per-process rows so that a week stays small."""
 
 import itertools
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from runvitals.marks.receive import Mark, Marks
-from runvitals.model.catalogue import PROCESS_METRICS
+from runvitals.model.catalogue import DEVICE_METRICS, PROCESS_METRICS
 from runvitals.model.snapshot import ProcessId
 from runvitals.recording import format
 from runvitals.recording.command import masked
-from runvitals.sampling.sampler import Sample
+from runvitals.sampling.sample import Sample
+from runvitals.sources.devices import Card
 from runvitals.sources.processes import Reading
 
 _DETAILED_SAMPLES = 600  # every process is in each of these, and then in every tenth
 _THINNING = 10
 _JUMP_RATIO, _JUMP_BYTES = 0.05, 8 << 20
 _COMMAND_CHARACTERS = 400
+
+_Column = list[float | None]
 
 
 @dataclass
@@ -33,6 +37,7 @@ class Transcriber:
         self._provenance: object = None
         self._ids = itertools.count()
         self._followed: dict[ProcessId, _Followed] = {}
+        self._devices: dict[str, format.Device] = {}
 
     def t(self, monotonic: float) -> float:
         return round(monotonic - self._started, 3)
@@ -47,6 +52,8 @@ class Transcriber:
         if sample.sources.get("processes") and sample.sources["processes"].source:
             records += self._exits(previous_t, sample.processes)
             records += self._processes(sample.processes, everyone=last or self._is_detailed())
+        if sample.devices:
+            records += self._introduce_devices(sample.devices) + self._device_rows(sample.devices)
         if sample.processes or not self._samples:  # once the job is gone, all is missing
             records += self._provenance_if_changed(sample)
         if not sample.metrics.keys() <= self._columns.keys():
@@ -106,11 +113,38 @@ class Transcriber:
             command=[] if process.forked else masked(process.command, _COMMAND_CHARACTERS),
         )
 
+    def _introduce_devices(self, cards: list[Card]) -> list[format.Record]:
+        records: list[format.Record] = []
+        for card in cards:
+            old = self._devices.get(card.id)
+            new = format.Device(
+                t=old.t if old else self._t,
+                id=old.id if old else len(self._devices),
+                uuid=card.id,
+                type=card.kind,
+                name=card.name,
+                index=card.index,
+                unified=card.unified,
+                used_by_job=card.used_by_job,
+                # torch's figures come and go with the job's marks.
+                missing={k: v for k, v in card.missing().items() if not k.startswith("allocator.")},
+            )
+            if new != old:
+                new.t, self._devices[card.id] = self._t, new
+                records.append(new)
+        return records
+
+    def _device_rows(self, cards: list[Card]) -> list[format.Record]:
+        read = [card for card in cards if card.metrics]
+        columns = _columns(DEVICE_METRICS, lambda name: [card.metrics.get(name) for card in read])
+        ids = [self._devices[card.id].id for card in read]
+        return [format.DeviceRows(self._t, ids, columns)] if read else []
+
     def _provenance_if_changed(self, sample: Sample) -> list[format.Record]:
         origins = sample.sources.items()
         sources = {topic: origin.source for topic, origin in origins if origin.source}
         skipped = {topic: origin.skipped for topic, origin in origins if origin.skipped}
-        state = sources, skipped, set(sample.metrics)
+        state = sources, skipped, set(sample.metrics), sample.reasons.get("devices")
         if state == self._provenance:
             return []
         self._provenance = state
@@ -125,16 +159,24 @@ def _jumped(old: Reading, new: Reading) -> bool:
     least = max(_JUMP_BYTES, (old.rss_bytes or 0) * _JUMP_RATIO)
     return any(
         abs((getattr(new, name) or 0) - (getattr(old, name) or 0)) >= least
-        for name in ("rss_bytes", "peak_rss_bytes", "private_bytes")
+        for name in (
+            "rss_bytes",
+            "peak_rss_bytes",
+            "private_bytes",
+            "footprint_bytes",
+            "device_memory_bytes",
+        )
     )
 
 
+def _columns(names: Iterable[str], column: Callable[[str], _Column]) -> dict[str, _Column]:
+    """Those that have any value."""
+    columns = ((name, column(name)) for name in names)
+    return {name: values for name, values in columns if values.count(None) < len(values)}
+
+
 def _rows(t: float, due: list[_Followed]) -> list[format.Record]:
-    columns = {}
-    for name in PROCESS_METRICS:
-        values = [getattr(each.latest, name) for each in due]
-        if values.count(None) < len(values):
-            columns[name] = values
+    columns = _columns(PROCESS_METRICS, lambda name: [getattr(each.latest, name) for each in due])
     for each in due:
         each.written = each.latest
     return [format.Rows(t, [each.id for each in due], columns)] if due else []

@@ -1,50 +1,108 @@
-"""A fallback chain: the first source that answers wins, and the others' reasons are kept."""
+"""A fallback chain: the best source that can be trusted wins, and the others' reasons are kept."""
 
+import itertools
 from collections.abc import Callable
-from typing import Generic, TypeVar
+from typing import Generic, Protocol, TypeVar
 
-from runvitals.model.errors import reason_for
 from runvitals.model.snapshot import Origin, Skipped
 from runvitals.model.warn import warn_once
-from runvitals.sources.errors import Absent, Unavailable
+from runvitals.sampling.health import Failure, Health
 
 T = TypeVar("T")
+T_co = TypeVar("T_co", covariant=True)
+
+
+class Link(Protocol[T_co]):
+    age_seconds: float  # of its last answer
+    health: Health
+
+    def answer(self, *, last_resort: bool) -> T_co | Failure: ...
+
+
+class Direct(Generic[T]):
+    """A source that cannot hang, and so is read on the spot."""
+
+    age_seconds = 0.0
+
+    def __init__(self, read: Callable[[], T]) -> None:
+        self.health = Health()
+        self._read = read
+
+    def answer(self, *, last_resort: bool) -> T | Failure:
+        health = self.health
+        if health.doubt and not last_resort and not health.is_due():
+            return health.doubt
+        try:
+            value = self._read()
+        except Exception as error:
+            health.failed(failure := Failure.of(error))
+            health.back_off()
+            return failure
+        if health.doubt:
+            health.answered()
+        return value
+
+
+class Fixed:
+    """A source that this machine lacks for good."""
+
+    age_seconds = 0.0
+
+    def __init__(self, reason: str) -> None:
+        self.health = Health()
+        self._failure = Failure(reason, "absent")
+
+    def answer(self, *, last_resort: bool) -> Failure:
+        return self._failure
 
 
 class Chain(Generic[T]):
-    def __init__(self, topic: str, links: dict[str, Callable[[], T]]) -> None:
+    def __init__(self, topic: str, links: dict[str, Link[T]], *, quiet: bool = False) -> None:
+        """A quiet chain leaves the warning to another that has the same source."""
         self.topic = topic
+        self.links = links
         self.source: str | None = None
-        self.skipped: list[Skipped] = []
-        self._links = links
+        self.failures: dict[str, Failure] = {}
+        self._quiet = quiet
+        self._last_link = next(reversed(links), None)
 
     def read(self) -> T | None:
         """None if no source answers. Never raises."""
-        self.source, self.skipped = None, []
-        value, broken = None, False
-        for source, read in self._links.items():
-            try:
-                value = read()
-            except Exception as error:
-                reason = str(error) if isinstance(error, Unavailable) else reason_for(error)
-                self.skipped.append(Skipped(source, reason))
-                broken |= not isinstance(error, Absent | FileNotFoundError)
-            else:
-                self.source = source
+        had_none = self.source is None
+        value, self.source = None, None
+        failures = self.failures = {}
+        for source, link in self.links.items():
+            answer = link.answer(last_resort=had_none or source == self._last_link)
+            if isinstance(answer, Failure):
+                failures[source] = answer
+            elif (doubt := link.health.doubt) is None:
+                value, self.source = answer, source
                 break
-        # What a machine simply lacks is no news, unless a lesser source has to stand in.
-        if broken or (self.skipped and self.source):
-            first = self.skipped[0]
-            outcome = f"using {self.source}" if self.source else "it stays unknown"
-            message = f"cannot read {self.topic} from {first.source} ({first.reason}); {outcome}"
-            warn_once((self.topic, first.source), message)
+            elif self.source is None:  # on trial, it serves only if no other can
+                value, self.source, failures[source] = answer, source, doubt
+        if failures:
+            better = itertools.takewhile(lambda pair: pair[0] != self.source, failures.items())
+            self.failures = dict(better)
+            self._warn()
         return value
 
     def origin(self) -> Origin:
-        return Origin(self.source, 0.0, self.skipped)
+        age = round(self.links[self.source].age_seconds, 2) if self.source else 0.0
+        skipped = [Skipped(source, each.reason) for source, each in self.failures.items()]
+        return Origin(self.source, age, skipped)
 
     def failure(self) -> str | None:
         """Why the last read gave nothing."""
         if self.source:
             return None
-        return "; ".join(each.reason for each in self.skipped) or "this system has no source for it"
+        reasons = (each.reason for each in self.failures.values())
+        return "; ".join(reasons) or "this system has no source for it"
+
+    def _warn(self) -> None:
+        for source, (reason, kind) in self.failures.items():
+            # What a machine simply lacks is no news, unless a lesser source has to stand in.
+            if not self._quiet and (kind == "fault" or (kind == "absent" and self.source)):
+                outcome = f"using {self.source}" if self.source else "it stays unknown"
+                message = f"cannot read {self.topic} from {source} ({reason}); {outcome}"
+                warn_once((self.topic, source), message)
+                return

@@ -19,6 +19,7 @@ _REFRESH_SECONDS = 10  # for a job whose counters stand still
 class Measurement(NamedTuple):
     processes: list[Reading]  # zombies included
     metrics: Metrics
+    basis: str = "counters"
 
 
 class JobMemory:
@@ -43,6 +44,8 @@ class JobMemory:
         """None if the processes cannot be read."""
         if (processes := self._sources.processes.read()) is None:
             return None
+        if any(process.footprint_bytes for process in processes):
+            return _by_footprint(processes)
         usage, exact = self._carry_forward(processes), False
         if self._sweep is None and self._is_due(processes, usage):
             self._start_sweep(processes)
@@ -64,7 +67,7 @@ class JobMemory:
         }
         if all(process.shmem_bytes is not None for process in holders):
             metrics["job.memory.unreclaimable_bytes"] = usage.anonymous + usage.shmem
-        return Measurement(processes, metrics)
+        return Measurement(processes, metrics, "counters" if self._swept_at is None else "pss")
 
     def _carry_forward(self, processes: list[Reading]) -> Usage:
         holders, pool = _holders(processes), self._sources.anonymous_pool()
@@ -105,6 +108,18 @@ class JobMemory:
         if still and len(shares) == len(holders):
             return estimate.measured, True
         return estimate.update(holders, pool), False
+
+
+def _by_footprint(processes: list[Reading]) -> Measurement:
+    """macOS charges each page to one process, and leaves out files that it can drop."""
+    holders = _holders(processes)
+    total = sum(process.footprint_bytes or process.rss_bytes or 0 for process in holders)
+    metrics: Metrics = {
+        "job.memory.used_bytes": total,
+        "job.memory.unreclaimable_bytes": total,
+        "job.memory.estimated": int(not all(process.footprint_bytes for process in holders)),
+    }
+    return Measurement(processes, metrics, "footprint")
 
 
 def _holders(processes: list[Reading]) -> list[Reading]:

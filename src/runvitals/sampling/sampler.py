@@ -1,14 +1,16 @@
 """Reads every source once, and puts the answers together."""
 
 import time
-from typing import NamedTuple
+from collections.abc import Sequence
 
-from runvitals.model.catalogue import METRICS
-from runvitals.model.snapshot import Metrics, Origin, Skipped
+from runvitals.model.snapshot import Origin, Skipped
+from runvitals.sampling.allocations import Report
 from runvitals.sampling.job_cpu import JobCpu
 from runvitals.sampling.job_memory import JobMemory
 from runvitals.sampling.limits import cpu_limit, memory_limit
 from runvitals.sampling.roles import Roles
+from runvitals.sampling.sample import Sample
+from runvitals.sampling.slow import SlowSources
 from runvitals.sampling.sources import Sources
 from runvitals.sources.processes import Reading
 
@@ -21,40 +23,23 @@ _OF_THE_PROCESSES = (
 )
 
 
-class Sample(NamedTuple):
-    """Gauges and raw counters; no rates."""
-
-    monotonic: float
-    metrics: Metrics
-    processes: list[Reading]
-    reasons: dict[str, str]  # why a metric, or all that start with a topic, may be absent
-    sources: dict[str, Origin]
-
-    def missing(self, *, rates: bool = True) -> dict[str, str]:
-        """The reason for each metric that is absent."""
-        wanted = (name for name, metric in METRICS.items() if rates or not metric.rate_of)
-        return {name: self.reason(name) for name in wanted if name not in self.metrics}
-
-    def reason(self, name: str) -> str:
-        metric = METRICS[name]
-        if metric.rate_of and metric.rate_of not in self.metrics:
-            return self.reason(metric.rate_of)
-        topic = ".".join(name.split(".")[:2]).replace("host.swap", "host.memory")
-        return self.reasons.get(name) or self.reasons.get(topic) or metric.absent
-
-
 class Sampler:
-    def __init__(self, sources: Sources, memory: JobMemory | None, cpu: JobCpu) -> None:
+    def __init__(
+        self, sources: Sources, slow: SlowSources, memory: JobMemory | None, cpu: JobCpu
+    ) -> None:
         """Without `memory` there is no job: only the machine, limits and headroom are read."""
         self._sources = sources
+        self._slow = slow
+        self._groups = [*sources.groups, *slow.groups(sources.memory)]
         self._memory = memory
         self._cpu = cpu
         self._roles = Roles(sources)
 
-    def sample(self, reaped_cpu_seconds: float = 0.0) -> Sample:
+    def sample(self, reaped_cpu_seconds: float = 0.0, reports: Sequence[Report] = ()) -> Sample:
+        self._slow.ask(self._sources)
         measurement = self._memory.measure() if self._memory else None
-        sample = Sample(time.monotonic(), {}, [], {}, {})
-        for chain in self._sources.groups:
+        sample = Sample(time.monotonic(), {}, [], {}, {}, [])
+        for chain in self._groups:
             sample.metrics.update(chain.read() or {})
             sample.sources[chain.topic] = self._sources.origin(chain)
             if failure := chain.failure():
@@ -68,13 +53,13 @@ class Sampler:
         if self._memory and measurement:
             sample.metrics.update(measurement.metrics)
             self._add_processes(sample, measurement.processes, reaped_cpu_seconds)
-            age = self._memory.pss_age_seconds
             if measurement.metrics:
                 reason = "this source does not tell shared memory from mapped files"
                 sample.reasons["job.memory.unreclaimable_bytes"] = reason
-                source = "counters" if age is None else "pss"
-                sample.sources["job.memory.used"] = Origin(source, round(age or 0, 1), [])
+                age = round(self._memory.pss_age_seconds or 0, 1)
+                sample.sources["job.memory.used"] = Origin(measurement.basis, age, [])
         self._add_limits(sample)
+        self._slow.devices.add_to(sample, reports)
         return sample
 
     def _add_processes(self, sample: Sample, processes: list[Reading], reaped: float) -> None:

@@ -3,18 +3,25 @@
 import operator
 import os
 import time
+from typing import NamedTuple
 
-from runvitals.model.catalogue import METRICS
+from runvitals.model.catalogue import DEVICE_METRICS, METRICS
 from runvitals.model.errors import InputError
 from runvitals.model.rates import Rates
-from runvitals.model.snapshot import Process, Snapshot
+from runvitals.model.snapshot import Device, Process, Snapshot
 from runvitals.model.text import decode
 from runvitals.sampling.budget import Budget
 from runvitals.sampling.job_cpu import JobCpu
 from runvitals.sampling.job_memory import JobMemory
-from runvitals.sampling.sampler import Sample, Sampler
+from runvitals.sampling.poller import ONE_OFF
+from runvitals.sampling.sample import Sample
+from runvitals.sampling.sampler import Sampler
+from runvitals.sampling.slow import SlowSources
 from runvitals.sampling.sources import Sources
 from runvitals.sources import launcher, presence
+from runvitals.sources.allocators import read_allocations
+from runvitals.sources.apple.system import find_macmon
+from runvitals.sources.devices import Card
 from runvitals.sources.linux.files import Files
 from runvitals.sources.linux.parse import number
 from runvitals.sources.processes import Job
@@ -22,8 +29,20 @@ from runvitals.sources.processes import Job
 _PSS_PATIENCE_SECONDS = 3
 _JOBS_REMEMBERED = 16
 
-# What the last snapshot of each job leaves for the next one's rates.
-_history: dict[tuple[presence.Identity, bool], tuple[JobCpu, Rates]] = {}
+
+class _Past(NamedTuple):
+    """What the last snapshot of a job leaves for the next."""
+
+    cpu: JobCpu
+    rates: Rates
+    slow: SlowSources
+
+    @classmethod
+    def none(cls, files: Files) -> "_Past":
+        return cls(JobCpu(), Rates(interval_seconds=0.1), SlowSources(files, ONE_OFF))
+
+
+_history: dict[object, _Past] = {}
 
 
 def snapshot(pid: int | None = None, root: str | os.PathLike[str] | None = None) -> Snapshot:
@@ -44,13 +63,14 @@ def take_snapshot(
             raise InputError(f"a root is a folder, not {root!r}")
         sources = _copied_sources(pid, os.fsdecode(root))
         node = decode(sources.files.optional("/proc/sys/kernel/hostname").strip()) or "unknown"
-        return _publish(node, _sample(sources, with_job, pss, JobCpu()))
+        return _publish(node, _sample(sources, with_job, pss, _Past.none(sources.files)))
     process = find_process(os.getpid() if pid is None else pid)
+    key: object = os.getpid(), process, with_job, find_macmon()  # a fork has none of our threads
     # Taken out while in use, so that threads never share one.
-    cpu, rates = _history.pop((process, with_job), (JobCpu(), Rates(interval_seconds=0.1)))
-    sample = _sample(Sources(Job(process.pid), Files()), with_job, pss, cpu)
-    sample.metrics.update(rates.update(sample.monotonic, dict(sample.metrics)))
-    _history[process, with_job] = cpu, rates
+    past = _history.pop(key, None) or _Past.none(Files())
+    sample = _sample(Sources(Job(process.pid), Files()), with_job, pss, past)
+    sample.metrics.update(past.rates.update(sample.monotonic, dict(sample.metrics)))
+    _history[key] = past
     for key in list(_history)[:-_JOBS_REMEMBERED]:
         _history.pop(key, None)
     return _publish(launcher.node_name(os.environ), sample)
@@ -77,10 +97,12 @@ def _copied_sources(pid: int | None, root: str) -> Sources:
     return Sources(Job(stated_pid or pid or 0), files, folder)
 
 
-def _sample(sources: Sources, with_job: bool, pss: bool, cpu: JobCpu) -> Sample:
+def _sample(sources: Sources, with_job: bool, pss: bool, past: _Past) -> Sample:
     budget = Budget() if pss else None
     memory = JobMemory(sources, budget, _PSS_PATIENCE_SECONDS) if with_job else None
-    sample = Sampler(sources, memory, cpu).sample()
+    is_caller = with_job and sources.files.live and sources.job.pid == os.getpid()
+    reports = [(os.getpid(), each) for each in read_allocations()] if is_caller else []
+    sample = Sampler(sources, past.slow, memory, past.cpu).sample(reports=reports)
     if memory and memory.pss_is_refused:
         sample.sources.pop("job.memory.used", None)
         for name in ("used_bytes", "unreclaimable_bytes", "estimated"):
@@ -98,6 +120,20 @@ def _publish(node: str, sample: Sample) -> Snapshot:
             Process(**{name: getattr(process, name) for name in Process.__struct_fields__})
             for process in sample.processes
         ],
+        devices=list(map(_publish_device, sample.devices)),
         missing=sample.missing(),
         sources=sample.sources,
+    )
+
+
+def _publish_device(card: Card) -> Device:
+    return Device(
+        id=card.id,
+        kind=card.kind,
+        index=card.index,
+        name=card.name,
+        unified=card.unified,
+        used_by_job=card.used_by_job,
+        metrics={name: card.metrics[name] for name in DEVICE_METRICS if name in card.metrics},
+        missing=card.missing(),
     )

@@ -1,4 +1,4 @@
-"""The chains for one job on one machine. A new source is one more link here."""
+"""The chains for one job on one machine. A new source that cannot hang is one more link here."""
 
 import contextlib
 import os
@@ -9,8 +9,8 @@ from importlib import import_module
 from typing import Any, TypeVar
 
 from runvitals.model.snapshot import Metrics, Origin
-from runvitals.sampling.chain import Chain
-from runvitals.sources.errors import Absent, Unavailable
+from runvitals.sampling.chain import Chain, Direct, Fixed, Link
+from runvitals.sources.errors import Unavailable
 from runvitals.sources.linux import cgroup_cpu, cgroup_memory, host, pressure
 from runvitals.sources.linux.cgroup import Cgroups
 from runvitals.sources.linux.files import Files
@@ -24,6 +24,8 @@ from runvitals.sources.space import read_space
 T = TypeVar("T")
 Read = Callable[[], T]
 
+NOT_IN_A_COPY = Fixed("a copy of a machine does not show it")
+
 
 class Sources:
     """For one thread at a time."""
@@ -31,10 +33,8 @@ class Sources:
     def __init__(self, job: Job, files: Files, process_folder: str | None = None) -> None:
         self.job = job
         self.files = files
-        self._direct = not files.live or (
-            sys.platform == "linux" and os.environ.get("RUNVITALS_SOURCE") != "psutil"
-        )
-        folder = self._folder = process_folder or f"/proc/{job.pid}"
+        self._direct = reads_directly(files)
+        folder = self.folder = process_folder or f"/proc/{job.pid}"
         cgroups = self._cgroups = Cgroups(files, folder)
         self._proc_tree = ProcTree(files, job, folder)
         self._fallback_tree: Tree | None = None
@@ -42,16 +42,16 @@ class Sources:
 
         self.memory = self._host("host.memory", Meminfo(files).read, "read_memory")
         self.load = self._host("host.load", partial(host.read_load, files), "read_load")
+        shm = partial(read_space, "host.shm", f"{folder}/root/dev/shm", "/dev/shm")
         self.groups: list[Chain[Metrics]] = [
-            self.memory,
             self.load,
             self._host("host.cpu", partial(host.read_cpu, files), "read_cpu"),
             self._host("host.io", partial(host.read_io, files), "read_io"),
             self._host("host.network", partial(host.read_network, files), "read_network"),
             self._chain("host.paging", partial(host.read_paging, files)),
             self._chain("host.pressure", partial(pressure.read_host_pressure, files)),
-            self._space("host.shm", f"{folder}/root/dev/shm", "/dev/shm"),
-            self._space("host.disk", f"{folder}/cwd", "."),
+            # Under another root, statvfs would describe the disk that holds the copy.
+            Chain("host.shm", {"statvfs": Direct(shm) if files.live else NOT_IN_A_COPY}),
             self._cgroup("cgroup.memory", cgroup_memory.read_memory),
             self._cgroup("cgroup.cpu", cgroup_cpu.read_cpu),
             self._cgroup("cgroup.pressure", pressure.read_cgroup_pressure),
@@ -115,9 +115,9 @@ class Sources:
         return self._fallback_tree
 
     def _chain(self, topic: str, procfs: Read[T], psutil: Read[T] | None = None) -> Chain[T]:
-        links = {"procfs": procfs} if self._direct else {}
+        links: dict[str, Link[T]] = {"procfs": Direct(procfs)} if self._direct else {}
         if psutil and self.files.live:
-            links["psutil"] = psutil
+            links["psutil"] = Direct(psutil)
         return Chain(topic, links)
 
     def _host(self, topic: str, procfs: Read[Metrics], psutil_reader: str) -> Chain[Metrics]:
@@ -128,16 +128,14 @@ class Sources:
         )
 
     def _cgroup(self, topic: str, read: Callable[[Cgroups], T]) -> Chain[T]:
-        return Chain(topic, {"cgroup": partial(read, self._cgroups)} if self._direct else {})
-
-    def _space(self, topic: str, *paths: str) -> Chain[Metrics]:
-        # Under another root, statvfs would describe the disk that holds the copy.
-        links: dict[str, Read[Metrics]] = {"statvfs": partial(read_space, topic, *paths)}
-        return Chain(topic, links if self.files.live else {"statvfs": _not_in_a_copy})
+        link = Direct(partial(read, self._cgroups))
+        return Chain(topic, {"cgroup": link} if self._direct else {})
 
 
-def _not_in_a_copy() -> Metrics:
-    raise Absent("a copy of a machine does not show it")
+def reads_directly(files: Files) -> bool:
+    """Whether the readers of /proc and /sys are in use."""
+    is_switched_off = os.environ.get("RUNVITALS_SOURCE") == "psutil"
+    return not files.live or (sys.platform == "linux" and not is_switched_off)
 
 
 def _possible(metrics: Metrics) -> Metrics:

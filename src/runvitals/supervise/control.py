@@ -38,6 +38,13 @@ def is_writable(descriptor: int) -> bool:
     return bool(select.select([], [descriptor], [], 0)[1])
 
 
+def is_unheard(descriptor: int) -> bool:
+    """Whether the recorder has closed its end."""
+    poller = select.poll()
+    poller.register(descriptor, select.POLLOUT)
+    return any(events & (select.POLLERR | select.POLLHUP) for _, events in poller.poll(0))
+
+
 class Listener:
     def __init__(self, descriptor: int) -> None:
         self.facts: dict[str, str] = {}

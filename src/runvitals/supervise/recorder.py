@@ -19,9 +19,12 @@ from runvitals.sampling.budget import Budget
 from runvitals.sampling.job_cpu import JobCpu
 from runvitals.sampling.job_memory import JobMemory
 from runvitals.sampling.peaks import Peaks
-from runvitals.sampling.sampler import Sample, Sampler
+from runvitals.sampling.poller import Pace
+from runvitals.sampling.sample import Sample
+from runvitals.sampling.sampler import Sampler
+from runvitals.sampling.slow import SlowSources
 from runvitals.sampling.sources import Sources, descriptor_allowance
-from runvitals.sources import launcher, presence
+from runvitals.sources import helper, launcher, presence
 from runvitals.sources.linux.files import Files
 from runvitals.sources.processes import Job
 from runvitals.supervise.control import Listener
@@ -44,7 +47,8 @@ class Recorder:
         self._sources = Sources(job, Files(keep=descriptor_allowance(_SHARE_OF_DESCRIPTORS)))
         patience = min(_PSS_PATIENCE_SECONDS, plan.interval_seconds / 2)
         memory = JobMemory(self._sources, Budget() if plan.pss else None, patience)
-        self._sampler = Sampler(self._sources, memory, JobCpu())
+        slow = SlowSources(self._sources.files, Pace.every(plan.interval_seconds))
+        self._sampler = Sampler(self._sources, slow, memory, JobCpu())
         self._peaks = Peaks(from_start=plan.mode == "run")
         self._transcriber = Transcriber(plan.monotonic)
         self._has_seen_the_job = False
@@ -66,6 +70,7 @@ class Recorder:
             self._let_helpers_leave()
         self._record(end)
         self.writer.close()
+        helper.end_all()
 
     def _wait_until(self, due: float) -> format.End | None:
         listener = self._listener
@@ -99,7 +104,8 @@ class Recorder:
     def _record(self, end: format.End | None) -> None:
         records: list[format.Record] = []
         try:
-            sample = self._sampler.sample(float(self._listener.facts.get("cpu_seconds", 0)))
+            reaped_cpu_seconds = float(self._listener.facts.get("cpu_seconds", 0))
+            sample = self._sampler.sample(reaped_cpu_seconds, self._inbox.take_allocations())
             # Marks come second: a peak is sent before it is cleared, so none can slip between.
             marks = self._inbox.take()
             self._add_peak(sample, marks.cleared_peaks, is_last=end is not None)

@@ -151,8 +151,9 @@ class _Supervisor:
             if (cpu_seconds := own_process.cpu_seconds(self._recorder)) != before:
                 deadline = max(deadline, now + _STILL_WORKING_SECONDS)
             if now > min(deadline, started + _LONGEST_FINISH_SECONDS):
+                if not control.is_unheard(self._control):  # or only a thread is stuck in a driver
+                    _warn("the recorder hangs, so the record may lack its ending")
                 _kill(self._recorder)
-                _warn("the recorder hangs, so the record may lack its ending")
                 return
             time.sleep(0.004)
             self._reap()
@@ -175,6 +176,9 @@ def _be_the_recorder(plan: Plan, pipe: int, channel: Channel | None, quiet: bool
         warn_once("recorder", f"the recorder failed ({reason_for(error)}); the job runs on")
     if channel and os.getppid() != plan.reaper:  # the supervisor is not there to remove it
         channel.close()
+    # A thread that is stuck in the kernel would hold these open, and `| tee` with them.
+    for descriptor in (pipe, 0, 1, 2):
+        os.close(descriptor)
 
 
 def _warn(message: str) -> None:

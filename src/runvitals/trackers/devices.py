@@ -1,13 +1,17 @@
 """Chooses the tracker for a device."""
 
 import re
-from typing import Protocol
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any, Protocol
 
 from runvitals.model.errors import InputError
 from runvitals.model.warn import warn_once
+from runvitals.trackers.accelerator import AcceleratorTracker
 from runvitals.trackers.cpu import CpuTracker
 
-_DEVICE = re.compile(r"([a-z][a-z0-9_]*)(:[0-9]+)?")
+_DEVICE = re.compile(r"([a-z][a-z0-9_]*)(?::([0-9]{1,9}))?")
+_BACKENDS = {"cuda": "cuda", "hip": "cuda", "rocm": "cuda", "mps": "mps", "xpu": "xpu"}
 
 
 class Tracker(Protocol):
@@ -15,16 +19,46 @@ class Tracker(Protocol):
     def reset(self) -> None: ...
 
 
-def tracker(device: object = "cpu", *, reset_peaks: bool = True) -> Tracker:
-    """A stat tracker for a device, given as a name such as `"cpu"` or as a `torch.device`.
+_factories: dict[str, Callable[[Any], Tracker]] = {}
+_being_made: ContextVar[tuple[str, ...]] = ContextVar("being_made", default=())
 
-    `reset()` clears the kernel's peak counter for this process, which other tools can see.
-    With `reset_peaks=False` it leaves the counter alone, and then misses a spike between two
+
+def tracker(device: object = "cpu", *, reset_peaks: bool = True) -> Tracker:
+    """A stat tracker for a device, given as a name such as `"cuda:1"` or as a `torch.device`.
+
+    `reset()` clears the kernel's and torch's peak counters for this process, which other tools
+    can see. With `reset_peaks=False` it leaves them alone, and then misses a spike between two
     calls unless that is the highest so far.
     """
     named = None if device is None else _DEVICE.fullmatch(str(device).strip().lower())
     if named is None:
         raise InputError(f"{device!r} is not a device; name one such as 'cpu' or 'cuda:0'")
-    if (kind := named[1]) != "cpu":
+    kind, ordinal = named[1], None if named[2] is None else int(named[2])
+    if kind in _factories and kind not in _being_made.get():
+        token = _being_made.set((*_being_made.get(), kind))
+        try:
+            return _factories[kind](device)
+        finally:
+            _being_made.reset(token)
+    if kind in _BACKENDS:
+        return AcceleratorTracker(_BACKENDS[kind], ordinal, reset_peaks=reset_peaks)
+    if kind != "cpu" and kind not in _factories:
         warn_once(("device", kind), f"no tracker for {kind!r} devices; giving host-side figures")
     return CpuTracker(reset_peaks=reset_peaks)
+
+
+def register_tracker(device_type: str, factory: Callable[[Any], Tracker] | None) -> None:
+    """Have `tracker(device)` return `factory(device)` for devices of a type, such as `"npu"`.
+
+    It replaces any tracker of that type, ours included, and None brings ours back. Within the
+    factory, `tracker(device)` gives ours, to build on.
+    """
+    named = _DEVICE.fullmatch(device_type.strip().lower()) if isinstance(device_type, str) else None
+    if named is None or named[2] is not None:
+        raise InputError(f"{device_type!r} is not a device type; name one such as 'cpu' or 'npu'")
+    if factory is None:
+        _factories.pop(named[1], None)
+    elif callable(factory):
+        _factories[named[1]] = factory
+    else:
+        raise InputError(f"a factory takes a device and returns a tracker; {factory!r} does not")

@@ -1,13 +1,12 @@
 """A snapshot for the terminal."""
 
-from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from runvitals.model.snapshot import Process, Snapshot
-from runvitals.model.text import printable
-from runvitals.views.summary import role_label
-from runvitals.views.units import UNKNOWN, by_unit, duration, size
+from runvitals.model.snapshot import Device, Process, Snapshot
+from runvitals.model.units import UNKNOWN, by_unit, duration, size
+from runvitals.views.console import labelled_grid, print_blocks, text
+from runvitals.views.labels import device_label, role_label
 
 # Each line is a label, a topic, and the words for the metrics under that topic.
 _LINES: list[tuple[str, str, dict[str, str]]] = [
@@ -40,26 +39,51 @@ _LINES: list[tuple[str, str, dict[str, str]]] = [
         "sent_bytes_per_second": "now"}),
 ]  # fmt: skip
 
-# A terminal's lines are wrapped to fit it. Those in a file or a pipe are left whole.
-_UNWRAPPED = 1000
+_CHIP = {
+    "efficiency_utilisation_ratio": "efficiency cores",
+    "performance_utilisation_ratio": "performance cores", "cpu_power_watts": "CPU power",
+    "system_power_watts": "system power", "cpu_temperature_celsius": "CPU temperature",
+}  # fmt: skip
+_DEVICE = {
+    "memory.total_bytes": "total", "memory.limit_bytes": "limit", "memory.free_bytes": "free",
+    "memory.job_bytes": "the job's", "utilisation_ratio": "utilised", "power_watts": "power",
+    "temperature_celsius": "temperature",
+}  # fmt: skip
+_RARE_SIZES = {"Footprint": "footprint_bytes", "GPU": "device_memory_bytes"}
 
 
 def print_snapshot(snapshot: Snapshot) -> None:
-    console = Console()
-    if not console.is_terminal:
-        console.width = _UNWRAPPED
-    figures = Table.grid(padding=(0, 2))
-    figures.add_column(style="bold", no_wrap=True)
-    figures.add_column(overflow="fold")
-    figures.add_row("Node", _text(snapshot.node))
+    figures = labelled_grid()
+    figures.add_row("Node", text(snapshot.node))
     for label, topic, words in _LINES:
         figures.add_row(label, _line(snapshot, topic, words))
-    with console.capture() as captured:
-        console.print(figures)
-        if snapshot.processes:
-            console.print()
-            console.print(_processes(snapshot.processes))
-    print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+    if snapshot.sources["host.chip"].source:
+        figures.add_row("Chip", _line(snapshot, "host.chip", _CHIP))
+    for device in snapshot.devices:
+        figures.add_row(text(device_label(device)), _device(device))
+    if not snapshot.devices:
+        figures.add_row("GPU", text(snapshot.missing["devices"], "dim"))
+    print_blocks(figures, *([_processes(snapshot.processes)] if snapshot.processes else []))
+
+
+def _device(device: Device) -> Text:
+    metrics = device.metrics
+    parts = [
+        f"{word} {by_unit(name, metrics[name])}"
+        for name, word in _DEVICE.items()
+        if name in metrics
+    ]
+    if causes := [
+        name.partition(".")[2]
+        for name in metrics
+        if name.startswith("throttled.") and metrics[name]
+    ]:
+        parts.append(f"throttled ({', '.join(causes)})")
+    name = device.name + ", with the host's memory" * device.unified
+    line = text(f"{name}: {', '.join(parts) or 'unknown'}")
+    if reason := device.missing.get("memory.free_bytes"):
+        line += text(f" ({reason})", "dim")
+    return line
 
 
 def _line(snapshot: Snapshot, topic: str, words: dict[str, str]) -> Text:
@@ -71,19 +95,19 @@ def _line(snapshot: Snapshot, topic: str, words: dict[str, str]) -> Text:
     ]
     leading = next(iter(names))
     if not parts:
-        return _text(f"unknown: {snapshot.missing[leading]}", "dim")
-    line = _text(", ".join(parts))
+        return text(f"unknown: {snapshot.missing[leading]}", "dim")
+    line = text(", ".join(parts))
     if leading not in snapshot.metrics:
-        line += _text(f" ({snapshot.missing[leading]})", "dim")
+        line += text(f" ({snapshot.missing[leading]})", "dim")
     return line
 
 
 def _value(snapshot: Snapshot, name: str) -> str:
-    text = by_unit(name, snapshot.metrics[name])
+    shown = by_unit(name, snapshot.metrics[name])
     if name == "job.memory.used_bytes" and snapshot.metrics.get("job.memory.estimated"):
-        return f"about {text}"
+        return f"about {shown}"
     origin = snapshot.sources.get(name.rpartition("_")[0])
-    return f"{text} ({origin.source})" if origin and ".limit_" in name else text
+    return f"{shown} ({origin.source})" if origin and ".limit_" in name else shown
 
 
 def _processes(processes: list[Process]) -> Table:
@@ -91,7 +115,12 @@ def _processes(processes: list[Process]) -> Table:
     table.add_column("PID", justify="right", no_wrap=True)
     table.add_column("Role", overflow="fold")
     table.add_column("Name", overflow="fold")
-    for heading in ("RSS", "PSS", "Private", "CPU", "Threads", "Files"):
+    rare = {
+        heading: field
+        for heading, field in _RARE_SIZES.items()
+        if any(getattr(process, field) for process in processes)
+    }
+    for heading in ("RSS", "PSS", "Private", *rare, "CPU", "Threads", "Files"):
         table.add_column(heading, justify="right", no_wrap=True)
     for process in processes:
         files = "/".join(map(_count, (process.open_files, process.open_files_limit)))
@@ -100,17 +129,14 @@ def _processes(processes: list[Process]) -> Table:
             role_label(process.role, process.rank),
             process.name,
             *map(size, (process.rss_bytes, process.pss_bytes, process.private_bytes)),
+            *(size(getattr(process, field)) for field in rare.values()),
             duration(process.cpu_seconds),
             _count(process.threads),
             files,
         ]
-        table.add_row(*map(_text, cells))
+        table.add_row(*map(text, cells))
     return table
 
 
 def _count(number: int | None) -> str:
     return UNKNOWN if number is None else str(number)
-
-
-def _text(content: str, style: str = "") -> Text:
-    return Text(printable(content), style)  # as Text, a name is never taken for markup

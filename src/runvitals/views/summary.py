@@ -3,13 +3,21 @@
 from runvitals.diagnosis.node import Node
 from runvitals.diagnosis.report import ProcessSummary, Report
 from runvitals.model.text import printable
+from runvitals.model.units import counted, decimal, duration, percent, size
 from runvitals.recording.command import title
-from runvitals.views.units import counted, decimal, duration, percent, size
+from runvitals.views.device_summary import device_lines
+from runvitals.views.labels import role_label
 
 _PROCESSES_SHOWN = 10
 _SURVIVORS_SHOWN = 8
 _LARGE_FILE_SHARE, _LARGE_FILE_BYTES = 0.25, 256 << 20
 _LABEL_WIDTH = 11
+_PROCESS_SIZES = {  # a column that is wholly unknown is left out
+    "peak RSS": "peak_rss_bytes",
+    "peak private": "peak_private_bytes",
+    "peak footprint": "peak_footprint_bytes",
+    "peak GPU": "peak_device_memory_bytes",
+}
 
 
 def summary(report: Report, folder: str | None) -> str:
@@ -17,7 +25,7 @@ def summary(report: Report, folder: str | None) -> str:
     figures = {"Memory": _memory(tightest, report), "CPU": [_cpu(tightest)]} if tightest else {}
     blocks = [
         [_headline(report)],
-        _labelled(figures),
+        _labelled(figures | {"GPU": device_lines(report.nodes)}),
         _labelled({"Nodes": _nodes(report.nodes) if len(report.nodes) > 1 else []}),
         _labelled({"Processes": _processes(report)}),
         _labelled({"Living on": _survivors(report), "Record": _record(report, folder)}),
@@ -116,22 +124,21 @@ def _processes(report: Report) -> list[str]:
 
     chosen = set(map(id, sorted(report.processes, key=importance, reverse=True)[:_PROCESSES_SHOWN]))
     first = int(len(report.nodes) == 1)
-    rows = [["node", "pid", "role", "name", "peak RSS", "peak private", "CPU time"][first:]]
+    sizes = {
+        heading: field
+        for heading, field in _PROCESS_SIZES.items()
+        if any(getattr(process, field) is not None for process in report.processes)
+    }
+    rows = [["node", "pid", "role", "name", *sizes, "CPU time"][first:]]
     for process in report.processes:
         if id(process) in chosen:
-            figures = size(process.peak_rss_bytes), size(process.peak_private_bytes)
+            figures = [size(getattr(process, field)) for field in sizes.values()]
             labels = process.node, str(process.pid), role_label(process.role, process.rank)
             rows.append([*labels, process.name, *figures, duration(process.cpu_seconds)][first:])
     lines = _table(rows, text_columns=4 - first)
     if more := len(report.processes) - len(chosen) + report.processes_left_out:
         lines.append(f"and {more} more")
     return lines
-
-
-def role_label(role: str, rank: int | None) -> str:
-    if rank is None:
-        return role
-    return f"rank {rank}" if role == "rank" else f"{role} (rank {rank})"
 
 
 def _survivors(report: Report) -> list[str]:

@@ -60,6 +60,13 @@ class Files:
         """The PIDs, thread ids or descriptors in a folder."""
         return [int(name) for name in self._calls.listdir(self._root + folder) if name.isdecimal()]
 
+    def names(self, folder: str) -> list[str]:
+        """What a folder holds, or nothing if it is out of reach."""
+        try:
+            return self._calls.listdir(self._root + folder)
+        except OUT_OF_REACH:
+            return []
+
     def count(self, folder: str) -> int:
         """How many descriptors a process's `fd` folder holds. Since Linux 6.2, that is its size."""
         return (self.live and os.stat(folder).st_size) or len(self.numbered(folder))

@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from runvitals.model.snapshot import ProcessId
 from runvitals.sources.errors import Absent
+from runvitals.sources.helper import is_helper
 from runvitals.sources.linux.files import OUT_OF_REACH, Files
 from runvitals.sources.linux.new_pids import NewPids
 from runvitals.sources.linux.own_process import OWN_NAME
@@ -134,7 +135,7 @@ class ProcTree:
             except OUT_OF_REACH:
                 continue
             is_outsider = stat.parent_pid == self._job.reaper and pid in self._job.outsiders
-            if not stat.is_thread and not is_outsider:
+            if not stat.is_thread and not is_outsider and not is_helper(pid):
                 children.setdefault(stat.parent_pid, []).append(stat)
         found = []
         parents = [pid for pid in children if pid in self._members or pid == self._job.reaper]

@@ -9,6 +9,8 @@ import psutil
 
 from runvitals.model.snapshot import ProcessId
 from runvitals.model.text import decode
+from runvitals.sources.apple.system import read_footprint
+from runvitals.sources.helper import is_helper
 from runvitals.sources.linux.own_process import OWN_NAME
 from runvitals.sources.processes import (
     MEMORY_FIELDS,
@@ -78,7 +80,8 @@ class PsutilTree:
         for top in [p for p in members.values() if _optional(p.ppid) not in members]:
             with contextlib.suppress(psutil.Error):
                 for descendant in top.children(recursive=True):
-                    members.setdefault(descendant.pid, descendant)
+                    if descendant.pid not in members and not is_helper(descendant.pid):
+                        members[descendant.pid] = descendant
 
     def _started_seconds(self, process: psutil.Process) -> float:
         return round(process.create_time() - self._boot_time, 2)
@@ -120,6 +123,7 @@ def _own_peak_rss(memory: object) -> int | None:
 def _add_figures(reading: Reading, process: Any) -> None:
     if (memory := _optional(process.memory_info)) and memory.vms:
         reading.rss_bytes, reading.vms_bytes = memory.rss, memory.vms
+        reading.footprint_bytes = read_footprint(process.pid)
         reading.peak_rss_bytes = getattr(memory, "peak_wset", None)
         reading.shared_bytes = getattr(memory, "shared", None)
         if reading.shared_bytes is not None:

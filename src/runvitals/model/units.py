@@ -31,6 +31,13 @@ def percent(ratio: float) -> str:
     return "<1%" if 0 < ratio < 0.005 else f"{ratio:.0%}"
 
 
+def energy(joules: float) -> str:
+    if joules < 360:
+        return f"{joules:.{int(joules < 9.95)}f} J"
+    hours = joules / 3600
+    return f"{hours:.{int(hours < 99.95)}f} Wh" if hours < 999.5 else f"{hours / 1000:.1f} kWh"
+
+
 def decimal(value: float) -> str:
     return f"{value:.2f}".rstrip("0").rstrip(".")
 
@@ -47,4 +54,8 @@ def by_unit(name: str, value: float) -> str:
         return size(value)
     if name.endswith("_seconds"):
         return duration(value)
+    if name.endswith("_watts"):
+        return f"{value:.{int(value < 9.95)}f} W"
+    if name.endswith("_celsius"):
+        return f"{value:.0f} C"
     return percent(value) if name.endswith("_ratio") else decimal(value)

@@ -1,0 +1,79 @@
+"""A job's devices: what the drivers say, with its own share and its allocators' figures."""
+
+from collections.abc import Sequence
+
+from runvitals.model.snapshot import Metrics
+from runvitals.sampling.allocations import Allocations, Report
+from runvitals.sampling.drivers import Drivers
+from runvitals.sampling.sample import Sample
+from runvitals.sources.devices import Card
+from runvitals.sources.nvidia.pids import Pids
+from runvitals.sources.processes import Reading
+
+_ECHO_BYTES = 1 << 20  # a discrete card may well be about as large as the host, but not so nearly
+
+
+class Devices:
+    def __init__(self, drivers: Drivers) -> None:
+        self.used: frozenset[str] = frozenset()  # the ids of those that the job has been seen on
+        self._drivers = drivers
+        self._allocations = Allocations()
+        self._pids = Pids()
+
+    def add_to(self, sample: Sample, reports: Sequence[Report]) -> None:
+        """Add those that the job may use or has used. The rest of `sample` must be there."""
+        cards = self._drivers.read(sample.sources)
+        if reports or self.used:
+            self._allocations.add_to(cards, reports, sample.processes)
+        for card in cards:
+            self._attribute(card, sample.processes)
+            if card.used_by_job or card.id in self.used:
+                card.used_by_job = True
+                self.used |= {card.id}
+            if card.index is not None or card.used_by_job:
+                _share_the_hosts_pool(card, sample.metrics)
+                sample.devices.append(card)
+        if sample.devices:
+            sample.devices.sort(key=lambda card: (card.kind, card.index is None, card.index))
+        else:
+            sample.reasons["devices"] = self._drivers.why_none()
+
+    def _attribute(self, card: Card, processes: list[Reading]) -> None:
+        if (listed := card.processes) is None:
+            return
+        own = [process for process in processes if process.pid in listed]
+        if not processes:
+            reason = "no process of a job was read"
+        elif not (own and self._pids.are_the_hosts) and not self._pids.are_all_here(listed):
+            reason = "the driver lists PIDs that are not of this namespace"
+        elif not own:
+            reason = "the driver lists no process of the job on it"
+            card.used_by_job = card.used_by_job or (False if listed else None)
+        else:
+            reason = "the driver does not say how much a process holds"
+            card.used_by_job = True
+            held = [listed[process.pid] for process in own]
+            for process, size in zip(own, held, strict=True):
+                if size:
+                    process.device_memory_bytes = (process.device_memory_bytes or 0) + size
+            if all(held):
+                card.metrics["memory.job_bytes"] = sum(filter(None, held))
+        card.reasons["memory.job_bytes"] = reason
+
+
+def _share_the_hosts_pool(card: Card, host: Metrics) -> None:
+    """A device without memory of its own shows the host's, whatever its driver claims."""
+    ram, claimed = host.get("host.memory.total_bytes"), card.metrics.get("memory.total_bytes")
+    card.unified |= bool(ram and claimed and abs(ram - claimed) < _ECHO_BYTES)
+    if not card.unified:
+        return
+    for name in ("memory.total_bytes", "memory.used_bytes", "memory.free_bytes"):
+        card.metrics.pop(name, None)
+        card.reasons[name] = "it shares the host's memory, which could not be read"
+    if ram:
+        free = host["host.memory.available_bytes"]
+        card.metrics |= {
+            "memory.total_bytes": ram,
+            "memory.used_bytes": ram - free,
+            "memory.free_bytes": free,
+        }

@@ -1,0 +1,102 @@
+"""Reads a source that can hang on a thread of its own, which nothing waits long for."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Callable
+from queue import Empty, SimpleQueue
+from typing import Generic, NamedTuple, TypeVar
+
+from runvitals.sampling.health import Failure, Health
+
+T = TypeVar("T")
+
+HANG_SECONDS = 2.4
+HANGS = Failure("it does not answer")
+PENDING = Failure("it has not answered yet", "pending")
+
+
+class Pace(NamedTuple):
+    """How a reader treats slow sources."""
+
+    patience_seconds: float  # for an answer, from when it was asked for
+    keep_seconds: float  # the age at which an answer expires
+    start_seconds: float  # before a first answer counts as hanging
+    resident: bool  # whether threads and helpers stay between readings
+
+    @classmethod
+    def every(cls, interval_seconds: float) -> "Pace":
+        # Without persistence mode, NVML takes seconds to start.
+        return cls(min(interval_seconds / 4, 0.25), interval_seconds + 2, 15, resident=True)
+
+
+ONE_OFF = Pace(2.5, 5, HANG_SECONDS, resident=False)
+
+
+class Poller(Generic[T]):
+    """A link of a chain. A call that is stuck cannot be cancelled, so no second one is made."""
+
+    def __init__(self, pace: Pace) -> None:
+        self.health = Health()
+        self.age_seconds = 0.0
+        self.last_value: T | None = None  # however old
+        self._pace = pace
+        self._requests: SimpleQueue[Callable[[], T]] = SimpleQueue()
+        self._replies: SimpleQueue[T | Failure] = SimpleQueue()
+        self._thread: threading.Thread | None = None
+        self._asked_at: float | None = None  # while a reply is outstanding
+        self._reply: T | Failure = PENDING
+        self._reply_as_of = 0.0
+
+    def ask(self, read: Callable[[], T]) -> None:
+        """Start a reading, for `answer()` to pick up."""
+        self._collect(0)
+        if self._asked_at is not None or not self.health.is_due():
+            return
+        self._asked_at = time.monotonic()
+        if self._thread is None:
+            thread = threading.Thread(target=self._serve, name="runvitals-poller", daemon=True)
+            try:
+                thread.start()
+            except RuntimeError as error:
+                self._replies.put(Failure.of(error))
+                return
+            self._thread = thread
+        self._requests.put(read)
+
+    def answer(self, *, last_resort: bool) -> T | Failure:
+        self._collect(self._pace.patience_seconds)
+        now = time.monotonic()
+        self.age_seconds = now - self._reply_as_of
+        allowed = self._pace.start_seconds if self.last_value is None else HANG_SECONDS
+        if self._asked_at is not None and now - self._asked_at >= allowed:
+            return HANGS
+        is_expired = self.age_seconds > self._pace.keep_seconds
+        return PENDING if is_expired and not isinstance(self._reply, Failure) else self._reply
+
+    def _collect(self, patience_seconds: float) -> None:
+        if self._asked_at is None:
+            return
+        with contextlib.suppress(Empty):
+            wait = max(0, self._asked_at + patience_seconds - time.monotonic())
+            reply = self._reply = self._replies.get(timeout=wait)
+            self._reply_as_of, self._asked_at = self._asked_at, None
+            if isinstance(reply, Failure):
+                self.health.failed(reply)
+                self.health.back_off()
+            else:
+                self.health.answered()
+                self.last_value = reply
+            if self._thread and not self._pace.resident:
+                self._thread.join()
+                self._thread = None
+
+    def _serve(self) -> None:
+        while True:
+            read = self._requests.get()
+            try:
+                self._replies.put(read())
+            except Exception as error:
+                self._replies.put(Failure.of(error))
+            if not self._pace.resident:
+                return

@@ -1,0 +1,118 @@
+"""What this process's PyTorch allocators hold. torch is never imported, nor CUDA started."""
+
+import contextlib
+import functools
+import sys
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from runvitals.model.errors import reason_for
+from runvitals.model.warn import warn_once
+from runvitals.sources.apple.system import has_started_metal
+
+
+class Allocation(NamedTuple):
+    """One process's memory on one device. What torch does not tell is None."""
+
+    kind: str
+    ordinal: int
+    name: str
+    uuid: str | None
+    address: str | None  # on the PCI bus
+    total_bytes: int | None
+    active_bytes: int
+    reserved_bytes: int
+    peak_active_bytes: int | None = None
+    peak_reserved_bytes: int | None = None
+    split_bytes: int | None = None  # free, but trapped in blocks that are partly in use
+    retries: int | None = None
+    ooms: int | None = None
+
+
+def started_backend(kind: str) -> Any:
+    """`torch.cuda` or `torch.xpu`, once the job has initialised it. A fork's has not."""
+    backend = getattr(sys.modules.get("torch"), kind, None)
+    is_initialized = getattr(backend, "is_initialized", None)  # absent while torch is importing
+    return backend if is_initialized and is_initialized() else None
+
+
+def read_allocation(kind: str, ordinal: int) -> Allocation | None:
+    """None until the job has started that kind of device."""
+    if kind == "mps":
+        return _read_mps()
+    if (backend := started_backend(kind)) is None:
+        return None
+    if not (stats := backend.memory_stats_as_nested_dict(ordinal)):
+        return None
+    active, reserved = stats["active_bytes"]["all"], stats["reserved_bytes"]["all"]
+    allocation = Allocation(
+        *_describe(backend, kind, ordinal),
+        active_bytes=active["current"],
+        reserved_bytes=reserved["current"],
+        peak_active_bytes=active["peak"],
+        peak_reserved_bytes=reserved["peak"],
+    )
+    if kind != "cuda" or backend.get_allocator_backend() != "native":  # others leave these at 0
+        return allocation
+    return allocation._replace(
+        split_bytes=stats.get("inactive_split_bytes", {}).get("all", {}).get("current"),
+        retries=stats.get("num_alloc_retries"),
+        ooms=stats.get("num_ooms"),
+    )
+
+
+def read_allocations() -> list[Allocation]:
+    """Of each device on which this process has held, or asked for, memory. Never raises."""
+    try:
+        return list(_in_use()) if "torch" in sys.modules else []
+    except Exception as error:
+        warn_once("allocators", f"cannot read torch's allocator ({reason_for(error)})")
+        return []
+
+
+def cuda_uuids() -> list[str]:
+    """In CUDA's own order, which is known for certain only once CUDA has started."""
+    with contextlib.suppress(Exception):
+        if backend := started_backend("cuda"):
+            ordinals = range(backend.device_count())
+            return [_describe(backend, "cuda", ordinal)[3] or "" for ordinal in ordinals]
+    return []
+
+
+def _in_use() -> Iterator[Allocation]:
+    places = [
+        (kind, ordinal)
+        for kind in ("cuda", "xpu")
+        if (backend := started_backend(kind))
+        for ordinal in range(backend.device_count())
+    ]
+    # torch cannot say whether MPS is in use, and asking it for figures would start Metal.
+    for kind, ordinal in places + [("mps", 0)] * has_started_metal():
+        found = read_allocation(kind, ordinal)
+        if found and (found.reserved_bytes or found.peak_reserved_bytes or found.ooms):
+            yield found
+
+
+@functools.cache
+def _describe(
+    backend: Any, kind: str, ordinal: int
+) -> tuple[str, int, str, str | None, str | None, int | None]:
+    properties = backend.get_device_properties(ordinal)
+    uuid, address = getattr(properties, "uuid", None), None
+    if hasattr(properties, "pci_bus_id"):
+        place = properties.pci_domain_id, properties.pci_bus_id, properties.pci_device_id
+        address = "{:04x}:{:02x}:{:02x}.0".format(*place)
+    if kind == "cuda" and getattr(sys.modules["torch"].version, "hip", None):
+        kind = "rocm"
+    name, total = properties.name, properties.total_memory
+    return kind, ordinal, name, None if uuid is None else str(uuid), address, total or None
+
+
+def _read_mps() -> Allocation | None:
+    torch: Any = sys.modules.get("torch")
+    if not hasattr(torch, "mps") or not torch.backends.mps.is_built():
+        return None
+    mps = torch.mps
+    advised = mps.recommended_max_memory() if hasattr(mps, "recommended_max_memory") else None
+    held = mps.current_allocated_memory(), mps.driver_allocated_memory()
+    return Allocation("mps", 0, "Apple GPU", None, None, advised or None, *held)

@@ -1,0 +1,1 @@
+"""Apple silicon and macOS: macmon, Metal, and what libSystem tells."""

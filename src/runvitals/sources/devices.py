@@ -1,0 +1,83 @@
+"""What every source of device figures provides, and the variables that hide devices."""
+
+import re
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+import msgspec
+
+from runvitals.model.catalogue import DEVICE_METRICS
+from runvitals.model.snapshot import Metrics
+from runvitals.model.text import decode
+
+APPLE_GPU = "apple-gpu"  # its id
+
+_INDEX = re.compile(r"\+?[0-9]{1,9}")
+
+
+class Card(msgspec.Struct, kw_only=True):
+    """A device as its driver sees it."""
+
+    id: str
+    kind: str
+    name: str
+    index: int | None = None  # as the job counts; None if it is hidden from the job
+    unified: bool = False
+    aliases: list[str] = []  # its PCI address, or the UUID of the card that it is a slice of
+    metrics: Metrics = {}
+    reasons: dict[str, str] = {}  # for the absence of a metric, of its first word's, or ("") of any
+    processes: dict[int, int | None] | None = None  # bytes by PID, where the driver lists them
+    used_by_job: bool | None = None
+
+    def missing(self) -> dict[str, str]:
+        """The reason for each metric that is absent."""
+        return {name: self._reason(name) for name in DEVICE_METRICS if name not in self.metrics}
+
+    def _reason(self, name: str) -> str:
+        keys = [name, name.partition(".")[0]] + [""] * (not name.startswith("allocator."))
+        return next(filter(None, map(self.reasons.get, keys)), DEVICE_METRICS[name].absent)
+
+
+class Inventory(NamedTuple):
+    cards: list[Card]
+    notes: list[str]  # what a user should know about which of them the job sees
+
+
+def select_visible(
+    cards: list[Card],
+    variable: str,
+    environment: Mapping[str, str],
+    find: Callable[[int | str], Card | None],
+) -> Inventory:
+    """The cards that a variable such as CUDA_VISIBLE_DEVICES names, in its order.
+
+    `find` gives the card that an index or a name stands for.
+    """
+    if (value := environment.get(variable)) is None:
+        return Inventory(cards, [])
+    chosen: list[Card] = []
+    cause = ""
+    for entry in map(str.strip, value.split(",") if value.strip() else []):
+        index = _INDEX.match(entry)  # what follows the digits is ignored
+        if (card := find(int(index[0]) if index else entry)) is None:
+            cause = f": {decode(entry)[:80]!r} is not one device, and ends the list"
+            break
+        if card in chosen:
+            chosen, cause = [], ": it names a device twice"
+            break
+        chosen.append(card)
+    hidden = len(cards) - len(chosen)
+    note = f"{variable} hides {hidden} of {len(cards)} devices{cause}"
+    return Inventory(chosen, [note] if hidden else [])
+
+
+def only_match(cards: Mapping[str, Card], prefix: str) -> Card | None:
+    """The one card whose UUID starts so."""
+    matches = [card for uuid, card in cards.items() if uuid.lower().startswith(prefix.lower())]
+    return matches[0] if len(matches) == 1 and len(prefix) > len("GPU-") else None
+
+
+def number_cards(cards: list[Card], visible: list[Card]) -> None:
+    indices = {card.id: index for index, card in enumerate(visible)}
+    for card in cards:
+        card.index = indices.get(card.id)

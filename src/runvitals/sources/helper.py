@@ -1,0 +1,183 @@
+"""A program that we run for its output. It never outlives us, and is never part of a job."""
+
+import atexit
+import contextlib
+import os
+import select
+import signal
+import threading
+import time
+from collections.abc import Sequence
+
+from runvitals.model.text import decode
+from runvitals.sources.errors import Absent, Unavailable
+
+# It leads the helper's process group, and ends the group when our end of its input closes,
+# which SIGKILL of us does too. Signals that a scheduler sends to every process leave it be.
+_GUARD = ["/bin/sh", "-c", "trap '' HUP INT TERM USR1 USR2; read _; kill -s KILL 0"]
+_LINE_BYTES = 1 << 16
+_COMPLAINT_BYTES = 200
+_EXIT_SECONDS = 0.2
+
+_running: dict[int, "Helper"] = {}  # by process group
+_starting = threading.Lock()
+
+
+class Helper:
+    """Use it as a context manager, from one thread."""
+
+    def __init__(self, program: str, *arguments: str) -> None:
+        self._command = [_find(program), *arguments]
+        self._descriptors: list[int] = []
+        self._children: list[int] = []
+        self._group = 0
+        self._unfinished = self._complaint = b""
+
+    def __enter__(self) -> "Helper":
+        try:
+            with _starting:
+                self._start()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.end()
+        self._close_pipes()
+        _running.pop(self._group, None)
+
+    def next_line(self, timeout_seconds: float) -> bytes | None:
+        """The newest whole line, or None if there is none in time. Raises once it has ended."""
+        deadline = time.monotonic() + timeout_seconds
+        while (left := deadline - time.monotonic()) > 0:
+            if not (ready := self._wait(left)):
+                break
+            if self._errors in ready:
+                self._note_complaint()
+            if self._output in ready and (line := self._read_output()):
+                return line
+        return None
+
+    def end(self) -> None:
+        """May be called from any thread."""
+        if self._children:
+            with contextlib.suppress(OSError):
+                os.killpg(self._group, signal.SIGKILL)
+        for pid in list(self._children):
+            self._reap(pid)
+
+    def _start(self) -> None:
+        its_input, _ = self._pipe()
+        self._output, its_output = self._pipe()
+        self._errors, its_errors = self._pipe()
+        self._watched = [self._output, self._errors]
+        self._group = self._spawn(_GUARD, [its_input, None, None])
+        _running[self._group] = self
+        self._pid = self._spawn(self._command, [None, its_output, its_errors])
+        for descriptor in (its_input, its_output, its_errors):
+            self._descriptors.remove(descriptor)
+            os.close(descriptor)
+
+    def _pipe(self) -> tuple[int, int]:
+        self._descriptors += (ends := os.pipe())
+        return ends
+
+    def _spawn(self, command: list[str], streams: Sequence[int | None]) -> int:
+        actions = [
+            (os.POSIX_SPAWN_OPEN, number, os.devnull, os.O_RDWR, 0)
+            if descriptor is None
+            else (os.POSIX_SPAWN_DUP2, descriptor, number)
+            for number, descriptor in enumerate(streams)
+        ]
+        pid = os.posix_spawn(
+            command[0], command, os.environ, file_actions=actions, setpgroup=self._group
+        )
+        self._children.append(pid)
+        return pid
+
+    def _wait(self, seconds: float) -> list[int]:
+        poller = select.poll()
+        for descriptor in self._watched:
+            poller.register(descriptor, select.POLLIN)
+        return [descriptor for descriptor, _ in poller.poll(seconds * 1000)]
+
+    def _note_complaint(self) -> None:
+        if not (received := os.read(self._errors, _LINE_BYTES)):
+            self._watched.remove(self._errors)
+        self._complaint = (self._complaint + received)[-_COMPLAINT_BYTES:]
+
+    def _read_output(self) -> bytes | None:
+        received = os.read(self._output, _LINE_BYTES)
+        if not received and not self._unfinished:
+            raise Unavailable(self._ending())
+        *lines, self._unfinished = (self._unfinished + (received or b"\n")).split(b"\n")
+        if len(self._unfinished) > _LINE_BYTES:
+            raise Unavailable("it printed a line without end")
+        return next(filter(bytes.strip, reversed(lines)), None)
+
+    def _ending(self) -> str:
+        if (status := self._reap(self._pid)) is None:
+            return "it closed its output"
+        code = os.waitstatus_to_exitcode(status)
+        how = f"exited with status {code}" if code >= 0 else f"killed by signal {-code}"
+        complaint = " ".join(decode(self._complaint).split())
+        return f"{how}: {complaint}" if complaint else how
+
+    def _reap(self, pid: int) -> int | None:
+        """Its status. One that is stuck in the kernel may take any time to go, so hardly wait."""
+        deadline, status = time.monotonic() + _EXIT_SECONDS, None
+        with contextlib.suppress(ChildProcessError):  # the job, or another thread, reaped it
+            while not (ended := os.waitpid(pid, os.WNOHANG))[0]:
+                if time.monotonic() > deadline:
+                    return None
+                time.sleep(0.001)
+            status = ended[1]
+        self._children = [child for child in self._children if child != pid]
+        return status
+
+    def _close_pipes(self) -> None:
+        while self._descriptors:
+            with contextlib.suppress(OSError):
+                os.close(self._descriptors.pop())
+
+
+def is_helper(pid: int) -> bool:
+    """Whether this process started it, or it descends from one that this process started."""
+    if _starting.locked() and _starting.acquire(timeout=_EXIT_SECONDS):
+        _starting.release()
+    try:
+        return bool(_running) and os.getpgid(pid) in _running
+    except OSError:
+        return False
+
+
+def end_all() -> None:
+    for helper in list(_running.values()):
+        helper.end()
+
+
+def _find(program: str) -> str:
+    if not hasattr(os, "posix_spawn"):
+        raise Absent("helper programs need Linux or macOS")
+    is_path = os.sep in program
+    paths = [program] if is_path else [os.path.join(each, program) for each in os.get_exec_path()]
+    for path in paths:
+        if os.path.isfile(path) and os.access(path, os.X_OK):
+            return path
+    if is_path and os.path.exists(program):
+        raise Unavailable(f"{decode(program)} is not an executable file")
+    raise Absent(f"{decode(program)} was not found" + ("" if is_path else " on PATH"))
+
+
+def _leave_the_parents() -> None:
+    """A fork that kept a guard's pipe open would keep its helper alive."""
+    global _starting
+    _starting = threading.Lock()
+    while _running:
+        _running.popitem()[1]._close_pipes()
+
+
+atexit.register(end_all)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_leave_the_parents)

@@ -1,0 +1,143 @@
+"""AMD GPUs, from the amdgpu driver's files in sysfs."""
+
+import re
+from collections.abc import Collection, Mapping
+from functools import partial
+
+from runvitals.model.errors import reason_for
+from runvitals.model.text import decode
+from runvitals.sources.devices import Card, Inventory, number_cards, only_match, select_visible
+from runvitals.sources.errors import Unavailable
+from runvitals.sources.linux.files import Files
+from runvitals.sources.linux.parse import field, number
+
+_DRM, _COMPUTE_NODES = "/sys/class/drm", "/sys/class/kfd/kfd/topology/nodes"
+
+# Each metric's divisor, and the files that may hold it, best first.
+_LOAD = {
+    "utilisation_ratio": (100, ["gpu_busy_percent"]),
+    "memory.utilisation_ratio": (100, ["mem_busy_percent"]),
+}
+_SENSORS = {
+    "power_watts": (10**6, ["power1_average", "power1_input"]),
+    "power_limit_watts": (10**6, ["power1_cap"]),
+    "temperature_celsius": (1000, ["temp1_input", "temp2_input"]),
+}
+
+
+def find_folders(files: Files) -> list[str]:
+    """Those of AMD's cards. Connectors, such as card1-DP-1, are passed over."""
+    cards = sorted(name for name in files.names(_DRM) if re.fullmatch("card[0-9]+", name))
+    folders = (f"{_DRM}/{card}/device" for card in cards)
+    return [folder for folder in folders if _text(files, f"{folder}/vendor") == "0x1002"]
+
+
+def read_cards(
+    files: Files, folders: list[str], environment: Mapping[str, str], also: Collection[str]
+) -> Inventory:
+    """With figures for those that are visible, and for those in `also`."""
+    found = [(_identify(files, folder), folder) for folder in folders]
+    cards = sorted((card for card, _ in found), key=lambda card: card.aliases)
+    visible, notes = _usable(files, cards)
+    variables = ["ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"]  # the second picks from the first
+    if not any(variable in environment for variable in variables):
+        variables = ["CUDA_VISIBLE_DEVICES"]
+    for variable in variables:
+        visible, more = select_visible(visible, variable, environment, partial(_find, visible))
+        notes += more
+    number_cards(cards, visible)
+    for card, folder in found:
+        if card.index is not None or card.id in also:
+            _add_figures(card, files, folder)
+    return Inventory(cards, notes)
+
+
+def _identify(files: Files, folder: str) -> Card:
+    slot = re.search(r"PCI_SLOT_NAME=(\S+)", _text(files, f"{folder}/uevent"))
+    address = slot[1] if slot else folder.split("/")[-2]
+    serial, model = _text(files, f"{folder}/unique_id"), _text(files, f"{folder}/device")
+    return Card(
+        id=f"GPU-{serial}" if serial.strip("0") else f"PCI-{address}",
+        kind="rocm",
+        name=_text(files, f"{folder}/product_name") or f"AMD GPU {model}".strip(),
+        aliases=[address],
+        reasons={"memory.job_bytes": "amdgpu's files do not say who holds memory"},
+    )
+
+
+def _usable(files: Files, cards: list[Card]) -> Inventory:
+    """In ROCm's order. sysfs shows a container every card, but only its own compute nodes."""
+    addresses, is_restricted = [], False
+    for node in sorted(map(int, filter(str.isdecimal, files.names(_COMPUTE_NODES)))):
+        try:
+            properties = files.read(f"{_COMPUTE_NODES}/{node}/properties")
+        except OSError:
+            is_restricted = True
+            continue
+        if field(properties, b"simd_count ") and (place := field(properties, b"location_id ")):
+            domain = field(properties, b"domain ") or 0
+            addresses.append(f"{domain:04x}:{place >> 8:02x}:{place >> 3 & 31:02x}.{place & 7}")
+    if not addresses and not is_restricted:
+        return Inventory(cards, [])
+    usable = [card for address in addresses for card in cards if address in card.aliases]
+    note = f"ROCm may use only {len(usable)} of {len(cards)} devices here"
+    return Inventory(usable, [note] if len(usable) < len(cards) else [])
+
+
+def _find(cards: list[Card], entry: int | str) -> Card | None:
+    if isinstance(entry, str):
+        return only_match({card.id: card for card in cards}, entry)
+    return cards[entry] if entry < len(cards) else None
+
+
+def _add_figures(card: Card, files: Files, folder: str) -> None:
+    hwmon = f"{folder}/hwmon/{min(files.names(f'{folder}/hwmon'), default='hwmon0')}"
+    try:
+        _add_memory(card, files, folder, is_apu=_text(files, f"{hwmon}/in1_label") == "vddnb")
+    except Unavailable as error:
+        card.reasons["memory"] = str(error)
+    if _text(files, f"{folder}/power/runtime_status") == "suspended":
+        card.reasons |= dict.fromkeys(_LOAD | _SENSORS, "it is asleep, and reading would wake it")
+        return
+    for place, table in [(folder, _LOAD), (hwmon, _SENSORS)]:
+        for name, (divisor, candidates) in table.items():
+            try:
+                card.metrics[name] = _value(files, place, *candidates) / divisor
+            except Unavailable as error:
+                card.reasons[name] = str(error)
+
+
+def _add_memory(card: Card, files: Files, folder: str, *, is_apu: bool) -> None:
+    total = _value(files, folder, "mem_info_vram_total")
+    # An APU's VRAM is set aside at boot, outside the host's total. Where it is the smaller part,
+    # the work is done in the host's own RAM.
+    if is_apu and (borrowable := _value(files, folder, "mem_info_gtt_total")) > total:
+        card.unified, card.metrics["memory.limit_bytes"] = True, borrowable
+        return
+    if not total:
+        raise Unavailable("mem_info_vram_total is 0")
+    card.metrics["memory.total_bytes"] = total
+    if (used := _value(files, folder, "mem_info_vram_used")) > total:
+        raise Unavailable("mem_info_vram_used is above the total")
+    card.metrics |= {"memory.used_bytes": used, "memory.free_bytes": total - used}
+
+
+def _value(files: Files, folder: str, *names: str) -> int:
+    reasons = []
+    for name in names:
+        try:
+            if (value := number(files.read(f"{folder}/{name}"))) is not None:
+                return value
+            reasons.append(f"{name} holds no number")
+        except FileNotFoundError:
+            continue
+        except OSError as error:  # as during a reset
+            reasons.append(f"{name}: {error.strerror or reason_for(error)}")
+    raise Unavailable(reasons[0] if reasons else f"the driver has no {names[0]}")
+
+
+def _text(files: Files, path: str) -> str:
+    try:
+        return decode(files.read(path).strip())
+    except OSError:
+        return ""

@@ -1,0 +1,108 @@
+"""Which NVIDIA devices there are, and which of them CUDA shows a job."""
+
+import contextlib
+import re
+from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import NamedTuple
+
+import pynvml as nvml
+
+from runvitals.sources.devices import Card, Inventory, only_match, select_visible
+from runvitals.sources.nvidia.calls import Refused, call, text
+from runvitals.sources.nvidia.figures import Handle
+
+# A refused memory query does not prove shared RAM, since a discrete card can refuse it too.
+_INTEGRATED = re.compile(r"\b(GB10|Jetson|Tegra|Xavier|Orin|Thor|nvgpu)\b", re.IGNORECASE)
+
+
+class Unit(NamedTuple):
+    """A whole board, or a MIG slice of one."""
+
+    card: Card  # with no figures
+    board: int
+    handle: Handle | None  # None if the board is lost
+    parent: Handle | None = None
+
+
+def find_units(before: list[Unit]) -> tuple[list[Unit], list[str]]:
+    """In the order of the PCI bus, and a note on each board that is closed to us."""
+    units, notes = [], []
+    for board in range(call(nvml.nvmlDeviceGetCount)):
+        try:
+            units += _units_of(board)
+        except Refused as error:
+            if error.code == nvml.NVML_ERROR_NO_PERMISSION:  # CUDA does not count it either
+                notes.append(f"board {board} is closed to this process")
+                continue
+            # A lost board keeps its place, so that the others keep their numbers.
+            known = [unit.card for unit in before if unit.board == board]
+            for card in known or [Card(id=f"NVML-{board}", kind="cuda", name="NVIDIA GPU")]:
+                card.reasons = {"": str(error)}
+                units.append(Unit(card, board, None))
+    return units, notes
+
+
+def visible_cards(units: list[Unit], environment: Mapping[str, str], order: list[str]) -> Inventory:
+    """`order` has the UUIDs that CUDA itself shows the job, where they are known."""
+    cards = [unit.card for unit in units]
+    by_uuid = {card.id.partition("-")[2]: card for card in cards}
+    if order and all(uuid in by_uuid for uuid in order):
+        return Inventory([by_uuid[uuid] for uuid in order], [])
+    visible, notes = select_visible(
+        cards, "CUDA_VISIBLE_DEVICES", environment, partial(_find, units)
+    )
+    by_number = "-" not in environment.get("CUDA_VISIBLE_DEVICES", "")[:5]
+    is_mixed = len({unit.card.name for unit in units if unit.handle and not unit.parent}) > 1
+    if visible and by_number and is_mixed and environment.get("CUDA_DEVICE_ORDER") != "PCI_BUS_ID":
+        notes.append("the GPUs differ, so CUDA may number them in another order than this")
+    return Inventory(visible, notes)
+
+
+def _units_of(board: int) -> list[Unit]:
+    handle = call(lambda: nvml.nvmlDeviceGetHandleByIndex(board))
+    whole = _identify(handle, f"NVML-{board}")
+    with contextlib.suppress(Refused):
+        if call(lambda: nvml.nvmlDeviceGetMigMode(handle))[0] == nvml.NVML_DEVICE_MIG_ENABLE:
+            return [Unit(card, board, part, handle) for card, part in _slices(whole, handle)]
+    return [Unit(whole, board, handle)]
+
+
+def _slices(whole: Card, parent: Handle) -> Iterator[tuple[Card, Handle]]:
+    for place in range(call(lambda: nvml.nvmlDeviceGetMaxMigDeviceCount(parent))):
+        try:
+            handle = call(partial(nvml.nvmlDeviceGetMigDeviceHandleByIndex, parent, place))
+        except Refused:  # an empty place
+            continue
+        card = _identify(handle, f"MIG-{whole.id}/{place}", f"{whole.name} MIG")
+        card.aliases = [whole.id]
+        with contextlib.suppress(Refused):  # how drivers before 470 named a slice
+            instance = call(partial(nvml.nvmlDeviceGetGpuInstanceId, handle))
+            compute = call(partial(nvml.nvmlDeviceGetComputeInstanceId, handle))
+            card.aliases.append(f"MIG-{whole.id}/{instance}/{compute}")
+        yield card, handle
+
+
+def _identify(handle: Handle, fallback_id: str, fallback_name: str = "NVIDIA GPU") -> Card:
+    card = Card(id=fallback_id, kind="cuda", name=fallback_name)
+    try:
+        card.id = text(lambda: nvml.nvmlDeviceGetUUID(handle))
+    except Refused as error:
+        if error.code != nvml.NVML_ERROR_NOT_SUPPORTED:
+            raise
+    with contextlib.suppress(Refused, UnicodeError):  # some drivers under WSL garble it
+        card.name = text(lambda: nvml.nvmlDeviceGetName(handle))
+    card.unified = bool(_INTEGRATED.search(card.name))
+    return card
+
+
+def _find(units: list[Unit], entry: int | str) -> Card | None:
+    """A board that is cut into slices stands for its first."""
+    firsts = {unit.board: unit.card for unit in reversed(units)}
+    if isinstance(entry, int):
+        return firsts[sorted(firsts)[entry]] if entry < len(firsts) else None
+    if entry.startswith("GPU-"):
+        return only_match({(card.aliases or [card.id])[0]: card for card in firsts.values()}, entry)
+    if entry.startswith("MIG-GPU-"):
+        return next((unit.card for unit in units if entry in unit.card.aliases), None)
+    return only_match({unit.card.id: unit.card for unit in units}, entry)

@@ -1,0 +1,50 @@
+"""Whether the PIDs that NVML lists mean the same processes to us."""
+
+import os
+import sys
+from collections.abc import Collection
+
+_HOST_NAMESPACE = "pid:[4026531836]"
+
+
+class Pids:
+    """In a container, a driver may list the host's PIDs, and one of them may equal one of ours."""
+
+    def __init__(self) -> None:
+        self.are_the_hosts = (
+            sys.platform != "linux" or _link("/proc/self/ns/pid") == _HOST_NAMESPACE
+        )
+        self._confirmed: set[int] = set()
+
+    def are_all_here(self, pids: Collection[int]) -> bool:
+        """Whether each is a process that we can see, and that could be using a GPU."""
+        return all(map(self._is_here, pids))
+
+    def _is_here(self, pid: int) -> bool:
+        if sys.platform != "linux":
+            return True
+        if not os.path.exists(f"/proc/{pid}"):
+            self._confirmed.discard(pid)
+            return False
+        if not self.are_the_hosts and pid not in self._confirmed:
+            if not _may_hold_a_gpu(pid):
+                return False
+            self._confirmed.add(pid)
+        return True
+
+
+def _may_hold_a_gpu(pid: int) -> bool:
+    if not os.path.exists("/dev/nvidiactl"):  # as under WSL, where there is no telling
+        return True
+    try:
+        descriptors = os.listdir(f"/proc/{pid}/fd")
+    except OSError as error:
+        return isinstance(error, PermissionError)
+    return any(_link(f"/proc/{pid}/fd/{each}").startswith("/dev/nvidia") for each in descriptors)
+
+
+def _link(path: str) -> str:
+    try:
+        return os.readlink(path)
+    except OSError:
+        return ""

@@ -1,0 +1,66 @@
+"""The summary's lines about devices."""
+
+from runvitals.diagnosis.devices import DeviceSummary
+from runvitals.diagnosis.node import Node
+from runvitals.model.units import counted, energy, percent, size
+from runvitals.views.labels import device_label
+
+_DEVICES_SHOWN = 8
+_THROTTLES = {"thermal": "heat", "hardware": "the board", "power_cap": "its power cap"}
+_NOTABLE_THROTTLING = 0.05
+
+
+def device_lines(nodes: list[Node]) -> list[str]:
+    devices = [(node, device) for node in nodes for device in node.devices]
+    lines = []
+    for node, device in devices[:_DEVICES_SHOWN]:
+        where = f" on {node.node}" if len(nodes) > 1 else ""
+        facts = filter(None, [_memory(device), _allocator(device), _activity(device)])
+        unseen = "" if device.used_by_job else "; no sign of whether the job used it"
+        lines.append(f"{device_label(device)}{where}, {device.name}{unseen}")
+        lines += [f"  {fact}" for fact in facts]
+    if (more := len(devices) - _DEVICES_SHOWN) > 0:
+        lines.append(f"and {more} more")
+    if others := sum(node.other_devices for node in nodes):
+        lines.append(f"not seen in use by the job: {counted(others, 'visible device')}")
+    reasons = (node.why_no_devices for node in nodes if node.why_no_devices)
+    return lines or [f"not measured: {reason}" for reason in reasons][:1]
+
+
+def _memory(device: DeviceSummary) -> str:
+    job, everyone = device.peak_job_memory_bytes, device.peak_memory_bytes
+    if device.unmeasured:
+        return f"not measured: {device.unmeasured}"
+    if device.unified:
+        limit = f", up to {size(device.memory_limit_bytes)}" * bool(device.memory_limit_bytes)
+        return f"peak {size(job)}; " * bool(job) + f"it shares the host's memory{limit}"
+    of_total = f" of {size(device.memory_total_bytes)}" * bool(device.memory_total_bytes)
+    if everyone is None:
+        return f"peak {size(job)}{of_total}" if job else f"peak unknown{of_total}"
+    if not job:
+        return f"peak {size(everyone)}{of_total}, by all processes"
+    return f"peak {size(job)}{of_total}; {size(everyone)} by all processes"
+
+
+def _allocator(device: DeviceSummary) -> str:
+    if device.peak_reserved_bytes is None:
+        return ""
+    text = f"torch's peak {size(device.peak_active_bytes)} in tensors"
+    text += f", {size(device.peak_reserved_bytes)} reserved"
+    if device.allocation_retries:
+        text += f"; cache emptied {counted(device.allocation_retries, 'time')} to find room"
+    if device.allocation_ooms:
+        text += f"; {counted(device.allocation_ooms, 'allocation')} failed"
+    return text
+
+
+def _activity(device: DeviceSummary) -> str:
+    parts = []
+    if device.mean_utilisation_ratio is not None:
+        parts.append(f"{percent(device.mean_utilisation_ratio)} utilised on average")
+    if device.energy_joules is not None:
+        parts.append("about " * (device.energy_basis == "power") + energy(device.energy_joules))
+    for name, cause in _THROTTLES.items():
+        if (share := device.throttled_ratios.get(name, 0)) >= _NOTABLE_THROTTLING:
+            parts.append(f"slowed by {cause} {percent(share)} of the time")
+    return ", ".join(parts)

@@ -1,0 +1,15 @@
+"""What processes and devices are called."""
+
+from runvitals.diagnosis.devices import DeviceSummary
+from runvitals.model.snapshot import Device
+
+
+def role_label(role: str, rank: int | None) -> str:
+    if rank is None:
+        return role
+    return f"rank {rank}" if role == "rank" else f"{role} (rank {rank})"
+
+
+def device_label(device: Device | DeviceSummary) -> str:
+    """As the job would name it, or by the start of its id if it has no number there."""
+    return device.id[:12] if device.index is None else f"{device.kind}:{device.index}"
