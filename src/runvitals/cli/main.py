@@ -7,11 +7,11 @@ import sys
 
 from runvitals import __doc__ as purpose
 from runvitals import __version__
-from runvitals.cli import report, run, snapshot, watch
+from runvitals.cli import doctor, report, run, snapshot, watch
 from runvitals.cli.common import say
 from runvitals.model.errors import CannotDo, InputError, reason_for
 
-_VERBS = {"run": run, "watch": watch, "report": report, "snapshot": snapshot}
+_VERBS = {"run": run, "watch": watch, "report": report, "snapshot": snapshot, "doctor": doctor}
 
 
 class _Parser(argparse.ArgumentParser):

@@ -1,0 +1,27 @@
+"""Show where each reading comes from, what is skipped and why, and what may trouble a job."""
+
+import argparse
+
+from runvitals.cli.common import add_subject_arguments, print_json
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON")
+    add_subject_arguments(parser)
+
+
+def main(options: argparse.Namespace) -> int:
+    import logging
+
+    from runvitals.diagnosis.checkup import build_checkup
+    from runvitals.sampling.snapshot import snapshot
+
+    logging.getLogger("runvitals").disabled = True  # the result says all that a warning would
+    checkup = build_checkup(snapshot(options.pid, options.root))
+    if options.json:
+        print_json(checkup)
+    else:
+        from runvitals.views.checkup import print_checkup
+
+        print_checkup(checkup)
+    return 0

@@ -1,0 +1,73 @@
+"""What `doctor` prints."""
+
+from rich.console import Group
+from rich.table import Table
+
+from runvitals.diagnosis.checkup import Checkup, Limit, Reading
+from runvitals.model.snapshot import Device
+from runvitals.model.units import by_unit
+from runvitals.views.console import labelled_grid, print_blocks, text
+from runvitals.views.labels import device_label
+
+_LIMIT_LABELS = {
+    "job.memory.limit_bytes": "Memory",
+    "cgroup.memory.high_bytes": "Slowed above",
+    "cgroup.memory.swap_limit_bytes": "Swap",
+    "job.cpu.limit_cores": "CPU cores",
+    "host.shm.total_bytes": "/dev/shm",
+    "open_files_limit": "Open files",
+}
+# Most devices lack these for no fault of theirs.
+_NOT_EXPECTED = ("allocator.", "memory.limit_bytes", "scaled_utilisation_ratio")
+
+
+def print_checkup(checkup: Checkup) -> None:
+    warnings = [(each.kind, [each.summary, each.advice]) for each in checkup.warnings]
+    sections = {
+        f"Sources on {checkup.node}": [(each.topic, _reading(each)) for each in checkup.readings],
+        "Limits": [(_LIMIT_LABELS[each.name], [_limit(each)]) for each in checkup.limits],
+        "Devices": [(device_label(each), _device(each)) for each in checkup.devices],
+        "Warnings": warnings,
+    }
+    print_blocks(
+        *(
+            Group(text(title, "underline"), _grid(rows) if rows else text("  none"))
+            for title, rows in sections.items()
+        )
+    )
+
+
+def _grid(rows: list[tuple[str, list[str]]]) -> Table:
+    grid = labelled_grid()
+    for label, lines in rows:
+        for index, line in enumerate(lines):
+            grid.add_row(text("" if index else f"  {label}"), text(line, "dim" if index else ""))
+    return grid
+
+
+def _reading(reading: Reading) -> list[str]:
+    lines = [reading.source or "no source"]
+    for skipped in reading.skipped:
+        lines.append(f"skipped {skipped.source}: {skipped.reason}")
+        lines += [f"  fix: {skipped.fix}"] if skipped.fix else []
+    return lines + reading.notes
+
+
+def _limit(limit: Limit) -> str:
+    if limit.value is None:
+        return f"unknown: {limit.reason}"
+    caveat = f" ({limit.reason})" if limit.reason else ""
+    return f"{by_unit(limit.name, limit.value)}, from {limit.source}{caveat}"
+
+
+def _device(device: Device) -> list[str]:
+    total, limit = map(device.metrics.get, ("memory.total_bytes", "memory.limit_bytes"))
+    facts = [device.name, device.id]
+    facts += [by_unit("_bytes", total) + " shared with the host" * device.unified] if total else []
+    facts += [f"of which it should take {by_unit('_bytes', limit)}"] if limit else []
+    by_reason: dict[str, list[str]] = {}
+    for name, reason in device.missing.items():
+        if not name.startswith(_NOT_EXPECTED):
+            by_reason.setdefault(reason, []).append(name)
+    gaps = (f"no {', '.join(names)}: {reason}" for reason, names in by_reason.items())
+    return [", ".join(facts), *gaps]

@@ -1,0 +1,100 @@
+import resource
+
+import psutil
+import pytest
+
+from runvitals.diagnosis.hazards import find_hazards
+from runvitals.model.snapshot import Snapshot
+
+from support import GIB, MIB, assert_one_clear_line, cli, cli_json
+from support.hardware import BIG_BYTES, LOST, MISMATCH
+from support.machine import Machine
+
+
+def readings(*flags):
+    return {each["topic"]: each for each in cli_json("doctor", *flags)["readings"]}
+
+
+def warnings(*flags, **options):
+    return [each["kind"] for each in cli_json("doctor", *flags, **options)["warnings"]]
+
+
+def test_it_names_the_source_of_every_kind_of_reading(source):
+    found = readings()
+    assert found.keys() >= {"host.memory", "cgroup.memory", "processes", "devices.nvidia"}
+    assert found["host.memory"]["source"] == found["processes"]["source"] == source
+    assert found["job.memory.used"]["source"] == "pss"
+
+
+def test_a_skipped_source_has_its_reason_and_its_fix(macmon, nvml):
+    macmon.act("crash"), nvml.set(init=MISMATCH)
+    result = cli("doctor")
+    assert (result.returncode, result.stderr) == (0, "")
+    for words in ["skipped macmon: exited with status 101", "fix: try `macmon pipe", "reboot"]:
+        assert words in result.stdout
+    memory = readings()["host.memory"]
+    assert (memory["source"], memory["skipped"][0]["source"]) == ("procfs", "macmon")
+
+
+def test_a_mac_is_told_how_to_get_macmon(mac):
+    assert "brew install macmon" in readings()["host.memory"]["skipped"][0]["fix"]
+
+
+def test_limits_come_with_their_origin():
+    machine = Machine()
+    machine.memory("/job", limit=8 * GIB, anon=7 * GIB + 900 * MIB)
+    machine.memory("/job/task", anon=GIB)
+    machine.write("sys/fs/cgroup/job/memory.high", 6 * GIB)
+    machine.cpu("/job/task", cores=4)
+    machine.write("proc/stat", "cpu  1 0 0 0 0 0 0\n" + "".join(f"cpu{n} 0\n" for n in range(64)))
+    text = cli("doctor", "--root", machine.root).stdout
+    for words in ["8.0 GiB, from cgroup", "4, from cgroup quota", "OMP_NUM_THREADS=4"]:
+        assert words in text
+    assert warnings("--root", machine.root) == ["little_headroom", "memory_high", "cpu_quota"]
+
+
+@pytest.mark.parametrize(
+    ("total", "used", "disk", "expected"),
+    [
+        (64 * MIB, 0, GIB, ["small_shm"]),
+        (8 * GIB, 7.5 * GIB, 0, ["shm_full", "little_disk"]),
+        (8 * GIB, 4 * GIB, GIB, []),
+    ],
+)
+def test_shm_and_disk(total, used, disk, expected):
+    metrics = {"job.memory.limit_bytes": GIB, "host.disk.free_bytes": disk}
+    metrics |= {"host.shm.total_bytes": total, "host.shm.used_bytes": used}
+    snapshot = Snapshot(
+        node="a", time=0, metrics=metrics, processes=[], devices=[], missing={}, sources={}
+    )
+    assert [each.kind for each in find_hazards(snapshot)] == expected
+
+
+def test_a_low_open_file_limit(puppet):
+    job = puppet()
+    psutil.Process(job.pid).rlimit(resource.RLIMIT_NOFILE, (256, 256))
+    assert "few_open_files" in warnings("--pid", job.pid)
+
+
+def test_devices_that_are_full_hot_lost_or_hidden(nvml, monkeypatch):
+    def of_devices():
+        return [kind for kind in warnings() if kind.startswith("device_")]
+
+    assert of_devices() == []
+    nvml.use(0, BIG_BYTES - GIB)
+    nvml.set(0, reasons=0x40, name="[red]\x1b[2J"), nvml.set(1, memory=LOST)
+    assert of_devices() == ["device_full", "device_throttled", "device_memory_unknown"]
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0;1,oops")
+    text = cli("doctor").stdout
+    assert "hides 1 of 2 devices: 'oops' is not one device" in text
+    assert ("[red]\\x1b[2J" in text, "\x1b" in text) == (True, False)
+
+
+def test_a_machine_with_nothing_to_read_is_still_examined(tmp_path):
+    (tmp_path / "proc").mkdir()
+    assert warnings("--root", tmp_path) == ["memory_unknown"]
+    assert cli("doctor", "--root", tmp_path).returncode == 0
+
+
+def test_a_wrong_pid_is_one_clear_line():
+    assert_one_clear_line(cli("doctor", "--pid", 2**31 - 5), "no running process")
