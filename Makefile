@@ -3,7 +3,7 @@ PYTHON ?= python3
 TORCH ?= torch==2.13.0
 BIN := .venv/bin
 
-.PHONY: demo test test-slow test-all lint format docs benchmarks
+.PHONY: demo test test-slow test-gpu test-all lint format docs benchmarks
 
 demo: .venv-demo/ready
 	.venv-demo/bin/runvitals run -- .venv-demo/bin/python examples/demo.py
@@ -14,7 +14,10 @@ test: .venv/ready
 test-slow: .venv/ready-torch
 	$(BIN)/pytest tests/slow
 
-test-all: test test-slow
+test-gpu: .venv/ready-torch
+	$(BIN)/pytest tests/gpu
+
+test-all: test test-slow test-gpu
 
 lint: .venv/ready-lint
 	$(BIN)/ruff check .
@@ -30,7 +33,7 @@ docs: .venv/ready
 	$(BIN)/python tools/metric_reference.py > docs/metrics.md
 
 benchmarks: .venv/ready
-	for name in in_job_cost recorder_cost long_recording; do $(BIN)/python benchmarks/$$name.py || exit; done
+	for name in in_job_cost recorder_cost no_device_cost long_recording; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 .venv-demo/ready: pyproject.toml
 	$(PYTHON) -m venv .venv-demo
