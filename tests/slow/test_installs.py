@@ -1,4 +1,4 @@
-"""The package as users install it, and beside the oldest psutil that it accepts."""
+"""The package as users install it, and beside the oldest psutil and pynvml that it accepts."""
 
 import os
 import shutil
@@ -51,3 +51,11 @@ def test_the_psutil_path_on_psutil_5_9(tmp_path):
     version = call(sys.executable, "-c", "import psutil; print(psutil.__version__)", **options)
     assert version.startswith("5.9.")
     call(sys.executable, "-m", "pytest", "-q", "tests/quick", "-k", "psutil", **options)
+
+
+def test_nvml_through_the_oldest_binding(tmp_path):
+    call(sys.executable, "-m", "pip", "install", "--target", "old", "nvidia-ml-py==12.550.52")
+    options = {"cwd": PROJECT, "env": os.environ | {"PYTHONPATH": str(tmp_path / "old")}}
+    assert str(tmp_path) in call(sys.executable, "-c", "import pynvml; print(pynvml)", **options)
+    tests = ["tests/quick/test_nvidia.py", "-k", "old"]  # it knows only the older functions
+    call(sys.executable, "-m", "pytest", "-q", *tests, **options)

@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from support import EXAMPLES, RUNVITALS, cannot_start, cli, report, summed
+from support import EXAMPLES, RUN, RUNVITALS, cannot_start, cli, report, summed, warnings_in
 
 
 @pytest.fixture(autouse=True)
@@ -86,3 +86,15 @@ if __name__ == "__main__":
         ("worker", 1),
     ]
     assert summary["step"] == 19
+
+
+def test_real_torch_devices_get_a_tracker_and_none_is_started(puppet):
+    job = puppet(*RUN)
+    job("import torch; runvitals.mark(step=1)")
+    for device in ("cpu", "cuda", "cuda:1", "xpu:0", "meta"):
+        job(f"tracker = runvitals.tracker(torch.device({device!r})); tracker.reset()")
+        stats = job("tracker.get_stats()")
+        assert ("peak_memory_rss_bytes" in stats, "peak_active_mem_bytes" in stats) == (True, False)
+    assert job("torch.cuda.is_initialized() or torch.xpu.is_initialized()") is False
+    [warning] = warnings_in(job.finish())
+    assert "no tracker for 'meta'" in warning

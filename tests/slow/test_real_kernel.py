@@ -86,6 +86,18 @@ def test_a_full_disk_costs_one_warning(guest):
     assert "sh ended with exit code 5" in guest["full disk"]["stderr"]
 
 
+def test_doctor_finds_the_limits_and_the_small_shm(guest):
+    for words in ["256 MiB, from cgroup", "0.8, from cgroup quota", "/dev/shm is only 64.0 MiB"]:
+        assert words in guest["doctor"]
+
+
+def test_a_thread_that_cannot_be_killed_holds_up_neither_the_end_nor_its_pipes(guest):
+    returncode, warning, summary, was_still_stuck = guest["stuck thread"]
+    assert "cannot read host.disk from statvfs (it does not answer)" in warning
+    assert (returncode, warnings_in(summary), was_still_stuck) == (0, [], True)
+    assert "cat ended with exit code 0" in summary
+
+
 def test_the_record_outlives_a_kill_of_the_whole_container(tmp_path, working_guest):
     leak = "import time\nheld = []\nwhile True: held.append(b'x' * (4 << 20)); time.sleep(0.2)"
     run = [RUNVITALS, "run", "-o", "out", "--", sys.executable, "-c", leak]

@@ -53,11 +53,34 @@ def full_disk():
     return run("/tmp/small", "sh", "-c", "sleep 4; exit 5")
 
 
+def stuck_thread():
+    """cgroup v1's freezer holds one thread in the kernel against SIGKILL, as a bad driver does."""
+    os.mkdir("/tmp/freezer")
+    subprocess.run(["mount", "-t", "cgroup", "-o", "freezer", "none", "/tmp/freezer"], check=True)
+    (group := Path("/tmp/freezer/stuck")).mkdir()
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    command = [*RUN, "-o", "stuck", "--no-pss", "--", "cat"]
+    with subprocess.Popen(command, **pipes, text=True) as job:
+        while '"sample"' not in (text := "".join(map(Path.read_text, Path().glob("stuck/*")))):
+            time.sleep(0.2)
+        recorder = json.loads(text.splitlines()[0])["recorder"]["pid"]
+        [poller] = set(os.listdir(f"/proc/{recorder}/task")) - {str(recorder)}
+        (group / "tasks").write_text(poller)
+        (group / "freezer.state").write_text("FROZEN")
+        warning = job.stderr.readline()
+        summary = job.communicate()[1]
+        was_still_stuck = os.path.exists(f"/proc/{recorder}/task/{poller}")
+    (group / "freezer.state").write_text("THAWED")
+    return [job.returncode, warning, summary, was_still_stuck]
+
+
 results = {
     "memory": limits_and_headroom(),
     "throttling": throttling(),
     "oom": run("oom", sys.executable, "-c", LEAK),
     "sigkill": run("sigkill", "sh", "-c", "sleep 4; kill -9 $$"),
     "full disk": full_disk(),
+    "doctor": subprocess.check_output([*RUN[:-1], "doctor"], text=True),
+    "stuck thread": stuck_thread(),
 }
 Path("results.json").write_text(json.dumps(results))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import pynvml as nvml
 
 from runvitals.sources.devices import Card, Inventory, only_match, select_visible
-from runvitals.sources.nvidia.calls import Refused, call, text
+from runvitals.sources.nvidia.calls import Refused, call
 from runvitals.sources.nvidia.figures import Handle
 
 # A refused memory query does not prove shared RAM, since a discrete card can refuse it too.
@@ -86,12 +86,12 @@ def _slices(whole: Card, parent: Handle) -> Iterator[tuple[Card, Handle]]:
 def _identify(handle: Handle, fallback_id: str, fallback_name: str = "NVIDIA GPU") -> Card:
     card = Card(id=fallback_id, kind="cuda", name=fallback_name)
     try:
-        card.id = text(lambda: nvml.nvmlDeviceGetUUID(handle))
+        card.id = call(lambda: nvml.nvmlDeviceGetUUID(handle))
     except Refused as error:
         if error.code != nvml.NVML_ERROR_NOT_SUPPORTED:
             raise
     with contextlib.suppress(Refused, UnicodeError):  # some drivers under WSL garble it
-        card.name = text(lambda: nvml.nvmlDeviceGetName(handle))
+        card.name = call(lambda: nvml.nvmlDeviceGetName(handle))
     card.unified = bool(_INTEGRATED.search(card.name))
     return card
 

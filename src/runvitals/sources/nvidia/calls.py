@@ -1,11 +1,10 @@
 """Calls into NVML, whose names change from one driver and binding to the next."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import pynvml as nvml
 
-from runvitals.model.text import decode
 from runvitals.sources.errors import Unavailable
 
 T = TypeVar("T")
@@ -25,7 +24,3 @@ def call(*spellings: Callable[[], T]) -> T:
         except (nvml.NVMLError, AttributeError) as error:
             refusal = Refused(error)
     raise refusal
-
-
-def text(read: Callable[[], Any]) -> str:
-    return decode(call(read))  # old bindings give bytes
