@@ -95,6 +95,7 @@ def test_the_variables_that_hide_cards():
     assert sizes(machine, HIP_VISIBLE_DEVICES="1,0", CUDA_VISIBLE_DEVICES="2") == [16, 8]
     assert sizes(machine, ROCR_VISIBLE_DEVICES="2,1", HIP_VISIBLE_DEVICES="1") == [16]
     assert sizes(machine, ROCR_VISIBLE_DEVICES="GPU-32beef,0") == [32, 8]
+    assert sizes(machine, ROCR_VISIBLE_DEVICES="2,1", CUDA_VISIBLE_DEVICES="1") == [16]
     assert sizes(machine, ROCR_VISIBLE_DEVICES="") == []
 
 
@@ -108,3 +109,15 @@ def test_rocms_own_nodes_set_the_order_and_what_a_container_has():
         machine.write(f"{nodes}/{node}/properties", properties)
     (machine.root / nodes / "1" / "properties").mkdir(parents=True)  # refused, as by a cgroup
     assert sizes(machine) == [3, 1]
+
+
+def test_partitioned_boards_are_shown_whole():
+    machine = Machine()
+    for board, bus in enumerate([0x03, 0x43]):
+        add_card(machine, board, bus, total=(board + 1) * GIB)
+        for part in range(8):
+            properties = f"simd_count 152\nlocation_id {bus << 8 | part}\n"
+            machine.write(
+                f"sys/class/kfd/kfd/topology/nodes/{board * 8 + part}/properties", properties
+            )
+    assert sizes(machine, HIP_VISIBLE_DEVICES="9") == [1, 2]

@@ -229,6 +229,25 @@ def test_in_a_pid_namespace_the_hosts_pids_are_never_taken_for_ours(nvml, listed
     assert subprocess.check_output([*unshare, sys.executable, "-c", script]) == b"%r\n" % share
 
 
+def test_a_board_that_gives_nothing_is_the_reason_for_no_devices(nvml, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", BIG)
+    nvml.set(0, mig=1)
+    assert "MIG mode" in cli_json("snapshot")["missing"]["devices"]
+    nvml.set(0, handle=LOST)
+    assert "GPU is lost" in cli_json("snapshot")["missing"]["devices"]
+
+
+def test_what_was_learnt_of_a_device_outlasts_a_failed_query(nvml, puppet):
+    job = puppet()
+    job("verdict = lambda: [(d.unified, d.used_by_job) for d in runvitals.snapshot().devices][0]")
+    nvml.set(0, memory=f"{RAM} 0 5 {RAM - 5}", processes=f"{os.getpid()} 5")
+    assert job("verdict()") == [True, False]
+    nvml.set(0, memory=LOST, processes="")
+    assert job("verdict()") == [True, False]
+    nvml.set(0, processes=f"{2**30} 5")  # now it could be the job
+    assert job("verdict()") == [True, None]
+
+
 def test_a_fork_starts_nvml_anew(nvml, puppet):
     job = puppet()
     job("total = lambda: runvitals.snapshot(pid=parent).devices[0].metrics['memory.total_bytes']")

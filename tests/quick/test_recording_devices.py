@@ -5,6 +5,7 @@ import os
 import pytest
 
 import runvitals
+from runvitals.recording import format
 from runvitals.sources.devices import Card
 
 from support import GIB, MIB, RUN, cli, records, report, wait_for, wait_for_samples, warnings_in
@@ -94,6 +95,65 @@ def test_marks_carry_torchs_figures_to_the_device_with_that_uuid(nvml, puppet):
     assert "4.0 GiB reserved; cache emptied 2 times to find room; 1 allocation failed" in summary
 
 
+@pytest.mark.parametrize("entry", ["1", SMALL[:9]])
+def test_without_a_uuid_torchs_device_is_found_by_the_scripts_own_variable(nvml, puppet, entry):
+    job = torch_job(puppet, uuids=[None, None])
+    wait_for(latest_device_figures)
+    job(f"os.environ['CUDA_VISIBLE_DEVICES'] = {entry!r}; torch.cuda.hold(5, 7); runvitals.mark()")
+    job.finish()
+    assert [(each["id"], each["peak_reserved_bytes"]) for each in reported()] == [(SMALL, 7)]
+
+
+@pytest.mark.parametrize("named", ["board", "slice"])
+def test_torchs_figures_reach_the_right_slice_once(nvml, puppet, named):
+    nvml.set(0, mig=1)
+    for number in (100, 101):
+        nvml.add(number, f"MIG-{number}", "A100 MIG", 4864 * MIB)
+    if named == "slice":  # and torch is heard before the driver
+        nvml.set(init="hang")
+    job = torch_job(puppet, uuids=[BIG[4:] if named == "board" else "101", None])
+    wait_for(latest_device_figures) if named == "board" else wait_for_samples()
+    job("os.environ['CUDA_VISIBLE_DEVICES'] = 'MIG-101'; torch.cuda.hold(5, 7); runvitals.mark()")
+    wait_for_samples()
+    nvml.set(init="")
+    wait_for(lambda: "temperature_celsius" in latest_device_figures())
+    job.finish()
+    assert [(each["id"], each["peak_reserved_bytes"]) for each in reported()] == [("MIG-101", 7)]
+
+
+def test_marks_that_come_thick_skip_torch_but_the_last_step_is_never_lost(puppet):
+    job = torch_job(puppet)
+    job("read, reads = torch.cuda.memory_stats_as_nested_dict, []; torch.cuda.hold(1, 1)")
+    job("torch.cuda.memory_stats_as_nested_dict = lambda n: reads.append(n) or read(n)")
+    job("for step in range(20_000): runvitals.mark(step=step)")
+    assert job("reads.count(0)") < 10_000
+    job.tell("torch.cuda.hold(900, 900, num_ooms=1); raise MemoryError")
+    job.finish()
+    [device] = reported()
+    assert (device["peak_active_bytes"], device["allocation_ooms"]) == (900, 1)
+
+
+def test_a_recorded_block_leaves_out_what_torch_saw_before_it(puppet):
+    job = puppet()
+    job(f"{IMPORT_FAKE_TORCH}; torch = fake_torch.install()")
+    job("torch.cuda.hold(900, 950, num_ooms=3); torch.cuda.hold(100, 950)")
+    job("with runvitals.record('out'): torch.cuda.hold(200, 990, num_ooms=4); runvitals.mark()")
+    [device] = reported()
+    names = "peak_active_bytes", "peak_reserved_bytes", "allocation_ooms"
+    assert [device[name] for name in names] == [200, 990, 1]
+
+
+def test_processes_that_follow_each_other_add_their_counts_but_not_their_peaks(puppet):
+    job = puppet(*RUN[:4], "--interval", "60", "--")
+    job(f"{IMPORT_FAKE_TORCH}; torch = fake_torch.install()")
+    job("work = lambda: (torch.cuda.hold(500, 600, num_ooms=1), runvitals.mark(), os._exit(0))")
+    wait_for(lambda: records(kind="sample"))
+    job("for _ in range(3): os.waitpid(os.fork() or work(), 0)")
+    job.finish()
+    [device] = reported()
+    assert (device["peak_reserved_bytes"], device["allocation_ooms"]) == (600, 3)
+
+
 def test_processes_on_one_device_add_up(puppet):
     job = torch_job(puppet)
     job("report = lambda size: (torch.xpu.hold(size, size, device=1), runvitals.mark(step=1))")
@@ -156,6 +216,16 @@ def test_ranks_that_share_a_device_count_its_energy_once():
     shared, other = reported()
     assert (shared["energy_joules"], other["energy_joules"]) == (200, 100)
     assert (shared["peak_job_memory_bytes"], shared["peak_memory_bytes"]) == (600, 700)
+    assert f"cuda:0 ({SMALL[:12]})" in cli("report", "out").stdout
+
+
+def test_damaged_device_records_spoil_no_label():
+    stream = MadeUp().samples(1, devices=[card(power_watts=1)])
+    stream.writer.write([format.DeviceRows(1, [0], {"index": [0.5], "attempt": [9]})])
+    stream.writer.write([format.Device(1, 0, BIG, "cuda", "A", index=2**64)])
+    stream.samples(1, devices=[card(power_watts=1)]).end()
+    frame = runvitals.load("out").to_pandas("devices")
+    assert (set(frame["index"]), set(frame["attempt"]), report()["torn_lines"]) == ({0}, {1}, 1)
 
 
 def test_a_device_that_only_others_used_is_not_the_jobs():

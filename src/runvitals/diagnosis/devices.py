@@ -58,14 +58,14 @@ def _summarise(lives: list[DeviceLife]) -> DeviceSummary:
     def summed(name: str) -> int | None:
         return sum(values) if (values := list(_values(lives, name))) else None
 
-    verdicts = [life.used_by_job for life in lives if life.used_by_job is not None]
+    verdicts = {life.device.used_by_job for life in lives}
     summary = DeviceSummary(
         id=device.uuid,
         kind=device.type,
         index=device.index,
         name=device.name,
         unified=device.unified,
-        used_by_job=any(verdicts) if verdicts else None,
+        used_by_job=True in verdicts or (None if None in verdicts else False),
         memory_total_bytes=highest("memory.total_bytes"),
         memory_limit_bytes=highest("memory.limit_bytes"),
         peak_memory_bytes=None if device.unified else highest("memory.used_bytes"),

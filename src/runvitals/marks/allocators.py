@@ -5,7 +5,7 @@ import time
 
 from runvitals.sources.allocators import Allocation, read_allocations
 
-_NAME_CHARACTERS = 64
+_TEXT_CHARACTERS = 64  # a message must stay short enough to be written at once
 _SHARE_OF_TIME, _CREDIT_SECONDS = 0.01, 0.02
 
 _paid_off_at = 0.0
@@ -24,5 +24,9 @@ def due_reports() -> list[bytes]:
 
 
 def encode(allocation: Allocation) -> bytes:
-    name = allocation.name.encode("ascii", "replace")[:_NAME_CHARACTERS].decode()
-    return json.dumps(allocation._replace(name=name), separators=(",", ":")).encode()
+    short = allocation._replace(name=_short(allocation.name), entry=_short(allocation.entry))
+    return json.dumps(short, separators=(",", ":")).encode()
+
+
+def _short(text: str) -> str:
+    return text.encode("ascii", "replace")[:_TEXT_CHARACTERS].decode()

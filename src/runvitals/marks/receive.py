@@ -3,12 +3,13 @@
 import contextlib
 import math
 import os
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 import msgspec
 
 from runvitals.marks.channel import ALLOCATION, CLEARED_PEAK, PHASE, RAISED, STEP, Channel
-from runvitals.sources.allocators import Allocation
+from runvitals.sources.allocators import Allocation, Report
 
 _PHASE_CHANGES_KEPT = 200  # between two samples
 
@@ -30,9 +31,11 @@ class Marks(NamedTuple):
 class Inbox:
     """Collects marks between samples, keeping each process's latest step and phase at least."""
 
-    def __init__(self, channel: Channel | None) -> None:
+    def __init__(self, channel: Channel | None, before: Iterable[Report] = ()) -> None:
+        """`before` has the allocators' figures from when the recording began."""
         self._channel = channel
         self._unfinished = b""
+        self._before = {(pid, each.kind, each.ordinal): each for pid, each in before}
         self._allocations: dict[tuple[int, str, int], Allocation] = {}
         self._start_afresh()
 
@@ -54,7 +57,7 @@ class Inbox:
         self._start_afresh()
         return taken
 
-    def take_allocations(self) -> list[tuple[int, Allocation]]:
+    def take_allocations(self) -> list[Report]:
         """Each process's latest for each device, with the highest peaks of those before it."""
         self.drain()
         taken, self._allocations = self._allocations, {}
@@ -90,6 +93,8 @@ class Inbox:
 
     def _accept_allocation(self, pid: int, new: Allocation) -> None:
         key = pid, new.kind, new.ordinal
+        if before := self._before.get(key):
+            new = _since(before, new)
         both = new, self._allocations.get(key, new)
         self._allocations[key] = new._replace(
             peak_active_bytes=max(each.peak_active_bytes or each.active_bytes for each in both),
@@ -97,3 +102,16 @@ class Inbox:
                 each.peak_reserved_bytes or each.reserved_bytes for each in both
             ),
         )
+
+
+def _since(before: Allocation, now: Allocation) -> Allocation:
+    """A peak that has not moved was reached before the recording began."""
+    peaks = ("peak_active_bytes", "peak_reserved_bytes")
+    changes: dict[str, Any] = {
+        name: None for name in peaks if getattr(now, name) == getattr(before, name)
+    }
+    for name in ("retries", "ooms"):
+        count, earlier = getattr(now, name), getattr(before, name)
+        if count and earlier and count >= earlier:
+            changes[name] = count - earlier
+    return now._replace(**changes)

@@ -1,6 +1,8 @@
 """The job's end of the channel. Nothing here blocks or raises, and nothing is kept open."""
 
+import atexit
 import contextlib
+import functools
 import os
 import stat
 import sys
@@ -19,7 +21,7 @@ from runvitals.marks.channel import (
     VARIABLE,
 )
 from runvitals.model.warn import warn_once
-from runvitals.sources.allocators import Allocation
+from runvitals.sources.allocators import Allocation, read_allocations
 
 _dropped: dict[tuple[int, str], int] = {}  # by sender and channel, since the last that got through
 _phases: "list[_Phase]" = []  # outermost first; a forked child finds its parent's here too
@@ -36,7 +38,10 @@ def mark(step: SupportsInt | None = None) -> None:
     """Tell a recording in progress which step this process has reached, and what torch holds."""
     if VARIABLE not in os.environ:
         return
-    _send_allocations()
+    if "torch" in sys.modules:
+        _send_allocations_at_exit()
+        for report in due_reports():
+            _send(ALLOCATION, report)
     if step is None:
         return
     try:
@@ -85,9 +90,15 @@ def send_allocation(allocation: Allocation) -> None:
 
 
 def _send_allocations() -> None:
-    if "torch" in sys.modules and VARIABLE in os.environ:
-        for report in due_reports():
-            _send(ALLOCATION, report)
+    if VARIABLE in os.environ:
+        for allocation in read_allocations():
+            send_allocation(allocation)
+
+
+@functools.cache
+def _send_allocations_at_exit() -> None:
+    """The step that runs out of memory never reaches its mark."""
+    atexit.register(_send_allocations)
 
 
 def _fingerprint(error: BaseException) -> object:

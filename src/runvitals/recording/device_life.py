@@ -1,16 +1,9 @@
 """Folds a device's readings into what a summary needs."""
 
 from runvitals.model.snapshot import Metrics
-from runvitals.recording.format import Device, DeviceLife, Integral
+from runvitals.recording.format import DeviceLife, Integral
 
 _AVERAGED = ("utilisation_ratio", "power_watts", "throttled.")
-
-
-def describe(life: DeviceLife, device: Device) -> None:
-    """Once the job has been seen on a device, it is the job's for good."""
-    life.device = device
-    if not life.used_by_job and device.used_by_job is not None:
-        life.used_by_job = device.used_by_job
 
 
 def add_reading(life: DeviceLife, metrics: Metrics, seconds: float) -> None:

@@ -13,10 +13,8 @@ from runvitals.model.snapshot import Metrics, Skipped
 FORMAT = 1
 
 Seconds = Annotated[float, msgspec.Meta(ge=-1e10, le=1e10)]
-Number = (
-    Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
-    | Annotated[float, msgspec.Meta(ge=-1e19, le=1e19)]
-)
+Whole = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
+Number = Whole | Annotated[float, msgspec.Meta(ge=-1e19, le=1e19)]
 
 
 class Record(msgspec.Struct, tag_field="kind", omit_defaults=True):
@@ -24,7 +22,7 @@ class Record(msgspec.Struct, tag_field="kind", omit_defaults=True):
 
 
 class Recorder(msgspec.Struct):
-    pid: int
+    pid: Whole
     started_seconds: float
     machine: str
 
@@ -36,10 +34,10 @@ class Header(Record, tag="header"):
     node: str
     mode: str
     command: list[str]
-    pid: int
+    pid: Whole
     time: Seconds
     interval_seconds: Annotated[float, msgspec.Meta(ge=1e-6, le=1e10)]
-    rank: int | None = None
+    rank: Whole | None = None
     recorder: Recorder | None = None
     host_oom_kills: int | None = None  # before the job started
 
@@ -64,12 +62,12 @@ class Provenance(Record, tag="sources"):
 class Process(Record, tag="process"):
     t: Seconds
     id: int
-    pid: int
+    pid: Whole
     name: str
     role: str
     parent_pid: int | None = None
     started_seconds: float | None = None
-    rank: int | None = None
+    rank: Whole | None = None
     command: list[str] = []
 
 
@@ -90,7 +88,7 @@ class Device(Record, tag="device"):
     uuid: str
     type: str
     name: str
-    index: int | None = None
+    index: Whole | None = None
     unified: bool = False
     used_by_job: bool | None = None
     missing: dict[str, str] = {}
@@ -104,19 +102,19 @@ class DeviceRows(Record, tag="device_rows"):
 
 class Step(Record, tag="step"):
     t: Seconds
-    pid: int
-    step: int
+    pid: Whole
+    step: Whole
 
 
 class Phase(Record, tag="phase"):
     t: Seconds
-    pid: int
+    pid: Whole
     name: str  # empty on leaving the outermost
 
 
 class Raised(Record, tag="raised"):
     t: Seconds
-    pid: int
+    pid: Whole
     phase: str  # the innermost that an exception left
 
 
@@ -126,7 +124,7 @@ class Dropped(Record, tag="dropped"):
 
 
 class Survivor(msgspec.Struct):
-    pid: int
+    pid: Whole
     name: str
 
 
@@ -171,7 +169,6 @@ class Integral(msgspec.Struct, array_like=True):
 
 class DeviceLife(msgspec.Struct, omit_defaults=True):
     device: Device
-    used_by_job: bool | None = None
     highest: dict[str, Number] = {}
     integrals: dict[str, Integral] = {}
     energy_joules: Number | None = None  # the sum of the counter's rises
@@ -198,7 +195,7 @@ class Rollup(Record, tag="rollup"):
     devices: dict[int, DeviceLife] = {}
     why_no_devices: str | None = None
     sources: dict[str, str] = {}
-    step: int | None = None
+    step: Whole | None = None
     phases: dict[int, str] = {}  # by PID, the latest to change last
     raised: Raised | None = None  # unless a step has followed
     dropped_marks: int = 0

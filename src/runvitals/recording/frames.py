@@ -7,6 +7,7 @@ from typing import Any
 from runvitals.model.catalogue import DEVICE_METRICS, METRICS, PROCESS_METRICS
 from runvitals.model.errors import InputError
 from runvitals.model.rates import Rates
+from runvitals.model.snapshot import Metrics
 from runvitals.recording import format
 from runvitals.recording.reader import read_records
 from runvitals.recording.stream import Stream
@@ -55,7 +56,7 @@ def _samples(header: format.Header, records: Records) -> Iterator[Row]:
                 "rank": header.rank,
                 "step": stream.rollup.step,
                 "phase": stream.phase,
-                **metrics,
+                **_figures(metrics),
                 **rates.update(record.t, metrics),
             }
         elif not isinstance(record, format.Rows | format.DeviceRows):
@@ -69,7 +70,7 @@ def _processes(header: format.Header, records: Records) -> Iterator[Row]:
             for key, figures in format.each_row(record):
                 if life := stream.rollup.lives.get(key):
                     labels = {name: getattr(life.process, name) for name in _PROCESS_LABELS}
-                    yield {"elapsed_seconds": record.t, **labels, **figures}
+                    yield {"elapsed_seconds": record.t, **labels, **_figures(figures)}
         elif not isinstance(record, format.Sample | format.DeviceRows):
             stream.add(record)
 
@@ -81,9 +82,16 @@ def _devices(header: format.Header, records: Records) -> Iterator[Row]:
             for key, figures in format.each_row(record):
                 if life := stream.rollup.devices.get(key):
                     device = life.device
-                    values = device.uuid, device.type, device.index, device.name, stream.rollup.step
+                    values = (
+                        device.uuid,
+                        device.type,
+                        device.index,
+                        device.name,
+                        header.rank,
+                        stream.rollup.step,
+                    )
                     labels = dict(zip(_DEVICE_LABELS, values, strict=True))
-                    yield {"elapsed_seconds": record.t, **labels, **figures}
+                    yield {"elapsed_seconds": record.t, **labels, **_figures(figures)}
         elif not isinstance(record, format.Sample | format.Rows):
             stream.add(record)
 
@@ -96,8 +104,14 @@ def _marks(_: format.Header, records: Records) -> Iterator[Row]:
             yield {"elapsed_seconds": record.t, "pid": record.pid, "phase": record.name}
 
 
+def _figures(metrics: Metrics) -> Metrics:
+    """In a damaged file, a figure may have the name of a label."""
+    return {name: value for name, value in metrics.items() if name not in _LABELS}
+
+
 _PROCESS_LABELS = ["pid", "started_seconds", "name", "role", "rank"]
-_DEVICE_LABELS = ["id", "kind", "index", "name", "step"]
+_DEVICE_LABELS = ["id", "kind", "index", "name", "rank", "step"]
+_LABELS = {*_COMMON, *_PROCESS_LABELS, *_DEVICE_LABELS, "phase"}
 _TABLES: dict[
     str, tuple[Callable[[format.Header, Records], Iterator[Row]], list[str], list[str]]
 ] = {

@@ -56,9 +56,7 @@ class Stream:
             case format.DeviceRows():
                 self._add_device_rows(record)
             case format.Device():
-                device_life.describe(
-                    rollup.devices.setdefault(record.id, DeviceLife(record)), record
-                )
+                rollup.devices.setdefault(record.id, DeviceLife(record)).device = record
             case format.Step():
                 rollup.step, rollup.raised = record.step, None
             case format.Raised():

@@ -116,7 +116,7 @@ class Transcriber:
     def _introduce_devices(self, cards: list[Card]) -> list[format.Record]:
         records: list[format.Record] = []
         for card in cards:
-            old = self._devices.get(card.id)
+            old = self._devices.get(_device_key(card))
             new = format.Device(
                 t=old.t if old else self._t,
                 id=old.id if old else len(self._devices),
@@ -130,14 +130,14 @@ class Transcriber:
                 missing={k: v for k, v in card.missing().items() if not k.startswith("allocator.")},
             )
             if new != old:
-                new.t, self._devices[card.id] = self._t, new
+                new.t, self._devices[_device_key(card)] = self._t, new
                 records.append(new)
         return records
 
     def _device_rows(self, cards: list[Card]) -> list[format.Record]:
         read = [card for card in cards if card.metrics]
         columns = _columns(DEVICE_METRICS, lambda name: [card.metrics.get(name) for card in read])
-        ids = [self._devices[card.id].id for card in read]
+        ids = [self._devices[_device_key(card)].id for card in read]
         return [format.DeviceRows(self._t, ids, columns)] if read else []
 
     def _provenance_if_changed(self, sample: Sample) -> list[format.Record]:
@@ -149,6 +149,11 @@ class Transcriber:
             return []
         self._provenance = state
         return [format.Provenance(self._t, sources, skipped, sample.missing(rates=False))]
+
+
+def _device_key(card: Card) -> str:
+    """torch, which may name a device before its driver does, does not know a slice for one."""
+    return card.id.replace("MIG-", "GPU-")
 
 
 def _label(process: Reading) -> object:

@@ -3,15 +3,11 @@
 from collections.abc import Iterable
 
 from runvitals.model.snapshot import Metrics
-from runvitals.sources.allocators import Allocation
+from runvitals.sources.allocators import Allocation, Report
 from runvitals.sources.devices import APPLE_GPU, Card
 from runvitals.sources.processes import Reading
 
-Report = tuple[int, Allocation]  # with the PID that it is of
-
-_SUMMED = (
-    "active_bytes", "reserved_bytes", "peak_active_bytes", "peak_reserved_bytes", "retries", "ooms"
-)  # fmt: skip
+_SIZES = ("active_bytes", "reserved_bytes", "peak_active_bytes", "peak_reserved_bytes")
 
 
 class Allocations:
@@ -27,15 +23,20 @@ class Allocations:
         for pid, allocation in reports:
             card = self._card_of(allocation, cards)
             news.setdefault(card.id, (card, {}))[1][pid] = allocation
+        pids = {process.pid for process in living}
         for card, fresh in news.values():
-            pids = {process.pid for process in living}
-            earlier = {
-                pid: old for pid, old in self._latest.get(card.id, {}).items() if pid in pids
-            }
-            by_pid = self._latest[card.id] = earlier | fresh
-            card.metrics |= _totals(list(by_pid.values()))
+            latest = self._latest.get(card.id, {}) | fresh
+            together = [each for pid, each in latest.items() if pid in pids]
+            # Those that have ended since may have held their memory one after another.
+            groups = [together, *([each] for pid, each in fresh.items() if pid not in pids)]
+            card.metrics |= _sizes(list(filter(None, groups))) | _counts(list(latest.values()))
             card.reasons["allocator"] = "this allocator does not report it"
             card.used_by_job = True
+            self._latest[card.id] = {
+                pid: each
+                for pid, each in latest.items()
+                if pid in pids or each.retries or each.ooms
+            }
 
     def _card_of(self, allocation: Allocation, cards: list[Card]) -> Card:
         if (card := _find(cards, allocation)) is None:
@@ -45,31 +46,33 @@ class Allocations:
 
 
 def _find(cards: list[Card], allocation: Allocation) -> Card | None:
-    """Ranks may each call another device `cuda:0`, so the number is the last thing to go by."""
-    uuid = allocation.uuid
+    """Never by its ordinal: each process may call another device `cuda:0`."""
     kin = [card for card in cards if card.kind == allocation.kind]
-    if exact := [card for card in kin if uuid and card.id.endswith(uuid)]:
-        return exact[0]
-    related = [
-        card
-        for card in kin
-        if allocation.address in card.aliases or (uuid and f"GPU-{uuid}" in card.aliases)
-    ]
-    if len(related) == 1:
-        return related[0]
-    is_identified = uuid and allocation.kind != "rocm"  # ROCm's UUIDs are not those of sysfs
-    candidates = related if related or is_identified else kin
-    return next((card for card in candidates if card.index == allocation.ordinal), None)
+    uuid, entry = allocation.uuid, allocation.entry
+    for card in kin:
+        if card.id == _own_id(allocation) or (uuid and card.id.endswith(uuid)):
+            return card
+    if at_address := [card for card in kin if allocation.address in card.aliases]:
+        return at_address[0]
+    if uuid and allocation.kind != "rocm":  # ROCm's UUIDs are not those of sysfs
+        kin = [card for card in kin if f"GPU-{uuid}" in card.aliases]  # it may be a slice's board
+    named = [card for card in kin if entry in card.aliases or card.id.startswith(entry)]
+    return named[0] if len(named) == 1 else None
+
+
+def _own_id(allocation: Allocation) -> str:
+    if allocation.kind == "mps":
+        return APPLE_GPU
+    return f"GPU-{allocation.uuid}" if allocation.uuid else f"{allocation.kind}:{allocation.entry}"
 
 
 def _known_only_to_torch(allocation: Allocation) -> Card:
-    kind, ordinal, uuid = allocation.kind, allocation.ordinal, allocation.uuid
-    is_apple = kind == "mps"
+    is_apple = allocation.kind == "mps"
     card = Card(
-        id=APPLE_GPU if is_apple else f"GPU-{uuid}" if uuid else f"{kind}:{ordinal}",
-        kind=kind,
+        id=_own_id(allocation),
+        kind=allocation.kind,
         name=allocation.name,
-        index=ordinal,
+        index=allocation.ordinal,
         unified=is_apple,
         reasons={"": "only torch shows this device"},
     )
@@ -78,12 +81,23 @@ def _known_only_to_torch(allocation: Allocation) -> Card:
     return card
 
 
-def _totals(allocations: list[Allocation]) -> Metrics:
-    def total(field: str) -> int | None:
-        values = [getattr(each, field) for each in allocations]
-        return None if None in values else sum(values)
+def _sizes(groups: list[list[Allocation]]) -> Metrics:
+    """Of the largest of several groups, whose members held their memory at the same time."""
+    sizes: Metrics = {}
+    for name in _SIZES:
+        if totals := [total for group in groups if (total := _total(group, name)) is not None]:
+            sizes[f"allocator.{name}"] = max(totals)
+    split, reserved = _total(groups[0], "split_bytes"), _total(groups[0], "reserved_bytes")
+    if split is not None and reserved:
+        sizes["allocator.fragmentation_ratio"] = round(split / reserved, 4)
+    return sizes
 
-    totals: Metrics = {f"allocator.{name}": n for name in _SUMMED if (n := total(name)) is not None}
-    if (split := total("split_bytes")) is not None and (reserved := total("reserved_bytes")):
-        totals["allocator.fragmentation_ratio"] = round(split / reserved, 4)
-    return totals
+
+def _counts(allocations: list[Allocation]) -> Metrics:
+    totals = ((name, _total(allocations, name)) for name in ("retries", "ooms"))
+    return {f"allocator.{name}": total for name, total in totals if total is not None}
+
+
+def _total(allocations: list[Allocation], field: str) -> int | None:
+    values = [getattr(each, field) for each in allocations]
+    return None if None in values else sum(values)

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 from runvitals.model.snapshot import Metrics
-from runvitals.sampling.allocations import Allocations, Report
+from runvitals.sampling.allocations import Allocations
 from runvitals.sampling.drivers import Drivers
 from runvitals.sampling.sample import Sample
+from runvitals.sources.allocators import Report
 from runvitals.sources.devices import Card
 from runvitals.sources.nvidia.pids import Pids
 from runvitals.sources.processes import Reading
@@ -16,6 +17,9 @@ _ECHO_BYTES = 1 << 20  # a discrete card may well be about as large as the host,
 class Devices:
     def __init__(self, drivers: Drivers) -> None:
         self.used: frozenset[str] = frozenset()  # the ids of those that the job has been seen on
+        self._others_only: set[str] = set()
+        self._untold: set[str] = set()  # at some time, its processes could have been anyone's
+        self._unified: set[str] = set()
         self._drivers = drivers
         self._allocations = Allocations()
         self._pids = Pids()
@@ -30,8 +34,10 @@ class Devices:
             if card.used_by_job or card.id in self.used:
                 card.used_by_job = True
                 self.used |= {card.id}
+            elif card.id in self._others_only and card.id not in self._untold:
+                card.used_by_job = False
             if card.index is not None or card.used_by_job:
-                _share_the_hosts_pool(card, sample.metrics)
+                self._unify(card, sample.metrics)
                 sample.devices.append(card)
         if sample.devices:
             sample.devices.sort(key=lambda card: (card.kind, card.index is None, card.index))
@@ -46,9 +52,11 @@ class Devices:
             reason = "no process of a job was read"
         elif not (own and self._pids.are_the_hosts) and not self._pids.are_all_here(listed):
             reason = "the driver lists PIDs that are not of this namespace"
+            self._untold.add(card.id)
         elif not own:
             reason = "the driver lists no process of the job on it"
-            card.used_by_job = card.used_by_job or (False if listed else None)
+            if listed:
+                self._others_only.add(card.id)
         else:
             reason = "the driver does not say how much a process holds"
             card.used_by_job = True
@@ -60,17 +68,21 @@ class Devices:
                 card.metrics["memory.job_bytes"] = sum(filter(None, held))
         card.reasons["memory.job_bytes"] = reason
 
+    def _unify(self, card: Card, host: Metrics) -> None:
+        ram, claimed = host.get("host.memory.total_bytes"), card.metrics.get("memory.total_bytes")
+        if card.unified or (ram and claimed and abs(ram - claimed) < _ECHO_BYTES):
+            self._unified.add(card.id)
+        if card.id in self._unified:
+            _share_the_hosts_pool(card, host)
+
 
 def _share_the_hosts_pool(card: Card, host: Metrics) -> None:
     """A device without memory of its own shows the host's, whatever its driver claims."""
-    ram, claimed = host.get("host.memory.total_bytes"), card.metrics.get("memory.total_bytes")
-    card.unified |= bool(ram and claimed and abs(ram - claimed) < _ECHO_BYTES)
-    if not card.unified:
-        return
+    card.unified = True
     for name in ("memory.total_bytes", "memory.used_bytes", "memory.free_bytes"):
         card.metrics.pop(name, None)
         card.reasons[name] = "it shares the host's memory, which could not be read"
-    if ram:
+    if ram := host.get("host.memory.total_bytes"):
         free = host["host.memory.available_bytes"]
         card.metrics |= {
             "memory.total_bytes": ram,

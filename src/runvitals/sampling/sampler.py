@@ -4,7 +4,6 @@ import time
 from collections.abc import Sequence
 
 from runvitals.model.snapshot import Origin, Skipped
-from runvitals.sampling.allocations import Report
 from runvitals.sampling.job_cpu import JobCpu
 from runvitals.sampling.job_memory import JobMemory
 from runvitals.sampling.limits import cpu_limit, memory_limit
@@ -12,6 +11,7 @@ from runvitals.sampling.roles import Roles
 from runvitals.sampling.sample import Sample
 from runvitals.sampling.slow import SlowSources
 from runvitals.sampling.sources import Sources
+from runvitals.sources.allocators import Report
 from runvitals.sources.processes import Reading
 
 _OF_THE_PROCESSES = (

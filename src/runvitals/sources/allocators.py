@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 import sys
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple
 from runvitals.model.errors import reason_for
 from runvitals.model.warn import warn_once
 from runvitals.sources.apple.system import has_started_metal
+from runvitals.sources.launcher import hiding_variables
 
 
 class Allocation(NamedTuple):
@@ -17,6 +19,7 @@ class Allocation(NamedTuple):
     kind: str
     ordinal: int
     name: str
+    entry: str  # what its ordinal stands for in a variable such as CUDA_VISIBLE_DEVICES
     uuid: str | None
     address: str | None  # on the PCI bus
     total_bytes: int | None
@@ -27,6 +30,9 @@ class Allocation(NamedTuple):
     split_bytes: int | None = None  # free, but trapped in blocks that are partly in use
     retries: int | None = None
     ooms: int | None = None
+
+
+Report = tuple[int, Allocation]  # with the PID that it is of
 
 
 def started_backend(kind: str) -> Any:
@@ -46,7 +52,7 @@ def read_allocation(kind: str, ordinal: int) -> Allocation | None:
         return None
     active, reserved = stats["active_bytes"]["all"], stats["reserved_bytes"]["all"]
     allocation = Allocation(
-        *_describe(backend, kind, ordinal),
+        **_describe(backend, kind, ordinal),
         active_bytes=active["current"],
         reserved_bytes=reserved["current"],
         peak_active_bytes=active["peak"],
@@ -75,7 +81,7 @@ def cuda_uuids() -> list[str]:
     with contextlib.suppress(Exception):
         if backend := started_backend("cuda"):
             ordinals = range(backend.device_count())
-            return [_describe(backend, "cuda", ordinal)[3] or "" for ordinal in ordinals]
+            return [_describe(backend, "cuda", ordinal)["uuid"] or "" for ordinal in ordinals]
     return []
 
 
@@ -94,9 +100,7 @@ def _in_use() -> Iterator[Allocation]:
 
 
 @functools.cache
-def _describe(
-    backend: Any, kind: str, ordinal: int
-) -> tuple[str, int, str, str | None, str | None, int | None]:
+def _describe(backend: Any, kind: str, ordinal: int) -> dict[str, Any]:
     properties = backend.get_device_properties(ordinal)
     uuid, address = getattr(properties, "uuid", None), None
     if hasattr(properties, "pci_bus_id"):
@@ -104,8 +108,24 @@ def _describe(
         address = "{:04x}:{:02x}:{:02x}.0".format(*place)
     if kind == "cuda" and getattr(sys.modules["torch"].version, "hip", None):
         kind = "rocm"
-    name, total = properties.name, properties.total_memory
-    return kind, ordinal, name, None if uuid is None else str(uuid), address, total or None
+    return {
+        "kind": kind,
+        "ordinal": ordinal,
+        "name": properties.name,
+        "entry": _entry(kind, ordinal),
+        "uuid": None if uuid is None else str(uuid),
+        "address": address,
+        "total_bytes": properties.total_memory or None,
+    }
+
+
+def _entry(kind: str, ordinal: int) -> str:
+    entry = str(ordinal)
+    for variable in reversed(hiding_variables(kind, os.environ)):
+        entries = os.environ.get(variable, "").split(",")
+        if entry.isdecimal() and int(entry) < len(entries):
+            entry = entries[int(entry)].strip() or entry
+    return entry
 
 
 def _read_mps() -> Allocation | None:
@@ -115,4 +135,4 @@ def _read_mps() -> Allocation | None:
     mps = torch.mps
     advised = mps.recommended_max_memory() if hasattr(mps, "recommended_max_memory") else None
     held = mps.current_allocated_memory(), mps.driver_allocated_memory()
-    return Allocation("mps", 0, "Apple GPU", None, None, advised or None, *held)
+    return Allocation("mps", 0, "Apple GPU", "0", None, None, advised or None, *held)

@@ -23,7 +23,7 @@ class Card(msgspec.Struct, kw_only=True):
     name: str
     index: int | None = None  # as the job counts; None if it is hidden from the job
     unified: bool = False
-    aliases: list[str] = []  # its PCI address, or the UUID of the card that it is a slice of
+    aliases: list[str] = []  # such as its PCI address, its board's UUID, its number among all
     metrics: Metrics = {}
     reasons: dict[str, str] = {}  # for the absence of a metric, of its first word's, or ("") of any
     processes: dict[int, int | None] | None = None  # bytes by PID, where the driver lists them

@@ -1,4 +1,4 @@
-"""What Slurm, torchrun and Open MPI say through environment variables."""
+"""What Slurm, torchrun, Open MPI and users say through environment variables."""
 
 import os
 import sys
@@ -39,6 +39,15 @@ def slurm_memory_limit(environment: Environment) -> tuple[int, str] | None:
     if per_cpu and (cpus := _whole_number(environment.get("SLURM_CPUS_ON_NODE"))):
         return per_cpu * cpus << 20, "SLURM_MEM_PER_CPU"
     return None
+
+
+def hiding_variables(kind: str, environment: Environment) -> list[str]:
+    """Those that choose a job's devices of a kind. Each picks from what the one before has left."""
+    hip, cuda = "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"
+    if kind == "rocm":
+        heeds_cuda = cuda in environment and not environment.get(hip)
+        return ["ROCR_VISIBLE_DEVICES", cuda if heeds_cuda else hip]
+    return [cuda] if kind == "cuda" else []
 
 
 def job_name(environment: Environment) -> str | None:

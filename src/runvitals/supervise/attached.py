@@ -8,6 +8,7 @@ import signal
 from runvitals.marks.channel import Channel
 from runvitals.model.errors import reason_for
 from runvitals.model.warn import warn_once
+from runvitals.sources.allocators import Allocation
 from runvitals.supervise import signals
 from runvitals.supervise.plan import Plan
 from runvitals.supervise.recorder import Recorder
@@ -19,13 +20,15 @@ def main(settings: str) -> None:
     # A scheduler sends these to every process. We stay to record how the job takes them.
     for signum in signals.FATAL:
         signal.signal(signum, signal.SIG_IGN)
-    pid, folder, interval_seconds, pss, channel_path = json.loads(settings)
+    pid, folder, interval_seconds, pss, channel_path, allocations = json.loads(settings)
     channel = None
     try:
         channel = Channel(channel_path) if channel_path else None
         plan = Plan("record", folder, interval_seconds, pss)
         plan.pid = pid
-        recorder = Recorder(plan, _STDIN, channel)
+        recorder = Recorder(
+            plan, _STDIN, channel, [(pid, Allocation(*each)) for each in allocations]
+        )
         recorder.sample()
         saved = recorder.writer.saved_folder
         _reply(saved and os.path.abspath(saved))

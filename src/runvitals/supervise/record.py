@@ -11,6 +11,7 @@ from pathlib import Path
 from runvitals.marks.channel import VARIABLE, Channel
 from runvitals.model.errors import CannotDo, reason_for
 from runvitals.model.warn import warn_once
+from runvitals.sources.allocators import read_allocations
 from runvitals.supervise import control
 from runvitals.supervise.plan import Plan
 
@@ -74,6 +75,7 @@ class _Attachment:
             plan.interval_seconds,
             plan.pss,
             channel and channel.path,
+            read_allocations(),
         ]
         package_home = str(Path(__file__).parents[2])
         self._replies, its_replies = os.pipe()

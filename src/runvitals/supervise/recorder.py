@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Iterable
 
 import msgspec
 
@@ -25,6 +26,7 @@ from runvitals.sampling.sampler import Sampler
 from runvitals.sampling.slow import SlowSources
 from runvitals.sampling.sources import Sources, descriptor_allowance
 from runvitals.sources import helper, launcher, presence
+from runvitals.sources.allocators import Report
 from runvitals.sources.linux.files import Files
 from runvitals.sources.processes import Job
 from runvitals.supervise.control import Listener
@@ -38,10 +40,12 @@ _OF_A_LIVING_JOB = ("job.memory.limit_bytes", "job.memory.headroom_bytes", "job.
 
 
 class Recorder:
-    def __init__(self, plan: Plan, control: int, channel: Channel | None) -> None:
+    def __init__(
+        self, plan: Plan, control: int, channel: Channel | None, allocated: Iterable[Report] = ()
+    ) -> None:
         self._plan = plan
         self._listener = Listener(control)
-        self._inbox = Inbox(channel)
+        self._inbox = Inbox(channel, allocated)
         self._root = presence.identify(plan.pid)
         job = Job(plan.pid, plan.reaper, frozenset({*plan.outsiders, os.getpid()}))
         self._sources = Sources(job, Files(keep=descriptor_allowance(_SHARE_OF_DESCRIPTORS)))

@@ -16,8 +16,11 @@ def device_lines(nodes: list[Node]) -> list[str]:
     for node, device in devices[:_DEVICES_SHOWN]:
         where = f" on {node.node}" if len(nodes) > 1 else ""
         facts = filter(None, [_memory(device), _allocator(device), _activity(device)])
+        label = device_label(device)
+        if [device_label(each) for each in node.devices].count(label) > 1:  # as each rank sees it
+            label += f" ({device.id[:12]})"
         unseen = "" if device.used_by_job else "; no sign of whether the job used it"
-        lines.append(f"{device_label(device)}{where}, {device.name}{unseen}")
+        lines.append(f"{label}{where}, {device.name}{unseen}")
         lines += [f"  {fact}" for fact in facts]
     if (more := len(devices) - _DEVICES_SHOWN) > 0:
         lines.append(f"and {more} more")

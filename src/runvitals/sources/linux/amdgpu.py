@@ -8,6 +8,7 @@ from runvitals.model.errors import reason_for
 from runvitals.model.text import decode
 from runvitals.sources.devices import Card, Inventory, number_cards, only_match, select_visible
 from runvitals.sources.errors import Unavailable
+from runvitals.sources.launcher import hiding_variables
 from runvitals.sources.linux.files import Files
 from runvitals.sources.linux.parse import field, number
 
@@ -38,13 +39,7 @@ def read_cards(
     """With figures for those that are visible, and for those in `also`."""
     found = [(_identify(files, folder), folder) for folder in folders]
     cards = sorted((card for card, _ in found), key=lambda card: card.aliases)
-    visible, notes = _usable(files, cards)
-    variables = ["ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"]  # the second picks from the first
-    if not any(variable in environment for variable in variables):
-        variables = ["CUDA_VISIBLE_DEVICES"]
-    for variable in variables:
-        visible, more = select_visible(visible, variable, environment, partial(_find, visible))
-        notes += more
+    visible, notes = _visible(files, cards, environment)
     number_cards(cards, visible)
     for card, folder in found:
         if card.index is not None or card.id in also:
@@ -65,8 +60,26 @@ def _identify(files: Files, folder: str) -> Card:
     )
 
 
-def _usable(files: Files, cards: list[Card]) -> Inventory:
-    """In ROCm's order. sysfs shows a container every card, but only its own compute nodes."""
+def _visible(files: Files, cards: list[Card], environment: Mapping[str, str]) -> Inventory:
+    visible, notes = cards, []
+    if (addresses := _compute_nodes(files, {card.aliases[0] for card in cards})) is not None:
+        boards = dict.fromkeys(addresses)
+        visible = [card for address in boards for card in cards if address in card.aliases]
+        if len(visible) < len(cards):
+            notes.append(f"ROCm may use only {len(visible)} of {len(cards)} devices here")
+        if len(boards) < len(addresses):
+            note = "the boards are partitioned; all are shown, and ROCm numbers their partitions"
+            return Inventory(visible, [*notes, note])
+    for place, card in enumerate(visible):
+        card.aliases.append(str(place))
+    for variable in hiding_variables("rocm", environment):
+        visible, more = select_visible(visible, variable, environment, partial(_find, visible))
+        notes += more
+    return Inventory(visible, notes)
+
+
+def _compute_nodes(files: Files, known: set[str]) -> list[str] | None:
+    """Each one's board, in ROCm's order. A container sees every card, but only its own nodes."""
     addresses, is_restricted = [], False
     for node in sorted(map(int, filter(str.isdecimal, files.names(_COMPUTE_NODES)))):
         try:
@@ -76,12 +89,11 @@ def _usable(files: Files, cards: list[Card]) -> Inventory:
             continue
         if field(properties, b"simd_count ") and (place := field(properties, b"location_id ")):
             domain = field(properties, b"domain ") or 0
-            addresses.append(f"{domain:04x}:{place >> 8:02x}:{place >> 3 & 31:02x}.{place & 7}")
-    if not addresses and not is_restricted:
-        return Inventory(cards, [])
-    usable = [card for address in addresses for card in cards if address in card.aliases]
-    note = f"ROCm may use only {len(usable)} of {len(cards)} devices here"
-    return Inventory(usable, [note] if len(usable) < len(cards) else [])
+            slot = f"{domain:04x}:{place >> 8:02x}:{place >> 3 & 31:02x}"
+            # A partition has its own number where a virtual card has its PCI function.
+            is_card = f"{slot}.{place & 7}" in known
+            addresses.append(f"{slot}.{place & 7 if is_card else 0}")
+    return addresses if addresses or is_restricted else None
 
 
 def _find(cards: list[Card], entry: int | str) -> Card | None:

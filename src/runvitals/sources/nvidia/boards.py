@@ -7,6 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 import pynvml as nvml
+from msgspec.structs import replace
 
 from runvitals.sources.devices import Card, Inventory, only_match, select_visible
 from runvitals.sources.nvidia.calls import Refused, call
@@ -26,20 +27,25 @@ class Unit(NamedTuple):
 
 
 def find_units(before: list[Unit]) -> tuple[list[Unit], list[str]]:
-    """In the order of the PCI bus, and a note on each board that is closed to us."""
-    units, notes = [], []
+    """In the order of the PCI bus, and a note on each board that gives us nothing."""
+    units: list[Unit] = []
+    notes, place = [], 0
     for board in range(call(nvml.nvmlDeviceGetCount)):
         try:
-            units += _units_of(board)
+            found = _units_of(board, place)
         except Refused as error:
             if error.code == nvml.NVML_ERROR_NO_PERMISSION:  # CUDA does not count it either
                 notes.append(f"board {board} is closed to this process")
                 continue
             # A lost board keeps its place, so that the others keep their numbers.
             known = [unit.card for unit in before if unit.board == board]
-            for card in known or [Card(id=f"NVML-{board}", kind="cuda", name="NVIDIA GPU")]:
-                card.reasons = {"": str(error)}
-                units.append(Unit(card, board, None))
+            cards = known or [Card(id=f"NVML-{board}", kind="cuda", name="NVIDIA GPU")]
+            found = [Unit(replace(card, reasons={"": str(error)}), board, None) for card in cards]
+            notes.append(f"board {board} cannot be read ({error})")
+        if not found:
+            notes.append(f"board {board} is in MIG mode, and has no slice that we may use")
+        units += found
+        place += bool(found)
     return units, notes
 
 
@@ -59,13 +65,16 @@ def visible_cards(units: list[Unit], environment: Mapping[str, str], order: list
     return Inventory(visible, notes)
 
 
-def _units_of(board: int) -> list[Unit]:
+def _units_of(board: int, place: int) -> list[Unit]:
     handle = call(lambda: nvml.nvmlDeviceGetHandleByIndex(board))
     whole = _identify(handle, f"NVML-{board}")
+    units = [Unit(whole, board, handle)]
     with contextlib.suppress(Refused):
         if call(lambda: nvml.nvmlDeviceGetMigMode(handle))[0] == nvml.NVML_DEVICE_MIG_ENABLE:
-            return [Unit(card, board, part, handle) for card, part in _slices(whole, handle)]
-    return [Unit(whole, board, handle)]
+            units = [Unit(card, board, part, handle) for card, part in _slices(whole, handle)]
+    for first in units[:1]:  # a board that is cut into slices stands for its first
+        first.card.aliases.append(str(place))
+    return units
 
 
 def _slices(whole: Card, parent: Handle) -> Iterator[tuple[Card, Handle]]:
@@ -96,13 +105,16 @@ def _identify(handle: Handle, fallback_id: str, fallback_name: str = "NVIDIA GPU
     return card
 
 
+def _board_id(card: Card) -> str:
+    return card.aliases[0] if card.id.startswith("MIG-") else card.id
+
+
 def _find(units: list[Unit], entry: int | str) -> Card | None:
-    """A board that is cut into slices stands for its first."""
     firsts = {unit.board: unit.card for unit in reversed(units)}
     if isinstance(entry, int):
         return firsts[sorted(firsts)[entry]] if entry < len(firsts) else None
     if entry.startswith("GPU-"):
-        return only_match({(card.aliases or [card.id])[0]: card for card in firsts.values()}, entry)
+        return only_match({_board_id(card): card for card in firsts.values()}, entry)
     if entry.startswith("MIG-GPU-"):
         return next((unit.card for unit in units if entry in unit.card.aliases), None)
     return only_match({unit.card.id: unit.card for unit in units}, entry)
