@@ -45,7 +45,7 @@ class WithoutDevices(SlowSources):
 class WithoutAThread(WithoutDevices):
     def __init__(self, *arguments):
         super().__init__(*arguments)
-        self._disk.ask = lambda read: setattr(self._disk, "answer", lambda **_: read())
+        self._disk.ask = lambda read, _: setattr(self._disk, "answer", lambda **_: read())
 
 
 def cpu_seconds(sampler):

@@ -24,6 +24,7 @@ def test_it_names_the_source_of_every_kind_of_reading(source):
     assert found.keys() >= {"host.memory", "cgroup.memory", "processes", "devices.nvidia"}
     assert found["host.memory"]["source"] == found["processes"]["source"] == source
     assert found["job.memory.used"]["source"] == "pss"
+    assert all(each["source"] or each["skipped"] for each in found.values())
 
 
 def test_a_skipped_source_has_its_reason_and_its_fix(macmon, nvml):

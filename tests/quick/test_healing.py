@@ -2,13 +2,14 @@
 
 import json
 import threading
+from queue import Empty, SimpleQueue
 from types import SimpleNamespace
 
 import pytest
 
 from runvitals.sampling import health, poller
 from runvitals.sampling.chain import Chain, Direct
-from runvitals.sampling.poller import HANGS, PENDING, Pace, Poller
+from runvitals.sampling.poller import HANGS, ONE_OFF, PENDING, Pace, Poller
 from runvitals.sources.errors import Unavailable
 
 from support import RUN, cli, records, report, wait_for, wait_for_samples, warnings_in
@@ -72,14 +73,14 @@ def test_a_late_answer_expires_and_a_stuck_call_is_not_repeated(clock):
 
     def answer_at(now, read):
         clock.now = now
-        link.ask(read)
+        link.ask(read, "subject")
         return link.answer(last_resort=True)
 
     def stuck():
         calls.append(clock.now)
         return release.wait() and "late"
 
-    link.ask(lambda: "first")
+    link.ask(lambda: "first", "subject")
     wait_for(lambda: link.answer(last_resort=True) == "first")
     assert [answer_at(now, stuck) for now in (1, 2, 4, 99)] == ["first", PENDING, HANGS, HANGS]
     release.set()
@@ -88,6 +89,26 @@ def test_a_late_answer_expires_and_a_stuck_call_is_not_repeated(clock):
     )
     assert len(calls) == 1
     wait_for(lambda: answer_at(100, lambda: "fresh") == "fresh")
+
+
+def test_a_snapshot_waits_under_3_s_for_all_that_hang_and_then_never_again(clock, monkeypatch):
+    class Unanswered(SimpleQueue):
+        def get(self, timeout=None):
+            if timeout is None:  # the thread's own wait for work
+                return super().get()
+            clock.now += timeout
+            raise Empty
+
+    monkeypatch.setattr(poller, "SimpleQueue", Unanswered)
+    release, calls = threading.Event(), []
+    for _ in range(2):  # as from two threads, each with pollers of its own
+        links = {subject: Poller(ONE_OFF) for subject in ("driver", "mount", "helper")}
+        for subject, link in links.items():
+            link.ask(lambda: calls.append(1) or release.wait(), subject)
+        assert [link.answer(last_resort=True) for link in links.values()] == [HANGS] * 3
+        wait_for(lambda: len(calls) == 3)
+    release.set()
+    assert 2 < clock.now < 3
 
 
 def test_a_driver_that_hangs_loses_only_its_own_figures_until_it_is_back(nvml, puppet):
@@ -132,6 +153,7 @@ def test_a_hung_mount_stops_neither_the_record_nor_its_end(hung_mount, puppet):
     hung_mount.unlink()
     wait_for(lambda: sources_over_time("host.disk") == [None, "statvfs"])
     hung_mount.touch()
+    assert "cannot read host.disk" in job.process.stderr.readline()
     wait_for(lambda: sources_over_time("host.disk")[-1] is None)
-    assert len(warnings_in(job.finish())) <= 1
+    assert warnings_in(job.finish()) == []
     assert report()["outcome"]["kind"] == "ok"

@@ -113,6 +113,7 @@ FAULTS = {
     "line without end": lambda macmon: macmon.say(b"[" * 300_000),
     "no RAM": lambda macmon: macmon.say({"memory": []}),
     "0 bytes of RAM": lambda macmon: macmon.say(with_memory(ram_total=0, ram_usage=0)),
+    "36 bytes of RAM": lambda macmon: macmon.say(with_memory(ram_total=36, ram_usage=6)),
     "impossible amount": lambda macmon: macmon.say(with_memory(ram_usage=MAC_RAM + 1)),
 }
 
@@ -160,8 +161,9 @@ def test_one_that_keeps_dying_after_three_lines_never_takes_turns(macmon, puppet
 
 
 def test_one_that_stays_silent_is_ended_and_started_again(macmon, puppet):
-    macmon.act("hang")
     job = puppet(*RUN)
+    wait_for_sources("macmon")
+    macmon.act("hang")
     wait_for(lambda: len(macmon.starts()) == 2)
     assert is_gone(macmon.starts()[0])
     assert len(warnings_in(job.finish())) == 1
@@ -176,6 +178,30 @@ def test_even_a_hung_one_does_not_outlive_sigkill_of_us_or_linger_for_a_fork(mac
     job("os.fork() or signal.pause()")
     os.kill(job.pid, signal.SIGKILL)
     wait_for(lambda: all(map(is_gone, helpers)))
+
+
+@pytest.mark.parametrize("ending", ["sys.exit()", "os.kill(os.getpid(), 9)"])
+def test_nor_does_one_behind_a_wrapper_with_a_group_of_its_own(macmon, puppet, monkeypatch, ending):
+    wrapper = macmon.folder / "wrapper"
+    wrapper.write_text(f'#!/bin/sh\nexec timeout 100 "{macmon.program}" "$@"\n')
+    wrapper.chmod(0o755)
+    monkeypatch.setenv("RUNVITALS_MACMON", str(wrapper))
+    job = puppet()
+    job("import sys; runvitals.snapshot()")
+    macmon.act("hang")
+    assert len(job("runvitals.snapshot().processes")) == 1
+    job.tell(ending)
+    wait_for(lambda: is_gone(macmon.starts()[0]))
+
+
+def test_a_snapshot_inside_a_job_leaves_the_job_as_it_was(macmon, puppet, source):
+    job = puppet(*RUN)
+    job("import atexit; atexit.register(lambda: (time.sleep(0.1), runvitals.snapshot()))")
+    job("reading, writing = os.pipe(); os.set_inheritable(writing, True)")
+    job("runvitals.snapshot(); os.close(writing); os.set_blocking(reading, False)")
+    assert job("os.read(reading, 1) == b''")
+    assert len(cli_json("snapshot", "--pid", job.pid)["processes"]) == 1
+    assert warnings_in(job.finish()) == []
 
 
 def test_snapshots_share_one_macmon_which_is_no_part_of_the_job(macmon, puppet, source):
@@ -201,6 +227,7 @@ def test_a_mac_without_macmon_reports_its_memory_and_its_gpu(mac):
     assert gpu["metrics"]["memory.total_bytes"] == snapshot["metrics"]["host.memory.total_bytes"]
     assert gpu["metrics"]["memory.limit_bytes"] == 19069665280
     assert "macmon was not found" in gpu["missing"]["utilisation_ratio"]
+    assert "macmon" not in gpu["missing"]["energy_joules"]
 
 
 def test_a_mac_finds_macmon_on_its_path_and_heeds_a_raised_limit(mac, macmon, monkeypatch):

@@ -208,6 +208,12 @@ def test_without_a_counter_energy_comes_from_power():
     assert "about 2.0 Wh" in cli("report", "out").stdout
 
 
+def test_a_long_gap_in_the_readings_is_stated():
+    stream = MadeUp().samples(*[1] * 5, devices=[card(power_watts=20)])
+    stream.samples(*[1] * 18, devices=[card()]).end()
+    assert "at least 80 J; it could not be read for 18 s" in cli("report", "out").stdout
+
+
 def test_ranks_that_share_a_device_count_its_energy_once():
     for rank in range(2):
         shared = card(power_watts=100, memory__job_bytes=300, memory__used_bytes=700)

@@ -7,6 +7,8 @@ import msgspec
 from runvitals.recording.format import DeviceLife
 from runvitals.recording.stream import Stream
 
+_NOTABLE_GAP_SECONDS, _NOTABLE_GAP_SHARE = 3, 0.05
+
 
 class DeviceSummary(msgspec.Struct, kw_only=True, omit_defaults=True):
     id: str
@@ -28,6 +30,7 @@ class DeviceSummary(msgspec.Struct, kw_only=True, omit_defaults=True):
     energy_basis: str | None = None
     peak_temperature_celsius: float | None = None
     throttled_ratios: dict[str, float] = {}
+    unread_seconds: float | None = None  # left out of the means, where that is much
     unmeasured: str | None = None  # why, if it has no figures at all
 
 
@@ -41,13 +44,14 @@ def summarise_devices(streams: list[Stream]) -> tuple[list[DeviceSummary], int]:
     for stream in streams:
         for life in stream.rollup.devices.values():
             by_id.setdefault(life.device.uuid, []).append(life)
-    seen = list(map(_summarise, by_id.values()))
+    seconds = max(stream.rollup.t for stream in streams)
+    seen = [_summarise(lives, seconds) for lives in by_id.values()]
     own = [each for each in seen if each.used_by_job]
     own = own or [each for each in seen if each.used_by_job is None]
     return own, len(seen) - len(own)
 
 
-def _summarise(lives: list[DeviceLife]) -> DeviceSummary:
+def _summarise(lives: list[DeviceLife], seconds: float) -> DeviceSummary:
     """With a stream for each rank, the job's shares add up, and the device's figures do not."""
     longest = max(lives, key=lambda life: sum(each.seconds for each in life.integrals.values()))
     device = longest.device
@@ -87,6 +91,9 @@ def _summarise(lives: list[DeviceLife]) -> DeviceSummary:
         summary.peak_job_memory_bytes = min(
             summary.peak_job_memory_bytes, summary.peak_memory_bytes
         )
+    unread = seconds - max((each.seconds for each in longest.integrals.values()), default=seconds)
+    if unread > max(_NOTABLE_GAP_SECONDS, seconds * _NOTABLE_GAP_SHARE):
+        summary.unread_seconds = round(unread, 1)
     if longest.energy_joules is not None:
         summary.energy_joules, summary.energy_basis = round(longest.energy_joules, 1), "counter"
     elif power := longest.integrals.get("power_watts"):

@@ -4,6 +4,8 @@
 _REMEDIES = [
     ("", "a copy of a machine", "run this on the machine itself"),
     ("", "this is not Apple silicon", None),
+    ("", "only Linux has", None),
+    ("", "RUNVITALS_SOURCE", "unset RUNVITALS_SOURCE"),
     ("macmon", "only macmon", None),
     ("macmon", "not found on PATH", "install it (`brew install macmon`), or set RUNVITALS_MACMON"),
     ("macmon", "was not found", "point RUNVITALS_MACMON at the macmon program, or unset it"),

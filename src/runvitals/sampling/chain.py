@@ -79,7 +79,8 @@ class Chain(Generic[T]):
                 value, self.source = answer, source
                 break
             elif self.source is None:  # on trial, it serves only if no other can
-                value, self.source, failures[source] = answer, source, doubt
+                value, self.source = answer, source
+                failures[source] = doubt._replace(reason=f"back on trial, after: {doubt.reason}")
         if failures:
             better = itertools.takewhile(lambda pair: pair[0] != self.source, failures.items())
             self.failures = dict(better)
@@ -95,8 +96,7 @@ class Chain(Generic[T]):
         """Why the last read gave nothing."""
         if self.source:
             return None
-        reasons = (each.reason for each in self.failures.values())
-        return "; ".join(reasons) or "this system has no source for it"
+        return "; ".join(each.reason for each in self.failures.values())
 
     def _warn(self) -> None:
         for source, (reason, kind) in self.failures.items():

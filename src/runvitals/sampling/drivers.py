@@ -11,8 +11,9 @@ from runvitals.sampling.chain import Chain, Link
 from runvitals.sampling.poller import Pace, Poller
 from runvitals.sampling.sources import Sources, reads_directly
 from runvitals.sources.allocators import cuda_uuids
+from runvitals.sources.apple import gpu as apple
 from runvitals.sources.apple.system import is_apple_silicon
-from runvitals.sources.devices import APPLE_GPU, Card, Inventory
+from runvitals.sources.devices import Card, Inventory
 from runvitals.sources.errors import Absent
 from runvitals.sources.linux import amdgpu
 from runvitals.sources.linux.files import Files
@@ -20,6 +21,14 @@ from runvitals.sources.nvidia.library import require_library
 
 # Given the job and the ids of hidden devices that it uses, a reading for another thread to make.
 Prepare = Callable[[Sources, Collection[str]], Callable[[], Inventory]]
+
+
+_FROM_MACMON = (
+    "utilisation_ratio",
+    "scaled_utilisation_ratio",
+    "power_watts",
+    "temperature_celsius",
+)
 
 
 class Drivers:
@@ -36,7 +45,7 @@ class Drivers:
 
     def ask(self, sources: Sources, used: Collection[str]) -> None:
         for driver in self._present:
-            driver.poller.ask(driver.prepare(sources, used))
+            driver.poller.ask(driver.prepare(sources, used), (driver.topic, sources.files.live))
 
     def read(self, origins: dict[str, Origin]) -> list[Card]:
         """Every card, and in `origins` where each maker's came from."""
@@ -61,15 +70,16 @@ class Drivers:
         if not self._has_seen_apple:
             return
         if not (card := next((card for card in cards if card.kind == "mps"), None)):
-            cards.append(card := _apple_card("Apple GPU"))
+            cards.append(card := apple.blank_card())
             card.reasons["memory.limit_bytes"] = origins["devices.apple"].skipped[0].reason
         card.metrics |= load or {}
         if failure := self._apple_load.failure():
-            card.reasons[""] = f"macmon: {failure}"
+            card.reasons |= dict.fromkeys(_FROM_MACMON, failure)
 
 
 class _Driver:
     def __init__(self, topic: str, source: str, prepare: Prepare, pace: Pace) -> None:
+        self.topic = topic
         self.prepare = prepare
         self.poller: Poller[Inventory] = Poller(pace)
         self._source = source
@@ -77,7 +87,7 @@ class _Driver:
 
     def read(self, origins: dict[str, Origin]) -> list[Card]:
         inventory = self._chain.read()
-        origin = origins[self._chain.topic] = self._chain.origin()
+        origin = origins[self.topic] = self._chain.origin()
         if inventory:
             origin.notes = inventory.notes
             return [
@@ -87,7 +97,9 @@ class _Driver:
         # The figures have expired, but the devices are still there.
         reason = f"{self._source}: {self._chain.failure()}"
         return [
-            msgspec.structs.replace(card, metrics={}, reasons={"": reason}, processes=None)
+            msgspec.structs.replace(
+                card, metrics={}, reasons=card.reasons | {"": reason}, processes=None
+            )
             for card in (self.poller.last_value.cards if self.poller.last_value else [])
         ]
 
@@ -128,22 +140,7 @@ def _apple(files: Files) -> Prepare:
     _require_live(files)
     if not is_apple_silicon():
         raise Absent("this is not Apple silicon")
-    from runvitals.sources.apple.gpu import Metal
-
-    metal = Metal()
-
-    def read() -> Inventory:
-        name, limit_bytes = metal.read()
-        card = _apple_card(name)
-        card.metrics["memory.limit_bytes"] = limit_bytes
-        return Inventory([card], [])
-
-    return lambda *_: read
-
-
-def _apple_card(name: str) -> Card:
-    reasons = {"memory.job_bytes": "it is part of each process's footprint"}
-    return Card(id=APPLE_GPU, kind="mps", name=name, index=0, unified=True, reasons=reasons)
+    return lambda *_: apple.read_cards
 
 
 def _require_live(files: Files) -> None:

@@ -7,13 +7,13 @@ from collections.abc import Callable
 
 from runvitals.model.snapshot import Metrics
 from runvitals.sampling.health import Failure, Health
-from runvitals.sampling.poller import HANG_SECONDS, HANGS, PENDING, Pace
+from runvitals.sampling.poller import HANG_SECONDS, HANGS, NO_THREAD, PENDING, Pace
 from runvitals.sources.apple import macmon
 from runvitals.sources.errors import Unavailable
 from runvitals.sources.helper import Helper
 
 _FRESH_SECONDS = 1.25  # it prints twice a second
-_RESTART_SECONDS = 5  # without a sound line
+_RESTART_SECONDS, _FIRST_LINE_SECONDS = 5, 30  # without a sound line
 _IDLE_SECONDS = 10  # after the last one-off reading
 _SILENT = Failure("it has fallen silent")
 
@@ -42,8 +42,8 @@ class Feed:
                 self._has_news.clear()
         try:
             threading.Thread(target=self._run, name="runvitals-macmon", daemon=True).start()
-        except RuntimeError as error:
-            self._stopped(Failure.of(error))
+        except RuntimeError:
+            self._stopped(NO_THREAD)
 
     def latest(self, pace: Pace) -> tuple[macmon.Line | Failure, float]:
         """Its newest line, and that line's age."""
@@ -65,21 +65,22 @@ class Feed:
         self._stopped(failure)
 
     def _follow(self, helper: Helper) -> None:
-        patience: float = _RESTART_SECONDS
-        last_sound = time.monotonic()
+        """Until it is no longer wanted. Raises when it has to be started again."""
+        give_up_at = time.monotonic() + _FIRST_LINE_SECONDS
+        outcome: macmon.Line | Failure = HANGS
         while time.monotonic() < self._wanted_until:
-            text = helper.next_line(patience)
             try:
-                outcome = macmon.parse(text) if text else None
-            except Unavailable as error:
-                self._publish(failure := Failure.of(error))
-            else:
-                failure = _SILENT if patience == _FRESH_SECONDS else HANGS
-                self._publish(outcome or failure)
-                if outcome:
-                    patience, last_sound = _FRESH_SECONDS, time.monotonic()
-            if time.monotonic() - last_sound >= _RESTART_SECONDS:
-                raise Unavailable(failure.reason)
+                text = helper.next_line(_FRESH_SECONDS)
+            except Unavailable:
+                if helper.was_ended:
+                    return
+                raise
+            if text or outcome is not HANGS:
+                self._publish(outcome := _understand(text))
+            if not isinstance(outcome, Failure):
+                give_up_at = time.monotonic() + _RESTART_SECONDS
+            elif time.monotonic() >= give_up_at:
+                raise Unavailable(outcome.reason)
             time.sleep(0.02)  # however fast it prints, we read little
 
     def _publish(self, outcome: macmon.Line | Failure) -> None:
@@ -109,6 +110,13 @@ class Part:
     def answer(self, *, last_resort: bool) -> Metrics | Failure:
         line, self.age_seconds = self._feed.latest(self._pace)
         return line if isinstance(line, Failure) else self._pick(line)
+
+
+def _understand(text: bytes | None) -> macmon.Line | Failure:
+    try:
+        return macmon.parse(text) if text else _SILENT
+    except Unavailable as error:
+        return Failure.of(error)
 
 
 _feeds: dict[tuple[int, str], Feed] = {}

@@ -1,9 +1,10 @@
 """Reads a source that can hang on a thread of its own, which nothing waits long for."""
 
 import contextlib
+import os
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from queue import Empty, SimpleQueue
 from typing import Generic, NamedTuple, TypeVar
 
@@ -14,6 +15,7 @@ T = TypeVar("T")
 HANG_SECONDS = 2.4
 HANGS = Failure("it does not answer")
 PENDING = Failure("it has not answered yet", "pending")
+NO_THREAD = Failure("no thread can be started to read it", "pending")  # as while Python exits
 
 
 class Pace(NamedTuple):
@@ -32,6 +34,10 @@ class Pace(NamedTuple):
 
 ONE_OFF = Pace(2.5, 5, HANG_SECONDS, resident=False)
 
+# What each call in progress in this process reads, and when it began. Snapshots on several
+# threads, or of several jobs, each have a poller of their own.
+_calls: dict[object, tuple[Hashable, float]] = {}
+
 
 class Poller(Generic[T]):
     """A link of a chain. A call that is stuck cannot be cancelled, so no second one is made."""
@@ -48,20 +54,24 @@ class Poller(Generic[T]):
         self._reply: T | Failure = PENDING
         self._reply_as_of = 0.0
 
-    def ask(self, read: Callable[[], T]) -> None:
-        """Start a reading, for `answer()` to pick up."""
+    def ask(self, read: Callable[[], T], subject: Hashable) -> None:
+        """Start a reading, for `answer()` to pick up, unless one of `subject` is stuck."""
         self._collect(0)
         if self._asked_at is not None or not self.health.is_due():
             return
-        self._asked_at = time.monotonic()
+        now, subject = time.monotonic(), (os.getpid(), subject)
+        if any(each == subject and now - at >= HANG_SECONDS for each, at in [*_calls.values()]):
+            self._reply = HANGS
+            return
         if self._thread is None:
             thread = threading.Thread(target=self._serve, name="runvitals-poller", daemon=True)
             try:
                 thread.start()
-            except RuntimeError as error:
-                self._replies.put(Failure.of(error))
+            except RuntimeError:
+                self._reply = NO_THREAD
                 return
             self._thread = thread
+        self._asked_at, _calls[self] = now, (subject, now)
         self._requests.put(read)
 
     def answer(self, *, last_resort: bool) -> T | Failure:
@@ -95,8 +105,10 @@ class Poller(Generic[T]):
         while True:
             read = self._requests.get()
             try:
-                self._replies.put(read())
+                reply: T | Failure = read()
             except Exception as error:
-                self._replies.put(Failure.of(error))
+                reply = Failure.of(error)
+            del _calls[self]
+            self._replies.put(reply)
             if not self._pace.resident:
                 return

@@ -45,5 +45,6 @@ class SlowSources:
         if self._feed:
             self._feed.ask(self._pace)
         if self._live:
-            self._disk.ask(partial(read_space, "host.disk", f"{sources.folder}/cwd", "."))
+            folder = f"{sources.folder}/cwd"
+            self._disk.ask(partial(read_space, "host.disk", folder, "."), folder)
         self._drivers.ask(sources, self.devices.used)

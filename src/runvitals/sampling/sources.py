@@ -118,7 +118,7 @@ class Sources:
         links: dict[str, Link[T]] = {"procfs": Direct(procfs)} if self._direct else {}
         if psutil and self.files.live:
             links["psutil"] = Direct(psutil)
-        return Chain(topic, links)
+        return Chain(topic, links or {"procfs": _not_read("/proc")})
 
     def _host(self, topic: str, procfs: Read[Metrics], psutil_reader: str) -> Chain[Metrics]:
         return self._chain(
@@ -129,7 +129,13 @@ class Sources:
 
     def _cgroup(self, topic: str, read: Callable[[Cgroups], T]) -> Chain[T]:
         link = Direct(partial(read, self._cgroups))
-        return Chain(topic, {"cgroup": link} if self._direct else {})
+        return Chain(topic, {"cgroup": link if self._direct else _not_read("cgroups")})
+
+
+def _not_read(what: str) -> Fixed:
+    if sys.platform == "linux":
+        return Fixed(f"RUNVITALS_SOURCE has switched {what} off")
+    return Fixed(f"only Linux has {what}")
 
 
 def reads_directly(files: Files) -> bool:

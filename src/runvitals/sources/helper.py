@@ -7,14 +7,20 @@ import select
 import signal
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from runvitals.model.text import decode
 from runvitals.sources.errors import Absent, Unavailable
+from runvitals.sources.processes import Launch
 
-# It leads the helper's process group, and ends the group when our end of its input closes,
-# which SIGKILL of us does too. Signals that a scheduler sends to every process leave it be.
-_GUARD = ["/bin/sh", "-c", "trap '' HUP INT TERM USR1 USR2; read _; kill -s KILL 0"]
+# It leads the helper's process group, and ends the group when our end of its input closes, which
+# SIGKILL of us does too. It is told the helper's PID, as `timeout` and the like start a new group.
+_GUARD = """
+trap '' HUP INT TERM USR1 USR2
+read pid && { read _; kill -s KILL -- "-$pid"; }
+kill -s KILL 0
+"""
+_VARIABLE = "RUNVITALS_HELPER"  # shows other recorders that it is ours
 _LINE_BYTES = 1 << 16
 _COMPLAINT_BYTES = 200
 _EXIT_SECONDS = 0.2
@@ -30,7 +36,8 @@ class Helper:
         self._command = [_find(program), *arguments]
         self._descriptors: list[int] = []
         self._children: list[int] = []
-        self._group = 0
+        self._group = self._pid = 0
+        self.was_ended = False  # by us
         self._unfinished = self._complaint = b""
 
     def __enter__(self) -> "Helper":
@@ -61,20 +68,22 @@ class Helper:
 
     def end(self) -> None:
         """May be called from any thread."""
-        if self._children:
+        self.was_ended = True
+        for group in filter(None, [self._group, self._pid] if self._children else []):
             with contextlib.suppress(OSError):
-                os.killpg(self._group, signal.SIGKILL)
+                os.killpg(group, signal.SIGKILL)
         for pid in list(self._children):
             self._reap(pid)
 
     def _start(self) -> None:
-        its_input, _ = self._pipe()
+        its_input, to_guard = self._pipe()
         self._output, its_output = self._pipe()
         self._errors, its_errors = self._pipe()
         self._watched = [self._output, self._errors]
-        self._group = self._spawn(_GUARD, [its_input, None, None])
+        self._group = self._spawn(["/bin/sh", "-c", _GUARD], [its_input, None, None])
         _running[self._group] = self
         self._pid = self._spawn(self._command, [None, its_output, its_errors])
+        os.write(to_guard, b"%d\n" % self._pid)
         for descriptor in (its_input, its_output, its_errors):
             self._descriptors.remove(descriptor)
             os.close(descriptor)
@@ -90,8 +99,13 @@ class Helper:
             else (os.POSIX_SPAWN_DUP2, descriptor, number)
             for number, descriptor in enumerate(streams)
         ]
+        closings = [(os.POSIX_SPAWN_CLOSE, descriptor) for descriptor in _inheritable()]
         pid = os.posix_spawn(
-            command[0], command, os.environ, file_actions=actions, setpgroup=self._group
+            command[0],
+            command,
+            os.environ | {_VARIABLE: "1"},
+            file_actions=[*actions, *closings],
+            setpgroup=self._group,
         )
         self._children.append(pid)
         return pid
@@ -142,19 +156,31 @@ class Helper:
                 os.close(self._descriptors.pop())
 
 
-def is_helper(pid: int) -> bool:
-    """Whether this process started it, or it descends from one that this process started."""
+def is_helper(pid: int, parent_pid: int, read_launch: Callable[[int], Launch]) -> bool:
+    """Whether runvitals started it, in this process or another."""
     if _starting.locked() and _starting.acquire(timeout=_EXIT_SECONDS):
         _starting.release()
     try:
-        return bool(_running) and os.getpgid(pid) in _running
-    except OSError:
+        if (group := os.getpgid(pid)) == os.getpgid(parent_pid):
+            return False
+    except (OSError, AttributeError):
         return False
+    return group in _running or _VARIABLE in read_launch(pid).environment
 
 
 def end_all() -> None:
     for helper in list(_running.values()):
         helper.end()
+
+
+def _inheritable() -> list[int]:
+    """The job's own descriptors. A pipe that a helper held would not close."""
+    found = []
+    for name in os.listdir("/dev/fd") if os.path.isdir("/dev/fd") else []:
+        with contextlib.suppress(OSError):
+            if int(name) > 2 and os.get_inheritable(int(name)):
+                found.append(int(name))
+    return found
 
 
 def _find(program: str) -> str:

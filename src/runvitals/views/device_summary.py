@@ -2,7 +2,7 @@
 
 from runvitals.diagnosis.devices import DeviceSummary
 from runvitals.diagnosis.node import Node
-from runvitals.model.units import counted, energy, percent, size
+from runvitals.model.units import counted, duration, energy, percent, size
 from runvitals.views.labels import device_label
 
 _DEVICES_SHOWN = 8
@@ -62,8 +62,12 @@ def _activity(device: DeviceSummary) -> str:
     if device.mean_utilisation_ratio is not None:
         parts.append(f"{percent(device.mean_utilisation_ratio)} utilised on average")
     if device.energy_joules is not None:
-        parts.append("about " * (device.energy_basis == "power") + energy(device.energy_joules))
+        about = "about " * (device.energy_basis == "power")
+        parts.append(
+            ("at least " if device.unread_seconds else about) + energy(device.energy_joules)
+        )
     for name, cause in _THROTTLES.items():
         if (share := device.throttled_ratios.get(name, 0)) >= _NOTABLE_THROTTLING:
             parts.append(f"slowed by {cause} {percent(share)} of the time")
-    return ", ".join(parts)
+    gap = f"; it could not be read for {duration(device.unread_seconds)}"
+    return ", ".join(parts) + gap * bool(device.unread_seconds)

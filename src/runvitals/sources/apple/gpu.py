@@ -1,11 +1,12 @@
-"""The Apple GPU's name, and the most memory that Metal should be given."""
+"""The Apple GPU: its name, and the most memory that Metal should be given."""
 
+import functools
 import os
 import sys
-from typing import NamedTuple
 
 from runvitals.model.text import decode
 from runvitals.sources.apple import system
+from runvitals.sources.devices import APPLE_GPU, Card, Inventory
 from runvitals.sources.errors import Unavailable
 from runvitals.sources.helper import Helper
 
@@ -13,24 +14,23 @@ _PROGRAM = os.path.join(os.path.dirname(__file__), "metal.py")
 _PATIENCE_SECONDS = 10
 
 
-class Gpu(NamedTuple):
-    name: str
-    limit_bytes: int
+def blank_card(name: str = "Apple GPU") -> Card:
+    reasons = {"memory.job_bytes": "it is part of each process's footprint"}
+    return Card(id=APPLE_GPU, kind="mps", name=name, index=0, unified=True, reasons=reasons)
 
 
-class Metal:
-    def __init__(self) -> None:
-        self._default: Gpu | None = None
-
-    def read(self) -> Gpu:
-        """Metal is asked once. The limit that an administrator can change is read every time."""
-        gpu = self._default = self._default or _ask_metal()
-        return Gpu(gpu.name, system.read_wired_limit() or gpu.limit_bytes)
+def read_cards() -> Inventory:
+    """Metal is asked once. The limit that an administrator can change is read every time."""
+    name, working_set_bytes = _ask_metal()
+    card = blank_card(name)
+    card.metrics["memory.limit_bytes"] = system.read_wired_limit() or working_set_bytes
+    return Inventory([card], [])
 
 
-def _ask_metal() -> Gpu:
+@functools.cache
+def _ask_metal() -> tuple[str, int]:
     with Helper(sys.executable, "-I", "-S", _PROGRAM) as helper:
         size, _, name = (helper.next_line(_PATIENCE_SECONDS) or b"").partition(b" ")
     if not size.isdigit() or not int(size):
         raise Unavailable("Metal states no working set")
-    return Gpu(decode(name), int(size))
+    return decode(name), int(size)

@@ -11,6 +11,7 @@ from runvitals.sources.linux.parse import IMPOSSIBLE, known
 ARGUMENTS = ("pipe", "--interval", "500")
 
 _HOTTEST_CELSIUS, _MOST_WATTS = 150, 2000
+_LEAST_RAM_BYTES = 1 << 30  # less than any Mac has, and more than its RAM in another unit
 
 
 class Line(NamedTuple):
@@ -47,8 +48,8 @@ def _memory(line: dict[str, Any]) -> Metrics:
         _number(line, IMPOSSIBLE, "memory", key)
         for key in ("ram_total", "ram_usage", "swap_total", "swap_usage")
     )
-    if not ram:
-        raise Unavailable(f"it reports {'no' if ram is None else '0 bytes of'} RAM")
+    if ram is None or ram < _LEAST_RAM_BYTES:
+        raise Unavailable(f"it reports {'no' if ram is None else f'{ram} bytes of'} RAM")
     if used is None or not 1 <= used < ram:
         raise Unavailable("it reports an impossible amount of RAM in use")
     metrics: Metrics = {

@@ -135,12 +135,14 @@ class ProcTree:
             except OUT_OF_REACH:
                 continue
             is_outsider = stat.parent_pid == self._job.reaper and pid in self._job.outsiders
-            if not stat.is_thread and not is_outsider and not is_helper(pid):
+            if not stat.is_thread and not is_outsider:
                 children.setdefault(stat.parent_pid, []).append(stat)
         found = []
         parents = [pid for pid in children if pid in self._members or pid == self._job.reaper]
         for parent in parents:
             for stat in sorted(children.pop(parent, []), key=lambda s: (s.started_seconds, s.pid)):
+                if self._files.live and is_helper(stat.pid, parent, self.launch):
+                    continue
                 member = self._members[stat.pid] = _Member(stat, f"/proc/{stat.pid}")
                 found.append(member)
                 parents.append(stat.pid)

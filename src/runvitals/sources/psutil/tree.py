@@ -79,9 +79,13 @@ class PsutilTree:
         # Each search scans the whole host, so only the tops of subtrees are searched from.
         for top in [p for p in members.values() if _optional(p.ppid) not in members]:
             with contextlib.suppress(psutil.Error):
-                for descendant in top.children(recursive=True):
-                    if descendant.pid not in members and not is_helper(descendant.pid):
+                for descendant in top.children(recursive=True):  # parents first
+                    if descendant.pid not in members and self._is_of_the_job(descendant):
                         members[descendant.pid] = descendant
+
+    def _is_of_the_job(self, descendant: psutil.Process) -> bool:
+        parent = _optional(descendant.ppid) or 0
+        return parent in self._members and not is_helper(descendant.pid, parent, self.launch)
 
     def _started_seconds(self, process: psutil.Process) -> float:
         return round(process.create_time() - self._boot_time, 2)
