@@ -1,10 +1,12 @@
-"""What the readers of devices cost on a machine that has none, and what the disk's thread does."""
+"""What the readers of devices, and the threads for what can hang, cost with no device there."""
 
 import statistics
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 
+from runvitals.sampling.chain import Chain, Direct
 from runvitals.sampling.job_cpu import JobCpu
 from runvitals.sampling.job_memory import JobMemory
 from runvitals.sampling.poller import Pace
@@ -13,6 +15,7 @@ from runvitals.sampling.slow import SlowSources
 from runvitals.sampling.sources import Sources
 from runvitals.sources.linux.files import Files
 from runvitals.sources.processes import Job
+from runvitals.sources.space import read_space
 
 # All else that a sampler needs is loaded first.
 START_UP = """
@@ -36,23 +39,24 @@ sys.stdin.read()
 """
 
 
-class WithoutDevices(SlowSources):
-    def __init__(self, *arguments):
-        super().__init__(*arguments)
-        self._drivers.ask = self.devices.add_to = lambda *_: None
+class Bare:
+    """The yardstick: no devices, no macmon, and the disk read on the spot."""
 
+    def __init__(self, *_):
+        self.ask = lambda _: None
+        self.devices = SimpleNamespace(add_to=lambda *_: None)
 
-class WithoutAThread(WithoutDevices):
-    def __init__(self, *arguments):
-        super().__init__(*arguments)
-        self._disk.ask = lambda read, _: setattr(self._disk, "answer", lambda **_: read())
+    def groups(self, memory):
+        disk = Direct(lambda: read_space("host.disk", "/proc/self/cwd"))
+        return [memory, Chain("host.disk", {"statvfs": disk})]
 
 
 def cpu_seconds(sampler):
-    time.sleep(0.005)
+    """The mean of ten samples, one of which reads the disk."""
     started = time.process_time()
-    sampler.sample()
-    return time.process_time() - started
+    for _ in range(10):
+        sampler.sample()
+    return (time.process_time() - started) / 10
 
 
 def make_sampler(pid, kind):
@@ -68,11 +72,10 @@ if __name__ == "__main__":
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", JOB], **pipes) as job:
         job.stdout.readline()
-        kinds = SlowSources, WithoutDevices, WithoutAThread, SlowSources
+        kinds = SlowSources, Bare, SlowSources
         samplers = [make_sampler(job.pid, kind) for kind in kinds]
-        costs = [list(map(cpu_seconds, samplers)) for _ in range(500)]
-    whole, bare, threadless, again = map(statistics.median, zip(*costs, strict=True))
+        costs = [list(map(cpu_seconds, samplers)) for _ in range(300)]
+    whole, bare, again = map(statistics.median, zip(*costs, strict=True))
     print(f"| A sample of 17 processes | {whole * 1e3:.2f} ms |")
-    print(f"| Against one with the device readers cut out | {whole / bare:.3f}x |")
-    print(f"| Against one that also reads the disk without a thread | {whole / threadless:.3f}x |")
+    print(f"| Against one without them | {whole / bare:.3f}x |")
     print(f"| Against itself | {whole / again:.3f}x |")

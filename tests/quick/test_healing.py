@@ -69,7 +69,7 @@ def test_with_nothing_else_to_go_on_a_source_serves_as_soon_as_it_can(clock):
 
 
 def test_a_late_answer_expires_and_a_stuck_call_is_not_repeated(clock):
-    link, release, calls = Poller(Pace(0, 1.5, 10, resident=True)), threading.Event(), []
+    link, release, calls = Poller(Pace(0, 1.5, 10, interval_seconds=1)), threading.Event(), []
 
     def answer_at(now, read):
         clock.now = now

@@ -82,8 +82,9 @@ class Chain(Generic[T]):
                 value, self.source = answer, source
                 failures[source] = doubt._replace(reason=f"back on trial, after: {doubt.reason}")
         if failures:
-            better = itertools.takewhile(lambda pair: pair[0] != self.source, failures.items())
-            self.failures = dict(better)
+            if self.source in failures:  # then so are the lesser ones, which were not skipped
+                better = itertools.takewhile(lambda pair: pair[0] != self.source, failures.items())
+                self.failures = dict(better)
             self._warn()
         return value
 

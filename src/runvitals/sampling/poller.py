@@ -24,15 +24,20 @@ class Pace(NamedTuple):
     patience_seconds: float  # for an answer, from when it was asked for
     keep_seconds: float  # the age at which an answer expires
     start_seconds: float  # before a first answer counts as hanging
-    resident: bool  # whether threads and helpers stay between readings
+    interval_seconds: float | None  # between readings; None for one-off readings
+
+    @property
+    def resident(self) -> bool:
+        """Whether threads and helpers stay between readings."""
+        return self.interval_seconds is not None
 
     @classmethod
     def every(cls, interval_seconds: float) -> "Pace":
         # Without persistence mode, NVML takes seconds to start.
-        return cls(min(interval_seconds / 4, 0.25), interval_seconds + 2, 15, resident=True)
+        return cls(min(interval_seconds / 4, 0.25), interval_seconds + 2, 15, interval_seconds)
 
 
-ONE_OFF = Pace(2.5, 5, HANG_SECONDS, resident=False)
+ONE_OFF = Pace(2.5, 5, HANG_SECONDS, None)
 
 # What each call in progress in this process reads, and when it began. Snapshots on several
 # threads, or of several jobs, each have a poller of their own.

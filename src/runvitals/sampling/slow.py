@@ -1,5 +1,6 @@
 """The sources that can hang. They are asked before a sample, and heard after the rest of it."""
 
+import itertools
 from functools import partial
 from operator import attrgetter
 
@@ -13,6 +14,8 @@ from runvitals.sources.apple.system import find_macmon
 from runvitals.sources.linux.files import Files
 from runvitals.sources.space import read_space
 
+_DISK_SAMPLES, _DISK_SECONDS = 10, 10  # between readings of the disk, at most
+
 
 class SlowSources:
     """They outlast a one-off reading, so that one which hangs is waited for only once."""
@@ -20,7 +23,13 @@ class SlowSources:
     def __init__(self, files: Files, pace: Pace) -> None:
         self._live = files.live
         self._pace = pace
-        self._disk: Poller[Metrics] = Poller(pace)  # a working folder is often on the network
+        # A working folder is often on the network. Waking a thread for it would add 5% to a
+        # sample, and disks fill slowly, so it is read only now and then.
+        interval = pace.interval_seconds or _DISK_SECONDS
+        samples = max(1, min(_DISK_SAMPLES, int(_DISK_SECONDS / interval)))
+        self._is_disk_due = itertools.cycle([True] + [False] * (samples - 1))
+        keep_seconds = pace.keep_seconds + (samples - 1) * interval
+        self._disk: Poller[Metrics] = Poller(pace._replace(keep_seconds=keep_seconds))
         self._feed = None
         self._macmon: dict[str, dict[str, Link[Metrics]]] = {"memory": {}, "chip": {}, "gpu": {}}
         if files.live and (program := find_macmon()):
@@ -44,7 +53,7 @@ class SlowSources:
     def ask(self, sources: Sources) -> None:
         if self._feed:
             self._feed.ask(self._pace)
-        if self._live:
+        if self._live and next(self._is_disk_due):
             folder = f"{sources.folder}/cwd"
             self._disk.ask(partial(read_space, "host.disk", folder, "."), folder)
         self._drivers.ask(sources, self.devices.used)
