@@ -12,12 +12,14 @@ if TYPE_CHECKING:
     from runvitals.supervise.record import record
     from runvitals.trackers.devices import register_tracker, tracker
     from runvitals.trackers.log_items import log_items
+    from runvitals.trackers.low_memory import on_low_memory
 
 __all__ = [
     "InputError",
     "load",
     "log_items",
     "mark",
+    "on_low_memory",
     "phase",
     "record",
     "register_tracker",
@@ -30,6 +32,7 @@ _HOMES = {
     "load": "recording.load",
     "log_items": "trackers.log_items",
     "mark": "marks.send",
+    "on_low_memory": "trackers.low_memory",
     "phase": "marks.send",
     "record": "supervise.record",
     "register_tracker": "trackers.devices",

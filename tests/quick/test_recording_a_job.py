@@ -56,7 +56,7 @@ def test_the_peak_counts_shared_pages_once(puppet, source):
         (pid, "worker" if index else "main") for index, pid in enumerate(pids)
     ]
     assert all(process["peak_rss_bytes"] > 150 * MIB for process in summary["processes"])
-    assert summary["findings"] == []
+    assert all(finding["pids"] == pids[-1:] for finding in summary["findings"])  # it did copy
     assert stderr.lstrip() == cli("report", "out").stdout
 
 

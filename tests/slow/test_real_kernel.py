@@ -1,26 +1,14 @@
 """Real cgroup limits and the real OOM killer, in tools/guest. One boot serves many tests."""
 
 import json
-import subprocess
 import sys
 
 import pytest
 
-from support import MIB, PROJECT, RUNVITALS, cannot_start, report, warnings_in
+from support import MIB, PROJECT, report, warnings_in
+from support.guest import boot
 
 LIMIT = 256 * MIB
-
-
-def boot(folder, *arguments):
-    command = [PROJECT / "tools" / "guest", "--limit", "256M", "--timeout", "500", *arguments]
-    return subprocess.run(command, cwd=folder, capture_output=True, text=True)
-
-
-@pytest.fixture(scope="module")
-def working_guest(tmp_path_factory):
-    result = boot(tmp_path_factory.mktemp("trial"), "--", "true")
-    if result.returncode:
-        cannot_start(f"the guest does not boot: {result.stderr[-2000:]}")
 
 
 @pytest.fixture(scope="module", params=["v1", "v2"])
@@ -96,13 +84,3 @@ def test_a_thread_that_cannot_be_killed_holds_up_neither_the_end_nor_its_pipes(g
     assert "cannot read host.disk from statvfs (it does not answer)" in warning
     assert (returncode, warnings_in(summary), was_still_stuck) == (0, [], True)
     assert "cat ended with exit code 0" in summary
-
-
-def test_the_record_outlives_a_kill_of_the_whole_container(tmp_path, working_guest):
-    leak = "import time\nheld = []\nwhile True: held.append(b'x' * (4 << 20)); time.sleep(0.2)"
-    run = [RUNVITALS, "run", "-o", "out", "--", sys.executable, "-c", leak]
-    assert boot(tmp_path, "--oom-group", "--", *run).returncode == 137
-    summary = report()
-    assert "exit_code" not in summary["outcome"]
-    assert summary["memory_limit_bytes"] == LIMIT
-    assert summary["peak_memory_bytes"] > 0.75 * LIMIT

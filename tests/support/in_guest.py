@@ -64,7 +64,7 @@ def stuck_thread():
         while '"sample"' not in (text := "".join(map(Path.read_text, Path().glob("stuck/*")))):
             time.sleep(0.2)
         recorder = json.loads(text.splitlines()[0])["recorder"]["pid"]
-        [poller] = set(os.listdir(f"/proc/{recorder}/task")) - {str(recorder)}
+        poller = max(os.listdir(f"/proc/{recorder}/task"), key=int)  # the last to be started
         (group / "tasks").write_text(poller)
         (group / "freezer.state").write_text("FROZEN")
         warning = job.stderr.readline()

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import signal
 import sys
 
 from runvitals.cli.common import add_recording_arguments, recording_plan, say
@@ -9,8 +10,16 @@ from runvitals.model.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "%(prog)s [-o FOLDER] [--interval SECONDS] [--no-pss] [--quiet] -- COMMAND ..."
+    parser.usage = "%(prog)s [-o FOLDER] [--interval SECONDS] [--no-pss] [--quiet] "
+    parser.usage += "[--signal-on-low-memory SIGNAL] -- COMMAND ..."
     add_recording_arguments(parser)
+    parser.add_argument(
+        "--signal-on-low-memory",
+        type=_catchable_signal,
+        metavar="SIGNAL",
+        help="when memory runs low, send this (USR1, say) once to the main or rank processes "
+        "that handle it",
+    )
     parser.add_argument("command", nargs=argparse.REMAINDER, metavar="COMMAND", help="the job")
 
 
@@ -19,6 +28,7 @@ def main(options: argparse.Namespace) -> int:
     if not command:
         raise InputError("name a command, as in `runvitals run -- python train.py`")
     plan = recording_plan(options)
+    plan.low_memory_signal = options.signal_on_low_memory
 
     # The job's PYTHONPATH may hold a `resource.py` or `select.py` of its own.
     standard = os.path.dirname(os.__file__)
@@ -32,3 +42,13 @@ def main(options: argparse.Namespace) -> int:
     except CannotStart as error:
         say(str(error))
         return error.exit_code
+
+
+def _catchable_signal(text: str) -> int:
+    name = text.strip().upper().removeprefix("SIG")
+    for candidate in signal.Signals:
+        if name in (candidate.name.removeprefix("SIG"), str(candidate.value)):
+            if candidate.name in ("SIGKILL", "SIGSTOP"):
+                raise argparse.ArgumentTypeError(f"no job can handle {candidate.name}")
+            return candidate.value
+    raise argparse.ArgumentTypeError(f"{text!r} is not a signal; name one such as USR1")

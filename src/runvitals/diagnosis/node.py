@@ -5,6 +5,7 @@ import bisect
 import msgspec
 
 from runvitals.diagnosis.devices import DeviceSummary, summarise_devices
+from runvitals.diagnosis.trend import is_flat
 from runvitals.recording.stream import Stream
 
 
@@ -14,6 +15,7 @@ class Node(msgspec.Struct, omit_defaults=True):
     peak_memory_basis: str | None = None
     peak_file_bytes: int | None = None
     peak_unreclaimable_bytes: int | None = None
+    memory_is_flat: bool = False
     memory_limit_bytes: int | None = None
     memory_limit_source: str | None = None
     least_headroom_bytes: int | None = None
@@ -47,6 +49,8 @@ def summarise_node(streams: list[Stream]) -> Node:
         throttled = _rise(first, "cgroup.cpu.throttled_periods")
         node.cpu_throttled_ratio = None if throttled is None else round(throttled / periods, 4)
     _add_peak(node, streams)
+    traces = (stream.rollup.history.traces.get("job.memory.used_bytes") for stream in streams)
+    node.memory_is_flat = all(map(is_flat, traces))
     _add_cpu(node, streams)
     node.devices, node.other_devices = summarise_devices(streams)
     if not node.devices and not node.other_devices:

@@ -8,7 +8,7 @@ _SIGKILL = 9
 _SILENCE_SECONDS, _SILENT_INTERVALS = 60, 10
 _DYING_SECONDS = 2  # the kernel counts a kill before its victim has gone
 
-_FAILURES = ("failed", "signal", "oom_kill")
+FAILURES = ("failed", "signal", "oom_kill")
 _WITHOUT_FAILURE = ("running", "cut_off", "ended", "ok")  # the first that any stream has, stands
 
 
@@ -36,7 +36,7 @@ def outcome_of(stream: Stream, now: float) -> Outcome:
 
 
 def has_failed(stream: Stream) -> bool:
-    return outcome_of(stream, stream.end_time).kind in _FAILURES
+    return outcome_of(stream, stream.end_time).kind in FAILURES
 
 
 def deciding_stream(streams: list[Stream], now: float) -> Stream:

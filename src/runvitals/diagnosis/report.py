@@ -1,11 +1,12 @@
 """The summary of one attempt, as `report --json` prints it."""
 
-from typing import Any
-
 import msgspec
 
+from runvitals.diagnosis.case import Finding
+from runvitals.diagnosis.findings import diagnose
 from runvitals.diagnosis.node import Node, summarise_node
 from runvitals.diagnosis.outcome import Outcome, deciding_stream, has_failed, outcome_of
+from runvitals.diagnosis.request import Request, plan_request
 from runvitals.recording.stream import Stream
 
 _UNWINDING_SECONDS = 60  # an exception longer before the end than this was handled
@@ -50,7 +51,8 @@ class Report(msgspec.Struct, kw_only=True, omit_defaults=True):
     survivors: list[Survivor] = []
     dropped_marks: int = 0
     torn_lines: int = 0
-    findings: list[dict[str, Any]]
+    request: Request | None = None
+    findings: list[Finding]
 
     @property
     def tightest_node(self) -> Node | None:
@@ -88,11 +90,12 @@ def build_report(attempt: list[Stream], now: float) -> Report:
         ],
         dropped_marks=sum(stream.rollup.dropped_marks for stream in streams),
         torn_lines=sum(stream.torn_lines for stream in attempt),
-        findings=[],
+        findings=diagnose(streams, now),
     )
     if node := report.tightest_node:
         report.peak_memory_bytes = node.peak_memory_bytes
         report.memory_limit_bytes = node.memory_limit_bytes
+        report.request = plan_request(node, by_node[node.node], report.findings)
     return report
 
 

@@ -44,6 +44,7 @@ def _pressure(scope: str, whose: str) -> list[Metric]:
     ]
 
 
+_RECORDED = "only a recording has it"
 _METRICS = [
     _gauge(
         "job.memory.limit_bytes",
@@ -67,18 +68,33 @@ _METRICS = [
         "The anonymous and shared memory in that: what cannot be dropped. A mapped dataset is "
         "not in it.",
     ),
+    _gauge("job.memory.anonymous_bytes", "The anonymous part of that."),
     _gauge(
         "job.memory.estimated",
-        "1 when those two were carried forward from cheap counters, 0 when PSS was just read.",
+        "1 when those were carried forward from cheap counters, 0 when PSS was just read.",
     ),
     _gauge(
         "job.memory.peak_bytes",
         "The highest total since the sample before, spikes that high-water marks prove included.",
-        absent="only a recording has it",
+        absent=_RECORDED,
+    ),
+    _gauge(
+        "job.memory.floor_bytes",
+        "Unreclaimable memory, less how far the eight largest processes dipped since the sample "
+        "before.",
+        absent=_RECORDED,
+    ),
+    _gauge(
+        "job.memory.copied_bytes",
+        "What is held twice because pages inherited by fork were written to.",
+        absent=_RECORDED,
     ),
     _gauge("job.cpu.limit_cores", "The smaller of the CPU quota and the CPUs the job may run on."),
     _counter("job.cpu.used_seconds", "CPU time of the tree, ended processes included."),
     _rate("job.cpu.used_cores", "Cores in use since the last reading.", "job.cpu.used_seconds"),
+    _counter(
+        "job.io.moved_bytes", "What its living processes have read and written, pipes included."
+    ),
     _gauge("job.processes", "Living processes in the tree."),
     _gauge(
         "cgroup.memory.limit_bytes",
@@ -164,6 +180,9 @@ _METRICS = [
     _gauge("host.shm.total_bytes", "Size of the job's /dev/shm."),
     _gauge("host.shm.used_bytes", "In use there, unlinked files included."),
     _gauge("host.shm.free_bytes", "Left there."),
+    _gauge(
+        "host.shm.peak_bytes", "The most in use there since the sample before.", absent=_RECORDED
+    ),
     _gauge("host.disk.total_bytes", "Size of the filesystem that holds the job's working folder."),
     _gauge("host.disk.used_bytes", "In use there."),
     _gauge("host.disk.free_bytes", "Left there for an ordinary user."),
@@ -203,6 +222,10 @@ _PROCESS_METRICS = [
     _counter("written_bytes", "Written to storage, likewise."),
     _counter("minor_faults", "Page faults served from memory; copy-on-write causes these."),
     _counter("major_faults", "Page faults that waited for a disk."),
+    _counter(
+        "watched_seconds", "In a recording, the time for which it was watched beside its workers."
+    ),
+    _counter("input_wait_seconds", "The part of that in which it waited while they were busy."),
 ]
 PROCESS_METRICS = {metric.name: metric for metric in _PROCESS_METRICS}
 

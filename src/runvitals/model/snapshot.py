@@ -34,6 +34,8 @@ class Process(msgspec.Struct, kw_only=True, omit_defaults=True):
     written_bytes: int | None = None
     minor_faults: int | None = None
     major_faults: int | None = None
+    watched_seconds: float | None = None
+    input_wait_seconds: float | None = None
 
     @property
     def id(self) -> ProcessId:

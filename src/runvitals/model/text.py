@@ -1,6 +1,7 @@
-"""Text that comes from outside: process names, command lines, paths."""
+"""Text that comes from outside: process names, command lines, paths, signals."""
 
 import os
+import signal
 
 
 def decode(raw: bytes | str) -> str:
@@ -13,3 +14,10 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def signal_name(number: int) -> str:
+    try:
+        return signal.Signals(number).name
+    except ValueError:
+        return f"SIG{number}"

@@ -9,6 +9,7 @@ from typing import Annotated, Literal
 import msgspec
 
 from runvitals.model.snapshot import Metrics, Skipped
+from runvitals.recording.series import Histogram, Trace
 
 FORMAT = 1
 
@@ -82,6 +83,17 @@ class Exit(Record, tag="exit"):
     id: int
 
 
+class Death(Record, tag="death"):
+    """An ending other than exit code 0. With no code and no signal, its status was not seen."""
+
+    t: Seconds
+    pid: Whole
+    name: str
+    parent_pid: Whole
+    exit_code: int | None = None
+    cause: str | None = None  # the name of the signal
+
+
 class Device(Record, tag="device"):
     t: Seconds
     id: int
@@ -152,12 +164,20 @@ class Peak(msgspec.Struct):
     bytes: Number
     basis: str  # "pss", "estimate" or "high_water_mark"
     file_bytes: Number | None
+    before_bytes: Number | None = None  # the total at the sample before
+    pid: Whole | None = None  # whose high-water mark rose most
+    step: Whole | None = None
+    phase: str | None = None
 
 
 class Life(msgspec.Struct, omit_defaults=True):
     process: Process
     highest: dict[str, Number] = {}
     exited: bool = False
+    exit_t: Seconds | None = None
+    last_phase: str | None = None
+    last: dict[str, Number] = {}
+    traces: dict[str, Trace] = {}
 
 
 class Integral(msgspec.Struct, array_like=True):
@@ -173,6 +193,56 @@ class DeviceLife(msgspec.Struct, omit_defaults=True):
     integrals: dict[str, Integral] = {}
     energy_joules: Number | None = None  # the sum of the counter's rises
     energy_counter: Number | None = None
+    traces: dict[str, Trace] = {}
+
+
+class Fate(msgspec.Struct, array_like=True):
+    death: Death
+    step: Whole | None
+
+
+class OomKill(msgspec.Struct):
+    """A rise in the kernel's count between two samples."""
+
+    after: Seconds
+    t: Seconds
+    count: Whole
+    on_host: bool  # no cgroup is visible, so the count is the whole machine's
+    before: dict[str, Number]  # figures of the earlier sample
+
+
+class Spell(msgspec.Struct, array_like=True):
+    """A time in which the job did next to nothing, and its counters as that began."""
+
+    start: Seconds
+    seconds: Seconds
+    cpu_seconds: Number
+    moved_bytes: Number
+    held_bytes: Number
+
+
+class PhaseTime(msgspec.Struct, array_like=True):
+    pid: Whole
+    first_t: Seconds
+    last_t: Seconds = 0.0
+    seconds: Number = 0.0
+    entries: Whole = 0
+
+
+class History(msgspec.Struct, omit_defaults=True):
+    """What findings need beyond the figures of a summary."""
+
+    traces: dict[str, Trace] = {}
+    memory_levels: Histogram = msgspec.field(default_factory=Histogram)
+    core_levels: Histogram = msgspec.field(default_factory=Histogram)
+    fates: list[Fate] = []
+    kills: list[OomKill] = []
+    quiet: Spell | None = None  # up to the latest sample
+    longest_quiet: Spell | None = None  # of those that ended
+    last_step_t: Seconds | None = None
+    longest_step_seconds: Number = 0.0
+    phase_times: dict[str, PhaseTime] = {}
+    phase_since: dict[int, Seconds] = {}  # by PID
 
 
 class Rollup(Record, tag="rollup"):
@@ -200,10 +270,11 @@ class Rollup(Record, tag="rollup"):
     raised: Raised | None = None  # unless a step has followed
     dropped_marks: int = 0
     end: End | None = None
+    history: History = msgspec.field(default_factory=History)
 
 
 AnyRecord = (
-    Header | Columns | Sample | Provenance | Process | Rows | Exit | Device | DeviceRows
+    Header | Columns | Sample | Provenance | Process | Rows | Exit | Death | Device | DeviceRows
     | Step | Phase | Raised | Dropped | End | Rollup
 )  # fmt: skip
 

@@ -1,12 +1,14 @@
 """What one recorder has written, folded into a roll-up of bounded size."""
 
+from collections import deque
+
 from runvitals.model.rates import Rates
 from runvitals.model.snapshot import Metrics
-from runvitals.recording import device_life, format
+from runvitals.recording import device_life, format, history
 from runvitals.recording.format import DeviceLife, Header, Life, Peak, Rollup, Span
 
 _BUCKETS = 256
-_ENDED_LIVES_KEPT = 1000
+_ENDED_LIVES_KEPT, _ENDED_TRACES_KEPT = 1000, 128
 _HIGHEST = (
     "peak_rss_bytes",
     "pss_bytes",
@@ -16,6 +18,12 @@ _HIGHEST = (
     "cpu_seconds",
     "threads",
     "open_files",
+    "swap_bytes",
+    "shmem_bytes",
+    "minor_faults",
+    "major_faults",
+    "watched_seconds",
+    "input_wait_seconds",
 )
 _SPIKE = 1.02  # a peak this far above the sampled total came from a high-water mark
 
@@ -27,6 +35,10 @@ class Stream:
         self.torn_lines = 0
         self.recorder_alive: bool | None = None  # None where that cannot be told
         self._rates = Rates(interval_seconds=1)
+        # Since the last sample: by how much which high-water mark rose most, and the first phase.
+        self._riser: tuple[float, int | None] = 0, None
+        self._entered: str | None = None
+        self._traced_ended: deque[Life] = deque()
 
     @property
     def duration_seconds(self) -> float:
@@ -58,13 +70,14 @@ class Stream:
             case format.Device():
                 rollup.devices.setdefault(record.id, DeviceLife(record)).device = record
             case format.Step():
+                history.add_step(rollup, record)
                 rollup.step, rollup.raised = record.step, None
             case format.Raised():
                 rollup.raised = record
             case format.Phase():
-                rollup.phases.pop(record.pid, None)
-                if record.name:
-                    rollup.phases[record.pid] = record.name
+                self._add_phase(record)
+            case format.Death():
+                history.add_death(rollup, record)
             case format.Process():
                 rollup.lives.setdefault(record.id, Life(record)).process = record
             case format.Exit():
@@ -85,7 +98,12 @@ class Stream:
         rollup = self.rollup
         metrics = format.named(rollup.columns, sample)
         self._count_oom_kills(sample.t, metrics)
-        for name, value in (metrics | self._rates.update(sample.t, metrics)).items():
+        metrics |= self._rates.update(sample.t, metrics)
+        history.add_sample(rollup, sample.t, metrics, self.header.interval_seconds)
+        if (peak := metrics.get("job.memory.peak_bytes")) is not None:
+            self._add_peak(sample.t, peak, metrics)
+        self._riser, self._entered = (0, None), None
+        for name, value in metrics.items():
             if (span := rollup.spans.get(name)) is None:
                 rollup.spans[name] = Span(value, value, value, value)
             elif value != span.last:
@@ -95,8 +113,14 @@ class Stream:
             rollup.first_t = sample.t
         if "job.memory.used_bytes" in metrics and self._main_lives():
             rollup.main_last_seen = sample.t
-        if (peak := metrics.get("job.memory.peak_bytes")) is not None:
-            self._add_peak(sample.t, peak, metrics)
+
+    def _add_phase(self, phase: format.Phase) -> None:
+        rollup = self.rollup
+        history.add_phase(rollup, phase)
+        rollup.phases.pop(phase.pid, None)
+        if phase.name:
+            rollup.phases[phase.pid] = phase.name
+            self._entered = self._entered or phase.name
 
     def _add_peak(self, t: float, peak: float, metrics: Metrics) -> None:
         rollup = self.rollup
@@ -107,7 +131,18 @@ class Stream:
             if basis == "pss" and rollup.sources.get("job.memory.used") == "footprint":
                 basis = "footprint"
             basis = "high_water_mark" if peak > used * _SPIKE else basis
-            rollup.peak = Peak(t, peak, basis, None if held is None else used - held)
+            before = rollup.spans.get("job.memory.used_bytes")
+            files, phase = None if held is None else used - held, self._entered or self.phase
+            rollup.peak = Peak(
+                t,
+                peak,
+                basis,
+                files,
+                before.last if before else None,
+                self._riser[1],
+                rollup.step,
+                phase,
+            )
 
         rollup.bucket_seconds = rollup.bucket_seconds or self.header.interval_seconds
         _raise(rollup.bucket_peaks, int(t / rollup.bucket_seconds), peak)
@@ -129,6 +164,7 @@ class Stream:
         elif not rollup.samples and host in metrics and self.header.host_oom_kills is not None:
             kills = min(metrics[name], metrics[host] - self.header.host_oom_kills)
         if kills > 0:
+            history.add_kills(rollup, t, int(kills), on_host=name == host)
             rollup.oom_kills, rollup.last_oom_kill = rollup.oom_kills + int(kills), t
 
     def _main_lives(self) -> bool:
@@ -136,10 +172,15 @@ class Stream:
         return main is not None and main.process.role == "main" and not main.exited
 
     def _add_rows(self, rows: format.Rows) -> None:
-        lives = [self.rollup.lives.get(key) for key in rows.ids]
-        for name in _HIGHEST:
-            for life, value in zip(lives, rows.columns.get(name, ()), strict=False):
-                if life and value is not None and value > life.highest.get(name, -1):
+        for key, figures in format.each_row(rows):
+            if (life := self.rollup.lives.get(key)) is None:
+                continue
+            rise = figures.get("peak_rss_bytes", 0) - life.highest.get("peak_rss_bytes", 0)
+            if rise > self._riser[0]:
+                self._riser = rise, life.process.pid
+            history.add_row(life, rows.t, figures)
+            for name in _HIGHEST:
+                if (value := figures.get(name, -1)) > life.highest.get(name, -1):
                     life.highest[name] = value
 
     def _add_device_rows(self, rows: format.DeviceRows) -> None:
@@ -147,14 +188,20 @@ class Stream:
         for key, metrics in format.each_row(rows):
             if life := self.rollup.devices.get(key):
                 device_life.add_reading(life, metrics, seconds)
+                history.add_device_row(life, rows.t, metrics)
 
     def _add_exit(self, record: format.Exit) -> None:
         rollup = self.rollup
         if (life := rollup.lives.get(record.id)) is None:
             return
-        life.exited = True
+        life.exited, life.exit_t = True, record.t
+        life.last_phase = rollup.phases.get(life.process.pid)
         if life.process.role != "main":
             rollup.phases.pop(life.process.pid, None)
+            rollup.history.phase_since.pop(life.process.pid, None)
+            self._traced_ended.append(life)
+            if len(self._traced_ended) > _ENDED_TRACES_KEPT:
+                self._traced_ended.popleft().traces = {}
         if len(rollup.lives) >= 2 * _ENDED_LIVES_KEPT:
             # A job may start millions of processes. Only the small ones are forgotten.
             lives = rollup.lives

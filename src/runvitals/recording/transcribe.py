@@ -1,22 +1,25 @@
 """Turns samples into records, thinning the per-process rows so that a week stays small."""
 
 import itertools
+import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from runvitals.marks.receive import Mark, Marks
 from runvitals.model.catalogue import DEVICE_METRICS, PROCESS_METRICS
 from runvitals.model.snapshot import ProcessId
+from runvitals.model.text import signal_name
 from runvitals.recording import format
 from runvitals.recording.command import masked
 from runvitals.sampling.sample import Sample
 from runvitals.sources.devices import Card
-from runvitals.sources.processes import Reading
+from runvitals.sources.processes import Member, Reading
 
 _DETAILED_SAMPLES = 600  # every process is in each of these, and then in every tenth
 _THINNING = 10
 _JUMP_RATIO, _JUMP_BYTES = 0.05, 8 << 20
 _COMMAND_CHARACTERS = 400
+_DEATHS_PER_SAMPLE = 100
 
 _Column = list[float | None]
 
@@ -46,6 +49,12 @@ class Transcriber:
         records = list(map(self._mark, marks.marks))
         return [*records, format.Dropped(self._t, marks.dropped)] if marks.dropped else records
 
+    def deaths(self, endings: Iterable[tuple[float, Member, int | None]]) -> list[format.Record]:
+        """A script may run thousands of small commands, so those killed by a signal go first."""
+        deaths = [self._death(*ending) for ending in endings]
+        kept = sorted(deaths, key=lambda death: death.cause is None)[:_DEATHS_PER_SAMPLE]
+        return [*sorted(kept, key=lambda death: death.t)]
+
     def sample(self, sample: Sample, time: float, *, last: bool = False) -> list[format.Record]:
         previous_t, self._t = self._t, self.t(sample.monotonic)
         records = []
@@ -68,6 +77,14 @@ class Transcriber:
         name = command[0].rpartition("/")[2] if command else ""
         number = next(self._ids)
         return [format.Process(0.0, number, pid, name, "main"), format.Exit(0.0, number)]
+
+    def _death(self, monotonic: float, member: Member, status: int | None) -> format.Death:
+        death = format.Death(self.t(monotonic), member.pid, member.name, member.parent_pid)
+        if status is not None and os.WIFSIGNALED(status):
+            death.cause = signal_name(os.WTERMSIG(status))
+        elif status is not None:
+            death.exit_code = os.WEXITSTATUS(status)
+        return death
 
     def _mark(self, mark: Mark) -> format.Record:
         if mark.step is not None:

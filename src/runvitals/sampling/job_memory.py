@@ -67,6 +67,7 @@ class JobMemory:
         }
         if all(process.shmem_bytes is not None for process in holders):
             metrics["job.memory.unreclaimable_bytes"] = usage.anonymous + usage.shmem
+            metrics["job.memory.anonymous_bytes"] = usage.anonymous
         return Measurement(processes, metrics, "counters" if self._swept_at is None else "pss")
 
     def _carry_forward(self, processes: list[Reading]) -> Usage:

@@ -17,7 +17,9 @@ from runvitals.sources.processes import Reading
 _OF_THE_PROCESSES = (
     "job.memory.used_bytes",
     "job.memory.unreclaimable_bytes",
+    "job.memory.anonymous_bytes",
     "job.memory.estimated",
+    "job.io.moved_bytes",
     "job.cpu.used_seconds",
     "job.processes",
 )
@@ -56,6 +58,8 @@ class Sampler:
             if measurement.metrics:
                 reason = "this source does not tell shared memory from mapped files"
                 sample.reasons["job.memory.unreclaimable_bytes"] = reason
+                sample.reasons["job.memory.anonymous_bytes"] = reason
+                sample.reasons["job.io.moved_bytes"] = "this source does not report it"
                 age = round(self._memory.pss_age_seconds or 0, 1)
                 sample.sources["job.memory.used"] = Origin(measurement.basis, age, [])
         self._add_limits(sample)
@@ -69,6 +73,8 @@ class Sampler:
         sample.processes.extend(process for process in processes if not process.ended)
         if sample.processes:
             sample.metrics["job.processes"] = len(sample.processes)
+        if moved := [each.moved_bytes for each in processes if each.moved_bytes is not None]:
+            sample.metrics["job.io.moved_bytes"] = sum(moved)
 
     def _add_limits(self, sample: Sample) -> None:
         metrics = sample.metrics

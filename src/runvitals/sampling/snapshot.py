@@ -105,7 +105,7 @@ def _sample(sources: Sources, with_job: bool, pss: bool, past: _Past) -> Sample:
     sample = Sampler(sources, past.slow, memory, past.cpu).sample(reports=reports)
     if memory and memory.pss_is_refused:
         sample.sources.pop("job.memory.used", None)
-        for name in ("used_bytes", "unreclaimable_bytes", "estimated"):
+        for name in ("used_bytes", "unreclaimable_bytes", "anonymous_bytes", "estimated"):
             sample.metrics.pop(f"job.memory.{name}", None)
             sample.reasons[f"job.memory.{name}"] = "the PSS of these processes cannot be read"
     return sample

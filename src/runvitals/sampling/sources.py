@@ -43,6 +43,10 @@ class Sources:
         self.memory = self._host("host.memory", Meminfo(files).read, "read_memory")
         self.load = self._host("host.load", partial(host.read_load, files), "read_load")
         shm = partial(read_space, "host.shm", f"{folder}/root/dev/shm", "/dev/shm")
+        # Under another root, statvfs would describe the disk that holds the copy.
+        self.shm: Chain[Metrics] = Chain(
+            "host.shm", {"statvfs": Direct(shm) if files.live else NOT_IN_A_COPY}
+        )
         self.groups: list[Chain[Metrics]] = [
             self.load,
             self._host("host.cpu", partial(host.read_cpu, files), "read_cpu"),
@@ -50,8 +54,7 @@ class Sources:
             self._host("host.network", partial(host.read_network, files), "read_network"),
             self._chain("host.paging", partial(host.read_paging, files)),
             self._chain("host.pressure", partial(pressure.read_host_pressure, files)),
-            # Under another root, statvfs would describe the disk that holds the copy.
-            Chain("host.shm", {"statvfs": Direct(shm) if files.live else NOT_IN_A_COPY}),
+            self.shm,
             self._cgroup("cgroup.memory", cgroup_memory.read_memory),
             self._cgroup("cgroup.cpu", cgroup_cpu.read_cpu),
             self._cgroup("cgroup.pressure", pressure.read_cgroup_pressure),

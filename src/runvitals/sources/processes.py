@@ -30,6 +30,20 @@ class Reading(Process, kw_only=True):
     ended: bool = False  # a zombie: only its CPU time is left
     library_bytes: int = 0  # the code of its shared libraries, resident or not
     children_cpu_seconds: float = 0.0  # of the children that it has waited for
+    moved_bytes: int | None = None  # through read and write calls, its waited-for children's too
+
+
+class Member(NamedTuple):
+    """A process as it was first seen."""
+
+    id: ProcessId
+    parent_pid: int
+    name: str
+    forked: bool
+
+    @property
+    def pid(self) -> int:
+        return self.id[0]
 
 
 class Share(NamedTuple):
@@ -66,6 +80,9 @@ class Tree(Protocol):
 
     def memory(self) -> dict[ProcessId, Memory]:
         """Only the memory counters of living processes, as cheaply as they can be had."""
+
+    def newcomers(self) -> list[Member]:
+        """Those that have joined since the last call of any kind, if that is cheap to tell."""
 
     def share(self, pid: int) -> Share | None:
         """None if the process is gone or closed to us. May be called from another thread."""

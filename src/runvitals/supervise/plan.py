@@ -25,6 +25,7 @@ class Plan:
         self.pss = pss
         self.time, self.monotonic = time.time(), time.monotonic()
         self.pid = 0
+        self.low_memory_signal: int | None = None
         # The rest is known only to a supervisor that starts the job itself.
         self.command: list[str] | None = None
         self.reaper: int | None = None

@@ -19,6 +19,7 @@ from runvitals.recording.writer import Writer, warn_cannot_record
 from runvitals.sampling.budget import Budget
 from runvitals.sampling.job_cpu import JobCpu
 from runvitals.sampling.job_memory import JobMemory
+from runvitals.sampling.lookout import Lookout
 from runvitals.sampling.peaks import Peaks
 from runvitals.sampling.poller import Pace
 from runvitals.sampling.sample import Sample
@@ -29,10 +30,10 @@ from runvitals.sources import helper, launcher, presence
 from runvitals.sources.allocators import Report
 from runvitals.sources.linux.files import Files
 from runvitals.sources.processes import Job
+from runvitals.supervise.alarm import Alarm
 from runvitals.supervise.control import Listener
 from runvitals.supervise.plan import Plan
 
-_WAKE_SECONDS = 0.2  # between samples: to empty the marks' FIFO and to see if the job has gone
 _PSS_PATIENCE_SECONDS = 0.25
 _PARTING_SECONDS = 0.3  # helpers such as Python's resource tracker leave just after their parent
 _SHARE_OF_DESCRIPTORS = 1 / 2
@@ -54,6 +55,8 @@ class Recorder:
         slow = SlowSources(self._sources.files, Pace.every(plan.interval_seconds))
         self._sampler = Sampler(self._sources, slow, memory, JobCpu())
         self._peaks = Peaks(from_start=plan.mode == "run")
+        self._lookout = Lookout(self._sources, from_start=plan.mode == "run")
+        self._alarm = None if plan.mode == "record" else Alarm(plan.low_memory_signal)
         self._transcriber = Transcriber(plan.monotonic)
         self._has_seen_the_job = False
         header = self._header()
@@ -79,7 +82,7 @@ class Recorder:
     def _wait_until(self, due: float) -> format.End | None:
         listener = self._listener
         while True:
-            listener.listen(min(max(0, due - time.monotonic()), _WAKE_SECONDS))
+            listener.listen(min(max(0, due - time.monotonic()), self._lookout.pause_seconds()))
             if "how" in listener.facts:
                 return self._told_ending(listener.facts)
             is_supervised = self._plan.reaper and listener.is_open
@@ -90,6 +93,10 @@ class Recorder:
             elif time.monotonic() >= due:
                 return None
             self._inbox.drain()
+            try:
+                self._lookout.glance()
+            except Exception as error:
+                warn_once("sample", f"a sample failed ({reason_for(error)}); the job runs on")
 
     def _root_lives(self) -> bool:
         return self._root is not None and presence.identify(self._plan.pid) == self._root
@@ -113,13 +120,17 @@ class Recorder:
             # Marks come second: a peak is sent before it is cleared, so none can slip between.
             marks = self._inbox.take()
             self._add_peak(sample, marks.cleared_peaks, is_last=end is not None)
+            self._lookout.add_to(sample)
             records += self._unseen_main(sample)
             self._forget_limits_once_gone(sample)
             records += self._transcriber.marks(marks)
+            records += self._transcriber.deaths(self._lookout.take_endings())
             records += self._transcriber.sample(sample, time.time(), last=end is not None)
             if end and end.how != "detached" and self._plan.mode != "record":
                 living = (process for process in sample.processes if not process.exiting)
                 end.survivors = [format.Survivor(process.pid, process.name) for process in living]
+            if self._alarm and not end:
+                self._alarm.check(sample)
         except Exception as error:
             warn_once("sample", f"a sample failed ({reason_for(error)}); the job runs on")
         self.writer.write([*records, end] if end else records)

@@ -11,6 +11,7 @@ import time
 
 from runvitals.marks.channel import VARIABLE, Channel
 from runvitals.model.errors import reason_for
+from runvitals.model.text import signal_name
 from runvitals.model.warn import warn_once
 from runvitals.sources.linux import own_process
 from runvitals.supervise import control, launch, signals
@@ -199,10 +200,7 @@ def _kill(helper: int | None) -> None:
 def _describe(status: int) -> str:
     if not os.WIFSIGNALED(status):
         return f"exit code {os.WEXITSTATUS(status)}"
-    try:
-        return signal.Signals(os.WTERMSIG(status)).name
-    except ValueError:
-        return f"SIG{os.WTERMSIG(status)}"
+    return signal_name(os.WTERMSIG(status))
 
 
 def _end_like(status: int) -> int:

@@ -1,17 +1,20 @@
 """The summary of a recording. Plain text: it mostly lands in a log, just as the job ends."""
 
+import textwrap
+
 from runvitals.diagnosis.node import Node
 from runvitals.diagnosis.report import ProcessSummary, Report
 from runvitals.model.text import printable
 from runvitals.model.units import counted, decimal, duration, percent, size
 from runvitals.recording.command import title
 from runvitals.views.device_summary import device_lines
+from runvitals.views.findings import finding_blocks, request_lines
 from runvitals.views.labels import role_label
 
 _PROCESSES_SHOWN = 10
 _SURVIVORS_SHOWN = 8
 _LARGE_FILE_SHARE, _LARGE_FILE_BYTES = 0.25, 256 << 20
-_LABEL_WIDTH = 11
+_LABEL_WIDTH, _TEXT_WIDTH = 11, 89
 _PROCESS_SIZES = {  # a column that is wholly unknown is left out
     "peak RSS": "peak_rss_bytes",
     "peak private": "peak_private_bytes",
@@ -25,7 +28,8 @@ def summary(report: Report, folder: str | None) -> str:
     figures = {"Memory": _memory(tightest, report), "CPU": [_cpu(tightest)]} if tightest else {}
     blocks = [
         [_headline(report)],
-        _labelled(figures | {"GPU": device_lines(report.nodes)}),
+        _labelled(figures | {"GPU": device_lines(report.nodes), "Request": request_lines(report)}),
+        *(_labelled(_wrapped(block)) for block in finding_blocks(report)),
         _labelled({"Nodes": _nodes(report.nodes) if len(report.nodes) > 1 else []}),
         _labelled({"Processes": _processes(report)}),
         _labelled({"Living on": _survivors(report), "Record": _record(report, folder)}),
@@ -73,7 +77,8 @@ def _memory(node: Node, report: Report) -> list[str]:
         return ["not measured: no process was seen" + (f"; the limit is {of_limit}" * bool(limit))]
     about = "about " * (node.peak_memory_basis == "estimate")
     share = f" of {of_limit}" if limit else " of an unknown limit"
-    lines = [f"peak {about}{size(peak)}{share}{where}"]
+    flat = ", flat" * (node.memory_is_flat and node.peak_memory_basis != "high_water_mark")
+    lines = [f"peak {about}{size(peak)}{share}{flat}{where}"]
     if node.peak_memory_basis == "high_water_mark":
         lines.append("reached between two samples, as a high-water mark shows")
     if (files := node.peak_file_bytes or 0) > max(_LARGE_FILE_BYTES, peak * _LARGE_FILE_SHARE):
@@ -156,6 +161,15 @@ def _record(report: Report, folder: str | None) -> list[str]:
     if report.dropped_marks:
         lines.append(f"{counted(report.dropped_marks, 'mark')} dropped, as the channel was full")
     return lines
+
+
+def _wrapped(sections: dict[str, list[str]]) -> dict[str, list[str]]:
+    """The first line of each stays whole, for `grep`."""
+    wrap = textwrap.TextWrapper(_TEXT_WIDTH, break_long_words=False, break_on_hyphens=False).wrap
+    return {
+        label: [first, *(part for line in rest for part in wrap(printable(line)))]
+        for label, (first, *rest) in sections.items()
+    }
 
 
 def _labelled(sections: dict[str, list[str]]) -> list[str]:

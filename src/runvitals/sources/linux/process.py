@@ -32,6 +32,11 @@ class Stat(NamedTuple):
         return self.fields[35:36] == [b"-1"]  # only a process has an exit signal
 
     @property
+    def forked(self) -> bool:
+        flags = int(self.fields[6])
+        return bool(flags & _FORKED_WITHOUT_EXEC) and not flags & _KERNEL_THREAD
+
+    @property
     def ended(self) -> bool:
         # A process lives on in its other threads after the first has exited.
         return self.fields[0] in (b"Z", b"X") and int(self.fields[17]) <= 1
@@ -73,7 +78,7 @@ def read_process(files: Files, folder: str, stat: Stat) -> Reading:
         name=stat.name,
         cpu_seconds=(user + system) / TICKS_PER_SECOND,
         children_cpu_seconds=(children_user + children_system) / TICKS_PER_SECOND,
-        forked=bool(flags & _FORKED_WITHOUT_EXEC) and not flags & _KERNEL_THREAD,
+        forked=stat.forked,
         image=hash(tuple(fields[23:26])),  # where its code and stack were placed
         ended=stat.ended,
         exiting=bool(flags & _EXITING) and fields[0] not in (b"Z", b"X"),
@@ -91,6 +96,7 @@ def read_process(files: Files, folder: str, stat: Stat) -> Reading:
         field(io, b"read_bytes:"),
         field(io, b"write_bytes:"),
     )
+    reading.moved_bytes = total(field(io, b"rchar:"), field(io, b"wchar:"))
     reading.open_files = _count_open_files(files, folder)
     reading.open_files_limit = field(files.optional(folder + "/limits"), b"Max open files")
     return reading

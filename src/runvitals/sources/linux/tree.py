@@ -12,7 +12,7 @@ from runvitals.sources.linux.new_pids import NewPids
 from runvitals.sources.linux.own_process import OWN_NAME
 from runvitals.sources.linux.process import Stat, parse_stat, parse_statm, read_launch, read_process
 from runvitals.sources.linux.smaps import read_share
-from runvitals.sources.processes import Job, Launch, Memory, Reading, Share
+from runvitals.sources.processes import Job, Launch, Member, Memory, Reading, Share
 
 T = TypeVar("T")
 
@@ -20,6 +20,7 @@ T = TypeVar("T")
 class _Member:
     def __init__(self, stat: Stat, folder: str) -> None:
         self.id: ProcessId = stat.pid, stat.started_seconds
+        self.first_seen = Member(self.id, stat.parent_pid, stat.name, stat.forked)
         self.folder = folder
         self.statm_path = folder + "/statm"
         self.is_ours = False
@@ -44,6 +45,10 @@ class ProcTree:
 
     def memory(self) -> dict[ProcessId, Memory]:
         return self._read_all(self._read_memory)
+
+    def newcomers(self) -> list[Member]:
+        found = (member.first_seen for member in self._discover())
+        return [member for member in found if member.name != OWN_NAME]
 
     def share(self, pid: int) -> Share | None:
         return read_share(self._slow_files, self._folder(pid))

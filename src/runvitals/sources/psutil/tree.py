@@ -16,6 +16,7 @@ from runvitals.sources.processes import (
     MEMORY_FIELDS,
     Job,
     Launch,
+    Member,
     Memory,
     Peaks,
     Reading,
@@ -45,6 +46,9 @@ class PsutilTree:
 
     def memory(self) -> dict[ProcessId, Memory]:
         return self._read_all(_read_memory)
+
+    def newcomers(self) -> list[Member]:
+        return []
 
     def share(self, pid: int) -> Share | None:
         if not psutil.LINUX:

@@ -1,0 +1,57 @@
+"""Forked workers copied memory that they began by sharing with their parent."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+from runvitals.diagnosis.case import Case, Finding, describe, pids_of
+from runvitals.model.units import percent, size
+from runvitals.recording.format import Life
+
+# Any Python worker copies the objects of its imported modules, all at once when it collects
+# garbage: 45 MiB with torch. Libraries are mapped files, so those show how much is imported.
+_LEAST_BYTES_EACH, _MOST_FOR_IMPORTS = 24 << 20, 96 << 20
+_LEAST_SHARE = 0.2  # of the peak
+_PAGE_BYTES = 4096
+
+
+def find(case: Case) -> Iterator[Finding]:
+    points, peak = case.trace("job.memory.copied_bytes").points, case.rollup.peak
+    if len(points) < 2 or peak is None:
+        return
+    # The second highest, as a total can be off for one sample while workers come or go.
+    top = sorted(points, key=lambda point: point.high)[-2]
+    if top.high < peak.bytes * _LEAST_SHARE:
+        return
+    workers = [life for life in case.lives if life.process.role == "worker"]
+    there = [w for w in workers if w.process.t <= top.t <= (w.exit_t or top.t)] or workers
+    most = max(map(_could_have_copied, there), default=0)
+    copiers = [life for life in there if _could_have_copied(life) >= max(most / 4, 1)]
+    # When it is the parent that writes, as to its weights, the workers have done nothing.
+    if sum(map(_could_have_copied, copiers)) < top.high / 2:
+        return
+    rises = sum(after.high - before.high > top.high / 50 for before, after in pairwise(points))
+    is_gradual = rises > len(workers) + 4
+    imports = 0 if is_gradual else min(_MOST_FOR_IMPORTS, (peak.file_bytes or 0) / 2)
+    if (each := top.high / len(copiers)) < _LEAST_BYTES_EACH + imports:
+        return
+    yield case.finding(
+        "copy_on_write",
+        True,
+        f"{describe(copiers)} copied {size(top.high)} that forking had shared",
+        [
+            f"That is {size(each)} each, and {percent(min(1, top.high / peak.bytes))} of the job's "
+            "peak. It does not show in RSS.",
+            "Reading a Python object writes its reference count, and so copies its page.",
+        ],
+        "Keep the dataset in NumPy or Arrow arrays, or a mapped file, rather than in lists and "
+        "dicts of Python objects. Until then, fewer workers copy less.",
+        pids_of(copiers),
+        copied_bytes=top.high,
+        copied_bytes_each=each,
+        workers=len(copiers),
+    )
+
+
+def _could_have_copied(life: Life) -> float:
+    """Each page copied is a fault. Private memory would tell more, but PSS may be out of date."""
+    return life.highest.get("minor_faults", 0) * _PAGE_BYTES

@@ -1,0 +1,71 @@
+"""A process keeps opening files, and will reach its limit or has."""
+
+from collections.abc import Iterator
+
+from runvitals.diagnosis.case import Case, Finding, describe, pids_of
+from runvitals.diagnosis.growth import is_urgent, last_climb, per_step
+from runvitals.diagnosis.trend import Trend, find_trend
+from runvitals.model.units import decimal, duration
+from runvitals.recording.format import Life
+from runvitals.recording.series import Trace
+
+_LEAST_FILES, _LEAST_SHARE = 30, 0.1
+_NEAR_LIMIT = 0.9
+_AFTERMATH_SECONDS = 10
+
+
+def find(case: Case) -> Iterator[Finding]:
+    found = []
+    for life in case.lives:
+        if life.exit_t is not None and life.exit_t < case.end_t - _AFTERMATH_SECONDS:
+            continue
+        trace, limit = life.traces.get("open_files") or Trace(), life.last.get("open_files_limit")
+        fatal = _up_to_the_limit(case, trace, limit) if limit and case.has_failed else None
+        if trend := find_trend(trace, _LEAST_FILES, _LEAST_SHARE) or fatal:
+            count = life.highest.get("open_files", trend.level)
+            left = max(0, limit - count) / trend.per_second if limit else None
+            found.append((0 if fatal else left, life, trend))
+    if found:
+        left, worst, trend = min(
+            found, key=lambda each: float("inf") if each[0] is None else each[0]
+        )
+        yield _describe(case, [life for _, life, _ in found], worst, trend, left)
+
+
+def _up_to_the_limit(case: Case, trace: Trace, limit: float) -> Trend | None:
+    """A fast leak ends the job before it makes a trend."""
+    top = max(trace.points[-3:], key=lambda point: point.high, default=None)
+    climb = last_climb(trace, top.t) if top else None
+    if not top or not climb or not climb.seconds or climb.high - climb.low < limit / 4:
+        return None
+    rate = (climb.high - climb.low) / climb.seconds
+    if climb.high + rate * case.interval_seconds * 1.5 < limit * _NEAR_LIMIT:
+        return None
+    return Trend(top.t - climb.seconds, top.t, rate, climb.high, 0)
+
+
+def _describe(
+    case: Case, lives: list[Life], worst: Life, trend: Trend, left: float | None
+) -> Finding:
+    count, limit = worst.highest.get("open_files"), worst.last.get("open_files_limit")
+    each_step, rate = per_step(case, trend), trend.per_second
+    pace = f"{decimal(rate)} a second" if rate >= 0.1 else f"{decimal(rate * 3600)} an hour"
+    pace += f" ({decimal(each_step)} a step)" if each_step else ""
+    outlook = "The job failed as it reached that limit, not for want of RAM." if left == 0 else None
+    if left:
+        outlook = f"At that rate the limit is reached in {duration(left)}."
+    shared = worst.highest.get("shmem_bytes", 0) > 0
+    return case.finding(
+        "fd_growth",
+        is_urgent(trend, left),
+        f"{describe(lives)} kept opening files, {pace}",
+        [f"It was seen with {count} open, of {limit or 'an unknown number'} allowed.", outlook],
+        "Each tensor from a DataLoader worker holds one: clone what you keep of a batch. " * shared
+        + "Close files and sockets that are done with. A higher `ulimit -n` only puts it off.",
+        pids_of(lives),
+        files_per_second=rate,
+        files_per_step=each_step,
+        open_files=count,
+        open_files_limit=limit,
+        seconds_left=left,
+    )

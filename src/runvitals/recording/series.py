@@ -1,0 +1,65 @@
+"""Summaries of a series that stay small however long it runs."""
+
+import math
+from typing import Annotated
+
+import msgspec
+
+Bounded = Annotated[float, msgspec.Meta(ge=-1e19, le=1e19)]
+
+_LEAST_POINTS = 32
+_STEPS_PER_DOUBLING = 16
+
+
+class Point(msgspec.Struct, array_like=True, gc=False):
+    """A stretch of time from `start` to the next point's. Its lowest value was at `t`."""
+
+    start: Bounded
+    t: Bounded
+    low: int | Bounded
+    high: int | Bounded
+
+
+class Trace(msgspec.Struct, array_like=True):
+    """The older a stretch is, the longer it may be. So any last part of a run has detail enough."""
+
+    points: list[Point] = []
+    thinned_length: int = 0
+
+    def add(self, t: float, value: float, detail: int) -> None:
+        """No stretch gets longer than its age divided by `detail`."""
+        if self.points and t <= self.points[-1].t:
+            return
+        self.points.append(Point(t, t, value, value))
+        if len(self.points) > max(_LEAST_POINTS, self.thinned_length * 1.2):
+            self._thin(t, detail)
+
+    def _thin(self, now: float, detail: int) -> None:
+        kept = self.points[:1]
+        for point, following in zip(self.points[1:], self.points[2:], strict=False):
+            last = kept[-1]
+            if following.start - last.start > (now - following.start) / detail:
+                kept.append(point)
+                continue
+            last.high = max(last.high, point.high)
+            if point.low < last.low:
+                last.t, last.low = point.t, point.low
+        self.points = [*kept, self.points[-1]]
+        self.thinned_length = len(self.points)
+
+
+class Histogram(msgspec.Struct, array_like=True):
+    """How often a figure had each size, to within 5%."""
+
+    counts: dict[Annotated[int, msgspec.Meta(ge=-1000, le=1100)], int] = {}
+
+    def add(self, value: float) -> None:
+        size = math.ceil(math.log2(max(value, 1e-3)) * _STEPS_PER_DOUBLING)
+        self.counts[size] = self.counts.get(size, 0) + 1
+
+    def quantile(self, share: float) -> float | None:
+        left = sum(self.counts.values()) * share
+        for size, count in sorted(self.counts.items()):
+            if (left := left - count) <= 0:
+                return float(2 ** (size / _STEPS_PER_DOUBLING))
+        return None

@@ -1,0 +1,54 @@
+"""Says when a job is about to run out of memory, while there is still time to save."""
+
+from collections import deque
+from itertools import pairwise
+from typing import NamedTuple
+
+from runvitals.model.units import duration, size
+
+_LOW_SHARE, _LOW_BYTES = 0.1, 8 << 30  # the lesser of the two
+_FORECAST_SHARE = 0.3  # loading a model is as steep as any leak, so a forecast needs this too
+_FORECAST_SECONDS = 60
+_MEMORY_SECONDS, _LEAST_READINGS = 10, 4
+
+
+class Shortage(NamedTuple):
+    headroom_bytes: float
+    limit_bytes: float
+    seconds_left: float | None
+
+    def __str__(self) -> str:
+        text = f"only {size(self.headroom_bytes)} of {size(self.limit_bytes)} of memory is left"
+        if self.seconds_left is None:
+            return text
+        return f"{text}, which at this rate lasts {duration(self.seconds_left)}"
+
+
+class LowMemory:
+    def __init__(self) -> None:
+        self._readings: deque[tuple[float, float]] = deque()
+
+    def check(self, monotonic: float, headroom: float, limit: float) -> Shortage | None:
+        readings = self._readings
+        readings.append((monotonic, headroom))
+        while len(readings) > _LEAST_READINGS and monotonic - readings[0][0] > _MEMORY_SECONDS:
+            readings.popleft()
+        if headroom >= limit * _FORECAST_SHARE:
+            return None
+        left = self._seconds_left()
+        is_soon = left is not None and left < _FORECAST_SECONDS
+        is_low = headroom < min(limit * _LOW_SHARE, _LOW_BYTES)
+        return Shortage(headroom, limit, left) if is_low or is_soon else None
+
+    def _seconds_left(self) -> float | None:
+        """Only while the room has shrunk in each third of the last readings, and never grown."""
+        readings = list(self._readings)
+        if len(readings) < _LEAST_READINGS:
+            return None
+        rooms = [readings[(len(readings) - 1) * third // 3][1] for third in range(4)]
+        falls = [before - after for before, after in pairwise(rooms)]
+        (first, most), (last, room) = readings[0], readings[-1]
+        is_steady = (
+            min(falls) > sum(falls) / 10 and most >= max(each for _, each in readings) * 0.95
+        )
+        return room * (last - first) / (most - room) if is_steady and most > room else None

@@ -1,0 +1,66 @@
+"""How long each trainer waits for its workers, from glances at where their threads are blocked."""
+
+from dataclasses import dataclass, field
+
+from runvitals.model.snapshot import ProcessId
+from runvitals.sources.linux.files import Files
+from runvitals.sources.linux.glance import read_wait
+from runvitals.sources.processes import Reading
+
+_WORKERS_GLANCED_AT = 16
+_MOST = 0.75
+_EARLY_SECONDS = 15
+
+
+@dataclass
+class _Trainer:
+    workers: list[int] = field(default_factory=list)
+    watched_seconds: float = 0.0
+    waited_seconds: float = 0.0
+    was_waiting: bool = False
+    awaits_first_batch: bool = True  # new workers have to start up, which is no starvation
+
+
+class Waits:
+    def __init__(self, files: Files) -> None:
+        self._files = files
+        self._trainers: dict[ProcessId, _Trainer] = {}
+
+    @property
+    def has_few_glances(self) -> bool:
+        trainers = self._trainers.values()
+        return any(each.workers and each.watched_seconds < _EARLY_SECONDS for each in trainers)
+
+    def glance(self, seconds: float, *, after_a_fork: bool) -> None:
+        for (pid, _), trainer in self._trainers.items():
+            if not trainer.workers:
+                continue
+            is_waiting = self._is_waiting(pid, trainer.workers)
+            if after_a_fork or (trainer.was_waiting and not is_waiting):
+                trainer.awaits_first_batch = after_a_fork
+            trainer.was_waiting = is_waiting
+            if not (is_waiting and trainer.awaits_first_batch):
+                trainer.watched_seconds += seconds
+                trainer.waited_seconds += seconds * is_waiting
+
+    def add_to(self, processes: list[Reading]) -> None:
+        """Give the trainers their figures, and note who their workers now are."""
+        workers: dict[int, list[int]] = {}
+        for process in processes:
+            if process.role == "worker":
+                workers.setdefault(process.parent_pid, []).append(process.pid)
+        known, self._trainers = self._trainers, {}
+        for process in processes:
+            if process.pid in workers or process.id in known:
+                trainer = self._trainers[process.id] = known.get(process.id) or _Trainer()
+                trainer.workers = workers.get(process.pid, [])[:_WORKERS_GLANCED_AT]
+                process.watched_seconds = round(trainer.watched_seconds, 1)
+                process.input_wait_seconds = round(trainer.waited_seconds, 1)
+
+    def _is_waiting(self, pid: int, workers: list[int]) -> bool:
+        """Beside idle workers it waits for something else, such as its GPU."""
+        if (wait := read_wait(self._files, pid)) is None:
+            return False
+        busy = (read_wait(self._files, worker) is None for worker in workers)
+        # A lock may be the queue of pinned batches, or anything else, so it needs more proof.
+        return any(busy) if wait == "message" else sum(busy) >= len(workers) * _MOST

@@ -1,0 +1,83 @@
+"""When and how processes end, though they are not our children. It needs Linux 5.3."""
+
+import contextlib
+import fcntl
+import os
+import select
+import struct
+import threading
+import time
+from typing import NamedTuple
+
+from runvitals.sources.errors import Absent, Unavailable
+from runvitals.sources.linux.files import Files
+from runvitals.sources.linux.process import parse_stat
+from runvitals.sources.processes import Member
+
+_PIDFD_GET_INFO, _PIDFD_INFO_EXIT = 0xC040FF0B, 1 << 3
+_INFO = struct.Struct("Q52xi")  # which fields are wanted and filled; the status
+_STATUS_FIELD = 49
+
+
+class Ending(NamedTuple):
+    monotonic: float
+    member: Member
+    status: int | None  # as from wait(); None if it was reaped first, before Linux 6.15
+
+
+class Exits:
+    """A thread of its own waits for them, since a zombie may be gone within milliseconds."""
+
+    def __init__(self, at_most: int) -> None:
+        self._room = at_most
+        self._followed: dict[int, Member] = {}  # by pidfd
+        self._endings: list[Ending] = []
+        self._lock = threading.Lock()
+        try:
+            os.close(os.pidfd_open(os.getpid()))
+            self._ready = select.epoll()
+            threading.Thread(target=self._run, name="runvitals-exits", daemon=True).start()
+        except (AttributeError, OSError, RuntimeError):
+            raise Absent("this system has no pidfds") from None
+
+    def follow(self, member: Member) -> None:
+        with self._lock, contextlib.suppress(OSError):
+            if len(self._followed) < self._room:
+                descriptor = os.pidfd_open(member.pid)
+                self._followed[descriptor] = member
+                self._ready.register(descriptor, select.EPOLLIN)
+
+    def take(self) -> list[Ending]:
+        """In order, without those that exited with 0."""
+        self._note_endings()
+        with self._lock:
+            taken, self._endings = self._endings, []
+        return taken
+
+    def _run(self) -> None:
+        while True:
+            self._ready.poll()
+            self._note_endings()
+
+    def _note_endings(self) -> None:
+        with self._lock:
+            for descriptor, _ in self._ready.poll(0):  # in the order in which they became ready
+                ending = _read_ending(descriptor, self._followed.pop(descriptor))
+                self._ready.unregister(descriptor)
+                os.close(descriptor)
+                if ending.status != 0:
+                    self._endings.append(ending)
+
+
+def _read_ending(descriptor: int, member: Member) -> Ending:
+    now = time.monotonic()
+    with contextlib.suppress(OSError, Unavailable, IndexError):
+        stat = parse_stat(Files().read(f"/proc/{member.pid}/stat"))
+        if stat.fields[0] == b"Z":
+            return Ending(now, member._replace(name=stat.name), int(stat.fields[_STATUS_FIELD]))
+    with contextlib.suppress(OSError):
+        asked = _INFO.pack(_PIDFD_INFO_EXIT, 0)
+        filled, status = _INFO.unpack(fcntl.ioctl(descriptor, _PIDFD_GET_INFO, asked))
+        if filled & _PIDFD_INFO_EXIT:
+            return Ending(now, member, status)
+    return Ending(now, member, None)

@@ -1,0 +1,29 @@
+"""What can be read of a process in microseconds, and so many times between samples."""
+
+import re
+from typing import Literal
+
+from runvitals.sources.linux.files import Files
+from runvitals.sources.linux.parse import PAGE_BYTES
+
+Wait = Literal["message", "lock"]
+
+_FOR_A_MESSAGE = re.compile(rb"poll|select|pipe_read|pipe_wait|unix_stream_(read|data_wait)")
+
+
+def read_wait(files: Files, pid: int) -> Wait | None:
+    """What its main thread is blocked on. None if it runs, sleeps, or waits for a disk."""
+    function = files.optional(f"/proc/{pid}/wchan", often=True)
+    if b"futex" in function:
+        return "lock"
+    return "message" if _FOR_A_MESSAGE.search(function) else None
+
+
+def read_anonymous(files: Files, pid: int) -> int | None:
+    pages = files.optional(f"/proc/{pid}/statm", often=True).split()
+    return (int(pages[1]) - int(pages[2])) * PAGE_BYTES or None if len(pages) > 2 else None
+
+
+def has_handler(files: Files, pid: int, signum: int) -> bool:
+    caught = re.search(rb"\nSigCgt:\s*([0-9a-f]+)", files.optional(f"/proc/{pid}/status"))
+    return bool(caught and int(caught[1], 16) >> signum - 1 & 1)

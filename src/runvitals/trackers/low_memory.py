@@ -1,0 +1,57 @@
+"""`on_low_memory()`: calls a job back before it is killed."""
+
+import threading
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from runvitals.model.errors import InputError, reason_for
+from runvitals.model.warn import warn_once
+from runvitals.sampling.limits import MemoryLimit
+from runvitals.sampling.low_memory import LowMemory
+from runvitals.trackers.probe import current_probe
+
+Callback = TypeVar("Callback", bound=Callable[[], object])
+
+_CHECK_SECONDS = 0.25
+
+
+def on_low_memory(callback: Callback) -> Callback:
+    """Call `callback()` once, on a thread of ours, when little memory is left or soon will be.
+
+    It needs no recording, and can be used as a decorator. A forked child is not called back.
+    """
+    if not callable(callback):
+        raise InputError(f"a callback is a function without arguments, not {callback!r}")
+    try:
+        _read_limit()  # here first, so that the thread has nothing left to import
+        threading.Thread(target=_watch, args=[callback], name="runvitals-low", daemon=True).start()
+    except Exception as error:
+        warn_once("on_low_memory", f"cannot watch for low memory ({reason_for(error)})")
+    return callback
+
+
+def _watch(callback: Callable[[], object]) -> None:
+    memory = LowMemory()
+    try:
+        while True:
+            limit = _read_limit()
+            room = limit and limit.headroom_bytes
+            if (
+                limit
+                and room is not None
+                and memory.check(time.monotonic(), room, limit.limit_bytes)
+            ):
+                break
+            time.sleep(_CHECK_SECONDS)
+        callback()
+    except Exception as error:
+        warn_once(id(callback), f"the low-memory callback failed ({reason_for(error)})")
+
+
+def _read_limit() -> MemoryLimit | None:
+    with (probe := current_probe()):
+        limit = probe.memory_limit(probe.sources.memory.read() or {})
+        if limit and not limit.origin.startswith(("cgroup", "host")):
+            probe.background.start()  # under Slurm's variables, the job's own total is the usage
+        return limit

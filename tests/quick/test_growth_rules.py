@@ -1,0 +1,231 @@
+"""The rules about growth, on seeded recordings from 15 seconds to a week long."""
+
+import math
+import random
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from runvitals.diagnosis.trend import find_trend
+from runvitals.recording import format
+from runvitals.recording.series import Trace
+from runvitals.sources.devices import Card
+
+from support import GIB, MIB
+from support.cases import LIMIT, Recording, process
+
+WEEK = 7 * 86400
+LENGTHS = st.sampled_from([15, 20, 40, 300, 3600, 86400, WEEK])
+SEEDS = st.integers(0, 10**6)
+seeded = settings(max_examples=40, deadline=None, derandomize=True, database=None)
+GROWTH = [("problem", "memory_growth", 10)]
+
+
+def record(seconds, mib_at, seed=0, glances=0):
+    """At most 600 samples, after a start-up that takes a tenth of the run or ten minutes."""
+    recording, noise = Recording(max(1.0, seconds / 600), limit=64 * GIB), random.Random(seed)
+    while recording.t < seconds:
+        interval = recording.stream.header.interval_seconds
+        t = recording.t + interval
+        ready = min(1, t / min(seconds / 10, 600))
+        seen = [(500 + mib_at(t - interval * n / 10)) * ready for n in range(glances)]
+        trainer = process(mib=(500 + mib_at(t)) * ready + noise.random())
+        recording.sample(trainer, job__memory__floor_bytes=min(seen) * MIB if seen else None)
+    return recording.end()
+
+
+def rate_of(recording):
+    [finding] = recording.report().findings
+    assert (finding.kind, finding.pids) == ("memory_growth", [10])
+    return finding.evidence["bytes_per_second"] / MIB
+
+
+@seeded
+@given(LENGTHS, st.floats(100, 20_000), SEEDS)
+def test_a_leak_is_found_and_its_rate_is_right(seconds, total, seed):
+    rate = rate_of(record(seconds, lambda t: total * t / seconds, seed))
+    assert rate == pytest.approx(total / seconds, rel=0.05)
+
+
+@seeded
+@given(st.sampled_from([3600, 86400, WEEK]), st.floats(8, 30), st.floats(1, 5), SEEDS)
+def test_a_slow_leak_under_a_large_sawtooth(seconds, teeth, height, seed):
+    def mib_at(t):
+        return 1000 * t / seconds + 1000 * height * (t / seconds * teeth % 1)
+
+    assert rate_of(record(seconds, mib_at, seed, glances=10)) == pytest.approx(
+        1000 / seconds, rel=0.15
+    )
+
+
+@seeded
+@given(LENGTHS, st.floats(1.7, 40), st.floats(50, 5000), SEEDS)
+def test_a_sawtooth_is_no_problem(seconds, teeth, height, seed):
+    teeth = min(teeth, seconds / 2.5)  # a recorder sees the floor of quicker ones by its glances
+    findings = record(seconds, lambda t: height * (t / seconds * teeth % 1), seed).findings()
+    assert not [each for each in findings if each[0] == "problem" or each[1] == "memory_growth"]
+
+
+@seeded
+@given(LENGTHS, st.floats(0.1, 0.8), st.floats(50, 5000), st.booleans(), SEEDS)
+def test_a_cache_that_levels_off_is_nothing(seconds, full_at, size, is_gradual, seed):
+    def mib_at(t):
+        filled = t / seconds / full_at
+        return size * (1 - math.exp(-3 * filled) if is_gradual else min(1, filled))
+
+    assert record(seconds, mib_at, seed).findings() == []
+
+
+@seeded
+@given(LENGTHS, st.lists(st.floats(0, 1), min_size=1, max_size=2), SEEDS)
+def test_a_step_or_two_up_is_nothing(seconds, moments, seed):
+    recording = record(seconds, lambda t: 200 * sum(t / seconds > at for at in moments), seed)
+    assert recording.findings() == []
+
+
+def test_a_week_of_seconds_fits_a_few_hundred_points_and_still_shows_its_leak():
+    trace = Trace()
+    for t in range(0, WEEK, 2):
+        trace.add(t, 10 * GIB + t * 1000 + t % 7001 * MIB, detail=16)
+    assert len(trace.points) < 400
+    assert find_trend(trace, MIB).per_second == pytest.approx(1000, rel=0.02)
+
+
+def test_a_leak_that_began_in_the_last_hours_of_a_week():
+    recording = record(WEEK, lambda t: max(0, t - WEEK + 5 * 3600) / 2)
+    assert (recording.findings(), rate_of(recording)) == (GROWTH, pytest.approx(0.5, rel=0.05))
+
+
+def test_growth_that_leaves_years_is_only_noted():
+    assert record(WEEK, lambda t: 100 * t / WEEK).findings() == [("note", "memory_growth", 10)]
+
+
+def test_the_grower_is_named_with_its_rate_for_each_step_and_the_time_left():
+    recording = Recording()
+    for t in range(1, 31):
+        recording.add(format.Step(t - 0.01, 10, 20 * t))
+        recording.sample(process(), process(11, 100 + 40 * t), process(12, 100 + t % 2))
+    [finding] = recording.end().report().findings
+    assert (finding.pids, finding.evidence["bytes_per_step"]) == (
+        [11],
+        pytest.approx(2 * MIB, rel=0.01),
+    )
+    assert finding.evidence["seconds_left"] == pytest.approx((LIMIT / MIB - 1500) / 40, 0.01)
+    assert finding.summary == "Worker (pid 11) grew by 40.0 MiB/s (2.0 MiB a step)"
+    assert recording.report().request.memory_is_a_floor
+
+
+def test_processes_that_pile_up_are_the_growth():
+    recording = Recording()
+    for t in range(1, 21):
+        recording.sample(process(), *(process(11 + n, 20) for n in range(t)))
+    [finding] = recording.end().report().findings
+    assert (finding.evidence["grew"], finding.pids) == ("processes", [])
+
+
+@pytest.mark.parametrize(("faults", "expected"), [(10**6, [("problem", "memory_growth")]), (9, [])])
+def test_shared_memory_that_grows_is_the_jobs_only_if_it_could_have_filled_it(faults, expected):
+    recording = Recording()
+    for t in range(20):
+        recording.sample(process(minor_faults=faults), cgroup__memory__shared_bytes=t * 50 * MIB)
+    assert recording.end().findings() == expected
+
+
+@pytest.mark.parametrize(
+    ("faults", "expected"), [(10**5, [("problem", "copy_on_write", 11, 12)]), (10, [])]
+)
+def test_copying_is_one_problem_and_only_if_the_workers_did_it(faults, expected):
+    recording = Recording()
+    for t in range(20):
+        workers = [process(pid, 0, minor_faults=faults) for pid in (11, 12)]
+        total = {
+            f"job__memory__{n}_bytes": (500 + 30 * t) * MIB
+            for n in ("used", "unreclaimable", "peak")
+        }
+        recording.sample(
+            process(mib=500), *workers, job__memory__copied_bytes=30 * t * MIB, **total
+        )
+    assert recording.end().findings() == expected
+
+
+def test_a_mapped_dataset_and_a_full_page_cache_are_nothing():
+    recording = Recording()
+    for t in range(30):
+        mapped = dict.fromkeys(
+            ["job__memory__used_bytes", "job__memory__peak_bytes"], t * LIMIT // 30
+        )
+        recording.sample(process(), cgroup__memory__usage_bytes=LIMIT, **mapped)
+    assert recording.end().findings() == []
+    assert recording.report().request.memory_bytes <= 1.5 * GIB
+
+
+@pytest.mark.parametrize(("seconds", "each", "code"), [(20, 5, 0), (3, 70, 1)])
+def test_open_files_are_named_before_the_limit_and_ram_is_not_blamed(seconds, each, code):
+    recording = Recording()
+    for t in range(1, seconds + 1):
+        trainer = process(mib=100 + 9 * t, open_files=10 + each * t, open_files_limit=256)
+        trainer.minor_faults = 10**6
+        recording.sample(
+            trainer, process(11, open_files=20), cgroup__memory__shared_bytes=9 * t * MIB
+        )
+    assert recording.end(code).findings() == [("problem", "fd_growth", 10)]
+
+
+def test_many_open_files_that_stay_so_are_nothing():
+    recording = Recording().sample(process(open_files=240, open_files_limit=256), count=20)
+    assert recording.end(1).findings() == []
+
+
+@pytest.mark.parametrize(
+    ("growing", "steady", "expected"),
+    [
+        ("allocator.active_bytes", "memory.job_bytes", ["gpu_memory_growth"]),
+        ("memory.job_bytes", "power_watts", ["gpu_memory_growth"]),
+        ("memory.job_bytes", "allocator.active_bytes", []),  # only torch's cache grows
+        ("memory.used_bytes", "power_watts", []),  # it may be anyone's
+    ],
+)
+def test_growth_on_a_device(growing, steady, expected):
+    recording = Recording()
+    for t in range(1, 21):
+        metrics = {growing: t * 100 * MIB, steady: GIB, "memory.total_bytes": 4000 * MIB}
+        card = Card(id="GPU-a", kind="cuda", name="A", index=0, metrics=metrics)
+        recording.sample(process(), devices=[card])
+    findings = recording.end().report().findings
+    assert [each.kind for each in findings] == expected
+    assert all(each.evidence["seconds_left"] == 20 for each in findings)
+
+
+@pytest.mark.parametrize(
+    ("at", "mib", "expected"),
+    [(8, 900, "problem"), (8, 260, "note"), (8, 150, None), (1, 900, None)],
+    ids=["large", "small", "too small", "at start-up"],
+)
+def test_a_spike(at, mib, expected):
+    recording = Recording().sample(process(), count=at)
+    recording.add(format.Phase(at + 0.2, 10, "checkpoint"), format.Phase(at + 0.3, 10, ""))
+    recording.sample(process(peak_rss_bytes=mib * MIB), job__memory__peak_bytes=mib * MIB)
+    findings = recording.sample(process(), count=10).end().report().findings
+    found = [(each.severity, each.kind, each.pids, each.evidence["phase"]) for each in findings]
+    assert found == [(expected, "memory_spike", [10], "checkpoint")] * bool(expected)
+
+
+@pytest.mark.parametrize(("share", "expected"), [(0.97, "problem"), (0.92, "note"), (0.85, None)])
+def test_near_the_limit(share, expected):
+    recording = Recording().sample(process(mib=LIMIT / MIB * share), count=15).end()
+    assert recording.findings() == [(expected, "near_limit")] * bool(expected)
+
+
+def test_a_host_that_others_fill_is_not_the_jobs_limit():
+    recording = Recording().sample(process(), count=15, job__memory__headroom_bytes=MIB)
+    assert recording.end().findings() == []
+
+
+@pytest.mark.parametrize(("faults", "expected"), [(900, [("problem", "swapping", 10)]), (0, [])])
+def test_swapping_counts_only_if_the_job_waits_for_it(faults, expected):
+    recording = Recording()
+    for t in range(15):
+        trainer = process(swap_bytes=200 * MIB, major_faults=faults * t)
+        recording.sample(trainer, host__paging__swapped_in_bytes=t * 50 * MIB)
+    assert recording.end().findings() == expected
