@@ -3,7 +3,7 @@ PYTHON ?= python3
 TORCH ?= torch==2.13.0
 BIN := .venv/bin
 
-.PHONY: demo test test-slow test-gpu test-all lint format docs benchmarks
+.PHONY: demo test test-slow test-gpu test-all lint format docs benchmarks score
 
 demo: .venv-demo/ready
 	.venv-demo/bin/runvitals run -- .venv-demo/bin/python examples/demo.py
@@ -34,6 +34,9 @@ docs: .venv/ready
 
 benchmarks: .venv/ready
 	for name in in_job_cost recorder_cost no_device_cost long_recording; do $(BIN)/python benchmarks/$$name.py || exit; done
+
+score: .venv/ready-torch
+	$(BIN)/python benchmarks/findings/score.py
 
 .venv-demo/ready: pyproject.toml
 	$(PYTHON) -m venv .venv-demo

@@ -48,12 +48,18 @@ def test_the_peak_is_within_5_percent_of_summed_pss(start, flags):
     assert rss > 2 * pss
     ours = [(p["name"], p["role"]) for p in summary["processes"] if p["role"] != "other"]
     assert ours[1:] == [("pt_data_worker", "worker")] * 4
+    workers = [p["pid"] for p in summary["processes"] if p["role"] == "worker"]
+    found = [(each["kind"], each["pids"]) for each in summary["findings"]]
+    assert found == ([] if flags else [("copy_on_write", sorted(workers))])
 
 
 def test_a_job_that_kills_its_worker_fails_and_is_not_out_of_memory():
     job = [sys.executable, EXAMPLES / "worker_killed.py", "--at-step=40"]
-    assert cli("run", "-o", "out", "--", *job).returncode == 1
-    assert report()["outcome"] == {"kind": "failed", "exit_code": 1}
+    result = cli("run", "-o", "out", "--", *job)
+    assert (result.returncode, report()["outcome"]) == (1, {"kind": "failed", "exit_code": 1})
+    victim = result.stdout.split("pid=")[1].strip()
+    assert f"DataLoader worker (pid {victim}) died first, by SIGKILL" in result.stderr
+    assert "Not out of memory" in result.stderr
 
 
 def test_ranks_under_torchrun_with_trackers_marks_and_spawned_workers():
@@ -98,3 +104,22 @@ def test_real_torch_devices_get_a_tracker_and_none_is_started(puppet):
     assert job("torch.cuda.is_initialized() or torch.xpu.is_initialized()") is False
     [warning] = warnings_in(job.finish())
     assert "no tracker for 'meta'" in warning
+
+
+@pytest.mark.parametrize(
+    ("job", "kind", "figure"),
+    [
+        ("leak.py --steps 300", "memory_growth", ("bytes_per_second", 40 << 20)),
+        ("leak.py --steps 300 --control sawtooth", None, None),
+        ("leak.py --steps 300 --control plateau", None, None),
+        ("starved.py --seconds 12", "input_starved", ("waiting_ratio", 0.75)),
+        ("starved.py --seconds 12 --control", None, None),
+    ],
+)
+def test_the_findings_of_the_examples(job, kind, figure):
+    script, *flags = job.split()
+    cli("run", "-o", "out", "--", sys.executable, EXAMPLES / script, *flags)
+    findings = report()["findings"]
+    assert [each["kind"] for each in findings] == [kind] * bool(kind)
+    if figure:
+        assert findings[0]["evidence"][figure[0]] == pytest.approx(figure[1], rel=0.2)

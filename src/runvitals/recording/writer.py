@@ -13,7 +13,7 @@ from runvitals.recording.folders import part_name
 from runvitals.recording.format import End, Record
 from runvitals.recording.stream import Stream
 
-_PART_BYTES = 4 << 20
+_PART_BYTES = 8 << 20
 _RETRY_SECONDS = 2.0
 _GZIP = 16 + zlib.MAX_WBITS
 
