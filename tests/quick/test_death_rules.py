@@ -111,7 +111,35 @@ def test_who_died_first(deaths, code, expected):
 
 def test_a_kill_that_the_job_got_over_is_not_why_it_failed():
     recording = running().dies(12, "SIGKILL").sample(*TEAM[:2], count=60)
-    assert recording.end(1).findings() == []
+    assert recording.end(1).findings() == [("note", "killed", 12)]
+
+
+def test_an_old_oom_kill_does_not_hide_the_real_death():
+    recording = running().dies(12, "SIGKILL").sample(*TEAM[:2], count=300, **OOM)
+    report = recording.end(signal=signal.SIGSEGV, **OOM).report()
+    assert [(f.kind, *f.pids) for f in report.findings] == [("oom_kill", 12), ("killed", 10)]
+    assert "followed" not in summary(report, None)
+
+
+@pytest.mark.parametrize("team", [TEAM, RANKS], ids=["workers", "ranks"])
+def test_the_one_that_raised_is_named_and_not_those_stopped_after_it(team):
+    recording = running(team).dies(12, exit_code=1).dies(11, "SIGTERM", 0.11)
+    assert recording.end(1).findings() == [("problem", "killed", 12)]
+
+
+@pytest.mark.parametrize(
+    ("cause", "code", "severity"),
+    [
+        ("SIGKILL", 137, "problem"),
+        ("SIGTERM", 143, "problem"),
+        ("SIGTERM", 124, "problem"),
+        ("SIGKILL", 1, "note"),
+        ("SIGTERM", 1, None),
+    ],
+)
+def test_another_child_is_blamed_only_if_its_status_is_passed_on(cause, code, severity):
+    recording = running([process(), process(11, role="other")]).dies(11, cause)
+    assert recording.end(code).findings() == [(severity, "killed", 11)] * bool(severity)
 
 
 def test_a_group_that_is_signalled_whole_dies_as_one():
@@ -168,6 +196,7 @@ def test_a_record_cut_off_near_the_limit_says_probably():
         (False, 40, True, "SIGTERM", "problem"),
         (False, 40, True, None, "note"),
         (False, 20, True, "SIGTERM", None),
+        (False, 40, True, "SIGINT", "note"),
     ],
 )
 def test_a_stall(has_steps, seconds, is_idle, ending, expected):
@@ -177,7 +206,7 @@ def test_a_stall(has_steps, seconds, is_idle, ending, expected):
     recording.sample(process(), count=seconds, **{"job__cpu__used_seconds": 10} if is_idle else {})
     found = recording.end(signal=ending and signal.Signals[ending]).findings()
     assert [each[0] for each in found if each[1] == "stalled"] == [expected] * bool(expected)
-    assert [each[0] for each in found].count("problem") == bool(ending)
+    assert [each[0] for each in found].count("problem") == (ending == "SIGTERM")
 
 
 def test_a_hang_after_a_workers_death_is_put_down_to_the_death():

@@ -172,8 +172,10 @@ def test_open_files_are_named_before_the_limit_and_ram_is_not_blamed(seconds, ea
     assert recording.end(code).findings() == [("problem", "fd_growth", 10)]
 
 
-def test_many_open_files_that_stay_so_are_nothing():
-    recording = Recording().sample(process(open_files=240, open_files_limit=256), count=20)
+@pytest.mark.parametrize("seconds", [1, 2, 20])
+def test_many_files_that_are_opened_once_are_nothing(seconds):
+    recording = Recording().sample(process(open_files=5, open_files_limit=256), count=3)
+    recording.sample(process(open_files=240, open_files_limit=256), count=seconds)
     assert recording.end(1).findings() == []
 
 

@@ -11,6 +11,9 @@ import pytest
 
 from support import EXAMPLES, RUN, RUNVITALS, cannot_start, cli, report, summed, warnings_in
 
+TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--local-addr=127.0.0.1"]
+TORCHRUN += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0"]
+
 
 @pytest.fixture(autouse=True)
 def needs_torch():
@@ -77,9 +80,7 @@ if __name__ == "__main__":
         if step == 5:  # the worker and Python's resource tracker
             assert len(runvitals.log_items()) == 15 + 2 * 7
 """)
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
-    on_loopback = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-    result = cli("run", "-o", "out", "--", *torchrun, *on_loopback, "train.py")
+    result = cli("run", "-o", "out", "--", *TORCHRUN, "--nproc-per-node=2", "train.py")
     assert result.returncode == 0, result.stderr
     assert "runvitals: " not in result.stderr
     summary = report()
@@ -92,6 +93,17 @@ if __name__ == "__main__":
         ("worker", 1),
     ]
     assert summary["step"] == 19
+
+
+def test_the_rank_that_raises_is_named_and_not_those_that_torchrun_stops():
+    Path("train.py").write_text("""
+import os, time
+time.sleep(2 if os.environ["RANK"] == "1" else 99)
+raise ValueError
+""")
+    cli("run", "-o", "out", "--", *TORCHRUN, "--nproc-per-node=3", "train.py")
+    [finding] = report()["findings"]
+    assert (finding["evidence"]["rank"], finding["evidence"]["exit_code"]) == (1, 1)
 
 
 def test_real_torch_devices_get_a_tracker_and_none_is_started(puppet):

@@ -42,7 +42,9 @@ class Case:
         source = self.rollup.sources.get("job.memory.limit", "")
         if source.startswith("cgroup"):
             return "the cgroup limit"
-        return "the host's RAM" if source == "host RAM" else f"the limit of {source or 'the job'}"
+        return (
+            "the host's RAM" if source == "host RAM" else "Slurm's grant" if source else "its limit"
+        )
 
     def span(self, metric: str) -> Span | None:
         return self.rollup.spans.get(metric)

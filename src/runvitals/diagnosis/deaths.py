@@ -8,6 +8,7 @@ from runvitals.recording.format import Life, OomKill
 
 _DYING_SECONDS = 10  # the kernel counts a kill first, and a large process takes time to go
 _TOGETHER_SECONDS = 0.25
+_AFTERMATH_SECONDS = 60
 
 
 class Death(NamedTuple):
@@ -79,7 +80,8 @@ def is_one_of_a_sweep(case: Case, death: Death, deaths: list[Death]) -> bool:
     alike = {
         id(other.life)
         for other in deaths
-        if other.cause == death.cause and abs(other.t - death.t) <= _TOGETHER_SECONDS
+        if (other.cause, other.exit_code) == (death.cause, death.exit_code)
+        and abs(other.t - death.t) <= _TOGETHER_SECONDS
     }
     siblings = siblings_of(case, death)
     return bool(siblings) and all(id(life) in alike for life in siblings)
@@ -91,7 +93,8 @@ def what_followed(case: Case, death: Death) -> str | None:
         for life in case.lives
         if life is not death.life and life.exit_t and life.exit_t >= death.t
     ]
-    if not later or not case.has_failed or death.role == "main":
+    is_long_before = death.role != "rank" and case.end_t - death.t > _AFTERMATH_SECONDS
+    if not later or not case.has_failed or death.role == "main" or is_long_before:
         return None
     if len(later) == 1:
         return "The other exit followed from it."

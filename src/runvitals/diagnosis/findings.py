@@ -29,6 +29,7 @@ RULES = [
 ]  # fmt: skip
 
 _OF_THE_WHOLE_NODE = ("shm_full", "swapping", "near_limit", "cpu_throttled")
+_AFTERMATH_SECONDS = 60
 _OF_MEMORY = ("copy_on_write", "memory_growth", "swapping")
 
 
@@ -76,8 +77,15 @@ def _retells(finding: Finding, problem: Finding) -> bool:
     """Whether it is the same event under a poorer name."""
     if finding.node != problem.node:
         return False
+    if (problem.kind, finding.kind) == ("oom_kill", "killed"):
+        killed_at, ran_out_at = (
+            each.evidence.get("elapsed_seconds") for each in (finding, problem)
+        )
+        if isinstance(killed_at, float | int) and isinstance(ran_out_at, float | int):
+            return killed_at - ran_out_at < _AFTERMATH_SECONDS
+        return True
     if problem.kind == "oom_kill":
-        return finding.kind in ("killed", "near_limit", "memory_spike")
+        return finding.kind in ("near_limit", "memory_spike")
     if problem.kind == "fd_growth" and finding.kind == "memory_growth":
         return finding.evidence["grew"] == "shared_memory"  # of the tensors that hold the files
     if (problem.kind, finding.kind) == ("memory_spike", "near_limit"):

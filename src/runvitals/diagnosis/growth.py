@@ -8,9 +8,8 @@ from runvitals.model.units import duration, size
 from runvitals.recording.format import Life
 from runvitals.recording.series import Trace
 
-NO_HURRY_SECONDS = 30 * 86400  # growth that leaves more time than this is only noted
-
-_LATE_NO_HURRY_SECONDS = 86400  # it may be one stage of the job
+_DAY = 86400
+_RUNS_AHEAD, _LATE_RUNS_AHEAD = 50, 1  # growth that began late may be one stage of the job
 _NOTABLE_SHARE = 0.1  # of what the job held
 
 
@@ -21,7 +20,9 @@ class Climb(NamedTuple):
 
 
 def is_urgent(trend: Trend, seconds_left: float | None) -> bool:
-    patience = max(_LATE_NO_HURRY_SECONDS, trend.end) if trend.is_late else NO_HURRY_SECONDS
+    """Growth that leaves far more time than such a run takes is only noted."""
+    ahead = trend.end * (_LATE_RUNS_AHEAD if trend.is_late else _RUNS_AHEAD)
+    patience = min(max(ahead, 2 * _DAY), 30 * _DAY)
     return not trend.is_late if seconds_left is None else seconds_left < patience
 
 

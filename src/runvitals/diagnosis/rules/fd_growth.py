@@ -1,9 +1,10 @@
 """A process keeps opening files, and will reach its limit or has."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 from runvitals.diagnosis.case import Case, Finding, describe, pids_of
-from runvitals.diagnosis.growth import is_urgent, last_climb, per_step
+from runvitals.diagnosis.growth import is_urgent, per_step
 from runvitals.diagnosis.trend import Trend, find_trend
 from runvitals.model.units import decimal, duration
 from runvitals.recording.format import Life
@@ -20,7 +21,7 @@ def find(case: Case) -> Iterator[Finding]:
         if life.exit_t is not None and life.exit_t < case.end_t - _AFTERMATH_SECONDS:
             continue
         trace, limit = life.traces.get("open_files") or Trace(), life.last.get("open_files_limit")
-        fatal = _up_to_the_limit(case, trace, limit) if limit and case.has_failed else None
+        fatal = _up_to_the_limit(trace, limit) if limit and case.has_failed else None
         if trend := find_trend(trace, _LEAST_FILES, _LEAST_SHARE) or fatal:
             count = life.highest.get("open_files", trend.level)
             left = max(0, limit - count) / trend.per_second if limit else None
@@ -32,16 +33,21 @@ def find(case: Case) -> Iterator[Finding]:
         yield _describe(case, [life for _, life, _ in found], worst, trend, left)
 
 
-def _up_to_the_limit(case: Case, trace: Trace, limit: float) -> Trend | None:
+def _up_to_the_limit(trace: Trace, limit: float) -> Trend | None:
     """A fast leak ends the job before it makes a trend."""
     top = max(trace.points[-3:], key=lambda point: point.high, default=None)
-    climb = last_climb(trace, top.t) if top else None
-    if not top or not climb or not climb.seconds or climb.high - climb.low < limit / 4:
+    last = [point for point in trace.points if top and point.t <= top.t][-3:]
+    rises = [after.high - before.high for before, after in pairwise(last)]
+    if len(rises) < 2 or min(rises) < limit / 100:
         return None
-    rate = (climb.high - climb.low) / climb.seconds
-    if climb.high + rate * case.interval_seconds * 1.5 < limit * _NEAR_LIMIT:
-        return None
-    return Trend(top.t - climb.seconds, top.t, rate, climb.high, 0)
+    rate = sum(rises) / (last[-1].t - last[0].t)
+    is_at_the_limit = last[-1].high >= limit * _NEAR_LIMIT
+    was_still_rising = top is trace.points[-1] and last[-1].high + rises[-1] * 1.5 >= limit
+    return (
+        Trend(last[0].t, last[-1].t, rate, last[-1].high, 0)
+        if is_at_the_limit or was_still_rising
+        else None
+    )
 
 
 def _describe(
@@ -51,7 +57,11 @@ def _describe(
     each_step, rate = per_step(case, trend), trend.per_second
     pace = f"{decimal(rate)} a second" if rate >= 0.1 else f"{decimal(rate * 3600)} an hour"
     pace += f" ({decimal(each_step)} a step)" if each_step else ""
-    outlook = "The job failed as it reached that limit, not for want of RAM." if left == 0 else None
+    outlook = (
+        "It was at or about that limit when the job ended. RAM is not to blame."
+        if left == 0
+        else None
+    )
     if left:
         outlook = f"At that rate the limit is reached in {duration(left)}."
     shared = worst.highest.get("shmem_bytes", 0) > 0

@@ -22,24 +22,23 @@ def find(case: Case) -> Iterator[Finding]:
         return
     share, seconds, trainer, basis = max(starved, key=lambda wait: wait[0])
     workers = _workers_of(case, trainer)
-    is_trainer = basis == "phase" or any(map(is_loader, workers)) or case.rollup.step is not None
-    if not is_trainer and share > _MOST_WITHOUT_LOADER:
+    is_loading = basis == "phase" or any(map(is_loader, workers))
+    if not is_loading and share > _MOST_WITHOUT_LOADER:
         return
     latest = max((worker.process.t for worker in workers), default=0)
     count = sum((worker.exit_t or math.inf) > latest for worker in workers)
     lived = sum((worker.exit_t or case.end_t) - worker.process.t for worker in workers)
     cores = sum(w.highest.get("cpu_seconds", 0) for w in workers) / lived if lived > 0 else None
     wanted = math.ceil(count / (1 - min(share, 0.9))) if count else None
+    team = counted(count, "worker") + " each" * (count > 1)
     how = "as its phases show" if basis == "phase" else "going by where its main thread was blocked"
     yield case.finding(
         "input_starved",
-        is_trainer,
+        is_loading or case.rollup.step is not None,
         f"{describe([trainer])} waited for input {percent(share)} of the time",
         [
             f"That is over {duration(seconds)}, {how}.",
-            None
-            if cores is None
-            else f"Its {counted(count, 'worker')} used {percent(cores)} of a core each.",
+            None if cores is None else f"Its {team} used {percent(cores)} of a core on average.",
         ],
         _advice(case, wanted, cores),
         pids_of(life for _, _, life, _ in starved),

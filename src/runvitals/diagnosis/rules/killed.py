@@ -1,5 +1,6 @@
 """Who died first, and by what signal."""
 
+import signal
 from collections.abc import Iterator
 
 from runvitals.diagnosis.case import Case, Finding, describe, moment
@@ -19,6 +20,9 @@ _STEPS_IN_FLIGHT_SECONDS = 10  # prefetched batches carry a trainer on for a whi
 _NEAR_LIMIT = 0.9
 _CRASHES = ("SIGSEGV", "SIGBUS", "SIGABRT", "SIGILL", "SIGFPE", "SIGTRAP", "SIGSYS")
 _BY_CHOICE = ("SIGINT", "SIGPIPE", "SIGQUIT")
+_GENTLE = ("SIGTERM", "SIGHUP", *_BY_CHOICE)
+_LOST_WORKER = ("worker", "SIGKILL")
+_TIMED_OUT = 124  # the exit code of `timeout`
 
 _CRASH_ADVICE = (
     "Native code crashed. Run with PYTHONFAULTHANDLER=1 to see where; for a DataLoader worker, try "
@@ -26,7 +30,7 @@ _CRASH_ADVICE = (
 )
 _ADVICE = {
     "SIGKILL": "Look for a watchdog, the scheduler, or code that sends signals.",
-    "SIGTERM": "Look for the scheduler's time limit, a preemption, or a `kill`. Handle SIGTERM to "
+    "SIGTERM": "Look for a time limit, a preemption, or a `kill`. Handle SIGTERM to "
     "save a checkpoint.",
     "SIGHUP": "Its terminal closed. Run it under tmux, nohup or a scheduler.",
     "SIGINT": "It was interrupted, as by Ctrl-C.",
@@ -42,16 +46,18 @@ def find(case: Case) -> Iterator[Finding]:
         return
     deaths = list_deaths(case)
     stall = stall_at_the_end(case)
-    if case.has_failed or stall or case.outcome.kind == "ended":
-        noticed = stall.start if stall else case.end_t
-        last = next((n for n, death in enumerate(deaths) if death.role == "main"), len(deaths))
-        causes = (d for d in deaths[: last + 1] if _is_a_cause(case, d, deaths, noticed))
-        if first := next(causes, None):
-            is_problem = bool(first.cause) and first.cause not in _BY_CHOICE
-            yield _describe(case, first, is_problem)
-            return
-    if crash := next((death for death in deaths if death.cause in _CRASHES), None):
-        yield _describe(case, crash, False, went_on=True)
+    went_wrong = case.has_failed or stall is not None or case.outcome.kind == "ended"
+    suspects = [death for death in _up_to_main(deaths) if _stands_out(case, death, deaths)]
+    noticed = stall.start if stall else case.end_t
+    causes = [death for death in suspects if went_wrong and _is_in_time(case, death, noticed)]
+    if first := next((death for death in causes if _is_blamed(death, deaths)), None):
+        yield _describe(case, first, is_cause=True)
+    elif asides := causes or [
+        death
+        for death in suspects
+        if death.cause in _CRASHES or (went_wrong and (death.role, death.cause) == _LOST_WORKER)
+    ]:
+        yield _describe(case, asides[0], is_cause=False)
     elif case.outcome.exit_code == 137 and (main := [d for d in deaths if d.role == "main"]):
         summary = "Exit code 137 suggests that a child died by SIGKILL, but none was seen to"
         advice = "If a wrapper runs the job elsewhere, as `docker run` does, record it there."
@@ -59,58 +65,83 @@ def find(case: Case) -> Iterator[Finding]:
         yield case.finding("killed", False, summary, details, advice, exit_code=137)
 
 
-def _is_a_cause(case: Case, death: Death, deaths: list[Death], noticed: float) -> bool:
+def _up_to_main(deaths: list[Death]) -> list[Death]:
+    last = next((n for n, death in enumerate(deaths) if death.role == "main"), len(deaths))
+    return deaths[: last + 1]
+
+
+def _stands_out(case: Case, death: Death, deaths: list[Death]) -> bool:
+    """Whether it is more than a parent's way of stopping its children."""
     if death.role == "main":
         return death.cause is not None
-    went_on = (case.history.last_step_t or 0) > death.t + _STEPS_IN_FLIGHT_SECONDS
-    if went_on or death.t < noticed - _NOTICED_SECONDS.get(death.role, 0):
-        return False
     if death.cause in _CRASHES:
         return True
-    if is_one_of_a_sweep(case, death, deaths) or _went_with_its_parent(death, deaths):
+    if death.is_unexplained or is_one_of_a_sweep(case, death, deaths):
         return False
-    has_siblings = bool(siblings_of(case, death))
+    is_of_a_team = death.role != "other" and bool(siblings_of(case, death))
     if death.cause is None:
-        return death.role == "rank" and has_siblings and death.exit_code is not None
-    # A parent that fails stops its one worker gently, and then it cannot be told from a victim.
-    is_gentle = death.cause in ("SIGTERM", "SIGHUP", *_BY_CHOICE)
-    return not is_gentle or (death.role != "other" and has_siblings and _was_alone(death, deaths))
+        return is_of_a_team
+    if _went_with_its_parent(death, deaths):
+        return False
+    if death.cause not in _GENTLE or _was_passed_on(death, deaths):
+        return True
+    # A parent stops the rest gently when one has failed, or when it fails itself.
+    teammates = [other for other in deaths if other is not death and other.role == death.role]
+    before = any(0 <= death.t - other.t < _NOTICED_SECONDS["worker"] for other in teammates)
+    in_turn = death.role != "rank" and any(abs(other.t - death.t) < 2 for other in teammates)
+    return is_of_a_team and not before and not in_turn
+
+
+def _is_in_time(case: Case, death: Death, noticed: float) -> bool:
+    went_on = (case.history.last_step_t or 0) > death.t + _STEPS_IN_FLIGHT_SECONDS
+    is_recent = death.t >= noticed - _NOTICED_SECONDS.get(death.role, 0)
+    return death.role == "main" or (is_recent and not went_on)
+
+
+def _is_blamed(death: Death, deaths: list[Death]) -> bool:
+    """A job may well kill a helper of its own, and then fail of something else."""
+    return death.role != "other" or death.cause in _CRASHES or _was_passed_on(death, deaths)
+
+
+def _was_passed_on(death: Death, deaths: list[Death]) -> bool:
+    """Whether its parent exited with the code that stands for its signal, as a shell does."""
+    number = getattr(signal, death.cause or "", 0)
+    codes = (128 + number, 256 - number, _TIMED_OUT) if number else ()
+    return any(parent.exit_code in codes for parent in _of_its_parent(death, deaths))
 
 
 def _went_with_its_parent(death: Death, deaths: list[Death]) -> bool:
     """As when a whole process group is signalled. A large process takes longer to go."""
-    return any(
-        other.life.process.pid == death.life.process.parent_pid
-        and other.cause == death.cause
-        and abs(other.t - death.t) < 5
-        for other in deaths
-    )
+    parents = _of_its_parent(death, deaths)
+    return any(each.cause == death.cause and abs(each.t - death.t) < 5 for each in parents)
 
 
-def _was_alone(death: Death, deaths: list[Death]) -> bool:
-    """Whether it was not just the first of several that a parent stopped in turn."""
-    alike = [other for other in deaths if other.cause == death.cause and other.role == death.role]
-    return death.role == "rank" or len([o for o in alike if abs(o.t - death.t) < 2]) == 1
+def _of_its_parent(death: Death, deaths: list[Death]) -> list[Death]:
+    return [each for each in deaths if each.life.process.pid == death.life.process.parent_pid]
 
 
-def _describe(case: Case, death: Death, is_problem: bool, *, went_on: bool = False) -> Finding:
+def _describe(case: Case, death: Death, *, is_cause: bool) -> Finding:
     who, phase = describe([death.life]), death.life.last_phase
     is_clear, verdict = _memory_verdict(case, death) if death.cause == "SIGKILL" else (False, None)
     if death.cause is None:
         summary = f"{who} failed first, with exit code {death.exit_code}"
-        advice = "Read that rank's error, not those of the others."
+        advice = "Read its error, not those of the others."
     else:
-        how = "died" if went_on or death.role == "main" else "died first,"
-        summary = f"{who} {how} by {death.cause}" + ", and the job went on" * went_on
+        how = "died first," if is_cause and death.role != "main" else "died"
+        summary = f"{who} {how} by {death.cause}"
         unhandled = f"Find what sends {death.cause}, or handle it."
         advice = _ADVICE.get(death.cause, _CRASH_ADVICE if death.cause in _CRASHES else unhandled)
+    aside = "That may or may not be why the job failed." if case.has_failed else "The job went on."
     when = f"It ended after {duration(death.t)}{moment(death.step, phase)}."
     return case.finding(
         "killed",
-        is_problem,
+        is_cause and death.cause not in _BY_CHOICE,
         summary,
-        [verdict, " ".join(filter(None, [when, None if went_on else what_followed(case, death)]))],
-        advice + " More RAM will not help." * is_clear,
+        [
+            verdict,
+            " ".join(filter(None, [when, what_followed(case, death) if is_cause else aside])),
+        ],
+        advice + " More RAM will not help." * (is_clear and is_cause),
         [death.life.process.pid],
         signal=death.cause,
         exit_code=death.exit_code,

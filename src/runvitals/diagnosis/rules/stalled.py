@@ -12,12 +12,15 @@ def find(case: Case) -> Iterator[Finding]:
     finished = case.outcome.kind == "ok"
     if stall is None or (finished and not stall.is_idle):  # a last evaluation makes no steps
         return
-    # Without steps, a job that still runs may be a server with nothing to do.
-    was_ended = case.has_failed or case.outcome.kind == "cut_off"
-    is_problem = was_ended or (stall.has_steps and stall.is_idle and not finished)
+    # A busy job may be evaluating, and an idle one without steps may be a server.
+    kind, by_hand = case.outcome.kind, case.outcome.signal_name == "SIGINT"
+    was_ended = kind == "cut_off" or (kind == "signal" and not by_hand)
+    is_stuck = stall.is_idle and (kind == "failed" or (stall.has_steps and not finished))
+    is_problem = was_ended or is_stuck
     there = [life for life in case.lives if life.exit_t is None or life.exit_t > stall.start + 5]
     trainers = [life for life in there if life.process.role == "rank"]
-    trainers = trainers or [life for life in there if life.process.role == "main"]
+    others = [life for life in there if life.process.role != "worker"]  # its wrappers are smaller
+    trainers = trainers or sorted(others, key=lambda life: life.last.get("rss_bytes", 0))[-1:]
     pid = next(iter(pids_of(trainers)), case.stream.header.pid)
     since = (
         f"It stopped after {duration(stall.start)}{moment(case.rollup.step, case.stream.phase)}."
