@@ -78,12 +78,7 @@ def _retells(finding: Finding, problem: Finding) -> bool:
     if finding.node != problem.node:
         return False
     if (problem.kind, finding.kind) == ("oom_kill", "killed"):
-        killed_at, ran_out_at = (
-            each.evidence.get("elapsed_seconds") for each in (finding, problem)
-        )
-        if isinstance(killed_at, float | int) and isinstance(ran_out_at, float | int):
-            return killed_at - ran_out_at < _AFTERMATH_SECONDS
-        return True
+        return _when(finding) - _when(problem) < _AFTERMATH_SECONDS
     if problem.kind == "oom_kill":
         return finding.kind in ("near_limit", "memory_spike")
     if problem.kind == "fd_growth" and finding.kind == "memory_growth":
@@ -115,3 +110,8 @@ def _is_part_of(finding: Finding, problem: Finding) -> bool:
         ("swapping", "input_starved"),
         ("cpu_throttled", "input_starved"),
     ]
+
+
+def _when(finding: Finding) -> float:
+    seconds = finding.evidence.get("elapsed_seconds")
+    return seconds if isinstance(seconds, float | int) else 0

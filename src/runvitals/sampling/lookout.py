@@ -5,7 +5,7 @@ That is a worker's birth and death, /dev/shm filling, a dip in memory, and a tra
 
 import time
 
-from runvitals.model.snapshot import Origin, ProcessId, Skipped
+from runvitals.model.snapshot import Metrics, Origin, ProcessId, Skipped
 from runvitals.sampling.copies import Copies
 from runvitals.sampling.sample import Sample
 from runvitals.sampling.sources import Sources, descriptor_allowance
@@ -78,16 +78,7 @@ class Lookout:
         if self._sources.processes.source == "procfs":
             self._waits.add_to(sample.processes)
         self._add_memory(sample)
-        if (used := sample.metrics.get("host.shm.used_bytes")) is not None:
-            sample.metrics["host.shm.peak_bytes"], self._fullest_shm = (
-                max(used, self._fullest_shm),
-                0,
-            )
-            total, free = (
-                sample.metrics["host.shm.total_bytes"],
-                sample.metrics["host.shm.free_bytes"],
-            )
-            self._has_small_shm = free < max(_SMALL_SHM_BYTES, total / 2)
+        self._add_shm(sample.metrics)
 
     def take_endings(self) -> list[Ending]:
         return self._exits.take() if self._exits else []
@@ -115,9 +106,14 @@ class Lookout:
         dips = sum(max(0, now - lowest.get(pid, now)) for pid, now in self._lowest.items())
         metrics["job.memory.floor_bytes"] = max(0, held - dips)
         if (anonymous := metrics.get("job.memory.anonymous_bytes")) is not None:
-            metrics["job.memory.copied_bytes"] = self._copies.update(
-                sample.processes, int(anonymous)
-            )
+            copied = self._copies.update(sample.processes, int(anonymous))
+            metrics["job.memory.copied_bytes"] = copied
+
+    def _add_shm(self, metrics: Metrics) -> None:
+        if total := metrics.get("host.shm.total_bytes"):
+            metrics["host.shm.peak_bytes"] = max(metrics["host.shm.used_bytes"], self._fullest_shm)
+            self._fullest_shm = 0
+            self._has_small_shm = metrics["host.shm.free_bytes"] < max(_SMALL_SHM_BYTES, total / 2)
 
 
 def _start_exits(at_most: int) -> tuple[Exits | None, Origin]:
