@@ -11,11 +11,9 @@ from runvitals.sampling.chain import Chain, Link
 from runvitals.sampling.poller import Pace, Poller
 from runvitals.sampling.sources import Sources, reads_directly
 from runvitals.sources.allocators import cuda_uuids
-from runvitals.sources.apple import gpu as apple
 from runvitals.sources.apple.system import is_apple_silicon
 from runvitals.sources.devices import Card, Inventory
 from runvitals.sources.errors import Absent
-from runvitals.sources.linux import amdgpu
 from runvitals.sources.linux.files import Files
 from runvitals.sources.nvidia.library import require_library
 
@@ -70,7 +68,9 @@ class Drivers:
         if not self._has_seen_apple:
             return
         if not (card := next((card for card in cards if card.kind == "mps"), None)):
-            cards.append(card := apple.blank_card())
+            from runvitals.sources.apple.gpu import blank_card
+
+            cards.append(card := blank_card())
             card.reasons["memory.limit_bytes"] = origins["devices.apple"].skipped[0].reason
         card.metrics |= load or {}
         if failure := self._apple_load.failure():
@@ -129,8 +129,13 @@ def _nvidia(files: Files) -> Prepare:
 
 def _amd(files: Files) -> Prepare:
     own_files = Files() if files.live else files  # `files` is for one thread only
-    if not reads_directly(files) or not (folders := amdgpu.find_folders(own_files)):
-        raise Absent("sysfs shows no AMD card")
+    absent = Absent("sysfs shows no AMD card")
+    if not reads_directly(files) or not own_files.names("/sys/class/drm"):
+        raise absent
+    from runvitals.sources.linux import amdgpu
+
+    if not (folders := amdgpu.find_folders(own_files)):
+        raise absent
     return lambda sources, used: partial(
         amdgpu.read_cards, own_files, folders, _visibility(sources), used
     )
@@ -140,7 +145,9 @@ def _apple(files: Files) -> Prepare:
     _require_live(files)
     if not is_apple_silicon():
         raise Absent("this is not Apple silicon")
-    return lambda *_: apple.read_cards
+    from runvitals.sources.apple.gpu import read_cards
+
+    return lambda *_: read_cards
 
 
 def _require_live(files: Files) -> None:

@@ -12,8 +12,6 @@ from runvitals.model.text import decode
 
 APPLE_GPU = "apple-gpu"  # its id
 
-_INDEX = re.compile(r"\+?[0-9]{1,9}")
-
 
 class Card(msgspec.Struct, kw_only=True):
     """A device as its driver sees it."""
@@ -58,7 +56,7 @@ def select_visible(
     chosen: list[Card] = []
     cause = ""
     for entry in map(str.strip, value.split(",") if value.strip() else []):
-        index = _INDEX.match(entry)  # what follows the digits is ignored
+        index = re.match(r"\+?[0-9]{1,9}", entry)  # what follows the digits is ignored
         if (card := find(int(index[0]) if index else entry)) is None:
             cause = f": {decode(entry)[:80]!r} is not one device, and ends the list"
             break
