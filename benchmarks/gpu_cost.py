@@ -64,7 +64,7 @@ def beside_nvitop(pid):
     calls = sampler.sample, collector.take_snapshots
     costs = [list(map(cpu_seconds, calls)) for _ in range(2 + SAMPLES)][2:]
     ours, theirs = map(statistics.mean, zip(*costs, strict=True))
-    [device] = sampler.sample().devices
+    device = sampler.sample().devices[0]
     assert "utilisation_ratio" in device.metrics
     print(f"| Our sample: host, job and {len(device.metrics)} GPU figures | {ours * 1e3:.2f} ms |")
     print(f"| nvitop {nvitop.__version__}'s collector | {theirs * 1e3:.2f} ms |")

@@ -53,6 +53,13 @@ def test_a_victim_whose_status_was_not_seen_is_only_probable(has_pidfds):
     assert "probably" in first.summary
 
 
+@pytest.mark.parametrize("cause", ["SIGKILL", None])
+def test_the_victim_is_found_though_the_recorder_stalled_within_a_sample(cause):
+    recording = leaking_worker().sample(*TEAM[:3], process(13, 7800), **OOM)
+    recording.t += 40
+    assert recording.dies(13, cause).end(1, **OOM).findings()[0] == ("problem", "oom_kill", 13)
+
+
 def test_when_the_host_ran_out_the_limit_is_not_blamed():
     short = {"job__memory__headroom_bytes": MIB, "host__memory__available_bytes": MIB}
     recording = running().sample(*TEAM, **short).end(signal=signal.SIGKILL, **OOM)

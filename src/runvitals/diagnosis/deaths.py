@@ -55,7 +55,9 @@ def oom_victims(deaths: list[Death], kill: OomKill, interval_seconds: float) -> 
     since = kill.after - _TOGETHER_SECONDS
     killed = [d for d in deaths if d.cause == "SIGKILL" and since <= d.t <= kill.t + _DYING_SECONDS]
     # A parent may kill the others as it goes, and the OOM killer takes the largest.
-    unseen = [d for d in deaths if d.is_unexplained and since <= d.t <= kill.t + interval_seconds]
+    unseen = [
+        d for d in deaths if d.is_unexplained and since <= d.t <= kill.t + interval_seconds * 2
+    ]
     if unseen and (not killed or _size(max(unseen, key=_size)) > _size(killed[0])):
         return [max(unseen, key=_size)]
     together = [death for death in killed if death.t <= killed[0].t + _TOGETHER_SECONDS]

@@ -205,7 +205,7 @@ class OomKill(msgspec.Struct):
     """A rise in the kernel's count between two samples."""
 
     after: Seconds
-    t: Seconds
+    t: Seconds  # by when the count had been read
     count: Whole
     on_host: bool  # no cgroup is visible, so the count is the whole machine's
     before: dict[str, Number]  # figures of the earlier sample

@@ -31,6 +31,9 @@ _QUIET_BYTES, _QUIET_BYTES_PER_SECOND = 1 << 20, 1 << 10
 def add_sample(rollup: Rollup, t: float, metrics: Metrics, interval_seconds: float) -> None:
     """Before the roll-up's own time and spans have moved on."""
     history = rollup.history
+    # At the limit a recorder may stall for long within a sample, which makes the next one late.
+    if history.kills and history.kills[-1].t == rollup.t and t != rollup.t:
+        history.kills[-1].t = max(rollup.t, t - interval_seconds)
     if (used := metrics.get("job.memory.used_bytes")) is None:
         _trace(history.traces, "host.shm.peak_bytes", t, metrics.get("host.shm.peak_bytes"))
         return
