@@ -111,14 +111,18 @@ def test_copying_is_told_from_allocating(puppet, pss, action):
 def test_a_wait_counts_only_while_a_worker_is_busy(puppet, worker):
     job = puppet(*RUN)
     job(f"import select; os.fork() or {worker}")
-    wait_for_samples()
-    for _ in range(2):  # steps, before and after which the puppet waits on its pipe
-        wait_for_samples(5)
-        job("time.sleep(0.3)")
-    before = latest("watched_seconds", job.pid)
-    wait_for(lambda: latest("watched_seconds", job.pid) > before + 0.8)
-    waited = latest("input_wait_seconds", job.pid)
-    assert waited == 0 if "select" in worker else waited > 0.5
+
+    def after_a_step(name):  # between steps the puppet waits on its pipe
+        job("time.sleep(0.2)")
+        wait_for_samples(4)
+        return latest(name, job.pid)
+
+    if "select" in worker:
+        wait_for(lambda: after_a_step("watched_seconds") > 1.5)
+        assert latest("input_wait_seconds", job.pid) == 0
+    else:
+        wait_for(lambda: after_a_step("input_wait_seconds") > 0.5)
+        assert latest("input_wait_seconds", job.pid) < latest("watched_seconds", job.pid)
 
 
 def test_a_dip_between_samples_is_in_the_floor(puppet):

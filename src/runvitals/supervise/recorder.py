@@ -56,6 +56,7 @@ class Recorder:
         self._sampler = Sampler(self._sources, slow, memory, JobCpu())
         self._peaks = Peaks(from_start=plan.mode == "run")
         self._lookout = Lookout(self._sources, from_start=plan.mode == "run")
+        self._glance_due = 0.0
         self._alarm = None if plan.mode == "record" else Alarm(plan.low_memory_signal)
         self._transcriber = Transcriber(plan.monotonic)
         self._has_seen_the_job = False
@@ -82,7 +83,7 @@ class Recorder:
     def _wait_until(self, due: float) -> format.End | None:
         listener = self._listener
         while True:
-            listener.listen(min(max(0, due - time.monotonic()), self._lookout.pause_seconds()))
+            listener.listen(max(0, min(due, self._glance_due) - time.monotonic()))
             if "how" in listener.facts:
                 return self._told_ending(listener.facts)
             is_supervised = self._plan.reaper and listener.is_open
@@ -93,10 +94,16 @@ class Recorder:
             elif time.monotonic() >= due:
                 return None
             self._inbox.drain()
-            try:
-                self._lookout.glance()
-            except Exception as error:
-                warn_once("sample", f"a sample failed ({reason_for(error)}); the job runs on")
+            if time.monotonic() >= self._glance_due:
+                self._glance()
+
+    def _glance(self) -> None:
+        """On a clock of its own, since samples may come more often than glances."""
+        try:
+            self._lookout.glance()
+        except Exception as error:
+            warn_once("sample", f"a sample failed ({reason_for(error)}); the job runs on")
+        self._glance_due = time.monotonic() + self._lookout.pause_seconds()
 
     def _root_lives(self) -> bool:
         return self._root is not None and presence.identify(self._plan.pid) == self._root
