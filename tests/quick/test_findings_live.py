@@ -107,7 +107,9 @@ def test_copying_is_told_from_allocating(puppet, pss, action):
         assert "copy_on_write" not in [kind for _, kind, *_ in findings()]
 
 
-@pytest.mark.parametrize("worker", ["time.sleep(999)", "select.select([], [], [])"])
+@pytest.mark.parametrize(
+    "worker", ["time.sleep(999)", "select.select([], [], [], 999)", "os.read(os.pipe()[0], 1)"]
+)
 def test_a_wait_counts_only_while_a_worker_is_busy(puppet, worker):
     job = puppet(*RUN)
     job(f"import select; os.fork() or {worker}")
@@ -117,7 +119,7 @@ def test_a_wait_counts_only_while_a_worker_is_busy(puppet, worker):
         wait_for_samples(4)
         return latest(name, job.pid)
 
-    if "select" in worker:
+    if "pipe" in worker:
         wait_for(lambda: after_a_step("watched_seconds") > 1.5)
         assert latest("input_wait_seconds", job.pid) == 0
     else:

@@ -8,7 +8,7 @@ from runvitals.sources.linux.parse import PAGE_BYTES
 
 Wait = Literal["message", "lock"]
 
-_FOR_A_MESSAGE = re.compile(rb"poll|select|pipe_read|pipe_wait|unix_stream_(read|data_wait)")
+_FOR_A_MESSAGE = re.compile(rb"poll|pipe_read|pipe_wait|unix_stream_(read|data_wait)")
 
 
 def read_wait(files: Files, pid: int) -> Wait | None:
@@ -16,7 +16,13 @@ def read_wait(files: Files, pid: int) -> Wait | None:
     function = files.optional(f"/proc/{pid}/wchan", often=True)
     if b"futex" in function:
         return "lock"
+    if function.startswith(b"poll_schedule") and _has_no_descriptors(files, pid):
+        return None  # before Python 3.11, `time.sleep` is such a `select`
     return "message" if _FOR_A_MESSAGE.search(function) else None
+
+
+def _has_no_descriptors(files: Files, pid: int) -> bool:
+    return files.optional(f"/proc/{pid}/syscall", often=True).split()[1:2] == [b"0x0"]
 
 
 def read_anonymous(files: Files, pid: int) -> int | None:
