@@ -15,6 +15,7 @@ from support import (
     RUN,
     assert_one_clear_line,
     cli,
+    cli_json,
     records,
     report,
     wait_for,
@@ -35,11 +36,13 @@ def latest(name, pid):
 
 @pytest.fixture
 def granted(monkeypatch):
-    """A limit that nothing enforces. It holds only where the job has no cgroup of its own."""
-    monkeypatch.setenv("SLURM_MEM_PER_NODE", "400")
-    metrics = runvitals.snapshot().metrics
-    if "cgroup.memory.limit_bytes" in metrics or not metrics["job.memory.headroom_bytes"]:
+    """A limit that nothing enforces, with 400 MiB left beside what our cgroup already holds."""
+    monkeypatch.setenv("SLURM_MEM_PER_NODE", "2000")
+    metrics = cli_json("snapshot")["metrics"]
+    room = metrics.get("job.memory.headroom_bytes", 2000 * MIB)
+    if "cgroup.memory.limit_bytes" in metrics or not room:
         pytest.skip("this machine's cgroup decides the headroom; tests/slow has a real limit")
+    monkeypatch.setenv("SLURM_MEM_PER_NODE", str(2400 - room // MIB))
 
 
 @pytest.mark.parametrize("name", ["SIGKILL", "SIGSEGV"])
@@ -166,8 +169,8 @@ def test_one_warning_and_one_signal_to_those_that_handle_it(granted, puppet):
     job("worker = fork(lambda: signal.signal(signal.SIGUSR1, lambda *_: os._exit(9)))")
     job("rank = spawn(RANK='1')")
     wait_for_samples()
-    job("held = hold(370)")
-    assert "of 400 MiB of memory is left" in (warning := job.process.stderr.readline())
+    job("held = hold(450)")
+    assert "of memory is left" in (warning := job.process.stderr.readline())
     assert warning.endswith(f"sent SIGUSR1 to PID {job.pid}\n")
     wait_for_samples(5)
     assert job("got") == [1]
@@ -177,7 +180,7 @@ def test_one_warning_and_one_signal_to_those_that_handle_it(granted, puppet):
 
 def test_a_job_without_a_handler_is_warned_and_not_signalled(granted, puppet):
     job = puppet(*RUN[:-1], "--signal-on-low-memory", "SIGUSR1", "--")
-    job("held = hold(385)")
+    job("held = hold(450)")
     assert "SIGUSR1 was not sent" in job.process.stderr.readline()
     job.finish()
     assert job.process.returncode == 0
@@ -195,7 +198,7 @@ def test_the_callback_comes_once_on_our_thread_without_a_recording(granted, pupp
     job("runvitals.on_low_memory(lambda: calls.append(threading.current_thread().name))")
     job("runvitals.on_low_memory(lambda: 1 / 0)")
     assert job("time.sleep(0.3) or calls") == []
-    job("held = hold(385)")
+    job("held = hold(450)")
     assert "ZeroDivisionError" in job.process.stderr.readline()
     wait_for(lambda: job("'runvitals-low' not in [each.name for each in threading.enumerate()]"))
     assert (job("calls"), job.finish()) == (["runvitals-low"], "")
