@@ -109,6 +109,10 @@ def describe(lives: list[Life]) -> str:
     return f"{label} (pid {process.pid})"
 
 
+def describe_device(uuid: str, kind: str, index: int | None) -> str:
+    return uuid if index is None else f"{kind}:{index}"
+
+
 def pids_of(lives: Iterable[Life]) -> list[int]:
     return [life.process.pid for life in lives]
 

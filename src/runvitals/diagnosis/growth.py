@@ -9,6 +9,7 @@ from runvitals.recording.format import Life
 from runvitals.recording.series import Trace
 
 _DAY = 86400
+_PAGE_BYTES = 4096
 _RUNS_AHEAD, _LATE_RUNS_AHEAD = 50, 1  # growth that began late may be one stage of the job
 _NOTABLE_SHARE = 0.1  # of what the job held
 
@@ -41,6 +42,16 @@ def pace(trend: Trend, each_step: float | None) -> str:
     rate = trend.per_second
     text = f"{size(rate)}/s" if rate >= 2**16 else f"{size(rate * 3600)} an hour"
     return text + (f" ({size(each_step)} a step)" if each_step else "")
+
+
+def how_it_rose(trend: Trend) -> str:
+    rise, seconds = size(trend.rise), duration(trend.seconds)
+    return f"It rose by {rise} in the last {seconds}, without levelling off."
+
+
+def faulted_bytes(life: Life) -> float:
+    """The most that it can have filled or copied, since each such page is a fault."""
+    return life.highest.get("minor_faults", 0) * _PAGE_BYTES
 
 
 def process_rate(life: Life, trend: Trend) -> float:

@@ -4,14 +4,13 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from runvitals.diagnosis.case import Case, Finding, describe, pids_of
+from runvitals.diagnosis.growth import faulted_bytes
 from runvitals.model.units import percent, size
-from runvitals.recording.format import Life
 
 # Any Python worker copies the objects of its imported modules, all at once when it collects
 # garbage: 45 MiB with torch. Libraries are mapped files, so those show how much is imported.
 _LEAST_BYTES_EACH, _MOST_FOR_IMPORTS = 24 << 20, 96 << 20
 _LEAST_SHARE = 0.2  # of the peak
-_PAGE_BYTES = 4096
 
 
 def find(case: Case) -> Iterator[Finding]:
@@ -24,10 +23,11 @@ def find(case: Case) -> Iterator[Finding]:
         return
     workers = [life for life in case.lives if life.process.role == "worker"]
     there = [w for w in workers if w.process.t <= top.t <= (w.exit_t or top.t)] or workers
-    most = max(map(_could_have_copied, there), default=0)
-    copiers = [life for life in there if _could_have_copied(life) >= max(most / 4, 1)]
+    # Private memory would tell more than faults, but PSS may be out of date.
+    most = max(map(faulted_bytes, there), default=0)
+    copiers = [life for life in there if faulted_bytes(life) >= max(most / 4, 1)]
     # When it is the parent that writes, as to its weights, the workers have done nothing.
-    if sum(map(_could_have_copied, copiers)) < top.high / 2:
+    if sum(map(faulted_bytes, copiers)) < top.high / 2:
         return
     rises = sum(after.high - before.high > top.high / 50 for before, after in pairwise(points))
     is_gradual = rises > len(workers) + 4
@@ -50,8 +50,3 @@ def find(case: Case) -> Iterator[Finding]:
         copied_bytes_each=each,
         workers=len(copiers),
     )
-
-
-def _could_have_copied(life: Life) -> float:
-    """Each page copied is a fault. Private memory would tell more, but PSS may be out of date."""
-    return life.highest.get("minor_faults", 0) * _PAGE_BYTES

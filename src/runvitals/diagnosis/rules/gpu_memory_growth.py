@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from runvitals.diagnosis.case import Case, Finding, pids_of
-from runvitals.diagnosis.growth import is_urgent, pace, per_step
+from runvitals.diagnosis.case import Case, Finding, describe_device, pids_of
+from runvitals.diagnosis.growth import how_it_rose, is_urgent, pace, per_step
 from runvitals.diagnosis.trend import Trend, find_trend
-from runvitals.model.units import duration, size
+from runvitals.model.units import duration
 from runvitals.recording.format import DeviceLife
 
 _LEAST_BYTES, _LEAST_SHARE = 32 << 20, 0.03
@@ -27,14 +27,13 @@ def find(case: Case) -> Iterator[Finding]:
     )
     device, each_step = life.device, per_step(case, trend)
     holders = [each for each in case.lives if each.highest.get("device_memory_bytes")]
-    label = device.uuid if device.index is None else f"{device.type}:{device.index}"
+    label = describe_device(device.uuid, device.type, device.index)
     yield case.finding(
         "gpu_memory_growth",
         is_urgent(trend, left),
         f"The job's memory on {label} grew by {pace(trend, each_step)}",
         [
-            f"It rose by {size(trend.rise)} in the last {duration(trend.seconds)}, without "
-            "levelling off.",
+            how_it_rose(trend),
             f"It grew on {len(growing)} devices in all." if len(growing) > 1 else None,
             None if left is None else f"At that rate the device is full in {duration(left)}.",
         ],

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from runvitals.diagnosis.case import Case, Finding
+from runvitals.diagnosis.case import Case, Finding, describe_device
 from runvitals.diagnosis.devices import summarise_devices
 from runvitals.model.units import percent
 
@@ -24,7 +24,7 @@ def find(case: Case) -> Iterator[Finding]:
     if not slowed:
         return
     share, cause, device = max(slowed, key=lambda each: each[0])
-    label = device.id if device.index is None else f"{device.kind}:{device.index}"
+    label = describe_device(device.id, device.kind, device.index)
     celsius = device.peak_temperature_celsius
     yield case.finding(
         "gpu_throttled",

@@ -3,15 +3,21 @@
 from collections.abc import Iterator
 
 from runvitals.diagnosis.case import Case, Finding, describe, pids_of
-from runvitals.diagnosis.growth import is_urgent, pace, per_step, process_rate
+from runvitals.diagnosis.growth import (
+    faulted_bytes,
+    how_it_rose,
+    is_urgent,
+    pace,
+    per_step,
+    process_rate,
+)
 from runvitals.diagnosis.trend import Trend, find_trend, rate_between
-from runvitals.model.units import duration, size
+from runvitals.model.units import duration
 from runvitals.recording.format import Life
 
 _LEAST_BYTES, _LEAST_SHARE = 16 << 20, 0.03
 _EXPLAINED = 0.4  # of the growth, by the processes that are named
 _BESIDE_THE_FASTEST = 0.25
-_PAGE_BYTES = 4096
 
 _ADVICE = {
     "process": "Look there for what each step keeps: tensors stored with their graph (keep "
@@ -59,9 +65,9 @@ def _culprits(case: Case, trend: Trend) -> list[Life]:
 
 def _may_be_the_jobs(case: Case, trend: Trend) -> bool:
     """Others share the cgroup or the host. To fill memory, the job must write or fault as much."""
-    faults = sum(life.highest.get("minor_faults", 0) for life in case.lives)
+    faulted = sum(map(faulted_bytes, case.lives))
     moved = case.span("job.io.moved_bytes")
-    return faults * _PAGE_BYTES + (moved.max - moved.first if moved else 0) >= trend.rise
+    return faulted + (moved.max - moved.first if moved else 0) >= trend.rise
 
 
 def _describe(case: Case, trend: Trend, subject: str, what: str, lives: list[Life]) -> Finding:
@@ -79,8 +85,7 @@ def _describe(case: Case, trend: Trend, subject: str, what: str, lives: list[Lif
         is_urgent(trend, left),
         f"{subject} grew by {pace(trend, each_step)}",
         [
-            f"It rose by {size(trend.rise)} in the last {duration(trend.seconds)}, without "
-            "levelling off.",
+            how_it_rose(trend),
             None if left is None else f"At that rate {ceiling} in {duration(left)}.",
         ],
         _ADVICE[what],
