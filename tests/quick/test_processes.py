@@ -110,6 +110,12 @@ def test_roles_and_ranks(puppet, source):
         job("fork()"): ("worker", 0),
         job("spawn(arguments=['--multiprocessing-fork'])"): ("worker", 0),
         job("spawn()"): ("other", 0),
+    }
+    processes = runvitals.snapshot(job.pid).processes
+    assert {process.pid: (process.role, process.rank) for process in processes} == expected
+
+    # Once it launches ranks, as under `srun torchrun`, Slurm's number is of a launcher.
+    expected = {pid: (role, None) for pid, (role, _) in expected.items()} | {
         job("spawn(RANK='0')"): ("rank", 0),
         job("spawn(OMPI_COMM_WORLD_RANK='5', RANK='3')"): ("rank", 3),
     }

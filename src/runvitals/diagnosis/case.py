@@ -6,6 +6,7 @@ from typing import Literal
 import msgspec
 
 from runvitals.diagnosis.outcome import FAILURES, Outcome
+from runvitals.model.units import rank_ranges
 from runvitals.recording.format import Life, Span
 from runvitals.recording.series import Trace
 from runvitals.recording.stream import Stream
@@ -25,17 +26,22 @@ class Finding(msgspec.Struct):
 
 
 class Case:
-    def __init__(self, stream: Stream, outcome: Outcome, *, is_first_to_end: bool) -> None:
-        """What ends in a stream that is not the first to fail is taken to follow from that."""
+    def __init__(self, stream: Stream, outcome: Outcome, attempt: "list[Case]") -> None:
+        """`attempt` has every stream's case. That which decides the outcome comes first."""
         self.stream = stream
         self.rollup = stream.rollup
         self.history = stream.rollup.history
         self.lives = list(stream.rollup.lives.values())
         self.outcome = outcome
-        self.is_first_to_end = is_first_to_end
+        self.attempt = attempt
         self.has_failed = outcome.kind in FAILURES
         self.end_t = stream.duration_seconds
         self.interval_seconds = stream.header.interval_seconds
+
+    @property
+    def is_first_to_end(self) -> bool:
+        """What ends in another stream is taken to follow from this one's failure."""
+        return self is self.attempt[0]
 
     @property
     def limit_name(self) -> str:
@@ -107,6 +113,14 @@ def describe(lives: list[Life]) -> str:
     else:
         label = "The main process" if process.role == "main" else f"Process {process.name}"
     return f"{label} (pid {process.pid})"
+
+
+def describe_ranks(lives: list[Life]) -> str:
+    """Such as "Rank 3 (pid 41)" or "Ranks 2-3"."""
+    ranks = [life.process.rank or 0 for life in lives]
+    if len(lives) > 1:
+        return f"Ranks {rank_ranges(ranks)}"
+    return f"Rank {ranks[0]} (pid {lives[0].process.pid})"
 
 
 def describe_device(uuid: str, kind: str, index: int | None) -> str:

@@ -1,7 +1,6 @@
 """Runs every rule, and leaves one problem for each cause."""
 
 from runvitals.diagnosis.case import Case, Finding, ran_out_of_memory
-from runvitals.diagnosis.outcome import deciding_stream, outcome_of
 from runvitals.diagnosis.rules import (
     copy_on_write,
     cpu_throttled,
@@ -16,16 +15,16 @@ from runvitals.diagnosis.rules import (
     oom_kill,
     shm_full,
     stalled,
+    straggler,
     swapping,
 )
 from runvitals.model.errors import reason_for
 from runvitals.model.warn import warn_once
-from runvitals.recording.stream import Stream
 
 # In the order in which they are shown.
 RULES = [
     oom_kill, shm_full, killed, stalled, fd_growth, copy_on_write, memory_growth, gpu_memory_growth,
-    swapping, memory_spike, near_limit, cpu_throttled, gpu_throttled, input_starved,
+    swapping, memory_spike, near_limit, cpu_throttled, gpu_throttled, straggler, input_starved,
 ]  # fmt: skip
 
 _OF_THE_WHOLE_NODE = ("shm_full", "swapping", "near_limit", "cpu_throttled")
@@ -33,11 +32,9 @@ _AFTERMATH_SECONDS = 60
 _OF_MEMORY = ("copy_on_write", "memory_growth", "swapping")
 
 
-def diagnose(streams: list[Stream], now: float) -> list[Finding]:
-    first = deciding_stream(streams, now)
+def diagnose(cases: list[Case]) -> list[Finding]:
     findings: list[Finding] = []
-    for stream in sorted(streams, key=lambda stream: stream is not first):
-        case = Case(stream, outcome_of(stream, now), is_first_to_end=stream is first)
+    for case in cases:
         for rule in RULES:
             try:
                 findings += rule.find(case)
@@ -99,7 +96,9 @@ def _is_part_of(finding: Finding, problem: Finding) -> bool:
     if finding.node != problem.node:
         return False
     if ran_out_of_memory(problem):
-        return finding.kind in (*_OF_MEMORY, "memory_spike")
+        return finding.kind in (*_OF_MEMORY, "memory_spike") or "silent" in finding.evidence
+    if pair == ("straggler", "input_starved"):
+        return set(finding.pids) <= set(problem.pids)
     if finding.kind == "near_limit":
         return problem.kind in _OF_MEMORY and not ran_out_of_memory(finding)
     if pair == ("shm_full", "memory_growth"):

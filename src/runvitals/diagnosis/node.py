@@ -11,6 +11,7 @@ from runvitals.recording.stream import Stream
 
 class Node(msgspec.Struct, omit_defaults=True):
     node: str
+    ranks: list[int] = []
     peak_memory_bytes: int | None = None
     peak_memory_basis: str | None = None
     peak_file_bytes: int | None = None
@@ -39,6 +40,7 @@ def summarise_node(streams: list[Stream]) -> Node:
     first = streams[0]
     node = Node(
         first.header.node,
+        ranks=sorted({rank for stream in streams for rank in stream.trainers}),
         memory_limit_bytes=_whole(_figure(first, "job.memory.limit_bytes", "last")),
         memory_limit_source=first.rollup.sources.get("job.memory.limit"),
         least_headroom_bytes=_whole(_figure(first, "job.memory.headroom_bytes", "min")),

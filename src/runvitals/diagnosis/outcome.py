@@ -9,7 +9,6 @@ _SILENCE_SECONDS, _SILENT_INTERVALS = 60, 10
 _DYING_SECONDS = 2  # the kernel counts a kill before its victim has gone
 
 FAILURES = ("failed", "signal", "oom_kill")
-_WITHOUT_FAILURE = ("running", "cut_off", "ended", "ok")  # the first that any stream has, stands
 
 
 class Outcome(msgspec.Struct, omit_defaults=True):
@@ -37,17 +36,6 @@ def outcome_of(stream: Stream, now: float) -> Outcome:
 
 def has_failed(stream: Stream) -> bool:
     return outcome_of(stream, stream.end_time).kind in FAILURES
-
-
-def deciding_stream(streams: list[Stream], now: float) -> Stream:
-    """The one whose outcome is the attempt's: the first to fail, if any did."""
-
-    def precedence(stream: Stream) -> tuple[int, float]:
-        if has_failed(stream):
-            return -1, stream.end_time
-        return _WITHOUT_FAILURE.index(outcome_of(stream, now).kind), stream.header.time
-
-    return min(streams, key=precedence)
 
 
 def _is_running(stream: Stream, now: float) -> bool:

@@ -4,8 +4,9 @@ import msgspec
 
 from runvitals.diagnosis.case import Finding
 from runvitals.diagnosis.findings import diagnose
+from runvitals.diagnosis.first_failure import open_cases
 from runvitals.diagnosis.node import Node, summarise_node
-from runvitals.diagnosis.outcome import Outcome, deciding_stream, has_failed, outcome_of
+from runvitals.diagnosis.outcome import Outcome, has_failed
 from runvitals.diagnosis.request import Request, plan_request
 from runvitals.recording.stream import Stream
 
@@ -36,6 +37,7 @@ class Report(msgspec.Struct, kw_only=True, omit_defaults=True):
     format: int
     outcome: Outcome
     node: str | None = None  # where the outcome was decided
+    rank: int | None = None  # whose command failed, where each has a stream of its own
     command: list[str] | None = None
     attempt: int | None = None
     attempts: int | None = None
@@ -66,8 +68,8 @@ def build_report(attempt: list[Stream], now: float) -> Report:
     by_node: dict[str, list[Stream]] = {}
     for stream in streams:
         by_node.setdefault(stream.header.node, []).append(stream)
-    deciding = deciding_stream(streams, now)
-    outcome = outcome_of(deciding, now)
+    cases = open_cases(streams, now)
+    deciding, outcome = cases[0].stream, cases[0].outcome
     end = deciding.end_time if has_failed(deciding) else max(each.end_time for each in streams)
     start = min(stream.header.time for stream in streams)
     steps = (stream.rollup.step for stream in [deciding, *streams])
@@ -75,6 +77,7 @@ def build_report(attempt: list[Stream], now: float) -> Report:
         format=1,
         outcome=outcome,
         node=deciding.header.node,
+        rank=_failed_rank(deciding) if len(streams) > 1 else None,
         command=deciding.header.command,
         start_time=start,
         duration_seconds=round(end - start, 3),
@@ -90,13 +93,18 @@ def build_report(attempt: list[Stream], now: float) -> Report:
         ],
         dropped_marks=sum(stream.rollup.dropped_marks for stream in streams),
         torn_lines=sum(stream.torn_lines for stream in attempt),
-        findings=diagnose(streams, now),
+        findings=diagnose(cases),
     )
     if node := report.tightest_node:
         report.peak_memory_bytes = node.peak_memory_bytes
         report.memory_limit_bytes = node.memory_limit_bytes
         report.request = plan_request(node, by_node[node.node], report.findings)
     return report
+
+
+def _failed_rank(stream: Stream) -> int | None:
+    mains = (life.process for life in stream.rollup.lives.values() if life.process.role == "main")
+    return next((main.rank for main in mains if has_failed(stream)), None)
 
 
 def _phase(stream: Stream, outcome: Outcome) -> str | None:

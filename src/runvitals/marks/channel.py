@@ -12,7 +12,7 @@ import time
 
 VARIABLE = "RUNVITALS_MARKS"  # the FIFOs of all recordings in progress, joined like PATH
 STEP, PHASE, RAISED, CLEARED_PEAK = b"step", b"phase", b"raised", b"peak"
-ALLOCATION = b"allocation"
+ALLOCATION, RANK, WAITED = b"allocation", b"rank", b"waited"
 VALUE_BYTES = 400
 
 _CAPACITY_BYTES = 1 << 20

@@ -3,15 +3,25 @@
 import contextlib
 import math
 import os
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import msgspec
 
-from runvitals.marks.channel import ALLOCATION, CLEARED_PEAK, PHASE, RAISED, STEP, Channel
+from runvitals.marks.channel import (
+    ALLOCATION,
+    CLEARED_PEAK,
+    PHASE,
+    RAISED,
+    RANK,
+    STEP,
+    WAITED,
+    Channel,
+)
 from runvitals.sources.allocators import Allocation, Report
 
-_PHASE_CHANGES_KEPT = 200  # between two samples
+_PHASE_CHANGES_OF_ONE, _PHASE_CHANGES_OF_ALL = 200, 2000  # that are kept between two samples
 
 
 class Mark(NamedTuple):
@@ -20,6 +30,7 @@ class Mark(NamedTuple):
     step: int | None = None
     phase: str | None = None  # empty on leaving the outermost
     raised: bool = False  # an exception has left `phase`
+    waited: tuple[float, float] | None = None  # seconds for data, and out of how many
 
 
 class Marks(NamedTuple):
@@ -37,6 +48,7 @@ class Inbox:
         self._unfinished = b""
         self._before = {(pid, each.kind, each.ordinal): each for pid, each in before}
         self._allocations: dict[tuple[int, str, int], Allocation] = {}
+        self._ranks: dict[int, int] = {}
         self._start_afresh()
 
     def drain(self) -> None:
@@ -63,9 +75,16 @@ class Inbox:
         taken, self._allocations = self._allocations, {}
         return [(pid, allocation) for (pid, _, _), allocation in taken.items()]
 
+    def take_ranks(self) -> dict[int, int]:
+        """By PID, those that processes have declared since the last call."""
+        self.drain()
+        taken, self._ranks = self._ranks, {}
+        return taken
+
     def _start_afresh(self) -> None:
         self._latest: dict[tuple[int, bytes], Mark] = {}
         self._phase_changes: list[Mark] = []
+        self._phase_counts: Counter[int] = Counter()
         self._cleared_peaks: list[tuple[int, int]] = []
         self._dropped = 0
 
@@ -81,11 +100,18 @@ class Inbox:
             mark = self._latest[pid, kind] = Mark(
                 monotonic, pid, phase=value.decode(errors="ignore")
             )
-            if len(self._phase_changes) < _PHASE_CHANGES_KEPT:
+            self._phase_counts[pid] += 1
+            has_room = len(self._phase_changes) < _PHASE_CHANGES_OF_ALL
+            if has_room and self._phase_counts[pid] <= _PHASE_CHANGES_OF_ONE:
                 self._phase_changes.append(mark)
         elif kind == RAISED:
             name = value.decode(errors="ignore")
             self._latest[pid, kind] = Mark(monotonic, pid, phase=name, raised=True)
+        elif kind == WAITED:
+            seconds, of_seconds = map(float, value.split())
+            self._latest[pid, kind] = Mark(monotonic, pid, waited=(seconds, of_seconds))
+        elif kind == RANK:
+            self._ranks[pid] = int(value)
         elif kind == CLEARED_PEAK:
             self._cleared_peaks.append((pid, int(value)))
         elif kind == ALLOCATION:

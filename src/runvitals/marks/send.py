@@ -16,12 +16,15 @@ from runvitals.marks.channel import (
     CLEARED_PEAK,
     PHASE,
     RAISED,
+    RANK,
     STEP,
     VALUE_BYTES,
     VARIABLE,
+    WAITED,
 )
 from runvitals.model.warn import warn_once
 from runvitals.sources.allocators import Allocation, read_allocations
+from runvitals.sources.distributed import own_rank
 
 _dropped: dict[tuple[int, str], int] = {}  # by sender and channel, since the last that got through
 _phases: "list[_Phase]" = []  # outermost first; a forked child finds its parent's here too
@@ -40,6 +43,7 @@ def mark(step: SupportsInt | None = None) -> None:
         return
     if "torch" in sys.modules:
         _send_allocations_at_exit()
+        _send_rank(own_rank(), os.getpid(), os.environ.get(VARIABLE))
         for report in due_reports():
             _send(ALLOCATION, report)
     if step is None:
@@ -72,10 +76,38 @@ def phase(name: str) -> Iterator[None]:
             outer.inner_error = _fingerprint(error)
         raise
     finally:
-        # Each message gives the whole state, so one that is dropped misleads only until the next.
         _phases.remove(entry)
-        own = [each.label for each in _phases if each.pid == os.getpid()]
-        _send(PHASE, own[-1] if own else b"")
+        _send_phase()
+
+
+class Stage:
+    """A phase for callbacks, which hear when the next one begins and have no block to wrap."""
+
+    def __init__(self) -> None:
+        self.name: str | None = None
+        self._entry: _Phase | None = None
+
+    def switch(self, name: str | None) -> None:
+        if name == self.name:
+            return
+        if self._entry in _phases:
+            _phases.remove(self._entry)
+        self.name, self._entry = name, None if name is None else _Phase(name)
+        if self._entry:
+            _phases.append(self._entry)
+        _send_phase()
+
+    def fail(self) -> None:
+        """An exception has ended it."""
+        if self._entry:
+            _send(RAISED, self._entry.label)
+            _send_allocations()
+        self.switch(None)
+
+
+def send_waited(seconds: float, of_seconds: float) -> None:
+    """Tell a recording how long this process has waited for data in all, and out of how long."""
+    _send(WAITED, b"%.3f %.3f" % (seconds, of_seconds))
 
 
 def send_cleared_peak(rss_bytes: int) -> None:
@@ -87,6 +119,19 @@ def send_allocation(allocation: Allocation) -> None:
     """Hand a recording the allocator's peaks that are about to be cleared."""
     if VARIABLE in os.environ:
         _send(ALLOCATION, encode(allocation))
+
+
+def _send_phase() -> None:
+    # Each message gives the whole state, so one that is dropped misleads only until the next.
+    own = [each.label for each in _phases if each.pid == os.getpid()]
+    _send(PHASE, own[-1] if own else b"")
+
+
+@functools.lru_cache(maxsize=1)
+def _send_rank(rank: int | None, _pid: int, _channels: str | None) -> None:
+    """Once for each process and recording. Lightning and `mp.spawn` set no variable for it."""
+    if rank is not None:
+        _send(RANK, b"%d" % rank)
 
 
 def _send_allocations() -> None:

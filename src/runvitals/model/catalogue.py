@@ -226,6 +226,11 @@ _PROCESS_METRICS = [
         "watched_seconds", "In a recording, the time for which it was watched beside its workers."
     ),
     _counter("input_wait_seconds", "The part of that in which it waited while they were busy."),
+    _counter(
+        "lock_wait_seconds",
+        "In a recording, the time for which a rank's main thread was blocked on a lock, as it is "
+        "while a collective waits for its peers.",
+    ),
 ]
 PROCESS_METRICS = {metric.name: metric for metric in _PROCESS_METRICS}
 

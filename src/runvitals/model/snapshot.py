@@ -36,6 +36,7 @@ class Process(msgspec.Struct, kw_only=True, omit_defaults=True):
     major_faults: int | None = None
     watched_seconds: float | None = None
     input_wait_seconds: float | None = None
+    lock_wait_seconds: float | None = None
 
     @property
     def id(self) -> ProcessId:

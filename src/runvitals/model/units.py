@@ -46,6 +46,17 @@ def counted(count: float, noun: str) -> str:
     return f"{decimal(count)} {noun if count == 1 else noun + 's'}"
 
 
+def rank_ranges(ranks: list[int]) -> str:
+    """Such as "0-3, 8"."""
+    runs: list[list[int]] = []
+    for rank in sorted(ranks):
+        if runs and runs[-1][-1] == rank - 1:
+            runs[-1][1:] = [rank]
+        else:
+            runs.append([rank])
+    return ", ".join("-".join(map(str, run)) for run in runs)
+
+
 def by_unit(name: str, value: float) -> str:
     """A metric's value, by the unit that its name ends in."""
     if name.endswith("_bytes_per_second"):

@@ -19,7 +19,7 @@ def default_folder(command: list[str], environment: launcher.Environment) -> str
     os.makedirs(HOME, exist_ok=True)
     with contextlib.suppress(OSError), open(os.path.join(HOME, ".gitignore"), "x") as file:
         file.write("*\n")
-    if job := launcher.job_name(environment):
+    if job := launcher.job_name(environment) or launcher.rendezvous_name(command):
         return os.path.join(HOME, _slug(job))
     name = f"{time.strftime('%Y-%m-%d-%H%M')}-{_slug(re.sub('[.](py|sh)$', '', title(command)))}"
     for number in itertools.count(1):
@@ -41,6 +41,15 @@ def latest_folder(home: str = HOME) -> str:
     if not parts:
         raise InputError(f"there is no recording under {home}; make one with `runvitals run`")
     return max(parts)[1]
+
+
+def has_other_nodes(folder: str, node: str, since: float) -> bool:
+    """Whether another node has written there since that time."""
+    own = re.compile(re.escape(_slug(node)) + r"-\d{8}-\d{6}-\w+\..+")
+    with contextlib.suppress(OSError):
+        parts = (entry for entry in _entries(folder) if PART_NAME.fullmatch(entry.name))
+        return any(not own.fullmatch(p.name) and p.stat().st_mtime >= since for p in parts)
+    return False
 
 
 def new_stream_name(node: str) -> str:

@@ -130,6 +130,13 @@ class Raised(Record, tag="raised"):
     phase: str  # the innermost that an exception left
 
 
+class Waited(Record, tag="waited"):
+    t: Seconds
+    pid: Whole
+    seconds: Seconds  # for data, in all
+    of_seconds: Seconds
+
+
 class Dropped(Record, tag="dropped"):
     t: Seconds
     marks: int
@@ -222,11 +229,21 @@ class Spell(msgspec.Struct, array_like=True):
 
 
 class PhaseTime(msgspec.Struct, array_like=True):
-    pid: Whole
     first_t: Seconds
     last_t: Seconds = 0.0
     seconds: Number = 0.0
     entries: Whole = 0
+
+
+class Progress(msgspec.Struct, omit_defaults=True):
+    """What one process's marks add up to."""
+
+    t: Seconds = 0.0  # of the latest
+    first_step: Step | None = None
+    last_step: Step | None = None
+    waited: Waited | None = None
+    phases: dict[str, PhaseTime] = {}
+    phase_since: Seconds | None = None
 
 
 class History(msgspec.Struct, omit_defaults=True):
@@ -241,8 +258,7 @@ class History(msgspec.Struct, omit_defaults=True):
     longest_quiet: Spell | None = None  # of those that ended
     last_step_t: Seconds | None = None
     longest_step_seconds: Number = 0.0
-    phase_times: dict[str, PhaseTime] = {}
-    phase_since: dict[int, Seconds] = {}  # by PID
+    progress: dict[int, Progress] = {}  # by PID
 
 
 class Rollup(Record, tag="rollup"):
@@ -275,7 +291,7 @@ class Rollup(Record, tag="rollup"):
 
 AnyRecord = (
     Header | Columns | Sample | Provenance | Process | Rows | Exit | Death | Device | DeviceRows
-    | Step | Phase | Raised | Dropped | End | Rollup
+    | Step | Phase | Raised | Waited | Dropped | End | Rollup
 )  # fmt: skip
 
 

@@ -2,7 +2,7 @@
 
 from runvitals.model.snapshot import Metrics
 from runvitals.recording import format
-from runvitals.recording.format import Fate, Life, OomKill, PhaseTime, Rollup, Spell
+from runvitals.recording.format import Fate, Life, OomKill, PhaseTime, Progress, Rollup, Spell
 from runvitals.recording.series import Trace
 
 _JOB_DETAIL, _PROCESS_DETAIL = 16, 4
@@ -21,7 +21,7 @@ _BEFORE_A_KILL = (
     "cgroup.memory.shared_bytes",
 )
 _LAST_FIGURES = ("rss_bytes", "private_bytes", "open_files", "open_files_limit")
-_DEATHS_KEPT, _KILLS_KEPT, _PHASES_KEPT = 200, 8, 64
+_DEATHS_KEPT, _KILLS_KEPT, _PHASES_KEPT, _MARKERS_KEPT = 200, 8, 64, 512
 _NEAR_A_KILL_SECONDS = 5
 # A job is quiet while it stays within these of where it was.
 _QUIET_CPU_SECONDS, _QUIET_CORES = 0.03, 0.002
@@ -56,6 +56,7 @@ def add_row(life: Life, t: float, figures: Metrics) -> None:
         held += figures.get("shmem_bytes", 0) + figures.get("swap_bytes", 0)
         _trace(life.traces, "held_kib", t, held // 1024, _PROCESS_DETAIL)
     _trace(life.traces, "open_files", t, figures.get("open_files"), _PROCESS_DETAIL)
+    _trace(life.traces, "lock_wait_seconds", t, figures.get("lock_wait_seconds"), _PROCESS_DETAIL)
 
 
 def add_device_row(life: format.DeviceLife, t: float, figures: Metrics) -> None:
@@ -63,8 +64,27 @@ def add_device_row(life: format.DeviceLife, t: float, figures: Metrics) -> None:
         _trace(life.traces, name, t, figures.get(name))
 
 
+def progress_of(rollup: Rollup, mark: format.Step | format.Phase | format.Waited) -> Progress:
+    """That of the process that sent a mark."""
+    known = rollup.history.progress
+    if (progress := known.get(mark.pid)) is None:
+        if len(known) >= _MARKERS_KEPT:
+            del known[min(known, key=lambda pid: known[pid].t)]
+        progress = known[mark.pid] = Progress()
+    progress.t = mark.t
+    return progress
+
+
+def add_exit(rollup: Rollup, life: Life) -> None:
+    if life.process.role == "worker":
+        rollup.history.progress.pop(life.process.pid, None)
+
+
 def add_step(rollup: Rollup, step: format.Step) -> None:
-    history = rollup.history
+    history, progress = rollup.history, progress_of(rollup, step)
+    if progress.last_step is None or step.step < progress.last_step.step:  # it counts each epoch
+        progress.first_step = step
+    progress.last_step = step
     if step.step == rollup.step:
         return
     if history.last_step_t is not None:
@@ -77,15 +97,14 @@ def add_step(rollup: Rollup, step: format.Step) -> None:
 
 def add_phase(rollup: Rollup, phase: format.Phase) -> None:
     """Before the roll-up has noted the change."""
-    history = rollup.history
-    times, since = history.phase_times, history.phase_since.pop(phase.pid, None)
+    progress = progress_of(rollup, phase)
+    times, since, progress.phase_since = progress.phases, progress.phase_since, None
     if (left := rollup.phases.get(phase.pid)) and since is not None and left in times:
         times[left].seconds += max(0, phase.t - since)
     if phase.name and (phase.name in times or len(times) < _PHASES_KEPT):
-        time = times.setdefault(phase.name, PhaseTime(phase.pid, phase.t))
-        if time.pid == phase.pid:  # ranks do alike, so the first stands for all
-            history.phase_since[phase.pid] = time.last_t = phase.t
-            time.entries += 1
+        time = times.setdefault(phase.name, PhaseTime(phase.t))
+        progress.phase_since = time.last_t = phase.t
+        time.entries += 1
 
 
 def add_death(rollup: Rollup, death: format.Death) -> None:

@@ -58,6 +58,13 @@ class Stream:
         """The phase entered last, of those that any process is still in."""
         return next(reversed(self.rollup.phases.values()), None)
 
+    @property
+    def trainers(self) -> dict[int, Life]:
+        """The process that does the work of each rank, rather than a shell around it."""
+        lives = (life for life in self.rollup.lives.values() if life.process.role != "worker")
+        by_work = sorted(lives, key=lambda life: life.highest.get("cpu_seconds", 0))
+        return {life.process.rank: life for life in by_work if life.process.rank is not None}
+
     def add(self, record: format.Record) -> None:
         rollup = self.rollup
         match record:
@@ -72,6 +79,8 @@ class Stream:
             case format.Step():
                 history.add_step(rollup, record)
                 rollup.step, rollup.raised = record.step, None
+            case format.Waited():
+                history.progress_of(rollup, record).waited = record
             case format.Raised():
                 rollup.raised = record
             case format.Phase():
@@ -198,7 +207,7 @@ class Stream:
         life.last_phase = rollup.phases.get(life.process.pid)
         if life.process.role != "main":
             rollup.phases.pop(life.process.pid, None)
-            rollup.history.phase_since.pop(life.process.pid, None)
+            history.add_exit(rollup, life)
             self._traced_ended.append(life)
             if len(self._traced_ended) > _ENDED_TRACES_KEPT:
                 self._traced_ended.popleft().traces = {}

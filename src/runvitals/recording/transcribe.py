@@ -89,6 +89,8 @@ class Transcriber:
     def _mark(self, mark: Mark) -> format.Record:
         if mark.step is not None:
             return format.Step(self.t(mark.monotonic), mark.pid, mark.step)
+        if mark.waited:
+            return format.Waited(self.t(mark.monotonic), mark.pid, *mark.waited)
         kind = format.Raised if mark.raised else format.Phase
         return kind(self.t(mark.monotonic), mark.pid, mark.phase or "")
 

@@ -8,11 +8,13 @@ from runvitals.sources import launcher
 from runvitals.sources.processes import Reading
 
 _SHELLS = {"sh", "bash", "dash", "zsh", "ksh", "fish", "csh", "tcsh"}
+_TORCH = "torch.distributed"
 
 
 class _Known(NamedTuple):
     image: tuple[int, bool, str]
     command: list[str]
+    given: launcher.Rank | None  # by its variables
     rank: launcher.Rank | None
     role: str
 
@@ -21,6 +23,14 @@ class Roles:
     def __init__(self, sources: Sources) -> None:
         self._sources = sources
         self._known: dict[ProcessId, _Known] = {}
+        self._declared: dict[int, int] = {}
+        self._inner_variables: set[str] = set()
+
+    def declare(self, ranks: dict[int, int]) -> None:
+        """Take the ranks, by PID, that processes have from torch itself."""
+        if ranks:
+            self._declared |= ranks
+            self._known.clear()  # their children inherit them
 
     def assign(self, processes: list[Reading]) -> None:
         """Fill in `role`, `rank` and `command`. They are read again only after an exec."""
@@ -31,26 +41,41 @@ class Roles:
             if known is None or (outdated and process.rss_bytes is not None):
                 known = self._describe(process, by_pid.get(process.parent_pid))
             by_pid[process.pid] = known
+            if known.role == "rank" and known.rank and known.rank.variable != _TORCH:
+                self._inner_variables.add(known.rank.variable)
+        for process in processes:
+            known = by_pid[process.pid]
             process.role, process.command = known.role, known.command
-            process.rank = known.rank.number if known.rank else None
+            process.rank = self._number(known.rank)
         self._known = {process.id: by_pid[process.pid] for process in processes}
+        self._declared = {pid: rank for pid, rank in self._declared.items() if pid in by_pid}
+
+    def _number(self, rank: launcher.Rank | None) -> int | None:
+        """Under `srun torchrun`, Slurm numbers the launchers, which are no ranks of the job."""
+        inner = self._inner_variables
+        return rank.number if rank and (not inner or rank.variable in {*inner, _TORCH}) else None
 
     def _describe(self, process: Reading, parent: _Known | None) -> _Known:
         command, environment = self._sources.tree.launch(process.pid)
         is_main = process.pid == self._sources.job.pid
-        rank = launcher.rank(environment)
+        of_the_job = launcher.rank(self._sources.environment)
+        handed_down, inherited = (parent.given, parent.rank) if parent else (of_the_job, of_the_job)
+        given = launcher.rank(environment)
         if is_main:
-            rank = launcher.rank(self._sources.environment) or rank
-        inherited = parent.rank if parent else launcher.rank(self._sources.environment)
-        if process.forked and not is_main:  # /proc shows only the variables that an exec gave
-            rank = inherited
+            given = of_the_job or given
+        elif process.forked:  # /proc shows only the variables that an exec gave
+            given = handed_down
+        rank = inherited if given == handed_down else given
+        declared = self._declared.get(process.pid)
+        if declared is not None and (rank is None or rank.number != declared):
+            rank = launcher.Rank(_TORCH, declared, None)
         if is_main:
             role = "main"
         elif rank and rank != inherited:
             role = "rank"
         else:
             role = "worker" if _is_worker(process, command) else "other"
-        return _Known(_image(process), command, rank, role)
+        return _Known(_image(process), command, given, rank, role)
 
 
 def _is_worker(process: Reading, command: list[str]) -> bool:

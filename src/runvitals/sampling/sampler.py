@@ -35,7 +35,7 @@ class Sampler:
         self._groups = [*sources.groups, *slow.groups(sources.memory)]
         self._memory = memory
         self._cpu = cpu
-        self._roles = Roles(sources)
+        self.roles = Roles(sources)
 
     def sample(self, reaped_cpu_seconds: float = 0.0, reports: Sequence[Report] = ()) -> Sample:
         self._slow.ask(self._sources)
@@ -69,7 +69,7 @@ class Sampler:
     def _add_processes(self, sample: Sample, processes: list[Reading], reaped: float) -> None:
         if (seconds := self._cpu.update(processes, reaped)) is not None:
             sample.metrics["job.cpu.used_seconds"] = seconds
-        self._roles.assign(processes)
+        self.roles.assign(processes)
         sample.processes.extend(process for process in processes if not process.ended)
         if sample.processes:
             sample.metrics["job.processes"] = len(sample.processes)

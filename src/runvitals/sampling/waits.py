@@ -1,4 +1,4 @@
-"""How long each trainer waits for its workers, from glances at where their threads are blocked."""
+"""How long each trainer waits for its workers or its peers, from where its thread is blocked."""
 
 from dataclasses import dataclass, field
 
@@ -25,6 +25,7 @@ class Waits:
     def __init__(self, files: Files) -> None:
         self._files = files
         self._trainers: dict[ProcessId, _Trainer] = {}
+        self._lock_seconds: dict[ProcessId, float] = {}  # of the process that leads each rank
 
     @property
     def has_few_glances(self) -> bool:
@@ -32,6 +33,8 @@ class Waits:
         return any(each.workers and each.watched_seconds < _EARLY_SECONDS for each in trainers)
 
     def glance(self, seconds: float, *, after_a_fork: bool) -> None:
+        for key in self._lock_seconds:
+            self._lock_seconds[key] += seconds * (read_wait(self._files, key[0]) == "lock")
         for (pid, _), trainer in self._trainers.items():
             if not trainer.workers:
                 continue
@@ -56,6 +59,15 @@ class Waits:
                 trainer.workers = workers.get(process.pid, [])[:_WORKERS_GLANCED_AT]
                 process.watched_seconds = round(trainer.watched_seconds, 1)
                 process.input_wait_seconds = round(trainer.waited_seconds, 1)
+        self._add_ranks(processes)
+
+    def _add_ranks(self, processes: list[Reading]) -> None:
+        candidates = (each for each in processes if each.rank is not None and each.role != "worker")
+        by_work = sorted(candidates, key=lambda process: process.cpu_seconds or 0)
+        known, self._lock_seconds = self._lock_seconds, {}
+        for process in {process.rank: process for process in by_work}.values():
+            seconds = self._lock_seconds[process.id] = known.get(process.id, 0.0)
+            process.lock_wait_seconds = round(seconds, 1)
 
     def _is_waiting(self, pid: int, workers: list[int]) -> bool:
         """Beside idle workers it waits for something else, such as its GPU."""

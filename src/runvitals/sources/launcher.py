@@ -1,6 +1,7 @@
 """What Slurm, torchrun, Open MPI and users say through environment variables."""
 
 import os
+import re
 import sys
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -57,11 +58,21 @@ def job_name(environment: Environment) -> str | None:
     run = environment.get("TORCHELASTIC_RUN_ID")
     if run == "none":  # torchrun's default, which all of a user's jobs share
         run = f"{environment.get('MASTER_ADDR', '')}-{environment.get('MASTER_PORT', '')}"
-    return f"torchrun-{run}" if run else None
+    if run:
+        return f"torchrun-{run}"
+    job = environment.get("PMIX_NAMESPACE") or environment.get("OMPI_MCA_ess_base_jobid")
+    return f"mpi-{job}" if job and "OMPI_COMM_WORLD_RANK" in environment else None
+
+
+def rendezvous_name(command: list[str]) -> str | None:
+    """The same, for a command that starts torchrun with an id."""
+    line = " ".join(command)
+    found = re.search(r"(?:torchrun|torch\.distributed\.run)\s.*?--rdzv[-_]id[= ](\S+)", line)
+    return f"torchrun-{found[1]}" if found else None
 
 
 def node_name(environment: Environment) -> str:
-    if name := environment.get("SLURMD_NODENAME"):
+    if name := environment.get("RUNVITALS_NODE") or environment.get("SLURMD_NODENAME"):
         return decode(name)
     if sys.platform == "win32":
         return environment.get("COMPUTERNAME", "unknown")

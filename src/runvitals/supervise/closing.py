@@ -5,9 +5,11 @@ import os
 import sys
 import time
 
-from runvitals.diagnosis.outcome import deciding_stream, has_failed
+from runvitals.diagnosis.first_failure import open_cases
+from runvitals.diagnosis.outcome import has_failed
 from runvitals.diagnosis.report import build_report
 from runvitals.model.errors import InputError
+from runvitals.recording.folders import has_other_nodes
 from runvitals.recording.load import Recording, find_parts
 from runvitals.recording.stream import Stream
 from runvitals.recording.writer import Writer
@@ -26,7 +28,8 @@ def print_summary(writer: Writer) -> None:
     siblings = _siblings(own, folder) if rank and folder else []
     if not is_speaker and not _failed_after_the_summary(own, siblings):
         return
-    text = summary(build_report([own, *siblings], time.time()), folder)
+    is_shared = bool(folder and has_other_nodes(folder, own.header.node, own.header.time))
+    text = summary(build_report([own, *siblings], time.time()), folder, is_one_node=is_shared)
     with contextlib.suppress(OSError):
         if sys.stderr:
             sys.stderr.write("\n" + text)
@@ -37,7 +40,7 @@ def _failed_after_the_summary(own: Stream, siblings: list[Stream]) -> bool:
     speaker = min(siblings, key=lambda stream: stream.header.rank or 0, default=None)
     if speaker is None or speaker.rollup.end is None:
         return False
-    is_first_failure = deciding_stream([own, *siblings], time.time()) is own
+    is_first_failure = open_cases([own, *siblings], time.time())[0].stream is own
     return is_first_failure and own.end_time > speaker.end_time + _SIBLINGS_SECONDS
 
 

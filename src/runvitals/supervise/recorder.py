@@ -123,6 +123,7 @@ class Recorder:
         records: list[format.Record] = []
         try:
             reaped_cpu_seconds = float(self._listener.facts.get("cpu_seconds", 0))
+            self._sampler.roles.declare(self._inbox.take_ranks())
             sample = self._sampler.sample(reaped_cpu_seconds, self._inbox.take_allocations())
             # Marks come second: a peak is sent before it is cleared, so none can slip between.
             marks = self._inbox.take()

@@ -5,7 +5,7 @@ import textwrap
 from runvitals.diagnosis.node import Node
 from runvitals.diagnosis.report import ProcessSummary, Report
 from runvitals.model.text import printable
-from runvitals.model.units import counted, decimal, duration, percent, size
+from runvitals.model.units import counted, decimal, duration, percent, rank_ranges, size
 from runvitals.recording.command import title
 from runvitals.views.device_summary import device_lines
 from runvitals.views.findings import finding_blocks, request_lines
@@ -23,16 +23,20 @@ _PROCESS_SIZES = {  # a column that is wholly unknown is left out
 }
 
 
-def summary(report: Report, folder: str | None) -> str:
+def summary(report: Report, folder: str | None, *, is_one_node: bool = False) -> str:
+    """`is_one_node` says that the folder has other nodes, which the report leaves out."""
     tightest = report.tightest_node
     figures = {"Memory": _memory(tightest, report), "CPU": [_cpu(tightest)]} if tightest else {}
+    record = _record(report, folder)
+    if is_one_node:
+        record.append("this is one node's view; `runvitals report` merges those of the folder")
     blocks = [
         [_headline(report)],
         _labelled(figures | {"GPU": device_lines(report.nodes), "Request": request_lines(report)}),
         *(_labelled(_wrapped(block)) for block in finding_blocks(report)),
         _labelled({"Nodes": _nodes(report.nodes) if len(report.nodes) > 1 else []}),
         _labelled({"Processes": _processes(report)}),
-        _labelled({"Living on": _survivors(report), "Record": _record(report, folder)}),
+        _labelled({"Living on": _survivors(report), "Record": record}),
     ]
     return "\n\n".join("\n".join(map(printable, block)) for block in blocks if block) + "\n"
 
@@ -60,6 +64,8 @@ def _headline(report: Report) -> str:
     else:
         ending = f"ended with exit code {outcome.exit_code} after {took}"
     clauses = [f"{title(report.command)} {ending}"]
+    if report.rank is not None:
+        clauses.append(f"in rank {report.rank}")
     if len(report.nodes) > 1 and outcome.kind not in ("ok", "running"):
         clauses.append(f"on {report.node}")
     if report.step is not None:
@@ -111,13 +117,14 @@ def _nodes(nodes: list[Node]) -> list[str]:
     rows = [
         [
             node.node,
+            rank_ranges(node.ranks) or "-",
             size(node.peak_memory_bytes),
             size(node.memory_limit_bytes),
             "-" if node.mean_cpu_cores is None else decimal(node.mean_cpu_cores),
         ]
         for node in nodes
     ]
-    return _table([["node", "peak", "limit", "cores"], *rows], text_columns=1)
+    return _table([["node", "ranks", "peak", "limit", "cores"], *rows], text_columns=2)
 
 
 def _processes(report: Report) -> list[str]:

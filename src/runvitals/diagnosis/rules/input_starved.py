@@ -1,28 +1,26 @@
 """The trainer spent much of its time waiting for its input."""
 
 import math
-import re
 from collections.abc import Iterator
 
 from runvitals.diagnosis.case import Case, Finding, describe, is_loader, pids_of
+from runvitals.diagnosis.time_shares import HOW_MEASURED, input_waits
 from runvitals.model.units import counted, duration, percent
 from runvitals.recording.format import Life
 
 _LEAST_SHARE, _LEAST_SECONDS = 0.35, 5
 _MOST_WITHOUT_LOADER = 0.9  # a parent that only waits is no trainer, but hands out work
-_INPUT_PHASE = re.compile(r"(data|input|batch|fetch)([ _-]?(load(ing|er)?|wait))?", re.IGNORECASE)
-_LEAST_ENTRIES, _MOST_ENTRIES_PER_SAMPLE = 10, 80  # beyond that, a recording drops changes of phase
 _BUSY_CORES = 0.5
 
 
 def find(case: Case) -> Iterator[Finding]:
-    waits = _by_phase(case) or _by_glances(case)
-    starved = [wait for wait in waits if wait[0] >= _LEAST_SHARE and wait[1] >= _LEAST_SECONDS]
+    waits = input_waits(case)
+    starved = [w for w in waits if w.share >= _LEAST_SHARE and w.of_seconds >= _LEAST_SECONDS]
     if not starved:
         return
-    share, seconds, trainer, basis = max(starved, key=lambda wait: wait[0])
+    share, seconds, trainer, basis = max(starved, key=lambda wait: wait.share)
     workers = _workers_of(case, trainer)
-    is_loading = basis == "phase" or any(map(is_loader, workers))
+    is_loading = basis != "wchan" or any(map(is_loader, workers))
     if not is_loading and share > _MOST_WITHOUT_LOADER:
         return
     latest = max((worker.process.t for worker in workers), default=0)
@@ -31,43 +29,22 @@ def find(case: Case) -> Iterator[Finding]:
     cores = sum(w.highest.get("cpu_seconds", 0) for w in workers) / lived if lived > 0 else None
     wanted = math.ceil(count / (1 - min(share, 0.9))) if count else None
     team = counted(count, "worker") + " each" * (count > 1)
-    how = "as its phases show" if basis == "phase" else "going by where its main thread was blocked"
     yield case.finding(
         "input_starved",
         is_loading or case.rollup.step is not None,
         f"{describe([trainer])} waited for input {percent(share)} of the time",
         [
-            f"That is over {duration(seconds)}, {how}.",
+            f"That is over {duration(seconds)}, {HOW_MEASURED[basis]}.",
             None if cores is None else f"Its {team} used {percent(cores)} of a core on average.",
         ],
         _advice(case, wanted, cores),
-        pids_of(life for _, _, life, _ in starved),
+        pids_of(wait.life for wait in starved),
         waiting_ratio=share,
         measured_by=basis,
         workers=count,
         worker_cores=cores,
         workers_wanted=wanted,
     )
-
-
-def _by_phase(case: Case) -> list[tuple[float, float, Life, str]]:
-    waits = []
-    for name, time in case.history.phase_times.items():
-        seconds = time.last_t - time.first_t
-        most = seconds / case.interval_seconds * _MOST_ENTRIES_PER_SAMPLE
-        if _INPUT_PHASE.fullmatch(name) and _LEAST_ENTRIES <= time.entries <= most:
-            lives = (life for life in case.lives if life.process.pid == time.pid)
-            trainers = [life for life in lives if life.process.role != "worker"]
-            waits += [(min(1, time.seconds / seconds), seconds, life, "phase") for life in trainers]
-    return waits
-
-
-def _by_glances(case: Case) -> list[tuple[float, float, Life, str]]:
-    return [
-        (min(1, life.highest.get("input_wait_seconds", 0) / watched), watched, life, "wchan")
-        for life in case.lives
-        if (watched := life.highest.get("watched_seconds"))
-    ]
 
 
 def _workers_of(case: Case, trainer: Life) -> list[Life]:

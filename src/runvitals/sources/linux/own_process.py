@@ -46,6 +46,12 @@ def take_own_name() -> None:
         file.write(OWN_NAME)
 
 
+def give_way() -> None:
+    """Be the first whom the OOM killer takes, before any process of the job."""
+    with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as file:
+        file.write("1000")
+
+
 def cpu_seconds(pid: int) -> float | None:
     with contextlib.suppress(OSError, OverflowError):
         return time.clock_gettime(~pid << 3 | 2)  # how Linux numbers a process's CPU clock

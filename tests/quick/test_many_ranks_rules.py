@@ -1,0 +1,183 @@
+"""Findings that compare ranks and nodes, on made-up recordings."""
+
+import os
+import random
+import signal
+
+import pytest
+
+from runvitals.recording import format
+from runvitals.sources.devices import Card
+
+from support import RUN, report, wait_for
+from support.cases import Recording, process
+
+
+def ranks_of(first, **figures):
+    """A launcher and two ranks. A figure has a value for each rank."""
+    own = [{name: values[n] for name, values in figures.items()} for n in range(2)]
+    ranks = (process(11 + n, role="rank", rank=first + n, **own[n]) for n in range(2))
+    return [process(mib=10), *ranks]
+
+
+def waiting(shares, seconds=60, devices=(), seed=0):
+    """Two nodes, whose ranks are on a lock for `shares(t)` of the time, glanced at 10 Hz."""
+    nodes, totals, chance = (
+        [Recording(node="a"), Recording(node="b")],
+        [0.0] * 4,
+        random.Random(seed),
+    )
+    for t in range(seconds):
+        for rank, share in enumerate(shares(t)):
+            totals[rank] += sum(chance.random() < share for _ in range(10)) / 10
+        for n, node in enumerate(nodes):
+            node.sample(*ranks_of(2 * n, lock_wait_seconds=totals[2 * n :]), devices=devices)
+    return [node.end() for node in nodes]
+
+
+def stragglers(first, *others):
+    found = [each for each in first.report(*others).findings if each.kind == "straggler"]
+    return [(each.severity, each.node, each.evidence["ranks"]) for each in found]
+
+
+@pytest.mark.parametrize(
+    ("shares", "expected"),
+    [
+        (lambda t: [0.6, 0.6, 0.6, 0.1], [("problem", "b", [3])]),
+        (lambda t: [0.1, 0.1, 0.6, 0.6], [("problem", "a", [0, 1])]),
+        (lambda t: [0.7, 0, 0.7, 0.7] if t > 30 else [0] * 4, [("problem", "a", [1])]),
+        (lambda t: [0.5, 0.5, 0.5, 0.4], []),
+        (lambda t: [1, 0, 0, 0], []),
+        (lambda t: [0, 1, 1, 1] if t < 25 else [0.1] * 4, []),
+        (lambda t: [0, 1, 1, 1] if t > 50 else [0] * 4, []),
+    ],
+    ids=[
+        "one rank",
+        "one node",
+        "after long imports",
+        "a little",
+        "a server waits",
+        "rank 0 prepares data",
+        "rank 0 evaluates",
+    ],
+)
+def test_the_rank_that_others_wait_for(shares, expected):
+    assert stragglers(*waiting(shares)) == expected
+
+
+@pytest.mark.parametrize("seconds", [5, 10, 30])
+def test_chance_makes_no_straggler(seconds):
+    runs = (waiting(lambda _: [0.5] * 4, seconds, seed=seed) for seed in range(50))
+    assert not any(stragglers(*run) for run in runs)
+
+
+def test_locks_tell_nothing_on_a_gpu():
+    card = Card(id="GPU-0", kind="cuda", name="", unified=False, metrics={"power_watts": 90})
+    assert stragglers(*waiting(lambda t: [0.6, 0.6, 0.6, 0.1], devices=[card])) == []
+
+
+def marking(marks, count=4):
+    """One node, whose rank `n` gives `marks(n, pid, t)` in each of 30 seconds."""
+    ranks = [process(11 + n, role="rank", rank=n) for n in range(count)]
+    recording = Recording()
+    for t in range(30):
+        recording.add(*(mark for n in range(count) for mark in marks(n, 11 + n, t)))
+        recording.sample(process(mib=10), *ranks)
+    return recording.end()
+
+
+def test_a_rank_that_waits_for_data_is_one_problem():
+    recording = marking(lambda n, pid, t: [format.Waited(t, pid, t * (0.6 if n == 2 else 0.05), t)])
+    assert recording.findings() == [("problem", "straggler", 13), ("note", "input_starved", 13)]
+    assert recording.report().findings[0].evidence["waits_for_input"]
+
+
+def test_ranks_that_all_wait_for_data_are_starved():
+    recording = marking(lambda n, pid, t: [format.Waited(t, pid, t * 0.6, t)])
+    assert recording.findings() == [("problem", "input_starved", 11, 12, 13, 14)]
+    assert recording.report().findings[0].evidence["measured_by"] == "loader"
+
+
+@pytest.mark.parametrize(("count", "expected"), [(4, [("problem", "a", [1])]), (2, [])])
+def test_the_phase_that_holds_the_collective_misleads_nobody(count, expected):
+    def marks(n, pid, t):
+        ready = t + (0.8 if n == 1 else 0.3)
+        return [
+            format.Phase(t, pid, "backward"),
+            format.Phase(t, pid, "forward"),
+            format.Phase(ready, pid, "backward"),
+        ]
+
+    assert stragglers(marking(marks, count)) == expected
+
+
+def test_a_rank_that_falls_behind_without_a_collective_is_a_note():
+    recording = marking(lambda n, pid, t: [format.Step(t, pid, t * (4 if n == 3 else 10))])
+    assert stragglers(recording) == [("note", "a", [3])]
+
+
+def failing(node, first, *deaths, ends_after=0, runs=20, code=1):
+    recording = Recording(node=node).sample(*ranks_of(first), count=runs)
+    for pid, cause, after in deaths:
+        recording.dies(pid, cause, after, exit_code=None if cause else 1)
+    return recording.sample(process(mib=10), count=ends_after).end(code)
+
+
+def verdict(first, *others):
+    summary = first.report(*others)
+    return summary.node, [(each.severity, each.node, each.summary) for each in summary.findings]
+
+
+@pytest.mark.parametrize("skew", [0, 3], ids=["clocks agree", "its clock is ahead"])
+def test_a_killed_rank_is_first_though_its_launcher_ends_last(skew):
+    a = failing("a", 0, (11, None, 0.3), (12, "SIGTERM", 0.4))
+    b = failing("b", 2, (12, "SIGKILL", 0.1), (11, "SIGTERM", 0.5), ends_after=5)
+    b.stream.header.time += skew
+    assert verdict(a, b) == ("b", [("problem", "b", "Rank 3 (pid 12) died first, by SIGKILL")])
+
+
+def test_a_rank_that_torchrun_kills_for_not_stopping_is_not_first():
+    a = failing("a", 0, (11, None, 0.1), (12, "SIGTERM", 0.4))
+    b = failing("b", 2, (12, "SIGKILL", 0.1), runs=50)
+    assert verdict(b, a)[1] == [("problem", "a", "Rank 0 (pid 11) failed first, with exit code 1")]
+
+
+@pytest.mark.parametrize(("later", "doubted"), [(0, True), (5, False)])
+def test_a_close_call_between_nodes_is_said_to_be_one(later, doubted):
+    a = failing("a", 0, (11, None, 0.4), (12, "SIGTERM", 0.9), runs=20 + later)
+    b = failing("b", 2, (12, None, 0.1), (11, "SIGTERM", 0.9), ends_after=9)
+    [finding] = a.report(b).findings
+    assert (finding.evidence["rank"], "clocks" in finding.details[-1]) == (3, doubted)
+
+
+def test_a_node_that_fell_silent_is_blamed_and_not_the_ranks_that_missed_it():
+    lost = Recording(node="b").sample(*ranks_of(2), count=20)
+    a = failing("a", 0, (11, "SIGABRT", 0.1), (12, "SIGTERM", 0.5), runs=620)
+    assert verdict(a, lost)[1] == [("problem", "b", "Ranks 2-3 fell silent first")]
+
+
+def test_a_recorder_that_died_while_the_job_went_on_is_no_cause():
+    lost = Recording(node="b").sample(*ranks_of(2), count=20)
+    a = failing("a", 0, (11, None, 0.1), (12, "SIGTERM", 0.5), runs=620)
+    a.add(format.Step(619, 11, 7))
+    assert [node for _, node, _ in verdict(a, lost)[1]] == ["a"]
+
+
+def test_with_a_run_for_each_rank_the_one_that_failed_is_named():
+    first = Recording(rank=1).sample(process(rank=1), count=5).end(1)
+    other = Recording(node="b", rank=0).sample(process(rank=0), count=9).end(signal=signal.SIGTERM)
+    assert verdict(other, first)[1] == [
+        ("problem", "a", "Rank 1 (pid 10) failed first, with exit code 1")
+    ]
+    assert other.report(first).rank == 1
+
+
+def test_a_rank_that_only_torch_knows_is_known_once_it_marks(puppet):
+    job = puppet(*RUN, env=os.environ | {"SLURM_PROCID": "0"})
+    job("import sys, types; sys.modules['torch'] = types.ModuleType('torch')")
+    job("group = lambda n: types.SimpleNamespace(is_initialized=lambda: True, get_rank=lambda: n)")
+    job("be = lambda n: (sys.modules.update({'torch.distributed': group(n)}), runvitals.mark(1))")
+    rank = job("be(0) and os.fork() or (be(1), os.fork() or be(1), signal.pause())")
+    expected = [("main", 0), ("rank", 1), ("worker", 1)]
+    wait_for(lambda: [(p["role"], p.get("rank")) for p in report()["processes"]] == expected)
+    assert (report()["processes"][1]["pid"], report()["nodes"][0]["ranks"]) == (rank, [0, 1])
