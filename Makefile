@@ -1,9 +1,10 @@
 # Each target makes the virtual environment that it needs.
 PYTHON ?= python3
 TORCH ?= torch==2.13.0
+FAIRSEQ2 ?= 0.6 0.8.1
 BIN := .venv/bin
 
-.PHONY: demo test test-slow test-gpu test-all lint format docs benchmarks score
+.PHONY: demo test test-slow test-gpu test-fairseq2 test-all lint format docs benchmarks score
 
 demo: .venv-demo/ready
 	.venv-demo/bin/runvitals run -- .venv-demo/bin/python examples/demo.py
@@ -16,6 +17,10 @@ test-slow: .venv/ready-torch
 
 test-gpu: .venv/ready-torch
 	$(BIN)/pytest tests/gpu
+
+# Not in CI: each release needs an environment of its own, of about 7 GB.
+test-fairseq2: $(FAIRSEQ2:%=.venv-fairseq2-%/ready)
+	for release in $(FAIRSEQ2); do .venv-fairseq2-$$release/bin/pytest tests/fairseq2 || exit; done
 
 test-all: test test-slow test-gpu
 
@@ -32,8 +37,8 @@ format: .venv/ready-lint
 docs: .venv/ready
 	$(BIN)/python tools/metric_reference.py > docs/metrics.md
 
-benchmarks: .venv/ready
-	for name in in_job_cost recorder_cost no_device_cost long_recording; do $(BIN)/python benchmarks/$$name.py || exit; done
+benchmarks: .venv/ready-torch
+	for name in in_job_cost callback_cost recorder_cost no_device_cost long_recording; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 score: .venv/ready-torch
 	$(BIN)/python benchmarks/findings/score.py
@@ -41,6 +46,11 @@ score: .venv/ready-torch
 .venv-demo/ready: pyproject.toml
 	$(PYTHON) -m venv .venv-demo
 	.venv-demo/bin/pip install --quiet --editable .
+	touch $@
+
+.venv-fairseq2-%/ready: pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet 'fairseq2==$*' tensorboard pytest --editable .
 	touch $@
 
 .venv/ready: pyproject.toml
@@ -53,5 +63,5 @@ score: .venv/ready-torch
 	touch $@
 
 .venv/ready-torch: .venv/ready
-	$(BIN)/pip install --quiet '$(TORCH)' numpy
+	$(BIN)/pip install --quiet '$(TORCH)' --editable '.[test-slow]'
 	touch $@

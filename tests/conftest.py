@@ -10,6 +10,16 @@ pytest.register_assert_rewrite("support")
 from support import Puppet  # noqa: E402
 
 INHERITED = ("SLURM", "OMPI_", "TORCHELASTIC_", "RUNVITALS_", "RANK", "LOCAL_RANK")
+INHERITED += ("WANDB_", "MLFLOW_")
+OFFLINE = {
+    "WANDB_MODE": "offline",
+    "WANDB_ERROR_REPORTING": "false",
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "HF_HUB_OFFLINE": "1",
+    "DO_NOT_TRACK": "1",
+    "GLOO_SOCKET_IFNAME": "lo",
+}
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -26,6 +36,8 @@ def clean_surroundings(tmp_path, monkeypatch):
     monkeypatch.setattr("runvitals.model.warn._given", set())
     for name in [name for name in os.environ if name.startswith(INHERITED)]:
         monkeypatch.delenv(name)
+    for name, value in OFFLINE.items():
+        monkeypatch.setenv(name, value)
 
 
 @pytest.fixture(params=["procfs", "psutil"])

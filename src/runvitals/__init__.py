@@ -5,6 +5,8 @@ __version__ = "0.1.0"
 # Names load on first use, so that importing the package costs nothing. That includes `typing`.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from runvitals.integrations.loop import monitor
+    from runvitals.integrations.ranks import reduce
     from runvitals.marks.send import mark, phase
     from runvitals.model.errors import InputError
     from runvitals.recording.load import load
@@ -19,9 +21,11 @@ __all__ = [
     "load",
     "log_items",
     "mark",
+    "monitor",
     "on_low_memory",
     "phase",
     "record",
+    "reduce",
     "register_tracker",
     "snapshot",
     "tracker",
@@ -32,9 +36,11 @@ _HOMES = {
     "load": "recording.load",
     "log_items": "trackers.log_items",
     "mark": "marks.send",
+    "monitor": "integrations.loop",
     "on_low_memory": "trackers.low_memory",
     "phase": "marks.send",
     "record": "supervise.record",
+    "reduce": "integrations.ranks",
     "register_tracker": "trackers.devices",
     "snapshot": "sampling.snapshot",
     "tracker": "trackers.devices",

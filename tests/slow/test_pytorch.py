@@ -1,7 +1,6 @@
 """Unchanged PyTorch jobs with real DataLoader workers."""
 
 import contextlib
-import importlib.util
 import sys
 import time
 from pathlib import Path
@@ -9,16 +8,10 @@ from pathlib import Path
 import psutil
 import pytest
 
-from support import EXAMPLES, RUN, RUNVITALS, cannot_start, cli, report, summed, warnings_in
+from support import EXAMPLES, RUN, RUNVITALS, cli, report, summed, warnings_in
+from support.training import TORCHRUN
 
-TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--local-addr=127.0.0.1"]
-TORCHRUN += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0"]
-
-
-@pytest.fixture(autouse=True)
-def needs_torch():
-    if importlib.util.find_spec("torch") is None:
-        cannot_start("PyTorch is not installed; `make test-all` installs it")
+pytestmark = pytest.mark.usefixtures("frameworks")
 
 
 def witness_peaks(run):

@@ -11,8 +11,16 @@ from runvitals.model.errors import InputError
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [-o FOLDER] [--interval SECONDS] [--no-pss] [--quiet] "
-    parser.usage += "[--signal-on-low-memory SIGNAL] -- COMMAND ..."
+    parser.usage += "[--export TOOL[:PLACE]] [--signal-on-low-memory SIGNAL] -- COMMAND ..."
     add_recording_arguments(parser)
+    parser.add_argument(
+        "--export",
+        action="append",
+        default=[],
+        metavar="TOOL[:PLACE]",
+        help="also send the figures to wandb[:PROJECT], mlflow[:URI] or tensorboard[:FOLDER]; "
+        "may be repeated",
+    )
     parser.add_argument(
         "--signal-on-low-memory",
         type=_catchable_signal,
@@ -29,6 +37,10 @@ def main(options: argparse.Namespace) -> int:
         raise InputError("name a command, as in `runvitals run -- python train.py`")
     plan = recording_plan(options)
     plan.low_memory_signal = options.signal_on_low_memory
+    if options.export:
+        from runvitals.integrations.dashboards.targets import parse_targets
+
+        plan.exports = [*dict.fromkeys(t for text in options.export for t in parse_targets(text))]
 
     # The job's PYTHONPATH may hold a `resource.py` or `select.py` of its own.
     standard = os.path.dirname(os.__file__)

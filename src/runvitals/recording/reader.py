@@ -47,7 +47,7 @@ def open_part(path: str) -> Part | None:
             f"{path} is in format {envelope.format}, and this runvitals reads up to {FORMAT}; "
             "upgrade it"
         )
-    if isinstance(header := _record(first), Header):
+    if isinstance(header := parse_record(first), Header):
         return Part(path, header)
     if not (first := first.rstrip(b"\0")):  # a crash can leave zeros where data was to go
         return Part(path, None) if PART_NAME.fullmatch(os.path.basename(path)) else None
@@ -62,13 +62,13 @@ def open_part(path: str) -> Part | None:
 def read_records(path: str) -> Iterator[Record | None]:
     """Each record, or None for a torn line. Kinds from a later version are passed over."""
     for line in _lines(path, _LINE_BYTES):
-        if record := _record(line):
+        if record := parse_record(line):
             yield record
         elif (envelope := _envelope(line)) is None or envelope.kind in _KINDS:
             yield None
 
 
-def _record(line: bytes) -> Record | None:
+def parse_record(line: bytes) -> Record | None:
     try:
         record: Record = _decode_record(line)
     except (msgspec.DecodeError, UnicodeError, RecursionError):

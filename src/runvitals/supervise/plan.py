@@ -6,6 +6,7 @@ import time
 from runvitals.model.errors import CannotDo, InputError
 
 MIN_INTERVAL_SECONDS, MAX_INTERVAL_SECONDS = 0.01, 3600
+EXPORT_SECONDS = 30  # that dashboards get once the job has ended
 
 
 class Plan:
@@ -26,6 +27,7 @@ class Plan:
         self.time, self.monotonic = time.time(), time.monotonic()
         self.pid = 0
         self.low_memory_signal: int | None = None
+        self.exports: list[tuple[str, str | None]] = []  # each tool, and the place in it
         # The rest is known only to a supervisor that starts the job itself.
         self.command: list[str] | None = None
         self.reaper: int | None = None

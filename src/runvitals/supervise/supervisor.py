@@ -15,7 +15,7 @@ from runvitals.model.text import signal_name
 from runvitals.model.warn import warn_once
 from runvitals.sources.linux import own_process
 from runvitals.supervise import control, launch, signals
-from runvitals.supervise.plan import Plan
+from runvitals.supervise.plan import EXPORT_SECONDS, Plan
 from runvitals.supervise.terminal import Terminal
 from runvitals.supervise.witness import Witness
 
@@ -24,6 +24,8 @@ _TERMINAL_POLL_SECONDS = 0.05
 _FINISH_SECONDS = 1.5  # for the recorder, once the job has ended
 _STILL_WORKING_SECONDS = 0.5  # on a very slow machine it gets longer, while it visibly works
 _LONGEST_FINISH_SECONDS = 30
+_HANGS = "the recorder hangs, so the record may lack its ending"
+_CUT_SHORT = "not waiting any longer for the recorder and its exports"
 
 
 def run(command: list[str], plan: Plan, *, quiet: bool) -> int:
@@ -151,13 +153,23 @@ class _Supervisor:
             now, before = time.monotonic(), cpu_seconds
             if (cpu_seconds := own_process.cpu_seconds(self._recorder)) != before:
                 deadline = max(deadline, now + _STILL_WORKING_SECONDS)
-            if now > min(deadline, started + _LONGEST_FINISH_SECONDS):
+            is_late = now > min(deadline, started + _LONGEST_FINISH_SECONDS)
+            if is_late and not self._may_be_exporting(now - started):
                 if not control.is_unheard(self._control):  # or only a thread is stuck in a driver
-                    _warn("the recorder hangs, so the record may lack its ending")
+                    _warn(_CUT_SHORT if self._plan.exports else _HANGS)
                 _kill(self._recorder)
                 return
             time.sleep(0.004)
             self._reap()
+
+    def _may_be_exporting(self, waited_seconds: float) -> bool:
+        """Dashboards get longer than the recorder, unless the user wants an end."""
+        return (
+            bool(self._plan.exports)
+            and waited_seconds < EXPORT_SECONDS + _FINISH_SECONDS
+            and not control.is_unheard(self._control)
+            and not signal.sigpending() & {signal.SIGINT, signal.SIGTERM}
+        )
 
 
 def _be_the_recorder(plan: Plan, pipe: int, channel: Channel | None, quiet: bool) -> None:
@@ -170,9 +182,14 @@ def _be_the_recorder(plan: Plan, pipe: int, channel: Channel | None, quiet: bool
 
         recorder = Recorder(plan, pipe, channel)
         recorder.sample()
-        recorder.follow()
-        if not quiet:
-            print_summary(recorder.writer)
+        with contextlib.ExitStack() as cleanup:
+            if plan.exports:
+                from runvitals.supervise.exporters import Exporters
+
+                cleanup.callback(Exporters(plan, recorder.writer, quiet=quiet).finish)
+            recorder.follow()
+            if not quiet:
+                print_summary(recorder.writer)
     except Exception as error:
         warn_once("recorder", f"the recorder failed ({reason_for(error)}); the job runs on")
     if channel and os.getppid() != plan.reaper:  # the supervisor is not there to remove it

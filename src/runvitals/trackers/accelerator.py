@@ -17,9 +17,11 @@ _trackers: "weakref.WeakSet[AcceleratorTracker]" = weakref.WeakSet()
 
 
 class AcceleratorTracker:
-    def __init__(self, kind: str, ordinal: int | None, *, reset_peaks: bool) -> None:
+    def __init__(
+        self, kind: str, ordinal: int | None, host: CpuTracker, *, reset_peaks: bool
+    ) -> None:
         """Without an ordinal it follows the current device of the thread that makes it."""
-        self._host = CpuTracker(reset_peaks=reset_peaks)
+        self._host = host
         self._kind, self._ordinal = kind, ordinal
         self._leader = threading.get_ident() if ordinal is None else None
         self._reset_peaks = reset_peaks

@@ -1,13 +1,16 @@
-"""Keeps the job's memory total fresh on a thread, so that the training loop never reads PSS."""
+"""Keeps the job's totals fresh on a thread, so that the training loop never reads PSS."""
 
 import os
 import threading
 import time
 
 from runvitals.model.errors import reason_for
+from runvitals.model.rates import Rates
 from runvitals.model.warn import warn_once
 from runvitals.sampling.budget import Budget
+from runvitals.sampling.job_cpu import JobCpu
 from runvitals.sampling.job_memory import JobMemory, Measurement
+from runvitals.sampling.limits import memory_limit
 from runvitals.sampling.sources import Sources
 from runvitals.sources.linux.files import Files
 from runvitals.sources.linux.syscalls import holding_gil
@@ -16,6 +19,7 @@ from runvitals.sources.processes import Job
 _INTERVAL_SECONDS = 1.0
 _PAUSE_PER_COST = 300  # this thread holds the GIL, so a large tree is read less often
 _PSS_PATIENCE_SECONDS = 1.0
+_FIRST_READING_SECONDS = 1.5
 _NOTHING = Measurement([], {})
 
 
@@ -24,6 +28,7 @@ class BackgroundReader:
         self._started = False
         self._latest = _NOTHING
         self._expires = 0.0
+        self._has_read = threading.Event()
 
     def start(self) -> None:
         if self._started:
@@ -39,6 +44,11 @@ class BackgroundReader:
             ).start()
         except RuntimeError as error:
             warn_once("background", f"the job's memory total stays unknown ({error})")
+            self._has_read.set()
+
+    def await_first(self) -> None:
+        """For a moment, so that a log's first row has the keys of its later ones."""
+        self._has_read.wait(_FIRST_READING_SECONDS)
 
     def latest(self) -> Measurement:
         """Empty until there is a reading, and again if readings have stopped."""
@@ -46,14 +56,30 @@ class BackgroundReader:
 
     def _run(self, sources: Sources) -> None:
         memory = JobMemory(sources, Budget(), _PSS_PATIENCE_SECONDS)
+        cpu, rates = JobCpu(), Rates(_INTERVAL_SECONDS)
         while True:
             started = time.thread_time()
             try:
-                measurement = memory.measure()
+                measurement = _measure(sources, memory, cpu, rates)
             except Exception as error:
                 warn_once("background", f"cannot total the job's memory ({reason_for(error)})")
-                measurement = None
+                measurement = _NOTHING
             pause = max(_INTERVAL_SECONDS, (time.thread_time() - started) * _PAUSE_PER_COST)
-            self._latest = measurement if measurement and not memory.pss_is_refused else _NOTHING
+            self._latest = measurement
             self._expires = time.monotonic() + pause + 60
+            self._has_read.set()
             time.sleep(pause)
+
+
+def _measure(sources: Sources, memory: JobMemory, cpu: JobCpu, rates: Rates) -> Measurement:
+    processes, metrics, basis = memory.measure() or Measurement([], {})
+    seconds = cpu.update(processes)
+    if memory.pss_is_refused:
+        processes, metrics = [], {}
+    if seconds is not None:
+        metrics |= rates.update(time.monotonic(), {"job.cpu.used_seconds": seconds})
+    if limit := memory_limit(sources, sources.memory.read() or {}, metrics):
+        metrics["job.memory.limit_bytes"] = limit.limit_bytes
+        if limit.headroom_bytes is not None:
+            metrics["job.memory.headroom_bytes"] = limit.headroom_bytes
+    return Measurement(processes, metrics, basis)

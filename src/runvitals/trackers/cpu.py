@@ -11,6 +11,12 @@ from runvitals.trackers.high_water import HighWater
 from runvitals.trackers.probe import Probe, current_probe
 
 _LOAD_KEYS = {f"load_average_{span}": f"host.load.average_{span}" for span in ("1m", "5m", "15m")}
+_JOB_KEYS = {
+    "job_memory_used_bytes": "job.memory.used_bytes",
+    "job_memory_limit_bytes": "job.memory.limit_bytes",
+    "job_memory_headroom_bytes": "job.memory.headroom_bytes",
+    "job_cpu_used_cores": "job.cpu.used_cores",
+}
 
 # They share one kernel counter, so each must see it before any of them clears it.
 _trackers: "weakref.WeakSet[CpuTracker]" = weakref.WeakSet()
@@ -57,21 +63,21 @@ class CpuTracker:
         probe.background.start()
 
     def _add_stats(self, probe: Probe, stats: dict[str, float]) -> None:
-        sources = probe.sources
-        host = sources.memory.read() or {}
-        if own := sources.own_peaks.read():
+        if own := probe.sources.own_peaks.read():
             stats["peak_memory_rss_bytes"] = self._rss.observe(own.rss_bytes, own.peak_rss_bytes)
             stats["peak_memory_vms_bytes"] = self._vms.observe(own.vms_bytes, own.peak_vms_bytes)
-            if ram := host.get("host.memory.total_bytes"):
-                stats["memory_percent"] = own.rss_bytes / ram * 100
             stats["num_threads"] = own.threads
-
         (wall, cpu), self._clocks = self._clocks, (time.perf_counter(), time.process_time())
         if (elapsed := self._clocks[0] - wall) > 0:
             stats["cpu_percent"] = max(0.0, self._clocks[1] - cpu) / elapsed * 100
-        load = sources.load.read() or {}
-        stats.update({key: load[name] for key, name in _LOAD_KEYS.items() if name in load})
+        self._add_surroundings(probe, stats, own and own.rss_bytes)
 
+    def _add_surroundings(self, probe: Probe, stats: dict[str, float], rss: int | None) -> None:
+        host = probe.sources.memory.read() or {}
+        if rss and (ram := host.get("host.memory.total_bytes")):
+            stats["memory_percent"] = rss / ram * 100
+        load = probe.sources.load.read() or {}
+        stats.update({key: load[name] for key, name in _LOAD_KEYS.items() if name in load})
         if limit := probe.memory_limit(host):
             stats["job_memory_limit_bytes"] = limit.limit_bytes
             if limit.headroom_bytes is not None:
@@ -93,3 +99,13 @@ class CpuTracker:
                 own = after
         self._rss.restart(own.rss_bytes, own.peak_rss_bytes)
         self._vms.restart(own.vms_bytes, own.peak_vms_bytes)
+
+
+class EveryStepTracker(CpuTracker):
+    """Cheap enough for each step: it reads one file, and has the rest from the background."""
+
+    def _add_surroundings(self, probe: Probe, stats: dict[str, float], rss: int | None) -> None:
+        latest = probe.background.latest().metrics
+        for key, name in _JOB_KEYS.items():
+            if name in latest:
+                stats[key] = latest[name]

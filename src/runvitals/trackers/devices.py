@@ -30,21 +30,35 @@ def tracker(device: object = "cpu", *, reset_peaks: bool = True) -> Tracker:
     can see. With `reset_peaks=False` it leaves them alone, and then misses a spike between two
     calls unless that is the highest so far.
     """
+    kind, _ = parse_device(device)
+    if not is_registered(kind):
+        return own_tracker(device, CpuTracker, reset_peaks=reset_peaks)
+    token = _being_made.set((*_being_made.get(), kind))
+    try:
+        return _factories[kind](device)
+    finally:
+        _being_made.reset(token)
+
+
+def own_tracker(device: object, host: type[CpuTracker], *, reset_peaks: bool) -> Tracker:
+    kind, ordinal = parse_device(device)
+    host_side = host(reset_peaks=reset_peaks)
+    if kind in _BACKENDS:
+        return AcceleratorTracker(_BACKENDS[kind], ordinal, host_side, reset_peaks=reset_peaks)
+    if kind != "cpu" and kind not in _factories:
+        warn_once(("device", kind), f"no tracker for {kind!r} devices; giving host-side figures")
+    return host_side
+
+
+def parse_device(device: object) -> tuple[str, int | None]:
     named = None if device is None else _DEVICE.fullmatch(str(device).strip().lower())
     if named is None:
         raise InputError(f"{device!r} is not a device; name one such as 'cpu' or 'cuda:0'")
-    kind, ordinal = named[1], None if named[2] is None else int(named[2])
-    if kind in _factories and kind not in _being_made.get():
-        token = _being_made.set((*_being_made.get(), kind))
-        try:
-            return _factories[kind](device)
-        finally:
-            _being_made.reset(token)
-    if kind in _BACKENDS:
-        return AcceleratorTracker(_BACKENDS[kind], ordinal, reset_peaks=reset_peaks)
-    if kind != "cpu" and kind not in _factories:
-        warn_once(("device", kind), f"no tracker for {kind!r} devices; giving host-side figures")
-    return CpuTracker(reset_peaks=reset_peaks)
+    return named[1], None if named[2] is None else int(named[2])
+
+
+def is_registered(kind: str) -> bool:
+    return kind in _factories and kind not in _being_made.get()
 
 
 def register_tracker(device_type: str, factory: Callable[[Any], Tracker] | None) -> None:

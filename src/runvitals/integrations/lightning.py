@@ -1,0 +1,165 @@
+"""A callback for Lightning: `Trainer(callbacks=[RunvitalsCallback()])`."""
+
+import os
+import sys
+import time
+from functools import partial
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+from runvitals.integrations.guard import guarded
+from runvitals.integrations.outbox import Outbox, Reading
+from runvitals.integrations.rescue import Rescue
+from runvitals.integrations.sensor import Sensor
+from runvitals.marks.send import Stage, mark, phase
+from runvitals.model.errors import InputError, reason_for
+from runvitals.model.warn import warn_once
+
+_WRITING_FILES = {"CSVLogger", "TensorBoardLogger"}
+_PATIENCE_SECONDS, _CLOSING_SECONDS = 0.05, 5
+
+
+def _base() -> Any:
+    """Lightning comes under two names, and each trainer takes only its own kind of callback."""
+    names = ("lightning", "pytorch_lightning")
+    present = [name for name in names if name in sys.modules] or list(filter(find_spec, names))
+    if not present:
+        raise ImportError("this callback needs Lightning: pip install lightning")
+    homes = (name + ".pytorch" * (name == "lightning") for name in present)
+    return type("Callback", tuple(import_module(home).Callback for home in homes), {})
+
+
+class RunvitalsCallback(_base()):  # type: ignore[misc]
+    """Logs what the job uses whenever the trainer logs, and marks steps and phases.
+
+    With `save_on_low_memory`, True or a path, all ranks save one checkpoint when any has little
+    memory left; until then each step has one all-reduce.
+    """
+
+    def __init__(
+        self,
+        *,
+        save_on_low_memory: bool | str | os.PathLike[str] = False,
+        reset_peaks: bool = False,
+    ) -> None:
+        if not isinstance(save_on_low_memory, bool | str | os.PathLike):
+            raise InputError(f"save_on_low_memory is True or a path, not {save_on_low_memory!r}")
+        self._save_to, self._reset_peaks = save_on_low_memory, reset_peaks
+        self._stage, self._activity = Stage(), [""]
+        self._sensor: Sensor | None = None
+        self._rescue: Rescue | None = None
+        self._outboxes: dict[int, Outbox] = {}
+        self._step = 0
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A spawned rank starts afresh."""
+        save_to, reset_peaks = self._save_to, self._reset_peaks
+        return partial(type(self), save_on_low_memory=save_to, reset_peaks=reset_peaks), ()
+
+    def on_train_start(self, trainer: Any, _: Any) -> None:
+        self._step = trainer.global_step
+        self._rescue = Rescue() if self._save_to else None
+        self._enter("train")
+        self._start_sensor(trainer)
+
+    def on_train_batch_start(self, *_: Any, **__: Any) -> None:
+        self._stage.switch(self._activity[-1] or None)
+
+    def on_train_batch_end(self, trainer: Any, *_: Any, **__: Any) -> None:
+        if trainer.global_step == self._step:  # gradients are being accumulated
+            return
+        self._step = trainer.global_step
+        mark(self._step)
+        self._log(trainer)
+        agree = partial(trainer.strategy.reduce_boolean_decision, all=False)
+        if self._rescue and self._rescue.is_due(agree):
+            self._save(trainer)
+
+    def on_validation_start(self, *_: Any) -> None:
+        self._enter("validate")
+
+    def on_test_start(self, *_: Any) -> None:
+        self._enter("test")
+
+    def on_predict_start(self, *_: Any) -> None:
+        self._enter("predict")
+
+    def on_save_checkpoint(self, *_: Any) -> None:
+        self._stage.switch("checkpoint")  # no hook follows the saving, so the next one ends this
+
+    def on_exception(self, *_: Any) -> None:
+        self._stage.fail()
+        self._activity = [""]
+        self._flush()
+
+    def on_train_end(self, *_: Any) -> None:
+        self._leave()
+        self._flush()
+
+    def teardown(self, *_: Any, **__: Any) -> None:
+        self._stage.switch(None)
+
+    def _enter(self, activity: str) -> None:
+        self._activity.append(activity)
+        self._stage.switch(activity)
+
+    def _leave(self, *_: Any) -> None:
+        self._activity = self._activity[:-1] or [""]
+        self.on_train_batch_start()
+
+    on_validation_end = on_test_end = on_predict_end = _leave
+    on_train_epoch_start = on_train_batch_start
+
+    @guarded
+    def _start_sensor(self, trainer: Any) -> None:
+        if trainer.loggers and trainer.is_global_zero:
+            self._sensor = Sensor(trainer.strategy.root_device, reset_peaks=self._reset_peaks)
+
+    @guarded
+    def _log(self, trainer: Any) -> None:
+        # Lightning's loggers count steps in a way of their own, if there are several optimizers.
+        step = getattr(trainer.fit_loop.epoch_loop, "_batches_that_stepped", self._step - 1)
+        every = trainer.log_every_n_steps
+        if self._sensor and every and ((step + 1) % every == 0 or trainer.should_stop):
+            stats = self._sensor.read()
+            for logger in trainer.loggers:
+                prefix = "runvitals" + logger.group_separator
+                figures = {prefix + key: value for key, value in stats.items()}
+                self._hand_to(logger, Reading(time.time(), step, figures))
+
+    @guarded
+    def _hand_to(self, logger: Any, reading: Reading) -> None:
+        if type(logger).__name__ in _WRITING_FILES:
+            logger.log_metrics(reading.figures, step=reading.step)
+            return
+        # Others may ask a server. One that answers soon is never in use on two threads at once.
+        if (outbox := self._outboxes.get(id(logger))) is None:
+            outbox = Outbox(type(logger).__name__, partial(_write, logger))
+            self._outboxes[id(logger)] = outbox
+        outbox.put(reading)
+        if len(outbox) <= 1:
+            outbox.wait(_PATIENCE_SECONDS)
+
+    @guarded
+    def _flush(self) -> None:
+        deadline = time.monotonic() + _CLOSING_SECONDS
+        while self._outboxes:
+            self._outboxes.popitem()[1].close(deadline - time.monotonic())
+
+    def _save(self, trainer: Any) -> None:
+        path = self._save_to
+        if path is True:
+            folder = getattr(trainer.checkpoint_callback, "dirpath", None)
+            path = os.path.join(folder or trainer.default_root_dir, "low-memory.ckpt")
+        try:
+            with phase("checkpoint"):
+                trainer.save_checkpoint(path)
+        except Exception as error:
+            if trainer.world_size > 1:  # the others wait for us at a barrier
+                raise
+            warn_once("rescue", f"cannot save {path} ({reason_for(error)}); the job runs on")
+
+
+def _write(logger: Any, readings: list[Reading]) -> None:
+    logger.log_metrics(dict(readings[0].figures), step=readings[0].step)

@@ -1,0 +1,110 @@
+"""A callback for Transformers: `Trainer(callbacks=[RunvitalsCallback()])`."""
+
+import inspect
+from functools import partial
+from typing import Any
+
+from runvitals.integrations.guard import guarded
+from runvitals.integrations.ranks import on_any_rank
+from runvitals.integrations.rescue import Rescue
+from runvitals.integrations.sensor import Sensor
+from runvitals.marks.send import Stage, mark
+from runvitals.model.errors import InputError
+from runvitals.model.warn import warn_once
+
+try:
+    from transformers.trainer_callback import CallbackHandler, DefaultFlowCallback, TrainerCallback
+except ModuleNotFoundError as error:
+    raise ImportError("this callback needs Transformers: pip install transformers") from error
+
+
+class RunvitalsCallback(TrainerCallback):  # type: ignore[misc]
+    """Adds what the job uses to the trainer's logs of the loss, and marks steps and phases.
+
+    With `save_on_low_memory`, all ranks save one checkpoint when any has little memory left;
+    until then each step has one all-reduce.
+    """
+
+    def __init__(self, *, save_on_low_memory: bool = False, reset_peaks: bool = False) -> None:
+        if not isinstance(save_on_low_memory, bool):
+            raise InputError("save_on_low_memory is True or False; checkpoints go to output_dir")
+        self._saves, self._reset_peaks = save_on_low_memory, reset_peaks
+        self._stage = Stage()
+        self._is_training = False
+        self._sensor: Sensor | None = None
+        self._rescue: Rescue | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy in another process starts afresh."""
+        settings = {"save_on_low_memory": self._saves, "reset_peaks": self._reset_peaks}
+        return partial(type(self), **settings), ()
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self._is_training = True
+        self._rescue = Rescue() if self._saves else None
+        self._stage.switch("train")
+        self._start(args, state)
+
+    def on_step_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self._stage.switch("train")
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        mark(state.global_step)
+        # Under this strategy, an evaluation would take back the wish to save.
+        would_be_undone = control.should_evaluate and args.save_strategy == "best"
+        if self._rescue and not would_be_undone and self._rescue.is_due(on_any_rank):
+            control.should_save = True
+        self._go_on(control)
+
+    def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **_: Any) -> None:
+        # Its other logs are also what `train()` and `evaluate()` return.
+        if self._sensor and self._is_training and logs and "loss" in logs:
+            self._add_to(logs, self._sensor, state)
+
+    def on_prediction_step(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self._stage.switch("validate")
+
+    def on_epoch_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self._go_on(control)
+
+    on_evaluate = on_predict = on_save = on_epoch_end
+
+    def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self._is_training = False
+        self._stage.switch(None)
+
+    def _go_on(self, control: Any) -> None:
+        """No event comes before an evaluation or a save, but the flags say which is next."""
+        if not self._is_training:
+            self._stage.switch(None)
+        elif control.should_evaluate:
+            self._stage.switch("validate")
+        else:
+            self._stage.switch("checkpoint" if control.should_save else "train")
+
+    @guarded
+    def _start(self, args: Any, state: Any) -> None:
+        self._go_before_the_loggers()
+        if state.is_local_process_zero or state.is_world_process_zero:
+            self._sensor = Sensor(args.device, reset_peaks=self._reset_peaks)
+
+    def _go_before_the_loggers(self) -> None:
+        """The trainer calls those of `report_to` first, and tells no callback of their list."""
+        frame = inspect.currentframe()
+        while frame and not isinstance(frame.f_locals.get("self"), CallbackHandler):
+            frame = frame.f_back
+        if frame is None or self not in (handler := frame.f_locals["self"]).callbacks:
+            warn_once("transformers", "cannot get ahead of the trainer's loggers, which miss out")
+            return
+        # A new list, since the old one is being gone through.
+        handler.callbacks = sorted(
+            handler.callbacks,
+            key=lambda each: (not isinstance(each, DefaultFlowCallback), each is not self),
+        )
+
+    @guarded
+    def _add_to(self, logs: dict[str, Any], sensor: Sensor, state: Any) -> None:
+        figures = {f"runvitals/{key}": value for key, value in sensor.read().items()}
+        logs.update(figures)
+        if state.log_history:  # the trainer has just put a copy there
+            state.log_history[-1].update(figures)
