@@ -9,7 +9,7 @@ import pytest
 from runvitals.recording import format
 from runvitals.sources.devices import Card
 
-from support import RUN, report, wait_for
+from support import RUN, report, wait_for, wait_for_samples
 from support.cases import Recording, process
 
 
@@ -98,15 +98,14 @@ def test_ranks_that_all_wait_for_data_are_starved():
     assert recording.report().findings[0].evidence["measured_by"] == "loader"
 
 
-@pytest.mark.parametrize(("count", "expected"), [(4, [("problem", "a", [1])]), (2, [])])
-def test_the_phase_that_holds_the_collective_misleads_nobody(count, expected):
+@pytest.mark.parametrize(
+    ("count", "slow", "expected"),
+    [(4, [1], [("problem", "a", [1])]), (2, [1], []), (4, [0, 1, 2], [])],
+)
+def test_the_phase_that_holds_the_collective_misleads_nobody(count, slow, expected):
     def marks(n, pid, t):
-        ready = t + (0.8 if n == 1 else 0.3)
-        return [
-            format.Phase(t, pid, "backward"),
-            format.Phase(t, pid, "forward"),
-            format.Phase(ready, pid, "backward"),
-        ]
+        ready = t + (0.8 if n in slow else 0.3)
+        return [format.Phase(t, pid, "forward"), format.Phase(ready, pid, "backward")]
 
     assert stragglers(marking(marks, count)) == expected
 
@@ -147,7 +146,45 @@ def test_a_close_call_between_nodes_is_said_to_be_one(later, doubted):
     a = failing("a", 0, (11, None, 0.4), (12, "SIGTERM", 0.9), runs=20 + later)
     b = failing("b", 2, (12, None, 0.1), (11, "SIGTERM", 0.9), ends_after=9)
     [finding] = a.report(b).findings
-    assert (finding.evidence["rank"], "clocks" in finding.details[-1]) == (3, doubted)
+    assert (finding.evidence["rank"], "rival_ranks" in finding.evidence) == (3, doubted)
+
+
+def test_ranks_that_clean_up_go_by_when_they_raised():
+    a = failing("a", 0, (11, None, 0.1), (12, None, 0.2))
+    b = failing("b", 2, (11, None, 0.5), (12, "SIGABRT", 0.9))
+    a.add(format.Raised(20.02, 11, "train"), format.Raised(20.03, 12, "train"))
+    b.add(format.Raised(20.02, 11, "train"), format.Raised(20.01, 12, "train"))
+    [finding] = a.report(b).findings
+    assert (finding.evidence["rank"], "rival_ranks" in finding.evidence) == (3, False)
+
+
+def test_a_rank_that_timed_out_points_at_the_one_that_it_waited_for():
+    recording = Recording()
+    for t in range(40):
+        waits = {"lock_wait_seconds": [max(0, t - 10), 0], "wakeups": [min(t, 10)] * 2}
+        recording.sample(*ranks_of(0, **waits))
+    recording.dies(11, exit_code=1).dies(12, "SIGTERM", 0.3).end(1)
+    [finding] = recording.report().findings
+    assert (finding.evidence["awaited_ranks"], "rank 1" in finding.advice) == ([1], True)
+
+
+@pytest.mark.parametrize("fails_again", [False, True])
+def test_a_death_before_a_restart_is_no_cause(fails_again):
+    recording = (
+        Recording().sample(*ranks_of(0), count=5).dies(12, "SIGKILL").dies(11, "SIGTERM", 0.3)
+    )
+    again = [process(21 + n, role="rank", rank=n) for n in range(2)]
+    recording.sample(process(mib=10), *again, count=5)
+    if fails_again:
+        recording.dies(21, exit_code=1).dies(22, "SIGTERM", 0.4)
+    expected = [("problem", "killed", 21)] * fails_again + [("note", "killed", 12)]
+    assert recording.end(int(fails_again)).findings() == expected
+
+
+def test_ranks_that_all_fail_as_a_node_goes_silent_have_lost_that_node():
+    lost = Recording(node="b").sample(*ranks_of(2), count=20)
+    a = failing("a", 0, (11, None, 0.3), (12, None, 0.35))
+    assert verdict(a, lost)[1] == [("problem", "b", "Ranks 2-3 fell silent first")]
 
 
 def test_a_node_that_fell_silent_is_blamed_and_not_the_ranks_that_missed_it():
@@ -179,5 +216,17 @@ def test_a_rank_that_only_torch_knows_is_known_once_it_marks(puppet):
     job("be = lambda n: (sys.modules.update({'torch.distributed': group(n)}), runvitals.mark(1))")
     rank = job("be(0) and os.fork() or (be(1), os.fork() or be(1), signal.pause())")
     expected = [("main", 0), ("rank", 1), ("worker", 1)]
+    wait_for_samples()
     wait_for(lambda: [(p["role"], p.get("rank")) for p in report()["processes"]] == expected)
     assert (report()["processes"][1]["pid"], report()["nodes"][0]["ranks"]) == (rank, [0, 1])
+
+
+def test_a_spawned_rank_0_is_not_taken_for_its_parent_under_sbatch(puppet):
+    job = puppet(*RUN, env=os.environ | {"SLURM_PROCID": "0"})
+    job("import sys, types; sys.modules['torch'] = types.ModuleType('torch')")
+    job("group = types.SimpleNamespace(is_initialized=lambda: True, get_rank=lambda: 0)")
+    job("be = lambda: (sys.modules.update({'torch.distributed': group}), runvitals.mark(1))")
+    job("os.fork() or (be(), signal.pause())")
+    expected = [("main", None), ("rank", 0)]
+    wait_for_samples()
+    wait_for(lambda: [(p["role"], p.get("rank")) for p in report()["processes"]] == expected)

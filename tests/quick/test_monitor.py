@@ -6,13 +6,14 @@ import sys
 import threading
 import time
 import weakref
+from unittest.mock import Mock
 
 import pytest
 
 import runvitals
 from runvitals.integrations import export, outbox
 from runvitals.integrations.outbox import Outbox, Reading
-from runvitals.integrations.ranks import combine
+from runvitals.integrations.ranks import combine, on_any_rank
 
 from support import MIB, RUN, in_own_process, records, report, wait_for, warnings_in
 
@@ -115,6 +116,7 @@ def test_a_wrapped_loader_behaves_as_the_loader_does():
     with pytest.raises(ZeroDivisionError):
         next(batches)
     assert len(list(batches)) == 1
+    assert next(runvitals.monitor().loader(iter([5]))) == 5
     assert list(pickle.loads(pickle.dumps(runvitals.monitor().loader([1])))) == [1]
 
 
@@ -223,6 +225,35 @@ def test_it_saves_once_at_a_step_when_memory_is_low(puppet):
     assert [each["name"] for each in records(kind="phase")] == ["checkpoint", ""]
 
 
+def test_a_fork_saves_too_and_a_closed_monitor_stops_watching(puppet):
+    job = puppet()
+    job("import threading; monitor = runvitals.monitor(save_on_low_memory=lambda: os._exit(7))")
+    loop = "os.environ.update(SLURM_MEM_PER_NODE='1') or all(iter(monitor.step, None))"
+    assert job(f"os.waitstatus_to_exitcode(os.waitpid(os.fork() or {loop}, 0)[1])") == 7
+    job("monitor.close()")
+    wait_for(lambda: "runvitals-low" not in job("[each.name for each in threading.enumerate()]"))
+
+
+@pytest.mark.parametrize(
+    ("config", "device"), [("cuda:nccl", "cuda"), ("cuda:nccl,cpu:gloo", "cpu")]
+)
+def test_the_flag_is_on_a_device_that_the_group_takes(config, device, monkeypatch):
+    torch = Mock(**{"distributed.get_rank.return_value": 0})
+    torch.distributed.get_backend_config.return_value = config
+    monkeypatch.setitem(sys.modules, "torch", torch)
+    monkeypatch.setitem(sys.modules, "torch.distributed", torch.distributed)
+    on_any_rank(True)
+    torch.tensor.assert_called_once_with([1], device=device)
+
+
+@pytest.mark.parametrize(
+    ("key", "worst"),
+    [("total_loss", 1), ("loss/total", 1), ("cpu_memory/total", 0), ("free_bytes", 0)],
+)
+def test_which_end_is_the_worse(key, worst):
+    assert combine([(0, "a", {key: 1}), (1, "b", {key: 9})])[f"{key}/worst_rank"] == worst
+
+
 @pytest.mark.parametrize(
     ("options", "words"),
     [
@@ -250,7 +281,7 @@ def test_a_bad_step_number_is_counted_past():
 
 def test_only_a_nodes_first_rank_exports_its_limit(monkeypatch):
     class Dashboard(list):
-        batch, write, aim = 1, list.extend, lambda _: True
+        batch, write, active_run = 1, list.extend, lambda _: True
 
     target = export.Target("tensorboard", None)
     monkeypatch.setattr(export, "parse_targets", lambda _: [target])

@@ -36,7 +36,10 @@ class Model(L.LightningModule):
         time.sleep(0.1)
         if self.global_step == int(os.environ.get("FAIL_AT", -1)):
             raise ValueError
-        return self.layer(batch).square().mean()
+        loss = self.layer(batch).square().mean()
+        if not os.environ.get("LOGS_NOTHING"):
+            self.log("loss", loss)
+        return loss
     def validation_step(self, batch):
         pass
     def configure_optimizers(self):
@@ -99,6 +102,7 @@ fit(logger=[*stores, loggers.MLFlowLogger(tracking_uri="sqlite:///mlflow.db")])
         by_step(wandb_rows("."), "trainer/global_step", USED, LIMIT),
         *([store[USED], store[LIMIT]] for store in (board, mlflow)),
     )
+    assert [row["_step"] for row in wandb_rows(".") if "loss" in row] == list(range(8))
     assert marks("step")[-1] == 40
     epoch = ["train", "validate", "train", "checkpoint"]
     assert marks("phase") == [*epoch, *epoch, ""]
@@ -123,7 +127,7 @@ class Broken(loggers.Logger):
 broken = [Broken(lambda: 1 / 0), Broken(threading.Event().wait)]
 print("reached", fit(logger=[*broken, loggers.CSVLogger("csv")], max_epochs=1).global_step)
 """
-    result = train(LIGHTNING + script, warnings=3)
+    result = train(LIGHTNING + script, warnings=3, env=os.environ | {"LOGS_NOTHING": "1"})
     assert "reached 20" in result.stdout
     assert "ZeroDivisionError" in warnings_in(result.stderr)[0]
     assert result.stderr.count("4 readings did not reach Broken") == 2
@@ -155,6 +159,22 @@ if __name__ == "__main__":
     assert len(tensorboard_scalars("lightning_logs")[USED]) == 6
 
 
+def test_a_lightning_subclass_is_copied_saves_into_a_folder_and_leaves_no_phase():
+    script = """
+import copy
+class Own(RunvitalsCallback):
+    def __init__(self, note):
+        super().__init__(save_on_low_memory="rescued/")
+        self.note = note
+os.environ["SLURM_MEM_PER_NODE"] = "1"
+fit(callback := Own("kept"), max_epochs=1).save_checkpoint("last.ckpt")
+assert copy.deepcopy(callback).note == "kept"
+"""
+    result = train(LIGHTNING + script, *RECORDED, warnings=1)
+    assert ("to rescued/low-memory.ckpt" in result.stderr, marks("phase")[-1]) == (True, "")
+    assert os.listdir("rescued") == ["low-memory.ckpt"]
+
+
 def test_the_transformers_example():
     result = train(example("Transformers"))
     assert USED in result.stdout
@@ -181,6 +201,20 @@ assert not [key for key in returned if "runvitals" in key], returned
     assert not [key for row in history if "eval_loss" in row for key in row if "runvitals" in key]
     assert marks("step")[-1] == 40
     assert marks("phase") == [*["train", "validate", "checkpoint"] * 2, "train", ""]
+
+
+def test_transformers_callback_does_not_keep_the_model_alive():
+    script = """
+import gc, weakref
+for _ in range(2):  # the first time, imports leave cycles of their own
+    trainer = build(max_steps=1, report_to=[], save_strategy="no")
+    gc.collect(), gc.disable()
+    trainer.train()
+    model = weakref.ref(trainer.model)
+    del trainer
+assert model() is None
+"""
+    train(TRANSFORMERS + script)
 
 
 def test_transformers_ranks_all_save_when_one_is_short():

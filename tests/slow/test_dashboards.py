@@ -74,6 +74,21 @@ with wandb.init(settings={"x_disable_stats": True}) as run, mlflow.start_run():
     assert metrics["loss"] == {100: 1}
 
 
+def test_each_reading_goes_to_the_run_that_it_was_taken_in():
+    script = """
+import mlflow, wandb, runvitals
+wandb.init(mode="disabled")
+with runvitals.monitor(export=["mlflow", "wandb"], interval=0) as monitor:
+    for fold in range(3):
+        with mlflow.start_run():
+            for _ in range(100):
+                monitor.step()
+"""
+    train(script)
+    steps = sorted(sorted(metrics["system/process_num_threads"]) for _, metrics in mlflow_runs())
+    assert steps == [list(range(first, first + 100)) for first in (1, 101, 201)]
+
+
 def test_a_loop_starts_no_run_and_says_so():
     script = "import runvitals; runvitals.monitor(export=['wandb', 'mlflow']).step()"
     result = train(script, warnings=2)

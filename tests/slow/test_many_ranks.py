@@ -16,16 +16,16 @@ pytestmark = pytest.mark.usefixtures("frameworks")
 
 # It knows nothing of runvitals.
 DDP = """
-import os, signal, time, torch
+import os, time, torch
 
 torch.distributed.init_process_group("gloo")
 rank = torch.distributed.get_rank()
 model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(4, 1))
 for step in range(80):
-    time.sleep(0.03)
     {fault}
     model(torch.randn(4)).sum().backward()
-torch.distributed.destroy_process_group()
+torch.distributed.barrier()
+os._exit(0)  # gloo's threads sometimes abort a Python that is shutting down
 """
 
 
@@ -54,27 +54,35 @@ def two_nodes(start):
     return launch
 
 
-def test_the_slow_rank_is_the_straggler(two_nodes):
-    summary, pids = two_nodes("time.sleep(0.12 * (rank == 2))")
+@pytest.mark.parametrize("usual", [0, 0.03], ids=["the others only wait", "the others work"])
+def test_the_slow_rank_is_the_straggler(two_nodes, usual):
+    summary, pids = two_nodes(f"time.sleep(0.15 if rank == 2 else {usual})")
     [finding] = summary["findings"]
     assert (finding["kind"], finding["severity"]) == ("straggler", "problem")
     assert (finding["node"], finding["pids"], finding["evidence"]["rank"]) == ("b", [pids[2]], 2)
-    assert finding["evidence"]["lost_ratio"] == pytest.approx(0.8, abs=0.2)
+    assert finding["evidence"]["lost_ratio"] == pytest.approx(1 - usual / 0.15, abs=0.2)
     assert f"Rank 2 (pid {pids[2]}) kept the other ranks waiting" in cli("report").stdout
 
 
 @pytest.mark.parametrize(
     "delay",
-    ["0.08", "0.08 + 8 * (rank == step == 0)", "0.12 * (rank == step % 4)"],
-    ids=["alike", "one wait at the start", "slow by turns"],
+    [
+        "0.08",
+        "0.08 + 8 * (rank == step == 0)",
+        "12 * ((rank, step) == (0, 79))",
+        "0.12 * (rank == step % 4)",
+    ],
+    ids=["alike", "one wait at the start", "one wait at the end", "slow by turns"],
 )
 def test_no_straggler(two_nodes, delay):
-    summary, _ = two_nodes(f"time.sleep({delay})")
+    summary, _ = two_nodes(f"time.sleep(0.03 + {delay})")
     assert (summary["outcome"]["kind"], summary["findings"]) == ("ok", [])
 
 
 def test_the_killed_rank_died_first(two_nodes):
-    summary, pids = two_nodes("(rank, step) == (3, 60) and os.kill(os.getpid(), signal.SIGKILL)")
+    summary, pids = two_nodes(
+        "time.sleep(0.03), (rank, step) == (3, 60) and os.kill(os.getpid(), 9)"
+    )
     [finding] = summary["findings"]
     assert (summary["outcome"]["kind"], summary["node"], finding["node"]) == ("failed", "b", "b")
     assert finding["summary"] == f"Rank 3 (pid {pids[3]}) died first, by SIGKILL"
@@ -120,7 +128,7 @@ def test_a_loop_enters_a_collective_only_if_asked_and_then_all_save_at_one_step(
 import os, time, torch, runvitals
 from torch import distributed
 
-distributed.init_process_group("gloo")
+distributed.init_process_group()
 rank, saves = distributed.get_rank(), []
 if rank == 1:
     os.environ["SLURM_MEM_PER_NODE"] = "1"

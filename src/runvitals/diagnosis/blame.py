@@ -14,17 +14,23 @@ CRASHES = ("SIGSEGV", "SIGBUS", "SIGABRT", "SIGILL", "SIGFPE", "SIGTRAP", "SIGSY
 BY_CHOICE = ("SIGINT", "SIGPIPE", "SIGQUIT")
 _GENTLE = ("SIGTERM", "SIGHUP", *BY_CHOICE)
 _LOST_WORKER = ("worker", "SIGKILL")
+_UNWINDING_SECONDS = 60
 _TIMED_OUT = 124  # the exit code of `timeout`
 
 
 class Blame(NamedTuple):
-    deaths: list[Death]
+    deaths: list[Death]  # since the launcher last restarted its ranks
     cause: Death | None
     aside: Death | None  # one that is worth knowing of, and may be no cause
+    survived: Death | None  # the first for which it restarted them
 
 
 def assign_blame(case: Case) -> Blame:
-    deaths = list_deaths(case)
+    deaths: list[Death] = []
+    earlier: list[Death] = []
+    for death in list_deaths(case):
+        (earlier if _was_replaced(case, death) else deaths).append(death)
+    survived = next((death for death in earlier if _stands_out(case, death, earlier)), None)
     stall = stall_at_the_end(case)
     went_wrong = case.has_failed or stall is not None or case.outcome.kind == "ended"
     suspects = [death for death in _up_to_main(deaths) if _stands_out(case, death, deaths)]
@@ -36,11 +42,37 @@ def assign_blame(case: Case) -> Blame:
         if death.cause in CRASHES or (went_wrong and (death.role, death.cause) == _LOST_WORKER)
     ]
     cause = next((death for death in causes if _is_blamed(death, deaths)), None)
-    return Blame(deaths, cause, next(iter(asides), None))
+    if cause and raised_at(case, cause) is not None:
+        raisers = [(t, d) for d in deaths if (t := raised_at(case, d)) is not None]
+        cause = min(raisers, key=lambda pair: pair[0])[1]
+    return Blame(deaths, cause, next(iter(asides), None), survived)
+
+
+def raised_at(case: Case, death: Death) -> float | None:
+    """When a rank's last exception left a phase. Exits come in any order, after their clean-up."""
+    progress = case.history.progress.get(death.life.process.pid)
+    t = progress.raised_t if progress and is_an_error_of_a_rank(death) else None
+    return t if t is not None and 0 <= death.t - t < _UNWINDING_SECONDS else None
+
+
+def is_an_error_of_a_rank(death: Death) -> bool:
+    """As when it has lost a peer. A collective's watchdog, and torch's clean-up, may abort."""
+    is_rank = death.role in ("main", "rank") and death.life.process.rank is not None
+    return is_rank and (death.exit_code is not None or death.cause == "SIGABRT")
 
 
 def went_on_after(case: Case, t: float) -> bool:
     return (case.history.last_step_t or 0) > t + _STEPS_IN_FLIGHT_SECONDS
+
+
+def _was_replaced(case: Case, death: Death) -> bool:
+    dead = death.life.process
+    return dead.rank is not None and any(
+        (each.role, each.rank) == ("rank", dead.rank)
+        and each.pid not in (dead.pid, dead.parent_pid)
+        and each.t > death.t
+        for each in (life.process for life in case.lives)
+    )
 
 
 def _up_to_main(deaths: list[Death]) -> list[Death]:
@@ -54,7 +86,7 @@ def _stands_out(case: Case, death: Death, deaths: list[Death]) -> bool:
     has_peers_elsewhere = is_rank and len(case.attempt) > 1
     if death.role == "main":
         return death.cause is not None or has_peers_elsewhere
-    if death.cause in CRASHES:
+    if death.cause in CRASHES or raised_at(case, death) is not None:
         return True
     if death.is_unexplained or is_one_of_a_sweep(case, death, deaths):
         return False

@@ -1,9 +1,17 @@
 """Which stream of an attempt failed first. The first command to end is often a bystander's."""
 
+import math
 from typing import NamedTuple
 
-from runvitals.diagnosis.blame import NOTICED_SECONDS, assign_blame, went_on_after
+from runvitals.diagnosis.blame import (
+    NOTICED_SECONDS,
+    assign_blame,
+    is_an_error_of_a_rank,
+    raised_at,
+    went_on_after,
+)
 from runvitals.diagnosis.case import Case
+from runvitals.diagnosis.deaths import Death
 from runvitals.diagnosis.outcome import outcome_of
 from runvitals.recording.stream import Stream
 
@@ -11,7 +19,7 @@ _WITHOUT_FAILURE = ("running", "cut_off", "ended", "ok")  # the first that any s
 # No rank dies of these for having lost a peer. It may of SIGABRT, from a collective's watchdog.
 _OF_ITS_OWN = ("SIGKILL", "SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE")
 _SKEW_SECONDS = 10  # less than the 30 s after which torchrun kills the ranks that remain
-_CLOSE_SECONDS = 1
+_TOGETHER_SECONDS, _CLOSE_SECONDS = 0.25, 1  # on one node, and between nodes
 _SHUTDOWN_SECONDS = 60
 
 
@@ -19,6 +27,7 @@ class _Onset(NamedTuple):
     case: Case
     time: float
     is_its_own: bool
+    raised: float | None
 
 
 class Silence(NamedTuple):
@@ -39,17 +48,19 @@ def open_cases(streams: list[Stream], now: float) -> list[Case]:
     return cases
 
 
-def closest_rival(first: Case) -> tuple[str, float] | None:
-    """Another node that failed so soon after that clocks could have it wrong, and how soon."""
-    others = [c for c in first.attempt if c.has_failed and _node(c) != _node(first)]
-    if not others or not first.has_failed:
-        return None
-    onset = _onset(first)
-    alike = (each for each in map(_onset, others) if each.is_its_own == onset.is_its_own)
-    rival = min(alike, key=lambda each: each.time, default=None)
-    if rival is None or not 0 <= rival.time - onset.time < _CLOSE_SECONDS:
-        return None
-    return _node(rival.case), rival.time - onset.time
+def rivals_of(first: Case, cause: Death) -> list[int]:
+    """The ranks that ended alike, and so nearly at once that any may have been first."""
+    if raised_at(first, cause) is not None or cause.life.process.rank is None:
+        return []
+    time, ranks = first.stream.header.time + cause.t, set()
+    for case in filter(lambda case: case.has_failed, first.attempt):
+        close = _CLOSE_SECONDS if _node(case) != _node(first) else _TOGETHER_SECONDS
+        for death in assign_blame(case).deaths:
+            is_alike = death.cause == cause.cause and death.role == cause.role
+            is_alike |= is_an_error_of_a_rank(death) and is_an_error_of_a_rank(cause)
+            if is_alike and abs(case.stream.header.time + death.t - time) < close:
+                ranks.add(death.life.process.rank)
+    return sorted(rank for rank in ranks if rank is not None and rank != cause.life.process.rank)
 
 
 def silence_before(first: Case) -> Silence | None:
@@ -57,13 +68,15 @@ def silence_before(first: Case) -> Silence | None:
     silent = [case for case in first.attempt if case.outcome.kind == "cut_off"]
     if not silent or not first.has_failed or (onset := _onset(first)).is_its_own:
         return None
+    # Ranks that all fail at once have most likely lost the same peer.
+    cause = assign_blame(first).cause
+    stands_alone = cause is not None and not rivals_of(first, cause)
     for case in sorted(silent, key=lambda case: case.stream.end_time):
-        seconds, t = (
-            onset.time - case.stream.end_time,
-            case.stream.end_time - first.stream.header.time,
-        )
-        if 0 <= seconds <= NOTICED_SECONDS["rank"] and not went_on_after(first, t):
-            return Silence(case, seconds, seconds > 2 * case.interval_seconds + _CLOSE_SECONDS)
+        seconds = onset.time - case.stream.end_time
+        went_on = went_on_after(first, case.stream.end_time - first.stream.header.time)
+        if 0 <= seconds <= NOTICED_SECONDS["rank"] and not went_on:
+            is_long_before = seconds > 2 * case.interval_seconds + _CLOSE_SECONDS
+            return Silence(case, seconds, is_long_before or not stands_alone)
     return None
 
 
@@ -79,17 +92,22 @@ def _first_to_fail(cases: list[Case]) -> Case | None:
         and _node(each.case) != _node(earliest.case)
         and each.time - earliest.time < _SKEW_SECONDS
     )
-    return (earliest if earliest.is_its_own else next(likelier, earliest)).case
+    first = earliest if earliest.is_its_own else next(likelier, earliest)
+    if first.raised is not None:
+        first = min(onsets, key=lambda each: math.inf if each.raised is None else each.raised)
+    return first.case
 
 
 def _onset(case: Case) -> _Onset:
-    deaths, cause, _ = assign_blame(case)
+    deaths, cause, *_ = assign_blame(case)
     if cause:
         t = cause.t
     else:
         of_ranks = (death.t for death in deaths if death.role == "rank")
         t = next((t for t in of_ranks if case.end_t - t < _SHUTDOWN_SECONDS), case.end_t)
-    return _Onset(case, case.stream.header.time + t, bool(cause and cause.cause in _OF_ITS_OWN))
+    started, raised = case.stream.header.time, raised_at(case, cause) if cause else None
+    is_its_own = bool(cause and cause.cause in _OF_ITS_OWN)
+    return _Onset(case, started + t, is_its_own, None if raised is None else started + raised)
 
 
 def _node(case: Case) -> str:

@@ -7,6 +7,7 @@ What tells it from them is where its time goes.
 import bisect
 import itertools
 import math
+import re
 from collections.abc import Iterator
 from statistics import median_high, median_low
 from typing import NamedTuple
@@ -22,6 +23,8 @@ _STRETCHES, _LEAST_STRETCHES = 5, 4  # a wait at one barrier, however long, is n
 _FIRST_WAIT_SECONDS = 0.5
 _LEAST_SHARE_OF_LIFE = 0.25
 _LEAST_STEPS = 5
+_OF_A_COLLECTIVE = re.compile("backward|sync|reduce|gather|barrier|comm|wait|optim|step", re.I)
+_LAST_WAIT_SECONDS, _BLOCKED, _NOT_BLOCKED = 4, 0.9, 0.2
 
 
 class Rank(NamedTuple):
@@ -47,6 +50,23 @@ def find_lags(ranks: list[Rank]) -> list[Lag]:
     return []
 
 
+def all_ranks(attempt: list[Case]) -> list[Rank]:
+    return [Rank(n, case, life) for case in attempt for n, life in case.stream.trainers.items()]
+
+
+def awaited_by(life: Life, ranks: list[Rank], time: float) -> list[Rank]:
+    """The ranks that were not waiting, if this one had long been, as until a timeout."""
+    waits = _counters(ranks, "lock_wait_seconds")
+    own = next((counter for rank, counter in waits if rank.life is life), None)
+    if own is None:
+        return []
+    end = min(time, own.times[-1]) - 1  # its error takes a moment
+    span = end - _LAST_WAIT_SECONDS, end
+    if own.times[0] > span[0] or own.rate(*span) < _BLOCKED:
+        return []
+    return [r for r, each in waits if each.times[-1] >= end and each.rate(*span) < _NOT_BLOCKED]
+
+
 def _by_input(ranks: list[Rank]) -> Iterator[Lag]:
     cases = {rank.case for rank in ranks}
     waits = {id(wait.life): wait for case in cases for wait in input_waits(case)}
@@ -54,12 +74,18 @@ def _by_input(ranks: list[Rank]) -> Iterator[Lag]:
 
 
 def _by_phases(ranks: list[Rank]) -> Iterator[Lag]:
-    """The phase that holds the collective is long in all but the slow rank. Of two ranks, then,
-    each has a phase in which it is the slower, and a minority tells nothing."""
+    """In the phase that holds the collective, it is the quick ranks that take longer."""
     shares = [phase_shares(rank.case, rank.life) for rank in ranks]
-    for name in shares[0]:
+    locked = {
+        id(r.life): c.rate(c.times[0], c.times[-1])
+        for r, c in _counters(ranks, "lock_wait_seconds")
+    }
+    most_locked = median_low(locked.values() or [0]) + _LEAST_GAP / 2
+    for name in itertools.filterfalse(_OF_A_COLLECTIVE.search, shares[0]):
         pairs = [(rank, own.get(name)) for rank, own in zip(ranks, shares, strict=True)]
-        lags = list(_standing_out(pairs))
+        lags = [
+            lag for lag in _standing_out(pairs) if locked.get(id(lag.rank.life), 0) <= most_locked
+        ]
         if 0 < len(lags) < len(ranks) / 2:
             yield from (lag._replace(phase=name) for lag in lags)
             return
@@ -76,27 +102,30 @@ def _standing_out(pairs: list[tuple[Rank, Share | None]]) -> Iterator[Lag]:
 
 
 def _by_locks(ranks: list[Rank]) -> Iterator[Lag]:
-    """On CPUs, a rank that waits for a peer sleeps on a lock. On a GPU it spins instead."""
-    traces = [
-        (rank, _Waits(trace, rank.case.stream.header.time))
-        for rank in ranks
-        if (trace := rank.life.traces.get("lock_wait_seconds")) and trace.points
-    ]
-    if len(traces) < 2 or any(map(_may_use_a_device, {rank.case for rank in ranks})):
+    waits = _counters(ranks, "lock_wait_seconds")
+    if len(waits) < 2:
         return
-    born, end = max(w.times[0] for _, w in traces), min(w.times[-1] for _, w in traces)
-    start = max(born, min(waits.first_time() for _, waits in traces))  # leaves imports behind
+    born, end = max(w.times[0] for _, w in waits), min(w.times[-1] for _, w in waits)
+    first_wait = min(each.time_of_rise(_FIRST_WAIT_SECONDS) for _, each in waits)
+    start = max(born, first_wait)  # leaves imports behind
     seconds = end - start
     if seconds < max(_LEAST_SECONDS, (end - born) * _LEAST_SHARE_OF_LIFE):
         return
     edges = [start + seconds * n / _STRETCHES for n in range(_STRETCHES + 1)]
     spans = [(start, end), *itertools.pairwise(edges)]
-    shares = [[waits.share(*span) for span in spans] for _, waits in traces]
+    shares = [[min(1, each.rate(*span)) for span in spans] for _, each in waits]
     usual = [median_high(column) for column in zip(*shares, strict=True)]
+    # Ranks that sleep through a stretch are at one barrier, and not being held up at each step.
+    wakeups = [each for _, each in _counters(ranks, "wakeups")]
+    woke = [
+        sum(each.rate(*span) == 0 for each in wakeups) < max(1, len(wakeups) / 2)
+        for span in spans[1:]
+    ]
     least = _least_glanced_gap(seconds)
-    for (rank, _), own in zip(traces, shares, strict=True):
+    for (rank, _), own in zip(waits, shares, strict=True):
         overall, *gaps = (theirs - its for theirs, its in zip(usual, own, strict=True))
-        if overall >= least and sum(gap >= least / 2 for gap in gaps) >= _LEAST_STRETCHES:
+        showing = sum(gap >= least / 2 for gap in itertools.compress(gaps, woke))
+        if overall >= least and showing >= _LEAST_STRETCHES:
             yield Lag(rank, "locks", own[0], usual[0], seconds)
 
 
@@ -115,24 +144,35 @@ def _by_steps(ranks: list[Rank]) -> Iterator[Lag]:
             yield Lag(rank, "steps", pace, usual, seconds)
 
 
-class _Waits:
-    """A rank's total wait at any time of day."""
+class _Counter:
+    """Its value at any time of day."""
 
     def __init__(self, trace: Trace, started: float) -> None:
         self.times = [started + point.t for point in trace.points]
         self._totals = [point.low for point in trace.points]
 
-    def first_time(self) -> float:
-        after = bisect.bisect_left(self._totals, self._totals[0] + _FIRST_WAIT_SECONDS)
+    def time_of_rise(self, amount: float) -> float:
+        after = bisect.bisect_left(self._totals, self._totals[0] + amount)
         return self.times[after - 1] if after < len(self.times) else math.inf
 
-    def share(self, start: float, end: float) -> float:
-        return min(1, max(0, (self._at(end) - self._at(start)) / (end - start)))
+    def rate(self, start: float, end: float) -> float:
+        return max(0, (self._at(end) - self._at(start)) / (end - start))
 
     def _at(self, time: float) -> float:
         after = min(max(1, bisect.bisect(self.times, time)), len(self.times) - 1)
         (t0, t1), (low, high) = self.times[after - 1 :][:2], self._totals[after - 1 :][:2]
         return low + (high - low) * (time - t0) / (t1 - t0)
+
+
+def _counters(ranks: list[Rank], name: str) -> list[tuple[Rank, _Counter]]:
+    """On CPUs, a rank that waits for a peer sleeps on a lock. On a GPU it spins, so none tell."""
+    if any(map(_may_use_a_device, {rank.case for rank in ranks})):
+        return []
+    return [
+        (rank, _Counter(trace, rank.case.stream.header.time))
+        for rank in ranks
+        if (trace := rank.life.traces.get(name)) and len(trace.points) > 1
+    ]
 
 
 def _least_glanced_gap(seconds: float) -> float:

@@ -71,8 +71,8 @@ class Exporter:
             if speaks_for_node or not is_of_the_node(key)
         }
         for target, sink, outbox in self._dashboards:
-            if sink.aim():
-                outbox.put(reading._replace(figures=figures))
+            if (run := sink.active_run()) is not None:
+                outbox.put(reading._replace(figures=figures, run=run))
             elif rank == 0 and not is_last:  # other ranks seldom have a run
                 warn_once(target, f"nothing is exported to {target.title} while no run is active")
 

@@ -78,6 +78,7 @@ def _register(container: Any, *, reset_peaks: bool) -> None:
 class _Recorder:
     """fairseq2 makes one only for a recipe, and only on rank 0."""
 
+    @guarded
     def __init__(self, reset_peaks: bool) -> None:
         from runvitals.trackers.cpu import CpuTracker
         from runvitals.trackers.probe import current_probe

@@ -12,11 +12,16 @@ from runvitals.integrations.guard import guarded
 from runvitals.integrations.outbox import Outbox, Reading
 from runvitals.integrations.rescue import Rescue
 from runvitals.integrations.sensor import Sensor
-from runvitals.marks.send import Stage, mark, phase
+from runvitals.marks.send import mark, phase, stage
 from runvitals.model.errors import InputError, reason_for
 from runvitals.model.warn import warn_once
 
-_WRITING_FILES = {"CSVLogger", "TensorBoardLogger"}
+_WRITING_FILES = {
+    "CSVLogger",
+    "TensorBoardLogger",
+    "WandbLogger",
+}  # the last through a helper process
+_FILE_NAME = "low-memory.ckpt"
 _PATIENCE_SECONDS, _CLOSING_SECONDS = 0.05, 5
 
 
@@ -46,25 +51,29 @@ class RunvitalsCallback(_base()):  # type: ignore[misc]
         if not isinstance(save_on_low_memory, bool | str | os.PathLike):
             raise InputError(f"save_on_low_memory is True or a path, not {save_on_low_memory!r}")
         self._save_to, self._reset_peaks = save_on_low_memory, reset_peaks
-        self._stage, self._activity = Stage(), [""]
+        self._activity = [""]
+        self._is_running = False
         self._sensor: Sensor | None = None
         self._rescue: Rescue | None = None
         self._outboxes: dict[int, Outbox] = {}
-        self._step = 0
+        self._step, self._path = 0, ""
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """A spawned rank starts afresh."""
-        save_to, reset_peaks = self._save_to, self._reset_peaks
-        return partial(type(self), save_on_low_memory=save_to, reset_peaks=reset_peaks), ()
+    def __getstate__(self) -> dict[str, Any]:
+        """A spawned rank has none of our threads."""
+        return vars(self) | {"_sensor": None, "_rescue": None, "_outboxes": {}}
+
+    def setup(self, *_: Any, **__: Any) -> None:
+        self._is_running = True
 
     def on_train_start(self, trainer: Any, _: Any) -> None:
         self._step = trainer.global_step
-        self._rescue = Rescue() if self._save_to else None
+        if self._save_to:
+            self._rescue, self._path = Rescue(), self._choose_path(trainer)
         self._enter("train")
         self._start_sensor(trainer)
 
     def on_train_batch_start(self, *_: Any, **__: Any) -> None:
-        self._stage.switch(self._activity[-1] or None)
+        stage.switch(self._activity[-1] or None)
 
     def on_train_batch_end(self, trainer: Any, *_: Any, **__: Any) -> None:
         if trainer.global_step == self._step:  # gradients are being accumulated
@@ -73,7 +82,7 @@ class RunvitalsCallback(_base()):  # type: ignore[misc]
         mark(self._step)
         self._log(trainer)
         agree = partial(trainer.strategy.reduce_boolean_decision, all=False)
-        if self._rescue and self._rescue.is_due(agree):
+        if self._rescue and self._rescue.is_due(agree, f" to {self._path}"):
             self._save(trainer)
 
     def on_validation_start(self, *_: Any) -> None:
@@ -86,11 +95,12 @@ class RunvitalsCallback(_base()):  # type: ignore[misc]
         self._enter("predict")
 
     def on_save_checkpoint(self, *_: Any) -> None:
-        self._stage.switch("checkpoint")  # no hook follows the saving, so the next one ends this
+        if self._is_running:  # no hook follows the saving, so the next one must end this
+            stage.switch("checkpoint")
 
     def on_exception(self, *_: Any) -> None:
-        self._stage.fail()
-        self._activity = [""]
+        stage.fail()
+        self._activity, self._is_running, self._rescue = [""], False, None
         self._flush()
 
     def on_train_end(self, *_: Any) -> None:
@@ -98,11 +108,12 @@ class RunvitalsCallback(_base()):  # type: ignore[misc]
         self._flush()
 
     def teardown(self, *_: Any, **__: Any) -> None:
-        self._stage.switch(None)
+        self._is_running, self._rescue = False, None
+        stage.switch(None)
 
     def _enter(self, activity: str) -> None:
         self._activity.append(activity)
-        self._stage.switch(activity)
+        stage.switch(activity)
 
     def _leave(self, *_: Any) -> None:
         self._activity = self._activity[:-1] or [""]
@@ -131,7 +142,7 @@ class RunvitalsCallback(_base()):  # type: ignore[misc]
     @guarded
     def _hand_to(self, logger: Any, reading: Reading) -> None:
         if type(logger).__name__ in _WRITING_FILES:
-            logger.log_metrics(reading.figures, step=reading.step)
+            _write(logger, [reading])
             return
         # Others may ask a server. One that answers soon is never in use on two threads at once.
         if (outbox := self._outboxes.get(id(logger))) is None:
@@ -147,19 +158,28 @@ class RunvitalsCallback(_base()):  # type: ignore[misc]
         while self._outboxes:
             self._outboxes.popitem()[1].close(deadline - time.monotonic())
 
+    def _choose_path(self, trainer: Any) -> str:
+        if isinstance(self._save_to, bool):
+            usual = getattr(trainer.checkpoint_callback, "dirpath", None)
+            return os.path.join(usual or trainer.default_root_dir, _FILE_NAME)
+        path = os.path.expanduser(self._save_to)
+        is_folder = os.path.isdir(path) or path.endswith(("/", os.sep))
+        return os.path.join(path, _FILE_NAME) if is_folder else path
+
     def _save(self, trainer: Any) -> None:
-        path = self._save_to
-        if path is True:
-            folder = getattr(trainer.checkpoint_callback, "dirpath", None)
-            path = os.path.join(folder or trainer.default_root_dir, "low-memory.ckpt")
         try:
             with phase("checkpoint"):
-                trainer.save_checkpoint(path)
+                trainer.save_checkpoint(self._path)
         except Exception as error:
             if trainer.world_size > 1:  # the others wait for us at a barrier
                 raise
-            warn_once("rescue", f"cannot save {path} ({reason_for(error)}); the job runs on")
+            warn_once("rescue", f"cannot save {self._path} ({reason_for(error)}); the job runs on")
 
 
 def _write(logger: Any, readings: list[Reading]) -> None:
-    logger.log_metrics(dict(readings[0].figures), step=readings[0].step)
+    _, step, figures, _ = readings[0]
+    if any(kind.__name__ == "WandbLogger" for kind in type(logger).__mro__):
+        # Its `log_metrics` would start a row, and move the step that the user's own calls name.
+        logger.experiment.log(figures | {"trainer/global_step": step}, commit=False)
+    else:
+        logger.log_metrics(dict(figures), step=step)

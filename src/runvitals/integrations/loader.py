@@ -45,13 +45,17 @@ class TimedLoader(Generic[T]):
     def __init__(self, loader: Iterable[T], clock: WaitClock) -> None:
         self._loader = loader
         self._clock = clock
-        clock.is_in_use = True
+        self._itself: _TimedIterator[T] = _TimedIterator(loader, clock)  # type: ignore[arg-type]
 
     def __iter__(self) -> Iterator[T]:
         since = time.perf_counter()
         batches = iter(self._loader)
         self._clock.add(since, is_between_passes=True)
         return _TimedIterator(batches, self._clock)
+
+    def __next__(self) -> T:
+        """If the loader is an iterator."""
+        return next(self._itself)
 
     def __len__(self) -> int:
         return len(self._loader)  # type: ignore[arg-type]

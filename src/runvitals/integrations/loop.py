@@ -61,6 +61,7 @@ class Monitor:
 
     def loader(self, loader: Iterable[T]) -> TimedLoader[T]:
         """The same batches. The time that each keeps the loop waiting is measured."""
+        self._waits.is_in_use = True
         return TimedLoader(loader, self._waits)
 
     def step(self, number: SupportsIndex | None = None) -> dict[str, float]:
@@ -83,6 +84,7 @@ class Monitor:
     def close(self) -> None:
         """Export what is left, waiting up to 5 s. That happens at exit too."""
         atexit.unregister(self.close)
+        self._rescue = None
         exporter, self._exporter = self._exporter, None
         if exporter and self._pid == os.getpid():
             exporter.close()

@@ -7,7 +7,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from queue import Empty, SimpleQueue
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from runvitals.model.errors import reason_for
 from runvitals.model.units import counted
@@ -23,6 +23,7 @@ class Reading(NamedTuple):
     time: float
     step: int
     figures: dict[str, float]
+    run: Any = None  # that was active when it was taken
 
 
 class Outbox:

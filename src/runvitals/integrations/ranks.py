@@ -17,7 +17,8 @@ from runvitals.sources.distributed import own_rank, started_distributed
 _OF_THE_NODE = re.compile(
     r"job[._](memory|cpu)[._/](limit|headroom)_|load_average|(cpu|swap)_memory/|host\.|cgroup\."
 )
-_LESS_IS_WORSE = re.compile(r"(^|[._/])(headroom|free|available|limit|total)([._/]|$)")
+_ROOM = re.compile(r"(^|[._/])(headroom|free|available)([._/]|$)")
+_SIZE = re.compile(r"[._/](limit|total)([._/]|$)")
 
 
 def reduce(stats: Mapping[str, Any] | Iterable[Any], group: Any = None) -> dict[str, float]:
@@ -44,10 +45,11 @@ def combine(everyone: list[tuple[int, str, dict[str, float]]]) -> dict[str, floa
     for key, found in by_key.items():
         least, most = (pick(found, key=lambda each: each[0]) for pick in (min, max))
         shared = is_of_the_node(key)
+        less_is_worse = _ROOM.search(key) or (shared and _SIZE.search(key))
         once = {node if shared else rank: value for value, rank, node in reversed(found)}
         reduced[f"{key}/max"], reduced[f"{key}/min"] = most[0], least[0]
         reduced[f"{key}/mean"] = fmean(once.values())
-        reduced[f"{key}/worst_rank"] = (least if _LESS_IS_WORSE.search(key) else most)[1]
+        reduced[f"{key}/worst_rank"] = (least if less_is_worse else most)[1]
     return reduced
 
 
@@ -56,8 +58,8 @@ def on_any_rank(is_so: bool, group: Any = None) -> bool:
     distributed = started_distributed()
     if not distributed or distributed.get_rank(group) < 0:
         return is_so
-    backend = str(distributed.get_backend(group))
-    device = "cpu" if "gloo" in backend else {"nccl": "cuda", "xccl": "xpu"}.get(backend, "cpu")
+    devices = [pair.partition(":")[0] for pair in distributed.get_backend_config(group).split(",")]
+    device = "cpu" if "cpu" in devices else devices[0]  # NCCL takes no tensor of the CPU's
     flag = sys.modules["torch"].tensor([int(is_so)], device=device)
     distributed.all_reduce(flag, group=group)
     return bool(flag.item())

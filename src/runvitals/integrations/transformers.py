@@ -1,14 +1,14 @@
 """A callback for Transformers: `Trainer(callbacks=[RunvitalsCallback()])`."""
 
-import inspect
-from functools import partial
+import sys
+from types import FrameType
 from typing import Any
 
 from runvitals.integrations.guard import guarded
 from runvitals.integrations.ranks import on_any_rank
 from runvitals.integrations.rescue import Rescue
 from runvitals.integrations.sensor import Sensor
-from runvitals.marks.send import Stage, mark
+from runvitals.marks.send import mark, stage
 from runvitals.model.errors import InputError
 from runvitals.model.warn import warn_once
 
@@ -29,24 +29,22 @@ class RunvitalsCallback(TrainerCallback):  # type: ignore[misc]
         if not isinstance(save_on_low_memory, bool):
             raise InputError("save_on_low_memory is True or False; checkpoints go to output_dir")
         self._saves, self._reset_peaks = save_on_low_memory, reset_peaks
-        self._stage = Stage()
         self._is_training = False
         self._sensor: Sensor | None = None
         self._rescue: Rescue | None = None
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """A copy in another process starts afresh."""
-        settings = {"save_on_low_memory": self._saves, "reset_peaks": self._reset_peaks}
-        return partial(type(self), **settings), ()
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy in another process has none of our threads."""
+        return vars(self) | {"_sensor": None, "_rescue": None}
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self._is_training = True
         self._rescue = Rescue() if self._saves else None
-        self._stage.switch("train")
+        stage.switch("train")
         self._start(args, state)
 
     def on_step_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        self._stage.switch("train")
+        stage.switch("train")
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         mark(state.global_step)
@@ -62,7 +60,7 @@ class RunvitalsCallback(TrainerCallback):  # type: ignore[misc]
             self._add_to(logs, self._sensor, state)
 
     def on_prediction_step(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        self._stage.switch("validate")
+        stage.switch("validate")
 
     def on_epoch_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self._go_on(control)
@@ -70,17 +68,17 @@ class RunvitalsCallback(TrainerCallback):  # type: ignore[misc]
     on_evaluate = on_predict = on_save = on_epoch_end
 
     def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        self._is_training = False
-        self._stage.switch(None)
+        self._is_training, self._rescue = False, None
+        stage.switch(None)
 
     def _go_on(self, control: Any) -> None:
         """No event comes before an evaluation or a save, but the flags say which is next."""
         if not self._is_training:
-            self._stage.switch(None)
+            stage.switch(None)
         elif control.should_evaluate:
-            self._stage.switch("validate")
+            stage.switch("validate")
         else:
-            self._stage.switch("checkpoint" if control.should_save else "train")
+            stage.switch("checkpoint" if control.should_save else "train")
 
     @guarded
     def _start(self, args: Any, state: Any) -> None:
@@ -90,7 +88,7 @@ class RunvitalsCallback(TrainerCallback):  # type: ignore[misc]
 
     def _go_before_the_loggers(self) -> None:
         """The trainer calls those of `report_to` first, and tells no callback of their list."""
-        frame = inspect.currentframe()
+        frame: FrameType | None = sys._getframe(1)  # our own would hold itself, and the model
         while frame and not isinstance(frame.f_locals.get("self"), CallbackHandler):
             frame = frame.f_back
         if frame is None or self not in (handler := frame.f_locals["self"]).callbacks:

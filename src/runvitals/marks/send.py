@@ -80,7 +80,7 @@ def phase(name: str) -> Iterator[None]:
         _send_phase()
 
 
-class Stage:
+class _Stage:
     """A phase for callbacks, which hear when the next one begins and have no block to wrap."""
 
     def __init__(self) -> None:
@@ -88,7 +88,7 @@ class Stage:
         self._entry: _Phase | None = None
 
     def switch(self, name: str | None) -> None:
-        if name == self.name:
+        if name == self.name and (self._entry is None or self._entry.pid == os.getpid()):
             return
         if self._entry in _phases:
             _phases.remove(self._entry)
@@ -103,6 +103,9 @@ class Stage:
             _send(RAISED, self._entry.label)
             _send_allocations()
         self.switch(None)
+
+
+stage = _Stage()  # one for all: a trainer that has failed cannot end its own
 
 
 def send_waited(seconds: float, of_seconds: float) -> None:

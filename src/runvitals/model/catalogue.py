@@ -231,6 +231,7 @@ _PROCESS_METRICS = [
         "In a recording, the time for which a rank's main thread was blocked on a lock, as it is "
         "while a collective waits for its peers.",
     ),
+    _counter("wakeups", "In a recording, how often that thread has slept and woken."),
 ]
 PROCESS_METRICS = {metric.name: metric for metric in _PROCESS_METRICS}
 

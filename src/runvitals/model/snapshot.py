@@ -37,6 +37,7 @@ class Process(msgspec.Struct, kw_only=True, omit_defaults=True):
     watched_seconds: float | None = None
     input_wait_seconds: float | None = None
     lock_wait_seconds: float | None = None
+    wakeups: int | None = None
 
     @property
     def id(self) -> ProcessId:

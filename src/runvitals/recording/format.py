@@ -242,6 +242,7 @@ class Progress(msgspec.Struct, omit_defaults=True):
     first_step: Step | None = None
     last_step: Step | None = None
     waited: Waited | None = None
+    raised_t: Seconds | None = None  # unless a step has followed
     phases: dict[str, PhaseTime] = {}
     phase_since: Seconds | None = None
 

@@ -55,8 +55,8 @@ def add_row(life: Life, t: float, figures: Metrics) -> None:
     if held is not None:
         held += figures.get("shmem_bytes", 0) + figures.get("swap_bytes", 0)
         _trace(life.traces, "held_kib", t, held // 1024, _PROCESS_DETAIL)
-    _trace(life.traces, "open_files", t, figures.get("open_files"), _PROCESS_DETAIL)
-    _trace(life.traces, "lock_wait_seconds", t, figures.get("lock_wait_seconds"), _PROCESS_DETAIL)
+    for name in ("open_files", "lock_wait_seconds", "wakeups"):
+        _trace(life.traces, name, t, figures.get(name), _PROCESS_DETAIL)
 
 
 def add_device_row(life: format.DeviceLife, t: float, figures: Metrics) -> None:
@@ -64,7 +64,9 @@ def add_device_row(life: format.DeviceLife, t: float, figures: Metrics) -> None:
         _trace(life.traces, name, t, figures.get(name))
 
 
-def progress_of(rollup: Rollup, mark: format.Step | format.Phase | format.Waited) -> Progress:
+def progress_of(
+    rollup: Rollup, mark: format.Step | format.Phase | format.Waited | format.Raised
+) -> Progress:
     """That of the process that sent a mark."""
     known = rollup.history.progress
     if (progress := known.get(mark.pid)) is None:
@@ -84,7 +86,7 @@ def add_step(rollup: Rollup, step: format.Step) -> None:
     history, progress = rollup.history, progress_of(rollup, step)
     if progress.last_step is None or step.step < progress.last_step.step:  # it counts each epoch
         progress.first_step = step
-    progress.last_step = step
+    progress.last_step, progress.raised_t = step, None
     if step.step == rollup.step:
         return
     if history.last_step_t is not None:

@@ -82,7 +82,7 @@ class Stream:
             case format.Waited():
                 history.progress_of(rollup, record).waited = record
             case format.Raised():
-                rollup.raised = record
+                rollup.raised, history.progress_of(rollup, record).raised_t = record, record.t
             case format.Phase():
                 self._add_phase(record)
             case format.Death():

@@ -24,7 +24,7 @@ class Roles:
         self._sources = sources
         self._known: dict[ProcessId, _Known] = {}
         self._declared: dict[int, int] = {}
-        self._inner_variables: set[str] = set()
+        self._is_a_launcher = False
 
     def declare(self, ranks: dict[int, int]) -> None:
         """Take the ranks, by PID, that processes have from torch itself."""
@@ -41,19 +41,15 @@ class Roles:
             if known is None or (outdated and process.rss_bytes is not None):
                 known = self._describe(process, by_pid.get(process.parent_pid))
             by_pid[process.pid] = known
-            if known.role == "rank" and known.rank and known.rank.variable != _TORCH:
-                self._inner_variables.add(known.rank.variable)
+            self._is_a_launcher |= known.role == "rank"
+        # Under `srun torchrun`, Slurm numbers the launchers, which are no ranks of the job.
+        outer = launcher.rank(self._sources.environment) if self._is_a_launcher else None
         for process in processes:
             known = by_pid[process.pid]
             process.role, process.command = known.role, known.command
-            process.rank = self._number(known.rank)
+            process.rank = known.rank.number if known.rank and known.rank != outer else None
         self._known = {process.id: by_pid[process.pid] for process in processes}
         self._declared = {pid: rank for pid, rank in self._declared.items() if pid in by_pid}
-
-    def _number(self, rank: launcher.Rank | None) -> int | None:
-        """Under `srun torchrun`, Slurm numbers the launchers, which are no ranks of the job."""
-        inner = self._inner_variables
-        return rank.number if rank and (not inner or rank.variable in {*inner, _TORCH}) else None
 
     def _describe(self, process: Reading, parent: _Known | None) -> _Known:
         command, environment = self._sources.tree.launch(process.pid)
@@ -67,7 +63,7 @@ class Roles:
             given = handed_down
         rank = inherited if given == handed_down else given
         declared = self._declared.get(process.pid)
-        if declared is not None and (rank is None or rank.number != declared):
+        if declared is not None and process.name != "pt_data_worker":
             rank = launcher.Rank(_TORCH, declared, None)
         if is_main:
             role = "main"

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from runvitals.model.snapshot import ProcessId
 from runvitals.sources.linux.files import Files
-from runvitals.sources.linux.glance import read_wait
+from runvitals.sources.linux.glance import read_wait, read_wakeups
 from runvitals.sources.processes import Reading
 
 _WORKERS_GLANCED_AT = 16
@@ -68,6 +68,7 @@ class Waits:
         for process in {process.rank: process for process in by_work}.values():
             seconds = self._lock_seconds[process.id] = known.get(process.id, 0.0)
             process.lock_wait_seconds = round(seconds, 1)
+            process.wakeups = read_wakeups(self._files, process.pid)
 
     def _is_waiting(self, pid: int, workers: list[int]) -> bool:
         """Beside idle workers it waits for something else, such as its GPU."""

@@ -23,15 +23,20 @@ def on_low_memory(callback: Callback) -> Callback:
     """
     if not callable(callback):
         raise InputError(f"a callback is a function without arguments, not {callback!r}")
-    try:
-        _read_limit()  # here first, so that the thread has nothing left to import
-        threading.Thread(target=_watch, args=[callback], name="runvitals-low", daemon=True).start()
-    except Exception as error:
-        warn_once("on_low_memory", f"cannot watch for low memory ({reason_for(error)})")
+    watch_memory(callback, threading.Event())
     return callback
 
 
-def _watch(callback: Callable[[], object]) -> None:
+def watch_memory(callback: Callable[[], object], stop: threading.Event) -> None:
+    try:
+        _read_limit()  # here first, so that the thread has nothing left to import
+        arguments = callback, stop
+        threading.Thread(target=_watch, args=arguments, name="runvitals-low", daemon=True).start()
+    except Exception as error:
+        warn_once("on_low_memory", f"cannot watch for low memory ({reason_for(error)})")
+
+
+def _watch(callback: Callable[[], object], stop: threading.Event) -> None:
     memory = LowMemory()
     try:
         while True:
@@ -43,7 +48,8 @@ def _watch(callback: Callable[[], object]) -> None:
                 and memory.check(time.monotonic(), room, limit.limit_bytes)
             ):
                 break
-            time.sleep(_CHECK_SECONDS)
+            if stop.wait(_CHECK_SECONDS):
+                return
         callback()
     except Exception as error:
         warn_once(id(callback), f"the low-memory callback failed ({reason_for(error)})")

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
-from runvitals.diagnosis.blame import BY_CHOICE, CRASHES, assign_blame
+from runvitals.diagnosis.blame import BY_CHOICE, CRASHES, assign_blame, is_an_error_of_a_rank
 from runvitals.diagnosis.case import Case, Finding, describe, describe_ranks, moment, pids_of
 from runvitals.diagnosis.deaths import Death, what_followed
-from runvitals.diagnosis.first_failure import Silence, closest_rival, silence_before
-from runvitals.model.units import duration, percent
+from runvitals.diagnosis.first_failure import Silence, rivals_of, silence_before
+from runvitals.diagnosis.lag import all_ranks, awaited_by
+from runvitals.model.units import duration, percent, rank_ranges
 
 _NEAR_LIMIT = 0.9
 
@@ -34,9 +35,14 @@ def find(case: Case) -> Iterator[Finding]:
         yield _describe_silence(silence)
         if silence.is_clearly_first:
             return
-    deaths, cause, aside = assign_blame(case)
-    if death := cause or aside:
-        yield _describe(case, death, is_cause=death is cause)
+    deaths, cause, aside, survived = assign_blame(case)
+    if survived:
+        yield _describe(case, survived, aside="The launcher restarted its ranks.")
+    if cause:
+        yield _among_ranks(case, cause, _describe(case, cause))
+    elif aside:
+        unsure = "That may or may not be why the job failed."
+        yield _describe(case, aside, aside=unsure if case.has_failed else "The job went on.")
     elif case.outcome.exit_code == 137 and (main := [d for d in deaths if d.role == "main"]):
         summary = "Exit code 137 suggests that a child died by SIGKILL, but none was seen to"
         advice = "If a wrapper runs the job elsewhere, as `docker run` does, record it there."
@@ -63,18 +69,19 @@ def _describe_silence(silence: Silence) -> Finding:
     )
 
 
-def _describe(case: Case, death: Death, *, is_cause: bool) -> Finding:
+def _describe(case: Case, death: Death, aside: str | None = None) -> Finding:
+    """An `aside` says why it is not taken for the cause."""
+    is_cause = aside is None
     who, phase = describe([death.life]), death.life.last_phase
     is_clear, verdict = _memory_verdict(case, death) if death.cause == "SIGKILL" else (False, None)
     if death.cause is None:
-        summary = f"{who} failed first, with exit code {death.exit_code}"
+        summary = f"{who} failed{' first,' * is_cause} with exit code {death.exit_code}"
         advice = "Read its error, not those of the others."
     else:
         how = "died first," if is_cause and death.role != "main" else "died"
         summary = f"{who} {how} by {death.cause}"
         unhandled = f"Find what sends {death.cause}, or handle it."
         advice = _ADVICE.get(death.cause, _CRASH_ADVICE if death.cause in CRASHES else unhandled)
-    aside = "That may or may not be why the job failed." if case.has_failed else "The job went on."
     when = f"It ended after {duration(death.t)}{moment(death.step, phase)}."
     return case.finding(
         "killed",
@@ -83,7 +90,6 @@ def _describe(case: Case, death: Death, *, is_cause: bool) -> Finding:
         [
             verdict,
             " ".join(filter(None, [when, what_followed(case, death) if is_cause else aside])),
-            _doubt(case) if is_cause else None,
         ],
         advice + " More RAM will not help." * (is_clear and is_cause),
         [death.life.process.pid],
@@ -98,11 +104,32 @@ def _describe(case: Case, death: Death, *, is_cause: bool) -> Finding:
     )
 
 
-def _doubt(case: Case) -> str | None:
-    if (rival := closest_rival(case)) is None:
-        return None
-    node, seconds = rival
-    return f"{node} failed {duration(seconds)} later, so the order rests on the two nodes' clocks."
+def _among_ranks(case: Case, death: Death, finding: Finding) -> Finding:
+    """The rank that ends first may only have been the first to miss another."""
+    is_error = is_an_error_of_a_rank(death)
+    time = case.stream.header.time + death.t
+    if is_error and (late := awaited_by(death.life, all_ranks(case.attempt), time)):
+        finding.evidence["awaited_ranks"] = numbers = [rank.number for rank in late]
+        finding.details.append(
+            f"It had been waiting, as in a collective, and {_named(numbers)} had not."
+        )
+        finding.advice = f"If its error is a timeout, look at what held {_named(numbers)} up."
+    elif rivals := rivals_of(case, death):
+        finding.evidence["rival_ranks"] = rivals
+        finding.details.append(f"At almost the same moment, {_named(rivals)} ended alike.")
+        if is_error:
+            finding.advice = (
+                "Read the errors of each: the one that is not of a lost peer is the cause."
+            )
+    elif is_error and death.cause:
+        finding.advice = (
+            "Read its log: torch aborts on a collective's timeout, and after some errors."
+        )
+    return finding
+
+
+def _named(ranks: list[int]) -> str:
+    return f"rank{'s' * (len(ranks) > 1)} {rank_ranges(ranks)}"
 
 
 def _memory_verdict(case: Case, death: Death) -> tuple[bool, str]:

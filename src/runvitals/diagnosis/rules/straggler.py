@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from runvitals.diagnosis.case import Case, Finding, describe_ranks, pids_of
-from runvitals.diagnosis.lag import Lag, Rank, find_lags
+from runvitals.diagnosis.lag import Lag, all_ranks, find_lags
 from runvitals.diagnosis.time_shares import HOW_MEASURED
 from runvitals.model.units import decimal, duration, percent
 
@@ -17,9 +17,7 @@ _OF_ITS_WORK = (
 def find(case: Case) -> Iterator[Finding]:
     if not case.is_first_to_end:  # ranks are compared once, across all streams
         return
-    ranks = [
-        Rank(n, each, life) for each in case.attempt for n, life in each.stream.trainers.items()
-    ]
+    ranks = all_ranks(case.attempt)
     if len({rank.number for rank in ranks}) < 2:
         return
     by_node: dict[str, list[Lag]] = {}

@@ -1,6 +1,7 @@
 """MLflow. Each of its metrics has steps of its own, so ours cannot disturb the user's."""
 
 import contextlib
+import itertools
 import os
 import re
 import sqlite3
@@ -31,18 +32,17 @@ class InLoop:
         self._run: tuple[str, str] | None = None
         self._clients: dict[str, Any] = {}
 
-    def aim(self) -> bool:
-        """MLflow's active run is the calling thread's."""
+    def active_run(self) -> object:
+        """MLflow's is the calling thread's. One that has ended still takes metrics."""
         if run := mlflow.active_run():
             self._run = mlflow.get_tracking_uri(), run.info.run_id
-        return self._run is not None  # one that has ended still takes metrics
+        return self._run
 
     def write(self, readings: list[Reading]) -> None:
-        if self._run:
-            uri, run_id = self._run
+        for (uri, run_id), its_own in itertools.groupby(readings, lambda reading: reading.run):
             if uri not in self._clients:
                 self._clients[uri] = mlflow.MlflowClient(uri)
-            _log(self._clients[uri], run_id, self._prefix, readings)
+            _log(self._clients[uri], run_id, self._prefix, list(its_own))
 
 
 class OwnRun:
@@ -106,7 +106,7 @@ def _is_set_up(path: str) -> bool:
 
 def _log(client: Any, run_id: str, prefix: str, readings: list[Reading]) -> None:
     metrics = []
-    for when, step, figures in readings:
+    for when, step, figures, _ in readings:
         for ours, value in figures.items():
             name, factor = for_mlflow(ours)
             metrics.append(Metric(prefix + name, value * factor, round(when * 1000), step))

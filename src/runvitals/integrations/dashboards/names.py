@@ -5,6 +5,7 @@ from functools import lru_cache
 
 _TOPIC = re.compile(r"(job_memory|job_cpu|data)_(.+)")
 _DEVICE = re.compile(r"(?<=^gpu\.)\d+")
+_OF_THE_ALLOCATOR = re.compile("(active|reserved)_mem_|^fragmentation_|^num_(alloc_retries|ooms)$")
 _MIB = 2**20
 
 # With the factor from our unit to theirs.
@@ -36,7 +37,8 @@ def dotted(key: str) -> str:
     """A tracker's key as the catalogue would have it."""
     if found := _TOPIC.fullmatch(key):
         return f"{found[1].replace('_', '.')}.{found[2]}"
-    return "process." + re.sub(r"[^A-Za-z0-9_]", "_", key)
+    topic = "device." if _OF_THE_ALLOCATOR.search(key) else "process."
+    return topic + re.sub(r"[^A-Za-z0-9_]", "_", key)
 
 
 @lru_cache(maxsize=4096)

@@ -10,8 +10,8 @@ class InLoop(Protocol):
 
     batch: int  # the most readings that one write takes
 
-    def aim(self) -> bool:
-        """On the loop's thread, before each reading: whether there is a run to write to."""
+    def active_run(self) -> object:
+        """On the loop's thread, for each reading to carry. None if there is none to write to."""
 
     def write(self, readings: list[Reading]) -> None: ...
 

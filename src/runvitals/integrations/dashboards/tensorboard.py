@@ -26,7 +26,7 @@ class _Events:
     def write(self, readings: list[Reading]) -> None:
         writer, self._writer = self._writer or EventFileWriter(self._folder), None
         try:
-            for time, step, figures in readings:
+            for time, step, figures, _ in readings:
                 values = [
                     Summary.Value(tag=f"runvitals/{name}", simple_value=value)
                     for name, value in figures.items()
@@ -44,8 +44,8 @@ class InLoop(_Events):
     def __init__(self, folder: str | None, rank: int) -> None:
         super().__init__(folder or "runs", f"rank-{rank}" if rank else None)
 
-    def aim(self) -> bool:
-        return True
+    def active_run(self) -> object:
+        return self._folder
 
 
 class OwnRun(_Events):

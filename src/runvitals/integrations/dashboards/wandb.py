@@ -27,15 +27,15 @@ class InLoop:
             raise InputError("a loop exports to the active run; give wandb.init() the project")
         self._suffix = f"/l:rank-{rank}" if rank else ""
 
-    def aim(self) -> bool:
-        return wandb.run is not None
+    def active_run(self) -> object:
+        return wandb.run
 
     def write(self, readings: list[Reading]) -> None:
-        if (run := wandb.run) is None:  # it has been finished since
-            return
         for reading in readings:
-            figures = {name + self._suffix: value for name, value in _converted(reading).items()}
-            run._interface.publish_stats(figures)
+            # It may have been finished since.
+            if reading.run == wandb.run and not reading.run.disabled:
+                figures = _converted(reading).items()
+                reading.run._interface.publish_stats({k + self._suffix: v for k, v in figures})
 
 
 class OwnRun:

@@ -4,7 +4,7 @@ import re
 from typing import Literal
 
 from runvitals.sources.linux.files import Files
-from runvitals.sources.linux.parse import PAGE_BYTES
+from runvitals.sources.linux.parse import PAGE_BYTES, field
 
 Wait = Literal["message", "lock"]
 
@@ -23,6 +23,11 @@ def read_wait(files: Files, pid: int) -> Wait | None:
 
 def _has_no_descriptors(files: Files, pid: int) -> bool:
     return files.optional(f"/proc/{pid}/syscall", often=True).split()[1:2] == [b"0x0"]
+
+
+def read_wakeups(files: Files, pid: int) -> int | None:
+    """Of its main thread."""
+    return field(files.optional(f"/proc/{pid}/status", often=True), b"voluntary_ctxt_switches:")
 
 
 def read_anonymous(files: Files, pid: int) -> int | None:
