@@ -38,7 +38,7 @@ docs: .venv/ready
 	$(BIN)/python tools/metric_reference.py > docs/metrics.md
 
 benchmarks: .venv/ready-torch
-	for name in in_job_cost callback_cost recorder_cost no_device_cost long_recording; do $(BIN)/python benchmarks/$$name.py || exit; done
+	for name in in_job_cost callback_cost recorder_cost no_device_cost long_recording cluster_cost; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 score: .venv/ready-torch
 	$(BIN)/python benchmarks/findings/score.py

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from runvitals.integrations.ranks import reduce
     from runvitals.marks.send import mark, phase
     from runvitals.model.errors import InputError
+    from runvitals.placement.place import place
     from runvitals.recording.load import load
     from runvitals.sampling.snapshot import snapshot
     from runvitals.supervise.record import record
@@ -24,6 +25,7 @@ __all__ = [
     "monitor",
     "on_low_memory",
     "phase",
+    "place",
     "record",
     "reduce",
     "register_tracker",
@@ -39,6 +41,7 @@ _HOMES = {
     "monitor": "integrations.loop",
     "on_low_memory": "trackers.low_memory",
     "phase": "marks.send",
+    "place": "placement.place",
     "record": "supervise.record",
     "reduce": "integrations.ranks",
     "register_tracker": "trackers.devices",

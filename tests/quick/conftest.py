@@ -57,3 +57,8 @@ def hung_mount(libraries, monkeypatch, clean_surroundings):
     monkeypatch.setenv("LD_PRELOAD", str(libraries / "mount.so"))
     monkeypatch.setenv("MOUNT_HANGS", str(switch))
     return switch
+
+
+@pytest.fixture(autouse=True)
+def own_cache(monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CACHE_HOME", f"{tmp_path}-cache")

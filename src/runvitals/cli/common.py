@@ -3,7 +3,9 @@
 import argparse
 import contextlib
 import sys
+from collections.abc import Callable
 
+from runvitals.model.errors import InputError
 from runvitals.model.text import printable
 from runvitals.supervise.plan import Plan
 
@@ -21,6 +23,26 @@ def print_json(value: object) -> None:
 
     # The standard library writes plain ASCII, which survives any terminal and any locale.
     print(json.dumps(msgspec.to_builtins(value), indent=2))
+
+
+def size_argument(text: str) -> int:
+    from runvitals.model.sizes import parse_size
+
+    try:
+        return parse_size(text)
+    except InputError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def ranged(kind: type[float], least: float, most: float) -> Callable[[str], float]:
+    def parse(text: str) -> float:
+        with contextlib.suppress(ValueError):
+            if least <= (number := kind(text)) <= most:
+                return number
+        whole = "whole " * (kind is int)
+        raise argparse.ArgumentTypeError(f"{text!r} is not a {whole}number from {least} to {most}")
+
+    return parse
 
 
 def add_subject_arguments(parser: argparse.ArgumentParser) -> None:

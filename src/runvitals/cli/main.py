@@ -7,11 +7,20 @@ import sys
 
 from runvitals import __doc__ as purpose
 from runvitals import __version__
-from runvitals.cli import doctor, report, run, snapshot, watch
+from runvitals.cli import agent, cluster, doctor, place, report, run, snapshot, watch
 from runvitals.cli.common import say
 from runvitals.model.errors import CannotDo, InputError, reason_for
 
-_VERBS = {"run": run, "watch": watch, "report": report, "snapshot": snapshot, "doctor": doctor}
+_VERBS = {
+    "run": run,
+    "watch": watch,
+    "report": report,
+    "snapshot": snapshot,
+    "doctor": doctor,
+    "agent": agent,
+    "cluster": cluster,
+    "place": place,
+}
 
 
 class _Parser(argparse.ArgumentParser):

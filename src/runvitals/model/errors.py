@@ -9,6 +9,10 @@ class CannotDo(Exception):
     """The request is sound, but this machine cannot carry it out."""
 
 
+def missing_extra(error: ImportError, extra: str) -> CannotDo:
+    return CannotDo(f"this needs the package {error.name}; install runvitals[{extra}]")
+
+
 def reason_for(error: BaseException) -> str:
     """Say in a few words what went wrong."""
     if isinstance(error, OSError) and error.strerror:

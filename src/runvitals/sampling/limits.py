@@ -20,9 +20,8 @@ def memory_limit(sources: Sources, host: Metrics, job: Metrics) -> MemoryLimit |
     job_bytes = job.get("job.memory.unreclaimable_bytes", job.get("job.memory.used_bytes"))
     if granted := _granted(sources, job_bytes):
         limits.append(granted)
-    if ram := host.get("host.memory.total_bytes"):
-        room = host["host.memory.available_bytes"] + host.get("host.memory.zfs_cache_bytes", 0)
-        limits.append(MemoryLimit(ram, min(room, ram), HOST))
+    if ram := host_limit(host):
+        limits.append(ram)
     if len(limits) < 2:
         return limits[0] if limits else None
     # A limit may be above RAM, and a busy host may have less room than the limit leaves.
@@ -30,6 +29,13 @@ def memory_limit(sources: Sources, host: Metrics, job: Metrics) -> MemoryLimit |
     rooms = [each.headroom_bytes for each in limits if each.headroom_bytes is not None]
     known = smallest.headroom_bytes is not None
     return MemoryLimit(smallest.limit_bytes, min(rooms) if known else None, smallest.origin)
+
+
+def host_limit(host: Metrics) -> MemoryLimit | None:
+    if not (ram := host.get("host.memory.total_bytes")):
+        return None
+    room = host["host.memory.available_bytes"] + host.get("host.memory.zfs_cache_bytes", 0)
+    return MemoryLimit(ram, min(room, ram), HOST)
 
 
 def cpu_limit(sources: Sources, metrics: Metrics) -> tuple[float, str] | None:

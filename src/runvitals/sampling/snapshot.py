@@ -63,7 +63,7 @@ def take_snapshot(
             raise InputError(f"a root is a folder, not {root!r}")
         sources = _copied_sources(pid, os.fsdecode(root))
         node = decode(sources.files.optional("/proc/sys/kernel/hostname").strip()) or "unknown"
-        return _publish(node, _sample(sources, with_job, pss, _Past.none(sources.files)))
+        return publish(node, _sample(sources, with_job, pss, _Past.none(sources.files)))
     process = find_process(os.getpid() if pid is None else pid)
     key: object = os.getpid(), process, with_job, find_macmon()  # a fork has none of our threads
     # Taken out while in use, so that threads never share one.
@@ -73,7 +73,7 @@ def take_snapshot(
     _history[key] = past
     for key in list(_history)[:-_JOBS_REMEMBERED]:
         _history.pop(key, None)
-    return _publish(launcher.node_name(os.environ), sample)
+    return publish(launcher.node_name(os.environ), sample)
 
 
 def find_process(pid: int) -> presence.Identity:
@@ -111,7 +111,7 @@ def _sample(sources: Sources, with_job: bool, pss: bool, past: _Past) -> Sample:
     return sample
 
 
-def _publish(node: str, sample: Sample) -> Snapshot:
+def publish(node: str, sample: Sample) -> Snapshot:
     return Snapshot(
         node=node,
         time=time.time(),

@@ -1,0 +1,43 @@
+# Build an image that has runvitals[cluster], and make the token:
+#   kubectl create secret generic runvitals --from-literal=token="$(openssl rand -hex 32)"
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: runvitals-agent
+spec:
+  selector:
+    matchLabels: {app: runvitals-agent}
+  template:
+    metadata:
+      labels: {app: runvitals-agent}
+    spec:
+      hostNetwork: true # for the node's address and its network figures
+      automountServiceAccountToken: false
+      tolerations:
+        - operator: Exists
+      containers:
+        - name: agent
+          image: runvitals:latest
+          command: [runvitals, agent, --scope=host, --host=0.0.0.0]
+          env:
+            - name: RUNVITALS_NODE
+              valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+            - name: RUNVITALS_TOKEN
+              valueFrom: {secretKeyRef: {name: runvitals, key: token}}
+            # Under NVIDIA's container runtime these show every GPU, and claim none.
+            - {name: NVIDIA_VISIBLE_DEVICES, value: all}
+            - {name: NVIDIA_DRIVER_CAPABILITIES, value: utility}
+          ports:
+            - {name: agent, containerPort: 9765}
+          livenessProbe:
+            httpGet: {path: /healthz, port: agent}
+            initialDelaySeconds: 20
+          resources:
+            requests: {cpu: 10m, memory: 96Mi}
+            limits: {memory: 256Mi}
+          securityContext:
+            runAsNonRoot: true
+            runAsUser: 65534
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}

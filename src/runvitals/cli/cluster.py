@@ -1,0 +1,22 @@
+"""Show each node's memory and devices, where the figures came from, and how old they are."""
+
+import argparse
+
+from runvitals.cli.common import print_json
+from runvitals.cli.nodes import add_cluster_arguments, read_cluster
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_cluster_arguments(parser)
+    parser.add_argument("--json", action="store_true", help="print JSON, which --state reads")
+
+
+def main(options: argparse.Namespace) -> int:
+    state = read_cluster(options)
+    if options.json:
+        print_json(state)
+    else:
+        from runvitals.views.cluster import print_state
+
+        print_state(state)
+    return 0

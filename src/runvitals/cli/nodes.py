@@ -1,0 +1,72 @@
+"""The arguments that name a cluster, and its state from them."""
+
+import argparse
+
+from runvitals.cli.common import ranged
+from runvitals.model.errors import InputError, missing_extra
+
+TYPE_CHECKING = False  # `run` must start quickly, and `typing` is slow to import
+if TYPE_CHECKING:
+    from runvitals.cluster.state import Node, State
+
+_AGENT_SECONDS, _SERVER_SECONDS = 3, 30
+
+
+def add_cluster_arguments(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("the cluster (one or more of these)")
+    for flag, name, about in [
+        ("--agent", "URL", "agents to ask"),
+        ("--node", "NAME=SIZE", "free memory, typed by hand; NAME/cuda:0=SIZE is of a GPU"),
+    ]:
+        group.add_argument(flag, nargs="+", action="extend", default=[], metavar=name, help=about)
+    for flag, name, about in [
+        ("--prometheus", "URL", "a Prometheus that scrapes the agents"),
+        ("--ray", "ADDRESS", "a Ray cluster, whose nodes have runvitals"),
+        ("--state", "FILE_OR_URL", "a saved `cluster --json`, or exo's /state"),
+    ]:
+        group.add_argument(flag, action="append", default=[], metavar=name, help=about)
+    group.add_argument(
+        "--token-file", metavar="FILE", help="the agents' token (or RUNVITALS_TOKEN)"
+    )
+    group.add_argument(
+        "--timeout",
+        type=ranged(float, 0.01, 3600),
+        metavar="SECONDS",
+        help=f"for an answer (default: {_AGENT_SECONDS} for an agent, else {_SERVER_SECONDS})",
+    )
+
+
+def read_cluster(options: argparse.Namespace) -> "State":
+    from runvitals.cluster.state import merged
+
+    if not (options.agent or options.node or options.prometheus or options.ray or options.state):
+        raise InputError("name a cluster with --agent, --prometheus, --ray, --state or --node")
+    try:
+        return merged(_read_nodes(options))
+    except ModuleNotFoundError as error:
+        raise missing_extra(error, "ray" if error.name == "ray" else "cluster") from None
+
+
+def _read_nodes(options: argparse.Namespace) -> "list[Node]":
+    from runvitals.cluster.protocol import read_token
+    from runvitals.cluster.saved import read_state
+    from runvitals.cluster.typed import typed_nodes
+
+    seconds = options.timeout or _SERVER_SECONDS
+    nodes = typed_nodes(options.node)
+    for where in options.state:
+        nodes += read_state(where, seconds)
+    for where in options.prometheus:
+        from runvitals.cluster.prometheus import ask_prometheus
+
+        nodes += ask_prometheus(where, seconds)
+    for where in options.ray:
+        from runvitals.cluster.ray import ask_ray
+
+        nodes += ask_ray(where, seconds)
+    if options.agent:
+        from runvitals.cluster.agents import poll_agents
+
+        token = read_token(options.token_file)
+        nodes += poll_agents(options.agent, token, options.timeout or _AGENT_SECONDS)
+    return nodes

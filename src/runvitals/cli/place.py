@@ -1,0 +1,116 @@
+"""Split a model's layers over a cluster's memory, or say how much is missing."""
+
+import argparse
+import os
+
+from runvitals.cli.common import print_json, ranged, say, size_argument
+from runvitals.cli.nodes import add_cluster_arguments, read_cluster
+from runvitals.model.errors import InputError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from runvitals.placement.place import Request
+    from runvitals.placement.plan import Plan
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_cluster_arguments(parser)
+    add = parser.add_argument_group("the model").add_argument
+    add("--model", metavar="PATH", help="a folder or file of safetensors or GGUF")
+    add("--size", type=size_argument, help="or its size in memory, such as 52GiB")
+    add("--layers", type=int, metavar="N", help="and its number of equal layers")
+    add("--context", type=ranged(int, 1, 10**9), metavar="N", help="tokens in the KV cache")
+    add("--batch", type=ranged(int, 1, 10**6), metavar="N", help="sequences of that length")
+    add = parser.add_argument_group("the plan").add_argument
+    add(
+        "--on",
+        choices=["auto", "gpu", "cpu"],
+        default="auto",
+        help="auto: GPUs if any node has one",
+    )
+    add("--parallel", choices=["pipeline", "tensor"], default="pipeline")
+    add(
+        "--reserve",
+        type=size_argument,
+        metavar="SIZE",
+        help="to keep free in each place (default: a tenth of measured memory, and 1 GiB or more "
+        "on a GPU)",
+    )
+    add("--max-memory", type=size_argument, metavar="SIZE", help="the most to put in any one place")
+    output = parser.add_mutually_exclusive_group()
+    output.add_argument("--json", action="store_true", help="print JSON")
+    output.add_argument(
+        "--emit", choices=["accelerate", "vllm", "llama.cpp"], help="print a setting"
+    )
+
+
+def main(options: argparse.Namespace) -> int:
+    from runvitals.placement.emit import check_form
+    from runvitals.placement.place import place_on_cluster
+
+    request = _request(options)
+    if options.emit:
+        check_form(options.emit, options.parallel, request.shape)
+    plan = place_on_cluster(request, read_cluster(options).nodes)
+    if options.json:
+        print_json(plan)
+    elif options.emit:
+        _emit(options.emit, plan, request)
+    else:
+        from runvitals.views.cluster import print_plan
+
+        print_plan(plan, _describe(options.model, request))
+    return 0 if plan.fits else 1
+
+
+def _request(options: argparse.Namespace) -> "Request":
+    from runvitals.placement.model_files import read_model
+    from runvitals.placement.place import Request
+    from runvitals.placement.shape import equal_layers
+
+    typed = [options.size is not None, options.layers is not None]
+    if any(typed) if options.model is not None else not all(typed):
+        raise InputError("give either --model, or both --size and --layers")
+    if options.batch and not options.context:
+        raise InputError("--batch sizes the KV cache, so it needs --context")
+    if options.max_memory == 0:
+        raise InputError("--max-memory 0 leaves no room for anything")
+    shape = equal_layers(options.size, options.layers) if all(typed) else read_model(options.model)
+    if options.context and not shape.cache_per_token:
+        raise InputError("--context needs a --model whose config.json or header gives its heads")
+    sizing = options.context or 0, options.batch or 1
+    return Request(
+        shape, *sizing, options.parallel, options.on, options.reserve, options.max_memory
+    )
+
+
+def _describe(path: str | None, request: "Request") -> str:
+    from runvitals.model.units import counted, size
+
+    shape = request.shape
+    facts = [counted(len(shape.weights), "layer"), size(sum(shape.weights))]
+    if path and request.context:
+        facts.append(
+            f"{size(sum(shape.cache_per_token) * request.context * request.batch)} of KV cache"
+        )
+    elif path:
+        facts.append("no KV cache without --context")
+    return (
+        f"{os.path.basename(os.path.abspath(path)) if path else 'The model'} ({', '.join(facts)})"
+    )
+
+
+def _emit(form: str, plan: "Plan", request: "Request") -> None:
+    from runvitals.model.units import size
+    from runvitals.placement.emit import emit
+    from runvitals.placement.pipeline import label
+
+    for each in plan.excluded:
+        say(f"{each.node}{f' {each.device}' if each.device else ''} is excluded: {each.reason}")
+    if not plan.fits:
+        advice = f"; what would fit: {', or '.join(plan.would_fit)}" * bool(plan.would_fit)
+        say(f"it does not fit, by {size(plan.short_bytes)}: {plan.reason}{advice}")
+        return
+    print(emit(form, plan, request.shape))
+    if len({shard.node for shard in plan.shards}) > 1:
+        say(f"in this order: {', '.join(map(label, plan.shards))}")

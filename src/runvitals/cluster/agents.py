@@ -1,0 +1,61 @@
+"""Asks agents for their state, all at once."""
+
+import asyncio
+import contextlib
+import re
+
+import aiohttp
+
+from runvitals.cluster.address_book import name_the_silent
+from runvitals.cluster.client import Address, NoReply, fetch, new_session, run
+from runvitals.cluster.protocol import INTERVAL_HEADER, PORT
+from runvitals.cluster.state import Node, as_snapshot, judge, snapshot_age, stale_after
+from runvitals.model.documents import parse_json
+from runvitals.model.errors import InputError
+from runvitals.sources.descriptors import raise_open_file_limit
+
+REPLY_BYTES = 1 << 20
+
+_MOST_AT_ONCE = 2000
+
+
+def poll_agents(arguments: list[str], token: str | None, timeout_seconds: float) -> list[Node]:
+    words = (word for text in arguments for word in re.split(r"[\s,;]+", text) if word)
+    if not (addresses := [Address.parse(word, PORT) for word in words]):
+        raise InputError("--agent names no address")
+    at_once = max(1, min(_MOST_AT_ONCE, raise_open_file_limit() - 32))
+
+    async def poll() -> list[Node]:
+        turns = asyncio.Semaphore(at_once)
+        async with new_session() as session:
+
+            async def in_turn(address: Address) -> Node:
+                async with turns:
+                    return await _ask(session, address, token, timeout_seconds)
+
+            return await asyncio.gather(*map(in_turn, addresses))
+
+    nodes = run(poll())
+    name_the_silent(nodes)
+    return nodes
+
+
+async def _ask(
+    session: aiohttp.ClientSession, address: Address, token: str | None, seconds: float
+) -> Node:
+    address = address._replace(path=re.sub("/(state|metrics|healthz)$", "", address.path))
+    name = str(address)
+    try:
+        reply = await fetch(
+            session, address.url(f"{address.path}/state"), seconds, REPLY_BYTES, token
+        )
+        snapshot = as_snapshot(parse_json(reply.content, "its reply"))
+    except NoReply as error:
+        return Node(name, "unreachable", reason=str(error), address=name)
+    except InputError as error:
+        return Node(name, "unknown", reason=str(error), address=name)
+    interval = None
+    with contextlib.suppress(KeyError, ValueError):
+        interval = min(3600, float(reply.headers[INTERVAL_HEADER]))
+    snapshot.node = snapshot.node or name
+    return judge(snapshot, snapshot_age(snapshot), name, stale_after(interval))

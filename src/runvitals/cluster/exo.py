@@ -1,0 +1,89 @@
+"""exo's `/state`. Any message from a node counts as a sign of life there, so ages are a floor."""
+
+from collections import Counter
+from datetime import datetime
+from typing import Any
+
+import msgspec
+
+from runvitals.cluster.state import HEADROOM, STALE_SECONDS, Node, as_snapshot, judge, new_snapshot
+from runvitals.model.errors import InputError
+
+_FIGURES = {
+    "ramTotal": ("host.memory.total_bytes", "job.memory.limit_bytes"),
+    "ramAvailable": ("host.memory.available_bytes", HEADROOM),
+    "swapTotal": ("host.swap.total_bytes",),
+}
+
+
+class _Topology(msgspec.Struct):
+    nodes: list[Any] = []
+
+
+class _State(msgspec.Struct, rename="camel"):
+    last_seen: dict[str, Any] = {}
+    node_memory: dict[str, Any] = {}
+    node_identities: dict[str, Any] = {}
+    node_profiles: dict[str, Any] = {}  # up to 1.0.63, this had both
+    topology: _Topology = msgspec.field(default_factory=_Topology)
+
+
+def is_exos(document: dict[str, Any]) -> bool:
+    return "nodeMemory" in document or "nodeProfiles" in document
+
+
+def exo_nodes(document: dict[str, Any], where: str) -> list[Node]:
+    try:
+        state = msgspec.convert(document, _State)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{where} is not as exo writes it ({error})") from None
+    listed = (
+        each if isinstance(each, str) else _get(each, "nodeId") for each in state.topology.nodes
+    )
+    known = [*listed, *state.node_memory, *state.node_profiles, *state.last_seen]
+    ids = list(dict.fromkeys(each for each in known if isinstance(each, str)))
+    names = {key: _friendly_name(state, key) or key for key in ids}
+    bearers = Counter(names.values())
+    # The freshest is the node that answered, and all these times are of one clock.
+    seen = {key: time for key in ids if (time := _time(state.last_seen.get(key))) is not None}
+    now = max(seen.values(), default=0)
+    return [
+        _node(
+            names[key] if bearers[names[key]] == 1 else f"{names[key]} ({key})",
+            key,
+            state.node_memory.get(key) or _get(state.node_profiles.get(key), "memory"),
+            now - seen[key] if key in seen else None,
+        )
+        for key in ids
+    ]
+
+
+def _node(name: str, key: str, memory: Any, age: float | None) -> Node:
+    if not memory:
+        return Node(name, "unknown", age, "it has not reported its memory to exo", None, key)
+    metrics = {
+        ours: _get(_get(memory, theirs), "inBytes")
+        for theirs, names in _FIGURES.items()
+        for ours in names
+    }
+    snapshot = new_snapshot(
+        name, "exo", as_snapshot({"node": name, "metrics": metrics}).metrics, []
+    )
+    node = judge(snapshot, age or 0, key, STALE_SECONDS)
+    return node if age is not None else msgspec.structs.replace(node, age_seconds=None)
+
+
+def _friendly_name(state: _State, key: str) -> str | None:
+    name = _get(state.node_identities.get(key) or state.node_profiles.get(key), "friendlyName")
+    return name if isinstance(name, str) and name != "Unknown" else None
+
+
+def _time(text: Any) -> float | None:
+    try:
+        return msgspec.convert(text, datetime).timestamp()
+    except (msgspec.ValidationError, OverflowError, ValueError):
+        return None
+
+
+def _get(holder: Any, key: str) -> Any:
+    return holder.get(key) if isinstance(holder, dict) else None

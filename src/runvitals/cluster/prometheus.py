@@ -1,0 +1,143 @@
+"""The state of a fleet from a Prometheus that scrapes its agents. Ages are by its clock alone."""
+
+import re
+from collections import defaultdict
+from typing import Any
+
+import msgspec
+
+from runvitals.cluster import protocol
+from runvitals.cluster.client import Address, fetch_one
+from runvitals.cluster.protocol import AGE, AGENT, DEVICE, INTERVAL, SOURCE, series_name
+from runvitals.cluster.saved import STATE_BYTES
+from runvitals.cluster.state import Node, as_snapshot, judge, stale_after
+from runvitals.model.errors import CannotDo
+
+_PORT = 9090
+_REMEMBERED = "10m"  # for a node that is down, its name and last figures
+_LONGEST_SCRAPE_SECONDS = 90  # Prometheus scrapes once a minute by default
+_FIGURES = {
+    series_name(name): name
+    for name in (
+        "job.memory.limit_bytes", "job.memory.headroom_bytes", "job.cpu.limit_cores",
+        "cgroup.memory.limit_bytes", "host.memory.total_bytes", "host.memory.available_bytes",
+        "host.swap.total_bytes", "host.swap.used_bytes", "host.cpu.total_cores",
+    )
+}  # fmt: skip
+_DEVICE_FIGURES = {
+    series_name(f"device.{name}"): name
+    for name in (
+        "memory.total_bytes", "memory.used_bytes", "memory.free_bytes", "memory.limit_bytes",
+        "utilisation_ratio",
+    )
+}  # fmt: skip
+_NAMES = [AGENT, DEVICE, AGE, INTERVAL, SOURCE, protocol.FAILED_DRIVER, *_FIGURES, *_DEVICE_FIGURES]
+_WANTED = f'{{__name__=~"{"|".join(_NAMES)}", topic=~"|host.memory"}}'
+_SINCE = "scraped_seconds_ago"
+_KNOWN = f"last_over_time({AGENT}[{_REMEMBERED}])"
+
+
+def _named(query: str, name: str) -> str:
+    """`or` does not tell series apart by their names, so each gets a label for that."""
+    return f'label_replace({query}, "part", "{name}", "__name__", "(.*)")'
+
+
+# One query, so that all is of one moment.
+_QUERY = " or ".join(
+    [
+        _named(f'up{{job=~".*runvitals.*"}} or (up and on(job) {_KNOWN})', "up"),
+        _named(f"time() - timestamp({AGE})", _SINCE),
+        _named(f"time() - max_over_time(timestamp({AGE})[{_REMEMBERED}:5s])", _SINCE),
+        _named(_WANTED, "$1"),
+        _named(f"last_over_time({_WANTED}[{_REMEMBERED}]) and on(job, instance) up == 0", "$1"),
+    ]
+)
+
+
+class _Series(msgspec.Struct):
+    metric: dict[str, str]
+    value: tuple[float, float]
+
+
+class _Data(msgspec.Struct):
+    result: list[_Series]
+
+
+class _Reply(msgspec.Struct):
+    data: _Data
+
+
+def ask_prometheus(where: str, timeout_seconds: float) -> list[Node]:
+    address = Address.parse(where, _PORT)
+    base = re.sub("/(graph|query|api/v1(/query)?)$", "", address.path)
+    url = address.url(f"{base}/api/v1/query").with_query(query=_QUERY)
+    content = fetch_one(url, f"Prometheus at {address}", timeout_seconds, STATE_BYTES)
+    try:
+        found = msgspec.json.decode(content, type=_Reply, strict=False).data.result
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        raise CannotDo(f"{address} does not answer as Prometheus does") from None
+    targets: dict[tuple[str, str], dict[str, list[_Series]]] = defaultdict(
+        lambda: defaultdict(list)
+    )
+    for series in found:
+        instance, job, part = (series.metric.get(name, "") for name in ("instance", "job", "part"))
+        targets[instance, job][part].append(series)
+    if not targets:
+        raise CannotDo(f"Prometheus at {address} scrapes no runvitals agent")
+    return [_node(instance, parts) for (instance, _), parts in sorted(targets.items())]
+
+
+def _node(instance: str, parts: dict[str, list[_Series]]) -> Node:
+    def value(part: str, otherwise: float = 0) -> float:
+        return parts[part][0].value[1] if parts[part] else otherwise
+
+    is_up, down = value("up", 1), "Prometheus cannot scrape it"
+    if not parts[AGENT]:
+        reason = "it gives no runvitals figures" if is_up else down
+        return Node(instance, "unknown" if is_up else "unreachable", None, reason, None, instance)
+    snapshot = as_snapshot(_snapshot(parts[AGENT][0].metric.get("nodename") or instance, parts))
+    since, age = value(_SINCE), value(AGE)
+    most_age = min(since, _LONGEST_SCRAPE_SECONDS) + stale_after(value(INTERVAL))
+    node = judge(snapshot, since + age, instance, most_age)
+    if not is_up:
+        node.status, node.reason = "unreachable", down
+        node.age_seconds = node.age_seconds if parts[_SINCE] else None
+    return node
+
+
+def _snapshot(name: str, parts: dict[str, list[_Series]]) -> dict[str, Any]:
+    devices: dict[str, dict[str, Any]] = {}
+    for labels in (series.metric for series in parts[DEVICE]):
+        index = labels.get("index", "")
+        devices[labels.get("device", "")] = {
+            "id": labels.get("device", ""),
+            "kind": labels.get("kind", ""),
+            "index": int(index) if index.isdecimal() else None,
+            "name": labels.get("model", ""),
+            "unified": labels.get("unified") == "true",
+            "metrics": {},
+        }
+    for part, ours in _DEVICE_FIGURES.items():
+        for series in parts[part]:
+            if device := devices.get(series.metric.get("device", "")):
+                device["metrics"][ours] = _number(series)
+    metrics = {ours: _number(parts[part][0]) for part, ours in _FIGURES.items() if parts[part]}
+    missing = {
+        ours: "the agent does not report it" for ours in _FIGURES.values() if ours not in metrics
+    }
+    if parts[protocol.FAILED_DRIVER]:
+        missing["devices"] = "driver: the agent says that it fails"
+    in_use = (series.metric.get("source") for series in parts[SOURCE] if series.value[1])
+    return {
+        "node": name,
+        "time": parts[AGENT][0].value[0],
+        "metrics": metrics,
+        "devices": sorted(devices.values(), key=lambda each: (each["kind"], each["index"] or 0)),
+        "missing": missing,
+        "sources": {"host.memory": {"source": next(in_use, None)}},
+    }
+
+
+def _number(series: _Series) -> float:
+    value = series.value[1]
+    return int(value) if value.is_integer() else value

@@ -1,0 +1,32 @@
+"""What an agent and its clients agree on."""
+
+import os
+
+from runvitals.model.documents import as_text, read_bounded
+from runvitals.model.errors import InputError
+
+PORT = 9765
+INTERVAL_HEADER = "Runvitals-Interval"  # the seconds between its samples
+TOKEN_VARIABLE = "RUNVITALS_TOKEN"
+
+# The series that are not in the catalogue.
+AGENT, DEVICE, SOURCE = "runvitals_agent_info", "runvitals_device_info", "runvitals_source_up"
+AGE, INTERVAL = "runvitals_sample_age_seconds", "runvitals_sample_interval_seconds"
+FAILED_DRIVER = "runvitals_driver_failing"
+
+_TOKEN_BYTES = 4096
+
+
+def series_name(metric: str) -> str:
+    return "runvitals_" + metric.replace(".", "_")
+
+
+def read_token(path: str | None) -> str | None:
+    """From a file or the environment. On a command line, other users could see it."""
+    if path is None:
+        token = os.environ.get(TOKEN_VARIABLE, "").strip()
+    elif not (token := as_text(read_bounded(path, _TOKEN_BYTES)).strip()):
+        raise InputError(f"{path} holds no token")
+    if not (token.isascii() and token.isprintable()) or " " in token or len(token) > _TOKEN_BYTES:
+        raise InputError(f"the token in {path or TOKEN_VARIABLE} must be one word of ASCII")
+    return token or None

@@ -1,0 +1,126 @@
+"""The state of a Ray cluster, from one small task on each of its nodes."""
+
+import contextlib
+import logging
+import os
+import socket
+import sys
+import time
+from collections import Counter
+from typing import Any
+
+import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from runvitals.cluster.state import HEADROOM, Node, as_snapshot, judge, snapshot_age, stale_after
+from runvitals.model.documents import parse_json
+from runvitals.model.errors import CannotDo, InputError
+from runvitals.model.units import decimal
+
+_PORT = 6379
+# A task that asks for no GPU would otherwise be shown none.
+_SHOW_GPUS = {
+    f"RAY_EXPERIMENTAL_NOSET_{maker}_VISIBLE_DEVICES": "1" for maker in ("CUDA", "HIP", "ROCR")
+}
+
+
+def ask_ray(where: str, timeout_seconds: float) -> list[Node]:
+    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    address = _reachable(where.strip(), timeout_seconds)
+    with contextlib.redirect_stdout(sys.stderr):  # Ray prints its news there
+        try:
+            ray.init(address, logging_level=logging.CRITICAL, log_to_driver=False)
+            return _sample_each(ray.nodes(), timeout_seconds)
+        except Exception as error:
+            raise CannotDo(f"cannot ask Ray at {where}: {_last_line(error)}") from None
+        finally:
+            ray.shutdown()
+
+
+def _reachable(address: str, seconds: float) -> str:
+    """Ray itself would try for minutes."""
+    if address == "auto":
+        return address
+    scheme, _, place = address.rstrip("/").rpartition("://")
+    host, _, port = place.rpartition(":") if ":" in place.rpartition("]")[2] else (place, "", "")
+    port = port or str(10001 if scheme == "ray" else _PORT)
+    if not host or not port.isdecimal() or int(port) > 65535:
+        raise InputError(f"{address!r} is not a Ray address; write HOST:PORT, ray://HOST or auto")
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), seconds).close()
+    except (OSError, ValueError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise CannotDo(f"cannot ask Ray at {address}: cannot connect ({cause})") from None
+    return "ray://" * (scheme == "ray") + f"{host}:{port}"
+
+
+def _sample_each(members: list[dict[str, Any]], seconds: float) -> list[Node]:
+    def sample() -> bytes:  # nested, so that it travels by value and can say what a node lacks
+        import msgspec
+
+        from runvitals.sampling.snapshot import take_snapshot
+
+        return msgspec.json.encode(take_snapshot(None, None, with_job=False))
+
+    task = ray.remote(num_cpus=0, max_retries=0, runtime_env={"env_vars": _SHOW_GPUS})(sample)
+    alive = [member for member in members if member["Alive"]]
+    replies = {
+        member["NodeID"]: task.options(
+            scheduling_strategy=NodeAffinitySchedulingStrategy(member["NodeID"], soft=False)
+        ).remote()
+        for member in alive
+    }
+    arrivals, deadline = {}, time.monotonic() + seconds
+    waiting = list(replies.values())
+    while waiting and (left := deadline - time.monotonic()) > 0:
+        ready, waiting = ray.wait(waiting, timeout=left)
+        arrivals.update(dict.fromkeys(ready, time.monotonic()))
+
+    hosts = Counter(map(_host, alive))
+    nodes = []
+    for member in members:
+        key, host = member["NodeID"], _host(member)
+        node = Node(host[0], "unreachable", reason="Ray takes it for dead", address=key)
+        if key in replies and replies[key] not in arrivals:
+            node.reason = f"no answer within {decimal(seconds)} s"
+        elif key in replies:
+            node = _read(node, replies[key], time.monotonic() - arrivals[replies[key]], seconds)
+            _share(node, hosts[host])
+        nodes.append(node)
+    bearers = Counter(node.node for node in nodes)
+    for node in nodes:
+        if bearers[node.node] > 1:
+            node.node += f"-{(node.address or '')[:8]}"
+    return sorted(nodes, key=lambda node: node.node)
+
+
+def _read(node: Node, reply: Any, waited: float, seconds: float) -> Node:
+    try:
+        snapshot = as_snapshot(parse_json(ray.get(reply), "its reply"))
+    except ray.exceptions.RayTaskError as error:
+        node.status, node.reason = "unknown", f"it cannot be sampled: {_last_line(error)}"
+    except (ray.exceptions.RayError, InputError) as error:
+        node.reason = _last_line(error)
+    else:
+        age = snapshot_age(snapshot) + waited
+        return judge(snapshot, age, node.address, stale_after(None) + seconds)
+    return node
+
+
+def _share(node: Node, nodes_on_its_host: int) -> None:
+    """Ray nodes on one machine see the same free memory, which must count once."""
+    if node.snapshot and nodes_on_its_host > 1:
+        for metrics, name in [
+            (node.snapshot.metrics, HEADROOM),
+            *((device.metrics, "memory.free_bytes") for device in node.snapshot.devices),
+        ]:
+            if name in metrics:
+                metrics[name] //= nodes_on_its_host
+
+
+def _host(member: dict[str, Any]) -> tuple[str, str]:
+    return member["NodeManagerHostname"], member["NodeManagerAddress"]
+
+
+def _last_line(error: Exception) -> str:
+    return (str(error).strip().splitlines() or [type(error).__name__])[-1][:300]

@@ -1,0 +1,1 @@
+"""A model's sizes from its files, and a planner that does no I/O."""

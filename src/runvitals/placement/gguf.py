@@ -1,0 +1,90 @@
+"""A model's shape from GGUF headers."""
+
+import struct
+from typing import Any
+
+import numpy
+from gguf import GGUFReader, GGUFValueType
+
+from runvitals.model.errors import InputError, reason_for
+from runvitals.placement.shape import HEADER_BYTES, MOST_LAYERS, Shape, Tensor, shape_of
+
+_MOST_ENTRIES = 100_000  # of tensors, and of settings
+_CACHE_VALUE_BYTES = 2  # llama.cpp's default
+
+
+class _Reader(GGUFReader):  # type: ignore[misc]
+    """The package reads on past the end of a file, and takes many seconds over a vocabulary."""
+
+    def _get(self, offset: int, dtype: Any, count: int = 1, *rest: Any, **options: Any) -> Any:
+        if int(offset) + numpy.dtype(dtype).itemsize * int(count) > len(self.data):
+            raise EOFError
+        return super()._get(offset, dtype, count, *rest, **options)
+
+    def _build_fields(self, offset: int, count: int) -> Any:
+        if max(count, self.fields["GGUF.tensor_count"].contents()) > _MOST_ENTRIES:
+            raise ValueError(f"it claims over {_MOST_ENTRIES} tensors or settings")
+        return super()._build_fields(offset, count)
+
+    def _get_field_parts(self, offset: int, raw_type: int) -> Any:
+        if raw_type == GGUFValueType.ARRAY:
+            kind, length = int(self._get(offset, "u4")[0]), int(self._get(offset + 4, "u8")[0])
+            if length > MOST_LAYERS:
+                end = self._skip(offset + 12, kind, length)
+                return end - offset, [], [], [GGUFValueType.ARRAY]
+        return super()._get_field_parts(offset, raw_type)
+
+    def _skip(self, offset: int, kind: int, length: int) -> int:
+        is_text = kind == GGUFValueType.STRING
+        each = 8 if is_text else self.gguf_scalar_to_np[kind]().itemsize
+        if offset + each * length > HEADER_BYTES:
+            raise ValueError("its header is over the limit of 100 MB")
+        if not is_text:
+            return int(offset + each * length)
+        data, order = memoryview(self.data), "<" if self.endianess.name == "LITTLE" else ">"
+        for _ in range(length):
+            if offset + 8 > len(data):
+                raise EOFError
+            offset += 8 + struct.unpack_from(f"{order}Q", data, offset)[0]
+        return offset
+
+
+def read_gguf(files: list[str]) -> Shape:
+    readers = list(map(_open, files))
+    tensors = [Tensor(each.name, int(each.n_bytes)) for r in readers for each in r.tensors]
+    fields = readers[0].fields
+    family = fields["general.architecture"].contents() if "general.architecture" in fields else ""
+
+    def setting(name: str) -> list[int]:
+        """One for all layers, or one for each."""
+        value = fields[key].contents() if (key := f"{family}.{name}") in fields else []
+        values = value if isinstance(value, list) else [value]
+        if not all(isinstance(each, int) and each >= 0 for each in values):
+            raise InputError(f"{files[0]} has {value!r:.40} for {key}, which is no count")
+        return values
+
+    def most(name: str) -> int:
+        return max(setting(name), default=0)
+
+    shape = shape_of(tensors, files[0], layers=most("block_count") or None, tied=None)
+    heads, layers = most("attention.head_count"), len(shape.weights)
+    kv_heads = setting("attention.head_count_kv") or setting("attention.head_count") or [0]
+    usual = most("embedding_length") // heads if heads else 0
+    width = sum(most(f"attention.{part}_length") or usual for part in ("key", "value"))
+    by_layer = kv_heads if len(kv_heads) == layers else [max(kv_heads)] * layers
+    cache = [count * width * _CACHE_VALUE_BYTES for count in by_layer]
+    return shape._replace(
+        cache_per_token=cache if any(cache) else [],
+        heads=heads or None,
+        kv_heads=max(kv_heads) or None,
+        stack=None,  # these names are not those of any module
+    )
+
+
+def _open(path: str) -> Any:
+    try:
+        return _Reader(path)
+    except EOFError:
+        raise InputError(f"{path} is truncated") from None
+    except (ValueError, KeyError, IndexError, OverflowError, RecursionError) as error:
+        raise InputError(f"{path} cannot be read as GGUF ({reason_for(error):.200})") from None

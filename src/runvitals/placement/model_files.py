@@ -1,0 +1,83 @@
+"""Finds a model's files, and tells which kind they are."""
+
+import os
+import re
+
+from runvitals.model.documents import parse_json, read_bounded
+from runvitals.model.errors import InputError, missing_extra, reason_for
+from runvitals.placement.safetensors import read_safetensors
+from runvitals.placement.shape import HEADER_BYTES, Shape
+
+_PART = re.compile(r"(.*-)([0-9]{5})-of-([0-9]{5,6})(\.\w+)")
+_INDEX = ".safetensors.index.json"
+_ENDINGS = (_INDEX, ".safetensors", ".gguf")
+_LFS_POINTER = b"version https://git-lfs"
+
+
+def read_model(path: str) -> Shape:
+    """From a folder, or any of its files. No weights are read."""
+    path = os.path.expanduser(path)
+    try:
+        chosen = _choose(path) if os.path.isdir(path) else path
+        if os.path.basename(chosen) == "config.json":
+            chosen = _choose(os.path.dirname(chosen) or ".")
+        if not os.path.lexists(chosen):
+            raise InputError(f"{path!r} is no file or folder; a model on a hub must be downloaded")
+        files = _listed_in(chosen) if chosen.endswith(_INDEX) else _all_parts(chosen)
+        openings = list(map(_opening, files))
+        if openings[0].startswith(b"GGUF") or files[0].endswith(".gguf"):
+            return _read_gguf(files)
+        return read_safetensors(files)
+    except OSError as error:
+        raise InputError(f"cannot read {reason_for(error)}") from None
+
+
+def _choose(folder: str) -> str:
+    names = sorted(name for name in os.listdir(folder) if not name.startswith("."))
+    usual = [name for name in (f"model{_INDEX}", "model.safetensors") if name in names]
+    for candidates in (usual[:1], *([n for n in names if n.endswith(end)] for end in _ENDINGS)):
+        models = {_PART.sub(r"\1\3", name): name for name in reversed(candidates)}
+        if len(models) > 1:
+            raise InputError(f"{folder} holds several models; name one, such as {candidates[0]}")
+        if models:
+            return os.path.join(folder, candidates[0])
+    pickled = any(name.endswith((".bin", ".pt", ".pth")) for name in names)
+    advice = "; convert its PyTorch files, or give --size and --layers" * pickled
+    raise InputError(f"{folder} holds no safetensors or GGUF file{advice}")
+
+
+def _listed_in(index: str) -> list[str]:
+    _opening(index)
+    content = parse_json(read_bounded(index, HEADER_BYTES), index)
+    names = content.get("weight_map") if isinstance(content, dict) else None
+    if not names or not isinstance(names, dict) or {*map(type, names.values())} != {str}:
+        raise InputError(f"{index} has no weight_map of file names")
+    return [os.path.join(os.path.dirname(index), name) for name in sorted(set(names.values()))]
+
+
+def _all_parts(path: str) -> list[str]:
+    if not (found := _PART.fullmatch(path)):
+        return [path]
+    stem, _, count, ending = found.groups()
+    first = 0 if os.path.exists(f"{stem}00000-of-{count}{ending}") else 1
+    return [f"{stem}{n:05d}-of-{count}{ending}" for n in range(first, int(count) + 1)] or [path]
+
+
+def _opening(path: str) -> bytes:
+    if os.path.exists(path) and not os.path.isfile(path):
+        raise InputError(f"{path} is not a file")
+    with open(path, "rb") as file:
+        opening = file.read(64)
+    if not opening:
+        raise InputError(f"{path} is truncated: it is empty")
+    if _LFS_POINTER in opening:
+        raise InputError(f"{path} is a Git LFS pointer, not the weights; run `git lfs pull`")
+    return opening
+
+
+def _read_gguf(files: list[str]) -> Shape:
+    try:
+        from runvitals.placement.gguf import read_gguf
+    except ImportError as error:
+        raise missing_extra(error, "gguf") from None
+    return read_gguf(files)

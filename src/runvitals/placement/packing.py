@@ -1,0 +1,96 @@
+"""Whether contiguous layers fit into given capacities in some order, and how."""
+
+import heapq
+import itertools
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+
+EXACT_PLACES = 12
+_EFFORT = 400  # beyond that many places, the partial plans that are kept, over all steps
+
+# For each shard in order, the index of its capacity and the layer at which it ends.
+Split = list[tuple[int, int]]
+
+
+class Layers:
+    def __init__(self, sizes: Sequence[int]) -> None:
+        self.sizes = sizes
+        self.sums = [0, *itertools.accumulate(sizes)]
+        self.total = self.sums[-1]
+        # As in most models: equal, but for the embeddings in the first and the head in the last.
+        self.is_regular = len(set(sizes[1:-1])) == 1 and sizes[1] > 0
+        self._largest_from = [*itertools.accumulate(reversed(sizes), max)][::-1]
+
+    def reach(self, start: int, capacity: int) -> int:
+        """Where a shard that starts there must end."""
+        return bisect_right(self.sums, self.sums[start] + capacity) - 1
+
+    def pack(self, capacities: list[int], *, is_exact: bool) -> Split | None:
+        """Regular layers are always packed exactly."""
+        largest = max(capacities, default=-1)
+        if sum(capacities) < self.total or largest < self._largest_from[0]:
+            return None
+        if largest >= self.total:
+            return [(capacities.index(largest), len(self.sizes))]
+        if self.is_regular:
+            return self._pack_regular(capacities)
+        return self._search(
+            capacities, None if is_exact else max(1, _EFFORT // len(capacities) ** 2)
+        )
+
+    def in_this_order(self, capacities: list[int]) -> Split | None:
+        split, start = [], 0
+        for index, capacity in enumerate(capacities):
+            if (end := self.reach(start, capacity)) > start:
+                split.append((index, start := end))
+        return split if start == len(self.sizes) else None
+
+    def _pack_regular(self, capacities: list[int]) -> Split | None:
+        """Only the choice of the first and of the last place matters."""
+        each, indices = self.sizes[1], range(len(capacities))
+
+        def best_for(size: int) -> list[int]:
+            able = (index for index in indices if capacities[index] >= size)
+            return heapq.nsmallest(
+                2, able, key=lambda i: capacities[i] // each - (capacities[i] - size) // each
+            )
+
+        for first, last in itertools.product(best_for(self.sizes[0]), best_for(self.sizes[-1])):
+            order = [first, *(index for index in indices if index not in (first, last)), last]
+            if first != last and (split := self.in_this_order([capacities[i] for i in order])):
+                return [(order[position], end) for position, end in split]
+        return None
+
+    def _search(self, capacities: list[int], width: int | None) -> Split | None:
+        """Adds a shard at a time. For each set of unused capacities, the farthest reach is best."""
+        Path = tuple[tuple[int, int], ...]
+        plans: dict[tuple[int, ...], tuple[int, int, Path]] = {
+            tuple(sorted(capacities)): (sum(capacities) - self.total, 0, ())
+        }
+        while plans:
+            longer: dict[tuple[int, ...], tuple[int, int, Path]] = {}
+            for unused, (slack, start, path) in plans.items():
+                base = self.sums[start]
+                at = bisect_left(unused, self.sizes[start])
+                while at < len(unused):
+                    capacity = unused[at]
+                    if (end := self.reach(start, capacity)) == len(self.sizes):
+                        return _by_index([*path, (capacity, end)], capacities)
+                    left = slack - (capacity - (self.sums[end] - base))
+                    if left >= 0 and (rest := unused[:at] + unused[at + 1 :]):
+                        is_viable = rest[-1] >= self._largest_from[end]
+                        if is_viable and (rest not in longer or longer[rest][1] < end):
+                            longer[rest] = left, end, (*path, (capacity, end))
+                    # Of those that reach equally far, the smallest leaves the most.
+                    at = bisect_left(unused, self.sums[end + 1] - base, at + 1)
+            plans = longer
+            if width is not None:
+                plans = dict(heapq.nlargest(width, longer.items(), key=lambda plan: plan[1][0]))
+        return None
+
+
+def _by_index(path: list[tuple[int, int]], capacities: list[int]) -> Split:
+    indices: dict[int, list[int]] = {}
+    for index, capacity in reversed(list(enumerate(capacities))):
+        indices.setdefault(capacity, []).append(index)
+    return [(indices[capacity].pop(), end) for capacity, end in path]

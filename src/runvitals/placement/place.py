@@ -1,0 +1,105 @@
+"""`runvitals.place()`, and the same for a model on a cluster."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
+from typing import Any, NamedTuple
+
+from runvitals.cluster.state import Node
+from runvitals.model.errors import InputError
+from runvitals.model.sizes import MOST_BYTES
+from runvitals.placement.capacity import find_places, no_room, uses_gpus
+from runvitals.placement.pipeline import pipeline_fits, plan_pipeline
+from runvitals.placement.plan import Excluded, Place, Plan
+from runvitals.placement.shape import MOST_LAYERS, Shape
+from runvitals.placement.tensor import plan_tensor
+
+
+def place(
+    layer_bytes: Iterable[float], node_bytes: Mapping[str, float | None], reserve_bytes: float = 0
+) -> Plan:
+    """Give contiguous layers to the fewest nodes, and then as evenly as their memory allows.
+
+    `node_bytes` has what is free on each node, or None where that is unknown. `reserve_bytes` is
+    kept free on each.
+    """
+    if not isinstance(layer_bytes, Iterable) or isinstance(layer_bytes, str | bytes | Mapping):
+        raise InputError(f"layer_bytes is a list of sizes, not {layer_bytes!r:.60}")
+    if not isinstance(node_bytes, Mapping):
+        raise InputError(f"node_bytes is a dict of names and sizes, not {node_bytes!r:.60}")
+    layers = enumerate(islice(layer_bytes, MOST_LAYERS + 1))
+    sizes = [math.ceil(_checked(value, f"layer {number}")) for number, value in layers]
+    if not 1 <= len(sizes) <= MOST_LAYERS:
+        raise InputError(f"a model has from 1 to {MOST_LAYERS} layers")
+    reserve = math.ceil(_checked(reserve_bytes, "the reserve"))
+    places, excluded = [], []
+    for name, value in node_bytes.items():
+        if value is None or value != value:
+            excluded.append(Excluded(name, "its free memory is unknown"))
+        elif (free := math.floor(_checked(value, f"node {name!r}"))) > reserve:
+            places.append(Place(name, "cpu", free - reserve))
+        else:
+            excluded.append(Excluded(name, no_room(free, reserve)))
+    plan = plan_pipeline(sizes, places)
+    plan.excluded = excluded
+    return plan
+
+
+class Request(NamedTuple):
+    shape: Shape
+    context: int
+    batch: int
+    parallel: str
+    on: str
+    reserve: int | None
+    most: int | None
+
+
+def place_on_cluster(request: Request, nodes: list[Node]) -> Plan:
+    """A refusal also says which other requests would fit."""
+    shape, tokens = request.shape, request.context * request.batch
+    places, excluded = _places(request, nodes)
+    if request.parallel == "tensor":
+        plan = plan_tensor(shape, tokens, places)
+    else:
+        plan = plan_pipeline(shape.sizes(tokens), places, shape.tied_bytes)
+    plan.excluded = excluded
+    if not plan.fits:
+        plan.would_fit[:0] = _alternatives(request, nodes, places)
+    return plan
+
+
+def _alternatives(request: Request, nodes: list[Node], places: list[Place]) -> Iterator[str]:
+    def overflows(context: int) -> bool:
+        return not _fits(request._replace(context=context), places)
+
+    if request.parallel == "tensor" and _fits(request._replace(parallel="pipeline"), places):
+        yield "a pipeline (--parallel pipeline)"
+    if request.context and not overflows(1):
+        yield f"a context of {bisect_left(range(1, request.context), True, key=overflows)}"
+    if uses_gpus(nodes, request.on) and _fits(
+        request, _places(request._replace(on="cpu"), nodes)[0]
+    ):
+        yield "CPU memory (--on cpu)"
+
+
+def _places(request: Request, nodes: list[Node]) -> tuple[list[Place], list[Excluded]]:
+    on_gpus = uses_gpus(nodes, request.on)
+    return find_places(nodes, on_gpus=on_gpus, reserve=request.reserve, most=request.most)
+
+
+def _fits(request: Request, places: list[Place]) -> bool:
+    shape, tokens = request.shape, request.context * request.batch
+    if request.parallel == "tensor":
+        return plan_tensor(shape, tokens, places).fits
+    return pipeline_fits(shape.sizes(tokens), places, shape.tied_bytes)
+
+
+def _checked(value: Any, what: str) -> Any:
+    try:
+        if not isinstance(value, bool) and 0 <= value <= MOST_BYTES:
+            return value
+    except (TypeError, ValueError):
+        pass
+    raise InputError(f"the size of {what} is a number of bytes, not {value!r:.60}")

@@ -1,0 +1,133 @@
+"""A model's shape from safetensors headers and the config.json beside them."""
+
+import os
+import re
+from typing import Annotated
+
+import msgspec
+
+from runvitals.model.documents import parse_json, read_bounded
+from runvitals.model.errors import InputError
+from runvitals.model.units import size
+from runvitals.placement.shape import HEADER_BYTES, Shape, Tensor, shape_of
+
+_CONFIG_BYTES = 16 << 20
+# Older checkpoints hold these, and no loader reads them. GPT-2's masks are 15% of a layer.
+_NOT_LOADED = re.compile(
+    r"(^|\.)(attn|attention)\.(bias|masked_bias|causal_mask)$|\.(inv_freq|position_ids)$"
+)
+_WITH_A_HEAD = re.compile("CausalLM|LMHead|ConditionalGeneration|MaskedLM")
+_WITHOUT_A_CACHE = ("linear_attention", "mamba", "conv")
+_SYNONYMS = {
+    "num_hidden_layers": ("n_layer", "n_layers", "num_layers"),
+    "num_attention_heads": ("n_head", "n_heads", "num_heads"),
+    "num_key_value_heads": ("num_kv_heads", "n_head_kv", "n_kv_heads", "multi_query_group_num"),
+    "hidden_size": ("n_embd", "d_model", "dim"),
+    "head_dim": ("d_kv", "kv_channels"),
+    "dtype": ("torch_dtype",),
+}
+
+Count = Annotated[int, msgspec.Meta(ge=1, le=10**9)]
+Offset = Annotated[int, msgspec.Meta(ge=0)]
+
+
+class _Entry(msgspec.Struct):
+    dtype: str
+    data_offsets: tuple[Offset, Offset]
+
+
+class _Config(msgspec.Struct):
+    architectures: list[str] | None = None
+    tie_word_embeddings: bool | None = None
+    is_encoder_decoder: bool | None = None
+    num_hidden_layers: Count | None = None
+    num_attention_heads: Count | None = None
+    num_key_value_heads: Count | None = None
+    hidden_size: Count | None = None
+    head_dim: Count | None = None
+    multi_query: bool | None = None
+    new_decoder_architecture: bool | None = None
+    kv_lora_rank: Count | None = None
+    qk_rope_head_dim: int | None = None
+    layer_types: list[str] | None = None
+    dtype: str | None = None
+
+
+def read_safetensors(files: list[str]) -> Shape:
+    entries = {name: entry for file in files for name, entry in _read_header(file).items()}
+    tensors = [
+        Tensor(name, entry.data_offsets[1] - entry.data_offsets[0])
+        for name, entry in entries.items()
+        if not _NOT_LOADED.search(name)
+    ]
+    config = _read_config(os.path.join(os.path.dirname(files[0]), "config.json"))
+    has_a_head = not config.architectures or any(map(_WITH_A_HEAD.search, config.architectures))
+    shape = shape_of(
+        tensors,
+        files[0],
+        layers=None if config.is_encoder_decoder else config.num_hidden_layers,
+        tied=config.tie_word_embeddings if has_a_head else False,
+    )
+    heads = config.num_attention_heads
+    is_multi_query = config.multi_query and not config.new_decoder_architecture
+    kv_heads = 1 if is_multi_query or config.kv_lora_rank else config.num_key_value_heads or heads
+    is_wide = (
+        config.dtype == "float32"
+        if config.dtype
+        else {*(e.dtype for e in entries.values())} <= {"F32", "I64", "BOOL"}
+    )
+    per_token = _cached_values(config, kv_heads) * (4 if is_wide else 2)
+    kinds = dict(enumerate(config.layer_types or []))
+    cache = [per_token * (kinds.get(n) not in _WITHOUT_A_CACHE) for n in range(len(shape.weights))]
+    return shape._replace(
+        cache_per_token=cache if per_token else [], heads=heads, kv_heads=kv_heads
+    )
+
+
+def _cached_values(config: _Config, kv_heads: int | None) -> int:
+    """For one token in one layer; 0 if the config does not say."""
+    if config.kv_lora_rank:  # latent attention keeps one compressed vector
+        return config.kv_lora_rank + (config.qk_rope_head_dim or 0)
+    width = config.head_dim or (config.hidden_size or 0) // (config.num_attention_heads or 1)
+    return 2 * (kv_heads or 0) * width
+
+
+def _read_header(path: str) -> dict[str, _Entry]:
+    with open(path, "rb") as file:
+        opening, on_disk = file.read(9), os.fstat(file.fileno()).st_size
+        length = int.from_bytes(opening[:8], "little")
+        if len(opening) < 9:
+            raise InputError(f"{path} is truncated: it has {on_disk} bytes")
+        if opening[8:] != b"{":
+            raise InputError(f"{path} is neither safetensors nor GGUF")
+        if length > HEADER_BYTES:
+            raise InputError(f"{path} claims a header of {size(length)}; the limit is 100 MB")
+        if 8 + length > on_disk:
+            raise InputError(f"{path} is truncated within its header")
+        header = parse_json(b"{" + file.read(max(0, length - 1)), f"the header of {path}")
+    header.pop("__metadata__", None)
+    try:
+        entries = msgspec.convert(header, dict[str, _Entry])
+    except msgspec.ValidationError as error:
+        raise InputError(f"{path} has a damaged header ({error})") from None
+    if any(start > end for start, end in (entry.data_offsets for entry in entries.values())):
+        raise InputError(f"{path} has a damaged header (a tensor ends before it starts)")
+    whole = 8 + length + max((entry.data_offsets[1] for entry in entries.values()), default=0)
+    if on_disk < whole:
+        raise InputError(f"{path} is truncated: it has {on_disk} of {whole} bytes")
+    return entries
+
+
+def _read_config(path: str) -> _Config:
+    if not os.path.lexists(path):
+        return _Config()
+    settings = parse_json(read_bounded(path, _CONFIG_BYTES), path)
+    if isinstance(settings, dict):
+        if isinstance(of_text := settings.get("text_config"), dict):  # beside one for images
+            settings |= {name: value for name, value in of_text.items() if value is not None}
+        for name, others in _SYNONYMS.items():
+            settings[name] = next(filter(None, map(settings.get, (name, *others))), None)
+    try:
+        return msgspec.convert(settings, _Config, strict=False)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{path} cannot be used ({error})") from None

@@ -1,0 +1,102 @@
+"""What placing a model needs to know of it."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from runvitals.model.errors import InputError
+
+MOST_LAYERS = 10_000
+HEADER_BYTES = 100_000_000  # the limit of safetensors itself
+
+_LAYER = re.compile(r"((?:[^.]+\.)*?[^.]+)\.([0-9]{1,9})\..+")
+_HEAD = re.compile(r"(^|\.)(lm_head|embed_out|output|head|output_layer)\.weight$")
+_AFTER_THE_LAYERS = re.compile(
+    r"(^|\.)(lm_head|embed_out|output|head|output_layer|score|classifier|pooler|cls|norm|ln_f|"
+    r"norm_f|output_norm|final_layer_?norm|final_norm)\."
+)
+_BEFORE_THE_LAYERS = re.compile(r"embeddings\.|vis(ion|ual)|audio|projector|\.[0-9]+\.")
+_EMBEDDING = re.compile(r"embed|embd|wte|shared")
+
+
+class Tensor(NamedTuple):
+    name: str
+    bytes: int
+
+
+class Shape(NamedTuple):
+    weights: list[int]  # by layer; the first has the embeddings and the last the head
+    cache_per_token: list[int]  # by layer; empty if unknown
+    tied_bytes: int = 0  # of the embeddings, where they are the head too
+    heads: int | None = None
+    kv_heads: int | None = None
+    # As the checkpoint names them:
+    stack: str | None = None
+    first_modules: tuple[str, ...] = ()
+    last_modules: tuple[str, ...] = ()
+
+    def sizes(self, tokens: int) -> list[int]:
+        cache = self.cache_per_token or [0] * len(self.weights)
+        return [held + each * tokens for held, each in zip(self.weights, cache, strict=True)]
+
+
+def equal_layers(total_bytes: int, layers: int) -> Shape:
+    if not 1 <= layers <= MOST_LAYERS:
+        raise InputError(f"a model has from 1 to {MOST_LAYERS} layers, not {layers}")
+    if total_bytes < layers:
+        raise InputError(f"{total_bytes} bytes is too little for {layers} layers")
+    each, rest = divmod(total_bytes, layers)
+    return Shape([each + rest, *[each] * (layers - 1)], [])
+
+
+def shape_of(tensors: list[Tensor], what: str, *, layers: int | None, tied: bool | None) -> Shape:
+    """The layers are the largest numbered stack. `layers` and `tied` are the model's own word.
+
+    Where it says nothing, a model without a head is taken to use its embeddings for one.
+    """
+    stacks: Counter[str] = Counter()
+    for tensor in tensors:
+        if found := _LAYER.fullmatch(tensor.name):
+            stacks[found[1]] += tensor.bytes
+    if not stacks:
+        raise InputError(f"{what} has no numbered layers; give --size and --layers instead")
+    [(stack, _)] = stacks.most_common(1)
+    weights: Counter[int] = Counter()
+    first, last = [], []
+    for tensor in tensors:
+        if (found := _LAYER.fullmatch(tensor.name)) and found[1] == stack:
+            weights[int(found[2])] += tensor.bytes
+        elif _AFTER_THE_LAYERS.search(tensor.name) and not _BEFORE_THE_LAYERS.search(tensor.name):
+            last.append(tensor)
+        else:
+            first.append(tensor)
+    # A checkpoint may hold more, for speculative decoding, which are not loaded.
+    count = layers or max(weights) + 1
+    if count > MOST_LAYERS:
+        raise InputError(f"{what} has {count} layers, and the limit is {MOST_LAYERS}")
+    if lacking := [number for number in range(count) if number not in weights]:
+        raise InputError(f"{what} has no weights for layer {lacking[0]} of {count}")
+
+    heads = [tensor for tensor in last if _HEAD.search(tensor.name)]
+    embeddings = (tensor.bytes for tensor in first if _EMBEDDING.search(tensor.name))
+    is_tied = tied if heads else tied is not False
+    tied_bytes = max(embeddings, default=0) if is_tied else 0
+    if tied_bytes:  # a copy in the file is loaded once all the same
+        last = [tensor for tensor in last if tensor not in heads]
+    sizes = [weights[number] for number in range(count)]
+    sizes[0] += sum(tensor.bytes for tensor in first)
+    sizes[-1] += sum(tensor.bytes for tensor in last)
+    tied_head = [*_modules(heads, stack)] or ["lm_head"]
+    first_modules = (*_modules(first, stack), *(tied_head if tied_bytes else ()))
+    return Shape(sizes, [], tied_bytes, None, None, stack, first_modules, _modules(last, stack))
+
+
+def _modules(tensors: Iterable[Tensor], stack: str) -> tuple[str, ...]:
+    """For each, the outermost module that holds none of the layers."""
+    path, names = stack.split("."), []
+    for tensor in tensors:
+        parts = tensor.name.split(".")
+        shared = next((n for n, (a, b) in enumerate(zip(parts, path, strict=False)) if a != b), 0)
+        names.append(".".join(parts[: shared + 1]))
+    return tuple(dict.fromkeys(names))

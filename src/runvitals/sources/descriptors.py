@@ -1,0 +1,23 @@
+"""This process's limit on open files, for commands that hold many connections."""
+
+import contextlib
+
+_ENOUGH, _USUAL = 8192, 512
+
+
+def raise_open_file_limit() -> int:
+    """The limit, once it is as high as we may and need to have it."""
+    try:
+        import resource
+    except ImportError:
+        return _USUAL
+    soft, hard = (
+        _ENOUGH if limit == resource.RLIM_INFINITY else limit
+        for limit in resource.getrlimit(resource.RLIMIT_NOFILE)
+    )
+    if soft < (wanted := min(hard, _ENOUGH)):
+        with contextlib.suppress(OSError, ValueError):
+            ceiling = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, ceiling))
+            return wanted
+    return soft

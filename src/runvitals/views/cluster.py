@@ -1,0 +1,118 @@
+"""A cluster's state and a plan, for the terminal."""
+
+from collections import Counter
+
+from rich.console import Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from runvitals.cluster.state import Node, State, free_memory, has_failed_driver
+from runvitals.model.snapshot import Snapshot
+from runvitals.model.units import UNKNOWN, counted, duration, percent, size
+from runvitals.placement.plan import Plan, Shard
+from runvitals.views.console import labelled_grid, print_blocks, text
+
+_STYLES = {"ok": "green", "stale": "yellow", "unreachable": "red", "unknown": "magenta"}
+_BAR_WIDTH = 20
+_LISTED = 40
+
+
+def print_state(state: State) -> None:
+    table = _table("node", "status", ">free", ">limit", "devices", "source", ">age")
+    for node in state.nodes:
+        snapshot = node.snapshot
+        figures = [UNKNOWN] * 4 if snapshot is None else _figures(snapshot)
+        style = "" if node.status == "ok" else "dim"
+        cells = [text(each, style) for each in [*figures, duration(node.age_seconds)]]
+        table.add_row(text(node.node), text(node.status, _STYLES[node.status]), *cells)
+    troubles = [text(f"{node.node}: {node.reason}") for node in state.nodes if node.reason]
+    print_blocks(table, *[Group(*troubles)] * bool(troubles), text(_totals(state.nodes)))
+
+
+def print_plan(plan: Plan, about: str) -> None:
+    """`about` says what was placed."""
+    blocks: list[RenderableType] = []
+    if plan.fits:
+        nodes = counted(len({shard.node for shard in plan.shards}), "node")
+        kind = "a pipeline" if plan.parallel == "pipeline" else "an even split of each layer"
+        how = f" as {kind} over {counted(len(plan.shards), 'place')}" * (len(plan.shards) > 1)
+        blocks += [text(f"{about} fits on {nodes}{how}", "bold"), _shards(plan.shards)]
+    else:
+        blocks.append(text(f"{about} does not fit: {size(plan.short_bytes)} short", "bold red"))
+    grid = labelled_grid()
+    offered = [f"{_label(p.node, p.device)}: {size(p.capacity_bytes)}" for p in plan.offered]
+    sections = {
+        "Why": [plan.reason] if plan.reason else [],
+        "Offered": offered,
+        "Would fit": plan.would_fit,
+        "Excluded": [f"{_label(each.node, each.device)}: {each.reason}" for each in plan.excluded],
+    }
+    for title, lines in sections.items():
+        more = [f"and {len(lines) - _LISTED} more, which --json has"] * (len(lines) > _LISTED)
+        if lines:
+            grid.add_row(title, Group(*map(text, lines[:_LISTED] + more)))
+    print_blocks(*blocks, *[grid] * bool(grid.row_count))
+
+
+def _figures(snapshot: Snapshot) -> list[str]:
+    metrics, origin = snapshot.metrics, snapshot.sources.get("host.memory")
+    limit = metrics.get("job.memory.limit_bytes", metrics.get("host.memory.total_bytes"))
+    source = (origin and origin.source) or UNKNOWN
+    if origin and origin.skipped:
+        source += f" (not {', '.join(each.source for each in origin.skipped)})"
+    return [size(free_memory(snapshot)), size(limit), _devices(snapshot), source]
+
+
+def _devices(snapshot: Snapshot) -> str:
+    if not snapshot.devices:
+        return "unknown" if has_failed_driver(snapshot) else "none"
+    models = Counter(device.name or device.kind for device in snapshot.devices)
+    names = ", ".join(f"{count} x " * (count > 1) + name for name, count in models.items())
+    free = [each.metrics.get("memory.free_bytes") for each in snapshot.devices if not each.unified]
+    known = [each for each in free if each is not None]
+    facts = [f"{size(sum(known))} free"] * bool(known)
+    facts += [f"{len(free) - len(known)} unknown"] * (len(known) < len(free))
+    return f"{names}: {', '.join(facts or ['unified'])}"
+
+
+def _totals(nodes: list[Node]) -> str:
+    statuses = Counter[str](node.status for node in nodes)
+    devices = sum(len(node.snapshot.devices) for node in nodes if node.snapshot)
+    fresh = (free_memory(node.snapshot) for node in nodes if node.snapshot and node.status == "ok")
+    free = [each for each in fresh if each is not None]
+    line = counted(len(nodes), "node") + f" and {counted(devices, 'GPU')}" * bool(devices)
+    line += ": " * bool(nodes) + ", ".join(
+        f"{statuses[each]} {each}" for each in _STYLES if statuses[each]
+    )
+    return line + f"; {size(sum(free))} of memory is free on those that are ok" * bool(free)
+
+
+def _shards(shards: list[Shard]) -> Table:
+    table = _table("node", "device", "layers", ">bytes", ">capacity", "", ">")
+    for shard in shards:
+        ratio = shard.bytes / shard.capacity_bytes
+        filled = max(1, round(ratio * _BAR_WIDTH))
+        layers = dict.fromkeys([shard.start_layer, shard.end_layer - 1])
+        table.add_row(
+            *map(text, (shard.node, shard.device, "-".join(map(str, layers)))),
+            size(shard.bytes),
+            size(shard.capacity_bytes),
+            Text.assemble("[", ("#" * filled, "cyan"), ("." * (_BAR_WIDTH - filled), "dim"), "]"),
+            percent(ratio),
+        )
+    return table
+
+
+def _table(*headings: str) -> Table:
+    """A heading that starts with `>` is of a column of figures."""
+    table = Table(box=None, pad_edge=False)
+    for heading in headings:
+        if heading.startswith(">"):
+            table.add_column(heading[1:], justify="right", no_wrap=True)
+        else:
+            table.add_column(heading, overflow="fold")
+    return table
+
+
+def _label(node: str, device: str | None) -> str:
+    return node if device in (None, "cpu") else f"{node} {device}"

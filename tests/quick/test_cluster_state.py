@@ -1,0 +1,98 @@
+"""States from files: our own, and exo's."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from support import GIB, assert_one_clear_line, cli
+from support.clusters import gpu, layout, node, nodes, plan, saved, statuses
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be"])
+def test_a_saved_state_loads_as_it_was_saved(encoding):
+    stale = node("é", status="stale", devices=[gpu(GIB)]) | {"age_seconds": 40, "reason": "silent"}
+    text = cli("cluster", *saved(node("a", time=0), stale), "--node", "t=1GiB", "--json").stdout
+    Path("again.json").write_text(text, encoding, newline="\r\n")
+    assert cli("cluster", "--state", "again.json", "--json").stdout == text
+    assert statuses("--state", "again.json") == {"t": "ok", "a": "ok", "é": "stale"}
+    assert plan("--state", "again.json", "--size=1TB", "--layers=1", "--on=cpu")["offered"][0] == {
+        "node": "t",
+        "device": "cpu",
+        "capacity_bytes": GIB,
+    }
+
+
+def test_a_snapshot_on_standard_input_is_a_cluster_of_one():
+    assert list(statuses("--state", "-", input=cli("snapshot", "--json").stdout).values()) == ["ok"]
+
+
+def test_nodes_and_gpus_count_once_and_a_silent_node_is_stale():
+    cards = [gpu(80 * GIB, n) for n in range(4)]
+    ranks = [
+        node(name, devices=cards, status="stale" if name == "c" else "ok") for name in "abc" * 4
+    ]
+    result = cli("cluster", *saved(*ranks))
+    assert result.stdout.splitlines()[-1].startswith("3 nodes and 12 GPUs: 2 ok, 1 stale; 64.0 GiB")
+    assert len(result.stderr.splitlines()) == 3
+
+
+def test_a_bad_entry_is_named_and_the_rest_count():
+    bad = [5, {"node": "b", "status": "fine"}, {"node": "c", "status": "ok"}, node("d", metrics=[])]
+    state = saved(*bad, node("e", free=-1), node("a"))
+    assert list(statuses(*state).values())[:4] == ["unknown"] * 4
+    found = plan(*state, "--size=1GB", "--layers=1")
+    assert layout(found) == [("a", "cpu", 1)]
+    assert [each["node"] for each in found["excluded"]] == ["entry 1", "b", "c", "d", "e"]
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        ("", "it is empty"),
+        ('{"nodes": [', "line 1"),
+        ("[]", "lists no nodes"),
+        ('{"format": 2}', "upgrade"),
+    ],
+)
+def test_a_file_that_is_no_state(content, words):
+    Path("state.json").write_text(content)
+    assert_one_clear_line(cli("cluster", "--state", "state.json"), "state.json", words)
+
+
+@pytest.mark.parametrize(
+    ("path", "words"), [("/dev/zero", "limit of 64.0 MiB"), ("none", "No such"), (".", "directory")]
+)
+def test_a_path_that_is_no_state(path, words):
+    assert_one_clear_line(cli("cluster", "--state", path), words)
+
+
+def memory(total, available):
+    return {"ramTotal": {"inBytes": total * GIB}, "ramAvailable": {"inBytes": available * GIB}}
+
+
+def test_exos_state():
+    names = {"A": "Studio", "B": "Mini", "C": "Mini", "D": "Unknown"}
+    seen = {"A": "00.365318", "B": "00", "C": "20.1", "D": "21"}
+    state = {
+        "lastSeen": {key: f"2026-08-10T09:30:{at}Z" for key, at in (seen | {"A": "20.5"}).items()},
+        "nodeMemory": {"A": memory(24, 8), "B": memory(16, 9), "C": memory(0, 0)},
+        "nodeIdentities": {key: {"friendlyName": name} for key, name in names.items()},
+        "topology": {"nodes": list(names), "connections": {}},
+    }
+    Path("exo.json").write_text(json.dumps(state))
+    found = nodes("--state", "exo.json")
+    assert {name: (each["status"], each["age_seconds"]) for name, each in found.items()} == {
+        "Studio": ("ok", 0.5),
+        "Mini (B)": ("stale", 21),
+        "Mini (C)": ("unknown", 0.9),
+        "D": ("unknown", 0),
+    }
+    assert found["Studio"]["snapshot"]["metrics"]["job.memory.headroom_bytes"] == 8 * GIB
+
+
+def test_exos_older_state():
+    profiles = {"A": {"memory": memory(24, 8), "friendlyName": "Studio"}}
+    state = {"nodeProfiles": profiles, "topology": {"nodes": [{"nodeId": "A"}, {"nodeId": "B"}]}}
+    Path("exo.json").write_text(json.dumps(state))
+    assert statuses("--state", "exo.json") == {"Studio": "ok", "B": "unknown"}
