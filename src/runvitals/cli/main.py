@@ -4,23 +4,14 @@ import argparse
 import io
 import os
 import sys
+from importlib import import_module
 
 from runvitals import __doc__ as purpose
 from runvitals import __version__
-from runvitals.cli import agent, cluster, doctor, place, report, run, snapshot, watch
 from runvitals.cli.common import say
 from runvitals.model.errors import CannotDo, InputError, reason_for
 
-_VERBS = {
-    "run": run,
-    "watch": watch,
-    "report": report,
-    "snapshot": snapshot,
-    "doctor": doctor,
-    "agent": agent,
-    "cluster": cluster,
-    "place": place,
-}
+_VERBS = ("run", "watch", "report", "snapshot", "doctor", "agent", "cluster", "place")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -32,8 +23,9 @@ def main(arguments: list[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        options = _parser().parse_args(arguments)
-        code: int = _VERBS[options.verb].main(options)
+        arguments = sys.argv[1:] if arguments is None else arguments
+        options = _parser(arguments[:1]).parse_args(arguments)
+        code: int = options.main(options)
         if sys.stdout:
             sys.stdout.flush()
     except (InputError, CannotDo) as error:
@@ -49,13 +41,16 @@ def main(arguments: list[str] | None = None) -> int:
     return code
 
 
-def _parser() -> argparse.ArgumentParser:
+def _parser(first_word: list[str]) -> argparse.ArgumentParser:
+    """Only for the verb in use, if there is one: the job waits while we start."""
     parser = _Parser(prog="runvitals", description=purpose, allow_abbrev=False)
     parser.add_argument("--version", action="version", version=f"runvitals {__version__}")
     verbs = parser.add_subparsers(dest="verb", required=True, metavar="VERB")
-    for name, verb in _VERBS.items():
-        about = verb.__doc__
-        verb.add_arguments(
-            verbs.add_parser(name, help=about, description=about, allow_abbrev=False)
+    for name in [name for name in _VERBS if name in first_word] or _VERBS:
+        verb = import_module(f"runvitals.cli.{name}")
+        own = verbs.add_parser(
+            name, help=verb.__doc__, description=verb.__doc__, allow_abbrev=False
         )
+        own.set_defaults(main=verb.main)
+        verb.add_arguments(own)
     return parser

@@ -3,11 +3,11 @@
 import argparse
 
 from runvitals.cli.common import ranged
+from runvitals.cluster.protocol import read_token
+from runvitals.cluster.saved import read_state
+from runvitals.cluster.state import Node, State, merged
+from runvitals.cluster.typed import typed_nodes
 from runvitals.model.errors import InputError, missing_extra
-
-TYPE_CHECKING = False  # `run` must start quickly, and `typing` is slow to import
-if TYPE_CHECKING:
-    from runvitals.cluster.state import Node, State
 
 _AGENT_SECONDS, _SERVER_SECONDS = 3, 30
 
@@ -36,9 +36,7 @@ def add_cluster_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def read_cluster(options: argparse.Namespace) -> "State":
-    from runvitals.cluster.state import merged
-
+def read_cluster(options: argparse.Namespace) -> State:
     if not (options.agent or options.node or options.prometheus or options.ray or options.state):
         raise InputError("name a cluster with --agent, --prometheus, --ray, --state or --node")
     try:
@@ -47,11 +45,7 @@ def read_cluster(options: argparse.Namespace) -> "State":
         raise missing_extra(error, "ray" if error.name == "ray" else "cluster") from None
 
 
-def _read_nodes(options: argparse.Namespace) -> "list[Node]":
-    from runvitals.cluster.protocol import read_token
-    from runvitals.cluster.saved import read_state
-    from runvitals.cluster.typed import typed_nodes
-
+def _read_nodes(options: argparse.Namespace) -> list[Node]:
     seconds = options.timeout or _SERVER_SECONDS
     nodes = typed_nodes(options.node)
     for where in options.state:

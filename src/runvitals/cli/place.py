@@ -6,11 +6,13 @@ import os
 from runvitals.cli.common import print_json, ranged, say, size_argument
 from runvitals.cli.nodes import add_cluster_arguments, read_cluster
 from runvitals.model.errors import InputError
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from runvitals.placement.place import Request
-    from runvitals.placement.plan import Plan
+from runvitals.model.units import counted, size
+from runvitals.placement.emit import check_form, emit
+from runvitals.placement.model_files import read_model
+from runvitals.placement.pipeline import label
+from runvitals.placement.place import Request, place_on_cluster
+from runvitals.placement.plan import Plan
+from runvitals.placement.shape import equal_layers
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -45,9 +47,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(options: argparse.Namespace) -> int:
-    from runvitals.placement.emit import check_form
-    from runvitals.placement.place import place_on_cluster
-
     request = _request(options)
     if options.emit:
         check_form(options.emit, options.parallel, request.shape)
@@ -63,11 +62,7 @@ def main(options: argparse.Namespace) -> int:
     return 0 if plan.fits else 1
 
 
-def _request(options: argparse.Namespace) -> "Request":
-    from runvitals.placement.model_files import read_model
-    from runvitals.placement.place import Request
-    from runvitals.placement.shape import equal_layers
-
+def _request(options: argparse.Namespace) -> Request:
     typed = [options.size is not None, options.layers is not None]
     if any(typed) if options.model is not None else not all(typed):
         raise InputError("give either --model, or both --size and --layers")
@@ -84,9 +79,7 @@ def _request(options: argparse.Namespace) -> "Request":
     )
 
 
-def _describe(path: str | None, request: "Request") -> str:
-    from runvitals.model.units import counted, size
-
+def _describe(path: str | None, request: Request) -> str:
     shape = request.shape
     facts = [counted(len(shape.weights), "layer"), size(sum(shape.weights))]
     if path and request.context:
@@ -100,11 +93,7 @@ def _describe(path: str | None, request: "Request") -> str:
     )
 
 
-def _emit(form: str, plan: "Plan", request: "Request") -> None:
-    from runvitals.model.units import size
-    from runvitals.placement.emit import emit
-    from runvitals.placement.pipeline import label
-
+def _emit(form: str, plan: Plan, request: Request) -> None:
     for each in plan.excluded:
         say(f"{each.node}{f' {each.device}' if each.device else ''} is excluded: {each.reason}")
     if not plan.fits:

@@ -7,6 +7,7 @@ import weakref
 from runvitals.marks.send import send_cleared_peak
 from runvitals.model.errors import reason_for
 from runvitals.model.warn import warn_once
+from runvitals.sources.processes import Peaks
 from runvitals.trackers.high_water import HighWater
 from runvitals.trackers.probe import Probe, current_probe
 
@@ -54,6 +55,7 @@ class CpuTracker:
     def _start_in_this_process(self) -> None:
         self._pid = os.getpid()
         self._rss, self._vms = HighWater(), HighWater()
+        self._last_read: Peaks | None = None
         self._clocks = time.perf_counter(), time.process_time()
 
     def _prepare(self, probe: Probe) -> None:
@@ -63,7 +65,8 @@ class CpuTracker:
         probe.background.start()
 
     def _add_stats(self, probe: Probe, stats: dict[str, float]) -> None:
-        if own := probe.sources.own_peaks.read():
+        own = self._last_read = probe.sources.own_peaks.read()
+        if own:
             stats["peak_memory_rss_bytes"] = self._rss.observe(own.rss_bytes, own.peak_rss_bytes)
             stats["peak_memory_vms_bytes"] = self._vms.observe(own.vms_bytes, own.peak_vms_bytes)
             stats["num_threads"] = own.threads
@@ -85,9 +88,12 @@ class CpuTracker:
         if used := probe.background.latest().metrics.get("job.memory.used_bytes"):
             stats["job_memory_used_bytes"] = used
 
+    def _read_for_restart(self, probe: Probe) -> Peaks | None:
+        return probe.sources.own_peaks.read()
+
     def _restart_peaks(self, probe: Probe) -> None:
         sources = probe.sources
-        if (own := sources.own_peaks.read()) is None:
+        if (own := self._read_for_restart(probe)) is None:
             self._rss.peak = self._vms.peak = 0
             return
         if self._reset_peaks and own.peak_rss_bytes:
@@ -103,6 +109,10 @@ class CpuTracker:
 
 class EveryStepTracker(CpuTracker):
     """Cheap enough for each step: it reads one file, and has the rest from the background."""
+
+    def _read_for_restart(self, probe: Probe) -> Peaks | None:
+        """Its reset follows straight on a reading."""
+        return self._last_read or probe.sources.own_peaks.read()
 
     def _add_surroundings(self, probe: Probe, stats: dict[str, float], rss: int | None) -> None:
         latest = probe.background.latest().metrics
