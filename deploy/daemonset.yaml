@@ -15,9 +15,14 @@ spec:
       automountServiceAccountToken: false
       tolerations:
         - operator: Exists
+      volumes:
+        - {name: shm, hostPath: {path: /dev/shm}}
       containers:
         - name: agent
-          image: runvitals:latest
+          image: runvitals:0.1.0
+          imagePullPolicy: IfNotPresent
+          volumeMounts:
+            - {name: shm, mountPath: /dev/shm, readOnly: true} # the host's, not the pod's own
           command: [runvitals, agent, --scope=host, --host=0.0.0.0]
           env:
             - name: RUNVITALS_NODE

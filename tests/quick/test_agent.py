@@ -17,7 +17,7 @@ import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
 from support import GIB, MIB, PROJECT, assert_one_clear_line, cli, cli_json, wait_for
-from support.clusters import get, layout, node, nodes, plan, start_agent, statuses
+from support.clusters import free_port, get, layout, node, nodes, plan, saved, start_agent, statuses
 from support.hardware import BIG, BIG_BYTES, LOST, MISMATCH
 
 RAM = psutil.virtual_memory().total
@@ -75,7 +75,7 @@ def test_three_agents_of_which_one_has_a_broken_macmon_and_two_then_stop(
     assert [each["snapshot"]["metrics"]["host.memory.total_bytes"] for each in found.values()] == [
         RAM
     ] * 3
-    assert "procfs (not macmon)" in cli("cluster", *cluster).stdout
+    assert "a: macmon is skipped (" in cli("cluster", *cluster).stdout
     assert series(agents[0])["runvitals_source_up", "macmon", "host.memory"] == 0
     assert layout(plan(*wish)) == [(name, "cpu", 8) for name in "abc"]
 
@@ -221,6 +221,7 @@ def test_each_bad_agent_gets_one_line_and_the_rest_count(server):
         server(b"[" * 100_000): ("unknown", "not JSON"),
         server(b'{"hello": 1}'): ("unknown", "not a runvitals snapshot"),
         server(snapshot("x", devices=5)): ("unknown", "damaged"),
+        server(snapshot("x", **{"\ud800": 1})): ("unknown", "damaged"),
         server(snapshot("x", format=2)): ("unknown", "upgrade"),
         server(*[b" " * MIB] * 9999): ("unknown", "over the limit of 1.0 MiB"),
         server(head=b"SSH-2.0-OpenSSH\r\n"): ("unreachable", "not HTTP"),
@@ -237,7 +238,7 @@ def test_each_bad_agent_gets_one_line_and_the_rest_count(server):
         assert words in found[address]["reason"]
         assert (found[address]["status"], found[address]["snapshot"]) == (status, None)
     table = cli("cluster", "--agent", *bad, good).stdout
-    assert (" 0 B" in table, "1 ok, 3 unreachable, 6 unknown" in table) == (False, True)
+    assert (" 0 B" in table, "1 ok, 3 unreachable, 7 unknown" in table) == (False, True)
 
 
 def test_staleness_goes_by_age_and_not_by_the_nodes_clock(server):
@@ -260,6 +261,12 @@ def test_staleness_goes_by_age_and_not_by_the_nodes_clock(server):
     ]
 
 
+def test_a_saved_ok_does_not_outrank_an_agent_that_has_died():
+    address = f"127.0.0.1:{free_port()}"
+    state = saved(node("a") | {"address": address}, node("b"))
+    assert statuses(*state, "--agent", address) == {address: "unreachable", "b": "ok"}
+
+
 def test_addresses_as_people_type_them_and_a_node_listed_twice(server):
     address = server(snapshot("a"))
     forms = [
@@ -270,7 +277,11 @@ def test_addresses_as_people_type_them_and_a_node_listed_twice(server):
     result = cli("cluster", "--agent", address, *forms, "--json")
     assert [each["status"] for each in json.loads(result.stdout)["nodes"]] == ["ok"]
     assert result.stderr == "runvitals: a is listed twice, and counts once\n"
-    for bad in ("ftp://me:hush@host", "host:port", "http://"):
+    for secret in (f"http://me:hush,2@{address}", f":hush@{address}"):
+        with_token = os.environ | {"RUNVITALS_TOKEN": "t"}
+        assert statuses("--agent", secret, env=with_token) == {"a": "ok"}
+    assert statuses("--state", f"me:hush@{address}") == {"a": "ok"}
+    for bad in ("ftp://me:hush@host", "http://me:12/hush@host", "host:port", "http://"):
         assert_one_clear_line(result := cli("cluster", "--agent", bad), "is not an address")
         assert "hush" not in result.stderr
 

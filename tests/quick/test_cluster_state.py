@@ -1,6 +1,9 @@
 """States from files: our own, and exo's."""
 
 import json
+import math
+import os
+import time
 from pathlib import Path
 
 import pytest
@@ -33,8 +36,55 @@ def test_nodes_and_gpus_count_once_and_a_silent_node_is_stale():
         node(name, devices=cards, status="stale" if name == "c" else "ok") for name in "abc" * 4
     ]
     result = cli("cluster", *saved(*ranks))
-    assert result.stdout.splitlines()[-1].startswith("3 nodes and 12 GPUs: 2 ok, 1 stale; 64.0 GiB")
+    assert result.stdout.splitlines()[-2:] == [
+        "3 nodes and 12 GPUs: 2 ok, 1 stale",
+        "Free on those that are ok: 64.0 GiB of RAM and 640 GiB of GPU memory",
+    ]
     assert len(result.stderr.splitlines()) == 3
+
+
+def test_an_old_file_is_said_to_be_old():
+    state = saved(node("a"))
+    assert "was saved" not in cli("cluster", *state).stdout
+    os.utime("state.json", (time.time() - 3 * 86400,) * 2)
+    assert (
+        "state.json was saved 3 d 0 h ago"
+        in cli("place", *state, "--size=1GB", "--layers=1").stdout
+    )
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        node("a", free=999 * GIB),
+        node("a", metrics={}),
+        node("a", status="\ud800"),
+        node("a") | {"age_seconds": math.nan},
+    ],
+)
+def test_an_impossible_entry_is_unknown(entry):
+    assert (
+        "2 nodes: 1 ok, 1 unknown" in cli("cluster", *saved(entry, node("b", status=" OK"))).stdout
+    )
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["a=1GiB b=2GiB"],
+        ["a=1", "GiB", "b = 2 GiB;"],
+        ["a=1 G, b=2G", "a=9G"],
+        ["a=1GiBytes,b=2Gi"],
+    ],
+)
+def test_nodes_as_people_type_them(words):
+    found = {name: each["snapshot"]["metrics"] for name, each in nodes("--node", *words).items()}
+    assert found == {name: {"job.memory.headroom_bytes": n * GIB} for n, name in enumerate("ab", 1)}
+
+
+def test_a_typed_gpu_counts_once():
+    [found] = nodes("--node", "a/cuda:0=1GB", "a/CUDA:0=1GB", "a/cuda:00=1GB").values()
+    assert len(found["snapshot"]["devices"]) == 1
 
 
 def test_a_bad_entry_is_named_and_the_rest_count():

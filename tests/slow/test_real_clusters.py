@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -156,6 +157,13 @@ def test_state_from_ray(ray_cluster):
     assert_one_clear_line(
         cli("cluster", "--ray", f"127.0.0.1:{free_port()}"), "cannot ask", exit_code=1
     )
+
+
+def test_what_is_not_ray_is_given_up_on(monkeypatch):
+    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        result = cli("cluster", "--ray", f"127.0.0.1:{silent.getsockname()[1]}", "--timeout=1")
+    assert (result.returncode, result.stderr.endswith("it does not answer\n")) == (1, True)
 
 
 def test_the_example_that_proves_a_plan(ray_cluster, frameworks):

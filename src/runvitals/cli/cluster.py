@@ -3,7 +3,7 @@
 import argparse
 
 from runvitals.cli.common import print_json
-from runvitals.cli.nodes import add_cluster_arguments, read_cluster
+from runvitals.cli.nodes import add_cluster_arguments, age_notes, read_cluster
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,5 +18,5 @@ def main(options: argparse.Namespace) -> int:
     else:
         from runvitals.views.cluster import print_state
 
-        print_state(state)
+        print_state(state, age_notes(options))
     return 0

@@ -1,10 +1,14 @@
 """The arguments that name a cluster, and its state from them."""
 
 import argparse
+import contextlib
+import os
+import threading
+from collections.abc import Iterator
 
-from runvitals.cli.common import ranged
+from runvitals.cli.common import ranged, say
 from runvitals.cluster.protocol import read_token
-from runvitals.cluster.saved import read_state
+from runvitals.cluster.saved import age_note, read_state
 from runvitals.cluster.state import Node, State, merged
 from runvitals.cluster.typed import typed_nodes
 from runvitals.model.errors import InputError, missing_extra
@@ -40,27 +44,49 @@ def read_cluster(options: argparse.Namespace) -> State:
     if not (options.agent or options.node or options.prometheus or options.ray or options.state):
         raise InputError("name a cluster with --agent, --prometheus, --ray, --state or --node")
     try:
-        return merged(_read_nodes(options))
+        return merged(list(_read_sources(options)))
     except ModuleNotFoundError as error:
         raise missing_extra(error, "ray" if error.name == "ray" else "cluster") from None
 
 
-def _read_nodes(options: argparse.Namespace) -> list[Node]:
+def _read_sources(options: argparse.Namespace) -> Iterator[list[Node]]:
+    """What the user typed comes first, and then the freshest: a saved "ok" may be long past."""
     seconds = options.timeout or _SERVER_SECONDS
-    nodes = typed_nodes(options.node)
-    for where in options.state:
-        nodes += read_state(where, seconds)
-    for where in options.prometheus:
-        from runvitals.cluster.prometheus import ask_prometheus
-
-        nodes += ask_prometheus(where, seconds)
-    for where in options.ray:
-        from runvitals.cluster.ray import ask_ray
-
-        nodes += ask_ray(where, seconds)
+    yield typed_nodes(options.node)
     if options.agent:
         from runvitals.cluster.agents import poll_agents
 
         token = read_token(options.token_file)
-        nodes += poll_agents(options.agent, token, options.timeout or _AGENT_SECONDS)
-    return nodes
+        yield poll_agents(options.agent, token, options.timeout or _AGENT_SECONDS)
+    for where in options.ray:
+        from runvitals.cluster.ray import ask_ray
+
+        with _deadline(2 * seconds, f"cannot ask Ray at {where}: it does not answer"):
+            nodes = ask_ray(where, seconds)
+        yield nodes
+    for where in options.prometheus:
+        from runvitals.cluster.prometheus import ask_prometheus
+
+        yield ask_prometheus(where, seconds)
+    for where in options.state:
+        yield read_state(where, seconds)
+
+
+def age_notes(options: argparse.Namespace) -> list[str]:
+    return list(filter(None, map(age_note, options.state)))
+
+
+@contextlib.contextmanager
+def _deadline(seconds: float, message: str) -> Iterator[None]:
+    """For native code that retries for minutes and cannot be interrupted."""
+
+    def give_up() -> None:
+        say(message)
+        os._exit(1)
+
+    timer = threading.Timer(seconds, give_up)
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()

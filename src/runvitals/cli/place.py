@@ -4,7 +4,7 @@ import argparse
 import os
 
 from runvitals.cli.common import print_json, ranged, say, size_argument
-from runvitals.cli.nodes import add_cluster_arguments, read_cluster
+from runvitals.cli.nodes import add_cluster_arguments, age_notes, read_cluster
 from runvitals.model.errors import InputError
 from runvitals.model.units import counted, size
 from runvitals.placement.emit import check_form, emit
@@ -58,7 +58,7 @@ def main(options: argparse.Namespace) -> int:
     else:
         from runvitals.views.cluster import print_plan
 
-        print_plan(plan, _describe(options.model, request))
+        print_plan(plan, _describe(options.model, request), age_notes(options))
     return 0 if plan.fits else 1
 
 

@@ -17,10 +17,12 @@ from runvitals.sources.descriptors import raise_open_file_limit
 REPLY_BYTES = 1 << 20
 
 _MOST_AT_ONCE = 2000
+# Commas part addresses, but not within a password.
+_ADDRESS = re.compile(r"(?:(?:\w+://)?[^\s,;:/@]*:(?![0-9]+[,;]|//)[^\s@]*@)?[^\s,;]+")
 
 
 def poll_agents(arguments: list[str], token: str | None, timeout_seconds: float) -> list[Node]:
-    words = (word for text in arguments for word in re.split(r"[\s,;]+", text) if word)
+    words = (word for text in arguments for word in _ADDRESS.findall(text))
     if not (addresses := [Address.parse(word, PORT) for word in words]):
         raise InputError("--agent names no address")
     at_once = max(1, min(_MOST_AT_ONCE, raise_open_file_limit() - 32))

@@ -21,6 +21,7 @@ T = TypeVar("T")
 class Address(NamedTuple):
     base: URL
     path: str
+    query: str
 
     @classmethod
     def parse(cls, text: str, usual_port: int) -> "Address":
@@ -31,20 +32,26 @@ class Address(NamedTuple):
             url = URL(tidy if has_scheme else f"http://{_bracketed(tidy)}")
             if url.scheme not in ("http", "https") or not url.host or " " in url.host:
                 raise ValueError
+            if (
+                "@" in url.raw_path_qs + url.raw_fragment
+            ):  # part of a password was taken for the host
+                raise ValueError
             if url.explicit_port is None and not has_scheme:
                 url = url.with_port(usual_port)
         except ValueError:
-            shown = text.rpartition("@")[2]
-            raise InputError(
-                f"{shown!r} is not an address; write HOST, HOST:PORT or a URL"
-            ) from None
-        return cls(url.with_path(""), url.path.rstrip("/"))
+            _, at, shown = text.rpartition("@")
+            advice = "write HOST, HOST:PORT or a URL" + ", with a password percent-encoded" * bool(
+                at
+            )
+            raise InputError(f"{shown!r} is not an address; {advice}") from None
+        return cls(url.with_path(""), url.path.rstrip("/"), url.raw_query_string)
 
     def url(self, path: str) -> URL:
-        return self.base.with_path(path)
+        url = self.base.with_path(path)
+        return URL(f"{url}?{self.query}", encoded=True) if self.query else url
 
     def __str__(self) -> str:
-        """Without a password."""
+        """Without a password or a query, which may hold one."""
         return str(self.base.with_user(None)).removeprefix("http://").rstrip("/") + self.path
 
 
@@ -71,7 +78,9 @@ async def fetch(
     """Raises NoReply, or InputError for one that is too large. No redirect is followed."""
 
     async def get() -> Reply:
-        headers = {"Authorization": f"Bearer {token}"} if token and not url.user else {}
+        headers = (
+            {"Authorization": f"Bearer {token}"} if token and "@" not in url.raw_authority else {}
+        )
         async with session.get(url, headers=headers, allow_redirects=False) as response:
             if response.status != 200:
                 raise NoReply(_refusal(response.status, has_token=bool(token)))
@@ -134,7 +143,9 @@ class _Daemons(ThreadPoolExecutor):
 
 def _refusal(status: int, *, has_token: bool) -> str:
     if status == 401:
-        return "it refuses the token" if has_token else "it wants a token or a password"
+        return (
+            "it refuses the token" if has_token else "it wants a token (for --agent) or a password"
+        )
     return f"it answers with HTTP status {status}"
 
 

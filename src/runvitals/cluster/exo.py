@@ -69,8 +69,7 @@ def _node(name: str, key: str, memory: Any, age: float | None) -> Node:
     snapshot = new_snapshot(
         name, "exo", as_snapshot({"node": name, "metrics": metrics}).metrics, []
     )
-    node = judge(snapshot, age or 0, key, STALE_SECONDS)
-    return node if age is not None else msgspec.structs.replace(node, age_seconds=None)
+    return judge(snapshot, age, key, STALE_SECONDS)
 
 
 def _friendly_name(state: _State, key: str) -> str | None:

@@ -46,8 +46,8 @@ def _named(query: str, name: str) -> str:
 _QUERY = " or ".join(
     [
         _named(f'up{{job=~".*runvitals.*"}} or (up and on(job) {_KNOWN})', "up"),
-        _named(f"time() - timestamp({AGE})", _SINCE),
-        _named(f"time() - max_over_time(timestamp({AGE})[{_REMEMBERED}:5s])", _SINCE),
+        _named(f"time() - timestamp({AGENT})", _SINCE),
+        _named(f"time() - max_over_time(timestamp({AGENT})[{_REMEMBERED}:5s])", _SINCE),
         _named(_WANTED, "$1"),
         _named(f"last_over_time({_WANTED}[{_REMEMBERED}]) and on(job, instance) up == 0", "$1"),
     ]
@@ -95,7 +95,9 @@ def _node(instance: str, parts: dict[str, list[_Series]]) -> Node:
     if not parts[AGENT]:
         reason = "it gives no runvitals figures" if is_up else down
         return Node(instance, "unknown" if is_up else "unreachable", None, reason, None, instance)
-    snapshot = as_snapshot(_snapshot(parts[AGENT][0].metric.get("nodename") or instance, parts))
+    parts[_SINCE].sort(key=lambda series: series.value[1])  # an address may have changed hands
+    name = (parts[_SINCE] or parts[AGENT])[0].metric.get("nodename") or instance
+    snapshot = as_snapshot(_snapshot(name, parts))
     since, age = value(_SINCE), value(AGE)
     most_age = min(since, _LONGEST_SCRAPE_SECONDS) + stale_after(value(INTERVAL))
     node = judge(snapshot, since + age, instance, most_age)
@@ -128,13 +130,18 @@ def _snapshot(name: str, parts: dict[str, list[_Series]]) -> dict[str, Any]:
     if parts[protocol.FAILED_DRIVER]:
         missing["devices"] = "driver: the agent says that it fails"
     in_use = (series.metric.get("source") for series in parts[SOURCE] if series.value[1])
+    skipped = [
+        {"source": series.metric.get("source", ""), "reason": "it is absent or failing"}
+        for series in parts[SOURCE]
+        if not series.value[1]
+    ]
     return {
         "node": name,
         "time": parts[AGENT][0].value[0],
         "metrics": metrics,
         "devices": sorted(devices.values(), key=lambda each: (each["kind"], each["index"] or 0)),
         "missing": missing,
-        "sources": {"host.memory": {"source": next(in_use, None)}},
+        "sources": {"host.memory": {"source": next(in_use, None), "skipped": skipped}},
     }
 
 

@@ -44,8 +44,8 @@ def _reachable(address: str, seconds: float) -> str:
     scheme, _, place = address.rstrip("/").rpartition("://")
     host, _, port = place.rpartition(":") if ":" in place.rpartition("]")[2] else (place, "", "")
     port = port or str(10001 if scheme == "ray" else _PORT)
-    if not host or not port.isdecimal() or int(port) > 65535:
-        raise InputError(f"{address!r} is not a Ray address; write HOST:PORT, ray://HOST or auto")
+    if scheme not in ("", "ray") or not host or not port.isdecimal() or int(port) > 65535:
+        raise InputError(f"{address!r} is not a Ray address; write HOST:6379, ray://HOST or auto")
     try:
         socket.create_connection((host.strip("[]"), int(port)), seconds).close()
     except (OSError, ValueError) as error:
@@ -102,7 +102,7 @@ def _read(node: Node, reply: Any, waited: float, seconds: float) -> Node:
     except (ray.exceptions.RayError, InputError) as error:
         node.reason = _last_line(error)
     else:
-        age = snapshot_age(snapshot) + waited
+        age = (snapshot_age(snapshot) or 0) + waited
         return judge(snapshot, age, node.address, stale_after(None) + seconds)
     return node
 

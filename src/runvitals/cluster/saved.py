@@ -1,7 +1,10 @@
 """A state from one document: a saved `cluster --json`, a snapshot, or exo's `/state`."""
 
+import contextlib
+import math
 import os
 import re
+import time
 from typing import Any
 
 import msgspec
@@ -17,13 +20,13 @@ from runvitals.cluster.state import (
 )
 from runvitals.model.documents import parse_json, read_bounded
 from runvitals.model.errors import InputError
+from runvitals.model.units import duration
 
 STATE_BYTES = 64 << 20
 
 _EXO_PORT = 52415
-_ADDRESS = re.compile(
-    r"https?://.*|[\w.-]+:[0-9]+(/.*)?|\[[0-9a-f:]+\](:[0-9]+)?(/.*)?", re.IGNORECASE
-)
+_RECENT_SECONDS = 60
+_ADDRESS = re.compile(r"https?://.*|(\S+@)?([\w.-]+|\[[0-9a-f:]+\]):[0-9]+([/?].*)?", re.IGNORECASE)
 
 
 def read_state(where: str, timeout_seconds: float) -> list[Node]:
@@ -51,14 +54,26 @@ def _saved_node(number: int, entry: Any) -> Node:
     name = entry.get("node") if isinstance(entry, dict) else None
     if not isinstance(name, str) or not name:
         return Node(f"entry {number}", "unknown", reason="it has no name")
+    status = str(entry.get("status", "ok")).strip().lower()
     try:
-        node = msgspec.convert({"status": "ok"} | entry | {"snapshot": None}, Node)
+        node = msgspec.convert(entry | {"status": status, "snapshot": None}, Node, strict=False)
         node.snapshot = as_snapshot(entry["snapshot"]) if entry.get("snapshot") else None
-    except (msgspec.ValidationError, InputError) as error:
+    except (msgspec.ValidationError, InputError, UnicodeError) as error:
         return Node(name, "unknown", reason=f"its entry cannot be read: {error}")
-    if node.status == "ok" and node.snapshot is None:
-        node.status, node.reason = "unknown", "its entry has no snapshot"
-    elif node.snapshot and "status" not in entry:
-        judged = judge(node.snapshot, snapshot_age(node.snapshot), None, STALE_SECONDS)
-        return msgspec.structs.replace(judged, node=name)
-    return node
+    if node.status != "ok":
+        return node
+    if node.snapshot is None:
+        return msgspec.structs.replace(node, status="unknown", reason="its entry has no snapshot")
+    age = node.age_seconds if "status" in entry else snapshot_age(node.snapshot)
+    judged = judge(
+        node.snapshot, age, node.address, math.inf if "status" in entry else STALE_SECONDS
+    )
+    return msgspec.structs.replace(judged, node=name)
+
+
+def age_note(where: str) -> str | None:
+    """Its statuses are those of that time."""
+    with contextlib.suppress(OSError, ValueError):
+        if (age := time.time() - os.path.getmtime(os.path.expanduser(where))) > _RECENT_SECONDS:
+            return f"{where} was saved {duration(age)} ago"
+    return None

@@ -1,7 +1,7 @@
 """A cluster's state, as `cluster --json` prints it, whatever it came from."""
 
 import time
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -18,18 +18,20 @@ TYPED = "typed"  # the source of a size that a user gave
 STALE_SECONDS = 5.0
 HEADROOM = "job.memory.headroom_bytes"
 
+_AGES = 1e10
+_NAME_CHARACTERS = 253
 _DRIVERS = ("nvml: ", "sysfs: ", "metal: ", "driver: ")
 _BEST_FIRST = ("ok", "stale", "unknown", "unreachable")
 _MEMORY_OF = {
-    "host.memory.total_bytes": ("host.memory.", "job.memory."),
-    "memory.total_bytes": ("memory.",),
+    "host.memory.total_bytes": (HEADROOM, ("host.memory.", "job.memory.")),
+    "memory.total_bytes": ("memory.free_bytes", ("memory.",)),
 }
 
 
 class Node(msgspec.Struct):
     node: str
     status: Status
-    age_seconds: float | None = None
+    age_seconds: Annotated[float, msgspec.Meta(ge=0, le=_AGES)] | None = None
     reason: str | None = None
     snapshot: Snapshot | None = None
     address: str | None = None  # as its source knows it: a URL, a target, or a node's id
@@ -44,17 +46,19 @@ def stale_after(interval_seconds: float | None) -> float:
     return max(STALE_SECONDS, 2.5 * (interval_seconds or 0))
 
 
-def snapshot_age(snapshot: Snapshot) -> float:
+def snapshot_age(snapshot: Snapshot) -> float | None:
     """As the node itself has measured it."""
     origin = snapshot.sources.get("host.memory")
-    return origin.age_seconds if origin and 0 <= origin.age_seconds < 1e10 else 0.0
+    if origin is None:
+        return None
+    return origin.age_seconds if 0 <= origin.age_seconds < _AGES else _AGES
 
 
-def judge(snapshot: Snapshot, age: float, address: str | None, most_age: float) -> Node:
+def judge(snapshot: Snapshot, age: float | None, address: str | None, most_age: float) -> Node:
     """`age` was measured on one clock, so it holds however the nodes' clocks differ."""
-    node = Node(snapshot.node, "ok", round(age, 2), None, snapshot, address)
+    node = Node(snapshot.node, "ok", age and round(age, 2), None, snapshot, address)
     has_a_gpu = any("memory.free_bytes" in device.metrics for device in snapshot.devices)
-    if age > most_age:
+    if age and age > most_age:
         node.status, node.reason = "stale", f"its last reading is {duration(age)} old"
     elif free_memory(snapshot) is None and not has_a_gpu:
         why = snapshot.missing.get("host.memory.total_bytes") or snapshot.missing.get(HEADROOM)
@@ -111,8 +115,9 @@ def as_snapshot(content: Any) -> Snapshot:
         sources = {k: plain | v if isinstance(v, dict) else v for k, v in sources.items()}
     try:
         snapshot = msgspec.convert(whole | {"devices": devices, "sources": sources}, Snapshot)
-    except msgspec.ValidationError as error:
+    except (msgspec.ValidationError, UnicodeError) as error:
         raise InputError(f"its snapshot is damaged ({error})") from None
+    snapshot.node = snapshot.node[:_NAME_CHARACTERS]
     snapshot.metrics = whole["metrics"]  # in which whole numbers are still whole
     for device, given in zip(snapshot.devices, devices, strict=True):
         device.metrics = given["metrics"]
@@ -124,16 +129,26 @@ def check_format(content: dict[str, Any], what: str) -> None:
         raise InputError(f"{what} is in format {version}; upgrade runvitals to read it")
 
 
-def merged(nodes: list[Node]) -> State:
-    """Each node once, by its best entry."""
+def merged(sources: list[list[Node]]) -> State:
+    """Each node once: from the first source that has it, and by its best entry there."""
     kept: dict[str, Node] = {}
-    for node in nodes:
-        if (first := kept.setdefault(node.node, node)) is not node:
-            places = first.address != node.address and first.address and node.address
-            where = f" (at {first.address} and {node.address})" if places else ""
-            warn_once(("twice", node.node), f"{node.node} is listed twice{where}, and counts once")
-            kept[node.node] = min(first, node, key=lambda each: _BEST_FIRST.index(each.status))
+    for nodes in sources:
+        names = {node.address: name for name, node in kept.items() if node.address}
+        own: dict[str, Node] = {}
+        for node in nodes:
+            if earlier := kept.get(node.node) or kept.get(names.get(node.address or "", "")):
+                _warn_twice(earlier, node)
+            elif (first := own.setdefault(node.node, node)) is not node:
+                best, other = sorted([first, node], key=lambda each: _BEST_FIRST.index(each.status))
+                own[node.node] = best
+                _warn_twice(best, other)
+        kept |= own
     return State(FORMAT, list(kept.values()))
+
+
+def _warn_twice(kept: Node, other: Node) -> None:
+    where = f", as it is at {kept.address}" if kept.address not in (None, other.address) else ""
+    warn_once(("twice", kept.node), f"{kept.node} is listed twice, and counts once{where}")
 
 
 def _possible(holder: dict[str, Any]) -> dict[str, Any]:
@@ -144,8 +159,8 @@ def _possible(holder: dict[str, Any]) -> dict[str, Any]:
         for name, value in metrics.items()
         if type(value) in (int, float) and 0 <= value <= MOST_BYTES
     }
-    # No machine or card has no memory at all: whatever said so could not read it.
-    for total, parts in _MEMORY_OF.items():
-        if possible.get(total) == 0:
+    # Whatever reports no memory at all, or more free than there is, could not read it.
+    for total, (free, parts) in _MEMORY_OF.items():
+        if total in possible and not max(1, possible.get(free, 0)) <= possible[total]:
             possible = {k: v for k, v in possible.items() if not k.startswith(parts)}
     return holder | {"metrics": possible}

@@ -1,43 +1,54 @@
 """Nodes that a user types: `NAME=SIZE`, or `NAME/cuda:0=SIZE` for one of a node's GPUs."""
 
 import re
+from collections.abc import Iterator
 
 from runvitals.cluster.state import HEADROOM, TYPED, Node, new_snapshot
 from runvitals.model.errors import InputError
 from runvitals.model.sizes import parse_size
-from runvitals.model.snapshot import Device, Metrics
+from runvitals.model.snapshot import Device, Metrics, Snapshot
 from runvitals.model.text import decode
 from runvitals.model.warn import warn_once
 
 _GPU = re.compile(r"(.+)/(cuda|rocm|xpu):([0-9]{1,4})", re.IGNORECASE)
-_BETWEEN = re.compile(r"[,;](?=[^,;=]+=)")
+_PAIR = re.compile(r"([^=]+)=([^=]*?)(?:[,;\s]+(?=[^\s,;=]+\s*=)|[,;\s]*$)")
 
 
 def typed_nodes(arguments: list[str]) -> list[Node]:
-    sizes: dict[str, int] = {}
-    for text in (each for words in arguments for each in _BETWEEN.split(decode(words))):
-        name, _, amount = (part.strip() for part in text.rstrip(",; ").rpartition("="))
-        if not name:
-            raise InputError(f"{text!r} is not NAME=SIZE, such as a=40GiB")
-        if name in sizes:
-            warn_once(("twice", name), f"{name} is listed twice, and counts once")
-        try:
-            sizes.setdefault(name, parse_size(amount))
-        except InputError as error:
-            raise InputError(f"node {name}: {error}") from None
-
-    nodes: dict[str, Node] = {}
-    for name, free in sizes.items():
+    snapshots: dict[str, Snapshot] = {}
+    seen = set()
+    for name, free in _pairs(arguments):
         gpu = _GPU.fullmatch(name)
-        host = gpu[1] if gpu else name
-        known = nodes[host].snapshot if host in nodes else None
-        snapshot = known or new_snapshot(host, TYPED, {}, [])
-        nodes[host] = Node(host, "ok", 0.0, None, snapshot)
-        if gpu:
-            snapshot.devices.append(_device(gpu[2].lower(), int(gpu[3]), free))
+        host, device = (gpu[1], (gpu[2].lower(), int(gpu[3]))) if gpu else (name, None)
+        if (host, device) in seen:
+            warn_once(("twice", name), f"{name} is listed twice, and counts once")
+            continue
+        seen.add((host, device))
+        snapshot = snapshots.setdefault(host, new_snapshot(host, TYPED, {}, []))
+        if device:
+            snapshot.devices.append(_device(*device, free))
         else:
             snapshot.metrics[HEADROOM] = free
-    return list(nodes.values())
+    return [Node(host, "ok", 0.0, None, snapshot) for host, snapshot in snapshots.items()]
+
+
+def _pairs(arguments: list[str]) -> Iterator[tuple[str, int]]:
+    texts: list[str] = []
+    for word in map(decode, arguments):
+        if texts and word.isalpha():  # the shell has parted `a=40 GB`
+            texts[-1] += f" {word}"
+        else:
+            texts.append(word)
+    for text in texts:
+        pairs = list(_PAIR.finditer(text))
+        is_whole = "".join(pair[0] for pair in pairs if pair[1].strip()) == text
+        if not pairs or not is_whole:
+            raise InputError(f"{text!r} is not NAME=SIZE, such as a=40GiB")
+        for name, amount in (pair.groups() for pair in pairs):
+            try:
+                yield name.strip(), parse_size(amount)
+            except InputError as error:
+                raise InputError(f"node {name.strip()}: {error}") from None
 
 
 def _device(kind: str, index: int, free: int) -> Device:

@@ -13,7 +13,7 @@ _WORDS = {
     "kilo": "kb", "mega": "mb", "giga": "gb", "tera": "tb", "peta": "pb",
     "kibi": "ki", "mebi": "mi", "gibi": "gi", "tebi": "ti", "pebi": "pi",
 }  # fmt: skip
-_UNITS = {"b": 1, "byte": 1, "bytes": 1}
+_UNITS = {"b": 1}
 for _power, _prefix in enumerate("kmgtp", 1):
     _UNITS |= dict.fromkeys([_prefix, f"{_prefix}i", f"{_prefix}ib"], 1024**_power)
     _UNITS[f"{_prefix}b"] = 1000**_power
@@ -36,7 +36,9 @@ def parse_size(text: str) -> int:
         raise InputError(f"{text!r} has no unit; write {tidy}GiB, {tidy}MB or {tidy}bytes")
     if unit == "b" and 0 < number <= _MOST_BILLIONS:
         raise InputError(f"{text!r} may mean parameters; give the size in memory, such as 14GB")
-    factor = _UNITS.get(_WORDS.get(re.sub("bytes?$", "", unit), unit) or "b")
+    factor = _UNITS.get(
+        _WORDS.get(re.sub("bytes?$", "", unit)) or re.sub("bytes?$", "b", unit) or "b"
+    )
     if factor is None:
         raise InputError(f"{text!r} has an unknown unit; use MB, GB, TB, MiB, GiB or TiB")
     if number * factor > MOST_BYTES:

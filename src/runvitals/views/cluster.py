@@ -14,22 +14,25 @@ from runvitals.views.console import labelled_grid, print_blocks, text
 
 _STYLES = {"ok": "green", "stale": "yellow", "unreachable": "red", "unknown": "magenta"}
 _BAR_WIDTH = 20
-_LISTED = 40
+_LISTED, _LONGEST = 40, 500
 
 
-def print_state(state: State) -> None:
+def print_state(state: State, notes: list[str]) -> None:
     table = _table("node", "status", ">free", ">limit", "devices", "source", ">age")
     for node in state.nodes:
         snapshot = node.snapshot
         figures = [UNKNOWN] * 4 if snapshot is None else _figures(snapshot)
         style = "" if node.status == "ok" else "dim"
-        cells = [text(each, style) for each in [*figures, duration(node.age_seconds)]]
-        table.add_row(text(node.node), text(node.status, _STYLES[node.status]), *cells)
-    troubles = [text(f"{node.node}: {node.reason}") for node in state.nodes if node.reason]
-    print_blocks(table, *[Group(*troubles)] * bool(troubles), text(_totals(state.nodes)))
+        cells = [_cell(each, style) for each in [*figures, duration(node.age_seconds)]]
+        table.add_row(_cell(node.node), text(node.status, _STYLES[node.status]), *cells)
+    remarks = [f"{node.node}: {remark}" for node in state.nodes if (remark := _remark(node))]
+    blocks = [
+        Group(*map(_cell, lines)) for lines in (remarks, notes + _totals(state.nodes)) if lines
+    ]
+    print_blocks(table, *blocks)
 
 
-def print_plan(plan: Plan, about: str) -> None:
+def print_plan(plan: Plan, about: str, notes: list[str]) -> None:
     """`about` says what was placed."""
     blocks: list[RenderableType] = []
     if plan.fits:
@@ -42,6 +45,7 @@ def print_plan(plan: Plan, about: str) -> None:
     grid = labelled_grid()
     offered = [f"{_label(p.node, p.device)}: {size(p.capacity_bytes)}" for p in plan.offered]
     sections = {
+        "Note": notes,
         "Why": [plan.reason] if plan.reason else [],
         "Offered": offered,
         "Would fit": plan.would_fit,
@@ -50,7 +54,7 @@ def print_plan(plan: Plan, about: str) -> None:
     for title, lines in sections.items():
         more = [f"and {len(lines) - _LISTED} more, which --json has"] * (len(lines) > _LISTED)
         if lines:
-            grid.add_row(title, Group(*map(text, lines[:_LISTED] + more)))
+            grid.add_row(title, Group(*map(_cell, lines[:_LISTED] + more)))
     print_blocks(*blocks, *[grid] * bool(grid.row_count))
 
 
@@ -58,9 +62,15 @@ def _figures(snapshot: Snapshot) -> list[str]:
     metrics, origin = snapshot.metrics, snapshot.sources.get("host.memory")
     limit = metrics.get("job.memory.limit_bytes", metrics.get("host.memory.total_bytes"))
     source = (origin and origin.source) or UNKNOWN
-    if origin and origin.skipped:
-        source += f" (not {', '.join(each.source for each in origin.skipped)})"
     return [size(free_memory(snapshot)), size(limit), _devices(snapshot), source]
+
+
+def _remark(node: Node) -> str | None:
+    origin = node.snapshot.sources.get("host.memory") if node.snapshot else None
+    skipped = (
+        (f"{each.source} is skipped ({each.reason})" for each in origin.skipped) if origin else ()
+    )
+    return node.reason or "; ".join(skipped)
 
 
 def _devices(snapshot: Snapshot) -> str:
@@ -75,16 +85,23 @@ def _devices(snapshot: Snapshot) -> str:
     return f"{names}: {', '.join(facts or ['unified'])}"
 
 
-def _totals(nodes: list[Node]) -> str:
+def _totals(nodes: list[Node]) -> list[str]:
     statuses = Counter[str](node.status for node in nodes)
     devices = sum(len(node.snapshot.devices) for node in nodes if node.snapshot)
-    fresh = (free_memory(node.snapshot) for node in nodes if node.snapshot and node.status == "ok")
-    free = [each for each in fresh if each is not None]
-    line = counted(len(nodes), "node") + f" and {counted(devices, 'GPU')}" * bool(devices)
-    line += ": " * bool(nodes) + ", ".join(
-        f"{statuses[each]} {each}" for each in _STYLES if statuses[each]
-    )
-    return line + f"; {size(sum(free))} of memory is free on those that are ok" * bool(free)
+    counts = [f"{statuses[each]} {each}" for each in _STYLES if statuses[each]]
+    size_of_it = counted(len(nodes), "node") + f" and {counted(devices, 'GPU')}" * bool(devices)
+    fresh = [node.snapshot for node in nodes if node.snapshot and node.status == "ok"]
+    cards = [device for snapshot in fresh for device in snapshot.devices if not device.unified]
+    pools = {
+        "RAM": [free_memory(snapshot) for snapshot in fresh],
+        "GPU memory": [card.metrics.get("memory.free_bytes") for card in cards],
+    }
+    known = {name: [each for each in sizes if each is not None] for name, sizes in pools.items()}
+    free = " and ".join(f"{size(sum(sizes))} of {name}" for name, sizes in known.items() if sizes)
+    return [
+        f"{size_of_it}: {', '.join(counts) or 'none'}",
+        *[f"Free on those that are ok: {free}"] * bool(free),
+    ]
 
 
 def _shards(shards: list[Shard]) -> Table:
@@ -110,8 +127,12 @@ def _table(*headings: str) -> Table:
         if heading.startswith(">"):
             table.add_column(heading[1:], justify="right", no_wrap=True)
         else:
-            table.add_column(heading, overflow="fold")
+            table.add_column(heading, overflow="fold", no_wrap=heading not in ("node", "devices"))
     return table
+
+
+def _cell(content: str, style: str = "") -> Text:
+    return text(content[:_LONGEST] + "..." * (len(content) > _LONGEST), style)
 
 
 def _label(node: str, device: str | None) -> str:
