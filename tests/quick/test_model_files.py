@@ -88,6 +88,26 @@ def test_masks_and_draft_layers_are_not_loaded_and_a_vision_tower_goes_first():
     assert read_model(llama(more=more)).weights == [WEIGHTS[0] + 2 * NORM, *WEIGHTS[1:]]
 
 
+def test_a_vision_tower_that_is_larger_than_the_text_stack_counts_whole():
+    more = {f"vision_tower.layers.{n}.weight": [1000, 64] for n in range(8)}
+    more["model.embed_positions.weight"] = [2000, 64]
+    shape = read_model(llama(more=more))
+    assert (shape.weights, shape.tied_bytes) == (
+        [WEIGHTS[0] + 10 * EMBEDDING, *WEIGHTS[1:]],
+        EMBEDDING,
+    )
+
+
+def test_the_cache_follows_each_layers_own_projections():
+    widths = {1: 16, 3: 256}
+    more = {
+        f"model.layers.{n}.self_attn.{part}_proj.weight": [width, 64]
+        for n, width in widths.items()
+        for part in "kv"
+    }
+    assert read_model(llama(more=more)).cache_per_token == [0, 64, 0, 1024]
+
+
 @pytest.mark.parametrize(
     ("config", "values"),
     [
@@ -203,6 +223,14 @@ def test_a_bad_file_is_named_in_one_line(name, content, words):
     path = Path(llama(parts=2), name)
     path.unlink() if content is None else path.write_bytes(content)
     assert_one_clear_line(cli("place", "--node", "a=1GB", "--model", "m"), words)
+
+
+def test_a_gguf_with_a_damaged_setting_beside_its_projector():
+    path = Path(write_gguf())
+    path.write_bytes(path.read_bytes().replace(b"llama", b"ll\xffma", 1))
+    Path("mmproj-m.gguf").touch()
+    with pytest.raises(InputError, match=r"damaged general\.architecture"):
+        read_model(".")
 
 
 def test_a_folder_with_no_model_or_with_several():

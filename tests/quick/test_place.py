@@ -126,7 +126,11 @@ def test_a_refusal_lists_each_node_and_names_the_silent_one():
         ["a", "b"],
     )
     assert found["excluded"] == [{"node": "c", "reason": "stale: silent for 40 s"}]
-    assert found["would_fit"] == ["11.2 GiB more on a", "its first 28 layers, of 40"]
+    assert found["would_fit"] == [
+        "11.2 GiB more on a",
+        "5.6 GiB more in each of 2 places",
+        "its first 28 layers, of 40",
+    ]
     result = cli("place", *arguments)
     for words in ("11.2 GiB short", "a: 14.9 GiB", "b: 11.2 GiB", "c: stale"):
         assert words in result.stdout
@@ -161,6 +165,25 @@ def test_the_settings_for_vllm_and_llama_cpp():
     ]
     devices = [bisect.bisect([each / split[-1] for each in split], n / 53) for n in range(52)]
     assert list(map(devices.count, range(3))) == [38, 7, 7]
+
+
+def test_a_setting_for_several_nodes_says_which_gpus_each_uses():
+    cards = (f"{name}/cuda:{n}={size}GiB" for name in "ab" for n, size in enumerate([1, 24, 24]))
+    result = cli("place", "--node", *cards, *model("80GiB", 40, "--emit", "vllm"))
+    assert result.stdout == "VLLM_PP_LAYER_PARTITION=10,10,10,10\n"
+    assert "order: a, b\nrunvitals: on a, set CUDA_VISIBLE_DEVICES=1,2\n" in result.stderr
+
+
+def test_a_tensor_plan_takes_the_fewest_nodes():
+    sizes = {"a": [40, 40], "b": [41, 41], "c": [42, 42], "d": [43, 1]}
+    cards = (f"{name}/cuda:{n}={own[n]}GiB" for name, own in sizes.items() for n in range(2))
+    found = plan("--node", *cards, *model("150GiB", 75, "--parallel", "tensor"))
+    assert [shard["node"] for shard in found["shards"]] == list("bbcc")
+
+
+def test_advice_is_rounded_up_and_only_places_that_can_hold_a_layer_count():
+    found = plan("--node", "a=10GiB", "b=10GiB", *model("25.04GiB", 1))
+    assert (found["would_fit"], found["short_bytes"]) == (["15.1 GiB more on a"], int(15.04 * GIB))
 
 
 def test_no_setting_is_printed_for_a_refusal():

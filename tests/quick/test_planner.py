@@ -67,8 +67,10 @@ def test_plans_are_the_oracles(kind):
             assert (len(plan.shards), worst_ratio(plan, sizes, known, tied)) == best
         else:
             refused += 1
-            assert plan.short_bytes > 0
-            if sum(capacities) >= sum(sizes) + tied:  # then it is the least that one node lacks
+            offered = sum(sorted(capacities)[-len(sizes) :])  # each place needs a layer
+            if offered < sum(sizes):
+                assert 0 <= plan.short_bytes - (sum(sizes) - offered) <= tied
+            elif offered >= sum(sizes) + tied:  # then it is the least that one node lacks
                 for extra, fits in [(plan.short_bytes, True), (plan.short_bytes - 1, False)]:
                     more = (
                         [each + extra * (n == grown) for n, each in enumerate(capacities)]
@@ -78,15 +80,28 @@ def test_plans_are_the_oracles(kind):
     assert 50 < refused < 350
 
 
-def test_with_several_gpus_to_a_node_the_fewest_nodes_come_first():
-    chance = random.Random(0)
-    for _ in range(200):
-        sizes = [5] * chance.randint(2, 8)
-        places = [Place(chance.choice("abc"), f"cuda:{n}", chance.randint(4, 24)) for n in range(5)]
-        capacities = [place.capacity_bytes for place in places]
-        possible = ({places[i].node for i in order} for order, _ in every_plan(sizes, capacities))
+@pytest.mark.parametrize("kind", ["equal", "heavy ends", "unequal"])
+def test_with_several_gpus_to_a_node_the_fewest_nodes_come_first_and_then_the_fewest_gpus(kind):
+    chance = random.Random(kind)
+    for _ in range(150):
+        sizes = random_layers(chance, kind, chance.randint(2, 6))
+        capacities = [chance.randint(1, sum(sizes) * 2 // 3 + 1) for _ in range(5)]
+        places = [Place(chance.choice("abc"), f"cuda:{n}", capacities[n]) for n in range(5)]
+        orders = (order for order, _ in every_plan(sizes, capacities))
+        best = min(
+            ((len({places[i].node for i in each}), len(each)) for each in orders), default=(0, 0)
+        )
         plan = plan_pipeline(sizes, places)
-        assert len({shard.node for shard in plan.shards}) == min(map(len, possible), default=0)
+        assert (len({shard.node for shard in plan.shards}), len(plan.shards)) == best
+        if plan.fits:
+            worst_ratio(plan, sizes, {(p.node, p.device): p.capacity_bytes for p in places})
+
+
+def test_a_pipeline_does_not_come_back_to_a_node():
+    free = [("a", 22), ("a", 22), ("b", 20), ("b", 21)]
+    places = [Place(node, f"cuda:{n}", capacity) for n, (node, capacity) in enumerate(free)]
+    nodes = "".join(shard.node for shard in plan_pipeline([5, *[2] * 30, 5], places).shards)
+    assert nodes in ("aabb", "bbaa")
 
 
 @pytest.mark.parametrize("seed", range(10))

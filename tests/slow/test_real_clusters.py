@@ -177,7 +177,7 @@ def test_the_example_that_proves_a_plan(ray_cluster, frameworks):
     ) == (3, True)
 
 
-@pytest.mark.parametrize("family", ["Llama", "GPT2", "OPT", "Mixtral"])
+@pytest.mark.parametrize("family", ["Llama", "GPT2", "OPT", "Mixtral", "GPTNeoX", "BioGpt"])
 def test_sizes_are_those_of_the_real_model_and_its_cache(frameworks, family):
     script = f"""
 import json, subprocess, sys, torch, transformers
@@ -196,7 +196,7 @@ place = [sys.executable, "-m", "runvitals", "place", "--node=a=1GB", "--model=m"
 device_map = json.loads(subprocess.check_output([*place, "--emit=accelerate"]))
 import accelerate.utils
 accelerate.utils.check_device_map(model, device_map)
-assert set(device_map) <= dict(model.named_modules()).keys(), device_map
+transformers.AutoModelForCausalLM.from_pretrained("m", device_map=device_map)
 """
     held = int(train(script).stdout)
     found = plan("--node=a=1GB", "--model=m", "--context=10", "--batch=3")

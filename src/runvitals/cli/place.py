@@ -7,11 +7,11 @@ from runvitals.cli.common import print_json, ranged, say, size_argument
 from runvitals.cli.nodes import add_cluster_arguments, age_notes, read_cluster
 from runvitals.model.errors import InputError
 from runvitals.model.units import counted, size
-from runvitals.placement.emit import check_form, emit
+from runvitals.placement.emit import check_form, emit, node_order
 from runvitals.placement.model_files import read_model
-from runvitals.placement.pipeline import label
+from runvitals.placement.module_names import with_module_names
 from runvitals.placement.place import Request, place_on_cluster
-from runvitals.placement.plan import Plan
+from runvitals.placement.plan import Plan, label
 from runvitals.placement.shape import equal_layers
 
 
@@ -54,7 +54,7 @@ def main(options: argparse.Namespace) -> int:
     if options.json:
         print_json(plan)
     elif options.emit:
-        _emit(options.emit, plan, request)
+        _emit(options.emit, plan, request, options.model)
     else:
         from runvitals.views.cluster import print_plan
 
@@ -93,13 +93,20 @@ def _describe(path: str | None, request: Request) -> str:
     )
 
 
-def _emit(form: str, plan: Plan, request: Request) -> None:
+def _emit(form: str, plan: Plan, request: Request, path: str) -> None:
     for each in plan.excluded:
-        say(f"{each.node}{f' {each.device}' if each.device else ''} is excluded: {each.reason}")
+        say(f"{label(each)} is excluded: {each.reason}")
     if not plan.fits:
         advice = f"; what would fit: {', or '.join(plan.would_fit)}" * bool(plan.would_fit)
         say(f"it does not fit, by {size(plan.short_bytes)}: {plan.reason}{advice}")
         return
-    print(emit(form, plan, request.shape))
-    if len({shard.node for shard in plan.shards}) > 1:
-        say(f"in this order: {', '.join(map(label, plan.shards))}")
+    is_for_accelerate = form == "accelerate" and len({shard.node for shard in plan.shards}) == 1
+    print(
+        emit(
+            form,
+            plan,
+            with_module_names(request.shape, path) if is_for_accelerate else request.shape,
+        )
+    )
+    for line in node_order(plan):
+        say(line)

@@ -1,9 +1,10 @@
 """A plan in the forms that people paste."""
 
 import json
+from itertools import groupby
 
 from runvitals.model.errors import CannotDo, InputError
-from runvitals.placement.plan import Plan, Shard
+from runvitals.placement.plan import Plan, Shard, label
 from runvitals.placement.shape import Shape
 
 _VISIBILITY = {"cuda": "CUDA_VISIBLE_DEVICES", "rocm": "HIP_VISIBLE_DEVICES"}
@@ -31,6 +32,24 @@ def emit(form: str, plan: Plan, shape: Shape) -> str:
     if plan.parallel == "tensor":
         return f"{visible}vllm serve --tensor-parallel-size {len(counts)}"
     return f"{visible}VLLM_PP_LAYER_PARTITION={_joined(counts)}"
+
+
+def node_order(plan: Plan) -> list[str]:
+    """What a setting for several nodes cannot say."""
+    turns = [list(shards) for _, shards in groupby(plan.shards, lambda shard: shard.node)]
+    nodes = [shards[0].node for shards in turns]
+    if len(nodes) == 1:
+        return []
+    if len(set(nodes)) < len(nodes):
+        order = ", ".join(map(label, plan.shards))
+        return [f"it fits only by coming back to a node, which your server may not allow: {order}"]
+    lines = [f"start the nodes in this order: {', '.join(nodes)}"]
+    for shards in turns:
+        kind = shards[0].device.partition(":")[0]
+        if kind in _VISIBILITY:
+            indices = ",".join(shard.device.partition(":")[2] for shard in shards)
+            lines.append(f"on {shards[0].node}, set {_VISIBILITY[kind]}={indices}")
+    return lines
 
 
 def _accelerate(shards: list[Shard], shape: Shape) -> str:

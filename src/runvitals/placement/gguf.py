@@ -52,12 +52,20 @@ class _Reader(GGUFReader):  # type: ignore[misc]
 def read_gguf(files: list[str]) -> Shape:
     readers = list(map(_open, files))
     tensors = [Tensor(each.name, int(each.n_bytes)) for r in readers for each in r.tensors]
-    fields = readers[0].fields
-    family = fields["general.architecture"].contents() if "general.architecture" in fields else ""
+
+    def stated(key: str) -> Any:
+        try:
+            return readers[0].fields[key].contents() if key in readers[0].fields else []
+        except (ValueError, IndexError) as error:
+            raise InputError(
+                f"{files[0]} has a damaged {key:.80} ({type(error).__name__})"
+            ) from None
+
+    family = stated("general.architecture")
 
     def setting(name: str) -> list[int]:
         """One for all layers, or one for each."""
-        value = fields[key].contents() if (key := f"{family}.{name}") in fields else []
+        value = stated(key := f"{family}.{name}")
         values = value if isinstance(value, list) else [value]
         if not all(isinstance(each, int) and each >= 0 for each in values):
             raise InputError(f"{files[0]} has {value!r:.40} for {key}, which is no count")

@@ -33,7 +33,7 @@ def read_model(path: str) -> Shape:
 
 
 def _choose(folder: str) -> str:
-    names = sorted(name for name in os.listdir(folder) if not name.startswith("."))
+    names = sorted(name for name in os.listdir(folder) if not name.startswith((".", "mmproj")))
     usual = [name for name in (f"model{_INDEX}", "model.safetensors") if name in names]
     for candidates in (usual[:1], *([n for n in names if n.endswith(end)] for end in _ENDINGS)):
         models = {_PART.sub(r"\1\3", name): name for name in reversed(candidates)}

@@ -33,7 +33,7 @@ class Layers:
         if largest >= self.total:
             return [(capacities.index(largest), len(self.sizes))]
         if self.is_regular:
-            return self._pack_regular(capacities)
+            return self._pack_regular(capacities, range(len(capacities)))
         return self._search(
             capacities, None if is_exact else max(1, _EFFORT // len(capacities) ** 2)
         )
@@ -45,21 +45,41 @@ class Layers:
                 split.append((index, start := end))
         return split if start == len(self.sizes) else None
 
-    def _pack_regular(self, capacities: list[int]) -> Split | None:
-        """Only the choice of the first and of the last place matters."""
+    def pack_together(self, capacities: list[int], nodes: list[int]) -> Split | None:
+        """With each node's places in a row. `nodes` numbers them, and must not fall."""
+        if self.is_regular:
+            return self._pack_regular(capacities, nodes)
+        starts = (
+            index for index, node in enumerate(nodes) if not index or node != nodes[index - 1]
+        )
+        turned = ([*range(start, len(nodes)), *range(start)] for start in starts)
+        orders = (each for order in turned for each in (order, order[::-1]))
+        return next(filter(None, (self._in_order(capacities, each) for each in orders)), None)
+
+    def _pack_regular(self, capacities: list[int], nodes: Sequence[int]) -> Split | None:
+        """Only the choice of the first and of the last place matters. Those are of two nodes."""
         each, indices = self.sizes[1], range(len(capacities))
 
         def best_for(size: int) -> list[int]:
             able = (index for index in indices if capacities[index] >= size)
-            return heapq.nsmallest(
-                2, able, key=lambda i: capacities[i] // each - (capacities[i] - size) // each
+            ranked = sorted(
+                able, key=lambda i: capacities[i] // each - (capacities[i] - size) // each
             )
+            return [*ranked[:1], *[i for i in ranked if nodes[i] != nodes[ranked[0]]][:1]]
 
         for first, last in itertools.product(best_for(self.sizes[0]), best_for(self.sizes[-1])):
-            order = [first, *(index for index in indices if index not in (first, last)), last]
-            if first != last and (split := self.in_this_order([capacities[i] for i in order])):
-                return [(order[position], end) for position, end in split]
+            ends = nodes[first], nodes[last]
+            order = sorted(
+                indices,
+                key=lambda i: (nodes[i] != ends[0], i != first, nodes[i] == ends[1], i == last),
+            )
+            if ends[0] != ends[1] and (split := self._in_order(capacities, order)):
+                return split
         return None
+
+    def _in_order(self, capacities: list[int], order: list[int]) -> Split | None:
+        split = self.in_this_order([capacities[index] for index in order])
+        return split and [(order[position], end) for position, end in split]
 
     def _search(self, capacities: list[int], width: int | None) -> Split | None:
         """Adds a shard at a time. For each set of unused capacities, the farthest reach is best."""

@@ -61,3 +61,18 @@ def refusal(
     plan.short_bytes, plan.reason = short_bytes, reason
     plan.offered = places
     return plan
+
+
+def label(place: Place | Shard | Excluded) -> str:
+    return place.node if place.device in (None, "cpu") else f"{place.node} {place.device}"
+
+
+def by_node(places: list[Place]) -> dict[str, list[Place]]:
+    nodes: dict[str, list[Place]] = {}
+    for place in places:
+        nodes.setdefault(place.node, []).append(place)
+    return nodes
+
+
+def largest_first(places: list[Place]) -> list[Place]:
+    return sorted(places, key=lambda place: place.capacity_bytes, reverse=True)

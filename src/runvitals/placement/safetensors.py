@@ -9,7 +9,7 @@ import msgspec
 from runvitals.model.documents import parse_json, read_bounded
 from runvitals.model.errors import InputError
 from runvitals.model.units import size
-from runvitals.placement.shape import HEADER_BYTES, Shape, Tensor, shape_of
+from runvitals.placement.shape import HEADER_BYTES, Shape, Tensor, layer_of, shape_of
 
 _CONFIG_BYTES = 16 << 20
 # Older checkpoints hold these, and no loader reads them. GPT-2's masks are 15% of a layer.
@@ -17,6 +17,7 @@ _NOT_LOADED = re.compile(
     r"(^|\.)(attn|attention)\.(bias|masked_bias|causal_mask)$|\.(inv_freq|position_ids)$"
 )
 _WITH_A_HEAD = re.compile("CausalLM|LMHead|ConditionalGeneration|MaskedLM")
+_KEYS = re.compile(r"\.(self_attn|attn|attention|mixer)\.k_proj\.q?weight(_packed)?$")
 _WITHOUT_A_CACHE = ("linear_attention", "mamba", "conv")
 _SYNONYMS = {
     "num_hidden_layers": ("n_layer", "n_layers", "num_layers"),
@@ -33,6 +34,7 @@ Offset = Annotated[int, msgspec.Meta(ge=0)]
 
 class _Entry(msgspec.Struct):
     dtype: str
+    shape: list[Offset]
     data_offsets: tuple[Offset, Offset]
 
 
@@ -76,12 +78,29 @@ def read_safetensors(files: list[str]) -> Shape:
         if config.dtype
         else {*(e.dtype for e in entries.values())} <= {"F32", "I64", "BOOL"}
     )
-    per_token = _cached_values(config, kv_heads) * (4 if is_wide else 2)
+    widths, usual = _projected_values(entries, shape.stack or ""), _cached_values(config, kv_heads)
     kinds = dict(enumerate(config.layer_types or []))
-    cache = [per_token * (kinds.get(n) not in _WITHOUT_A_CACHE) for n in range(len(shape.weights))]
+    cache = [
+        0
+        if kinds.get(n) in _WITHOUT_A_CACHE
+        else widths.get(n, 0 if widths else usual) * (4 if is_wide else 2)
+        for n in range(len(shape.weights))
+    ]
     return shape._replace(
-        cache_per_token=cache if per_token else [], heads=heads, kv_heads=kv_heads
+        cache_per_token=cache if any(cache) else [], heads=heads, kv_heads=kv_heads
     )
+
+
+def _projected_values(entries: dict[str, _Entry], stack: str) -> dict[int, int]:
+    """By layer, from the weights that make keys and values. A config may leave these unsaid."""
+    widths = {}
+    for name, entry in entries.items():
+        if _KEYS.search(name) and (number := layer_of(name, stack)) is not None:
+            if not name.endswith(".weight") or not entry.dtype.startswith(("F", "BF")):
+                return {}  # quantised weights are packed into other shapes
+            values = entries.get(name.replace("k_proj", "v_proj"), entry)
+            widths[number] = sum(entry.shape[:1]) + sum(values.shape[:1])
+    return widths
 
 
 def _cached_values(config: _Config, kv_heads: int | None) -> int:

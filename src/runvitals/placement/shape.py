@@ -16,8 +16,8 @@ _AFTER_THE_LAYERS = re.compile(
     r"(^|\.)(lm_head|embed_out|output|head|output_layer|score|classifier|pooler|cls|norm|ln_f|"
     r"norm_f|output_norm|final_layer_?norm|final_norm)\."
 )
-_BEFORE_THE_LAYERS = re.compile(r"embeddings\.|vis(ion|ual)|audio|projector|\.[0-9]+\.")
-_EMBEDDING = re.compile(r"embed|embd|wte|shared")
+_OF_OTHER_INPUTS = re.compile(r"vis(ion|ual)|audio|image|projector")
+_EMBEDDING = re.compile(r"(?!.*(pos|per_layer|type|patch|vis|audio)).*(embed|embd|wte|shared)")
 
 
 class Tensor(NamedTuple):
@@ -51,26 +51,23 @@ def equal_layers(total_bytes: int, layers: int) -> Shape:
 
 
 def shape_of(tensors: list[Tensor], what: str, *, layers: int | None, tied: bool | None) -> Shape:
-    """The layers are the largest numbered stack. `layers` and `tied` are the model's own word.
+    """The layers are the largest numbered stack for text.
 
-    Where it says nothing, a model without a head is taken to use its embeddings for one.
+    `layers` and `tied` are the model's own word. Where it says nothing, a model without a head is
+    taken to use its embeddings for one.
     """
-    stacks: Counter[str] = Counter()
-    for tensor in tensors:
-        if found := _LAYER.fullmatch(tensor.name):
-            stacks[found[1]] += tensor.bytes
-    if not stacks:
-        raise InputError(f"{what} has no numbered layers; give --size and --layers instead")
-    [(stack, _)] = stacks.most_common(1)
+    stack = _choose_stack(tensors, what)
     weights: Counter[int] = Counter()
-    first, last = [], []
+    others = []
     for tensor in tensors:
-        if (found := _LAYER.fullmatch(tensor.name)) and found[1] == stack:
-            weights[int(found[2])] += tensor.bytes
-        elif _AFTER_THE_LAYERS.search(tensor.name) and not _BEFORE_THE_LAYERS.search(tensor.name):
-            last.append(tensor)
+        if (number := layer_of(tensor.name, stack)) is None:
+            others.append(tensor)
         else:
-            first.append(tensor)
+            weights[number] += tensor.bytes
+    # A module goes as a whole, so an encoder's final norm stays with the rest of it.
+    early = modules_of([each.name for each in others if not _comes_last(each.name)], stack)
+    first = [each for each in others if modules_of([each.name], stack)[0] in early]
+    last = [each for each in others if modules_of([each.name], stack)[0] not in early]
     # A checkpoint may hold more, for speculative decoding, which are not loaded.
     count = layers or max(weights) + 1
     if count > MOST_LAYERS:
@@ -79,7 +76,7 @@ def shape_of(tensors: list[Tensor], what: str, *, layers: int | None, tied: bool
         raise InputError(f"{what} has no weights for layer {lacking[0]} of {count}")
 
     heads = [tensor for tensor in last if _HEAD.search(tensor.name)]
-    embeddings = (tensor.bytes for tensor in first if _EMBEDDING.search(tensor.name))
+    embeddings = (tensor.bytes for tensor in first if _EMBEDDING.match(tensor.name))
     is_tied = tied if heads else tied is not False
     tied_bytes = max(embeddings, default=0) if is_tied else 0
     if tied_bytes:  # a copy in the file is loaded once all the same
@@ -87,16 +84,37 @@ def shape_of(tensors: list[Tensor], what: str, *, layers: int | None, tied: bool
     sizes = [weights[number] for number in range(count)]
     sizes[0] += sum(tensor.bytes for tensor in first)
     sizes[-1] += sum(tensor.bytes for tensor in last)
-    tied_head = [*_modules(heads, stack)] or ["lm_head"]
-    first_modules = (*_modules(first, stack), *(tied_head if tied_bytes else ()))
-    return Shape(sizes, [], tied_bytes, None, None, stack, first_modules, _modules(last, stack))
+    tied_head = modules_of([each.name for each in heads], stack) or ("lm_head",)
+    first_modules = (*early, *(tied_head if tied_bytes else ()))
+    last_modules = modules_of([each.name for each in last], stack)
+    return Shape(sizes, [], tied_bytes, None, None, stack, first_modules, last_modules)
 
 
-def _modules(tensors: Iterable[Tensor], stack: str) -> tuple[str, ...]:
-    """For each, the outermost module that holds none of the layers."""
-    path, names = stack.split("."), []
-    for tensor in tensors:
-        parts = tensor.name.split(".")
+def layer_of(name: str, stack: str) -> int | None:
+    found = _LAYER.fullmatch(name)
+    return int(found[2]) if found and found[1] == stack else None
+
+
+def modules_of(names: Iterable[str], stack: str) -> tuple[str, ...]:
+    """For each tensor, the outermost module that holds none of the layers."""
+    path, modules = stack.split("."), []
+    for name in names:
+        parts = name.split(".")
         shared = next((n for n, (a, b) in enumerate(zip(parts, path, strict=False)) if a != b), 0)
-        names.append(".".join(parts[: shared + 1]))
-    return tuple(dict.fromkeys(names))
+        modules.append(".".join(parts[: shared + 1]))
+    return tuple(dict.fromkeys(modules))
+
+
+def _choose_stack(tensors: list[Tensor], what: str) -> str:
+    stacks: Counter[str] = Counter()
+    for tensor in tensors:
+        if found := _LAYER.fullmatch(tensor.name):
+            stacks[found[1]] += tensor.bytes
+    if not stacks:
+        raise InputError(f"{what} has no numbered layers; give --size and --layers instead")
+    return max(stacks, key=lambda name: (not _OF_OTHER_INPUTS.search(name), stacks[name]))
+
+
+def _comes_last(name: str) -> bool:
+    is_early = _OF_OTHER_INPUTS.search(name) or re.search(r"embeddings\.|\.[0-9]+\.", name)
+    return bool(_AFTER_THE_LAYERS.search(name)) and not is_early

@@ -1,15 +1,27 @@
 """Every layer split evenly over several places, so that the smallest of them decides."""
 
+from itertools import islice
+
 from runvitals.model.units import counted, size
-from runvitals.placement.pipeline import label
-from runvitals.placement.plan import Place, Plan, Shard, new_plan, refusal
+from runvitals.placement.plan import (
+    Place,
+    Plan,
+    Shard,
+    by_node,
+    label,
+    largest_first,
+    new_plan,
+    refusal,
+)
 from runvitals.placement.shape import Shape
+
+_COUNTS_TRIED = 16
 
 
 def plan_tensor(shape: Shape, tokens: int, places: list[Place]) -> Plan:
-    """On one node if any will do, and on the fewest places."""
+    """On the fewest nodes, and then on the fewest places."""
     weights, cache = sum(shape.weights), sum(shape.cache_per_token) * tokens
-    largest = sorted(places, key=lambda place: place.capacity_bytes, reverse=True)
+    largest = largest_first(places)
     if not largest:
         return refusal(
             "tensor", weights + cache, weights + cache, "no node has memory to offer", []
@@ -20,11 +32,11 @@ def plan_tensor(shape: Shape, tokens: int, places: list[Place]) -> Plan:
         for count in range(1, len(largest) + 1)
         if _divides_the_heads(shape, count)
     }
-    nodes: dict[str, list[Place]] = {}
-    for place in largest:
-        nodes.setdefault(place.node, []).append(place)
-    within_a_node = list(filter(None, (_fewest(each, shares) for each in nodes.values())))
-    chosen = min(within_a_node, key=len, default=None) or _fewest(largest, shares)
+    possible = (count for count in shares if shares[count] <= largest[count - 1].capacity_bytes)
+    options = (
+        _on_fewest_nodes(largest, count, shares[count]) for count in islice(possible, _COUNTS_TRIED)
+    )
+    chosen = min(options, key=lambda places: len(by_node(places)), default=None)
     if chosen:
         share, layers = shares[len(chosen)], len(shape.weights)
         shards = [
@@ -47,11 +59,10 @@ def plan_tensor(shape: Shape, tokens: int, places: list[Place]) -> Plan:
     return plan
 
 
-def _fewest(largest: list[Place], shares: dict[int, int]) -> list[Place]:
-    for count, place in enumerate(largest, 1):
-        if count in shares and shares[count] <= place.capacity_bytes:
-            return largest[:count]
-    return []
+def _on_fewest_nodes(largest: list[Place], count: int, share: int) -> list[Place]:
+    nodes = by_node([place for place in largest if place.capacity_bytes >= share]).values()
+    fullest = sorted(nodes, key=lambda places: min(count, len(places)), reverse=True)
+    return [place for places in fullest for place in places][:count]
 
 
 def _divides_the_heads(shape: Shape, count: int) -> bool:

@@ -9,11 +9,12 @@ from rich.text import Text
 from runvitals.cluster.state import Node, State, free_memory, has_failed_driver
 from runvitals.model.snapshot import Snapshot
 from runvitals.model.units import UNKNOWN, counted, duration, percent, size
-from runvitals.placement.plan import Plan, Shard
+from runvitals.placement.plan import Plan, Shard, label
 from runvitals.views.console import labelled_grid, print_blocks, text
 
 _STYLES = {"ok": "green", "stale": "yellow", "unreachable": "red", "unknown": "magenta"}
 _BAR_WIDTH = 20
+_MAY_NOT_BE_BEST = "at this scale the search is not exhaustive, so a better plan may exist"
 _LISTED, _LONGEST = 40, 500
 
 
@@ -43,13 +44,13 @@ def print_plan(plan: Plan, about: str, notes: list[str]) -> None:
     else:
         blocks.append(text(f"{about} does not fit: {size(plan.short_bytes)} short", "bold red"))
     grid = labelled_grid()
-    offered = [f"{_label(p.node, p.device)}: {size(p.capacity_bytes)}" for p in plan.offered]
+    offered = [f"{label(p)}: {size(p.capacity_bytes)}" for p in plan.offered]
     sections = {
-        "Note": notes,
+        "Note": notes + [_MAY_NOT_BE_BEST] * (plan.fits and not plan.exhaustive),
         "Why": [plan.reason] if plan.reason else [],
         "Offered": offered,
         "Would fit": plan.would_fit,
-        "Excluded": [f"{_label(each.node, each.device)}: {each.reason}" for each in plan.excluded],
+        "Excluded": [f"{label(each)}: {each.reason}" for each in plan.excluded],
     }
     for title, lines in sections.items():
         more = [f"and {len(lines) - _LISTED} more, which --json has"] * (len(lines) > _LISTED)
@@ -92,7 +93,7 @@ def _totals(nodes: list[Node]) -> list[str]:
     size_of_it = counted(len(nodes), "node") + f" and {counted(devices, 'GPU')}" * bool(devices)
     fresh = [node.snapshot for node in nodes if node.snapshot and node.status == "ok"]
     cards = [device for snapshot in fresh for device in snapshot.devices if not device.unified]
-    pools = {
+    pools: dict[str, list[float | None]] = {
         "RAM": [free_memory(snapshot) for snapshot in fresh],
         "GPU memory": [card.metrics.get("memory.free_bytes") for card in cards],
     }
@@ -106,12 +107,13 @@ def _totals(nodes: list[Node]) -> list[str]:
 
 def _shards(shards: list[Shard]) -> Table:
     table = _table("node", "device", "layers", ">bytes", ">capacity", "", ">")
-    for shard in shards:
+    for before, shard in zip([None, *shards], shards, strict=False):
+        node = "" if before and before.node == shard.node else shard.node
         ratio = shard.bytes / shard.capacity_bytes
         filled = max(1, round(ratio * _BAR_WIDTH))
         layers = dict.fromkeys([shard.start_layer, shard.end_layer - 1])
         table.add_row(
-            *map(text, (shard.node, shard.device, "-".join(map(str, layers)))),
+            *map(_cell, (node, shard.device, "-".join(map(str, layers)))),
             size(shard.bytes),
             size(shard.capacity_bytes),
             Text.assemble("[", ("#" * filled, "cyan"), ("." * (_BAR_WIDTH - filled), "dim"), "]"),
@@ -133,7 +135,3 @@ def _table(*headings: str) -> Table:
 
 def _cell(content: str, style: str = "") -> Text:
     return text(content[:_LONGEST] + "..." * (len(content) > _LONGEST), style)
-
-
-def _label(node: str, device: str | None) -> str:
-    return node if device in (None, "cpu") else f"{node} {device}"

@@ -1,0 +1,77 @@
+"""Why layers do not fit as a pipeline, how much is missing, and what would fit."""
+
+from bisect import bisect_left
+from collections.abc import Callable
+
+from runvitals.model.units import counted, size
+from runvitals.placement.packing import EXACT_PLACES, Layers
+from runvitals.placement.plan import Place, Plan, label, largest_first, refusal
+
+
+def refuse_pipeline(
+    layers: Layers, places: list[Place], alone_bytes: int, *, is_exact: bool
+) -> Plan:
+    """`alone_bytes` is what the model takes in one place."""
+    usable = largest_first(places)[: len(layers.sizes)]
+    capacities = [place.capacity_bytes for place in usable]
+    offered, largest_layer = sum(capacities), max(layers.sizes)
+    needed = layers.total if len(usable) > 1 else alone_bytes
+    if not usable:
+        return refusal("pipeline", needed, needed, "no node has memory to offer", places)
+
+    def fits(more: list[int]) -> bool:
+        return bool(layers.pack(more, is_exact=is_exact))
+
+    lacking = max(1, needed - offered)
+    extra, where = _least_in_one(
+        capacities, range(lacking, alone_bytes - capacities[0]), fits, is_exact
+    )
+    reason = f"it needs {size(needed)}, and {size(offered)} is offered"
+    is_certain = is_exact or offered < needed or largest_layer > capacities[0]
+    if largest_layer > capacities[0] and len(usable) > 1:
+        reason = f"no place holds its largest layer, of {size(largest_layer)}"
+    elif offered >= needed:
+        reason = f"{size(offered)} is offered, but its layers cannot be divided to fit"
+    if not is_certain:
+        reason += f"; beyond {EXACT_PLACES} places the search is not exhaustive"
+    short = min(extra, lacking) if offered < needed else extra
+    plan = refusal("pipeline", needed, short, reason, places)
+    plan.exhaustive = is_certain
+
+    plan.would_fit = [f"{_at_least(extra)} more on {label(usable[where])}"]
+    each = bisect_left(range(extra), True, key=lambda more: fits([c + more for c in capacities]))
+    if each < extra:
+        plan.would_fit.append(f"{_at_least(each)} more in each of {len(usable)} places")
+
+    def overflows(count: int) -> bool:
+        return not Layers(layers.sizes[:count]).pack(capacities, is_exact=is_exact)
+
+    if count := bisect_left(range(1, len(layers.sizes)), True, key=overflows):
+        plan.would_fit.append(f"its first {counted(count, 'layer')}, of {len(layers.sizes)}")
+    return plan
+
+
+def _least_in_one(
+    capacities: list[int], amounts: range, fits: Callable[[list[int]], bool], is_exact: bool
+) -> tuple[int, int]:
+    """The least that would do if one of the largest places had it on top, and which place.
+
+    The end of `amounts` is known to do, on the first.
+    """
+    least, where = amounts.stop, 0
+    for index in range(min(len(capacities), EXACT_PLACES if is_exact else 1)):
+
+        def does(extra: int, index: int = index) -> bool:
+            return fits([*capacities[:index], capacities[index] + extra, *capacities[index + 1 :]])
+
+        if least > amounts.start and does(least - 1):
+            least = amounts.start + bisect_left(range(amounts.start, least), True, key=does)
+            where = index
+    return least, where
+
+
+def _at_least(count: int) -> str:
+    """Rounded up, or the advice would fall short."""
+    unit = 1024 ** ((count.bit_length() - 1) // 10) if count else 1
+    parts = 1 if unit == 1 or count >= 100 * unit else 10
+    return size(-(-count * parts // unit) * unit / parts)
