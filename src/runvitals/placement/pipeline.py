@@ -62,7 +62,8 @@ class _Planner:
 
     def on_fewer_nodes(self, chosen: list[Place]) -> list[list[Place]]:
         """The candidates, if more GPUs in fewer machines will do: the network is the slow part."""
-        nodes = by_node(self._places)
+        if len(nodes := by_node(self._places)) == len(self._places):
+            return []
         usual = max(1, sorted(self.layers.sizes)[len(self.layers.sizes) // 2])
         totals = {name: sum(map(_capacity, places)) for name, places in nodes.items()}
         layers = {
@@ -72,7 +73,7 @@ class _Planner:
         least = (
             bisect_left([*accumulate(sorted(totals.values(), reverse=True))], self.layers.total) + 1
         )
-        for count in range(least, len(by_node(chosen)) if len(nodes) < len(self._places) else 0):
+        for count in range(least, len(by_node(chosen))):
             self.tried_all_nodes &= math.comb(len(nodes), count) <= _SETS_TRIED
             tried = islice(combinations(ranked, count), _SETS_TRIED if self.tried_all_nodes else 4)
             sets = ([p for name in nodes if name in names for p in nodes[name]] for names in tried)
