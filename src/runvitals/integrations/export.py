@@ -30,7 +30,7 @@ class Exporter:
             else:
                 self._sinks.append(_outbox_of(each))
         self._targets = list(dict.fromkeys(self._targets))
-        self._aim_from(own_place())  # imports are done here: a fork could inherit their locks held
+        self._open_for(own_place())  # imports are done here: a fork could inherit their locks held
         self._pooled, self._sent_at = _Pool(), -float("inf")
 
     def __bool__(self) -> bool:
@@ -47,7 +47,7 @@ class Exporter:
         for outbox in [*self._sinks, *(outbox for _, _, outbox in self._dashboards)]:
             outbox.close(deadline - time.monotonic())
 
-    def _aim_from(self, place: tuple[int, bool]) -> None:
+    def _open_for(self, place: tuple[int, bool]) -> None:
         self._place, self._pid = place, os.getpid()
         self._dashboards: list[tuple[Target, InLoop, Outbox]] = []
         for target in self._targets:
@@ -62,7 +62,7 @@ class Exporter:
         for outbox in self._sinks:
             outbox.put(reading)
         if not self._has_sent or self._pid != os.getpid():  # a rank may be given after we are made
-            self._aim_from(own_place())
+            self._open_for(own_place())
         self._has_sent = True
         rank, speaks_for_node = self._place
         figures = {

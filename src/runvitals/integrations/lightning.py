@@ -16,11 +16,7 @@ from runvitals.marks.send import mark, phase, stage
 from runvitals.model.errors import InputError, reason_for
 from runvitals.model.warn import warn_once
 
-_WRITING_FILES = {
-    "CSVLogger",
-    "TensorBoardLogger",
-    "WandbLogger",
-}  # the last through a helper process
+_ASKING_NO_SERVER = {"CSVLogger", "TensorBoardLogger", "WandbLogger"}  # W&B has a helper for that
 _FILE_NAME = "low-memory.ckpt"
 _PATIENCE_SECONDS, _CLOSING_SECONDS = 0.05, 5
 
@@ -141,7 +137,7 @@ class RunvitalsCallback(_base()):  # type: ignore[misc]
 
     @guarded
     def _hand_to(self, logger: Any, reading: Reading) -> None:
-        if type(logger).__name__ in _WRITING_FILES:
+        if type(logger).__name__ in _ASKING_NO_SERVER:
             _write(logger, [reading])
             return
         # Others may ask a server. One that answers soon is never in use on two threads at once.
