@@ -187,6 +187,16 @@ def test_ranks_that_all_fail_as_a_node_goes_silent_have_lost_that_node():
     assert verdict(a, lost)[1] == [("problem", "b", "Ranks 2-3 fell silent first")]
 
 
+@pytest.mark.parametrize(("seconds", "severity"), [(15, "note"), (90, "problem")])
+def test_ranks_that_die_as_they_load_are_not_said_to_leak(seconds, severity):
+    recording = Recording()
+    for t in range(seconds):
+        ranks = (process(11 + n, 100 + 20 * t, role="rank", rank=n) for n in range(2))
+        recording.sample(process(mib=10), *ranks)
+    recording.dies(12, "SIGKILL").dies(11, "SIGTERM", 0.4).end(1)
+    assert recording.findings() == [("problem", "killed", 12), (severity, "memory_growth", 11, 12)]
+
+
 def test_a_node_that_fell_silent_is_blamed_and_not_the_ranks_that_missed_it():
     lost = Recording(node="b").sample(*ranks_of(2), count=20)
     a = failing("a", 0, (11, "SIGABRT", 0.1), (12, "SIGTERM", 0.5), runs=620)

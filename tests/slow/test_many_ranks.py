@@ -81,7 +81,7 @@ def test_no_straggler(two_nodes, delay):
 
 def test_the_killed_rank_died_first(two_nodes):
     summary, pids = two_nodes(
-        "time.sleep(0.03), (rank, step) == (3, 60) and os.kill(os.getpid(), 9)"
+        "time.sleep(0.1), (rank, step) == (3, 70) and os.kill(os.getpid(), 9)"
     )
     [finding] = summary["findings"]
     assert (summary["outcome"]["kind"], summary["node"], finding["node"]) == ("failed", "b", "b")

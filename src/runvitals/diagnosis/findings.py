@@ -28,7 +28,7 @@ RULES = [
 ]  # fmt: skip
 
 _OF_THE_WHOLE_NODE = ("shm_full", "swapping", "near_limit", "cpu_throttled")
-_AFTERMATH_SECONDS = 60
+_AFTERMATH_SECONDS = _START_UP_SECONDS = 60
 _OF_MEMORY = ("copy_on_write", "memory_growth", "swapping")
 
 
@@ -91,6 +91,10 @@ def _is_part_of(finding: Finding, problem: Finding) -> bool:
     if finding.kind == "stalled":
         is_of_a_child = problem.kind == "killed" and problem.evidence.get("role") != "main"
         return is_of_a_child or problem.kind in ("oom_kill", "shm_full")
+    if pair == ("killed", "memory_growth"):  # ranks that had only just loaded, on any node
+        is_early = problem.evidence.get("role") == "rank" and _when(problem) < _START_UP_SECONDS
+        had_room = "out_of_memory" in problem.evidence or "exit_code" in problem.evidence
+        return is_early and had_room
     if pair == ("stalled", "killed"):
         return finding.evidence.get("role") == "main"  # by whoever lost patience
     if finding.node != problem.node:
