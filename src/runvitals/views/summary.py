@@ -31,7 +31,7 @@ def summary(report: Report, folder: str | None, *, is_one_node: bool = False) ->
     if is_one_node:
         record.append("this is one node's view; `runvitals report` merges those of the folder")
     blocks = [
-        [_headline(report)],
+        [headline(report)],
         _labelled(figures | {"GPU": device_lines(report.nodes), "Request": request_lines(report)}),
         *(_labelled(_wrapped(block)) for block in finding_blocks(report)),
         _labelled({"Nodes": _nodes(report.nodes) if len(report.nodes) > 1 else []}),
@@ -41,7 +41,7 @@ def summary(report: Report, folder: str | None, *, is_one_node: bool = False) ->
     return "\n\n".join("\n".join(map(printable, block)) for block in blocks if block) + "\n"
 
 
-def _headline(report: Report) -> str:
+def headline(report: Report) -> str:
     if report.command is None:
         return "The record was cut off before it held anything"
     outcome, took = report.outcome, duration(report.duration_seconds)
