@@ -149,6 +149,19 @@ def test_copying_is_one_problem_and_only_if_the_workers_did_it(faults, expected)
     assert recording.end().findings() == expected
 
 
+@pytest.mark.parametrize(("libraries", "kinds"), [(76, []), (5, ["copy_on_write"])])
+def test_copied_imports_are_nothing_even_if_other_jobs_share_the_libraries(libraries, kinds):
+    recording = Recording()
+    for t in range(20):
+        copied = 135 * MIB * (t > 5)
+        workers = [process(pid, 0, minor_faults=12_000) for pid in (11, 12, 13)]
+        total = {f"job__memory__{n}_bytes": 150 * MIB + copied for n in ("used", "peak")}
+        total["job__memory__unreclaimable_bytes"] = 148 * MIB + copied
+        main = process(mib=148, shared_bytes=libraries * MIB)
+        recording.sample(main, *workers, job__memory__copied_bytes=copied, **total)
+    assert [kind for _, kind, *_ in recording.end().findings()] == kinds
+
+
 def test_a_mapped_dataset_and_a_full_page_cache_are_nothing():
     recording = Recording()
     for t in range(30):

@@ -19,6 +19,7 @@ _HIGHEST = (
     "threads",
     "open_files",
     "swap_bytes",
+    "shared_bytes",
     "shmem_bytes",
     "minor_faults",
     "major_faults",

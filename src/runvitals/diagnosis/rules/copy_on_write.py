@@ -6,6 +6,7 @@ from itertools import pairwise
 from runvitals.diagnosis.case import Case, Finding, describe, pids_of
 from runvitals.diagnosis.growth import faulted_bytes
 from runvitals.model.units import percent, size
+from runvitals.recording.format import Life
 
 # Any Python worker copies the objects of its imported modules, all at once when it collects
 # garbage: 45 MiB with torch. Libraries are mapped files, so those show how much is imported.
@@ -31,7 +32,9 @@ def find(case: Case) -> Iterator[Finding]:
         return
     rises = sum(after.high - before.high > top.high / 50 for before, after in pairwise(points))
     is_gradual = rises > len(workers) + 4
-    imports = 0 if is_gradual else min(_MOST_FOR_IMPORTS, (peak.file_bytes or 0) / 2)
+    # By RSS too: the PSS of libraries shrinks with every other job that has them loaded.
+    libraries = max(peak.file_bytes or 0, *map(_mapped_bytes, case.lives))
+    imports = 0 if is_gradual else min(_MOST_FOR_IMPORTS, libraries / 2)
     if (each := top.high / len(copiers)) < _LEAST_BYTES_EACH + imports:
         return
     yield case.finding(
@@ -50,3 +53,7 @@ def find(case: Case) -> Iterator[Finding]:
         copied_bytes_each=each,
         workers=len(copiers),
     )
+
+
+def _mapped_bytes(life: Life) -> float:
+    return life.highest.get("shared_bytes", 0) - life.highest.get("shmem_bytes", 0)
