@@ -11,7 +11,7 @@ from runvitals import __version__
 from runvitals.cli.common import say
 from runvitals.model.errors import CannotDo, InputError, reason_for
 
-_VERBS = ("run", "watch", "report", "snapshot", "doctor", "agent", "cluster", "place")
+_VERBS = ("run", "watch", "report", "top", "snapshot", "doctor", "agent", "cluster", "place")
 
 
 class _Parser(argparse.ArgumentParser):

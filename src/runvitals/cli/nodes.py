@@ -40,16 +40,21 @@ def add_cluster_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def read_cluster(options: argparse.Namespace) -> State:
-    if not (options.agent or options.node or options.prometheus or options.ray or options.state):
+def names_a_cluster(options: argparse.Namespace) -> bool:
+    return any([options.agent, options.node, options.prometheus, options.ray, options.state])
+
+
+def read_cluster(options: argparse.Namespace, *, may_exit: bool = True) -> State:
+    """`may_exit` ends the process if Ray hangs. Otherwise the call hangs with it."""
+    if not names_a_cluster(options):
         raise InputError("name a cluster with --agent, --prometheus, --ray, --state or --node")
     try:
-        return merged(list(_read_sources(options)))
+        return merged(list(_read_sources(options, may_exit)))
     except ModuleNotFoundError as error:
         raise missing_extra(error, "ray" if error.name == "ray" else "cluster") from None
 
 
-def _read_sources(options: argparse.Namespace) -> Iterator[list[Node]]:
+def _read_sources(options: argparse.Namespace, may_exit: bool) -> Iterator[list[Node]]:
     """What the user typed comes first, and then the freshest: a saved "ok" may be long past."""
     seconds = options.timeout or _SERVER_SECONDS
     yield typed_nodes(options.node)
@@ -61,7 +66,8 @@ def _read_sources(options: argparse.Namespace) -> Iterator[list[Node]]:
     for where in options.ray:
         from runvitals.cluster.ray import ask_ray
 
-        with _deadline(2 * seconds, f"cannot ask Ray at {where}: it does not answer"):
+        deadline = _deadline(2 * seconds, f"cannot ask Ray at {where}: it does not answer")
+        with deadline if may_exit else contextlib.nullcontext():
             nodes = ask_ray(where, seconds)
         yield nodes
     for where in options.prometheus:

@@ -35,20 +35,18 @@ class LowMemory:
             readings.popleft()
         if headroom >= limit * _FORECAST_SHARE:
             return None
-        left = self._seconds_left()
+        left = seconds_left(list(readings))
         is_soon = left is not None and left < _FORECAST_SECONDS
         is_low = headroom < min(limit * _LOW_SHARE, _LOW_BYTES)
         return Shortage(headroom, limit, left) if is_low or is_soon else None
 
-    def _seconds_left(self) -> float | None:
-        """Only while the room has shrunk in each third of the last readings, and never grown."""
-        readings = list(self._readings)
-        if len(readings) < _LEAST_READINGS:
-            return None
-        rooms = [readings[(len(readings) - 1) * third // 3][1] for third in range(4)]
-        falls = [before - after for before, after in pairwise(rooms)]
-        (first, most), (last, room) = readings[0], readings[-1]
-        is_steady = (
-            min(falls) > sum(falls) / 10 and most >= max(each for _, each in readings) * 0.95
-        )
-        return room * (last - first) / (most - room) if is_steady and most > room else None
+
+def seconds_left(readings: list[tuple[float, float]]) -> float | None:
+    """Only while the room has shrunk in each third of these readings, and never grown."""
+    if len(readings) < _LEAST_READINGS:
+        return None
+    rooms = [readings[(len(readings) - 1) * third // 3][1] for third in range(4)]
+    falls = [before - after for before, after in pairwise(rooms)]
+    (first, most), (last, room) = readings[0], readings[-1]
+    is_steady = min(falls) > sum(falls) / 10 and most >= max(each for _, each in readings) * 0.95
+    return room * (last - first) / (most - room) if is_steady and most > room else None

@@ -12,7 +12,7 @@ from runvitals.model.units import UNKNOWN, counted, duration, percent, size
 from runvitals.placement.plan import Plan, Shard, label
 from runvitals.views.console import labelled_grid, print_blocks, text
 
-_STYLES = {"ok": "green", "stale": "yellow", "unreachable": "red", "unknown": "magenta"}
+STATUS_STYLES = {"ok": "green", "stale": "yellow", "unreachable": "red", "unknown": "magenta"}
 _BAR_WIDTH = 20
 _MAY_NOT_BE_BEST = "at this scale the search is not exhaustive, so a better plan may exist"
 _LISTED, _LONGEST = 40, 500
@@ -25,10 +25,10 @@ def print_state(state: State, notes: list[str]) -> None:
         figures = [UNKNOWN] * 4 if snapshot is None else _figures(snapshot)
         style = "" if node.status == "ok" else "dim"
         cells = [_cell(each, style) for each in [*figures, duration(node.age_seconds)]]
-        table.add_row(_cell(node.node), text(node.status, _STYLES[node.status]), *cells)
-    remarks = [f"{node.node}: {remark}" for node in state.nodes if (remark := _remark(node))]
+        table.add_row(_cell(node.node), text(node.status, STATUS_STYLES[node.status]), *cells)
+    remarks = [f"{node.node}: {remark}" for node in state.nodes if (remark := remark_on(node))]
     blocks = [
-        Group(*map(_cell, lines)) for lines in (remarks, notes + _totals(state.nodes)) if lines
+        Group(*map(_cell, lines)) for lines in (remarks, notes + totals(state.nodes)) if lines
     ]
     print_blocks(table, *blocks)
 
@@ -63,10 +63,10 @@ def _figures(snapshot: Snapshot) -> list[str]:
     metrics, origin = snapshot.metrics, snapshot.sources.get("host.memory")
     limit = metrics.get("job.memory.limit_bytes", metrics.get("host.memory.total_bytes"))
     source = (origin and origin.source) or UNKNOWN
-    return [size(free_memory(snapshot)), size(limit), _devices(snapshot), source]
+    return [size(free_memory(snapshot)), size(limit), device_models(snapshot), source]
 
 
-def _remark(node: Node) -> str | None:
+def remark_on(node: Node) -> str | None:
     origin = node.snapshot.sources.get("host.memory") if node.snapshot else None
     skipped = (
         (f"{each.source} is skipped ({each.reason})" for each in origin.skipped) if origin else ()
@@ -74,7 +74,7 @@ def _remark(node: Node) -> str | None:
     return node.reason or "; ".join(skipped)
 
 
-def _devices(snapshot: Snapshot) -> str:
+def device_models(snapshot: Snapshot) -> str:
     if not snapshot.devices:
         return "unknown" if has_failed_driver(snapshot) else "none"
     models = Counter(device.name or device.kind for device in snapshot.devices)
@@ -86,10 +86,10 @@ def _devices(snapshot: Snapshot) -> str:
     return f"{names}: {', '.join(facts or ['unified'])}"
 
 
-def _totals(nodes: list[Node]) -> list[str]:
+def totals(nodes: list[Node]) -> list[str]:
     statuses = Counter[str](node.status for node in nodes)
     devices = sum(len(node.snapshot.devices) for node in nodes if node.snapshot)
-    counts = [f"{statuses[each]} {each}" for each in _STYLES if statuses[each]]
+    counts = [f"{statuses[each]} {each}" for each in STATUS_STYLES if statuses[each]]
     size_of_it = counted(len(nodes), "node") + f" and {counted(devices, 'GPU')}" * bool(devices)
     fresh = [node.snapshot for node in nodes if node.snapshot and node.status == "ok"]
     cards = [device for snapshot in fresh for device in snapshot.devices if not device.unified]

@@ -1,0 +1,74 @@
+"""Show this machine, a job, a recording or a cluster, live."""
+
+import argparse
+import os
+from typing import TYPE_CHECKING
+
+from runvitals.cli.common import ranged, say
+from runvitals.cli.nodes import add_cluster_arguments, age_notes, names_a_cluster, read_cluster
+from runvitals.model.errors import InputError, missing_extra
+
+if TYPE_CHECKING:
+    from runvitals.views.top.scene import Subject
+
+_LOCAL_SECONDS, _CLUSTER_SECONDS, _SERVER_SECONDS = 1, 2, 15
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "folder", nargs="?", metavar="FOLDER", help="a recording; .runvitals is the latest run"
+    )
+    parser.add_argument("--pid", type=int, help="the job's main process")
+    parser.add_argument(
+        "--interval",
+        type=ranged(float, 0.1, 3600),
+        metavar="SECONDS",
+        help=f"time between readings (default: {_LOCAL_SECONDS}; {_CLUSTER_SECONDS} for a "
+        f"cluster, {_SERVER_SECONDS} through Prometheus or Ray)",
+    )
+    add_cluster_arguments(parser)
+
+
+def main(options: argparse.Namespace) -> int:
+    if not _has_a_terminal():
+        from runvitals.views.top.page import print_once
+
+        print_once(_subject(options, once=True).read())
+        return 0
+    subject = _subject(options, once=False)
+    try:
+        from runvitals.views.top.terminal import show
+    except ModuleNotFoundError as error:
+        raise missing_extra(error, "ui") from None
+    return show(subject, say)
+
+
+def _has_a_terminal() -> bool:
+    return os.isatty(0) and os.isatty(1) and os.getenv("TERM") != "dumb"
+
+
+def _subject(options: argparse.Namespace, *, once: bool) -> "Subject":
+    named = {
+        "a folder": options.folder is not None,
+        "--pid": options.pid is not None,
+        "a cluster": names_a_cluster(options),
+    }
+    if len(given := [name for name in named if named[name]]) > 1:
+        raise InputError(f"top shows one thing at a time, not {' and '.join(given)}")
+    if named["a cluster"]:
+        from runvitals.views.top.polled import Polled
+
+        usual = _SERVER_SECONDS if options.ray or options.prometheus else _CLUSTER_SECONDS
+        return Polled(
+            lambda: (read_cluster(options, may_exit=once), age_notes(options)),
+            options.interval or usual,
+        )
+    if options.folder is not None:
+        from runvitals.views.top.recorded import Recorded
+
+        if options.folder.isdecimal() and not os.path.exists(options.folder):
+            raise InputError(f"there is no folder {options.folder}; a process takes --pid")
+        return Recorded(options.folder, options.interval or _LOCAL_SECONDS)
+    from runvitals.views.top.sampled import Sampled
+
+    return Sampled(options.pid, options.interval or _LOCAL_SECONDS, once=once)

@@ -1,0 +1,96 @@
+"""The latest attempt in a folder, while it is written and afterwards."""
+
+import time
+
+from runvitals.cluster.state import stale_after
+from runvitals.diagnosis.outcome import FAILURES, outcome_of
+from runvitals.diagnosis.report import Report, build_report
+from runvitals.model.units import duration, rank_ranges
+from runvitals.recording.follow import GrowingRecording
+from runvitals.recording.load import load
+from runvitals.recording.stream import Stream
+from runvitals.views.summary import headline
+from runvitals.views.top.replay import Replay
+from runvitals.views.top.scene import Place, Scene
+
+_PAUSE_PER_COST = 200  # the rules of a large job are not run at every reading
+_STATUSES = {"ok": "ended", "signal": "killed", "oom_kill": "OOM kill", "cut_off": "cut off"}
+
+
+class Recorded:
+    def __init__(self, folder: str, interval_seconds: float) -> None:
+        self.interval_seconds = interval_seconds
+        self._recording = GrowingRecording(load(folder).folder, Replay)
+        self._heard: dict[str, tuple[int, float]] = {}  # how many samples, and when the last came
+        self._report: Report | None = None
+        self._outcomes: dict[str, str] = {}
+        self._report_due = 0.0
+
+    def read(self) -> Scene:
+        recording = self._recording
+        recording.refresh()
+        attempts, now = recording.attempts or [[]], time.time()
+        report = self._fresh_report(attempts[-1], now)
+        streams = [stream for stream in attempts[-1] if isinstance(stream, Replay)]
+        streams.sort(key=lambda stream: (stream.header.rank or 0, stream.header.node))
+        return Scene(
+            recording.folder + f" (attempt {len(attempts)})" * (len(attempts) > 1),
+            [self._place(stream, report, now) for stream in streams],
+            is_a_list=len(streams) > 1,
+            headline=headline(report),
+            has_ended="running" not in self._outcomes.values(),
+            has_failed=report.outcome.kind in FAILURES,
+            findings=report.findings,
+        )
+
+    def _fresh_report(self, attempt: list[Stream], now: float) -> Report:
+        outcomes = {stream.header.stream: outcome_of(stream, now).kind for stream in attempt}
+        is_due = "running" in outcomes.values() and time.monotonic() >= self._report_due
+        if self._report is None or outcomes != self._outcomes or is_due:
+            started = time.thread_time()
+            self._report, self._outcomes = build_report(attempt, now), outcomes
+            self._report_due = time.monotonic() + (time.thread_time() - started) * _PAUSE_PER_COST
+        return self._report
+
+    def _place(self, stream: Replay, report: Report, now: float) -> Place:
+        header, rollup = stream.header, stream.rollup
+        kind, age = outcome_of(stream, now).kind, self._silence(stream, now)
+        ranks = rank_ranges(list(stream.trainers))
+        step = None if rollup.step is None else f"step {rollup.step}"
+        place = Place(
+            key=header.stream,
+            name=header.node + f" rank {ranks}" * bool(ranks),
+            status=_STATUSES.get(kind, kind),
+            snapshot=None,
+            trail=stream.trail,
+            age_seconds=age,
+            remark=", ".join(filter(None, [step, stream.phase])),
+            members=[],
+            peak_bytes=rollup.peak.bytes if rollup.peak else None,
+        )
+        if not stream.moments:
+            return place
+        # A job's very last sample shows little but its leaving.
+        moment = stream.moments[-1 if place.is_current else 0]
+        age += max(0, rollup.t - moment.t)
+        if not place.is_current:
+            place = place._replace(when=f"{duration(moment.t)} in, the fullest of its last minute")
+        elif age > stale_after(header.interval_seconds) + self.interval_seconds:
+            place = place._replace(status="stale")
+        blamed = {pid for each in report.findings if each.node == header.node for pid in each.pids}
+        return place._replace(
+            snapshot=moment.snapshot,
+            age_seconds=age,
+            members=stream.members(moment, blamed),
+            pss_age_seconds=None if moment.pss_t is None else moment.t - moment.pss_t,
+        )
+
+    def _silence(self, stream: Replay, now: float) -> float:
+        """The writer's clock may differ from ours, so it counts only until a sample arrives."""
+        name, rollup = stream.header.stream, stream.rollup
+        if name not in self._heard:
+            seconds = max(0, now - (rollup.time or stream.header.time))
+            self._heard[name] = rollup.samples, time.monotonic() - seconds
+        elif self._heard[name][0] != rollup.samples:
+            self._heard[name] = rollup.samples, time.monotonic()
+        return time.monotonic() - self._heard[name][1]

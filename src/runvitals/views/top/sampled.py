@@ -1,0 +1,96 @@
+"""This machine, or a job on it, read as the recorder reads it."""
+
+import os
+import time
+
+from runvitals.model.errors import InputError
+from runvitals.model.rates import Rates
+from runvitals.model.snapshot import ProcessId
+from runvitals.recording.command import masked, title
+from runvitals.sampling.budget import Budget
+from runvitals.sampling.job_cpu import JobCpu
+from runvitals.sampling.job_memory import JobMemory
+from runvitals.sampling.poller import ONE_OFF, Pace
+from runvitals.sampling.sample import Sample
+from runvitals.sampling.sampler import Sampler
+from runvitals.sampling.slow import SlowSources
+from runvitals.sampling.snapshot import find_process, publish
+from runvitals.sampling.sources import Sources, descriptor_allowance
+from runvitals.sources import launcher, presence
+from runvitals.sources.linux.files import Files
+from runvitals.sources.processes import Job, Reading
+from runvitals.views.top.account import FIGURES, Account
+from runvitals.views.top.scene import Member, Place, Scene, Trail
+from runvitals.views.top.trail import extended, point
+
+_RATE_SECONDS = 0.3
+_COMMAND_CHARACTERS = 400
+
+
+class Sampled:
+    def __init__(self, pid: int | None, interval_seconds: float, *, once: bool = False) -> None:
+        """With `once` there will be no second reading, so the first waits for all it can get."""
+        if pid == os.getpid():
+            raise InputError(f"PID {pid} is this very command")
+        self.interval_seconds = interval_seconds
+        self._root = None if pid is None else find_process(pid)
+        job = Job(pid, outsiders=frozenset({os.getpid()})) if pid else Job(os.getpid())
+        sources = Sources(job, Files(keep=descriptor_allowance(1 / 2)))
+        pace = ONE_OFF if once else Pace.every(interval_seconds)
+        self._memory = JobMemory(sources, Budget(), pace.patience_seconds) if pid else None
+        self._sampler = Sampler(sources, SlowSources(sources.files, pace), self._memory, JobCpu())
+        self._rates = Rates(interval_seconds)
+        self._trail = Trail(interval_seconds)
+        self._accounts: dict[ProcessId, Account] = {}
+        self._commands: dict[tuple[str, ...], list[str]] = {}
+        self._node = launcher.node_name(os.environ)
+        self._title = self._node
+        if pid:
+            name = title(masked(sources.tree.launch(pid).command))
+            self._title = f"{name} (pid {pid}) on {self._node}"
+        self._last: tuple[Place, float] | None = None
+        if once:  # rates take two readings
+            self._place(self._sampler.sample())
+            self._trail = Trail(interval_seconds)
+            time.sleep(_RATE_SECONDS)
+
+    def read(self) -> Scene:
+        sample = self._sampler.sample() if self._lives() else None
+        if sample and self._lives():  # a job's cgroup may go with it, so ask afterwards too
+            return Scene(self._title, [self._place(sample)])
+        places = []
+        if self._last:
+            place, seen = self._last
+            places = [place._replace(status="ended", age_seconds=time.monotonic() - seen)]
+        return Scene(self._title, places, headline="The job has ended", has_ended=True)
+
+    def _lives(self) -> bool:
+        return self._root is None or presence.identify(self._root.pid) == self._root
+
+    def _place(self, sample: Sample) -> Place:
+        sample.metrics.update(self._rates.update(sample.monotonic, dict(sample.metrics)))
+        snapshot = publish(self._node, sample._replace(processes=[]))
+        latest = point(sample.monotonic, snapshot, of_a_job=self._memory is not None)
+        self._trail = extended(self._trail, latest)
+        place = Place(self._node, self._node, "ok", snapshot, self._trail)
+        if self._memory:
+            self._accounts = {p.id: self._accounts.get(p.id) or Account() for p in sample.processes}
+            commands = {tuple(process.command) for process in sample.processes}
+            self._commands = {
+                words: self._commands.get(words) or masked(list(words), _COMMAND_CHARACTERS)
+                for words in commands
+            }
+            place = place._replace(
+                members=[self._member(sample.monotonic, each) for each in sample.processes],
+                pss_age_seconds=self._memory.pss_age_seconds,
+            )
+        self._last = place, sample.monotonic
+        return place
+
+    def _member(self, t: float, process: Reading) -> Member:
+        account = self._accounts[process.id]
+        figures = ((name, getattr(process, name)) for name in FIGURES)
+        account.update(t, {name: value for name, value in figures if value is not None})
+        command = [] if process.forked else self._commands[tuple(process.command)]
+        labels = process.name, process.role, process.rank, command
+        return Member(process.pid, process.parent_pid, *labels, account.figures)
