@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
@@ -56,7 +56,7 @@ _QUERY = " or ".join(
 
 class _Series(msgspec.Struct):
     metric: dict[str, str]
-    value: tuple[float, float]
+    value: tuple[Annotated[float, msgspec.Meta(ge=0, le=1e12)], float]  # when, and what
 
 
 class _Data(msgspec.Struct):
@@ -114,7 +114,7 @@ def _snapshot(name: str, parts: dict[str, list[_Series]]) -> dict[str, Any]:
         devices[labels.get("device", "")] = {
             "id": labels.get("device", ""),
             "kind": labels.get("kind", ""),
-            "index": int(index) if index.isdecimal() else None,
+            "index": int(index) if re.fullmatch("[0-9]{1,9}", index) else None,
             "name": labels.get("model", ""),
             "unified": labels.get("unified") == "true",
             "metrics": {},

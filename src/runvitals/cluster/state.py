@@ -49,16 +49,16 @@ def stale_after(interval_seconds: float | None) -> float:
 def snapshot_age(snapshot: Snapshot) -> float | None:
     """As the node itself has measured it."""
     origin = snapshot.sources.get("host.memory")
-    if origin is None:
-        return None
-    return origin.age_seconds if 0 <= origin.age_seconds < _AGES else _AGES
+    return None if origin is None else origin.age_seconds
 
 
 def judge(snapshot: Snapshot, age: float | None, address: str | None, most_age: float) -> Node:
     """`age` was measured on one clock, so it holds however the nodes' clocks differ."""
+    if age is not None and not 0 <= age < _AGES:
+        age = _AGES
     node = Node(snapshot.node, "ok", age and round(age, 2), None, snapshot, address)
     has_a_gpu = any("memory.free_bytes" in device.metrics for device in snapshot.devices)
-    if age and age > most_age:
+    if age and not age <= most_age:
         node.status, node.reason = "stale", f"its last reading is {duration(age)} old"
     elif free_memory(snapshot) is None and not has_a_gpu:
         why = snapshot.missing.get("host.memory.total_bytes") or snapshot.missing.get(HEADROOM)

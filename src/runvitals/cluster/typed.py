@@ -11,7 +11,7 @@ from runvitals.model.text import decode
 from runvitals.model.warn import warn_once
 
 _GPU = re.compile(r"(.+)/(cuda|rocm|xpu):([0-9]{1,4})", re.IGNORECASE)
-_PAIR = re.compile(r"([^=]+)=([^=]*?)(?:[,;\s]+(?=[^\s,;=]+\s*=)|[,;\s]*$)")
+_PAIR = re.compile(r"([^=]+)=([^=]*?)(?<![,;\s])(?:[,;\s]+(?=[^\s,;=]+\s*=)|[,;\s]*$)")
 
 
 def typed_nodes(arguments: list[str]) -> list[Node]:
@@ -40,15 +40,19 @@ def _pairs(arguments: list[str]) -> Iterator[tuple[str, int]]:
         else:
             texts.append(word)
     for text in texts:
-        pairs = list(_PAIR.finditer(text))
-        is_whole = "".join(pair[0] for pair in pairs if pair[1].strip()) == text
-        if not pairs or not is_whole:
-            raise InputError(f"{text!r} is not NAME=SIZE, such as a=40GiB")
-        for name, amount in (pair.groups() for pair in pairs):
-            try:
-                yield name.strip(), parse_size(amount)
-            except InputError as error:
-                raise InputError(f"node {name.strip()}: {error}") from None
+        yield from _pairs_in(text)
+
+
+def _pairs_in(text: str) -> Iterator[tuple[str, int]]:
+    end = 0
+    while (pair := _PAIR.match(text, end)) and (name := pair[1].strip()):
+        try:
+            yield name, parse_size(pair[2])
+        except InputError as error:
+            raise InputError(f"node {name}: {error}") from None
+        if (end := pair.end()) == len(text):
+            return
+    raise InputError(f"{text[:200]!r} is not NAME=SIZE, such as a=40GiB")
 
 
 def _device(kind: str, index: int, free: int) -> Device:

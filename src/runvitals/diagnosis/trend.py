@@ -98,7 +98,8 @@ def _before_winding_down(points: list[Point]) -> list[Point]:
     grace = max(_WINDING_DOWN_SECONDS, points[-1].t / 50)
     last = [index for index, point in enumerate(points) if point.t >= points[-1].t - grace]
     highest = max(points[index].high for index in last)
-    return points[: max(index for index in last if points[index].high >= highest * _FLAT) + 1]
+    near = min(highest, highest * _FLAT)  # a difference of two estimates can be below 0
+    return points[: max(index for index in last if points[index].high >= near) + 1]
 
 
 def _fit(points: list[Point], start: float) -> Iterator[tuple[float, Trend]]:

@@ -1,7 +1,6 @@
 """The recorder's end of the channel."""
 
 import contextlib
-import math
 import os
 from collections import Counter
 from collections.abc import Iterable
@@ -22,6 +21,9 @@ from runvitals.marks.channel import (
 from runvitals.sources.allocators import Allocation, Report
 
 _PHASE_CHANGES_OF_ONE, _PHASE_CHANGES_OF_ALL = 200, 2000  # that are kept between two samples
+# What a recording can hold. A figure beyond it would spoil every roll-up from then on.
+_MOST, _MOST_SECONDS = 2**63 - 1, 9e9
+_LONGEST_MESSAGE_BYTES = 4096  # only something other than a mark can go on for longer
 
 
 class Mark(NamedTuple):
@@ -57,7 +59,8 @@ class Inbox:
         with contextlib.suppress(BlockingIOError):
             # One read takes all that the FIFO holds, so a job cannot keep us here.
             received = self._unfinished + os.read(self._channel.descriptor, 1 << 20)
-            *messages, self._unfinished = received.split(b"\0")
+            *messages, rest = received.split(b"\0")
+            self._unfinished = rest[:_LONGEST_MESSAGE_BYTES]
             for message in messages:
                 with contextlib.suppress(ValueError, msgspec.DecodeError):
                     self._accept(message)
@@ -90,12 +93,10 @@ class Inbox:
 
     def _accept(self, message: bytes) -> None:
         kind, sender, sent, dropped, value = message.split(b" ", 4)
-        pid, monotonic = int(sender), float(sent)
-        if not math.isfinite(monotonic):
-            return
-        self._dropped += int(dropped)
+        pid, monotonic = _whole(sender), _seconds(sent)
+        self._dropped += _whole(dropped)
         if kind == STEP:
-            self._latest[pid, kind] = Mark(monotonic, pid, step=int(value))
+            self._latest[pid, kind] = Mark(monotonic, pid, step=_whole(value, least=-_MOST))
         elif kind == PHASE:
             mark = self._latest[pid, kind] = Mark(
                 monotonic, pid, phase=value.decode(errors="ignore")
@@ -108,16 +109,18 @@ class Inbox:
             name = value.decode(errors="ignore")
             self._latest[pid, kind] = Mark(monotonic, pid, phase=name, raised=True)
         elif kind == WAITED:
-            seconds, of_seconds = map(float, value.split())
+            seconds, of_seconds = map(_seconds, value.split())
             self._latest[pid, kind] = Mark(monotonic, pid, waited=(seconds, of_seconds))
         elif kind == RANK:
-            self._ranks[pid] = int(value)
+            self._ranks[pid] = _whole(value)
         elif kind == CLEARED_PEAK:
-            self._cleared_peaks.append((pid, int(value)))
+            self._cleared_peaks.append((pid, _whole(value)))
         elif kind == ALLOCATION:
             self._accept_allocation(pid, msgspec.json.decode(value, type=Allocation))
 
     def _accept_allocation(self, pid: int, new: Allocation) -> None:
+        if not all(0 <= each <= _MOST for each in new if isinstance(each, int)):
+            return
         key = pid, new.kind, new.ordinal
         if before := self._before.get(key):
             new = _since(before, new)
@@ -128,6 +131,18 @@ class Inbox:
                 each.peak_reserved_bytes or each.reserved_bytes for each in both
             ),
         )
+
+
+def _whole(word: bytes, least: int = 0) -> int:
+    if not least <= (number := int(word)) <= _MOST:
+        raise ValueError
+    return number
+
+
+def _seconds(word: bytes) -> float:
+    if not 0 <= (seconds := float(word)) <= _MOST_SECONDS:
+        raise ValueError
+    return seconds
 
 
 def _since(before: Allocation, now: Allocation) -> Allocation:

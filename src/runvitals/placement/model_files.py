@@ -50,9 +50,10 @@ def _listed_in(index: str) -> list[str]:
     _opening(index)
     content = parse_json(read_bounded(index, HEADER_BYTES), index)
     names = content.get("weight_map") if isinstance(content, dict) else None
-    if not names or not isinstance(names, dict) or {*map(type, names.values())} != {str}:
+    files = list(names.values()) if isinstance(names, dict) else []
+    if not files or not all(isinstance(file, str) and "\0" not in file for file in files):
         raise InputError(f"{index} has no weight_map of file names")
-    return [os.path.join(os.path.dirname(index), name) for name in sorted(set(names.values()))]
+    return [os.path.join(os.path.dirname(index), file) for file in sorted(set(files))]
 
 
 def _all_parts(path: str) -> list[str]:

@@ -8,6 +8,7 @@ import msgspec
 
 from runvitals.model.documents import parse_json, read_bounded
 from runvitals.model.errors import InputError
+from runvitals.model.sizes import MOST_BYTES
 from runvitals.model.units import size
 from runvitals.placement.shape import HEADER_BYTES, Shape, Tensor, layer_of, shape_of
 
@@ -29,7 +30,7 @@ _SYNONYMS = {
 }
 
 Count = Annotated[int, msgspec.Meta(ge=1, le=10**9)]
-Offset = Annotated[int, msgspec.Meta(ge=0)]
+Offset = Annotated[int, msgspec.Meta(ge=0, le=MOST_BYTES)]
 
 
 class _Entry(msgspec.Struct):
@@ -50,7 +51,7 @@ class _Config(msgspec.Struct):
     multi_query: bool | None = None
     new_decoder_architecture: bool | None = None
     kv_lora_rank: Count | None = None
-    qk_rope_head_dim: int | None = None
+    qk_rope_head_dim: Offset | None = None
     layer_types: list[str] | None = None
     dtype: str | None = None
 

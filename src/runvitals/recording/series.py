@@ -6,6 +6,7 @@ from typing import Annotated
 import msgspec
 
 Bounded = Annotated[float, msgspec.Meta(ge=-1e19, le=1e19)]
+Whole = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
 
 _LEAST_POINTS = 32
 _STEPS_PER_DOUBLING = 16
@@ -16,15 +17,15 @@ class Point(msgspec.Struct, array_like=True, gc=False):
 
     start: Bounded
     t: Bounded
-    low: int | Bounded
-    high: int | Bounded
+    low: Whole | Bounded
+    high: Whole | Bounded
 
 
 class Trace(msgspec.Struct, array_like=True):
     """The older a stretch is, the longer it may be. So any last part of a run has detail enough."""
 
     points: list[Point] = []
-    thinned_length: int = 0
+    thinned_length: Whole = 0
 
     def add(self, t: float, value: float, detail: int) -> None:
         """No stretch gets longer than its age divided by `detail`."""
@@ -51,7 +52,7 @@ class Trace(msgspec.Struct, array_like=True):
 class Histogram(msgspec.Struct, array_like=True):
     """How often a figure had each size, to within 5%."""
 
-    counts: dict[Annotated[int, msgspec.Meta(ge=-1000, le=1100)], int] = {}
+    counts: dict[Annotated[int, msgspec.Meta(ge=-1000, le=1100)], Whole] = {}
 
     def add(self, value: float) -> None:
         size = math.ceil(math.log2(max(value, 1e-3)) * _STEPS_PER_DOUBLING)

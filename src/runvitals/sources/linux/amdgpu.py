@@ -114,7 +114,10 @@ def _add_figures(card: Card, files: Files, folder: str) -> None:
     for place, table in [(folder, _LOAD), (hwmon, _SENSORS)]:
         for name, (divisor, candidates) in table.items():
             try:
-                card.metrics[name] = _value(files, place, *candidates) / divisor
+                value = _value(files, place, *candidates) / divisor
+                if name in _LOAD and value > 1:
+                    raise Unavailable(f"{candidates[0]} is above 100")
+                card.metrics[name] = value
             except Unavailable as error:
                 card.reasons[name] = str(error)
 

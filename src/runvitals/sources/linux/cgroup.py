@@ -66,7 +66,7 @@ class Cgroups:
 
     def _locate(self, controller: str) -> list[Level]:
         version, group = _group_of(controller, self._membership)
-        if group is None:
+        if group is None or "\0" in group:
             return []
         mountinfo = self.files.optional("/proc/self/mountinfo") or self.files.optional(
             self._process_folder + "/mountinfo"
@@ -76,6 +76,7 @@ class Cgroups:
             self._visible_levels(controller, version, path, root, mount_point)
             for root, mount_point in _mounts(controller, version, os.fsdecode(mountinfo))
             if path[: len(root)] == root and ".." not in path[len(root) :]
+            if "\0" not in mount_point
         ]
         return max(views, key=len, default=[])
 
@@ -97,7 +98,7 @@ class Cgroups:
 def _group_of(controller: str, membership: str) -> tuple[int, str | None]:
     """A controller is on v1 if a v1 line names it. The v2 line alone proves nothing."""
     unified = None
-    for line in membership.splitlines():
+    for line in membership.split("\n"):  # a name may hold what `splitlines` also splits at
         number, _, rest = line.partition(":")
         controllers, _, group = rest.partition(":")
         if controller in controllers.split(","):
@@ -109,7 +110,7 @@ def _group_of(controller: str, membership: str) -> tuple[int, str | None]:
 
 def _mounts(controller: str, version: int, mountinfo: str) -> Iterator[tuple[list[str], str]]:
     """The root group and the mount point of each mount of the controller's hierarchy."""
-    for line in mountinfo.splitlines():
+    for line in mountinfo.split("\n"):
         if " - cgroup" not in line:
             continue
         mount, filesystem = (part.split(" ") for part in line.split(" - ", 1))

@@ -3,6 +3,8 @@
 import mmap
 import os
 
+from runvitals.sources.errors import Unavailable
+
 PAGE_BYTES = mmap.PAGESIZE
 TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK") if hasattr(os, "sysconf") else 100
 IMPOSSIBLE = 2**62  # no counter gets here honestly; cgroup v1 spells "no limit" this way
@@ -14,6 +16,14 @@ def number(word: bytes, unit: int = 1) -> int | None:
     except ValueError:
         return None
     return value if 0 <= value < IMPOSSIBLE else None
+
+
+def counts(words: list[bytes]) -> list[int]:
+    """Numbers that are of no use unless all of them are sound."""
+    values = list(map(int, words))
+    if min(values) < 0 or max(values) >= IMPOSSIBLE:
+        raise Unavailable("the kernel reports an impossible count")
+    return values
 
 
 def field(text: bytes, key: bytes, unit: int = 1) -> int | None:

@@ -8,7 +8,7 @@ from runvitals.sources.errors import Absent
 from runvitals.sources.linux.cgroup import Cgroups
 from runvitals.sources.linux.files import Files
 
-_SOME = re.compile(rb"some avg10=(\d{1,3}\.\d+) .* total=(\d{1,20})")
+_SOME = re.compile(rb"some avg10=(100\.00|\d\d?\.\d+) .* total=(\d{1,18})\b")
 
 
 def read_host_pressure(files: Files) -> Metrics:

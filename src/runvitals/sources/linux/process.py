@@ -9,6 +9,7 @@ from runvitals.sources.linux.files import OUT_OF_REACH, Files
 from runvitals.sources.linux.parse import (
     PAGE_BYTES,
     TICKS_PER_SECOND,
+    counts,
     field,
     kib,
     less,
@@ -51,8 +52,8 @@ def parse_stat(text: bytes) -> Stat:
     fields = rest.split()
     if len(fields) < 22:
         raise Unavailable("a process's stat file is cut short")
-    started = int(fields[19]) / TICKS_PER_SECOND
-    return Stat(int(pid), decode(name), int(fields[1]), started, fields)
+    own, parent, started = counts([pid, fields[1], fields[19]])
+    return Stat(own, decode(name), parent, started / TICKS_PER_SECOND, fields)
 
 
 def parse_statm(text: bytes) -> Memory | None:
@@ -70,7 +71,7 @@ def parse_statm(text: bytes) -> Memory | None:
 def read_process(files: Files, folder: str, stat: Stat) -> Reading:
     fields = stat.fields
     flags = int(fields[6])
-    user, system, children_user, children_system = map(int, fields[11:15])
+    user, system, children_user, children_system = counts(fields[11:15])
     reading = Reading(
         pid=stat.pid,
         parent_pid=stat.parent_pid,

@@ -1,0 +1,469 @@
+"""Every parser of ours as a target: sound inputs, and a check that must pass for any bytes at all.
+
+The property tests and tools/fuzz.py share these. A check may write into the working folder.
+"""
+
+import contextlib
+import gzip
+import io
+import json
+import math
+import os
+import re
+import shutil
+import signal
+import struct
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+from unittest import mock
+
+import msgspec
+
+import runvitals
+from runvitals.cli import main as command_line
+from runvitals.cluster import prometheus, protocol
+from runvitals.diagnosis.report import build_report
+from runvitals.marks.channel import Channel
+from runvitals.marks.receive import Inbox
+from runvitals.model.errors import InputError
+from runvitals.model.sizes import MOST_BYTES, parse_size
+from runvitals.model.snapshot import Origin, Snapshot
+from runvitals.placement.model_files import read_model
+from runvitals.recording import format
+from runvitals.recording.command import masked, title
+from runvitals.recording.reader import parse_record
+from runvitals.recording.transcribe import Transcriber
+from runvitals.sampling.allocations import Allocations
+from runvitals.sampling.sample import Sample
+from runvitals.sources.apple import macmon
+from runvitals.sources.devices import Card
+from runvitals.sources.errors import Unavailable
+from runvitals.views.summary import summary
+
+from support import GIB, MIB, PROJECT, cases, clusters
+from support.hardware import MACMON_LINE
+
+FIXTURES = PROJECT / "tests" / "fixtures"
+_TOKEN = re.compile(rb'"(?:[^"\\\n]|\\.)*"|\[[^][\n]*\]|\{[^{}\n]*\}|[\w.+-]+|.', re.DOTALL)
+_NUMBER = re.compile(rb"-?\d+(?:\.\d+)?")
+_NUMBERS = [b"0", b"-1", b"1", b"0.5", b"1e-320", b"9999999999", b"-9999999999", b"1e19", b"1e308"]
+_NUMBERS += [b"1e999", b"NaN", b"-Inf", b"%d" % (2**63 - 1), b"%d" % 2**64, b"9" * 400, b"9" * 5000]
+_OTHERS = [b"", b"null", b"true", b'""', b"[]", b"{}", b"[[]]", b'"\\ud800"', b'"\\u0000"', b"\0"]
+_OTHERS += [b'"\\u001b[2J\\n"', b"\xff", b"\n", b" ", b"[" * 5000, "\u00b2\u2028".encode()]
+_WORDS = [struct.pack("<Q", each) for each in (0, 1, 9, 2**31, 2**32 - 1, 2**63, 2**64 - 1)]
+
+
+class Target(NamedTuple):
+    check: Callable[[bytes], None]
+    seeds: Callable[[], list[bytes]]
+
+
+def damaged(data, random):
+    """With one piece changed. Most pieces are whole values, so that the damage gets past JSON."""
+    if not data:
+        return random.choice(_OTHERS)
+    kind, numbers = random.random(), list(_NUMBER.finditer(data))
+    if kind < 0.4 and numbers:
+        (start, end), new = random.choice(numbers).span(), random.choice(_NUMBERS)
+    elif kind < 0.8:
+        old, other = random.choices(list(_TOKEN.finditer(data)), k=2)
+        (start, end), new = old.span(), random.choice([other[0], random.choice(_OTHERS + _NUMBERS)])
+    elif kind < 0.9:
+        lines = data.splitlines(keepends=True)
+        lines[random.randrange(len(lines))] = random.choice([b"", random.choice(lines)])
+        return b"".join(lines)
+    else:
+        start, new = random.randrange(len(data)), random.choice(_WORDS)[: random.choice([1, 4, 8])]
+        end = start + len(new) if kind < 0.98 else len(data)
+    return data[:start] + new + data[end:]
+
+
+def strict_json(text):
+    """As any other language would read it: no NaN, and no half of a surrogate pair."""
+
+    def refuse(word):
+        raise AssertionError(f"{word} is not JSON")
+
+    value = json.loads(text, parse_constant=refuse)
+    json.dumps(value, ensure_ascii=False).encode()
+    return value
+
+
+def run(*arguments):
+    """The command, in this process. It gives its result, or one line of refusal and None."""
+    stdout, stderr = io.StringIO(), io.StringIO()
+    with contextlib.redirect_stdout(stdout), contextlib.redirect_stderr(stderr):
+        code = command_line.main(list(arguments))
+    if stdout.getvalue():
+        assert "\x1b" not in stdout.getvalue()
+        return stdout.getvalue()
+    assert code in (1, 2)
+    assert stderr.getvalue().splitlines()[-1].startswith("runvitals: ")
+    return None
+
+
+def assert_possible(metrics):
+    for name, value in metrics.items():
+        assert 0 <= value <= (1 if name.endswith("_ratio") else 2**63), (name, value)
+        assert value or not re.search(r"(memory.total|\.limit)_(bytes|cores)", name), name
+
+
+def assert_reads_back(records):
+    for record in records:
+        assert parse_record(msgspec.json.encode(record)) == record
+
+
+# Kernel files. An input is a file's path on one line, and then its content.
+
+_CARD, _HWMON = "sys/class/drm/card0/device", "sys/class/drm/card0/device/hwmon/hwmon1"
+_ADDED_FILES = {
+    f"{_CARD}/vendor": "0x1002\n",
+    f"{_CARD}/uevent": "DRIVER=amdgpu\nPCI_SLOT_NAME=0000:03:00.0\n",
+    f"{_CARD}/unique_id": "5f1e0a\n",
+    f"{_CARD}/product_name": "Instinct MI300X\n",
+    f"{_CARD}/mem_info_vram_total": f"{16 * GIB}\n",
+    f"{_CARD}/mem_info_vram_used": f"{GIB}\n",
+    f"{_CARD}/gpu_busy_percent": "40\n",
+    f"{_CARD}/mem_busy_percent": "7\n",
+    f"{_HWMON}/power1_average": "212000000\n",
+    f"{_HWMON}/temp1_input": "64500\n",
+    "sys/class/kfd/kfd/topology/nodes/1/properties": "simd_count 8\nlocation_id 768\ndomain 0\n",
+    "proc/self/environ": "ROCR_VISIBLE_DEVICES=GPU-5f1e\0HIP_VISIBLE_DEVICES=0\0RANK=1\0"
+    "LOCAL_RANK=1\0SLURM_JOB_ID=7\0SLURM_MEM_PER_CPU=100\0SLURM_CPUS_ON_NODE=2\0",
+    "proc/self/cmdline": "python\0train.py\0",
+    "proc/spl/kstat/zfs/arcstats": "name type data\nc_min 4 1000\nsize 4 5000\n",
+}
+
+
+def machine_files(pattern):
+    """By path, those of two captured machines, each with an AMD card added."""
+    files = {}
+    for root in (FIXTURES / "guest-v1", FIXTURES / "guest-v2"):
+        paths = (path for path in sorted(root.rglob("*")) if path.is_file())
+        files |= {str(path.relative_to(FIXTURES)): path.read_bytes() for path in paths}
+        files |= {f"{root.name}/{name}": text.encode() for name, text in _ADDED_FILES.items()}
+    return {path: content for path, content in files.items() if re.search(pattern, path)}
+
+
+def snapshot_with(path, content):
+    """Of the machine that has this file, while it holds something else."""
+    if not os.path.exists(path):
+        for name, sound in machine_files("").items():
+            Path(name).parent.mkdir(parents=True, exist_ok=True)
+            Path(name).write_bytes(sound)
+    sound = Path(path).read_bytes()
+    Path(path).write_bytes(content)
+    try:
+        return runvitals.snapshot(root=path.partition("/")[0])
+    finally:
+        Path(path).write_bytes(sound)
+
+
+def _kernel_target(pattern):
+    files = machine_files(pattern)
+
+    def check(data):
+        line, _, content = data.partition(b"\n")
+        path = line.decode("latin-1")
+        snapshot = snapshot_with(
+            path if path in files else [*files][sum(line) % len(files)], content
+        )
+        for holder in (snapshot, *snapshot.devices):
+            assert_possible(holder.metrics)
+        for process in msgspec.to_builtins(snapshot.processes):
+            assert_possible({k: v for k, v in process.items() if not isinstance(v, str)})
+        msgspec.json.decode(msgspec.json.encode(snapshot), type=Snapshot)
+
+    return Target(check, lambda: [b"%s\n%s" % (path.encode(), files[path]) for path in files])
+
+
+def check_macmon(data):
+    with contextlib.suppress(Unavailable):
+        line = macmon.parse(data)
+        assert_possible(line.memory | line.chip | line.gpu)
+        assert line.memory["host.memory.available_bytes"] < line.memory["host.memory.total_bytes"]
+
+
+def _macmon_seeds():
+    old = {"memory": MACMON_LINE["memory"], "gpu_usage": [1296, 0.5], "ecpu_usage_ratio": 0.25}
+    return [json.dumps(line).encode() for line in (MACMON_LINE, old)]
+
+
+def check_recording(data):
+    Path("a.0000.jsonl").write_bytes(data)
+    try:
+        recording = runvitals.load("a.0000.jsonl")
+    except InputError:
+        return
+    for attempt in recording.attempts or [[]]:
+        # A rule that fails costs only a warning, which would hide it from us.
+        with mock.patch("runvitals.diagnosis.findings.warn_once") as failed:
+            report = build_report(attempt, cases.START)
+        assert not failed.called, failed.call_args
+        strict_json(json.dumps(msgspec.to_builtins(report)))
+        assert "\x1b" not in summary(report, "out")
+
+
+class _Kept(cases.Recording):
+    def __init__(self, **options):
+        super().__init__(**options)
+        self.records = [self.stream.header]
+
+    def add(self, *records):
+        self.records += records
+        return super().add(*records)
+
+
+def _recording_seeds():
+    """A job with much wrong with it: as samples, as a roll-up, and compressed."""
+    job = _Kept(interval=20.0, limit=2 * GIB)
+    for n in range(1, 13):
+        figures = {"memory.total_bytes": 8 * GIB, "memory.free_bytes": (16 - n) * GIB // 2}
+        figures |= {"allocator.active_bytes": n * GIB // 2, "utilisation_ratio": 0.1}
+        figures |= {"energy_joules": 900 * n, "power_watts": 45}
+        card = Card(id="GPU-0", kind="cuda", name="A GPU", index=0, metrics=figures)
+        card.used_by_job = True
+        waits = {"watched_seconds": 20 * n, "input_wait_seconds": 15 * n, "cpu_seconds": n}
+        files = {"open_files": 80 * n, "open_files_limit": 1024}
+        job.add(format.Phase(job.t, 10, "train"), format.Step(job.t, 10, n))
+        job.add(format.Waited(job.t, 10, 15.0 * n, 20.0 * n))
+        job.sample(
+            cases.process(10, 100, rank=0, **waits | files),
+            cases.process(11, 150 * n, name="pt_data_worker"),
+            devices=[card],
+            cgroup__cpu__periods=100 * n,
+            cgroup__cpu__throttled_periods=90 * n,
+            cgroup__cpu__throttled_seconds=9 * n,
+            cgroup__cpu__limit_cores=1,
+            job__cpu__limit_cores=1,
+            host__shm__total_bytes=64 * MIB,
+            host__shm__peak_bytes=5 * n * MIB,
+            host__paging__swapped_in_bytes=n * GIB,
+        )
+    so_far = [job.stream.header, msgspec.json.decode(msgspec.json.encode(job.stream.rollup))]
+    count = len(job.records)
+    job.dies(11, "SIGKILL").add(format.Raised(job.t, 10, "train"), format.Dropped(job.t, 3))
+    job.end(signal=signal.SIGKILL, cgroup__memory__oom_kills=1)
+    lines = msgspec.json.Encoder().encode_lines
+    endings = [job.records, so_far, so_far + job.records[count:], [so_far[0], job.stream.rollup]]
+    return [*map(lines, endings), gzip.compress(lines(job.records[:12]), mtime=0)]
+
+
+@contextlib.contextmanager
+def open_inbox():
+    with contextlib.suppress(FileExistsError):
+        os.mkfifo("marks")
+    with contextlib.closing(Channel(os.path.abspath("marks"))) as channel:
+        yield Inbox(channel), channel
+
+
+def check_marks(data):
+    """Whatever is let in must read back: one bad figure would spoil every later roll-up."""
+    with open_inbox() as (inbox, channel):
+        os.write(channel.descriptor, data[: 1 << 16])
+        marks, ranks, cards = inbox.take(), inbox.take_ranks(), []
+        Allocations().add_to(cards, inbox.take_allocations(), [])
+    processes = [cases.process(pid, rank=rank) for pid, rank in ranks.items()]
+    peaks = {f"peak of {pid}": peak for pid, peak in marks.cleared_peaks}
+    sample = Sample(1.0, peaks, processes, {}, {"processes": Origin("procfs", 0.0, [])}, cards)
+    transcriber = Transcriber(0.0)
+    assert_reads_back(transcriber.marks(marks) + transcriber.sample(sample, cases.START))
+    assert marks.dropped >= 0
+
+
+def _marks_seeds():
+    allocation = ["cuda", 0, "A GPU", "0", "aa", None, 80 * GIB, GIB, 2 * GIB, GIB, GIB, 9, 1, 0]
+    values = {"step": 7, "phase": "train", "raised": "eval", "waited": "1.5 20.0", "rank": 3}
+    values |= {"peak": GIB, "allocation": json.dumps(allocation)}
+    messages = [f"{kind} 10 5.25 0 {value}\0".encode() for kind, value in values.items()]
+    return [*messages, b"".join(messages)]
+
+
+def check_size(data):
+    with contextlib.suppress(InputError):
+        assert 0 <= (size := parse_size(os.fsdecode(data))) <= MOST_BYTES
+        assert size or not re.search(rb"[1-9]", data.lower().partition(b"e")[0])
+
+
+def check_command(data):
+    words = os.fsdecode(data).split("\0")
+    kept = masked(words, 400)
+    assert len(" ".join(kept)) <= 400 + len("...")
+    assert_reads_back([format.Process(0.0, 0, 1, title(kept), "main", command=kept)])
+
+
+def _command_seeds():
+    script = (
+        """curl -u me:pw -H 'Authorization: Bearer abc' https://me:pw@db/x?sig=1 '{"key": 1}'"""
+    )
+    commands = [["python", "-m", "x", "--api-key", "abc", "HF_TOKEN=hf_abc"], ["sh", "-c", script]]
+    return ["\0".join(command).encode() for command in commands]
+
+
+# Models. A safetensors input is its header alone, since damage would change the header's length.
+
+_TENSORS = {"model.embed_tokens.weight": [100, 16], "model.norm.weight": [16]} | {
+    f"model.layers.{n}.self_attn.{kind}_proj.weight": [8, 16] for n in range(2) for kind in "kv"
+}
+_CONFIG = {
+    "architectures": ["LlamaForCausalLM"],
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "hidden_size": 16,
+    "tie_word_embeddings": True,
+    "text_config": {"n_kv_heads": 2, "layer_types": ["full_attention", "mamba"]},
+}
+
+
+def _check_model(path):
+    with contextlib.suppress(InputError):
+        shape = read_model(path)
+        assert min(shape.weights + shape.cache_per_token) >= 0
+        assert sum(shape.weights) <= max(each.stat().st_size for each in Path("m").iterdir())
+        context = ["--context=8"] * bool(shape.cache_per_token)
+        assert run("place", "--node", "a=1GiB", "--model", path, *context)
+
+
+def _model_target(name, seeds, wrap=bytes, tensors=_TENSORS):
+    def check(data):
+        shutil.rmtree("m", ignore_errors=True)
+        clusters.write_safetensors("m/model.safetensors", tensors)
+        Path("m", name).write_bytes(wrap(data))
+        _check_model(f"m/{name}")
+
+    return Target(check, seeds)
+
+
+def _safetensors_seeds():
+    clusters.write_safetensors("seed.safetensors", _TENSORS)
+    return [Path("seed.safetensors").read_bytes()[8:].rstrip(b"\0")]
+
+
+def _config_seeds():
+    latent = {"kv_lora_rank": 4, "qk_rope_head_dim": 2, "torch_dtype": "float32", "n_head": 2}
+    return [json.dumps(each).encode() for each in (_CONFIG, latent)]
+
+
+def write_gguf(path, layer_values, heads=4, kv_heads=(2,), width=16, **options):
+    """By the `gguf` package, with a matrix of 16-bit values in each layer."""
+    import gguf
+    import numpy
+
+    writer = gguf.GGUFWriter(path, "llama", **options)
+    writer.add_block_count(len(layer_values)), writer.add_embedding_length(width)
+    writer.add_head_count(heads), writer.add_head_count_kv(list(kv_heads))
+    writer.add_token_list(["a", "b"]), writer.add_custom_alignment(8)
+    for number, values in enumerate(layer_values):
+        writer.add_tensor(f"blk.{number}.attn_q.weight", numpy.zeros((values, 1), "f2"))
+    writer.write_header_to_file(), writer.write_kv_data_to_file(), writer.write_tensors_to_file()
+    writer.close()
+    return Path(path)
+
+
+# Clusters.
+
+
+def _check_cluster(*source):
+    """What is read can be shown, saved and planned on."""
+    if (text := run("cluster", *source, "--json")) is None:
+        return
+    for node in strict_json(text)["nodes"]:
+        assert 0 <= (node["age_seconds"] or 0) < math.inf
+        assert node["status"] == "ok" or node["reason"] or "--state" in source
+    assert run("cluster", *source)
+    assert run("place", *source, "--size", "40GiB", "--layers", "4")
+
+
+def check_state(data):
+    Path("state.json").write_bytes(data)
+    _check_cluster("--state", "state.json")
+
+
+def _state_seeds():
+    origin = {"source": "psutil", "age_seconds": 0.5, "skipped": [{"source": "a", "reason": "b"}]}
+    more = {"time": 1.5, "sources": {"host.memory": origin}, "missing": {"devices": "nvml: lost"}}
+    nodes = [clusters.node("a", devices=[clusters.gpu(GIB, limit=GIB)]), clusters.node("b", **more)]
+    nodes.append({"node": "c", "status": "unreachable", "age_seconds": 9, "reason": "refused"})
+    documents = {"format": 1, "nodes": nodes}, nodes[1]["snapshot"]
+    return [json.dumps(each).encode() for each in documents]
+
+
+def exo_state(free_bytes):
+    def memory(free):
+        return {"ramTotal": {"inBytes": 512 * GIB}, "ramAvailable": {"inBytes": free}}
+
+    return {
+        "nodeMemory": {f"id-{name}": memory(free) for name, free in free_bytes.items()},
+        "nodeIdentities": {f"id-{name}": {"friendlyName": name} for name in free_bytes},
+        "lastSeen": {f"id-{name}": "2026-01-01T10:00:00.5Z" for name in free_bytes},
+        "topology": {"nodes": [f"id-{name}" for name in free_bytes]},
+    }
+
+
+def _exo_seeds():
+    new = exo_state({"a": GIB, "b": 50 * GIB})
+    profiles = {"x": {"friendlyName": "a", "memory": new["nodeMemory"]["id-a"]}}
+    old = {"nodeProfiles": profiles, "topology": {"nodes": [{"nodeId": "x"}]}}
+    return [json.dumps(each).encode() for each in (new, old)]
+
+
+def prometheus_reply(free_bytes):
+    def series(name, part, value, **labels):
+        labels |= {"instance": f"{name}:9", "job": "runvitals", "part": part}
+        return {"metric": labels, "value": [1.5, str(value)]}
+
+    result = []
+    for name, free in free_bytes.items():
+        result += [
+            series(name, "up", 1),
+            series(name, protocol.AGENT, 1, nodename=name),
+            series(name, "scraped_seconds_ago", 2.5, nodename=name),
+            series(name, protocol.AGE, 0.5),
+            series(name, protocol.INTERVAL, 1),
+            series(name, protocol.SOURCE, 1, source="procfs"),
+            series(name, protocol.series_name("job.memory.headroom_bytes"), free),
+            series(name, protocol.DEVICE, 1, device="GPU-0", kind="cuda", index="0"),
+            series(name, protocol.series_name("device.memory.free_bytes"), free, device="GPU-0"),
+        ]
+    return json.dumps({"status": "success", "data": {"result": result}}).encode()
+
+
+def answering(reply):
+    """Prometheus, without a connection."""
+    return mock.patch.object(prometheus, "fetch_one", return_value=reply)
+
+
+def check_prometheus(data):
+    with answering(data):
+        _check_cluster("--prometheus", "127.0.0.1:9")
+
+
+def check_typed_nodes(data):
+    _check_cluster(*(f"--node={word}" for word in os.fsdecode(data).split("\0")))
+
+
+TARGETS = {
+    "proc": _kernel_target(r"v2/proc/(?!self/(cgroup|mountinfo))"),
+    "cgroup": _kernel_target(r"/cgroup|/mountinfo"),
+    "amdgpu": _kernel_target(r"v2/(sys/class|proc/self/environ)"),
+    "macmon": Target(check_macmon, _macmon_seeds),
+    "recording": Target(check_recording, _recording_seeds),
+    "marks": Target(check_marks, _marks_seeds),
+    "size": Target(check_size, lambda: [b"40GiB", b" 1.5 gigabytes", b"1_000e3MB", b"'.5T'"]),
+    "command": Target(check_command, _command_seeds),
+    "safetensors": _model_target(
+        "model.safetensors",
+        _safetensors_seeds,
+        lambda header: struct.pack("<Q", len(header)) + header + bytes(8192),
+    ),
+    "config": _model_target("config.json", _config_seeds, tensors={"h.0.w": [8], "h.1.w": [8]}),
+    "index": _model_target(
+        "model.safetensors.index.json", lambda: [b'{"weight_map": {"a": "model.safetensors"}}']
+    ),
+    "gguf": _model_target("m.gguf", lambda: [write_gguf("seed.gguf", [4, 8]).read_bytes()]),
+    "state": Target(check_state, _state_seeds),
+    "exo": Target(check_state, _exo_seeds),
+    "prometheus": Target(check_prometheus, lambda: [prometheus_reply({"a": 50 * GIB})]),
+    "nodes": Target(check_typed_nodes, lambda: [b"a=40GiB,b=2 GB", b"a/cuda:0=8G\0b=50\0GB"]),
+}
