@@ -91,6 +91,23 @@ def test_a_late_answer_expires_and_a_stuck_call_is_not_repeated(clock):
     wait_for(lambda: answer_at(100, lambda: "fresh") == "fresh")
 
 
+def test_a_call_that_was_stopped_along_with_us_is_not_taken_for_stuck(clock, monkeypatch):
+    class Waking(SimpleQueue):
+        """The thread that reads runs again only once we wait for it."""
+
+        def get(self, timeout=None):
+            if timeout:
+                awake.set()
+            return super().get(timeout=None if timeout else timeout)
+
+    monkeypatch.setattr(poller, "SimpleQueue", Waking)
+    link, awake = Poller(Pace.every(1)), threading.Event()
+    link.ask(awake.wait, "subject")
+    clock.now = 600
+    assert link.answer(last_resort=True) == PENDING
+    assert link.last_value is True
+
+
 def test_a_snapshot_waits_under_3_s_for_all_that_hang_and_then_never_again(clock, monkeypatch):
     class Unanswered(SimpleQueue):
         def get(self, timeout=None):

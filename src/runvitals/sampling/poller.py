@@ -13,6 +13,7 @@ from runvitals.sampling.health import Failure, Health
 T = TypeVar("T")
 
 HANG_SECONDS = 2.4
+_WAKING_SECONDS = 0.25
 HANGS = Failure("it does not answer")
 PENDING = Failure("it has not answered yet", "pending")
 NO_THREAD = Failure("no thread can be started to read it", "pending")  # as while Python exits
@@ -81,11 +82,14 @@ class Poller(Generic[T]):
 
     def answer(self, *, last_resort: bool) -> T | Failure:
         self._collect(self._pace.patience_seconds)
-        now = time.monotonic()
-        self.age_seconds = now - self._reply_as_of
         allowed = self._pace.start_seconds if self.last_value is None else HANG_SECONDS
-        if self._asked_at is not None and now - self._asked_at >= allowed:
-            return HANGS
+        waited = 0 if self._asked_at is None else time.monotonic() - self._asked_at
+        if waited >= allowed and self._reply is not HANGS:
+            self._reply = HANGS
+            # It may only have been stopped, as we were. A reader with a schedule can wait and see.
+            if self._pace.interval_seconds:
+                self._collect(waited + _WAKING_SECONDS)
+        self.age_seconds = time.monotonic() - self._reply_as_of
         is_expired = self.age_seconds > self._pace.keep_seconds
         return PENDING if is_expired and not isinstance(self._reply, Failure) else self._reply
 
