@@ -22,6 +22,7 @@ from runvitals.sampling.sweep import Sweep
 from runvitals.sources.devices import Card
 from runvitals.views.top.app import Top
 from runvitals.views.top.feed import Feed
+from runvitals.views.top.lines import plain
 from runvitals.views.top.page import Page
 from runvitals.views.top.recorded import Recorded
 from runvitals.views.top.replay import Replay
@@ -84,8 +85,8 @@ async def top(*arguments, subject=None):
 
 def drawn(subject, width=80, height=24):
     lines = Page().screen(subject.read(), width, height, is_paused=False)
-    assert [cell_len(text.plain) for text in lines] == [width] * height
-    return "\n".join(text.plain for text in lines)
+    assert [cell_len(plain(runs)) for runs in lines] == [width] * height
+    return "\n".join(map(plain, lines))
 
 
 def running(samples=0, **options):
@@ -258,6 +259,15 @@ def test_a_long_recording_opens_at_its_roll_up_and_no_record_is_read_twice(monke
     assert seen == list(range(int(seen[0]), job.t))
 
 
+def test_the_headline_keeps_up_while_the_rules_wait_their_turn(monkeypatch):
+    monkeypatch.setattr("runvitals.views.top.recorded._PAUSE_PER_COST", 1e12)
+    job = running(20).samples(5)
+    subject = Recorded("out", 1)
+    subject.read()
+    job.samples(*[5] * 20).writer.write([format.Step(20, 10, 7), format.Phase(20, 10, "eval")])
+    assert "running for 20 s, at step 7, in phase eval" in drawn(subject)
+
+
 def test_half_a_line_waits_for_its_other_half():
     running().samples(100, 200)
     [path] = Path("out").iterdir()
@@ -353,8 +363,8 @@ def test_without_a_terminal_it_prints_once_in_any_locale_and_needs_no_textual(nv
     nvml.set(0, processes=f"{job.pid} {GIB // 2}")
     nvml.set(1, memory=LOST)
     Path("textual.py").write_text("raise SystemExit('imported')")
-    plain = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0", "PYTHONPATH": "."}
-    result = cli("top", "--pid", job.pid, env=os.environ | plain)
+    c_locale = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0", "PYTHONPATH": "."}
+    result = cli("top", "--pid", job.pid, env=os.environ | c_locale)
     assert result.returncode == 0
     assert result.stdout.isascii() and "\x1b" not in result.stdout
     assert re.search(

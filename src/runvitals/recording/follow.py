@@ -114,9 +114,11 @@ class _Tail:
         with contextlib.suppress(FileNotFoundError), open(self.path, "rb") as file:
             if file.read(1) in (b"{", b""):
                 file.seek(self._offset)
-                for line in itertools.takewhile(lambda line: line.endswith(b"\n"), file):
+                for line in file:
+                    if not (record := parse_record(line)) and not line.endswith(b"\n"):
+                        break  # the rest of it is yet to come
                     self._offset += len(line)
-                    yield parse_record(line)
+                    yield record
                 return
         self._offset = None  # it has been compressed, or is a copy in another encoding
         yield from itertools.islice(filter(None, read_records(self.path)), self._records, None)

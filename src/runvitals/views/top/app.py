@@ -5,8 +5,8 @@ import time
 from collections.abc import Callable, Sequence
 from typing import ClassVar
 
+from rich.segment import Segment
 from rich.style import Style
-from rich.text import Text
 from textual import events
 from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
@@ -15,12 +15,15 @@ from textual.message import Message
 from textual.strip import Strip
 from textual.widget import Widget
 
-from runvitals.views.top.drawing import fitted, for_encoding
 from runvitals.views.top.feed import Feed
+from runvitals.views.top.lines import (
+    Line,
+    finished,
+    fitted,
+)
 from runvitals.views.top.page import Page
 from runvitals.views.top.scene import Scene
 
-_WAITING = Scene("", [], headline="Reading...")
 _TICK_SECONDS = 1.0
 _NOTICE_SECONDS = 10
 _FAR = 10**9
@@ -55,18 +58,17 @@ class _Arrived(Message):
 class _Canvas(Widget):
     def __init__(self) -> None:
         super().__init__()
-        self._lines: list[Text] = []
+        self._lines: list[Line] = []
 
-    def show(self, lines: list[Text]) -> None:
+    def show(self, lines: list[Line]) -> None:
         old, self._lines = self._lines, lines
-        for y, text in enumerate(lines):
-            if y >= len(old) or text != old[y]:
-                self.refresh(Region(0, y, self.size.width, 1))
+        changed = [y for y, runs in enumerate(lines) if old[y : y + 1] != [runs]]
+        if changed:
+            self.refresh(*(Region(0, y, self.size.width, 1) for y in changed))
 
     def render_line(self, y: int) -> Strip:
-        if y >= len(self._lines):
-            return Strip.blank(self.size.width, Style())
-        return Strip(self._lines[y].render(self.app.console)).apply_style(Style())
+        runs = self._lines[y] if y < len(self._lines) else fitted("", self.size.width)
+        return Strip([Segment(text, Style.parse(style)) for text, style in runs])
 
     def on_resize(self) -> None:
         self.post_message(_Arrived())
@@ -87,7 +89,7 @@ class Top(App[None]):
         self._feed, self._warnings = feed, warnings
         self._page, self._canvas = Page(), _Canvas()
         self._paused: Scene | None = None
-        self._drawn_at = 0.0
+        self._began = self._drawn_at = time.monotonic()
         self._encoding = getattr(sys.stdout, "encoding", None)
 
     def compose(self) -> ComposeResult:
@@ -120,7 +122,9 @@ class Top(App[None]):
             self._draw()
 
     def _scene(self) -> Scene:
-        return self._feed.news.at(time.monotonic()) if self._feed.news else _WAITING
+        if news := self._feed.news:
+            return news.at(time.monotonic())
+        return Scene("", [], headline=f"Reading... {time.monotonic() - self._began:.0f} s")
 
     def _draw(self) -> None:
         self._drawn_at = time.monotonic()
@@ -130,4 +134,4 @@ class Top(App[None]):
         for given, warning in self._warnings[-1:]:
             if self._drawn_at - given < _NOTICE_SECONDS:
                 lines[-1:] = [fitted((warning, "yellow"), width)]
-        self._canvas.show([for_encoding(text, self._encoding) for text in lines])
+        self._canvas.show([finished(runs, self._encoding) for runs in lines])

@@ -1,12 +1,19 @@
 """A place's memory, CPU, /dev/shm and devices, each with a bar and its history."""
 
-from rich.text import Text
-
 from runvitals.cluster.state import HEADROOM, free_memory
 from runvitals.model.snapshot import Device, Metrics, Snapshot
 from runvitals.model.units import UNKNOWN, by_unit, counted, duration, percent, size
 from runvitals.views.labels import device_label
-from runvitals.views.top.drawing import Piece, Values, bar, chart, fitted, line, rule
+from runvitals.views.top.drawing import Values, bar, chart, rule
+from runvitals.views.top.lines import (
+    Line,
+    Piece,
+    fitted,
+    line,
+    listed,
+    plain,
+    width_of,
+)
 from runvitals.views.top.scene import Place
 from runvitals.views.top.trail import (
     cpu_use,
@@ -35,17 +42,17 @@ _HOST = {
 }  # fmt: skip
 
 
-def gauges(place: Place, snapshot: Snapshot, width: int) -> list[Text]:
+def gauges(place: Place, snapshot: Snapshot, width: int) -> list[Line]:
     metrics, has_a_job = snapshot.metrics, place.members is not None
     bar_width = max(6, min(40, width // 5))
     past_width = max(0, width - _LABEL - bar_width - _WORDS - 7)
 
-    def gauge(label: str, ratio: float | None, marks: Text, words: Piece, past: str) -> Text:
+    def gauge(label: str, ratio: float | None, marks: Line, words: Piece, past: str) -> Line:
         share = fitted(UNKNOWN if ratio is None else percent(ratio), 5, right=True)
         start = line(fitted((label, "bold"), _LABEL), marks, share, "  ")
         if ratio is None or not past_width:
             return line(start, words)
-        return line(start, fitted(words, _WORDS), *_history(place, past, past_width, 1)[0])
+        return line(start, fitted(words, _WORDS), sparkline(place, past, past_width))
 
     def unknown(name: str) -> Piece:
         return f"unknown: {snapshot.missing.get(name) or 'not reported'}", "dim"
@@ -62,7 +69,7 @@ def gauges(place: Place, snapshot: Snapshot, width: int) -> list[Text]:
     words = line(UNKNOWN if cores is None else f"{cores:.1f}", of_most)
     if throttled := metrics.get("cgroup.cpu.throttled_ratio"):
         words = line(
-            words.plain.removesuffix(" cores"), (f", throttled {percent(throttled)}", "red")
+            plain(words).removesuffix(" cores"), (f", throttled {percent(throttled)}", "red")
         )
     elif not has_a_job and (usable := metrics.get("job.cpu.limit_cores", most)) != most:
         words = line(words, f", limit {usable:g}")
@@ -74,21 +81,21 @@ def gauges(place: Place, snapshot: Snapshot, width: int) -> list[Text]:
     return [*lines, gauge("/dev/shm", full, bar(full, bar_width), held, "shm")]
 
 
-def host_lines(metrics: Metrics) -> list[Text]:
+def host_lines(metrics: Metrics) -> list[Line]:
     return [
-        line(fitted((label, "bold"), _LABEL), _listed(metrics, words))
+        line(fitted((label, "bold"), _LABEL), _host_figures(metrics, words))
         for label, words in _HOST.items()
     ]
 
 
-def device_lines(place: Place, snapshot: Snapshot, width: int) -> list[Text]:
+def device_lines(place: Place, snapshot: Snapshot, width: int) -> list[Line]:
     if not snapshot.devices:
         why = snapshot.missing.get("devices") or "none is reported"
         return [line(fitted(("GPU", "bold"), _LABEL), (why, "dim"))]
     return [_device(place, device, width) for device in snapshot.devices]
 
 
-def charts(place: Place, width: int, height: int) -> list[Text]:
+def charts(place: Place, width: int, height: int) -> list[Line]:
     """Memory and CPU side by side, with a rule on top."""
     whose = "Job" if place.members is not None else "Used"
     wide = width * 3 // 5
@@ -99,7 +106,7 @@ def charts(place: Place, width: int, height: int) -> list[Text]:
     return [line(left, " ", right) for left, right in zip(*sides, strict=True)]
 
 
-def sparkline(place: Place, name: str, width: int) -> Text:
+def sparkline(place: Place, name: str, width: int) -> Line:
     return _history(place, name, width, 1)[0][0]
 
 
@@ -107,14 +114,14 @@ def share_of(part: float | None, whole: float | None) -> float | None:
     return None if part is None or not whole else part / whole
 
 
-def forecast(place: Place) -> Text:
+def forecast(place: Place) -> Line:
     if not place.is_current or (seconds := time_left(place.trail)) is None:
         return line()
     rough = duration(seconds) if seconds < 120 else " ".join(duration(seconds).split()[:2])
     return line((f"runs out in {rough}", "bold red" if seconds < _SOON_SECONDS else "bold yellow"))
 
 
-def _about_memory(place: Place, snapshot: Snapshot) -> Text:
+def _about_memory(place: Place, snapshot: Snapshot) -> Line:
     metrics, facts = snapshot.metrics, []
     if place.members is not None:
         used = metrics.get("job.memory.used_bytes")
@@ -127,19 +134,19 @@ def _about_memory(place: Place, snapshot: Snapshot) -> Text:
         facts.append(line((f"{counted(kills, 'OOM kill')} in the cgroup", "yellow")))
     if (origin := snapshot.sources.get("job.memory.limit")) and origin.source:
         facts.append(line((f"limit: {origin.source}", "dim")))
-    return line((" · ", "dim")).join(fact for fact in facts if fact)
+    return listed(facts)
 
 
-def _listed(metrics: Metrics, words: dict[str, str]) -> Text:
+def _host_figures(metrics: Metrics, words: dict[str, str]) -> Line:
     if not words.keys() & metrics.keys():
         return line(("unknown", "dim"))
-    return line((" · ", "dim")).join(
-        line(form.format(by_unit(name, metrics[name]) if name in metrics else UNKNOWN))
+    return listed(
+        form.format(by_unit(name, metrics[name]) if name in metrics else UNKNOWN)
         for name, form in words.items()
     )
 
 
-def _device(place: Place, device: Device, width: int) -> Text:
+def _device(place: Place, device: Device, width: int) -> Line:
     metrics = device.metrics
     model = device.name.removeprefix("NVIDIA ").removeprefix("GeForce ")
     name = fitted(model + ", unified" * device.unified, min(24, max(8, width - 68)))
@@ -148,7 +155,7 @@ def _device(place: Place, device: Device, width: int) -> Text:
         why = next(iter(device.missing.values()), "it gave no reading")
         return line(start, (f"unknown: {why}", "dim"))
 
-    def figure(name: str, room: int) -> Text:
+    def figure(name: str, room: int) -> Line:
         return fitted(
             by_unit(name, metrics[name]) if name in metrics else UNKNOWN, room, right=True
         )
@@ -170,10 +177,10 @@ def _device(place: Place, device: Device, width: int) -> Text:
         figure("utilisation_ratio", 5),
         " ",
     )
-    return line(start, sparkline(place, f"device {device.id}", max(1, width - start.cell_len)))
+    return line(start, sparkline(place, f"device {device.id}", max(1, width - width_of(start))))
 
 
-def _chart(place: Place, title: str, name: str, width: int, height: int) -> list[Text]:
+def _chart(place: Place, title: str, name: str, width: int, height: int) -> list[Line]:
     axis = _AXIS if name == "memory" else 6
     steps = max(1, width - axis)
     # A short history is drawn wider, so that it does not huddle in a corner.
@@ -196,15 +203,15 @@ def _chart(place: Place, title: str, name: str, width: int, height: int) -> list
 
 def _history(
     place: Place, name: str, width: int, height: int, stretch: int = 1
-) -> tuple[list[Text], float]:
+) -> tuple[list[Line], float]:
     """A chart's rows, and the value at its top."""
     values: Values = [each for each in series(place.trail, name, width) for _ in range(stretch)]
     values = values[-width:]
     metrics = place.snapshot.metrics if place.snapshot else {}
     highest = max(filter(None, values), default=0)
-    limit = max(filter(None, series(place.trail, "limit", width)), default=0)
+    limits = (each.figures.get("limit") for each in reversed(place.trail.points))
     top, style = {
-        "memory": (memory_limit(metrics) or limit, "magenta"),
+        "memory": (next(filter(None, limits), None), "magenta"),
         "cpu": (cpu_use(metrics, of_a_job=place.members is not None)[1], "cyan"),
         "shm": (metrics.get("host.shm.total_bytes"), "blue"),
     }.get(name, (1.0, "green"))

@@ -7,16 +7,18 @@ from rich.console import Console
 from rich.text import Text
 
 from runvitals.model.units import duration
-from runvitals.views.top.drawing import (
+from runvitals.views.top.drawing import rule
+from runvitals.views.top.gauges import charts, device_lines, forecast, gauges, host_lines
+from runvitals.views.top.lines import (
+    Line,
     faded,
+    finished,
     fitted,
-    for_encoding,
     line,
-    rule,
-    spread,
+    listed,
+    restyled,
     wrapped,
 )
-from runvitals.views.top.gauges import charts, device_lines, forecast, gauges, host_lines
 from runvitals.views.top.places import place_columns, place_line, status_style
 from runvitals.views.top.processes import process_columns, tree
 from runvitals.views.top.scene import Place, Scene
@@ -86,14 +88,14 @@ class Page:
     def back(self) -> None:
         self._sheet, self._opened = None, self._opened if self._sheet else None
 
-    def screen(self, scene: Scene, width: int, height: int, *, is_paused: bool) -> list[Text]:
+    def screen(self, scene: Scene, width: int, height: int, *, is_paused: bool) -> list[Line]:
         """Exactly that many lines, of that width."""
         body = self.body(scene, width, height - 2)[: max(0, height - 2)]
         blank = [line()] * (height - 2 - len(body))
         lines = [_title(scene, width, is_paused), *body, *blank, self._keys(scene, is_paused)]
         return [fitted(text, width) for text in lines[:height]]
 
-    def body(self, scene: Scene, width: int, height: int) -> list[Text]:
+    def body(self, scene: Scene, width: int, height: int) -> list[Line]:
         shown = (p for p in scene.places if p.key == self._opened or not scene.is_a_list)
         place = next(shown, None)
         if self._sheet:
@@ -107,7 +109,7 @@ class Page:
             return lines + self._list(scene, width, height - len(lines))
         return lines
 
-    def _one(self, scene: Scene, place: Place, width: int, height: int) -> list[Text]:
+    def _one(self, scene: Scene, place: Place, width: int, height: int) -> list[Line]:
         """What matters most gets its lines first."""
         self._window = self._processes
         if (snapshot := place.snapshot) is None:
@@ -131,7 +133,7 @@ class Page:
         spare -= len(host)
         figures += devices + host
         gap = [line()] * (spare >= _LEAST_CHART + 6)
-        if spare >= _LEAST_CHART and width >= _CHART_WIDTH and height < _ENDLESS // 2:
+        if spare >= _LEAST_CHART and width >= _CHART_WIDTH and not _is_printed(height):
             figures += gap + charts(place, width, min(spare - 3 * len(gap), _MOST_CHART))
         if place.status == "stale":
             figures = list(map(faded, figures))
@@ -141,7 +143,7 @@ class Page:
             return lines + hint
         return lines + self._process_table(scene, place, width, height - len(lines))
 
-    def _process_table(self, scene: Scene, place: Place, width: int, height: int) -> list[Text]:
+    def _process_table(self, scene: Scene, place: Place, width: int, height: int) -> list[Line]:
         members, window = place.members or (), self._processes
         node = place.snapshot.node if place.snapshot else None
         blamed = {pid for each in scene.findings if each.node == node for pid in each.pids}
@@ -159,28 +161,23 @@ class Page:
             lines = list(map(faded, lines))
         return [rule("Processes", about, width), *lines]
 
-    def _list(self, scene: Scene, width: int, height: int) -> list[Text]:
+    def _list(self, scene: Scene, width: int, height: int) -> list[Line]:
         self._window = window = self._places
-        lines = _findings(scene, width, max(height // 3, height - len(scene.places) - 3))
-        columns = place_columns(scene.places, width)
+        findings = _findings(scene, width, max(height // 3, height - len(scene.places) - 3))
+        columns = window.columns = place_columns(scene.places, width)
         rows = ordered(scene.places, columns, window.order)
-        view = window.view(len(rows), height - len(lines) - 3, has_a_cursor=True)
-        window.columns = columns
-        lines += [rule("Nodes", _extent(view, len(rows)), width)]
-        lines += [headings(columns, window.order, width)]
-        lines += [place_line(columns, rows[number], width) for number in view]
-        if height > _ENDLESS // 2:
-            return lines + [
-                _remark(place) for place in rows if place.remark and not place.is_current
-            ]
-        if rows:
-            self._chosen = rows[window.position].key
-            at = view.stop - window.position
-            lines[-at] = line((lines[-at].plain, "reverse"))
-            lines += [line()] * (height - len(lines) - 1) + [_remark(rows[window.position])]
-        return lines
+        view = window.view(len(rows), height - len(findings) - 3, has_a_cursor=True)
+        heading = [rule("Nodes", _extent(view, len(rows)), width)]
+        heading.append(headings(columns, window.order, width))
+        lines = [place_line(columns, rows[number], width) for number in view]
+        if _is_printed(height) or not rows:
+            remarks = [_remark(row) for row in rows if row.remark and not row.is_current]
+            return heading + lines + remarks + findings
+        chosen, at = rows[window.position], window.position - view.start
+        self._chosen, lines[at] = chosen.key, restyled(lines[at], "reverse")
+        return [*heading, *lines, _remark(chosen), *findings]
 
-    def _sheet_lines(self, scene: Scene, place: Place | None, width: int) -> list[Text]:
+    def _sheet_lines(self, scene: Scene, place: Place | None, width: int) -> list[Line]:
         if self._sheet == "help":
             return help_lines(width)
         if self._sheet == "findings":
@@ -192,7 +189,7 @@ class Page:
         about = place.name + f", {place.status}" * (not place.is_current)
         return [rule("Devices", about, width), *device_lines(place, place.snapshot, width)]
 
-    def _keys(self, scene: Scene, is_paused: bool) -> Text:
+    def _keys(self, scene: Scene, is_paused: bool) -> Line:
         keys = {"q": "quit", "h": "help", "space": "resume" if is_paused else "pause"}
         if self._sheet or (scene.is_a_list and self._window is not self._places):
             keys["Esc"] = "back"
@@ -210,15 +207,15 @@ class Page:
 def print_once(scene: Scene) -> None:
     console = Console()
     width = console.width if console.is_terminal else _PIPE_WIDTH
-    for text in [line((scene.title, "bold")), *Page().body(scene, width, _ENDLESS)]:
-        text = for_encoding(fitted(text, width), sys.stdout.encoding)
+    for runs in [line((scene.title, "bold")), *Page().body(scene, width, _ENDLESS)]:
+        text = Text.assemble(*finished(fitted(runs, width), sys.stdout.encoding))
         text.rstrip()
         with console.capture() as captured:
             console.print(text, soft_wrap=True, end="")
         print(captured.get())
 
 
-def _title(scene: Scene, width: int, is_paused: bool) -> Text:
+def _title(scene: Scene, width: int, is_paused: bool) -> Line:
     is_stale = scene.trouble or {place.status for place in scene.places} == {"stale"}
     word, colour = "LIVE", "green"
     if is_paused or is_stale:
@@ -228,10 +225,10 @@ def _title(scene: Scene, width: int, is_paused: bool) -> Text:
     elif not scene.places:
         word, colour = "WAIT", "blue"
     left = line(("runvitals ", "bold cyan"), (scene.title, "bold"))
-    return spread(left, line(" ", (f" {word} ", f"bold reverse {colour}")), width)
+    return line(fitted(left, width - len(word) - 3), " ", (f" {word} ", f"bold reverse {colour}"))
 
 
-def _head(scene: Scene, place: Place | None, width: int) -> list[Text]:
+def _head(scene: Scene, place: Place | None, width: int) -> list[Line]:
     lines = wrapped(scene.headline, width, "bold red" * scene.has_failed)[:2]
     if place and scene.is_a_list:
         status = place.status, status_style(place.status)
@@ -244,14 +241,18 @@ def _head(scene: Scene, place: Place | None, width: int) -> list[Text]:
     return lines + [line((note, "dim")) for note in scene.notes if not place]
 
 
-def _findings(scene: Scene, width: int, height: int) -> list[Text]:
+def _findings(scene: Scene, width: int, height: int) -> list[Line]:
     return finding_lines(scene.findings, width, height, with_node=scene.is_a_list)
+
+
+def _is_printed(height: int) -> bool:
+    return height > _ENDLESS // 2
 
 
 def _extent(view: range, count: int) -> str:
     return str(count) if len(view) == count else f"{view.start + 1}-{view.stop} of {count}"
 
 
-def _remark(place: Place) -> Text:
-    facts = [text for text in (forecast(place), line(place.remark)) if text]
-    return line((f"{place.name}: ", "bold"), line(" · ").join(facts)) if facts else line()
+def _remark(place: Place) -> Line:
+    facts = listed([forecast(place), place.remark])
+    return line((f"{place.name}: ", "bold"), facts) if facts else line()

@@ -2,14 +2,18 @@
 
 from collections.abc import Callable
 
-from rich.text import Text
-
 from runvitals.cluster.state import free_memory, has_failed_driver
 from runvitals.model.snapshot import Snapshot
 from runvitals.model.units import UNKNOWN, duration, percent, size
 from runvitals.views.cluster import STATUS_STYLES
-from runvitals.views.top.drawing import Piece, bar, faded, line
+from runvitals.views.top.drawing import bar
 from runvitals.views.top.gauges import forecast, share_of, sparkline
+from runvitals.views.top.lines import (
+    Line,
+    Piece,
+    faded,
+    line,
+)
 from runvitals.views.top.scene import Place
 from runvitals.views.top.table import Column, cells
 from runvitals.views.top.trail import cpu_use, memory_limit, memory_taken
@@ -35,17 +39,23 @@ def place_columns(places: list[Place], width: int) -> list[Column[Place]]:
         ratio = _fullness(place)
         return line(bar(ratio, marks), (UNKNOWN if ratio is None else percent(ratio)).rjust(5))
 
+    def left(place: Place) -> Piece:
+        falling = [("▼", style) for _, style in forecast(place)]
+        return line(falling, size(_left(place)))
+
     status_width = max([7, *(len(place.status) for place in places)])
     columns: list[Column[Place]] = [
         Column("STATUS", status_width, status, lambda p: p.status, is_text=True),
         Column("MEMORY", marks + 5, _aged(memory), _fullness, "M"),
-        Column("LEFT", 9, _aged(lambda p: size(_left(p))), _left),
+        Column("LEFT", 9, _aged(left), _left),
     ]
+    if has_a_job:
+        columns.append(Column("JOB", 8, _aged(lambda p: size(_held(p))), _held))
     if is_wide:
         history = _aged(lambda p: sparkline(p, "memory", marks))
         columns.append(Column("HISTORY", marks, history))
     has_devices = any(place.snapshot and _devices(place) != "none" for place in places)
-    if is_wide or has_a_job or not has_devices:
+    if is_wide or not has_devices:
         columns.append(Column("CPU", 4, _aged(_cpu), _busy, "P"))
     if has_devices:
         columns.append(Column("GPUS: FREE", 12, _aged(_devices), _device_room, "G"))
@@ -60,7 +70,7 @@ def place_columns(places: list[Place], width: int) -> list[Column[Place]]:
     return [first, *columns, _REMARK if room - names >= _LEAST_REMARK else _NOTHING]
 
 
-def place_line(columns: list[Column[Place]], place: Place, width: int) -> Text:
+def place_line(columns: list[Column[Place]], place: Place, width: int) -> Line:
     """Where there are no figures, the reason takes their room."""
     is_bare = place.snapshot is None and width < _WIDE
     return cells([*columns[:2], _REMARK] if is_bare else columns, place, width)
@@ -85,6 +95,10 @@ def _fullness(place: Place) -> float | None:
 
 def _left(place: Place) -> float | None:
     return free_memory(place.snapshot) if place.snapshot else None
+
+
+def _held(place: Place) -> float | None:
+    return place.snapshot.metrics.get("job.memory.used_bytes") if place.snapshot else None
 
 
 def _busy(place: Place) -> float | None:

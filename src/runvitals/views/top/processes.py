@@ -4,7 +4,10 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from runvitals.model.units import UNKNOWN, size
-from runvitals.views.top.drawing import Piece, line
+from runvitals.views.top.lines import (
+    Piece,
+    line,
+)
 from runvitals.views.top.scene import Member
 from runvitals.views.top.table import Column
 
@@ -50,7 +53,7 @@ def process_columns(
             ("! " * (member.pid in blamed), "bold red"),
             ("ended: " * member.has_ended, "red"),
             (member.name, "bold red" if member.pid in blamed else ""),
-            (" " + " ".join(member.command[1:]), "dim"),
+            (" ".join(["", *member.command[1:]]), "dim"),
         )
 
     def rank(branch: Branch) -> str:

@@ -50,6 +50,15 @@ class Recorded:
             started = time.thread_time()
             self._report, self._outcomes = build_report(attempt, now), outcomes
             self._report_due = time.monotonic() + (time.thread_time() - started) * _PAUSE_PER_COST
+        elif self._report.outcome.kind == "running":  # its headline cannot wait for the rules
+            report = self._report
+            leader = next(stream for stream in attempt if stream.header.node == report.node)
+            if leader.rollup.step is not None:
+                report.step = leader.rollup.step
+            report.phase = leader.phase
+            report.duration_seconds = max(each.end_time for each in attempt) - (
+                report.start_time or 0
+            )
         return self._report
 
     def _place(self, stream: Replay, report: Report, now: float) -> Place:

@@ -2,10 +2,14 @@
 
 from collections.abc import Sequence
 
-from rich.text import Text
-
 from runvitals.diagnosis.case import Finding
-from runvitals.views.top.drawing import fitted, line, rule, wrapped
+from runvitals.views.top.drawing import rule
+from runvitals.views.top.lines import (
+    Line,
+    fitted,
+    line,
+    wrapped,
+)
 
 _LABEL = 9
 _HELP = {
@@ -20,7 +24,7 @@ _HELP = {
         "f d": "all findings, with their advice; all devices",
     },
     "Figures": {
-        "left": "what can still be allocated; file cache counts as free",
+        "left": "what can still be allocated, file cache included; ▼ it is running out",
         "■ □": "the job's memory, and the rest of what is taken",
         "about": "an estimate, carried forward from the last reading of PSS",
         "PRIVATE": "pages that no other process maps; copy-on-write raises it",
@@ -32,7 +36,7 @@ _HELP = {
 }
 
 
-def help_lines(width: int) -> list[Text]:
+def help_lines(width: int) -> list[Line]:
     lines = []
     for title, entries in _HELP.items():
         lines.append(rule(title, "", width))
@@ -42,7 +46,7 @@ def help_lines(width: int) -> list[Text]:
 
 def finding_lines(
     findings: Sequence[Finding], width: int, height: int, *, with_node: bool
-) -> list[Text]:
+) -> list[Line]:
     """Summaries first, and then as much of the evidence and advice as there is room for."""
     room = width - _LABEL
     heads = [wrapped(f.summary + f", on {f.node}" * with_node, room, "bold") for f in findings]

@@ -5,9 +5,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from rich.text import Text
-
-from runvitals.views.top.drawing import Piece, fitted, line, styled
+from runvitals.views.top.lines import (
+    Line,
+    Piece,
+    fitted,
+    line,
+)
 
 Row = TypeVar("Row")
 
@@ -40,27 +43,26 @@ def ordered(rows: list[Row], columns: list[Column[Row]], order: Order) -> list[R
     return [row for _, row in known] + [row for key, row in keyed if key is None]
 
 
-def headings(columns: list[Column[Row]], order: Order, width: int) -> Text:
+def headings(columns: list[Column[Row]], order: Order, width: int) -> Line:
     def heading(column: Column[Row]) -> Piece:
         if column.heading != order.heading:
-            return column.heading
-        return column.heading + "▲▼"[_falls(column, order)], "cyan"
+            return column.heading, "bold"
+        return column.heading + "▲▼"[_falls(column, order)], "bold cyan"
 
-    return styled(_joined(columns, heading, width), "bold")
+    return _joined(columns, heading, width)
 
 
-def cells(columns: list[Column[Row]], row: Row, width: int) -> Text:
+def cells(columns: list[Column[Row]], row: Row, width: int) -> Line:
     return _joined(columns, lambda column: column.cell(row), width)
 
 
-def _joined(columns: list[Column[Row]], cell: Callable[[Column[Row]], Piece], width: int) -> Text:
+def _joined(columns: list[Column[Row]], cell: Callable[[Column[Row]], Piece], width: int) -> Line:
     pieces: list[Piece] = []
     for column, following in itertools.pairwise(columns):
         gap = "  " if following.is_text and not column.is_text else " "
         pieces += [fitted(cell(column), column.width, right=not column.is_text), gap]
-    text = line(*pieces, cell(columns[-1]))
-    text.rstrip()
-    return fitted(text, width)
+    last = line(cell(columns[-1]))
+    return fitted(line(*pieces, last) if last else line(*pieces[:-1]), width)
 
 
 def _falls(column: Column[Row], order: Order) -> bool:

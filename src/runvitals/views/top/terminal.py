@@ -30,6 +30,8 @@ def show(subject: Subject, say: Callable[[str], None]) -> int:
     logger.propagate = False
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda signum, _: app.call_later(app.exit, return_code=128 + signum))
+    for name in ("COLUMNS", "LINES"):  # where they are exported, they would hide a resize
+        os.environ.pop(name, None)
     with _only_stdout():
         app.run(mouse=False)  # so that text can be selected as usual
     for _, warning in keeper.warnings:

@@ -1,0 +1,83 @@
+"""Lines of styled text. All text comes in through `line`, where it loses any power to steer.
+
+rich's `Text` would do, but laying a screen out with it took as long as all else together.
+"""
+
+import textwrap
+from collections.abc import Iterable
+
+from rich.cells import cell_len, set_cell_size
+
+from runvitals.model.text import printable
+
+Run = tuple[str, str]  # text, and its style as rich spells it
+Line = list[Run]
+Piece = str | Run | Line
+
+_ASCII = str.maketrans("▁▂▃▄▅▆▇█■□·─│├└┤…▲▼", "_..-==###+.-||`|~^v")
+_LONGEST = 2000
+
+
+def line(*pieces: Piece) -> Line:
+    runs: Line = []
+    for piece in pieces:
+        if isinstance(piece, list):
+            runs += piece
+        else:
+            text, style = (piece, "") if isinstance(piece, str) else piece
+            if text:
+                runs.append((printable(text[:_LONGEST]), style))
+    return runs
+
+
+def plain(runs: Line) -> str:
+    return "".join([text for text, _ in runs])
+
+
+def width_of(runs: Line) -> int:
+    text = plain(runs)
+    return len(text) if text.isascii() else cell_len(text)
+
+
+def fitted(piece: Piece, width: int, *, right: bool = False) -> Line:
+    runs = line(piece)
+    if (spare := width - width_of(runs)) >= 0:
+        padding = [(" " * spare, "")] if spare else []
+        return padding + runs if right else runs + padding
+    kept = []
+    for text, style in runs:
+        if (cells := cell_len(text)) >= width > 0:
+            kept.append((set_cell_size(text, width - 1) + "…", style))
+        elif width > 0:
+            kept.append((text, style))
+        width -= cells
+    return kept
+
+
+def restyled(runs: Line, style: str) -> Line:
+    return [(plain(runs), style)]
+
+
+def faded(runs: Line) -> Line:
+    return restyled(runs, "dim")
+
+
+def listed(pieces: Iterable[Piece]) -> Line:
+    return [run for piece in pieces if piece for run in line((" · ", "dim"), piece)][1:]
+
+
+def wrapped(text: str, width: int, style: str = "") -> list[Line]:
+    parts = textwrap.wrap(printable(text[:_LONGEST]), max(1, width), break_on_hyphens=False)
+    return [line((part, style)) for part in parts]
+
+
+def finished(runs: Line, encoding: str | None) -> Line:
+    """In as few runs as may be, and in characters that the terminal has."""
+    merged: Line = []
+    for text, style in runs:
+        if merged and merged[-1][1] == style:
+            text = merged.pop()[0] + text
+        merged.append((text, style))
+    if (encoding or "utf").lower().startswith("utf"):
+        return merged
+    return [(t.translate(_ASCII).encode("ascii", "replace").decode(), s) for t, s in merged]
