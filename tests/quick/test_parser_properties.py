@@ -39,6 +39,7 @@ FAULTS = {
     "pressure above 100%": ("proc", rb"(pressure/cpu\nsome avg10=)\d+", b"999"),
     "NUL in a group": ("cgroup", rb"(memory:/job)", b"\0"),
     "NUL in a mount point": ("cgroup", rb"( /sys/fs/cgroup/memory)", b"\0"),
+    "a path that is not UTF-8 in a reason": ("cgroup", rb"(memory:/job)", b"\xff" * 300),
     "load above 100%": ("amdgpu", rb"(gpu_busy_percent\n)40", b"65535"),
     "huge count in a roll-up": ("recording", rb'("memory_levels":\[\{"\d+":)1', HUGE),
     "huge point in a roll-up": ("recording", rb'(shm.peak_bytes":\[\[\[[^]]*,)\d+', HUGE),

@@ -22,7 +22,9 @@ from support.properties import examples, fresh_folder
 counts = st.integers(0, 2**48)
 sizes = st.integers(1, 2**38).map(lambda kib: kib * 1024)
 # A group or a mount point may be called anything that has no slash, NUL or newline.
-folder_names = st.text(" -:\\\t\r\x0b\x1c\x85\u2028aé0", min_size=1, max_size=5)
+folder_names = st.lists(
+    st.sampled_from(" -:\\\t\r\x0b\x1c\x85\u2028aé0\udcff"), min_size=1, max_size=5
+).map("".join)
 
 
 @examples(100)
@@ -114,7 +116,7 @@ def test_smaps_adds_up_over_mappings(mappings):
     mount=folder_names,
     held=sizes,
 )
-@example(version=2, levels=[("a\u2028b", GIB, 1)], mount="a\rb", held=GIB // 2)
+@example(version=2, levels=[("a\u2028\udcff", GIB, 1)], mount="a\rb", held=GIB // 2)
 def test_the_smallest_limit_binds_wherever_the_groups_are_mounted(version, levels, mount, held):
     names, limits, quotas = zip(*levels, strict=True)
     groups = ["/" + "/".join(names[:depth]) for depth in range(1, len(names) + 1)]
@@ -127,7 +129,7 @@ def test_the_smallest_limit_binds_wherever_the_groups_are_mounted(version, level
         os.rename("machine/sys/fs/cgroup", f"machine/sys/fs/{mount}")
         mounts = (machine.root / "proc/self/mountinfo").read_text()
         machine.write("proc/self/mountinfo", mounts.replace("fs/cgroup", f"fs/{escaped}"))
-        metrics = machine.snapshot().metrics
+        metrics = json.loads(msgspec.json.encode(machine.snapshot()))["metrics"]  # as it is served
     limit, cores = (min(filter(None, each), default=None) for each in (limits, quotas))
     assert metrics.get("cgroup.memory.limit_bytes") == limit
     assert metrics.get("cgroup.cpu.limit_cores") == cores

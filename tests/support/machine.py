@@ -1,5 +1,6 @@
 """Builds a machine in a folder: only the files that a case is about."""
 
+import os
 from pathlib import Path
 
 import runvitals
@@ -25,7 +26,7 @@ class Machine:
     def write(self, path, content):
         file = self.root / path
         file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_bytes(content if isinstance(content, bytes) else str(content).encode())
+        file.write_bytes(content if isinstance(content, bytes) else os.fsencode(str(content)))
 
     def mounts(self, *lines):
         self.write("proc/self/mountinfo", "".join(f"30 20 0:26 {line}\n" for line in lines))

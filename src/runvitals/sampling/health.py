@@ -18,6 +18,7 @@ class Failure(NamedTuple):
     @classmethod
     def of(cls, error: Exception) -> "Failure":
         reason = str(error) if isinstance(error, Unavailable) else reason_for(error)
+        reason = reason.encode(errors="backslashreplace").decode()  # a path need not be Unicode
         return cls(reason, "absent" if isinstance(error, Absent | FileNotFoundError) else "fault")
 
 

@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from runvitals.model.text import decode
 from runvitals.sources.errors import Absent
 from runvitals.sources.linux.files import Files
 
@@ -91,7 +92,7 @@ class Cgroups:
             if levels and self.files.optional(folder + "memory.use_hierarchy").strip() == b"0":
                 break  # on old v1 kernels such a group's limit does not cover its children
             is_machine = version == 1 and self.files.exists(folder + "release_agent")
-            levels.append(Level(version, "/" + "/".join(path[:depth]), folder, is_machine))
+            levels.append(Level(version, decode("/" + "/".join(path[:depth])), folder, is_machine))
         return levels
 
 
