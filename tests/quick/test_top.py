@@ -357,6 +357,13 @@ async def test_a_thousand_nodes_whose_poll_fails_and_hangs():
     may_answer.set()
 
 
+def test_an_old_saved_state_does_not_pass_for_live():
+    subject = subject_of(*saved(node("a")))
+    assert " LIVE " in drawn(subject)
+    os.utime("state.json", (0, time.time() - 7200))
+    assert re.search(r"SAVED \n(.*\n)+state.json was saved 2 h 0 min ago", drawn(subject))
+
+
 def test_without_a_terminal_it_prints_once_in_any_locale_and_needs_no_textual(nvml, puppet):
     job = puppet()
     job("rename('é[b]'.encode())")

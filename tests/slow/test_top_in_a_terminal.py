@@ -71,6 +71,16 @@ def test_no_colour_and_no_unicode(terminal):
     terminal.shows("restored after 143")
 
 
+def test_ctrl_z_and_fg_bring_the_whole_screen_back(terminal):
+    terminal("new-session", "-d", "-x", 80, "-y", 24, "env HISTFILE= bash --norc")
+    terminal("send-keys", f"{shlex.quote(str(RUNVITALS))} top", "Enter")
+    terminal.shows("LIVE")
+    terminal("send-keys", "C-z")
+    assert "LIVE" not in terminal.shows("Stopped")
+    terminal("send-keys", "fg", "Enter")
+    terminal.shows(r"\Arunvitals .* LIVE\n(.*\n){22}q quit")
+
+
 def test_a_warning_has_its_line_and_is_said_again_afterwards(terminal):
     Path("state.json").write_text('{"node": "a", "metrics": {}}')
     terminal.run("--node", "a=1GiB", "--state", "state.json")

@@ -97,6 +97,7 @@ class Top(App[None]):
 
     def on_mount(self) -> None:
         self._feed.start(lambda: self.post_message(_Arrived()))
+        self.app_resume_signal.subscribe(self, lambda _: self._canvas.refresh())  # after Ctrl-Z
         self.set_interval(_TICK_SECONDS, self._tick)
 
     def on_unmount(self) -> None:

@@ -220,6 +220,8 @@ def _title(scene: Scene, width: int, is_paused: bool) -> Line:
     word, colour = "LIVE", "green"
     if is_paused or is_stale:
         word, colour = "PAUSED" if is_paused else "STALE", "yellow"
+    elif scene.is_saved:
+        word, colour = "SAVED", "yellow"
     elif scene.has_ended:
         word, colour = "ENDED", "red" if scene.has_failed else "blue"
     elif not scene.places:

@@ -13,7 +13,7 @@ _POINTS_IN_ALL, _LEAST_POINTS = 30_000, 30
 
 class Polled:
     def __init__(self, poll: Callable[[], tuple[State, list[str]]], seconds: float) -> None:
-        """`poll` gives the state, and notes on it."""
+        """`poll` gives the state, and a note on each part of it that was saved long ago."""
         self.interval_seconds = seconds
         self._poll = poll
         self._trails: dict[str, Trail] = {}
@@ -27,7 +27,14 @@ class Polled:
         places = [self._place(node, started, step, length) for node in state.nodes]
         self._trails = {place.key: place.trail for place in places}
         counts, *free = totals(state.nodes)
-        return Scene("cluster", places, is_a_list=True, headline=counts, notes=[*free, *notes])
+        return Scene(
+            "cluster",
+            places,
+            is_a_list=True,
+            headline=counts,
+            is_saved=bool(notes),
+            notes=free + notes,
+        )
 
     def _place(self, node: Node, t: float, step: float, length: int) -> Place:
         trail = self._trails.get(node.node, Trail(step))._replace(step_seconds=step)

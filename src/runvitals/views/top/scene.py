@@ -57,6 +57,7 @@ class Scene(NamedTuple):
     places: list[Place]
     is_a_list: bool = False  # even of one place
     headline: str = ""
+    is_saved: bool = False  # its statuses and ages are those of some time ago
     has_ended: bool = False
     has_failed: bool = False
     findings: Sequence[Finding] = ()

@@ -22,10 +22,16 @@ class _Keeper(logging.Handler):
         self.warnings.append((time.monotonic(), record.getMessage().removeprefix("runvitals: ")))
 
 
+class _OnATerminal(Top):
+    def on_mount(self) -> None:
+        # Ray needs a stderr with a descriptor. Textual's has none, and is undone when it ends.
+        sys.stderr = open(2, "w", errors="replace", closefd=False)  # noqa: SIM115
+
+
 def show(subject: Subject, say: Callable[[str], None]) -> int:
     """Warnings show briefly on the last line, and are said once the screen is gone."""
     feed, keeper, logger = Feed(subject), _Keeper(), logging.getLogger("runvitals")
-    app = Top(feed, keeper.warnings)
+    app = _OnATerminal(feed, keeper.warnings)
     logger.addHandler(keeper)
     logger.propagate = False
     for number in (signal.SIGINT, signal.SIGTERM):
