@@ -23,9 +23,9 @@ from runvitals.sources.devices import Card
 from runvitals.views.top.app import Top
 from runvitals.views.top.feed import Feed
 from runvitals.views.top.lines import plain
+from runvitals.views.top.moments import ShownStream
 from runvitals.views.top.page import Page
 from runvitals.views.top.recorded import Recorded
-from runvitals.views.top.replay import Replay
 from runvitals.views.top.sampled import Sampled
 
 from support import (
@@ -242,13 +242,13 @@ async def test_a_node_that_joins_a_recording_later():
 
 
 def test_a_long_recording_opens_at_its_roll_up_and_no_record_is_read_twice(monkeypatch):
-    seen, add = [], Replay.add
+    seen, add = [], ShownStream.add
 
     def counting(stream, record):
         seen.extend([record.t] if isinstance(record, format.Sample) else [])
         add(stream, record)
 
-    monkeypatch.setattr(Replay, "add", counting)
+    monkeypatch.setattr(ShownStream, "add", counting)
     job = running(500, part_bytes=8000).samples(900, *[100] * 499)
     subject = Recorded("out", 1)
     assert "job 100 B · peak 900 B" in drawn(subject)

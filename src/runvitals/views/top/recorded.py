@@ -10,7 +10,7 @@ from runvitals.recording.follow import GrowingRecording
 from runvitals.recording.load import load
 from runvitals.recording.stream import Stream
 from runvitals.views.summary import headline
-from runvitals.views.top.replay import Replay
+from runvitals.views.top.moments import ShownStream
 from runvitals.views.top.scene import Place, Scene
 
 _PAUSE_PER_COST = 200  # the rules of a large job are not run at every reading
@@ -20,7 +20,7 @@ _STATUSES = {"ok": "ended", "signal": "killed", "oom_kill": "OOM kill", "cut_off
 class Recorded:
     def __init__(self, folder: str, interval_seconds: float) -> None:
         self.interval_seconds = interval_seconds
-        self._recording = GrowingRecording(load(folder).folder, Replay)
+        self._recording = GrowingRecording(load(folder).folder, ShownStream)
         self._heard: dict[str, tuple[int, float]] = {}  # how many samples, and when the last came
         self._report: Report | None = None
         self._outcomes: dict[str, str] = {}
@@ -31,7 +31,7 @@ class Recorded:
         recording.refresh()
         attempts, now = recording.attempts or [[]], time.time()
         report = self._fresh_report(attempts[-1], now)
-        streams = [stream for stream in attempts[-1] if isinstance(stream, Replay)]
+        streams = [stream for stream in attempts[-1] if isinstance(stream, ShownStream)]
         streams.sort(key=lambda stream: (stream.header.rank or 0, stream.header.node))
         return Scene(
             recording.folder + f" (attempt {len(attempts)})" * (len(attempts) > 1),
@@ -61,7 +61,7 @@ class Recorded:
             )
         return self._report
 
-    def _place(self, stream: Replay, report: Report, now: float) -> Place:
+    def _place(self, stream: ShownStream, report: Report, now: float) -> Place:
         header, rollup = stream.header, stream.rollup
         kind, age = outcome_of(stream, now).kind, self._silence(stream, now)
         ranks = rank_ranges(list(stream.trainers))
@@ -94,7 +94,7 @@ class Recorded:
             pss_age_seconds=None if moment.pss_t is None else moment.t - moment.pss_t,
         )
 
-    def _silence(self, stream: Replay, now: float) -> float:
+    def _silence(self, stream: ShownStream, now: float) -> float:
         """The writer's clock may differ from ours, so it counts only until a sample arrives."""
         name, rollup = stream.header.stream, stream.rollup
         if name not in self._heard:

@@ -24,7 +24,7 @@ class Moment(NamedTuple):
     pss_t: float | None
 
 
-class Replay(Stream):
+class ShownStream(Stream):
     def __init__(self, header: format.Header) -> None:
         super().__init__(header)
         # From the fullest of the job's last minute to the latest that saw it, ever less full.
