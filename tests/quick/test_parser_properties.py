@@ -2,6 +2,7 @@
 
 import random
 import re
+import struct
 
 import pytest
 from hypothesis import given
@@ -10,10 +11,11 @@ from hypothesis import strategies as st
 from runvitals.cluster.typed import typed_nodes
 from runvitals.diagnosis.trend import find_trend, is_flat
 from runvitals.model.errors import InputError
+from runvitals.placement.model_files import read_model
 from runvitals.recording.series import Trace
 
 from support import in_own_process
-from support.parsers import TARGETS, damaged
+from support.parsers import TARGETS, damaged, write_gguf
 from support.properties import examples
 
 
@@ -49,6 +51,7 @@ FAULTS = {
     "negative drops": ("marks", rb"(step 10 5.25 )0", b"-1"),
     "huge allocation": ("marks", rb"(1073741824, )9", HUGE),
     "huge dimension": ("safetensors", rb'(proj.weight": \{"dtype": "BF16", "shape": \[)8', HUGE),
+    "tensors that overlap": ("safetensors", rb'("data_offsets": \[)\d+', b"0"),
     "negative dimension": ("config", rb'("qk_rope_head_dim": )2', b"-9"),
     "half a character in a config": ("config", rb'("hidden_size": )16', rb'"\ud800"'),
     "NUL in a file's name": ("index", rb'("model)', rb"\u0000"),
@@ -67,6 +70,14 @@ def test_damage_that_is_too_rare_to_leave_to_chance(fault):
     name, pattern, new = FAULTS[fault]
     seed = next(seed for seed in TARGETS[name].seeds() if re.search(pattern, seed))
     TARGETS[name].check(re.sub(pattern, lambda found: found[1] + new, seed))
+
+
+def test_gguf_tensors_that_overlap_are_refused():
+    path = write_gguf("m.gguf", [4000, 4000])
+    second_offset = struct.pack("<Q", 8000)
+    path.write_bytes(path.read_bytes().replace(second_offset, bytes(8))[:-8000])
+    with pytest.raises(InputError, match="tensors overlap"):
+        read_model("m.gguf")
 
 
 def test_a_series_below_zero_has_no_trend():

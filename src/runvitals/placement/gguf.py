@@ -91,7 +91,10 @@ def read_gguf(files: list[str]) -> Shape:
 
 def _open(path: str) -> Any:
     try:
-        return _Reader(path)
+        reader = _Reader(path)
+        if sum(int(each.n_bytes) for each in reader.tensors) > len(reader.data):
+            raise ValueError("its tensors overlap")
+        return reader
     except EOFError:
         raise InputError(f"{path} is truncated") from None
     except (ValueError, KeyError, IndexError, OverflowError, RecursionError) as error:

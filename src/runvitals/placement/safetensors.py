@@ -2,6 +2,7 @@
 
 import os
 import re
+from itertools import pairwise
 from typing import Annotated
 
 import msgspec
@@ -132,6 +133,9 @@ def _read_header(path: str) -> dict[str, _Entry]:
         raise InputError(f"{path} has a damaged header ({error})") from None
     if any(start > end for start, end in (entry.data_offsets for entry in entries.values())):
         raise InputError(f"{path} has a damaged header (a tensor ends before it starts)")
+    spans = sorted(entry.data_offsets for entry in entries.values())
+    if any(end > start for (_, end), (start, _) in pairwise(spans)):
+        raise InputError(f"{path} has a damaged header (its tensors overlap)")
     whole = 8 + length + max((entry.data_offsets[1] for entry in entries.values()), default=0)
     if on_disk < whole:
         raise InputError(f"{path} is truncated: it has {on_disk} of {whole} bytes")
