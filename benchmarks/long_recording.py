@@ -1,4 +1,4 @@
-"""The size of a long recording of 64 processes, and the time to summarise it.
+"""The size of a long recording of 64 processes, the cost of its summary, and the size of its page.
 
 The figures are made up, with seeded noise on top of a real sample, and go through the real
 transcriber and writer. The argument is the number of days (default 1).
@@ -47,7 +47,10 @@ def next_metrics(last):
             metrics[name] = 50 * GIB + noise.randrange(25_000) * PAGE
         else:
             metrics[name] = noise.randrange(1000) / 100
-    return metrics
+    anonymous = metrics["job.memory.anonymous_bytes"]
+    held, used, peak = (anonymous + n * GIB + noise.randrange(25_000) * PAGE for n in (1, 2, 3))
+    parts = {"unreclaimable": held, "used": used, "peak": peak}
+    return metrics | {f"job.memory.{name}_bytes": value for name, value in parts.items()}
 
 
 def next_process(last, t):
@@ -71,9 +74,11 @@ def write(folder, seconds):
     sources = Sources(Job(os.getpid()), Files())
     slow = SlowSources(sources.files, ONE_OFF)
     sample = Sampler(sources, slow, JobMemory(sources, Budget(), None), JobCpu()).sample()
-    metrics = sample.metrics | {"job.memory.peak_bytes": 0}
-    processes = [msgspec.structs.replace(sample.processes[0], pid=100 + n) for n in range(64)]
-    header = Header(1, "long", 0, "node", "run", ["train.py"], 100, time.time(), 1.0)
+    metrics = sample.metrics | {"host.cpu.total_cores": 64, "job.memory.limit_bytes": 128 * GIB}
+    [main] = sample.processes
+    worker = {"role": "worker", "parent_pid": main.pid, "forked": True}
+    processes = [main, *(msgspec.structs.replace(main, pid=n, **worker) for n in range(100, 163))]
+    header = Header(1, "long", 0, "node", "run", ["train.py"], main.pid, time.time(), 1.0)
     writer, transcriber = Writer(folder, Stream(header)), Transcriber(0)
     for t in range(seconds):
         metrics, processes = next_metrics(metrics), [next_process(p, t) for p in processes]
@@ -85,16 +90,23 @@ def write(folder, seconds):
     writer.close()
 
 
+def report(*arguments):
+    started = time.perf_counter()
+    command = [sys.executable, "-m", "runvitals", "report", *arguments]
+    _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
+    assert status == 0
+    return f"{time.perf_counter() - started:.1f} s, {usage.ru_maxrss / 1024:.0f} MiB"
+
+
 def main():
     days = float(sys.argv[1]) if sys.argv[1:] else 1
     with tempfile.TemporaryDirectory() as folder:
         write(folder, int(days * 86400))
         size = sum(file.stat().st_size for file in Path(folder).iterdir())
-        started = time.perf_counter()
-        report = [sys.executable, "-m", "runvitals", "report", folder]
-        subprocess.run(report, check=True, capture_output=True)
-        seconds = time.perf_counter() - started
-    print(f"{days:g} days of 64 processes: {size / 1e6:.0f} MB, summarised in {seconds:.1f} s")
+        print(f"{days:g} days of 64 processes: {size / 1e6:.0f} MB")
+        print("summary:", report(folder))
+        cost = report(folder, "--html", page := Path(folder, "report.html"))
+        print(f"page: {cost}, {page.stat().st_size / 1e6:.1f} MB")
 
 
 if __name__ == "__main__":

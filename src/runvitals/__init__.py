@@ -10,12 +10,12 @@ if TYPE_CHECKING:
     from runvitals.marks.send import mark, phase
     from runvitals.model.errors import InputError
     from runvitals.placement.place import place
-    from runvitals.recording.load import load
     from runvitals.sampling.snapshot import snapshot
     from runvitals.supervise.record import record
     from runvitals.trackers.devices import register_tracker, tracker
     from runvitals.trackers.log_items import log_items
     from runvitals.trackers.low_memory import on_low_memory
+    from runvitals.views.notebook import load
 
 __all__ = [
     "InputError",
@@ -35,7 +35,7 @@ __all__ = [
 
 _HOMES = {
     "InputError": "model.errors",
-    "load": "recording.load",
+    "load": "views.notebook",
     "log_items": "trackers.log_items",
     "mark": "marks.send",
     "monitor": "integrations.loop",

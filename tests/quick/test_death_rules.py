@@ -279,3 +279,14 @@ def test_gaps_jumps_and_missing_metrics_give_no_finding_and_no_failure(samples, 
         report = (recording if code is None else recording.end(code)).report()
     assert (report.findings, a_rule_failed.call_args) == ([], None)
     assert summary(report, None)
+
+
+def test_a_recorder_that_stalls_at_the_limit_claims_no_impossible_cpu_and_no_flat_memory():
+    recording, host = Recording(), {"host__cpu__total_cores": 2}
+    for mib in range(100, 500, 20):
+        recording.sample(process(mib=mib), **host)
+    recording.t += 120  # the counters of the next sample were read before the stall
+    recording.sample(process(mib=500), job__cpu__used_seconds=21, **host)
+    recording.sample(process(mib=500), count=5, **host)
+    [node] = recording.end(signal=signal.SIGKILL, **host).report().nodes
+    assert (node.peak_cpu_cores, node.memory_is_flat) == (1, False)

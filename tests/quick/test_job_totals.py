@@ -3,6 +3,7 @@
 import pytest
 
 from runvitals.sampling.budget import Budget
+from runvitals.sampling.copies import Copies
 from runvitals.sampling.estimate import Estimate
 from runvitals.sampling.job_cpu import JobCpu
 from runvitals.sampling.job_memory import JobMemory
@@ -204,3 +205,10 @@ def test_a_mark_from_before_we_watched_is_no_peak_even_when_it_is_cleared():
     assert peaks.update([marked(10, 100, 900)], 100, []) == 100
     assert peaks.update([marked(10, 100, 100)], 100, [(10, 900)]) == 100
     assert peaks.update([marked(10, 100, 100)], 100, [(10, 100), (10, 300)]) == 300
+
+
+def test_what_a_dead_parent_left_to_its_forks_is_no_copy():
+    copies = Copies(from_start=True)
+    forks = [reading(pid, 10, forked=True, anonymous_bytes=100) for pid in (11, 12)]
+    assert copies.update([reading(anonymous_bytes=100), *forks], 130) == 30
+    assert copies.update(forks, 130) == 30

@@ -35,11 +35,14 @@ def test_run_works_when_installed_outside_the_checkout(package, tmp_path):
     shutil.copytree(PROJECT, checkout, ignore=shutil.ignore_patterns(".*", "tests"))
     call(sys.executable, "-m", "venv", "venv")
     call("venv/bin/pip", "install", package(checkout))
+    call("venv/bin/pip", "install", "--target", "ui", "jinja2", "plotly")
     shutil.rmtree(checkout)
 
     job = "import runvitals, time; held = b'x' * (50 << 20); runvitals.mark(step=3); time.sleep(1)"
     call("venv/bin/runvitals", "run", "-o", "out", "--", "venv/bin/python", "-c", job)
     assert "at step 3" in call("venv/bin/runvitals", "report", "out")
+    with_ui = os.environ | {"PYTHONPATH": "ui"}
+    assert "Plotly.react" in call("venv/bin/runvitals", "report", "out", "--html", "-", env=with_ui)
     assert "Job memory" in call("venv/bin/runvitals", "snapshot")
     assert report()["peak_memory_bytes"] > 50 << 20
     assert list(Path("venv").glob("lib/*/site-packages/runvitals/py.typed"))

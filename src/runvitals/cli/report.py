@@ -1,10 +1,18 @@
-"""Summarise a finished, running or cut-off recording."""
+"""Summarise a finished, running or cut-off recording, as text, JSON, a page of charts or CSV."""
 
 import argparse
-import time
+import os
+from typing import TYPE_CHECKING
 
-from runvitals.cli.common import print_json
-from runvitals.model.errors import InputError
+from runvitals.cli.common import print_json, say, size_argument
+from runvitals.cli.output import STDOUT, file_argument, output_file
+from runvitals.model.errors import InputError, missing_extra
+
+if TYPE_CHECKING:
+    from runvitals.diagnosis.report import Report
+    from runvitals.views.attempt import Attempt
+
+_CHECK_FAILED = 3
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,22 +24,68 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="which run in the folder, from 1 (default: the last)",
     )
     parser.add_argument("--json", action="store_true", help="print JSON")
+    for flag, what in [("--html", "a page that needs no network"), ("--csv", "the series")]:
+        parser.add_argument(flag, type=file_argument, metavar="FILE", help=f"{what}; - is stdout")
+    parser.add_argument(
+        "--table",
+        choices=["samples", "processes", "devices", "marks"],
+        help="what --csv has a row for (default: samples)",
+    )
+    checks = parser.add_argument_group(f"checks (exit {_CHECK_FAILED} if one fails)")
+    checks.add_argument("--fail-on-problem", action="store_true", help="no finding is a problem")
+    checks.add_argument(
+        "--max-memory",
+        type=size_argument,
+        metavar="SIZE",
+        help="the job never held more on a node; mapped files do not count",
+    )
 
 
 def main(options: argparse.Namespace) -> int:
-    from runvitals.diagnosis.report import build_report
     from runvitals.recording.load import load
+    from runvitals.views.attempt import Attempt
     from runvitals.views.summary import summary
 
-    recording = load(options.folder)
-    attempts = recording.attempts or [[]]
-    number = len(attempts) if options.attempt is None else options.attempt
-    if not 1 <= number <= len(attempts):
-        raise InputError(f"{recording.folder} has no attempt {number}; its last is {len(attempts)}")
-    report = build_report(attempts[number - 1], time.time())
-    report.attempt, report.attempts = number, len(attempts)
+    files = [name for name in (options.html, options.csv) if name is not None]
+    places = [os.path.realpath(name) for name in [*files, *[STDOUT] * options.json]]
+    if len(set(places)) < len(places):
+        raise InputError("two of --html, --csv and --json would write to the same place")
+    if options.table and options.csv is None:
+        raise InputError("--table says what --csv holds, and there is no --csv")
+    attempt = Attempt(load(options.folder), options.attempt)
+    if options.html is not None:
+        _write_page(attempt, options.html)
+    if options.csv is not None:
+        _write_table(attempt, options.csv, options.table or "samples")
     if options.json:
-        print_json(report)
-    else:
-        print(summary(report, recording.folder), end="")
-    return 0
+        print_json(attempt.report)
+    elif STDOUT not in files:
+        print(summary(attempt.report, attempt.folder), end="", flush=True)
+    return _check(attempt.report, options)
+
+
+def _write_page(attempt: "Attempt", name: str) -> None:
+    try:
+        from runvitals.views.page.render import render_page
+    except ModuleNotFoundError as error:
+        raise missing_extra(error, "ui") from None
+    with output_file(name) as file:
+        file.write(render_page(attempt))
+
+
+def _write_table(attempt: "Attempt", name: str, table: str) -> None:
+    from runvitals.recording.tables import table_named
+    from runvitals.views.spreadsheet import write_csv
+
+    with output_file(name) as file, attempt.replays("writing the table") as replays:
+        write_csv(file, table_named(table), replays)
+
+
+def _check(report: "Report", options: argparse.Namespace) -> int:
+    from runvitals.diagnosis.checks import excesses, problems
+
+    failures = problems(report) if options.fail_on_problem else []
+    failures += [] if options.max_memory is None else excesses(report, options.max_memory)
+    for failure in failures:
+        say(failure)
+    return _CHECK_FAILED if failures else 0

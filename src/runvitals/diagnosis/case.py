@@ -14,7 +14,7 @@ from runvitals.recording.stream import Stream
 Severity = Literal["problem", "note"]
 
 
-class Finding(msgspec.Struct):
+class Finding(msgspec.Struct, omit_defaults=True):
     kind: str
     severity: Severity
     node: str
@@ -23,6 +23,8 @@ class Finding(msgspec.Struct):
     details: list[str]  # the evidence, in words
     evidence: dict[str, object]
     advice: str
+    start_time: float | None = None  # neither is given for what held of the whole run
+    end_time: float | None = None
 
 
 class Case:
@@ -75,8 +77,9 @@ class Case:
         pids: Iterable[int] = (),
         **evidence: object,
     ) -> Finding:
-        """Details and evidence that are unknown are left out."""
-        return Finding(
+        """Details and evidence that are unknown are left out. It happened at `elapsed_seconds`,
+        or from `since_seconds` to that or to the end."""
+        finding = Finding(
             kind=kind,
             severity="problem" if is_problem else "note",
             node=self.stream.header.node,
@@ -86,6 +89,12 @@ class Case:
             evidence={name: _rounded(each) for name, each in evidence.items() if each is not None},
             advice=advice,
         )
+        at, since = evidence.get("elapsed_seconds"), evidence.get("since_seconds")
+        times = [t for t in (since, self.end_t if at is None else at) if isinstance(t, float | int)]
+        if at is not None or since is not None:
+            start, end = (round(self.stream.header.time + t, 3) for t in (times[0], times[-1]))
+            finding.start_time, finding.end_time = start, end
+        return finding
 
 
 def ran_out_of_memory(finding: Finding) -> bool:

@@ -71,8 +71,9 @@ def _add_peak(node: Node, streams: list[Stream]) -> None:
         node.peak_memory_basis = "estimate"
     else:
         node.peak_file_bytes = _whole(peak.file_bytes)
-        held = (_figure(stream, "job.memory.unreclaimable_bytes", "max") for stream in streams)
-        node.peak_unreclaimable_bytes = _whole(max(filter(None, held), default=None))
+    held = [stream.rollup.held_peak_bytes for stream in streams if stream.rollup.peak]
+    if None not in held:
+        node.peak_unreclaimable_bytes = int(min(sum(filter(None, held)), node.peak_memory_bytes))
 
 
 def _joint_peak(streams: list[Stream]) -> float:

@@ -64,7 +64,7 @@ class Report(msgspec.Struct, kw_only=True, omit_defaults=True):
 def build_report(attempt: list[Stream], now: float) -> Report:
     if not attempt:  # cut off within its first line
         return Report(format=1, outcome=Outcome("cut_off"), nodes=[], processes=[], findings=[])
-    streams = _without_nested(attempt)
+    streams = without_nested(attempt)
     by_node: dict[str, list[Stream]] = {}
     for stream in streams:
         by_node.setdefault(stream.header.node, []).append(stream)
@@ -115,7 +115,7 @@ def _phase(stream: Stream, outcome: Outcome) -> str | None:
     return None if outcome.kind == "ok" else stream.phase
 
 
-def _without_nested(streams: list[Stream]) -> list[Stream]:
+def without_nested(streams: list[Stream]) -> list[Stream]:
     """Of streams that recorded the same processes at once, as `record()` under `run` does, keep
     the longest. `run` knows most, so it wins a near tie."""
 

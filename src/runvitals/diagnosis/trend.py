@@ -77,7 +77,8 @@ def is_flat(trace: Trace | None) -> bool:
     if len(points) < _LEAST_POINTS or points[-1].t < _LEAST_RUN_SECONDS:
         return False
     later = [point for point in points if point.t >= points[-1].t / 2]
-    return min(point.low for point in later) >= max(point.high for point in later) * _FLAT
+    is_seen = later[0].t < points[-1].t * 0.75  # a recorder may have stalled for most of it
+    return is_seen and min(p.low for p in later) >= max(p.high for p in later) * _FLAT
 
 
 def rate_between(trace: Trace, start: float, end: float) -> float | None:

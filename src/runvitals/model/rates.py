@@ -6,6 +6,7 @@ from runvitals.model.snapshot import Metrics
 _RATES = [
     (metric.name, metric.rate_of, metric.per) for metric in METRICS.values() if metric.rate_of
 ]
+_TICK_NOISE = 1.5
 
 
 class Rates:
@@ -24,7 +25,7 @@ class Rates:
         for name, counter, per in _RATES:
             rise = self._rise(counter, metrics)
             span = self._rise(per, metrics) if per else seconds
-            if rise is not None and span:
+            if rise is not None and span and not _is_impossible(name, rise / span, metrics):
                 rates[name] = rise / span
         self._time, self._last = time, metrics
         return rates
@@ -32,3 +33,9 @@ class Rates:
     def _rise(self, counter: str, metrics: Metrics) -> float | None:
         old, new = self._last.get(counter), metrics.get(counter)
         return None if old is None or new is None or new < old else new - old
+
+
+def _is_impossible(name: str, rate: float, metrics: Metrics) -> bool:
+    """A reader that stalls between a counter and its clock makes the next rate far too high."""
+    cores = metrics.get("host.cpu.total_cores") if name.endswith("_cores") else None
+    return cores is not None and rate > cores * _TICK_NOISE

@@ -9,7 +9,7 @@ import msgspec
 
 from runvitals.recording.folders import PART_NAME, part_name
 from runvitals.recording.format import Header, Record
-from runvitals.recording.load import Recording, _opens_with_rollup, find_parts
+from runvitals.recording.load import Recording, opens_with_rollup, find_parts
 from runvitals.recording.reader import Part, open_part, parse_record, read_records
 from runvitals.recording.stream import Stream
 from runvitals.sources import presence
@@ -80,7 +80,7 @@ class GrowingRecording(Recording):
     def _summarise(self, header: Header) -> Stream:
         files = [path.removesuffix(".gz") for path in self._files(header)]
         if (tail := self._tails.get(header.stream)) is None:
-            start = next(filter(_opens_with_rollup, reversed(files)), files[0])
+            start = next(filter(opens_with_rollup, reversed(files)), files[0])
             tail = self._tails[header.stream] = _Tail(self._new_stream(header), start)
         stream = tail.stream
         if stream.rollup.end is None:

@@ -272,6 +272,7 @@ class Rollup(Record, tag="rollup"):
     columns: list[str] = []
     spans: dict[str, Span] = {}
     peak: Peak | None = None
+    held_peak_bytes: Number | None = None  # the highest peak, less the mapped files of its time
     bucket_seconds: Annotated[float, msgspec.Meta(ge=0, le=1e12)] = 0.0
     bucket_peaks: dict[int, Number] = {}  # the highest total in each stretch of time
     oom_kills: int = 0

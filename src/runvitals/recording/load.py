@@ -2,6 +2,7 @@
 
 import itertools
 import os
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
@@ -9,8 +10,9 @@ import msgspec
 
 from runvitals.model.errors import InputError, reason_for
 from runvitals.recording.folders import HOME, latest_folder
-from runvitals.recording.format import Header, Rollup
+from runvitals.recording.format import Header, Record, Rollup
 from runvitals.recording.reader import Part, open_part, read_records
+from runvitals.recording.replay import Replay
 from runvitals.recording.stream import Stream
 from runvitals.sources import presence
 
@@ -49,14 +51,20 @@ class Recording:
         """The series, with a row for each sample, reading of a process or of a device, or mark."""
         from runvitals.recording.frames import frame
 
-        return frame(
-            table,
-            [
-                (number, stream.header, self._files(stream.header))
-                for number, attempt in enumerate(self.attempts, 1)
-                for stream in attempt
-            ],
-        )
+        attempts = enumerate(self.attempts, 1)
+        return frame(table, [self.replay(n, each) for n, streams in attempts for each in streams])
+
+    def replay(
+        self, attempt: int, stream: Stream, on_file: Callable[[float], None] = lambda _: None
+    ) -> Replay:
+        """All of a stream's records. `on_file` is told what share of them each file was."""
+
+        def records() -> Iterator[Record]:
+            for path in (files := self._files(stream.header)):
+                yield from filter(None, read_records(path))
+                on_file(1 / len(files))
+
+        return Replay(attempt, stream.header, records())
 
     def _files(self, header: Header) -> list[str]:
         return [path for _, path in sorted(self._paths[header.stream].items())]
@@ -68,7 +76,7 @@ class Recording:
             identity = presence.Identity(*msgspec.structs.astuple(recorder))
             stream.recorder_alive = presence.is_alive(identity)
         files = self._files(header)
-        start = next((i for i in reversed(range(len(files))) if _opens_with_rollup(files[i])), 0)
+        start = next((i for i in reversed(range(len(files))) if opens_with_rollup(files[i])), 0)
         for record in itertools.chain.from_iterable(map(read_records, files[start:])):
             if record is None:
                 stream.torn_lines += 1
@@ -78,17 +86,20 @@ class Recording:
 
 
 def load(folder: str | os.PathLike[str] | None = None) -> Recording:
-    """Open a finished, running or cut-off recording; by default, the latest under `.runvitals`."""
+    return Recording(*locate(folder))
+
+
+def locate(folder: str | os.PathLike[str] | None) -> tuple[str, list[Part]]:
     path = latest_folder() if folder is None else os.path.expanduser(os.fspath(folder))
     if not path:
         raise InputError("the folder's name is empty")
     parts = find_parts(path)
     if not parts and os.path.basename(os.path.abspath(path)) == HOME:
-        return load(latest_folder(path))
+        return locate(latest_folder(path))
     if not parts:
         problem = "holds no" if os.path.isdir(path) else "is not a runvitals"
         raise InputError(f"{path} {problem} recording")
-    return Recording(path, parts)
+    return path, parts
 
 
 def find_parts(path: str) -> list[Part]:
@@ -107,5 +118,5 @@ def _may_be_part(path: str) -> bool:
     return os.path.isfile(path) or os.path.isfile(path + ".gz")
 
 
-def _opens_with_rollup(path: str) -> bool:
+def opens_with_rollup(path: str) -> bool:
     return any(isinstance(record, Rollup) for record in itertools.islice(read_records(path), 2))

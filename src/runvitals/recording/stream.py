@@ -154,6 +154,9 @@ class Stream:
                 phase,
             )
 
+        if (files := self._mapped_files(metrics)) is not None:
+            rollup.held_peak_bytes = max(rollup.held_peak_bytes or 0, peak - files)
+
         rollup.bucket_seconds = rollup.bucket_seconds or self.header.interval_seconds
         _raise(rollup.bucket_peaks, int(t / rollup.bucket_seconds), peak)
         if len(rollup.bucket_peaks) > _BUCKETS:
@@ -161,6 +164,14 @@ class Stream:
             rollup.bucket_seconds *= 2
             for bucket, highest in narrow.items():
                 _raise(rollup.bucket_peaks, bucket // 2, highest)
+
+    def _mapped_files(self, metrics: Metrics) -> float | None:
+        """Once the job has gone, those that it had last."""
+        names = "job.memory.used_bytes", "job.memory.unreclaimable_bytes"
+        if names[0] not in metrics:
+            metrics = {name: span.last for name, span in self.rollup.spans.items()}
+        used, held = map(metrics.get, names)
+        return None if used is None or held is None else used - held
 
     def _count_oom_kills(self, t: float, metrics: Metrics) -> None:
         """By the count of the job's cgroup, or the host's where there is none."""

@@ -29,4 +29,6 @@ class Copies:
                 inherited[fork.pid] = max(0, own - fork.private_bytes)
         self._inherited = inherited
         explained = sum(max(0, own - inherited.get(pid, 0)) for pid, own in held.items())
+        # What a dead parent left is held once, by its orphans together.
+        explained += max((inherited[f.pid] for f in forks if f.parent_pid not in held), default=0)
         return max(0, anonymous_bytes - explained) if forks else 0

@@ -3,40 +3,32 @@
 import textwrap
 
 from runvitals.diagnosis.node import Node
-from runvitals.diagnosis.report import ProcessSummary, Report
+from runvitals.diagnosis.report import Report
 from runvitals.model.text import printable
-from runvitals.model.units import counted, decimal, duration, percent, rank_ranges, size
+from runvitals.model.units import counted, decimal, duration, percent, size
 from runvitals.recording.command import title
 from runvitals.views.device_summary import device_lines
 from runvitals.views.findings import finding_blocks, request_lines
-from runvitals.views.labels import role_label
+from runvitals.views.summary_tables import Table, node_table, process_table
 
 _PROCESSES_SHOWN = 10
 _SURVIVORS_SHOWN = 8
 _LARGE_FILE_SHARE, _LARGE_FILE_BYTES = 0.25, 256 << 20
 _LABEL_WIDTH, _TEXT_WIDTH = 11, 89
-_PROCESS_SIZES = {  # a column that is wholly unknown is left out
-    "peak RSS": "peak_rss_bytes",
-    "peak private": "peak_private_bytes",
-    "peak footprint": "peak_footprint_bytes",
-    "peak GPU": "peak_device_memory_bytes",
-}
 
 
 def summary(report: Report, folder: str | None, *, is_one_node: bool = False) -> str:
     """`is_one_node` says that the folder has other nodes, which the report leaves out."""
-    tightest = report.tightest_node
-    figures = {"Memory": _memory(tightest, report), "CPU": [_cpu(tightest)]} if tightest else {}
-    record = _record(report, folder)
+    record = record_lines(report, folder)
     if is_one_node:
         record.append("this is one node's view; `runvitals report` merges those of the folder")
     blocks = [
         [headline(report)],
-        _labelled(figures | {"GPU": device_lines(report.nodes), "Request": request_lines(report)}),
+        _labelled(figures(report)),
         *(_labelled(_wrapped(block)) for block in finding_blocks(report)),
-        _labelled({"Nodes": _nodes(report.nodes) if len(report.nodes) > 1 else []}),
-        _labelled({"Processes": _processes(report)}),
-        _labelled({"Living on": _survivors(report), "Record": record}),
+        _labelled({"Nodes": _aligned(node_table(report))}),
+        _labelled({"Processes": _aligned(process_table(report, _PROCESSES_SHOWN))}),
+        _labelled({"Living on": survivor_lines(report), "Record": record}),
     ]
     return "\n\n".join("\n".join(map(printable, block)) for block in blocks if block) + "\n"
 
@@ -73,6 +65,12 @@ def headline(report: Report) -> str:
     if report.phase:
         clauses.append(f"in phase {report.phase}")
     return ", ".join(clauses)
+
+
+def figures(report: Report) -> dict[str, list[str]]:
+    node = report.tightest_node
+    known = {"Memory": _memory(node, report), "CPU": [_cpu(node)]} if node else {}
+    return known | {"GPU": device_lines(report.nodes), "Request": request_lines(report)}
 
 
 def _memory(node: Node, report: Report) -> list[str]:
@@ -113,53 +111,13 @@ def _cpu(node: Node) -> str:
     return text
 
 
-def _nodes(nodes: list[Node]) -> list[str]:
-    rows = [
-        [
-            node.node,
-            rank_ranges(node.ranks) or "-",
-            size(node.peak_memory_bytes),
-            size(node.memory_limit_bytes),
-            "-" if node.mean_cpu_cores is None else decimal(node.mean_cpu_cores),
-        ]
-        for node in nodes
-    ]
-    return _table([["node", "ranks", "peak", "limit", "cores"], *rows], text_columns=2)
-
-
-def _processes(report: Report) -> list[str]:
-    if not any(process.peak_rss_bytes for process in report.processes):
-        return []
-
-    def importance(process: ProcessSummary) -> tuple[bool, int]:
-        return process.role in ("main", "rank"), process.peak_rss_bytes or 0
-
-    chosen = set(map(id, sorted(report.processes, key=importance, reverse=True)[:_PROCESSES_SHOWN]))
-    first = int(len(report.nodes) == 1)
-    sizes = {
-        heading: field
-        for heading, field in _PROCESS_SIZES.items()
-        if any(getattr(process, field) is not None for process in report.processes)
-    }
-    rows = [["node", "pid", "role", "name", *sizes, "CPU time"][first:]]
-    for process in report.processes:
-        if id(process) in chosen:
-            figures = [size(getattr(process, field)) for field in sizes.values()]
-            labels = process.node, str(process.pid), role_label(process.role, process.rank)
-            rows.append([*labels, process.name, *figures, duration(process.cpu_seconds)][first:])
-    lines = _table(rows, text_columns=4 - first)
-    if more := len(report.processes) - len(chosen) + report.processes_left_out:
-        lines.append(f"and {more} more")
-    return lines
-
-
-def _survivors(report: Report) -> list[str]:
+def survivor_lines(report: Report) -> list[str]:
     names = [f"{each.name} (pid {each.pid})" for each in report.survivors[:_SURVIVORS_SHOWN]]
     more = len(report.survivors) - len(names)
     return [", ".join(names) + (f" and {more} more" if more else "")] if names else []
 
 
-def _record(report: Report, folder: str | None) -> list[str]:
+def record_lines(report: Report, folder: str | None) -> list[str]:
     lines = [folder or "not saved"]
     if (report.attempts or 1) > 1:
         lines[0] += f" (attempt {report.attempt} of {report.attempts})"
@@ -187,13 +145,15 @@ def _labelled(sections: dict[str, list[str]]) -> list[str]:
     ]
 
 
-def _table(rows: list[list[str]], text_columns: int) -> list[str]:
-    rows = [list(map(printable, row)) for row in rows]
+def _aligned(table: Table | None) -> list[str]:
+    if table is None:
+        return []
+    rows = [list(map(printable, row)) for row in [table.headings, *table.rows]]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return [
         "  ".join(
-            cell.ljust(width) if index < text_columns else cell.rjust(width)
+            cell.ljust(width) if index < table.text_columns else cell.rjust(width)
             for index, (cell, width) in enumerate(zip(row, widths, strict=True))
         )
         for row in rows
-    ]
+    ] + [f"and {table.more} more"] * bool(table.more)

@@ -37,6 +37,8 @@ def find(case: Case) -> Iterator[Finding]:
     imports = 0 if is_gradual else min(_MOST_FOR_IMPORTS, libraries / 2)
     if (each := top.high / len(copiers)) < _LEAST_BYTES_EACH + imports:
         return
+    done = next(point.t for point in points if point.high >= top.high * 0.98)
+    before = (point.t for point in points if point.t < done and point.high < top.high / 20)
     yield case.finding(
         "copy_on_write",
         True,
@@ -52,6 +54,8 @@ def find(case: Case) -> Iterator[Finding]:
         copied_bytes=top.high,
         copied_bytes_each=each,
         workers=len(copiers),
+        since_seconds=max(before, default=points[0].t),
+        elapsed_seconds=done,
     )
 
 

@@ -78,4 +78,5 @@ def _describe(
         open_files=count,
         open_files_limit=limit,
         seconds_left=left,
+        since_seconds=trend.start,
     )

@@ -46,6 +46,7 @@ def find(case: Case) -> Iterator[Finding]:
         bytes_per_second=trend.per_second,
         bytes_per_step=each_step,
         seconds_left=left,
+        since_seconds=trend.start,
     )
 
 

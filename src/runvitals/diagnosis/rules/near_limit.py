@@ -34,7 +34,13 @@ def find(case: Case) -> Iterator[Finding]:
         limit_bytes=limit,
         least_headroom_bytes=least,
         used_ratio=1 - least / limit,
+        elapsed_seconds=peak.t if peak and limit - held < room.min else _tightest_moment(case),
     )
+
+
+def _tightest_moment(case: Case) -> float | None:
+    points = case.trace("job.memory.headroom_bytes").points
+    return min(points, key=lambda point: point.low).t if points else None
 
 
 def _was_about_to_run_out(case: Case, room: float, limit: float) -> bool:
@@ -62,6 +68,7 @@ def _cut_off(case: Case, room: float, limit: float) -> Finding:
         limit_bytes=limit,
         last_headroom_bytes=room,
         used_ratio=1 - room / limit,
+        elapsed_seconds=case.rollup.t,
         **grown,
     )
 

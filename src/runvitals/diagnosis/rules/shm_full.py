@@ -36,6 +36,7 @@ def find(case: Case) -> Iterator[Finding]:
         summary = "/dev/shm was nearly full"
     else:
         return
+    at_its_fullest = max(points, key=lambda point: point.high).t
     request = math.ceil(total * _GROWTH / 2**30) << 30
     yield case.finding(
         "shm_full",
@@ -53,4 +54,5 @@ def find(case: Case) -> Iterator[Finding]:
         shm_used_bytes=used,
         request_shm_bytes=request,
         signal="SIGBUS" if victim else None,
+        elapsed_seconds=victim.t if victim else case.end_t if is_fatal else at_its_fullest,
     )

@@ -1,0 +1,34 @@
+"""One attempt of a recording, to be shown: its report at once, and its series on request."""
+
+import contextlib
+import time
+from collections.abc import Iterator
+
+from runvitals.diagnosis.report import build_report, without_nested
+from runvitals.model.errors import InputError
+from runvitals.recording.load import Recording
+from runvitals.recording.replay import Replay
+
+
+class Attempt:
+    def __init__(self, recording: Recording, number: int | None = None) -> None:
+        """By default, the last."""
+        attempts = recording.attempts or [[]]
+        self._number = len(attempts) if number is None else number
+        if not 1 <= self._number <= len(attempts):
+            raise InputError(
+                f"{recording.folder} has no attempt {number}; its last is {len(attempts)}"
+            )
+        self._recording = recording
+        self.folder = recording.folder
+        self.streams = without_nested(attempts[self._number - 1])
+        self.report = build_report(attempts[self._number - 1], time.time())
+        self.report.attempt, self.report.attempts = self._number, len(attempts)
+
+    @contextlib.contextmanager
+    def replays(self, doing: str) -> Iterator[list[Replay]]:
+        """One for each stream. Going through them shows progress."""
+        from runvitals.views.progress import progress
+
+        with progress(doing, len(self.streams)) as advance:
+            yield [self._recording.replay(self._number, each, advance) for each in self.streams]

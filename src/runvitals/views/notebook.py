@@ -1,0 +1,34 @@
+"""`runvitals.load()`, whose recording shows its report in a notebook."""
+
+import html
+import os
+
+from runvitals.model.errors import missing_extra
+from runvitals.recording.load import Recording, locate
+from runvitals.views.attempt import Attempt
+from runvitals.views.summary import summary
+
+# The page has styles and scripts of its own, and is given no way into the notebook.
+_FRAME = (
+    '<iframe sandbox="allow-scripts" title="runvitals report" srcdoc="{}" '
+    'style="width: 100%; height: 900px; border: 0; resize: vertical"></iframe>'
+)
+
+
+class ShownRecording(Recording):
+    def __repr__(self) -> str:
+        return f"runvitals.load({self.folder!r})"
+
+    def _repr_html_(self) -> str:
+        attempt = Attempt(Recording(*locate(self.folder)))  # it may have grown
+        try:
+            from runvitals.views.page.render import render_page
+        except ModuleNotFoundError as error:
+            text = summary(attempt.report, self.folder)
+            return f"<pre>{html.escape(text)}\nFor charts, {missing_extra(error, 'ui')}</pre>"
+        return _FRAME.format(html.escape(render_page(attempt)))
+
+
+def load(folder: str | os.PathLike[str] | None = None) -> ShownRecording:
+    """Open a finished, running or cut-off recording; by default, the latest under `.runvitals`."""
+    return ShownRecording(*locate(folder))

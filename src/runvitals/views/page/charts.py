@@ -1,0 +1,179 @@
+"""All that the page's script draws: a view of each node, and one that compares them."""
+
+from collections.abc import Iterator
+
+import msgspec
+
+from runvitals.model.text import printable
+from runvitals.views.attempt import Attempt
+from runvitals.views.labels import device_label
+from runvitals.views.page.layers import Layer
+from runvitals.views.page.marks import DeathMark, FindingMark, death_marks, finding_marks
+from runvitals.views.page.panels import MEMORY, PANELS, Line, Panel, Style, Unit
+from runvitals.views.page.shares import MAPPED_FILES, SHARED_MEMORY, Key
+from runvitals.views.page.thinning import TOTAL, Series
+from runvitals.views.page.tracks import Track, read_tracks
+
+
+class Curve(msgspec.Struct):
+    label: str
+    style: Style
+    series: int  # its place in `Charts.series`, since views share them
+    colour: int
+
+
+class Chart(msgspec.Struct):
+    title: str
+    note: str
+    unit: Unit
+    curves: list[Curve]
+    findings: list[int]
+
+
+class View(msgspec.Struct):
+    node: str | None  # None compares them all
+    charts: list[Chart]
+    phases: list[tuple[str, list[list[float]]]]
+    deaths: list[DeathMark]
+
+
+class Charts(msgspec.Struct):
+    start_time: float
+    seconds: float
+    findings: list[FindingMark]
+    series: list[Series] = []
+    views: list[View] = []
+
+
+def build_charts(attempt: Attempt) -> Charts:
+    start = min(stream.header.time for stream in attempt.streams)
+    ends = (max(each.header.time + each.rollup.t, each.end_time) for each in attempt.streams)
+    seconds = max(max(ends) - start, 0.001)
+    tracks = read_tracks(attempt, start, seconds)
+    builder = _Builder(attempt, Charts(start, seconds, finding_marks(attempt.report, start)))
+    for shown in [tracks] * (len(tracks) > 1) + [[track] for track in tracks]:
+        builder.add_view(shown)
+    return builder.charts
+
+
+class _Builder:
+    def __init__(self, attempt: Attempt, charts: Charts) -> None:
+        self.charts = charts
+        self._findings = attempt.report.findings
+        self._places: dict[int, int] = {}
+
+    def add_view(self, tracks: list[Track]) -> None:
+        charts = [chart for panel in PANELS if (chart := self._chart(panel, tracks))]
+        streams = [stream for track in tracks for stream in track.streams]
+        self.charts.views.append(
+            View(
+                printable(tracks[0].node.node) if len(tracks) == 1 else None,
+                charts,
+                [(printable(name), spells) for name, spells in _phases(tracks).items()],
+                death_marks(streams, self.charts.start_time),
+            )
+        )
+
+    def _chart(self, panel: Panel, tracks: list[Track]) -> Chart | None:
+        nodes = {track.node.node for track in tracks}
+        findings = [
+            number
+            for number, finding in enumerate(self._findings, 1)
+            if finding.kind in panel.findings and finding.node in nodes
+        ]
+        found = list(_lines(panel, tracks))
+        figures = [series for _, style, series, _ in found if style != "limit"]
+        highest = max((y for series in figures for y in series.y if y is not None), default=None)
+        if highest is None or (highest < panel.least and not findings):
+            return None
+        if panel.is_by_rank and len(figures) < 2:
+            return None
+        if panel is MEMORY and len(tracks) == 1:
+            found = [*_stack(tracks[0]), *found]
+        owners = list(dict.fromkeys(who for *_, who in found))
+        curves = [
+            Curve(printable(label), style, self._place(series), owners.index(who))
+            for label, style, series, who in found
+        ]
+        is_compared = len(tracks) > 1 and len(panel.lines) > 1 and panel.lines[1].style == "line"
+        note = ", ".join(filter(None, [panel.lines[0].label * is_compared, panel.note]))
+        return Chart(panel.title, note, panel.unit, curves, findings)
+
+    def _place(self, series: Series) -> int:
+        if id(series) not in self._places:
+            self._places[id(series)] = len(self.charts.series)
+            self.charts.series.append(series)
+        return self._places[id(series)]
+
+
+_Found = tuple[str, Style, Series, object]  # the last is what it takes its colour from
+
+
+def _lines(panel: Panel, tracks: list[Track]) -> Iterator[_Found]:
+    compares = len(tracks) > 1
+    for line in panel.lines:
+        owned = [
+            (" ".join(filter(None, [track.node.node * (compares and not panel.is_by_rank), of])), s)
+            for track in tracks
+            for of, s in _series_of(line, track)
+        ]
+        if line.style == "limit":
+            yield from _limits(line, owned)
+        elif not compares:
+            for who, series in owned:
+                yield f"{who} {line.label}".strip(), line.style, series, who or line.label
+        elif line is panel.lines[0]:
+            yield from ((who, "line", series, who) for who, series in owned)
+
+
+def _limits(line: Line, owned: list[tuple[str, Series]]) -> Iterator[_Found]:
+    """Those that are alike are one."""
+    alike: dict[object, list[tuple[str, Series]]] = {}
+    for who, series in owned:
+        alike.setdefault(frozenset(filter(None, series.y)), []).append((who, series))
+    for (who, series), *others in alike.values():
+        whose = f" of {who}" + f" and {len(others)} more" * bool(others) if len(alike) > 1 else ""
+        longest = max([series, *(each for _, each in others)], key=_length)
+        yield line.label + whose, "limit", longest, None
+
+
+def _series_of(line: Line, track: Track) -> list[tuple[str, Series]]:
+    """Each with the rank or device that it is of."""
+    lines, node = track.thinned.lines, track.node
+    owners: dict[str, object] = {"": None}
+    owners |= {f"rank {rank}": rank for rank in node.ranks}
+    labels = [device_label(device) for device in node.devices]
+    for label, device in zip(labels, node.devices, strict=True):
+        if not (device.unified and line.names == ("memory.used_bytes",)):  # that is the host's
+            owners[label + f" ({device.id[:12]})" * (labels.count(label) > 1)] = device.id
+    if line.names == ("job.cpu.limit_cores",) and node.cpu_limit_cores is None:
+        return []
+    found = []
+    for label, owner in owners.items():
+        keys = (name if owner is None else (name, owner) for name in line.names)
+        found += [(label, lines[key]) for key in keys if key in lines][:1]
+    return found
+
+
+def _length(series: Series) -> float:
+    known = [t for t, y in zip(series.t, series.y, strict=True) if y is not None]
+    return known[-1] - known[0]
+
+
+def _stack(track: Track) -> Iterator[_Found]:
+    """Its series have the same times, so that the script can add them up."""
+    moments = track.thinned.stack
+    times = [round(moment.t, 3) for moment in moments]
+    layers = sorted({key for each in moments for key in each.values if isinstance(key, Layer)})
+    keys: list[Key] = [*layers, SHARED_MEMORY, MAPPED_FILES]
+    for key in keys:
+        values = [each.values.get(key) if TOTAL in each.values else None for each in moments]
+        if any(values):
+            label = track.layers.label(key) if isinstance(key, Layer) else str(key)
+            style: Style = "pale layer" if key == MAPPED_FILES else "layer"
+            yield label, style, Series(times, values), key
+
+
+def _phases(tracks: list[Track]) -> dict[str, list[list[float]]]:
+    """Nodes go through them together, so those of the one with the most stand for all."""
+    return max((track.phases for track in tracks), key=len)

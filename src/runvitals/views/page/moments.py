@@ -1,0 +1,110 @@
+"""What was known of a node at each sample. A moment with no values is the edge of a gap."""
+
+import heapq
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from runvitals.recording import format
+from runvitals.recording.replay import Replay
+from runvitals.views.page.layers import Layer, Layers
+from runvitals.views.page.phases import Phases
+from runvitals.views.page.shares import MAPPED_FILES, SHARED_MEMORY, Key, Shares, Values
+
+_EDGE_SECONDS = 0.001
+# With a stream for each rank, these add up. All else is of the node, and each stream has it whole.
+_OF_ONE_STREAM = {
+    "job.memory.used_bytes", "job.memory.peak_bytes", "job.cpu.used_cores", "job traffic",
+    "memory.job_bytes", "allocator.active_bytes", SHARED_MEMORY, MAPPED_FILES,
+}  # fmt: skip
+
+
+class Moment(NamedTuple):
+    t: float  # since the attempt began
+    values: Values
+
+
+def node_moments(
+    replays: list[Replay], start_time: float, layers: Layers, phases: Phases
+) -> Iterator[Moment]:
+    interval = max(replay.header.interval_seconds for replay in replays)
+    silence = 2.5 * interval + 0.5  # a sample may wait for a reading of PSS
+    streams = [_read(each, each.header.time - start_time, layers, phases) for each in replays]
+    before: float | None = None
+    for moment in streams[0] if len(streams) == 1 else _merged(streams, silence):
+        if before is not None and moment.t <= before:
+            continue
+        if before is not None and moment.t - before > silence:
+            yield from (Moment(t, {}) for t in (before + _EDGE_SECONDS, moment.t - _EDGE_SECONDS))
+        yield moment
+        before = moment.t
+
+
+def _read(replay: Replay, offset: float, layers: Layers, phases: Phases) -> Iterator[Moment]:
+    shares, has_changed, t = Shares(layers), False, 0.0
+    devices: Values = {}
+    moved: tuple[float, float] | None = None
+    for record in replay:
+        rollup = replay.so_far.rollup
+        if isinstance(record, format.Sample):
+            if has_changed:
+                shares.regroup(rollup.lives)
+            t, metrics = record.t, replay.metrics(record)
+            values = devices | shares.divide(metrics)
+            values.update(metrics.items())
+            limit, room = map(metrics.get, ("job.memory.limit_bytes", "job.memory.headroom_bytes"))
+            if limit is not None and room is not None:
+                values["counted"] = limit - room
+            if rollup.step is not None:
+                values["step"] = rollup.step
+            total = metrics.get("job.io.moved_bytes")
+            if moved and total is not None and t > moved[0] and total >= moved[1]:
+                values["job traffic"] = (total - moved[1]) / (t - moved[0])
+            moved, devices, has_changed = None if total is None else (t, total), {}, False
+            yield Moment(t + offset, values)
+        elif isinstance(record, format.DeviceRows):
+            for key, figures in format.each_row(record):
+                if life := rollup.devices.get(key):
+                    devices |= {(name, life.device.uuid): x for name, x in figures.items()}
+        elif isinstance(record, format.Rows):
+            shares.add(record, rollup.lives)
+            has_changed = True
+        elif isinstance(record, format.Phase):
+            phases.enter((replay, record.pid), record.name, record.t + offset)
+        elif isinstance(record, format.Exit | format.Rollup):
+            has_changed = True
+            if isinstance(record, format.Exit) and (gone := rollup.lives.get(record.id)):
+                phases.enter((replay, gone.process.pid), "", record.t + offset)
+    for pid in replay.so_far.rollup.phases:
+        phases.enter((replay, pid), "", t + offset)
+
+
+def _merged(streams: list[Iterator[Moment]], silence: float) -> Iterator[Moment]:
+    """One moment for each round in which the streams take their samples."""
+    latest: dict[int, Moment] = {}
+    heard: set[int] = set()
+    t = 0.0
+    for next_t, number, values in heapq.merge(*map(_numbered, range(len(streams)), streams)):
+        if number in heard or (heard and next_t - t > silence):
+            yield _summed(t, latest.values(), silence)
+            heard.clear()
+        heard.add(number)
+        t, latest[number] = next_t, Moment(next_t, values)
+    if heard:
+        yield _summed(t, latest.values(), silence)
+
+
+def _numbered(number: int, moments: Iterator[Moment]) -> Iterator[tuple[float, int, Values]]:
+    return ((moment.t, number, moment.values) for moment in moments)
+
+
+def _summed(t: float, moments: Iterable[Moment], silence: float) -> Moment:
+    total: Values = {}
+    for moment in sorted(moments, key=lambda moment: moment.t):
+        if t - moment.t <= silence:
+            for key, value in moment.values.items():
+                total[key] = value + total.get(key, 0) if _adds_up(key) else value
+    return Moment(t, total)
+
+
+def _adds_up(key: Key) -> bool:
+    return isinstance(key, Layer) or (key if isinstance(key, str) else key[0]) in _OF_ONE_STREAM

@@ -1,0 +1,85 @@
+"""The HTML report: one file, which needs no network."""
+
+import shlex
+from datetime import datetime, timedelta, timezone
+from importlib import resources
+
+import jinja2
+import msgspec
+from markupsafe import Markup
+from plotly.offline import get_plotlyjs
+
+from runvitals.diagnosis.outcome import FAILURES
+from runvitals.diagnosis.report import Report
+from runvitals.model.text import printable
+from runvitals.views import summary
+from runvitals.views.attempt import Attempt
+from runvitals.views.page.charts import Charts, build_charts
+from runvitals.views.summary_tables import node_table, process_table
+
+_PROCESSES_SHOWN = 500
+_EPOCH = datetime.fromtimestamp(0, timezone.utc)
+_EXPECTED = {  # the charts whose absence calls for a word
+    "Memory": "no process was seen",
+    "CPU": "it takes two samples of a process",
+    "Throttling": "no CPU quota is visible",
+    "I/O": "this system does not report it",
+    "Pressure": "this system does not report it",
+}
+
+
+def render_page(attempt: Attempt) -> str:
+    report = attempt.report
+    samples = max((stream.rollup.samples for stream in attempt.streams), default=0)
+    charts = build_charts(attempt) if samples > 1 else None
+    environment = jinja2.Environment(
+        autoescape=True,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    started = _EPOCH + timedelta(seconds=report.start_time or 0)
+    return environment.from_string(_asset("page.html")).render(
+        report=report,
+        verdict=_verdict(report),
+        headline=summary.headline(report),
+        command=shlex.join(report.command or []).split("\n"),
+        started=f"{started:%Y-%m-%d %H:%M:%S} UTC",
+        figures={label: lines for label, lines in summary.figures(report).items() if lines},
+        tables={"Nodes": node_table(report), "Processes": process_table(report, _PROCESSES_SHOWN)},
+        survivors=summary.survivor_lines(report),
+        record=summary.record_lines(report, attempt.folder),
+        samples=samples,
+        style=Markup(_asset("page.css")),
+        data=charts and _inlined(charts),
+        uncharted=_uncharted(charts) if charts else [],
+        scripts=[Markup(get_plotlyjs()), Markup(_asset("page.js"))] if charts else [],
+    )
+
+
+def _verdict(report: Report) -> tuple[str, str]:
+    """Its tone, and its words."""
+    count = sum(finding.severity == "problem" for finding in report.findings)
+    problems = f"{count} problem{'s' * (count > 1)} found" if count else "no problem found"
+    kind = report.outcome.kind
+    state = {"ok": "Finished", "running": "Running", "cut_off": "Cut off", "ended": "Ended"}
+    if kind in FAILURES:
+        return "bad", "Out of memory" if kind == "oom_kill" else "Failed"
+    if report.peak_memory_bytes is None and not count:
+        return "plain", state[kind]
+    return "warn" if count else "good" if kind == "ok" else "plain", f"{state[kind]}, {problems}"
+
+
+def _uncharted(charts: Charts) -> list[str]:
+    shown = {chart.title for view in charts.views for chart in view.charts}
+    return [f"{title} ({why})" for title, why in _EXPECTED.items() if title not in shown]
+
+
+def _inlined(charts: Charts) -> Markup:
+    """JSON that nothing in it can break out of, since it has no `<`."""
+    return Markup(msgspec.json.encode(charts).decode().replace("<", "\\u003c"))
+
+
+def _asset(name: str) -> str:
+    return resources.files(__package__).joinpath(name).read_text("utf-8")

@@ -1,0 +1,114 @@
+"""Divides a job's total among its processes, so that the parts add up to it.
+
+Pages that a fork inherited are its parent's. So a process that is no fork has its anonymous memory,
+and the forks divide the rest: first by what each is known to own, then by their page faults.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from runvitals.model.snapshot import Metrics
+from runvitals.recording import format
+from runvitals.views.page.layers import Layer, Layers
+
+Key = str | tuple[object, ...]  # a metric's name, or what else a series is known by
+Values = dict[Key, float]
+
+SHARED_MEMORY, MAPPED_FILES = "shared memory", "mapped files"
+
+
+@dataclass
+class _Member:
+    life: format.Life
+    t: float
+    figures: Metrics
+    held: float
+    inherited: float
+    cores: float | None = None
+
+
+@dataclass
+class _Claim:
+    certain: float = 0  # by those that are no forks
+    likely: float = 0
+    faults: float = 0
+
+
+class Shares:
+    def __init__(self, layers: Layers) -> None:
+        self._layers = layers
+        self._members: dict[int, _Member] = {}
+        self._claims: dict[tuple[Layer, int | None], _Claim] = {}
+        self._of_the_rows: Values = {}
+
+    def add(self, rows: format.Rows, lives: dict[int, format.Life]) -> None:
+        for key, figures in format.each_row(rows):
+            if life := lives.get(key):
+                self._members[key] = self._updated(self._members.get(key), life, rows.t, figures)
+
+    def regroup(self, lives: dict[int, format.Life]) -> None:
+        """After rows, and after processes have gone."""
+        self._members = {
+            key: member
+            for key, member in self._members.items()
+            if key in lives and not lives[key].exited
+        }
+        claims: dict[tuple[Layer, int | None], _Claim] = defaultdict(_Claim)
+        values: Values = defaultdict(float)
+        for member in self._members.values():
+            process, figures = self._layers.at_last(member.life.process), member.figures
+            claim = claims[self._layers.of(process), process.rank]
+            if _is_a_fork(member.life.process):
+                claim.likely += max(0, member.held - member.inherited)
+                claim.faults += figures.get("minor_faults", 0) + 1
+            else:
+                claim.certain += member.held
+            if process.rank is not None and member.cores is not None:
+                values["rank cores", process.rank] += member.cores
+            if figures.get("open_files", 0) > values.get("open files", 0):
+                values["open files"] = figures["open_files"]
+                if limit := figures.get("open_files_limit"):
+                    values["open files limit"] = limit
+        self._claims, self._of_the_rows = claims, values
+
+    def divide(self, metrics: Metrics) -> Values:
+        if (used := metrics.get("job.memory.used_bytes")) is None:
+            return {}
+        held = metrics.get("job.memory.unreclaimable_bytes", used)
+        pool = metrics.get("job.memory.anonymous_bytes", held)
+        values = dict(self._of_the_rows)
+        if "job.memory.anonymous_bytes" in metrics:
+            values[SHARED_MEMORY], values[MAPPED_FILES] = held - pool, used - held
+        claims = self._claims.values()
+        certain, likely = sum(c.certain for c in claims), sum(c.likely for c in claims)
+        faults = sum(claim.faults for claim in claims)
+        to_certain = min(certain, pool) if faults else pool
+        to_likely = min(likely, pool - to_certain)
+        by_certain, by_likely = to_certain / (certain or 1), to_likely / (likely or 1)
+        by_faults = (pool - to_certain - to_likely) / (faults or 1)
+        for (layer, rank), claim in self._claims.items():
+            share = claim.certain * by_certain + claim.likely * by_likely + claim.faults * by_faults
+            for key in [layer] if rank is None else [layer, ("rank memory", rank)]:
+                values[key] = values.get(key, 0) + round(share)
+        return values
+
+    def _updated(
+        self, old: _Member | None, life: format.Life, t: float, figures: Metrics
+    ) -> _Member:
+        held = _held(figures)
+        new = _Member(life, t, figures, held, old.inherited if old else held)
+        private = figures.get("private_bytes")
+        if private is not None and (old is None or private != old.figures.get("private_bytes")):
+            new.inherited = max(0, held - private)  # PSS has just been read
+        if old and t > old.t and "cpu_seconds" in figures and "cpu_seconds" in old.figures:
+            new.cores = max(0, figures["cpu_seconds"] - old.figures["cpu_seconds"]) / (t - old.t)
+        return new
+
+
+def _is_a_fork(process: format.Process) -> bool:
+    return not process.command and process.role != "main"
+
+
+def _held(figures: Metrics) -> float:
+    names = "footprint_bytes", "anonymous_bytes", "rss_bytes"
+    return next((figures[name] for name in names if name in figures), 0)

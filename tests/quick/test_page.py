@@ -1,0 +1,219 @@
+"""What the HTML report holds. tests/slow/test_page_in_a_browser.py looks at what it draws."""
+
+import html
+import random
+import re
+import sys
+from pathlib import Path
+
+import pytest
+
+import runvitals
+from runvitals.recording import format
+from runvitals.sources.devices import Card
+
+from support import GIB, MIB, assert_one_clear_line, cli, report, run_python
+from support.pages import Page, highest
+from support.streams import START, MadeUp, reading
+
+FORKS = """
+import os, time
+from pathlib import Path
+shared = b"x" * (120 << 20)
+for own in (0, 60 << 20):
+    if os.fork() == 0:
+        kept = b"y" * own
+        Path(f"ready-{own}").write_text(str(os.getpid()))
+        time.sleep(1.5)
+        os._exit(0)
+os.wait(), os.wait()
+"""
+
+
+def worker(pid, parent=10, mib=100, **figures):
+    sizes = dict.fromkeys(["rss_bytes", "anonymous_bytes", "peak_rss_bytes"], mib * MIB)
+    return reading(pid, parent, **{"forked": parent != 1, "minor_faults": 0} | sizes | figures)
+
+
+@pytest.mark.parametrize("flags", [[], ["--no-pss"]], ids=["pss", "no pss"])
+def test_the_layers_of_a_real_job_add_up_and_what_forks_share_is_their_parents(flags):
+    run_python(FORKS, "--interval", "0.1", *flags)
+    page, summary = Page(), report()
+    assert highest(page.curves()["the job"]) == summary["peak_memory_bytes"]
+    assert highest(page.curves()["limit"]) == summary["memory_limit_bytes"]
+
+    layers = page.layers()
+    samples = runvitals.load("out").to_pandas().set_index("elapsed_seconds")
+    for moment in zip(*layers.values(), strict=True):
+        if any(sizes := [size or 0 for _, size in moment]):
+            used = samples["job.memory.used_bytes"][moment[0][0]]
+            assert sum(sizes) == pytest.approx(used, abs=len(sizes))
+
+    idle, busy = (f"worker, pid {Path(f'ready-{own}').read_text()}" for own in (0, 60 << 20))
+    together = [index for index, (_, size) in enumerate(layers[busy]) if size]
+    middle = together[len(together) * 2 // 3]
+    mib = {label.partition(",")[0]: points[middle][1] / MIB for label, points in layers.items()}
+    assert 120 < mib["main"] < 135
+    assert 55 < layers[busy][middle][1] / MIB < 68
+    assert layers[idle][middle][1] / MIB < 8
+
+
+def test_thinning_keeps_every_peak_and_dip_and_gap():
+    noise, job = random.Random(0), MadeUp()
+    spikes = {t: 900 + t // 1000 for t in range(777, 30_000, 1500)}
+    dips = {t + 300: 7 for t in spikes}
+    for t in range(30_000):
+        job.t = t
+        if not (9000 <= t < 9600 or 20_003 <= t < 20_007):  # the second is within one stretch
+            job.samples((spikes | dips).get(t, noise.randrange(400, 500)))
+    job.end()
+    page = Page()
+    points = page.curves()["the job"]
+    assert len(points) < 10_000
+    assert set(spikes.items()) | set(dips.items()) <= set(points)
+    assert set(spikes.items()) <= set(page.layers()["main, pid 10"])
+    assert [t for t, _ in points[-100:]] == list(range(29_900, 30_000))
+    for series in (points, page.layers()["main, pid 10"], page.curves()["limit"]):
+        edges = [round(t) for t, y in series if y is None]
+        assert sorted(set(edges)) == [8999, 9600, 20_002, 20_007]
+
+
+def test_a_figure_that_goes_missing_is_a_gap_and_one_never_known_has_no_chart():
+    job = MadeUp()
+    for pressure in (0.5, 0.5, None, None, 0.25):
+        known = {} if pressure is None else {"host.pressure.io_ratio": pressure}
+        job.samples(100, metrics=known)
+    job.end()
+    page = Page()
+    assert page.curves("Pressure") == {"I/O": [(0, 0.5), (1, 0.5), (2, None), (3, None), (4, 0.25)]}
+    assert [chart["title"] for chart in page.view()["charts"]] == ["Memory", "Pressure"]
+    assert "No chart for: CPU (" in page.markup
+
+
+@pytest.mark.parametrize(
+    ("ranks", "workers", "labels"),
+    [
+        (0, 3, ["main, pid 10", *(f"worker, pid {pid}" for pid in (100, 101, 102))]),
+        (0, 63, ["main, pid 10", "63 workers"]),
+        (2, 8, ["main, pid 10", "rank 0, pid 20", "rank 1, pid 21", "8 workers of rank 0",
+                "8 workers of rank 1"]),
+        (8, 4, ["main, pid 10", *(f"rank {n}, pid {20 + n}" for n in range(8)), "32 workers"]),
+        (16, 2, ["main, pid 10", "16 ranks", "32 workers"]),
+    ],
+)  # fmt: skip
+def test_workers_are_grouped_when_there_are_many(ranks, workers, labels):
+    tree = [worker(10, 1), *(worker(20 + n, role="rank", rank=n) for n in range(ranks))]
+    for number in range(workers * max(ranks, 1)):
+        tree.append(worker(100 + number, rank=number // workers if ranks else None))
+    MadeUp().samples(GIB, GIB, processes=tree).end()
+    assert list(Page().layers()) == labels
+
+
+def test_a_death_its_finding_and_phases_are_marked_where_they_happened():
+    job = MadeUp(time=START + 100)
+    tree = [worker(10, 1), *(worker(pid) for pid in range(11, 31))]
+    for t in range(20):
+        job.writer.write([format.Phase(t + n / 100, 10, "train" * (n % 2)) for n in range(100)])
+        job.samples(GIB, processes=tree)
+    job.writer.write([format.Phase(20.25, 10, "save"), format.Phase(20.251, 10, "")])
+    job.writer.write([format.Death(20.5, 17, "python", 10, cause="SIGSEGV")])
+    job.t = 22
+    job.samples(GIB, processes=[each for each in tree if each.pid != 17]).end(exit_code=1)
+    page = Page()
+    [finding], view = page.data["findings"], page.view()
+    assert (finding["label"], finding["start"], finding["end"]) == ("death", 20.5, 20.5)
+    assert report()["findings"][0]["start_time"] == START + 120.5
+    assert view["deaths"][0] == {"t": 20.5, "label": "Worker (pid 17) died by SIGSEGV"}
+    phases = dict(view["phases"])
+    assert phases["save"] == [[20.25, 20.251]]
+    assert (phases["train"][0][0], phases["train"][-1][1]) == (0.01, 20.25)
+    assert {"worker, pid 17", "19 workers"} < page.layers().keys()
+    assert page.markup.index("died first, by SIGSEGV") < page.markup.index('id="timeline"')
+
+
+def test_nodes_are_compared_and_a_nodes_ranks_add_up():
+    for rank in range(4):
+        main = worker(10 + rank, 1, rank=rank, command=["train"])
+        job = MadeUp(node="ab"[rank // 2], time=START + rank / 10, pid=main.pid, rank=rank)
+        job.samples(*[100 + rank] * 5, processes=[main]).end()
+    page = Page()
+    assert [view["node"] for view in page.data["views"]] == [None, "a", "b"]
+    compared = {label: highest(points) for label, points in page.curves().items()}
+    assert compared == {"a": 201, "b": 205, "limit": 1000}
+    assert [node["peak_memory_bytes"] for node in report()["nodes"]] == [201, 205]
+    by_rank = {label: highest(points) for label, points in page.curves("Memory by rank").items()}
+    assert by_rank == {f"rank {rank}": 100 + rank for rank in range(4)}
+    assert [highest(points) for points in page.layers("b").values()] == [102, 103]
+
+
+def test_only_the_jobs_devices_are_charted():
+    def card(index, used_by_job, **metrics):
+        known = {name.replace("__", "."): value for name, value in metrics.items()}
+        return Card(
+            id=f"GPU-{index}", kind="cuda", index=index, name="H100", metrics=known,
+            used_by_job=used_by_job,
+        )  # fmt: skip
+
+    job = MadeUp()
+    for used in (10, 30):
+        ours = card(0, True, memory__job_bytes=used, memory__total_bytes=80, utilisation_ratio=0.5)
+        job.samples(100, devices=[ours, card(1, False, utilisation_ratio=1)])
+    job.end()
+    page = Page()
+    assert page.curves("GPU memory") == {
+        "cuda:0": [(0, 10), (1, 30)],
+        "size": [(0, 80), (1, 80)],
+    }
+    assert list(page.curves("GPU utilisation")) == ["cuda:0"]
+
+
+@pytest.mark.parametrize(("samples", "words"), [(0, "no samples"), (1, "only one sample")])
+def test_too_little_gives_a_plain_page_that_says_so(samples, words):
+    job = MadeUp()
+    job.writer.open()
+    job.samples(*[100] * samples).end()
+    page = Page()
+    assert f"This recording holds {words}" in page.text
+    assert "python train.py" in page.text
+    assert "<script" not in page.text
+
+
+def test_a_record_cut_within_its_header_gives_a_plain_page():
+    Path("out").mkdir()
+    Path("out/a.0000.jsonl").write_text('{"kind":"hea')
+    assert "The record was cut off before it held anything" in Page().text
+
+
+def test_names_stay_text():
+    markup = "</script><!--<img src=x>\x1b[31m\u202e"
+    job = MadeUp(node=markup)
+    job.header.command.append(markup)
+    job.writer.write([format.Phase(0, 10, markup)])
+    job.samples(100, 100, processes=[worker(10, 1), worker(11, role="other", name=markup)]).end()
+    page = Page()
+    ours = page.text.partition("<script>")[0]
+    assert not re.search("<img|<!--|\x1b|\u202e", ours)
+    assert ours.count("</script>") == 1
+    spelled = "</script><!--<img src=x>\\x1b[31m\\u202e"
+    assert f"python train.py '{spelled}'" in html.unescape(page.markup)
+    assert page.view()["phases"][0][0] == page.view()["node"] == spelled
+
+
+def test_a_notebook_shows_the_same_page():
+    MadeUp().samples(100, 200).end()
+    [inlined] = re.findall('srcdoc="([^"]*)"', runvitals.load("out")._repr_html_())
+    assert html.unescape(inlined) == Page().text
+
+
+def test_without_the_extra_one_line_says_what_to_install(monkeypatch):
+    MadeUp().samples(100, 200).end()
+    Path("plotly.py").write_text("raise ModuleNotFoundError(name='plotly')")
+    monkeypatch.setenv("PYTHONPATH", ".")
+    assert_one_clear_line(cli("report", "out", "--html", "x.html"), "runvitals[ui]", exit_code=1)
+    assert not Path("x.html").exists()
+
+    monkeypatch.delitem(sys.modules, "runvitals.views.page.render", raising=False)
+    monkeypatch.setitem(sys.modules, "jinja2", None)
+    shown = runvitals.load("out")._repr_html_()
+    assert "peak 200 B" in shown
+    assert "runvitals[ui]" in shown

@@ -1,0 +1,166 @@
+"""`report --csv`, the files that it writes, and its checks."""
+
+import csv
+import io
+import json
+import os
+import resource
+import time
+from pathlib import Path
+
+import pandas
+import pytest
+
+import runvitals
+from runvitals.recording import format
+from runvitals.views import progress
+
+from support import MIB, assert_one_clear_line, cli, report, run_python, warnings_in
+from support.streams import START, MadeUp, reading
+
+
+def rows(*flags):
+    result = cli("report", "out", "--csv", "-", *flags)
+    assert (result.returncode, result.stderr) == (0, "")
+    return list(csv.DictReader(io.StringIO(result.stdout)))
+
+
+def test_the_csv_of_a_real_job_is_its_recording():
+    script = "import runvitals, time; runvitals.mark(step=3); x = b'x' * 10**8; time.sleep(0.6)"
+    run_python(script, "--interval", "0.1")
+    assert "ended with exit code 0" in cli("report", "out", "--csv", "out.csv").stdout
+    written, recorded = pandas.read_csv("out.csv"), runvitals.load("out").to_pandas()
+    assert written["job.memory.peak_bytes"].max() == report()["peak_memory_bytes"]
+    assert (pandas.to_datetime(written["time"]) == recorded["time"]).all()
+    for name in ("job.memory.used_bytes", "job.cpu.used_cores", "step"):
+        expected = recorded[name].astype(float).tolist()
+        assert written[name].tolist() == pytest.approx(expected, abs=1e-6, nan_ok=True)
+    assert rows()[-1]["job.memory.used_bytes"] == ""
+    assert {row["role"] for row in rows("--table", "processes")} == {"main"}
+    assert [row["step"] for row in rows("--table", "marks")] == ["3"]
+
+
+def test_the_csv_has_the_chosen_attempt_and_all_its_nodes():
+    for node, start, total in [("a", 0, 1), ("a", 100, 2), ("b", 100, 3)]:
+        MadeUp(node=node, time=START + start).samples(total, total).end()
+    seen = {(row["attempt"], row["node"], row["job.memory.used_bytes"]) for row in rows()}
+    assert seen == {("2", "a", "2"), ("2", "b", "3")}
+    assert [row["time"] for row in rows("--attempt", 1)] == [
+        "2023-11-14T22:13:20.000+00:00",
+        "2023-11-14T22:13:21.000+00:00",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "cell"),
+    [
+        ("=1+1", "'=1+1"),
+        ("  @SUM(A1)", "'  @SUM(A1)"),
+        ("-bash", "'-bash"),
+        ('a;"+1', "a;'\"+1"),
+        ("\t=1\r\n", "\\t=1\\r\\n"),
+        ('été, "x-1"', 'été, "x-1"'),
+    ],
+)
+def test_names_are_never_formulas(name, cell):
+    job = MadeUp(node=name)
+    job.writer.write([format.Phase(0, 10, name)])
+    job.samples(100, processes=[reading(name=name, rss_bytes=1)]).end()
+    [sample], [process] = rows(), rows("--table", "processes")
+    assert sample["node"] == sample["phase"] == process["name"] == cell
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        (["--html", "out"], "Is a directory"),
+        (["--csv", "new/"], "not the name of a file"),
+        (["--csv", ""], "not the name of a file"),
+        (["--csv", "nowhere/x.csv"], "cannot write nowhere/x.csv"),
+        (["--csv", "x", "--html", "./x"], "the same place"),
+        (["--csv", "/dev/stdout", "--json"], "the same place"),
+        (["--table", "marks"], "no --csv"),
+        (["--max-memory", "8"], "--max-memory"),
+    ],
+)
+def test_bad_arguments(flags, words):
+    MadeUp().samples(100, 100).end()
+    assert_one_clear_line(cli("report", "out", *flags), words)
+    assert os.listdir() == ["out"]
+
+
+def test_nothing_is_lost_to_a_write():
+    MadeUp().samples(*range(1, 500)).end()
+    [part] = Path("out").iterdir()
+    before = part.read_bytes()
+    assert_one_clear_line(cli("report", "out", "--csv", part), "recording")
+    assert part.read_bytes() == before
+
+    Path("old.csv").write_text("old")
+    Path("old.csv").chmod(0o600)
+
+    def small_disk():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
+
+    result = cli("report", "out", "--csv", "old.csv", preexec_fn=small_disk)
+    assert_one_clear_line(result, "old.csv", "too large", exit_code=1)
+    assert (Path("old.csv").read_text(), sorted(os.listdir())) == ("old", ["old.csv", "out"])
+    Path("link.csv").symlink_to("old.csv")
+    assert cli("report", "out", "--csv", "link.csv").returncode == 0
+    assert Path("old.csv").read_text().startswith("time,")
+    assert Path("old.csv").stat().st_mode & 0o777 == 0o600
+
+
+def test_a_limit_on_memory_counts_a_spike_but_not_a_mapped_dataset():
+    Path("data").write_bytes(b"x" * 200 * MIB)
+    script = """
+import mmap, time, zlib
+with open("data", "rb") as file:
+    zlib.crc32(data := mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ))
+time.sleep(0.7)
+len(b"x" * (100 << 20))
+time.sleep(0.7)
+"""
+    run_python(script, "--interval", "0.2")
+    assert report()["peak_memory_bytes"] > 290 * MIB
+    assert cli("report", "out", "--max-memory", "130MiB").returncode == 0
+    result = cli("report", "out", "--max-memory", "90 MiB", "--json", "--csv", "out.csv")
+    [line] = warnings_in(result.stderr)
+    assert (result.returncode, line.endswith("over the 90.0 MiB allowed")) == (3, True)
+    assert json.loads(result.stdout)["nodes"][0]["peak_unreclaimable_bytes"] > 100 * MIB
+    assert Path("out.csv").exists()
+
+
+def test_each_node_is_held_to_the_limit_with_its_ranks_together():
+    for pid, node in enumerate("aab"):
+        held = {"job.memory.unreclaimable_bytes": 300 * MIB}
+        MadeUp(node=node, pid=pid + 10).samples(400 * MIB, 400 * MIB, metrics=held).end()
+    assert cli("report", "out", "--max-memory", "600MiB").returncode == 0
+    [line] = warnings_in(cli("report", "out", "--max-memory", "599MiB").stderr)
+    assert "held 600 MiB on a," in line
+
+
+@pytest.mark.parametrize(("signal", "exit_code"), [("SIGSEGV", 3), ("SIGINT", 0), (None, 0)])
+def test_only_a_problem_fails(signal, exit_code):
+    job = MadeUp().samples(100, 100)
+    job.end("signalled", signal=11, cause=signal) if signal else job.end()
+    result = cli("report", "out", "--fail-on-problem")
+    assert (result.returncode, "died by SIGSEGV" in result.stderr) == (exit_code, bool(exit_code))
+    assert cli("report", "out").returncode == 0
+
+
+@pytest.mark.parametrize("flags", [["--fail-on-problem"], ["--max-memory", "1TiB"]])
+def test_a_check_of_what_was_not_measured_does_not_pass(flags):
+    MadeUp().end()
+    result = cli("report", "out", *flags)
+    assert (result.returncode, "no process was seen" in result.stderr) == (1, True)
+
+
+def test_progress_is_shown_only_after_a_second(monkeypatch, capsys):
+    now = time.monotonic()
+    monkeypatch.setattr(progress.time, "monotonic", lambda: now)
+    with progress.progress("working", 4) as advance:
+        for seconds in (0.5, 0.6, 1, 10):
+            now += seconds
+            advance(1)
+    assert capsys.readouterr() == ("", "runvitals: working, 50%\nrunvitals: working, 100%\n")
