@@ -4,7 +4,7 @@ TORCH ?= torch==2.13.0
 FAIRSEQ2 ?= 0.6 0.8.1
 BIN := .venv/bin
 
-.PHONY: demo test test-slow test-gpu test-fairseq2 test-all lint format docs benchmarks score
+.PHONY: demo test test-slow test-gpu test-fairseq2 test-all lint format docs readme fuzz bench benchmarks score
 
 demo: .venv-demo/ready
 	.venv-demo/bin/runvitals run -- .venv-demo/bin/python examples/demo.py
@@ -37,11 +37,27 @@ format: .venv/ready-lint
 docs: .venv/ready
 	$(BIN)/python tools/metric_reference.py > docs/metrics.md
 
+# The peers get no network. For options, try BENCH=--help.
+bench: .venv-bench/ready
+	unshare --map-root-user --net .venv-bench/bin/python benchmarks/peers/compare.py $(BENCH)
+
+fuzz: .venv/ready
+	$(BIN)/pip install --quiet atheris
+	$(BIN)/python tools/fuzz.py
+
+readme: .venv/ready-torch
+	$(BIN)/python tools/readme_pictures.py
+
 benchmarks: .venv/ready-torch
-	for name in in_job_cost callback_cost recorder_cost no_device_cost long_recording cluster_cost; do $(BIN)/python benchmarks/$$name.py || exit; done
+	for name in in_job_cost callback_cost recorder_cost no_device_cost long_recording cluster_cost top_cost; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 score: .venv/ready-torch
 	$(BIN)/python benchmarks/findings/score.py
+
+.venv-bench/ready: pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet mlflow nvitop psrecord resource-tracker scipy wandb --editable '.[pandas]'
+	touch $@
 
 .venv-demo/ready: pyproject.toml
 	$(PYTHON) -m venv .venv-demo
