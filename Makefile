@@ -49,7 +49,7 @@ readme: .venv/ready-torch
 	$(BIN)/python tools/readme_pictures.py
 
 benchmarks: .venv/ready-torch
-	for name in in_job_cost callback_cost recorder_cost no_device_cost long_recording cluster_cost top_cost; do $(BIN)/python benchmarks/$$name.py || exit; done
+	for name in in_job_cost callback_cost recorder_cost many_processes no_device_cost long_recording cluster_cost top_cost; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 score: .venv/ready-torch
 	$(BIN)/python benchmarks/findings/score.py

@@ -81,7 +81,18 @@ def wall_seconds(*command):
 def start_up(folder):
     run, bare = (RUNVITALS, "run", "-o", folder, "--", "true"), (sys.executable, "-c", "pass")
     ratio = statistics.median(wall_seconds(*run) / wall_seconds(*bare) for _ in range(21))
-    print(f"| All of `runvitals run -- true` against `python -c pass` | {ratio:.1f}x |")
+    stamp = "date", "+%s.%N"  # with the time that it takes by itself set aside
+
+    def until_it_runs(*command):
+        started = time.time()
+        return float(subprocess.run(command, check=True, capture_output=True).stdout) - started
+
+    delay = statistics.median(
+        (until_it_runs(*run[:-1], *stamp) - until_it_runs(*stamp)) / wall_seconds(*bare)
+        for _ in range(21)
+    )
+    print(f"| Until the job starts, against `python -c pass` | {delay:.1f}x |")
+    print(f"| All of `runvitals run -- true`, against the same | {ratio:.1f}x |")
 
 
 if __name__ == "__main__":

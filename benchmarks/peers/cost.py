@@ -8,7 +8,7 @@ from monitors import MIB
 from trial import Trial, cpu_seconds, pss_bytes
 
 _SETTLE_SECONDS = 2
-_SECONDS, _CREDIT_SECONDS, _LEAST_SECONDS = 8, 180, 3
+_SECONDS, _CREDIT_SECONDS, _LEAST_SECONDS = 8, 330, 3
 _PLATEAU_SECONDS = 3  # at the peak, so that a monitor with a 1 s interval cannot miss it
 _TICK_SECONDS, _SWEEP_CORES = 0.25, 0.15
 _RIGHT = 0.05

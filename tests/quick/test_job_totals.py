@@ -115,15 +115,15 @@ def test_pss_that_merely_repeats_rss_is_not_believed():
 
 
 @pytest.mark.parametrize("cost", [0.005, 0.46, 20])
-def test_pss_costs_half_a_percent_of_a_core_in_the_long_run(cost):
+def test_pss_costs_its_share_of_a_core_in_the_long_run(cost):
     now, spent = 0, 0
     budget = Budget(lambda: now)
     assert budget.allows(urgent=True)
-    for now in range(200_000):  # noqa: B007 (the budget's clock reads it)
+    for now in range(340_000):  # noqa: B007 (the budget's clock reads it)
         if budget.allows(urgent=True):
             budget.charge(cost)
             spent += cost
-    assert spent / now == pytest.approx(0.005, rel=0.03)
+    assert spent / now == pytest.approx(0.003, rel=0.03)
 
 
 def cpu(pid, parent, own, children=0):

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 
-_SHARE_OF_A_CORE = 0.005  # in the long run
+_SHARE_OF_A_CORE = 0.003  # in the long run
 _CREDIT_SECONDS = 1.0  # lent up front, and the most that can be saved
 _PAUSE_PER_COST = 19  # even on credit, the job's mmap locks are left alone 95% of the time
 

@@ -17,6 +17,7 @@ from runvitals.sources.linux.glance import read_anonymous
 from runvitals.sources.processes import Member
 
 _GLANCE_SECONDS, _ALERT_GLANCE_SECONDS = 0.1, 0.02
+_PAUSE_PER_AGE = 1 / 300  # what they find adds up over a run, so an older one needs fewer
 _PAUSE_PER_COST, _LONGEST_SECONDS = 300, 0.4  # on a host that forks a lot, glances are dearer
 _ALERT_SECONDS = 1  # new workers fill a small /dev/shm within their first moments
 _PROCESSES_GLANCED_AT = 8
@@ -37,13 +38,15 @@ class Lookout:
         self._lowest: dict[int, int] = {}  # anonymous memory of the largest processes, by PID
         self._fullest_shm: float = 0
         self._has_small_shm = False
-        self._glanced_at = self._alert_until = time.monotonic()
+        self._started = self._glanced_at = self._alert_until = time.monotonic()
         self._turn = self._cost_seconds = 0.0
 
     def pause_seconds(self) -> float:
         self._turn = (self._turn + _GOLDEN_RATIO) % 1
         is_alert = self._has_small_shm and time.monotonic() < self._alert_until
-        usual = max(_GLANCE_SECONDS, min(self._cost_seconds * _PAUSE_PER_COST, _LONGEST_SECONDS))
+        age = time.monotonic() - self._started
+        wanted = max(self._cost_seconds * _PAUSE_PER_COST, age * _PAUSE_PER_AGE)
+        usual = max(_GLANCE_SECONDS, min(wanted, _LONGEST_SECONDS))
         usual /= 3 if self._waits.has_few_glances else 1
         return (_ALERT_GLANCE_SECONDS if is_alert else usual) * (0.5 + self._turn)
 

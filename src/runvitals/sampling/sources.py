@@ -24,6 +24,7 @@ from runvitals.sources.space import read_space
 T = TypeVar("T")
 Read = Callable[[], T]
 
+MOST_DESCRIPTORS = 8192  # that shares are taken of
 NOT_IN_A_COPY = Fixed("a copy of a machine does not show it")
 
 
@@ -163,4 +164,4 @@ def descriptor_allowance(share: float) -> int:
     """How many descriptors may be kept open, given our share of the process's limit."""
     if sys.platform != "linux":
         return 0
-    return int(min(max(os.sysconf("SC_OPEN_MAX"), 0), 4096) * share)
+    return int(min(max(os.sysconf("SC_OPEN_MAX"), 0), MOST_DESCRIPTORS) * share)

@@ -9,13 +9,14 @@ from runvitals.sources.processes import Reading
 
 _WORKERS_GLANCED_AT = 16
 _MOST = 0.75
-_EARLY_SECONDS = 15
+_EARLY_SECONDS = 20
 
 
 @dataclass
 class _Trainer:
     workers: list[int] = field(default_factory=list)
-    watched_seconds: float = 0.0
+    glanced_seconds: float = 0.0
+    watched_seconds: float = 0.0  # the part of that which counts
     waited_seconds: float = 0.0
     was_waiting: bool = False
     awaits_first_batch: bool = True  # new workers have to start up, which is no starvation
@@ -30,7 +31,7 @@ class Waits:
     @property
     def has_few_glances(self) -> bool:
         trainers = self._trainers.values()
-        return any(each.workers and each.watched_seconds < _EARLY_SECONDS for each in trainers)
+        return any(each.workers and each.glanced_seconds < _EARLY_SECONDS for each in trainers)
 
     def glance(self, seconds: float, *, after_a_fork: bool) -> None:
         for key in self._lock_seconds:
@@ -38,6 +39,7 @@ class Waits:
         for (pid, _), trainer in self._trainers.items():
             if not trainer.workers:
                 continue
+            trainer.glanced_seconds += seconds
             is_waiting = self._is_waiting(pid, trainer.workers)
             if after_a_fork or (trainer.was_waiting and not is_waiting):
                 trainer.awaits_first_batch = after_a_fork

@@ -1,6 +1,8 @@
 """Whether one particular process is still there."""
 
+import contextlib
 import os
+import select
 import sys
 from typing import NamedTuple
 
@@ -34,6 +36,24 @@ def identify(pid: int) -> Identity | None:
         return Identity(pid, process.create_time(), platform.node())
     except (psutil.Error, OSError, OverflowError):
         return None
+
+
+class Vigil:
+    """Whether one process still lives, for those who ask many times a second."""
+
+    def __init__(self, pid: int) -> None:
+        self._exit: select.poll | None = None
+        with contextlib.suppress(AttributeError, OSError):
+            descriptor, self._exit = os.pidfd_open(pid), select.poll()
+            self._exit.register(descriptor, select.POLLIN)
+        self._process = identify(pid)
+
+    def lives(self) -> bool:
+        if self._process is None:
+            return False
+        if self._exit:
+            return not self._exit.poll(0)
+        return identify(self._process.pid) == self._process
 
 
 def is_alive(process: Identity) -> bool | None:

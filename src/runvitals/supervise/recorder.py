@@ -1,6 +1,8 @@
 """The recorder's loop: sample the job from outside and write it down, until it ends."""
 
+import contextlib
 import os
+import resource
 import time
 from collections.abc import Iterable
 
@@ -25,7 +27,7 @@ from runvitals.sampling.poller import Pace
 from runvitals.sampling.sample import Sample
 from runvitals.sampling.sampler import Sampler
 from runvitals.sampling.slow import SlowSources
-from runvitals.sampling.sources import Sources, descriptor_allowance
+from runvitals.sampling.sources import MOST_DESCRIPTORS, Sources, descriptor_allowance
 from runvitals.sources import helper, launcher, presence
 from runvitals.sources.allocators import Report
 from runvitals.sources.linux.files import Files
@@ -47,7 +49,8 @@ class Recorder:
         self._plan = plan
         self._listener = Listener(control)
         self._inbox = Inbox(channel, allocated)
-        self._root = presence.identify(plan.pid)
+        self._root = presence.Vigil(plan.pid)
+        _allow_more_descriptors()
         job = Job(plan.pid, plan.reaper, frozenset({*plan.outsiders, os.getpid()}))
         self._sources = Sources(job, Files(keep=descriptor_allowance(_SHARE_OF_DESCRIPTORS)))
         patience = min(_PSS_PATIENCE_SECONDS, plan.interval_seconds / 2)
@@ -87,7 +90,7 @@ class Recorder:
             if "how" in listener.facts:
                 return self._told_ending(listener.facts)
             is_supervised = self._plan.reaper and listener.is_open
-            if not is_supervised and not self._root_lives():
+            if not is_supervised and not self._root.lives():
                 listener.listen(0)  # its last words may have crossed our check
                 if "how" not in listener.facts:
                     return format.End(self._transcriber.t(time.monotonic()), "gone")
@@ -104,9 +107,6 @@ class Recorder:
         except Exception as error:
             warn_once("sample", f"a sample failed ({reason_for(error)}); the job runs on")
         self._glance_due = time.monotonic() + self._lookout.pause_seconds()
-
-    def _root_lives(self) -> bool:
-        return self._root is not None and presence.identify(self._plan.pid) == self._root
 
     def _told_ending(self, facts: dict[str, str]) -> format.End:
         fields = {name: facts.get(name) for name in ("how", "exit_code", "signal", "cause")}
@@ -191,3 +191,12 @@ class Recorder:
                 raise
             warn_cannot_record(HOME, error)
             return None
+
+
+def _allow_more_descriptors() -> None:
+    """We are a process of our own, and follow each of the job's by a few."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = MOST_DESCRIPTORS if hard == resource.RLIM_INFINITY else min(hard, MOST_DESCRIPTORS)
+    if 0 <= soft < wanted:
+        with contextlib.suppress(OSError, ValueError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

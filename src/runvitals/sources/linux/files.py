@@ -49,6 +49,11 @@ class Files:
             return self.read(path)
         return content if len(content) < BUFFER_BYTES else self.read(path)
 
+    def reread_kept(self, paths: list[str]) -> list[bytes]:
+        """Many short files in one go. Nothing stands for one that needs `reread`."""
+        kept = self._kept
+        return self._calls.pread_each([kept.get(path, -1) for path in paths])
+
     def optional(self, path: str, *, often: bool = False) -> bytes:
         """The content of a file, or nothing if it is out of reach."""
         try:

@@ -92,15 +92,18 @@ def read_process(files: Files, folder: str, stat: Stat) -> Reading:
         threads = set(files.numbered(folder + "/task")) - {stat.pid}
         folder = f"{folder}/task/{min(threads, default=stat.pid)}"
     _add_memory(reading, files, folder, fields)
-    io = files.optional(folder + "/io")
+    io = files.optional(folder + "/io", often=fields[0] != b"Z")
     reading.read_bytes, reading.written_bytes = (
         field(io, b"read_bytes:"),
         field(io, b"write_bytes:"),
     )
     reading.moved_bytes = total(field(io, b"rchar:"), field(io, b"wchar:"))
     reading.open_files = _count_open_files(files, folder)
-    reading.open_files_limit = field(files.optional(folder + "/limits"), b"Max open files")
     return reading
+
+
+def read_open_files_limit(files: Files, folder: str) -> int | None:
+    return field(files.optional(folder + "/limits"), b"Max open files")
 
 
 def read_launch(files: Files, folder: str) -> Launch:

@@ -4,6 +4,7 @@ Each call in `os` gives up the GIL, and beside a busy thread waits 5 ms to get i
 a kernel counter takes microseconds, so inside a job it is far quicker to hold on.
 """
 
+import contextlib
 import os
 from typing import Any, NoReturn
 
@@ -18,6 +19,14 @@ class Syscalls:
 
     def pread(self, descriptor: int, offset: int) -> bytes:
         return os.pread(descriptor, BUFFER_BYTES, offset)
+
+    def pread_each(self, descriptors: list[int]) -> list[bytes]:
+        """The start of each file, or nothing where that fails."""
+        contents = [b""] * len(descriptors)
+        for index, descriptor in enumerate(descriptors):
+            with contextlib.suppress(OSError):
+                contents[index] = self.pread(descriptor, 0)
+        return contents
 
     def fcntl(self, descriptor: int, command: int, argument: int = 0) -> int:
         import fcntl
@@ -59,6 +68,11 @@ class _Libc(Syscalls):
         count = self._pread(descriptor, self._buffer, self._size, start)
         content: bytes = self._buffer[:count] if count >= 0 else self._fail()
         return content
+
+    def pread_each(self, descriptors: list[int]) -> list[bytes]:
+        pread, buffer, size, start = self._pread, self._buffer, self._size, self._start
+        counts = (pread(descriptor, buffer, size, start) for descriptor in descriptors)
+        return [buffer[:count] if count > 0 else b"" for count in counts]
 
     def fcntl(self, descriptor: int, command: int, argument: int = 0) -> int:
         result: int = self._libc.fcntl(descriptor, command, argument)

@@ -10,11 +10,21 @@ from runvitals.sources.helper import is_helper
 from runvitals.sources.linux.files import OUT_OF_REACH, Files
 from runvitals.sources.linux.new_pids import NewPids
 from runvitals.sources.linux.own_process import OWN_NAME
-from runvitals.sources.linux.process import Stat, parse_stat, parse_statm, read_launch, read_process
+from runvitals.sources.linux.process import (
+    Stat,
+    parse_stat,
+    parse_statm,
+    read_launch,
+    read_open_files_limit,
+    read_process,
+)
 from runvitals.sources.linux.smaps import read_share
 from runvitals.sources.processes import Job, Launch, Member, Memory, Reading, Share
 
 T = TypeVar("T")
+
+_KEPT_FILES = ("stat", "statm", "status", "io")
+_LIMIT_SAMPLES = 30  # a limit on open files seldom changes, and is dear to read
 
 
 class _Member:
@@ -26,6 +36,8 @@ class _Member:
         self.is_ours = False
         self.statm = b""
         self.memory: Memory | None = None
+        self.reads = 0
+        self.open_files_limit: int | None = None
 
 
 class ProcTree:
@@ -41,10 +53,18 @@ class ProcTree:
         self._lists_children = False
 
     def read(self) -> list[Reading]:
-        return list(self._read_all(self._read_process).values())
+        return list(self._read_all(self._known(), self._read_process).values())
 
     def memory(self) -> dict[ProcessId, Memory]:
-        return self._read_all(self._read_memory)
+        members, doubtful = self._known(), []
+        texts = self._files.reread_kept([member.statm_path for member in members])
+        for member, statm in zip(members, texts, strict=True):
+            if not statm:
+                doubtful.append(member)
+            elif statm != member.statm:
+                member.memory, member.statm = parse_statm(statm), statm
+        self._read_all(doubtful, self._read_memory)
+        return {m.id: m.memory for m in self._members.values() if m.memory and not m.is_ours}
 
     def newcomers(self) -> list[Member]:
         found = (member.first_seen for member in self._discover())
@@ -56,11 +76,17 @@ class ProcTree:
     def launch(self, pid: int) -> Launch:
         return read_launch(self._slow_files, self._folder(pid))
 
-    def _read_all(self, read: Callable[[_Member], T | None]) -> dict[ProcessId, T]:
+    def _known(self) -> list[_Member]:
         if not self._started:
             self._start()
+        return list(self._members.values())
+
+    def _read_all(
+        self, known: list[_Member], read: Callable[[_Member], T | None]
+    ) -> dict[ProcessId, T]:
+        """Those, and any that are new."""
         # The dead go first, so that a reused PID is not taken for a member.
-        readings = self._read_each(list(self._members.values()), read)
+        readings = self._read_each(known, read)
         if found := self._discover():
             readings |= self._read_each(found, read)
         return readings
@@ -86,8 +112,7 @@ class ProcTree:
             try:
                 reading = read(member)
             except OUT_OF_REACH:
-                folder = member.folder
-                self._files.release(folder + "/stat", folder + "/status", member.statm_path)
+                self._files.release(*(f"{member.folder}/{name}" for name in _KEPT_FILES))
                 del self._members[member.id[0]]
             else:
                 if reading is not None and not member.is_ours:
@@ -96,7 +121,17 @@ class ProcTree:
 
     def _read_process(self, member: _Member) -> Reading:
         stat = self._confirm(member, self._files.reread(member.folder + "/stat"))
-        return read_process(self._files, member.folder, stat)
+        reading = read_process(self._files, member.folder, stat)
+        if not reading.ended:
+            reading.open_files_limit = self._open_files_limit(member, reading.open_files or 0)
+        return reading
+
+    def _open_files_limit(self, member: _Member, open_files: int) -> int | None:
+        """It is read anew whenever it could be near."""
+        if member.reads % _LIMIT_SAMPLES == 0 or open_files * 2 > (member.open_files_limit or 0):
+            member.open_files_limit = read_open_files_limit(self._files, member.folder)
+        member.reads += 1
+        return member.open_files_limit
 
     def _read_memory(self, member: _Member) -> Memory | None:
         files = self._files
