@@ -1,4 +1,4 @@
-"""A job that outgrows a limit of 512 MiB, with no PyTorch. Without one it ends at about 850 MiB.
+"""A job that outgrows a limit of 512 MiB, with no PyTorch. Without one it ends at about 800 MiB.
 
 Its dataset is a list of strings. Reading a string writes its reference count, so each of the four
 forked workers slowly copies the whole list, while no process's RSS grows.
@@ -33,7 +33,7 @@ def main():
         runvitals.mark(step=step)
         if step % 70 == 0:
             with runvitals.phase("checkpoint"):
-                state = b"x" * (112 << 20)
+                state = b"x" * (72 << 20)
                 time.sleep(1.5)
                 del state
 

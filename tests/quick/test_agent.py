@@ -221,7 +221,6 @@ def test_each_bad_agent_gets_one_line_and_the_rest_count(server):
         server(b"[" * 100_000): ("unknown", "not JSON"),
         server(b'{"hello": 1}'): ("unknown", "not a runvitals snapshot"),
         server(snapshot("x", devices=5)): ("unknown", "damaged"),
-        server(snapshot("x", **{"\ud800": 1})): ("unknown", "damaged"),
         server(snapshot("x", format=2)): ("unknown", "upgrade"),
         server(*[b" " * MIB] * 9999): ("unknown", "over the limit of 1.0 MiB"),
         server(head=b"SSH-2.0-OpenSSH\r\n"): ("unreachable", "not HTTP"),
@@ -231,14 +230,14 @@ def test_each_bad_agent_gets_one_line_and_the_rest_count(server):
         ),
         server(head=b"HTTP/1.0 302 Found\r\nLocation: /\r\n\r\n"): ("unreachable", "status 302"),
     }
-    good = server(snapshot("good"))
+    good = server(snapshot("good", **{"\ud800": 1}))  # a key that we do not know is ignored
     found = nodes("--agent", *bad, good)
     assert found.pop("good")["status"] == "ok"
     for address, (status, words) in bad.items():
         assert words in found[address]["reason"]
         assert (found[address]["status"], found[address]["snapshot"]) == (status, None)
     table = cli("cluster", "--agent", *bad, good).stdout
-    assert (" 0 B" in table, "1 ok, 3 unreachable, 7 unknown" in table) == (False, True)
+    assert (" 0 B" in table, "1 ok, 3 unreachable, 6 unknown" in table) == (False, True)
 
 
 def test_staleness_goes_by_age_and_not_by_the_nodes_clock(server):

@@ -39,7 +39,7 @@ def worker(pid, parent=10, mib=100, **figures):
 def test_the_layers_of_a_real_job_add_up_and_what_forks_share_is_their_parents(flags):
     run_python(FORKS, "--interval", "0.1", *flags)
     page, summary = Page(), report()
-    assert highest(page.curves()["the job"]) == summary["peak_memory_bytes"]
+    assert page.peak() == summary["peak_memory_bytes"]
     assert highest(page.curves()["limit"]) == summary["memory_limit_bytes"]
 
     layers = page.layers()
@@ -85,7 +85,9 @@ def test_a_figure_that_goes_missing_is_a_gap_and_one_never_known_has_no_chart():
         job.samples(100, metrics=known)
     job.end()
     page = Page()
-    assert page.curves("Pressure") == {"I/O": [(0, 0.5), (1, 0.5), (2, None), (3, None), (4, 0.25)]}
+    assert page.curves("Pressure") == {
+        "I/O (host)": [(0, 0.5), (1, 0.5), (2, None), (3, None), (4, 0.25)]
+    }
     assert [chart["title"] for chart in page.view()["charts"]] == ["Memory", "Pressure"]
     assert "No chart for: CPU (" in page.markup
 
@@ -144,6 +146,48 @@ def test_nodes_are_compared_and_a_nodes_ranks_add_up():
     by_rank = {label: highest(points) for label, points in page.curves("Memory by rank").items()}
     assert by_rank == {f"rank {rank}": 100 + rank for rank in range(4)}
     assert [highest(points) for points in page.layers("b").values()] == [102, 103]
+
+
+def test_a_rank_that_has_ended_adds_nothing_and_a_silent_one_makes_a_gap():
+    first, second = (MadeUp(pid=10 + rank, rank=rank, time=START + rank / 2) for rank in (0, 1))
+    first.samples(*[300] * 5)
+    first.t = 12
+    first.samples(300, 300, 300).end()
+    second.samples(*[10] * 15, 400, 400).end()
+    points = Page().curves()["the job"]
+    assert {y for t, y in points if t > 1} == {310, None, 10, 400}
+    assert all(y is None for t, y in points if 7.5 < t < 12)
+
+
+def test_a_peak_that_is_learned_at_the_end_is_not_drawn_as_growth():
+    job = MadeUp().samples(100, 100, 100).samples(20, metrics={"job.memory.peak_bytes": 900}).end()
+    assert job.writer.stream.rollup.peak.bytes == 900
+    curves = Page().curves()
+    assert curves["the job"] == [(0, 100), (2, 100), (3, 20)]
+    assert curves["peak, at a time unknown"] == [(3, 900)]
+
+
+def test_a_trainer_under_a_shell_stands_out_from_small_commands_and_its_workers():
+    job, shell = MadeUp(), worker(10, 1, 3)
+    trainer = worker(11, role="other", name="trainer", command=["python"], forked=False)
+    for n in range(12):
+        small = worker(100 + n, mib=1, role="other", command=["sleep"], forked=False)
+        job.samples(GIB, processes=[shell, trainer, small, worker(200 + n, 11, 101)])
+    job.end()
+    expected = ["main, pid 10", "trainer, pid 11", "12 workers, 1 at a time", "12 other processes"]
+    assert list(Page().layers()) == expected
+    assert "trainer" in cli("report", "out").stdout
+
+
+def test_every_nodes_phases_are_shown_and_that_of_the_peak_keeps_its_lane():
+    for node, names in [("a", [f"epoch {n}" for n in range(20)]), ("b", ["eval", "save"])]:
+        job = MadeUp(node=node)
+        for t, name in enumerate(names):
+            job.writer.write([format.Phase(t - 0.5 * bool(t), 10, name)])
+            job.samples(900 if name in ("save", "epoch 15") else 100)
+        job.end()
+    lanes = dict(Page().view()["phases"])
+    assert (len(lanes), {"save", "epoch 15", "other phases"} < lanes.keys()) == (8, True)
 
 
 def test_only_the_jobs_devices_are_charted():

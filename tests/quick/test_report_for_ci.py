@@ -96,6 +96,15 @@ def test_nothing_is_lost_to_a_write():
     assert_one_clear_line(cli("report", "out", "--csv", part), "recording")
     assert part.read_bytes() == before
 
+    renamed = Path("mine.txt")
+    renamed.write_bytes(before)
+    assert_one_clear_line(cli("report", renamed, "--csv", renamed), "recording")
+    assert renamed.read_bytes() == before
+    with renamed.open("ab") as log:
+        cli("report", "out", "--csv", "/dev/stderr", capture_output=False, stderr=log)
+    assert renamed.read_bytes().startswith(before + b"time,")
+    renamed.unlink()
+
     Path("old.csv").write_text("old")
     Path("old.csv").chmod(0o600)
 
@@ -154,6 +163,10 @@ def test_a_check_of_what_was_not_measured_does_not_pass(flags):
     MadeUp().end()
     result = cli("report", "out", *flags)
     assert (result.returncode, "no process was seen" in result.stderr) == (1, True)
+
+    MadeUp("cut").samples(100, 100).writer.close()
+    result = cli("report", "cut", *flags)
+    assert (result.returncode, "cut off after 1.0 s" in result.stderr) == (1, True)
 
 
 def test_progress_is_shown_only_after_a_second(monkeypatch, capsys):

@@ -66,9 +66,9 @@ def drag(tab, start, end):
 def test_a_real_leak_is_plotted_marked_and_zoomed(visit):
     cli("run", "-o", "out", "--", sys.executable, EXAMPLES / "demo.py")
     summary, tab = report(), visit(Page().path)
-    [total], peak = plotted(tab, "total"), summary["peak_memory_bytes"]
-    assert max(filter(None, total)) == peak
-    assert f"the job\n{size(peak)}" in tab.inner_text(f"{MEMORY} .legend")
+    lines, peak = plotted(tab, "total") + plotted(tab, "dot"), summary["peak_memory_bytes"]
+    assert max(y for line in lines for y in line if y) == peak
+    assert f"\n{size(peak)}" in tab.inner_text(f"{MEMORY} .legend")
     assert len(plotted(tab, "layer")) >= 5
     assert str(EXAMPLES / "demo.py") in tab.inner_text("#command")
     assert summary["findings"][0]["summary"] in tab.inner_text("#finding-1")

@@ -31,6 +31,10 @@ class Page:
     def layers(self, node=None):
         return self.curves("Memory", node, "layer", "pale layer")
 
+    def peak(self):
+        lines = self.curves("Memory", None, "total", "dot").values()
+        return highest(point for points in lines for point in points)
+
 
 def highest(points):
     return max(y for _, y in points if y is not None)

@@ -3,19 +3,23 @@
 import contextlib
 import io
 import os
+import re
 import shutil
+import signal
 import sys
 from collections.abc import Iterator
-from typing import TextIO
+from typing import Literal, TextIO
 
 from runvitals.model.errors import CannotDo, InputError
 from runvitals.recording.folders import PART_NAME
 
 STDOUT = "-"
 
+_DESCRIPTOR = re.compile(r"/dev/stderr|/(dev|proc/\w+)/fd/\d+")  # may lead to a log
+
 
 def file_argument(name: str) -> str:
-    return STDOUT if name == "/dev/stdout" else os.path.expanduser(name)
+    return STDOUT if name in ("/dev/stdout", "/dev/fd/1") else os.path.expanduser(name)
 
 
 @contextlib.contextmanager
@@ -27,16 +31,17 @@ def output_file(name: str) -> Iterator[TextIO]:
         return
     if not os.path.basename(name):
         raise InputError(f"{name!r} is not the name of a file")
-    if os.path.exists(name) and not os.path.isfile(name):  # such as a pipe
-        with _create(name, name) as file:
+    if _DESCRIPTOR.fullmatch(name) or (os.path.exists(name) and not os.path.isfile(name)):
+        with _open(name, "a", name) as file:
             yield file
         return
     folder, base = os.path.split(path := os.path.realpath(name))
-    if PART_NAME.fullmatch(base):
-        raise InputError(f"{name} is named as a recording's files are; choose another name")
+    if PART_NAME.fullmatch(base) or _is_a_recording(path):
+        raise InputError(f"{name} is, or is named as, a file of a recording; choose another name")
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))  # to drop the draft
     draft = os.path.join(folder, f".runvitals-{os.urandom(4).hex()}")
     try:
-        with _create(draft, name) as file:
+        with _open(draft, "x", name) as file:
             with contextlib.suppress(OSError):
                 shutil.copymode(path, draft)
             yield file
@@ -50,8 +55,16 @@ def output_file(name: str) -> Iterator[TextIO]:
             os.remove(draft)
 
 
-def _create(path: str, name: str) -> TextIO:
+def _is_a_recording(path: str) -> bool:
+    from runvitals.recording.reader import open_part
+
+    with contextlib.suppress(OSError):
+        return open_part(path) is not None
+    return False
+
+
+def _open(path: str, mode: Literal["a", "x"], name: str) -> TextIO:
     try:
-        return open(path, "w", encoding="utf-8", newline="")
+        return open(path, mode, encoding="utf-8", newline="")
     except OSError as error:
         raise InputError(f"cannot write {name}: {error.strerror}") from None

@@ -82,10 +82,11 @@ def _write_table(attempt: "Attempt", name: str, table: str) -> None:
 
 
 def _check(report: "Report", options: argparse.Namespace) -> int:
-    from runvitals.diagnosis.checks import excesses, problems
+    from runvitals.diagnosis.checks import failed_checks
 
-    failures = problems(report) if options.fail_on_problem else []
-    failures += [] if options.max_memory is None else excesses(report, options.max_memory)
+    failures = failed_checks(
+        report, no_problem=options.fail_on_problem, most_bytes=options.max_memory
+    )
     for failure in failures:
         say(failure)
     return _CHECK_FAILED if failures else 0

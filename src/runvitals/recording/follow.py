@@ -9,7 +9,7 @@ import msgspec
 
 from runvitals.recording.folders import PART_NAME, part_name
 from runvitals.recording.format import Header, Record
-from runvitals.recording.load import Recording, opens_with_rollup, find_parts
+from runvitals.recording.load import Recording, find_parts, opens_with_rollup
 from runvitals.recording.reader import Part, open_part, parse_record, read_records
 from runvitals.recording.stream import Stream
 from runvitals.sources import presence

@@ -9,12 +9,11 @@ from typing import Annotated, Literal
 import msgspec
 
 from runvitals.model.snapshot import Metrics, Skipped
-from runvitals.recording.series import Histogram, Trace
+from runvitals.recording.series import Histogram, Trace, Whole
 
 FORMAT = 1
 
 Seconds = Annotated[float, msgspec.Meta(ge=-1e10, le=1e10)]
-Whole = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
 Number = Whole | Annotated[float, msgspec.Meta(ge=-1e19, le=1e19)]
 
 

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 Table = Literal["samples", "processes", "devices", "marks"]
 
+_RECORDS_UNTOLD = 200
+
 
 class Recording:
     """All that was recorded into one folder."""
@@ -55,14 +57,19 @@ class Recording:
         return frame(table, [self.replay(n, each) for n, streams in attempts for each in streams])
 
     def replay(
-        self, attempt: int, stream: Stream, on_file: Callable[[float], None] = lambda _: None
+        self, attempt: int, stream: Stream, advance: Callable[[float], None] = lambda _: None
     ) -> Replay:
-        """All of a stream's records. `on_file` is told what share of them each file was."""
+        """All of a stream's records. `advance` is told of each further share of them."""
 
         def records() -> Iterator[Record]:
-            for path in (files := self._files(stream.header)):
-                yield from filter(None, read_records(path))
-                on_file(1 / len(files))
+            told, files = 0.0, map(read_records, self._files(stream.header))
+            for number, record in enumerate(filter(None, itertools.chain.from_iterable(files))):
+                yield record
+                if number % _RECORDS_UNTOLD == 0:
+                    share = min(1, getattr(record, "t", 0) / (stream.rollup.t or 1))
+                    advance(max(0, share - told))
+                    told = max(told, share)
+            advance(1 - told)
 
         return Replay(attempt, stream.header, records())
 

@@ -11,7 +11,7 @@ from runvitals.views.summary import summary
 # The page has styles and scripts of its own, and is given no way into the notebook.
 _FRAME = (
     '<iframe sandbox="allow-scripts" title="runvitals report" srcdoc="{}" '
-    'style="width: 100%; height: 900px; border: 0; resize: vertical"></iframe>'
+    'style="width: 100%; height: {}px; border: 0; resize: vertical"></iframe>'
 )
 
 
@@ -26,7 +26,8 @@ class ShownRecording(Recording):
         except ModuleNotFoundError as error:
             text = summary(attempt.report, self.folder)
             return f"<pre>{html.escape(text)}\nFor charts, {missing_extra(error, 'ui')}</pre>"
-        return _FRAME.format(html.escape(render_page(attempt)))
+        page = render_page(attempt)
+        return _FRAME.format(html.escape(page), 900 if "<script" in page else 450)
 
 
 def load(folder: str | os.PathLike[str] | None = None) -> ShownRecording:

@@ -68,14 +68,15 @@ def headline(report: Report) -> str:
 
 
 def figures(report: Report) -> dict[str, list[str]]:
-    node = report.tightest_node
-    known = {"Memory": _memory(node, report), "CPU": [_cpu(node)]} if node else {}
+    known = {}
+    if node := report.tightest_node:
+        where = f", on {node.node}" * (len(report.nodes) > 1)
+        known = {"Memory": _memory(node, where), "CPU": [_cpu(node) + where]}
     return known | {"GPU": device_lines(report.nodes), "Request": request_lines(report)}
 
 
-def _memory(node: Node, report: Report) -> list[str]:
+def _memory(node: Node, where: str) -> list[str]:
     peak, limit = node.peak_memory_bytes, node.memory_limit_bytes
-    where = f", on {node.node}" if len(report.nodes) > 1 else ""
     of_limit = f"{size(limit)} ({_limit_source(node)})"
     if peak is None:
         return ["not measured: no process was seen" + (f"; the limit is {of_limit}" * bool(limit))]

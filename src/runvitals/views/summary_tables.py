@@ -40,7 +40,8 @@ def process_table(report: Report, at_most: int) -> Table | None:
         return None
 
     def importance(process: ProcessSummary) -> tuple[bool, int]:
-        return process.role in ("main", "rank"), process.peak_rss_bytes or 0
+        is_a_worker = process.role == "worker"  # a trainer under a shell is as large as its forks
+        return process.role in ("main", "rank"), (process.peak_rss_bytes or 0) // (1 + is_a_worker)
 
     chosen = set(map(id, sorted(report.processes, key=importance, reverse=True)[:at_most]))
     first = int(len(report.nodes) == 1)

@@ -9,9 +9,11 @@ from runvitals.views.attempt import Attempt
 from runvitals.views.labels import device_label
 from runvitals.views.page.layers import Layer
 from runvitals.views.page.marks import DeathMark, FindingMark, death_marks, finding_marks
+from runvitals.views.page.moments import TOTAL
 from runvitals.views.page.panels import MEMORY, PANELS, Line, Panel, Style, Unit
+from runvitals.views.page.phases import Phases, Spells
 from runvitals.views.page.shares import MAPPED_FILES, SHARED_MEMORY, Key
-from runvitals.views.page.thinning import TOTAL, Series
+from runvitals.views.page.thinning import Series
 from runvitals.views.page.tracks import Track, read_tracks
 
 
@@ -33,7 +35,7 @@ class Chart(msgspec.Struct):
 class View(msgspec.Struct):
     node: str | None  # None compares them all
     charts: list[Chart]
-    phases: list[tuple[str, list[list[float]]]]
+    phases: list[tuple[str, Spells]]
     deaths: list[DeathMark]
 
 
@@ -65,11 +67,14 @@ class _Builder:
     def add_view(self, tracks: list[Track]) -> None:
         charts = [chart for panel in PANELS if (chart := self._chart(panel, tracks))]
         streams = [stream for track in tracks for stream in track.streams]
+        telling = [stream.rollup.peak.phase for stream in streams if stream.rollup.peak]
+        telling += [str(finding.evidence.get("phase")) for finding in self._findings]
+        lanes = Phases.lanes([track.phases for track in tracks], telling)
         self.charts.views.append(
             View(
                 printable(tracks[0].node.node) if len(tracks) == 1 else None,
                 charts,
-                [(printable(name), spells) for name, spells in _phases(tracks).items()],
+                [(printable(name), spells) for name, spells in lanes.items()],
                 death_marks(streams, self.charts.start_time),
             )
         )
@@ -121,9 +126,17 @@ def _lines(panel: Panel, tracks: list[Track]) -> Iterator[_Found]:
             yield from _limits(line, owned)
         elif not compares:
             for who, series in owned:
-                yield f"{who} {line.label}".strip(), line.style, series, who or line.label
+                label = f"{who} {line.label}".strip() + " (host)" * _is_the_hosts(line, tracks[0])
+                yield label, line.style, series, who or line.label
+        elif line.style == "dot":
+            yield from ((f"{who}: {line.label}", "dot", series, who) for who, series in owned)
         elif line is panel.lines[0]:
             yield from ((who, "line", series, who) for who, series in owned)
+
+
+def _is_the_hosts(line: Line, track: Track) -> bool:
+    """For want of the cgroup's."""
+    return line.names[0].startswith("cgroup.") and line.names[0] not in track.thinned.lines
 
 
 def _limits(line: Line, owned: list[tuple[str, Series]]) -> Iterator[_Found]:
@@ -172,8 +185,3 @@ def _stack(track: Track) -> Iterator[_Found]:
             label = track.layers.label(key) if isinstance(key, Layer) else str(key)
             style: Style = "pale layer" if key == MAPPED_FILES else "layer"
             yield label, style, Series(times, values), key
-
-
-def _phases(tracks: list[Track]) -> dict[str, list[list[float]]]:
-    """Nodes go through them together, so those of the one with the most stand for all."""
-    return max((track.phases for track in tracks), key=len)

@@ -1,14 +1,15 @@
 """Which processes share a layer of the memory chart."""
 
-from collections import Counter
+import itertools
 from collections.abc import Callable
 from typing import NamedTuple
 
 from runvitals.model.units import counted
-from runvitals.recording.format import Process
+from runvitals.recording.format import Life, Process
 from runvitals.views.labels import role_label
 
 _MOST_LAYERS = 10
+_LARGE_OTHERS, _LARGE_SHARE = 3, 0.2  # of the largest process
 
 
 class Layer(NamedTuple):
@@ -39,37 +40,54 @@ _GROUPINGS: list[Callable[[Layer], Layer]] = [
 
 
 class Layers:
-    def __init__(self, processes: list[Process], blamed: set[int]) -> None:
+    def __init__(self, lives: list[Life], blamed: set[int]) -> None:
         """The blamed keep layers of their own. A process keeps the role that it had last."""
-        self._last = {(p.pid, p.started_seconds): p for p in processes}
-        self._blamed = blamed
+        self._last = {(p.pid, p.started_seconds): p for p in (life.process for life in lives)}
+        self._apart = blamed | _large_others(lives)
+        self._members: dict[Layer, list[Life]] = {}
         for grouping in _GROUPINGS:
-            self._grouping = grouping
-            self._sizes = Counter(map(self.of, processes))
-            if len(self._sizes) <= _MOST_LAYERS + len(blamed):
+            self._grouping, self._members = grouping, {}
+            for life in lives:
+                self._members.setdefault(self.of(life.process), []).append(life)
+            if len(self._members) <= _MOST_LAYERS + len(self._apart):
                 break
-        self._members = {self.of(process): process for process in processes}
-
-    def __len__(self) -> int:
-        return len(self._sizes)
 
     def at_last(self, process: Process) -> Process:
         return self._last.get((process.pid, process.started_seconds), process)
 
     def of(self, process: Process) -> Layer:
         own = _apart(self.at_last(process))
-        return own if process.pid in self._blamed else self._grouping(own)
+        if process.pid not in self._apart:
+            return self._grouping(own)
+        return own._replace(order=_RANKS) if own.order == _OTHERS else own  # under its workers
 
     def label(self, layer: Layer) -> str:
-        count = self._sizes[layer]
-        if count == 1:
-            process = self._members[layer]
+        lives = self._members.get(layer, [])
+        if (count := len(lives)) == 1:
+            process = lives[0].process
             name = role_label(process.role, process.rank)
-            return f"{process.name if layer.order == _OTHERS else name}, pid {process.pid}"
+            return f"{name if process.role in _ORDER else process.name}, pid {process.pid}"
         if not count:  # a roll-up forgets small processes once thousands have ended
             return "short-lived processes"
         if layer.order == _OTHERS:
             return f"{count} other processes"
         if layer.order == _WORKERS:
-            return counted(count, "worker") + f" of rank {layer.rank}" * (layer.rank >= 0)
+            workers = counted(count, "worker") + f" of rank {layer.rank}" * (layer.rank >= 0)
+            at_once = _most_at_once(lives)
+            return workers + f", {at_once} at a time" * (at_once < count)
         return f"rank {layer.rank} ({count} processes)" if layer.rank >= 0 else f"{count} ranks"
+
+
+def _large_others(lives: list[Life]) -> set[int]:
+    """Such as a trainer that a shell has started."""
+    by_size = sorted(
+        ((life.highest.get("peak_rss_bytes", 0), life) for life in lives), key=lambda pair: -pair[0]
+    )
+    large = (life.process for size, life in by_size if size > by_size[0][0] * _LARGE_SHARE)
+    return set([process.pid for process in large if process.role not in _ORDER][:_LARGE_OTHERS])
+
+
+def _most_at_once(lives: list[Life]) -> int:
+    changes = [(life.process.t, 1) for life in lives]
+    changes += [(life.exit_t, -1) for life in lives if life.exit_t is not None]
+    return max(itertools.accumulate(change for _, change in sorted(changes)))

@@ -1,20 +1,23 @@
 """What was known of a node at each sample. A moment with no values is the edge of a gap."""
 
 import heapq
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from runvitals.recording import format
 from runvitals.recording.replay import Replay
+from runvitals.recording.stream import Stream
 from runvitals.views.page.layers import Layer, Layers
 from runvitals.views.page.phases import Phases
 from runvitals.views.page.shares import MAPPED_FILES, SHARED_MEMORY, Key, Shares, Values
 
+TOTAL, PEAK, UNSEEN_PEAK = "job.memory.used_bytes", "job.memory.peak_bytes", "unseen peak"
+
 _EDGE_SECONDS = 0.001
 # With a stream for each rank, these add up. All else is of the node, and each stream has it whole.
 _OF_ONE_STREAM = {
-    "job.memory.used_bytes", "job.memory.peak_bytes", "job.cpu.used_cores", "job traffic",
-    "memory.job_bytes", "allocator.active_bytes", SHARED_MEMORY, MAPPED_FILES,
+    TOTAL, PEAK, SHARED_MEMORY, MAPPED_FILES, "job.cpu.used_cores", "job traffic",
+    "memory.job_bytes", "allocator.active_bytes",
 }  # fmt: skip
 
 
@@ -24,11 +27,11 @@ class Moment(NamedTuple):
 
 
 def node_moments(
-    replays: list[Replay], start_time: float, layers: Layers, phases: Phases
+    replays: list[tuple[Stream, Replay]], start_time: float, layers: Layers, phases: Phases
 ) -> Iterator[Moment]:
-    interval = max(replay.header.interval_seconds for replay in replays)
+    interval = max(replay.header.interval_seconds for _, replay in replays)
     silence = 2.5 * interval + 0.5  # a sample may wait for a reading of PSS
-    streams = [_read(each, each.header.time - start_time, layers, phases) for each in replays]
+    streams = [_read(*each, start_time, layers, phases) for each in replays]
     before: float | None = None
     for moment in streams[0] if len(streams) == 1 else _merged(streams, silence):
         if before is not None and moment.t <= before:
@@ -39,7 +42,10 @@ def node_moments(
         before = moment.t
 
 
-def _read(replay: Replay, offset: float, layers: Layers, phases: Phases) -> Iterator[Moment]:
+def _read(
+    stream: Stream, replay: Replay, start_time: float, layers: Layers, phases: Phases
+) -> Iterator[Moment]:
+    offset = replay.header.time - start_time
     shares, has_changed, t = Shares(layers), False, 0.0
     devices: Values = {}
     moved: tuple[float, float] | None = None
@@ -60,6 +66,8 @@ def _read(replay: Replay, offset: float, layers: Layers, phases: Phases) -> Iter
             if moved and total is not None and t > moved[0] and total >= moved[1]:
                 values["job traffic"] = (total - moved[1]) / (t - moved[0])
             moved, devices, has_changed = None if total is None else (t, total), {}, False
+            if replay.header.mode == "run" and stream.rollup.end and t == stream.rollup.t:
+                values = _closing(values, stream.rollup.peak)
             yield Moment(t + offset, values)
         elif isinstance(record, format.DeviceRows):
             for key, figures in format.each_row(record):
@@ -78,32 +86,57 @@ def _read(replay: Replay, offset: float, layers: Layers, phases: Phases) -> Iter
         phases.enter((replay, pid), "", t + offset)
 
 
+def _closing(values: Values, peak: format.Peak | None) -> Values:
+    """As a command ends, the kernel tells of its largest process, but not of when that was."""
+    if values.get(PEAK) == values.get(TOTAL):
+        return values
+    is_the_peak = peak is not None and values.get(PEAK) == peak.bytes
+    return _without_its_spike(values) | ({UNSEEN_PEAK: values[PEAK]} if is_the_peak else {})
+
+
 def _merged(streams: list[Iterator[Moment]], silence: float) -> Iterator[Moment]:
     """One moment for each round in which the streams take their samples."""
-    latest: dict[int, Moment] = {}
+    latest: dict[int, Moment] = {}  # of those that have begun and not ended
     heard: set[int] = set()
     t = 0.0
-    for next_t, number, values in heapq.merge(*map(_numbered, range(len(streams)), streams)):
+    for next_t, number, values in heapq.merge(
+        *map(_numbered, range(len(streams)), streams), key=lambda event: event[0]
+    ):
         if number in heard or (heard and next_t - t > silence):
-            yield _summed(t, latest.values(), silence)
+            yield _summed(t, latest, heard, silence)
             heard.clear()
-        heard.add(number)
-        t, latest[number] = next_t, Moment(next_t, values)
-    if heard:
-        yield _summed(t, latest.values(), silence)
+        if values is None:
+            latest.pop(number, None)
+        else:
+            heard.add(number)
+            t, latest[number] = next_t, Moment(next_t, values)
 
 
-def _numbered(number: int, moments: Iterator[Moment]) -> Iterator[tuple[float, int, Values]]:
-    return ((moment.t, number, moment.values) for moment in moments)
+def _numbered(number: int, moments: Iterator[Moment]) -> Iterator[tuple[float, int, Values | None]]:
+    """None follows its last values."""
+    t = 0.0
+    for t, values in moments:
+        yield t, number, values
+    yield t, number, None
 
 
-def _summed(t: float, moments: Iterable[Moment], silence: float) -> Moment:
+def _summed(t: float, latest: dict[int, Moment], heard: set[int], silence: float) -> Moment:
     total: Values = {}
-    for moment in sorted(moments, key=lambda moment: moment.t):
-        if t - moment.t <= silence:
-            for key, value in moment.values.items():
-                total[key] = value + total.get(key, 0) if _adds_up(key) else value
+    fresh = {number: moment for number, moment in latest.items() if t - moment.t <= silence}
+    for number, (_, values) in sorted(fresh.items(), key=lambda pair: pair[1].t):
+        if number not in heard:
+            values = _without_its_spike(values)
+        for key, value in values.items():
+            if not _adds_up(key):
+                total[key] = value
+            elif len(fresh) == len(latest):  # a silent stream's part is unknown
+                total[key] = value + total.get(key, 0)
     return Moment(t, total)
+
+
+def _without_its_spike(values: Values) -> Values:
+    rest = {key: value for key, value in values.items() if key not in (PEAK, UNSEEN_PEAK)}
+    return rest | {PEAK: values[TOTAL]} if TOTAL in values else rest
 
 
 def _adds_up(key: Key) -> bool:

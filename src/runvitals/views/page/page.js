@@ -6,7 +6,7 @@
   const PALETTE = ["#4c7fe0", "#f08c3a", "#2fae8f", "#a873e0", "#e0b72f", "#3cb4d8", "#e0709f",
     "#86b83f", "#b08968", "#7484b8", "#d96a4f", "#5c9e6e"];
   const MARGIN = { l: 76, r: 14, b: 24, t: 8 };
-  const TALL = 330, SHORT = 130, ROWS = 9, LANE = 20, FLAG = 19, CHARACTER = 6.6;
+  const TALL = 330, SHORT = 130, ROWS = 9, DEATHS = 2, LANE = 20, FLAG = 19, CHARACTER = 6.6;
   const FAR_LIMIT = 3; // a limit this many times the job's use would flatten the chart
   const SIZES = ["B", "KiB", "MiB", "GiB", "TiB", "PiB"];
   const TIME_STEPS = [0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900,
@@ -118,7 +118,7 @@
   const toneOf = (finding) => themed(finding.severity === "problem" ? "bad" : "note");
 
   function colourOf(curve, chart) {
-    const name = { limit: "bad", total: "ink", "pale layer": "pale" }[curve.style];
+    const name = { limit: "bad", total: "ink", dot: "ink", "pale layer": "pale" }[curve.style];
     if (name) return themed(name);
     const isAside = curve.style === "faint" && chart.curves.some((each) => each.style === "total");
     return isAside ? themed("quiet") : PALETTE[curve.colour % PALETTE.length];
@@ -131,6 +131,9 @@
       const common = { type: "scatter", hoverinfo: "skip", meta: curve.style };
       if (isLayer(curve)) {
         return { ...common, ...shapes[layers.indexOf(curve)], mode: "none", fill: "toself", fillcolor: color };
+      }
+      if (curve.style === "dot") {
+        return { ...common, x: t, y, mode: "markers", marker: { color, symbol: "diamond-open", size: 9 } };
       }
       const dash = { limit: "dash", faint: "dot" }[curve.style] ?? "solid";
       const line = { color, dash, width: curve.style === "total" ? 1.25 : 1.5, simplify: false };
@@ -187,23 +190,23 @@
   function plot(card, plotted, { height, yaxis, shapes, annotations = [] }) {
     const width = card.frame.clientWidth, grid = { gridcolor: themed("rule"), zeroline: false };
     const t = Math.max(MARGIN.t, ...annotations.map((each) => (each.y === 1 ? each.yshift + FLAG + 2 : 0)));
-    card.legend.style.maxHeight = `${height + t - MARGIN.t}px`;
+    if (card.chart) card.legend.style.maxHeight = `${height + t - MARGIN.t}px`;
     Plotly.react(card.plot, plotted, {
       width, height: height + t - MARGIN.t, margin: { ...MARGIN, t, autoexpand: false }, shapes, annotations,
       showlegend: false, hovermode: false, paper_bgcolor: "rgba(0,0,0,0)", plot_bgcolor: "rgba(0,0,0,0)",
       font: { family: getComputedStyle(document.body).fontFamily, size: 11, color: themed("quiet") },
       xaxis: { ...grid, ticklabelstandoff: 4, ...timeTicks(width - MARGIN.l), range: [...range] },
       yaxis: { ...grid, ...yaxis, fixedrange: true, ticklabelstandoff: 6 },
-    }, { displayModeBar: false, showTips: false, doubleClick: false, showAxisRangeEntryBoxes: false });
+    }, { displayModeBar: false, showTips: false, doubleClick: false, showAxisRangeEntryBoxes: false, typesetMath: false });
   }
 
   function drawChart(card) {
     const { chart } = card;
     const highest = (wanted) => Math.max(0, ...chart.curves.filter(wanted).map((each) => highestShown(seriesOf(each)).y));
-    const used = highest((each) => each.style === "line" || each.style === "total");
+    const used = highest((each) => ["line", "total", "dot"].includes(each.style));
     const aside = highest((each) => each.style === "faint"), limit = highest((each) => each.style === "limit");
-    const isFar = limit > used * FAR_LIMIT && !(chart.findings.length && aside > limit * 0.9);
-    const showsLimit = !isFar || card.wantsLimit;
+    const isFar = chart.unit !== "cores" && limit > used * FAR_LIMIT && !(chart.findings.length && aside > limit * 0.9);
+    const showsLimit = (card.showsLimit = !isFar || card.wantsLimit);
     card.toggle.hidden = !isFar;
     card.toggle.textContent = showsLimit ? "Fit to use" : `Show the limit, ${amount(limit, chart.unit)} ↑`;
     const least = { ratio: 0.1, cores: 0.1 }[chart.unit] ?? 1;
@@ -219,18 +222,23 @@
     });
   }
 
-  function readChart({ chart, legend, caption }, t, slack) {
+  function readChart({ chart, legend, caption, showsLimit }, t, slack) {
     const total = chart.curves.find((each) => each.style === "total");
     const peak = total && highestShown(seriesOf(total)).t;
-    caption.textContent = t !== null ? `at ${clock(t, 1)}` : total ? "at the peak" : "highest";
+    caption.textContent = t !== null ? `at ${clock(t, 1)}` : total ? "at the highest sample" : "highest";
     const at = t ?? peak;
-    const read = (series) => (at === undefined ? highestShown(series).y : valueAt(series, at, slack));
-    const rows = chart.curves.map((curve) => ({ curve, value: read(seriesOf(curve)) }));
+    const read = (curve) => (at === undefined || curve.style === "dot"
+      ? highestShown(seriesOf(curve)).y : valueAt(seriesOf(curve), at, slack));
+    const isAbove = (curve) => !showsLimit && (curve.style === "limit" || (total && curve.style === "faint"));
+    const rows = chart.curves.map((curve) => ({ curve, value: read(curve) }));
     if (total) rows.reverse(); // as they are stacked
     else if (rows.length > ROWS) rows.sort((a, b) => (b.value ?? -1) - (a.value ?? -1));
     legend.replaceChildren(...rows.map(({ curve, value }) =>
-      entry(curve.style, colourOf(curve, chart), curve.label, amount(value, chart.unit))));
+      entry(curve.style, colourOf(curve, chart), curve.label + (isAbove(curve) ? " ↑" : ""), amount(value, chart.unit))));
   }
+
+  const isLong = (name) => name.length > 11;
+  const eventRows = () => view.phases.filter(([name]) => isLong(name)).length + 2 * Math.min(view.deaths.length, DEATHS);
 
   function drawEvents(card) {
     const names = view.phases.map(([name]) => name), hasDeaths = view.deaths.length > 0;
@@ -246,9 +254,10 @@
       x: view.deaths.map((death) => death.t), y: view.deaths.map(() => names.length),
     });
     const lanes = [...names, ...(hasDeaths ? ["deaths"] : [])];
-    const short = (name) => plain(name.length > 11 ? `${name.slice(0, 10)}…` : name);
+    const short = (name) => plain(isLong(name) ? `${name.slice(0, 5)}…${name.slice(-5)}` : name);
     plot(card, plotted, {
-      height: Math.max(lanes.length, Math.min(view.deaths.length, 3)) * LANE + MARGIN.t + MARGIN.b,
+      // As high as its legend can get, so that the charts below never jump.
+      height: Math.max(lanes.length, eventRows()) * LANE + MARGIN.t + MARGIN.b,
       shapes: findingShapes([]),
       yaxis: { tickvals: lanes.map((_, n) => n), ticktext: lanes.map(short), range: [lanes.length - 0.5, -0.5], showgrid: false },
     });
@@ -257,9 +266,11 @@
   function readEvents({ legend }, t, slack) {
     const [from, to] = t === null ? range : [t - slack, t + slack];
     const phases = view.phases.flatMap(([name, spells], lane) =>
-      t !== null && spells.some(([a, b]) => a <= to && b >= from) ? [entry("layer", PALETTE[lane], name, "")] : []);
-    const deaths = view.deaths.filter((death) => from <= death.t && death.t <= to).slice(0, 20);
-    legend.replaceChildren(...deaths.map((death) => entry("death", "", death.label, clock(death.t, 1))), ...phases);
+      isLong(name) && spells.some(([a, b]) => a <= to && b >= from) ? [entry("layer", PALETTE[lane], name, "")] : []);
+    const deaths = view.deaths.filter((death) => from <= death.t && death.t <= to);
+    const listed = deaths.slice(0, DEATHS).map((death) => entry("death", "", death.label, clock(death.t, 1)));
+    const more = deaths.length > DEATHS ? [element("li", "quiet", `and ${deaths.length - DEATHS} more; point at them`)] : [];
+    legend.replaceChildren(...phases, ...listed, ...more);
   }
 
   // The page

@@ -2,10 +2,10 @@
 
 from typing import Literal, NamedTuple
 
+from runvitals.views.page.moments import PEAK, UNSEEN_PEAK
 from runvitals.views.page.shares import Key
-from runvitals.views.page.thinning import PEAK
 
-Style = Literal["line", "faint", "limit", "total", "layer", "pale layer"]
+Style = Literal["line", "faint", "limit", "total", "dot", "layer", "pale layer"]
 Unit = Literal["bytes", "bytes/s", "cores", "ratio", "count", "watts", "celsius"]
 
 
@@ -20,7 +20,7 @@ class Line(NamedTuple):
 class Panel(NamedTuple):
     title: str
     unit: Unit
-    lines: list[Line]  # when nodes are compared, only the first and the limit are shown
+    lines: list[Line]  # when nodes are compared, only the first, limits and dots are shown
     findings: tuple[str, ...] = ()  # the kinds that it is evidence for
     least: float = 0  # unless there is such a finding, it is left out if nothing reaches this
     note: str = ""
@@ -44,6 +44,7 @@ _WITH_WORKERS = "with its workers"
 
 MEMORY = Panel("Memory", "bytes", [
     _line("the job", PEAK, style="total"),
+    _line("peak, at a time unknown", UNSEEN_PEAK, style="dot"),
     _line("all that counts against it", "counted", style="faint"),
     _line("limit", "job.memory.limit_bytes", style="limit"),
 ], _OF_MEMORY)  # fmt: skip

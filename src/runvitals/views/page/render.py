@@ -17,13 +17,13 @@ from runvitals.views.attempt import Attempt
 from runvitals.views.page.charts import Charts, build_charts
 from runvitals.views.summary_tables import node_table, process_table
 
-_PROCESSES_SHOWN = 500
+_PROCESSES_SHOWN = 100
 _EPOCH = datetime.fromtimestamp(0, timezone.utc)
 _EXPECTED = {  # the charts whose absence calls for a word
     "Memory": "no process was seen",
     "CPU": "it takes two samples of a process",
     "Throttling": "no CPU quota is visible",
-    "I/O": "this system does not report it",
+    "I/O": "it takes two samples, of a system that reports it",
     "Pressure": "this system does not report it",
 }
 
@@ -65,7 +65,8 @@ def _verdict(report: Report) -> tuple[str, str]:
     kind = report.outcome.kind
     state = {"ok": "Finished", "running": "Running", "cut_off": "Cut off", "ended": "Ended"}
     if kind in FAILURES:
-        return "bad", "Out of memory" if kind == "oom_kill" else "Failed"
+        causes = [kind, *(each.kind for each in report.findings if each.evidence.get("certain"))]
+        return "bad", "Out of memory" if "oom_kill" in causes else "Failed"
     if report.peak_memory_bytes is None and not count:
         return "plain", state[kind]
     return "warn" if count else "good" if kind == "ok" else "plain", f"{state[kind]}, {problems}"

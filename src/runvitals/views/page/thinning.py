@@ -5,12 +5,10 @@ from collections.abc import Callable, Iterable
 
 import msgspec
 
-from runvitals.views.page.moments import Moment
+from runvitals.views.page.moments import TOTAL, Moment
 from runvitals.views.page.shares import Key
 
 Column = list[float | None]
-
-TOTAL, PEAK = "job.memory.used_bytes", "job.memory.peak_bytes"
 
 
 class Series(msgspec.Struct):

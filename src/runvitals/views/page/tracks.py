@@ -9,11 +9,11 @@ from runvitals.recording.replay import Replay
 from runvitals.recording.stream import Stream
 from runvitals.views.attempt import Attempt
 from runvitals.views.page.layers import Layer, Layers
-from runvitals.views.page.moments import node_moments
+from runvitals.views.page.moments import TOTAL, node_moments
 from runvitals.views.page.panels import is_plotted
 from runvitals.views.page.phases import Phases
 from runvitals.views.page.shares import MAPPED_FILES, SHARED_MEMORY, Key
-from runvitals.views.page.thinning import TOTAL, Thinned
+from runvitals.views.page.thinning import Thinned
 
 _POINTS = 180_000  # of about 20 bytes each, beside 5 MB of Plotly
 _POINTS_PER_STRETCH = 3  # the highest, the lowest, and its share of the samples that are kept whole
@@ -27,7 +27,7 @@ class Track(NamedTuple):
     streams: list[Stream]
     layers: Layers
     thinned: Thinned
-    phases: dict[str, list[list[float]]]
+    phases: Phases
 
 
 def read_tracks(attempt: Attempt, start_time: float, seconds: float) -> list[Track]:
@@ -41,30 +41,30 @@ def read_tracks(attempt: Attempt, start_time: float, seconds: float) -> list[Tra
     with attempt.replays("drawing the charts") as replays:
         tracks = []
         for node in report.nodes:
-            streams = [stream for stream in attempt.streams if stream.header.node == node.node]
-            own = [replay for replay in replays if replay.header.node == node.node]
-            tracks.append(_read(report, node, streams, own, start_time, seconds, stretches))
+            pairs = zip(attempt.streams, replays, strict=True)
+            own = [pair for pair in pairs if pair[0].header.node == node.node]
+            tracks.append(_read(report, node, own, start_time, seconds, stretches))
         return tracks
 
 
 def _read(
     report: Report,
     node: Node,
-    streams: list[Stream],
-    replays: list[Replay],
+    replays: list[tuple[Stream, Replay]],
     start_time: float,
     seconds: float,
     stretches: int,
 ) -> Track:
     findings = [finding for finding in report.findings if finding.node == node.node]
     blamed = [each.pids[0] for each in findings if len(each.pids) == 1][:_BLAMED_APART]
-    processes = [life.process for stream in streams for life in stream.rollup.lives.values()]
-    layers, phases = Layers(processes, set(blamed)), Phases(seconds / stretches)
+    streams = [stream for stream, _ in replays]
+    lives = [life for stream in streams for life in stream.rollup.lives.values()]
+    layers, phases = Layers(lives, set(blamed)), Phases(seconds / stretches)
     devices = {device.id for device in node.devices}
 
     def is_line(key: Key) -> bool:
-        is_of_another_device = isinstance(key[-1], str) and key[-1] not in devices
-        return is_plotted(key) and not (isinstance(key, tuple) and is_of_another_device)
+        is_of_a_device = isinstance(key, tuple) and isinstance(key[-1], str)
+        return is_plotted(key) and (not is_of_a_device or key[-1] in devices)
 
     thinned = Thinned(is_line, _is_stacked)
     times = [each.end_time for each in report.findings[:_FINDINGS_IN_DETAIL] if each.end_time]
@@ -74,7 +74,7 @@ def _read(
     reach = stretches * streams[0].header.interval_seconds / len(times) / 4
     stretch_of = _stretches(seconds / stretches, [time - start_time for time in times], reach)
     thinned.add(node_moments(replays, start_time, layers, phases), stretch_of)
-    return Track(node, streams, layers, thinned, phases.lanes())
+    return Track(node, streams, layers, thinned, phases)
 
 
 def _stretches(width: float, moments: list[float], reach: float) -> Callable[[float], object]:

@@ -167,7 +167,10 @@ class Page:
         columns = window.columns = place_columns(scene.places, width)
         rows = ordered(scene.places, columns, window.order)
         view = window.view(len(rows), height - len(findings) - 3, has_a_cursor=True)
-        heading = [rule("Nodes", _extent(view, len(rows)), width)]
+        nodes = {row.snapshot.node if row.snapshot else row.key for row in rows}
+        heading = [
+            rule("Ranks" if len(nodes) < len(rows) else "Nodes", _extent(view, len(rows)), width)
+        ]
         heading.append(headings(columns, window.order, width))
         lines = [place_line(columns, rows[number], width) for number in view]
         if _is_printed(height) or not rows:

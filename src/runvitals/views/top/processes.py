@@ -53,7 +53,7 @@ def process_columns(
             ("! " * (member.pid in blamed), "bold red"),
             ("ended: " * member.has_ended, "red"),
             (member.name, "bold red" if member.pid in blamed else ""),
-            (" ".join(["", *member.command[1:]]), "dim"),
+            (" ".join(["", *map(_shortened, member.command[1:])]), "dim"),
         )
 
     def rank(branch: Branch) -> str:
@@ -83,6 +83,11 @@ def process_columns(
         columns.append(_figure("THREADS", 8, "threads", "{:.0f}".format))
         columns.append(_figure("FILES", 6, "open_files", "{:.0f}".format))
     return [*columns, Column("NAME", 0, name, lambda b: b.member.name, is_text=True)]
+
+
+def _shortened(word: str) -> str:
+    """A script's folder would push its name off the screen."""
+    return word.rpartition("/")[2] if word.endswith((".py", ".sh")) and "=" not in word else word
 
 
 def _figure(

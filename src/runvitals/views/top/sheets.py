@@ -53,12 +53,14 @@ def finding_lines(
     spare = height - 1 - sum(map(len, heads))
     lines = []
     for finding, head in zip(findings, heads, strict=True):
-        rest = [part for detail in finding.details for part in wrapped(detail, room)]
-        rest += wrapped(finding.advice, room, "cyan")
+        rest = []
+        sayings = [wrapped(detail, room) for detail in finding.details]
+        for saying in [*sayings, wrapped(finding.advice, room, "cyan")]:
+            spare -= len(saying)
+            rest += saying * (spare >= 0)  # whole or not at all
         style = "bold red" if finding.severity == "problem" else "bold yellow"
-        for number, text in enumerate(head + rest[: max(0, spare)]):
+        for number, text in enumerate(head + rest):
             label = "" if number else finding.severity.capitalize()
             lines.append(line(fitted((label, style), _LABEL), text))
-        spare -= len(rest)
     about = f"{len(findings)} · f shows all" * (spare < 0)
     return [rule("Findings", about, width), *lines[: max(1, height - 1)]] if findings else []
