@@ -244,3 +244,10 @@ def test_swapping_counts_only_if_the_job_waits_for_it(faults, expected):
         trainer = process(swap_bytes=200 * MIB, major_faults=faults * t)
         recording.sample(trainer, host__paging__swapped_in_bytes=t * 50 * MIB)
     assert recording.end().findings() == expected
+
+
+def test_a_fast_leak_of_files_late_in_a_run_is_seen_between_thinned_rows():
+    recording = Recording().sample(process(open_files=20, open_files_limit=256), count=701)
+    for count in (90, 160, 230):
+        recording.sample(process(open_files=count, open_files_limit=256))
+    assert recording.end(1).findings() == [("problem", "fd_growth", 10)]

@@ -219,3 +219,12 @@ def test_kernels_without_smaps_rollup_are_summed_from_smaps():
     (machine.root / "proc/self/smaps_rollup").unlink()
     machine.write("proc/self/smaps", "a-b rw-p\nPss: 1024 kB\nSwapPss: 9 kB\nc-d\nPss: 2048 kB\n")
     assert machine.snapshot().metrics["job.memory.used_bytes"] == 3 * MIB
+
+
+def test_a_lowered_limit_on_open_files_is_seen_as_soon_as_more_are_opened(puppet):
+    job = puppet()
+    tree = ProcTree(Files(), Job(job.pid), f"/proc/{job.pid}")
+    tree.read()
+    resource.prlimit(job.pid, resource.RLIMIT_NOFILE, (99, 99))
+    job("os.open(os.devnull, os.O_RDONLY)")
+    assert [process.open_files_limit for process in tree.read()] == [99]

@@ -12,11 +12,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(options: argparse.Namespace) -> int:
+    plan = recording_plan(options)  # first: where it refuses, the imports would fail
+
     from runvitals.diagnosis.report import build_report
     from runvitals.supervise.watch import start_watching
     from runvitals.views.summary import summary
 
-    recorder = start_watching(options.pid, recording_plan(options))
+    recorder = start_watching(options.pid, plan)
     writer = recorder.writer
     if not options.quiet:
         say(f"recording PID {options.pid} to {writer.folder}; Ctrl-C stops only the recording")

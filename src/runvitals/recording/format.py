@@ -9,12 +9,12 @@ from typing import Annotated, Literal
 import msgspec
 
 from runvitals.model.snapshot import Metrics, Skipped
-from runvitals.recording.series import Histogram, Trace, Whole
+from runvitals.recording.series import Bounded, Histogram, Trace, Whole
 
 FORMAT = 1
 
 Seconds = Annotated[float, msgspec.Meta(ge=-1e10, le=1e10)]
-Number = Whole | Annotated[float, msgspec.Meta(ge=-1e19, le=1e19)]
+Number = Whole | Bounded
 
 
 class Record(msgspec.Struct, tag_field="kind", omit_defaults=True):

@@ -78,10 +78,7 @@ class Recording:
 
     def _summarise(self, header: Header) -> Stream:
         stream = Stream(header)
-        # Asked first: a recorder that finishes while we read has written its ending by then.
-        if recorder := header.recorder:
-            identity = presence.Identity(*msgspec.structs.astuple(recorder))
-            stream.recorder_alive = presence.is_alive(identity)
+        stream.recorder_alive = recorder_lives(header)
         files = self._files(header)
         start = next((i for i in reversed(range(len(files))) if opens_with_rollup(files[i])), 0)
         for record in itertools.chain.from_iterable(map(read_records, files[start:])):
@@ -119,6 +116,13 @@ def find_parts(path: str) -> list[Part]:
         return [part for file in files if _may_be_part(file) and (part := open_part(file))]
     except OSError as error:
         raise InputError(f"cannot read {reason_for(error)}") from None
+
+
+def recorder_lives(header: Header) -> bool | None:
+    """Ask before reading: a recorder that finishes meanwhile has written its ending by then."""
+    if header.recorder is None:
+        return None
+    return presence.is_alive(presence.Identity(*msgspec.structs.astuple(header.recorder)))
 
 
 def _may_be_part(path: str) -> bool:

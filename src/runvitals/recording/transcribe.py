@@ -17,6 +17,8 @@ from runvitals.sources.processes import Member, Reading
 
 _DETAILED_SAMPLES = 600  # every process is in each of these, and then in every tenth
 _THINNING = 10
+_LATE_SAMPLES, _LATE_THINNING = 20_000, 20
+_JUMP_FILES = 32
 _JUMP_RATIO, _JUMP_BYTES = 0.05, 8 << 20
 _COMMAND_CHARACTERS = 400
 _DEATHS_PER_SAMPLE = 100
@@ -95,7 +97,8 @@ class Transcriber:
         return kind(self.t(mark.monotonic), mark.pid, mark.phase or "")
 
     def _is_detailed(self) -> bool:
-        return self._samples < _DETAILED_SAMPLES or self._samples % _THINNING == 0
+        thinning = _THINNING if self._samples < _LATE_SAMPLES else _LATE_THINNING
+        return self._samples < _DETAILED_SAMPLES or self._samples % thinning == 0
 
     def _exits(self, previous_t: float, processes: list[Reading]) -> list[format.Record]:
         present = {process.id for process in processes}
@@ -180,6 +183,9 @@ def _label(process: Reading) -> object:
 
 
 def _jumped(old: Reading, new: Reading) -> bool:
+    files = old.open_files or 0
+    if (new.open_files or 0) - files >= max(_JUMP_FILES, files * _JUMP_RATIO):
+        return True
     least = max(_JUMP_BYTES, (old.rss_bytes or 0) * _JUMP_RATIO)
     return any(
         abs((getattr(new, name) or 0) - (getattr(old, name) or 0)) >= least

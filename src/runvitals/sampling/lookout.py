@@ -8,8 +8,9 @@ import time
 from runvitals.model.snapshot import Metrics, Origin, ProcessId, Skipped
 from runvitals.sampling.copies import Copies
 from runvitals.sampling.sample import Sample
-from runvitals.sampling.sources import Sources, descriptor_allowance
+from runvitals.sampling.sources import Sources
 from runvitals.sampling.waits import Waits
+from runvitals.sources.descriptors import descriptor_allowance
 from runvitals.sources.errors import Absent
 from runvitals.sources.linux.exits import Ending, Exits
 from runvitals.sources.linux.files import Files
@@ -44,7 +45,9 @@ class Lookout:
     def pause_seconds(self) -> float:
         self._turn = (self._turn + _GOLDEN_RATIO) % 1
         is_alert = self._has_small_shm and time.monotonic() < self._alert_until
-        age = time.monotonic() - self._started
+        # A small /dev/shm fills within moments, and ranks are compared by short waits.
+        stays_quick = self._has_small_shm or self._waits.has_ranks
+        age = 0 if stays_quick else time.monotonic() - self._started
         wanted = max(self._cost_seconds * _PAUSE_PER_COST, age * _PAUSE_PER_AGE)
         usual = max(_GLANCE_SECONDS, min(wanted, _LONGEST_SECONDS))
         usual /= 3 if self._waits.has_few_glances else 1

@@ -24,7 +24,6 @@ from runvitals.sources.space import read_space
 T = TypeVar("T")
 Read = Callable[[], T]
 
-MOST_DESCRIPTORS = 8192  # that shares are taken of
 NOT_IN_A_COPY = Fixed("a copy of a machine does not show it")
 
 
@@ -158,10 +157,3 @@ def _possible(metrics: Metrics) -> Metrics:
 def _psutil(module: str) -> Any:
     """Imported on first use: a healthy Linux never needs psutil."""
     return import_module(f"runvitals.sources.psutil.{module}")
-
-
-def descriptor_allowance(share: float) -> int:
-    """How many descriptors may be kept open, given our share of the process's limit."""
-    if sys.platform != "linux":
-        return 0
-    return int(min(max(os.sysconf("SC_OPEN_MAX"), 0), MOST_DESCRIPTORS) * share)

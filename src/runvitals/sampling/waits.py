@@ -33,6 +33,10 @@ class Waits:
         trainers = self._trainers.values()
         return any(each.workers and each.glanced_seconds < _EARLY_SECONDS for each in trainers)
 
+    @property
+    def has_ranks(self) -> bool:
+        return bool(self._lock_seconds)
+
     def glance(self, seconds: float, *, after_a_fork: bool) -> None:
         for key in self._lock_seconds:
             self._lock_seconds[key] += seconds * (read_wait(self._files, key[0]) == "lock")

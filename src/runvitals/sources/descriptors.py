@@ -1,6 +1,8 @@
-"""This process's limit on open files, for commands that hold many connections."""
+"""This process's limit on open files, and how much of it we may use."""
 
 import contextlib
+import os
+import sys
 
 _ENOUGH, _USUAL = 8192, 512
 
@@ -21,3 +23,10 @@ def raise_open_file_limit() -> int:
             resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, ceiling))
             return wanted
     return soft
+
+
+def descriptor_allowance(share: float) -> int:
+    """How many descriptors may be kept open, given our share of the process's limit."""
+    if sys.platform != "linux":
+        return 0
+    return int(min(max(os.sysconf("SC_OPEN_MAX"), 0), _ENOUGH) * share)

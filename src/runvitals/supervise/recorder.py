@@ -1,8 +1,6 @@
 """The recorder's loop: sample the job from outside and write it down, until it ends."""
 
-import contextlib
 import os
-import resource
 import time
 from collections.abc import Iterable
 
@@ -27,9 +25,10 @@ from runvitals.sampling.poller import Pace
 from runvitals.sampling.sample import Sample
 from runvitals.sampling.sampler import Sampler
 from runvitals.sampling.slow import SlowSources
-from runvitals.sampling.sources import MOST_DESCRIPTORS, Sources, descriptor_allowance
+from runvitals.sampling.sources import Sources
 from runvitals.sources import helper, launcher, presence
 from runvitals.sources.allocators import Report
+from runvitals.sources.descriptors import descriptor_allowance, raise_open_file_limit
 from runvitals.sources.linux.files import Files
 from runvitals.sources.processes import Job
 from runvitals.supervise.alarm import Alarm
@@ -50,7 +49,7 @@ class Recorder:
         self._listener = Listener(control)
         self._inbox = Inbox(channel, allocated)
         self._root = presence.Vigil(plan.pid)
-        _allow_more_descriptors()
+        raise_open_file_limit()  # we are a process of our own
         job = Job(plan.pid, plan.reaper, frozenset({*plan.outsiders, os.getpid()}))
         self._sources = Sources(job, Files(keep=descriptor_allowance(_SHARE_OF_DESCRIPTORS)))
         patience = min(_PSS_PATIENCE_SECONDS, plan.interval_seconds / 2)
@@ -105,7 +104,7 @@ class Recorder:
         try:
             self._lookout.glance()
         except Exception as error:
-            warn_once("sample", f"a sample failed ({reason_for(error)}); the job runs on")
+            warn_once("glance", f"a glance at the job failed ({reason_for(error)}); it runs on")
         self._glance_due = time.monotonic() + self._lookout.pause_seconds()
 
     def _told_ending(self, facts: dict[str, str]) -> format.End:
@@ -191,12 +190,3 @@ class Recorder:
                 raise
             warn_cannot_record(HOME, error)
             return None
-
-
-def _allow_more_descriptors() -> None:
-    """We are a process of our own, and follow each of the job's by a few."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = MOST_DESCRIPTORS if hard == resource.RLIM_INFINITY else min(hard, MOST_DESCRIPTORS)
-    if 0 <= soft < wanted:
-        with contextlib.suppress(OSError, ValueError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

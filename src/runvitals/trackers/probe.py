@@ -5,7 +5,8 @@ import threading
 
 from runvitals.model.snapshot import Metrics
 from runvitals.sampling.limits import MemoryLimit, memory_limit
-from runvitals.sampling.sources import Sources, descriptor_allowance
+from runvitals.sampling.sources import Sources
+from runvitals.sources.descriptors import descriptor_allowance
 from runvitals.sources.linux.files import Files
 from runvitals.sources.linux.syscalls import holding_gil
 from runvitals.sources.processes import Job

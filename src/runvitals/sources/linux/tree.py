@@ -36,7 +36,7 @@ class _Member:
         self.is_ours = False
         self.statm = b""
         self.memory: Memory | None = None
-        self.reads = 0
+        self.reads = self.open_files = 0
         self.open_files_limit: int | None = None
 
 
@@ -127,8 +127,9 @@ class ProcTree:
         return reading
 
     def _open_files_limit(self, member: _Member, open_files: int) -> int | None:
-        """It is read anew whenever it could be near."""
-        if member.reads % _LIMIT_SAMPLES == 0 or open_files * 2 > (member.open_files_limit or 0):
+        """It is read anew whenever more are open than at the last such reading."""
+        if member.reads % _LIMIT_SAMPLES == 0 or open_files > member.open_files:
+            member.open_files = open_files
             member.open_files_limit = read_open_files_limit(self._files, member.folder)
         member.reads += 1
         return member.open_files_limit

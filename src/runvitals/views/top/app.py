@@ -16,11 +16,7 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from runvitals.views.top.feed import Feed
-from runvitals.views.top.lines import (
-    Line,
-    finished,
-    fitted,
-)
+from runvitals.views.top.lines import Line, finished, fitted
 from runvitals.views.top.page import Page
 from runvitals.views.top.scene import Scene
 

@@ -5,15 +5,7 @@ from runvitals.model.snapshot import Device, Metrics, Snapshot
 from runvitals.model.units import UNKNOWN, by_unit, counted, duration, percent, size
 from runvitals.views.labels import device_label
 from runvitals.views.top.drawing import Values, bar, chart, rule
-from runvitals.views.top.lines import (
-    Line,
-    Piece,
-    fitted,
-    line,
-    listed,
-    plain,
-    width_of,
-)
+from runvitals.views.top.lines import Line, Piece, fitted, line, listed, plain, width_of
 from runvitals.views.top.scene import Place
 from runvitals.views.top.trail import (
     cpu_use,

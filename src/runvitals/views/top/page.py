@@ -9,16 +9,7 @@ from rich.text import Text
 from runvitals.model.units import duration
 from runvitals.views.top.drawing import rule
 from runvitals.views.top.gauges import charts, device_lines, forecast, gauges, host_lines
-from runvitals.views.top.lines import (
-    Line,
-    faded,
-    finished,
-    fitted,
-    line,
-    listed,
-    restyled,
-    wrapped,
-)
+from runvitals.views.top.lines import Line, faded, finished, fitted, line, listed, restyled, wrapped
 from runvitals.views.top.places import place_columns, place_line, status_style
 from runvitals.views.top.processes import process_columns, tree
 from runvitals.views.top.scene import Place, Scene

@@ -8,12 +8,7 @@ from runvitals.model.units import UNKNOWN, duration, percent, size
 from runvitals.views.cluster import STATUS_STYLES
 from runvitals.views.top.drawing import bar
 from runvitals.views.top.gauges import forecast, share_of, sparkline
-from runvitals.views.top.lines import (
-    Line,
-    Piece,
-    faded,
-    line,
-)
+from runvitals.views.top.lines import Line, Piece, faded, line
 from runvitals.views.top.scene import Place
 from runvitals.views.top.table import Column, cells
 from runvitals.views.top.trail import cpu_use, memory_limit, memory_taken

@@ -4,10 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from runvitals.model.units import UNKNOWN, size
-from runvitals.views.top.lines import (
-    Piece,
-    line,
-)
+from runvitals.views.top.lines import Piece, line
 from runvitals.views.top.scene import Member
 from runvitals.views.top.table import Column
 

@@ -6,7 +6,7 @@ from runvitals.cluster.state import stale_after
 from runvitals.diagnosis.outcome import FAILURES, outcome_of
 from runvitals.diagnosis.report import Report, build_report
 from runvitals.model.units import duration, rank_ranges
-from runvitals.recording.follow import GrowingRecording
+from runvitals.recording.growing import GrowingRecording
 from runvitals.recording.load import load
 from runvitals.recording.stream import Stream
 from runvitals.views.summary import headline

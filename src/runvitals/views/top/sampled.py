@@ -15,8 +15,9 @@ from runvitals.sampling.sample import Sample
 from runvitals.sampling.sampler import Sampler
 from runvitals.sampling.slow import SlowSources
 from runvitals.sampling.snapshot import find_process, publish
-from runvitals.sampling.sources import Sources, descriptor_allowance
+from runvitals.sampling.sources import Sources
 from runvitals.sources import launcher, presence
+from runvitals.sources.descriptors import descriptor_allowance
 from runvitals.sources.linux.files import Files
 from runvitals.sources.processes import Job, Reading
 from runvitals.views.top.account import FIGURES, Account
@@ -33,8 +34,8 @@ class Sampled:
         if pid == os.getpid():
             raise InputError(f"PID {pid} is this very command")
         self.interval_seconds = interval_seconds
-        self._root = None if pid is None else find_process(pid)
-        job = Job(pid, outsiders=frozenset({os.getpid()})) if pid else Job(os.getpid())
+        self._root = None if pid is None else presence.Vigil(find_process(pid).pid)
+        job = Job(pid or os.getpid())
         sources = Sources(job, Files(keep=descriptor_allowance(1 / 2)))
         pace = ONE_OFF if once else Pace.every(interval_seconds)
         self._memory = JobMemory(sources, Budget(), pace.patience_seconds) if pid else None
@@ -65,7 +66,7 @@ class Sampled:
         return Scene(self._title, places, headline="The job has ended", has_ended=True)
 
     def _lives(self) -> bool:
-        return self._root is None or presence.identify(self._root.pid) == self._root
+        return self._root is None or self._root.lives()
 
     def _place(self, sample: Sample) -> Place:
         sample.metrics.update(self._rates.update(sample.monotonic, dict(sample.metrics)))
