@@ -10,10 +10,10 @@ import msgspec
 from runvitals.cluster.state import HEADROOM, stale_after
 from runvitals.model.errors import reason_for
 from runvitals.model.rates import Rates
-from runvitals.model.snapshot import Origin, Snapshot
+from runvitals.model.snapshot import HOST_RAM, Origin, Snapshot
 from runvitals.model.warn import warn_once
 from runvitals.sampling.job_cpu import JobCpu
-from runvitals.sampling.limits import HOST, host_limit
+from runvitals.sampling.limits import host_limit
 from runvitals.sampling.poller import Pace
 from runvitals.sampling.sample import Sample
 from runvitals.sampling.sampler import Sampler
@@ -96,7 +96,7 @@ def _limit_to(offer: Offer, sample: Sample) -> None:
             del sample.sources[topic]
         if host := host_limit(metrics):
             metrics[_LIMIT], metrics[HEADROOM] = host.limit_bytes, host.headroom_bytes or 0
-            sample.sources["job.memory.limit"] = Origin(HOST, 0.0, [])
+            sample.sources["job.memory.limit"] = Origin(HOST_RAM, 0.0, [])
         if cores := metrics.get("host.cpu.total_cores"):
             metrics["job.cpu.limit_cores"] = cores
     if offer.most_bytes is not None and metrics.get(_LIMIT, 0) > offer.most_bytes:

@@ -6,7 +6,7 @@ from typing import Literal
 import msgspec
 
 from runvitals.diagnosis.outcome import FAILURES, Outcome
-from runvitals.model.units import rank_ranges
+from runvitals.model.snapshot import HOST_RAM
 from runvitals.recording.format import Life, Span
 from runvitals.recording.series import Trace
 from runvitals.recording.stream import Stream
@@ -50,19 +50,15 @@ class Case:
         source = self.rollup.sources.get("job.memory.limit", "")
         if source.startswith("cgroup"):
             return "the cgroup limit"
-        return (
-            "the host's RAM" if source == "host RAM" else "Slurm's grant" if source else "its limit"
-        )
+        if source == HOST_RAM:
+            return "the host's RAM"
+        return "Slurm's grant" if source else "its limit"
 
     def span(self, metric: str) -> Span | None:
         return self.rollup.spans.get(metric)
 
     def last(self, metric: str) -> float | None:
         return span.last if (span := self.span(metric)) else None
-
-    def rise(self, counter: str) -> float | None:
-        span = self.span(counter)
-        return None if span is None or span.last < span.first else span.last - span.first
 
     def trace(self, name: str) -> Trace:
         return self.history.traces.get(name) or Trace()
@@ -102,47 +98,8 @@ def ran_out_of_memory(finding: Finding) -> bool:
     return "certain" in finding.evidence
 
 
-def is_loader(life: Life) -> bool:
-    return life.process.name == "pt_data_worker"
-
-
-def describe(lives: list[Life]) -> str:
-    """Such as "DataLoader worker (pid 41)" or "4 workers"."""
-    process = lives[0].process
-    if len(lives) > 1:
-        if all(life.process.role == "worker" for life in lives):
-            return f"{len(lives)} {'DataLoader ' * all(map(is_loader, lives))}workers"
-        are_ranks = all(life.process.role == "rank" for life in lives)
-        return f"{len(lives)} {'ranks' if are_ranks else 'processes'}"
-    if process.role == "worker":
-        kind = "DataLoader worker" if is_loader(lives[0]) else "Worker"
-        label = kind if process.rank is None else f"{kind} of rank {process.rank}"
-    elif process.role in ("main", "rank") and process.rank is not None:
-        label = f"Rank {process.rank}"
-    else:
-        label = "The main process" if process.role == "main" else f"Process {process.name}"
-    return f"{label} (pid {process.pid})"
-
-
-def describe_ranks(lives: list[Life]) -> str:
-    """Such as "Rank 3 (pid 41)" or "Ranks 2-3"."""
-    ranks = [life.process.rank or 0 for life in lives]
-    if len(lives) > 1:
-        return f"Ranks {rank_ranges(ranks)}"
-    return f"Rank {ranks[0]} (pid {lives[0].process.pid})"
-
-
-def describe_device(uuid: str, kind: str, index: int | None) -> str:
-    return uuid if index is None else f"{kind}:{index}"
-
-
 def pids_of(lives: Iterable[Life]) -> list[int]:
     return [life.process.pid for life in lives]
-
-
-def moment(step: int | None, phase: str | None) -> str:
-    """Such as ", at step 12, in phase train"."""
-    return f", at step {step}" * (step is not None) + f", in phase {phase}" * bool(phase)
 
 
 def _rounded(value: object) -> object:

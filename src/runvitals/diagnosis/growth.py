@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
-from runvitals.diagnosis.case import Case, describe
+from runvitals.diagnosis.case import Case
 from runvitals.diagnosis.trend import Trend, rate_between
+from runvitals.diagnosis.wording import describe
 from runvitals.model.units import duration, size
 from runvitals.recording.format import Life
 from runvitals.recording.series import Trace

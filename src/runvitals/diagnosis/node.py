@@ -47,8 +47,8 @@ def summarise_node(streams: list[Stream]) -> Node:
         oom_kills=max(stream.rollup.oom_kills for stream in streams),
         cpu_limit_cores=_cpu_limit(streams),
     )
-    if periods := _rise(first, "cgroup.cpu.periods"):
-        throttled = _rise(first, "cgroup.cpu.throttled_periods")
+    if periods := first.rise("cgroup.cpu.periods"):
+        throttled = first.rise("cgroup.cpu.throttled_periods")
         node.cpu_throttled_ratio = None if throttled is None else round(throttled / periods, 4)
     _add_peak(node, streams)
     traces = (stream.rollup.history.traces.get("job.memory.used_bytes") for stream in streams)
@@ -134,11 +134,6 @@ def _cpu_limit(streams: list[Stream]) -> float | None:
 def _figure(stream: Stream, metric: str, which: str) -> float | None:
     span = stream.rollup.spans.get(metric)
     return None if span is None else getattr(span, which)
-
-
-def _rise(stream: Stream, counter: str) -> float | None:
-    span = stream.rollup.spans.get(counter)
-    return None if span is None or span.last < span.first else span.last - span.first
 
 
 def _whole(value: float | None) -> int | None:

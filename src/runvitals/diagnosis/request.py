@@ -6,6 +6,7 @@ import msgspec
 
 from runvitals.diagnosis.case import Finding, ran_out_of_memory
 from runvitals.diagnosis.node import Node
+from runvitals.model.snapshot import HOST_RAM
 from runvitals.recording.stream import Stream
 
 _MARGIN = 1.2
@@ -34,7 +35,7 @@ def plan_request(node: Node, streams: list[Stream], findings: list[Finding]) -> 
     if node.peak_memory_bytes:
         need = _held_bytes(node, streams)
         ran_out = any(map(ran_out_of_memory, findings))
-        if (ran_out or "swapping" in kinds) and node.memory_limit_source != "host RAM":
+        if (ran_out or "swapping" in kinds) and node.memory_limit_source != HOST_RAM:
             need = max(need, node.memory_limit_bytes or 0)
         request.memory_bytes = round_up_bytes(need * _MARGIN)
         request.memory_is_a_floor = ran_out or bool(kinds & {"memory_growth", "swapping"})

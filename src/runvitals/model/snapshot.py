@@ -5,6 +5,13 @@ import msgspec
 Metrics = dict[str, float]
 ProcessId = tuple[int, float]
 
+IMPOSSIBLE = 2**62  # no counter gets here honestly; cgroup v1 spells "no limit" this way
+HOST_RAM = "host RAM"  # the source of a memory limit when no smaller one is visible
+
+
+def known(values: dict[str, float | None]) -> Metrics:
+    return {name: value for name, value in values.items() if value is not None}
+
 
 class Process(msgspec.Struct, kw_only=True, omit_defaults=True):
     """One process of a job. The catalogue says what each figure means."""

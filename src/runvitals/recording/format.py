@@ -170,7 +170,6 @@ class Peak(msgspec.Struct):
     bytes: Number
     basis: str  # "pss", "estimate" or "high_water_mark"
     file_bytes: Number | None
-    before_bytes: Number | None = None  # the total at the sample before
     pid: Whole | None = None  # whose high-water mark rose most
     step: Whole | None = None
     phase: str | None = None

@@ -66,6 +66,10 @@ class Stream:
         by_work = sorted(lives, key=lambda life: life.highest.get("cpu_seconds", 0))
         return {life.process.rank: life for life in by_work if life.process.rank is not None}
 
+    def rise(self, counter: str) -> float | None:
+        span = self.rollup.spans.get(counter)
+        return None if span is None or span.last < span.first else span.last - span.first
+
     def add(self, record: format.Record) -> None:
         rollup = self.rollup
         match record:
@@ -141,18 +145,8 @@ class Stream:
             if basis == "pss" and rollup.sources.get("job.memory.used") == "footprint":
                 basis = "footprint"
             basis = "high_water_mark" if peak > used * _SPIKE else basis
-            before = rollup.spans.get("job.memory.used_bytes")
             files, phase = None if held is None else used - held, self._entered or self.phase
-            rollup.peak = Peak(
-                t,
-                peak,
-                basis,
-                files,
-                before.last if before else None,
-                self._riser[1],
-                rollup.step,
-                phase,
-            )
+            rollup.peak = Peak(t, peak, basis, files, self._riser[1], rollup.step, phase)
 
         if (files := self._mapped_files(metrics)) is not None:
             rollup.held_peak_bytes = max(rollup.held_peak_bytes or 0, peak - files)

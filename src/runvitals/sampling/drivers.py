@@ -9,7 +9,7 @@ import msgspec
 from runvitals.model.snapshot import Metrics, Origin, Skipped
 from runvitals.sampling.chain import Chain, Link
 from runvitals.sampling.poller import Pace, Poller
-from runvitals.sampling.sources import Sources, reads_directly
+from runvitals.sampling.sources import NOT_IN_A_COPY, Sources, reads_directly
 from runvitals.sources.allocators import cuda_uuids
 from runvitals.sources.apple.system import is_apple_silicon
 from runvitals.sources.devices import Card, Inventory
@@ -152,7 +152,7 @@ def _apple(files: Files) -> Prepare:
 
 def _require_live(files: Files) -> None:
     if not files.live:
-        raise Absent("a copy of a machine does not show it")
+        raise Absent(NOT_IN_A_COPY)
 
 
 def _visibility(sources: Sources) -> Mapping[str, str]:

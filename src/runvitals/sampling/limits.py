@@ -2,11 +2,9 @@
 
 from typing import NamedTuple
 
-from runvitals.model.snapshot import Metrics
+from runvitals.model.snapshot import HOST_RAM, Metrics
 from runvitals.sampling.sources import Sources
 from runvitals.sources.launcher import slurm_memory_limit
-
-HOST = "host RAM"
 
 
 class MemoryLimit(NamedTuple):
@@ -35,7 +33,7 @@ def host_limit(host: Metrics) -> MemoryLimit | None:
     if not (ram := host.get("host.memory.total_bytes")):
         return None
     room = host["host.memory.available_bytes"] + host.get("host.memory.zfs_cache_bytes", 0)
-    return MemoryLimit(ram, min(room, ram), HOST)
+    return MemoryLimit(ram, min(room, ram), HOST_RAM)
 
 
 def cpu_limit(sources: Sources, metrics: Metrics) -> tuple[float, str] | None:

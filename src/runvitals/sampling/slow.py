@@ -47,7 +47,7 @@ class SlowSources:
         return [
             Chain(memory.topic, self._macmon["memory"] | memory.links),
             Chain("host.chip", self._macmon["chip"] or {"macmon": no_macmon}, quiet=True),
-            Chain("host.disk", {"statvfs": self._disk if self._live else NOT_IN_A_COPY}),
+            Chain("host.disk", {"statvfs": self._disk if self._live else Fixed(NOT_IN_A_COPY)}),
         ]
 
     def ask(self, sources: Sources) -> None:

@@ -8,14 +8,13 @@ from functools import partial
 from importlib import import_module
 from typing import Any, TypeVar
 
-from runvitals.model.snapshot import Metrics, Origin
+from runvitals.model.snapshot import IMPOSSIBLE, Metrics, Origin
 from runvitals.sampling.chain import Chain, Direct, Fixed, Link
 from runvitals.sources.errors import Unavailable
 from runvitals.sources.linux import cgroup_cpu, cgroup_memory, host, pressure
 from runvitals.sources.linux.cgroup import Cgroups
 from runvitals.sources.linux.files import Files
 from runvitals.sources.linux.meminfo import Meminfo
-from runvitals.sources.linux.parse import IMPOSSIBLE
 from runvitals.sources.linux.process import clear_own_peak, read_own_peaks
 from runvitals.sources.linux.tree import ProcTree
 from runvitals.sources.processes import Job, Tree
@@ -24,7 +23,7 @@ from runvitals.sources.space import read_space
 T = TypeVar("T")
 Read = Callable[[], T]
 
-NOT_IN_A_COPY = Fixed("a copy of a machine does not show it")
+NOT_IN_A_COPY = "a copy of a machine does not show it"
 
 
 class Sources:
@@ -45,7 +44,7 @@ class Sources:
         shm = partial(read_space, "host.shm", f"{folder}/root/dev/shm", "/dev/shm")
         # Under another root, statvfs would describe the disk that holds the copy.
         self.shm: Chain[Metrics] = Chain(
-            "host.shm", {"statvfs": Direct(shm) if files.live else NOT_IN_A_COPY}
+            "host.shm", {"statvfs": Direct(shm) if files.live else Fixed(NOT_IN_A_COPY)}
         )
         self.groups: list[Chain[Metrics]] = [
             self.load,

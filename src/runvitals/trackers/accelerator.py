@@ -6,9 +6,9 @@ import weakref
 
 from runvitals.marks.send import send_allocation
 from runvitals.model.errors import reason_for
+from runvitals.model.snapshot import known
 from runvitals.model.warn import warn_once
 from runvitals.sources.allocators import Allocation, read_allocation, started_backend
-from runvitals.sources.linux.parse import known
 from runvitals.trackers.cpu import CpuTracker
 from runvitals.trackers.high_water import HighWater
 

@@ -4,6 +4,7 @@ import textwrap
 
 from runvitals.diagnosis.node import Node
 from runvitals.diagnosis.report import Report
+from runvitals.model.snapshot import HOST_RAM
 from runvitals.model.text import printable
 from runvitals.model.units import counted, decimal, duration, percent, size
 from runvitals.recording.command import title
@@ -97,7 +98,7 @@ def _limit_source(node: Node) -> str:
     source = node.memory_limit_source or "limit"
     if source.startswith("cgroup"):
         return "cgroup limit"
-    return f"{source}; no limit is visible" if source == "host RAM" else source
+    return f"{source}; no limit is visible" if source == HOST_RAM else source
 
 
 def _cpu(node: Node) -> str:

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
-from runvitals.diagnosis.case import Case, Finding, describe, pids_of
+from runvitals.diagnosis.case import Case, Finding, pids_of
 from runvitals.diagnosis.growth import faulted_bytes
+from runvitals.diagnosis.wording import describe
 from runvitals.model.units import percent, size
 from runvitals.recording.format import Life
 

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
-from runvitals.diagnosis.case import Case, Finding, describe, pids_of
+from runvitals.diagnosis.case import Case, Finding, pids_of
 from runvitals.diagnosis.growth import is_urgent, per_step
 from runvitals.diagnosis.trend import Trend, find_trend
+from runvitals.diagnosis.wording import describe
 from runvitals.model.units import decimal, duration
 from runvitals.recording.format import Life
 from runvitals.recording.series import Trace

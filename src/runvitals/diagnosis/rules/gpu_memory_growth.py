@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
-from runvitals.diagnosis.case import Case, Finding, describe_device, pids_of
+from runvitals.diagnosis.case import Case, Finding, pids_of
 from runvitals.diagnosis.growth import how_it_rose, is_urgent, pace, per_step
 from runvitals.diagnosis.trend import Trend, find_trend
+from runvitals.diagnosis.wording import describe_device
 from runvitals.model.units import duration
 from runvitals.recording.format import DeviceLife
 

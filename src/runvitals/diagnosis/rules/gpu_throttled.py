@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from runvitals.diagnosis.case import Case, Finding, describe_device
+from runvitals.diagnosis.case import Case, Finding
 from runvitals.diagnosis.devices import summarise_devices
+from runvitals.diagnosis.wording import describe_device
 from runvitals.model.units import percent
 
 _LEAST_SHARE, _LEAST_SECONDS = 0.1, 5

@@ -3,8 +3,9 @@
 import math
 from collections.abc import Iterator
 
-from runvitals.diagnosis.case import Case, Finding, describe, is_loader, pids_of
+from runvitals.diagnosis.case import Case, Finding, pids_of
 from runvitals.diagnosis.time_shares import HOW_MEASURED, input_waits
+from runvitals.diagnosis.wording import describe, is_loader
 from runvitals.model.units import counted, duration, percent
 from runvitals.recording.format import Life
 

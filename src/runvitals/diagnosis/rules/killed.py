@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 
 from runvitals.diagnosis.blame import BY_CHOICE, CRASHES, assign_blame, is_an_error_of_a_rank
-from runvitals.diagnosis.case import Case, Finding, describe, describe_ranks, moment, pids_of
+from runvitals.diagnosis.case import Case, Finding, pids_of
 from runvitals.diagnosis.deaths import Death, what_followed
 from runvitals.diagnosis.first_failure import Silence, rivals_of, silence_before
 from runvitals.diagnosis.lag import all_ranks, awaited_by
+from runvitals.diagnosis.wording import describe, describe_ranks, moment
 from runvitals.model.units import duration, percent, rank_ranges
 
 _NEAR_LIMIT = 0.9

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from runvitals.diagnosis.case import Case, Finding, describe, pids_of
+from runvitals.diagnosis.case import Case, Finding, pids_of
 from runvitals.diagnosis.growth import (
     faulted_bytes,
     how_it_rose,
@@ -12,6 +12,7 @@ from runvitals.diagnosis.growth import (
     process_rate,
 )
 from runvitals.diagnosis.trend import Trend, find_trend, rate_between
+from runvitals.diagnosis.wording import describe
 from runvitals.model.units import duration
 from runvitals.recording.format import Life
 

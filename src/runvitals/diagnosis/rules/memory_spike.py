@@ -3,7 +3,8 @@
 import statistics
 from collections.abc import Iterator
 
-from runvitals.diagnosis.case import Case, Finding, describe, moment, pids_of
+from runvitals.diagnosis.case import Case, Finding, pids_of
+from runvitals.diagnosis.wording import describe, moment
 from runvitals.model.units import duration, percent, size
 from runvitals.recording.format import Peak
 

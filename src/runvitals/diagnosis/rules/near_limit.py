@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from runvitals.diagnosis.case import Case, Finding, moment, pids_of
+from runvitals.diagnosis.case import Case, Finding, pids_of
 from runvitals.diagnosis.growth import what_grew
+from runvitals.diagnosis.wording import moment
 from runvitals.model.units import percent, size
 
 _NOTED, _PROBLEM, _WHEN_CUT_OFF = 0.1, 0.05, 0.15  # the share of the limit that was left

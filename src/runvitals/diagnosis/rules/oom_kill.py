@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
-from runvitals.diagnosis.case import Case, Finding, describe, moment
+from runvitals.diagnosis.case import Case, Finding
 from runvitals.diagnosis.deaths import Death, list_deaths, oom_victims, what_followed
 from runvitals.diagnosis.growth import what_grew
+from runvitals.diagnosis.wording import describe, moment
 from runvitals.model.units import counted, duration, size
 from runvitals.recording.format import OomKill
 

@@ -3,8 +3,9 @@
 import math
 from collections.abc import Iterator
 
-from runvitals.diagnosis.case import Case, Finding, describe
+from runvitals.diagnosis.case import Case, Finding
 from runvitals.diagnosis.deaths import list_deaths, what_followed
+from runvitals.diagnosis.wording import describe
 from runvitals.model.units import percent, size
 
 # The batch that did not fit is not in the figure, and SIGBUS is a strong sign by itself.

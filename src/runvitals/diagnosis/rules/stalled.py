@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from runvitals.diagnosis.case import Case, Finding, moment, pids_of
+from runvitals.diagnosis.case import Case, Finding, pids_of
 from runvitals.diagnosis.stall import stall_at_the_end
+from runvitals.diagnosis.wording import moment
 from runvitals.model.units import duration
 
 

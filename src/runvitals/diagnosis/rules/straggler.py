@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
-from runvitals.diagnosis.case import Case, Finding, describe_ranks, pids_of
+from runvitals.diagnosis.case import Case, Finding, pids_of
 from runvitals.diagnosis.lag import Lag, all_ranks, find_lags
 from runvitals.diagnosis.time_shares import HOW_MEASURED
+from runvitals.diagnosis.wording import describe_ranks
 from runvitals.model.units import decimal, duration, percent
 
 _OF_ITS_INPUT = "Look at its share of the data, its storage, and the cores that its workers have."

@@ -4,9 +4,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from runvitals.model.snapshot import Metrics
+from runvitals.model.snapshot import IMPOSSIBLE, Metrics, known
 from runvitals.sources.errors import Unavailable
-from runvitals.sources.linux.parse import IMPOSSIBLE, known
 
 ARGUMENTS = ("pipe", "--interval", "500")
 

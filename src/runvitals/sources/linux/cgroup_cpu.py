@@ -4,11 +4,11 @@ import contextlib
 import os
 import re
 
-from runvitals.model.snapshot import Metrics
+from runvitals.model.snapshot import Metrics, known
 from runvitals.sources.errors import Absent, Unavailable
 from runvitals.sources.linux.cgroup import Cgroups, Level
 from runvitals.sources.linux.files import Files
-from runvitals.sources.linux.parse import count_cpus, field, known, number
+from runvitals.sources.linux.parse import count_cpus, field, number
 
 
 def read_cpu(cgroups: Cgroups) -> Metrics:

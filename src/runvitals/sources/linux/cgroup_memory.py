@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
-from runvitals.model.snapshot import Metrics
+from runvitals.model.snapshot import IMPOSSIBLE, Metrics, known
 from runvitals.sources.errors import Absent, Unavailable
 from runvitals.sources.linux.cgroup import Cgroups, Level
 from runvitals.sources.linux.files import Files
-from runvitals.sources.linux.parse import IMPOSSIBLE, field, known, less, number, total
+from runvitals.sources.linux.parse import field, less, number, total
 
 _LIMIT_FILE = {1: "memory.limit_in_bytes", 2: "memory.max"}
 _USAGE_FILE = {1: "memory.usage_in_bytes", 2: "memory.current"}

@@ -2,10 +2,10 @@
 
 import re
 
-from runvitals.model.snapshot import Metrics
+from runvitals.model.snapshot import Metrics, known
 from runvitals.sources.errors import Unavailable
 from runvitals.sources.linux.files import Files
-from runvitals.sources.linux.parse import PAGE_BYTES, TICKS_PER_SECOND, field, known
+from runvitals.sources.linux.parse import PAGE_BYTES, TICKS_PER_SECOND, field
 from runvitals.sources.traffic import disk_totals, network_totals
 
 _SECTOR_BYTES = 512  # in /proc/diskstats, whatever the disk's own

@@ -1,9 +1,9 @@
 """The host's memory and swap."""
 
-from runvitals.model.snapshot import Metrics
+from runvitals.model.snapshot import Metrics, known
 from runvitals.sources.errors import Unavailable
 from runvitals.sources.linux.files import Files
-from runvitals.sources.linux.parse import kib, known, less, number, total
+from runvitals.sources.linux.parse import kib, less, number, total
 
 _ZFS_STATS = "/proc/spl/kstat/zfs/arcstats"
 

@@ -3,11 +3,11 @@
 import mmap
 import os
 
+from runvitals.model.snapshot import IMPOSSIBLE
 from runvitals.sources.errors import Unavailable
 
 PAGE_BYTES = mmap.PAGESIZE
 TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK") if hasattr(os, "sysconf") else 100
-IMPOSSIBLE = 2**62  # no counter gets here honestly; cgroup v1 spells "no limit" this way
 
 
 def number(word: bytes, unit: int = 1) -> int | None:
@@ -38,10 +38,6 @@ def field(text: bytes, key: bytes, unit: int = 1) -> int | None:
 
 def kib(text: bytes, key: bytes) -> int | None:
     return field(text, key, 1024)
-
-
-def known(values: dict[str, float | None]) -> dict[str, float]:
-    return {name: value for name, value in values.items() if value is not None}
 
 
 def total(*parts: int | None) -> int | None:

@@ -5,10 +5,9 @@ from typing import Any
 
 import pynvml as nvml
 
-from runvitals.model.snapshot import Metrics
+from runvitals.model.snapshot import IMPOSSIBLE, Metrics
 from runvitals.sources.devices import Card
 from runvitals.sources.errors import Unavailable
-from runvitals.sources.linux.parse import IMPOSSIBLE
 from runvitals.sources.nvidia.calls import Refused, call
 
 Handle = Any

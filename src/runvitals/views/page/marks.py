@@ -2,10 +2,11 @@
 
 import msgspec
 
-from runvitals.diagnosis.case import Case, describe
+from runvitals.diagnosis.case import Case
 from runvitals.diagnosis.deaths import list_deaths
 from runvitals.diagnosis.outcome import outcome_of
 from runvitals.diagnosis.report import Report
+from runvitals.diagnosis.wording import describe
 from runvitals.model.text import printable
 from runvitals.recording.stream import Stream
 
