@@ -44,6 +44,14 @@ def psutil_items():
     return items
 
 
+def bare_reads():
+    """The floor: the files that log_items() needs, kept open and read, with nothing parsed."""
+    family = [psutil.Process(), *psutil.Process().children()]
+    names = ["meminfo", "loadavg", *(f"{process.pid}/statm" for process in family)]
+    descriptors = [os.open(f"/proc/{name}", os.O_RDONLY) for name in names]
+    return lambda: [os.pread(descriptor, 4096, 0) for descriptor in descriptors]
+
+
 def worker(pipe):
     """Change our memory on request, as a loader's worker does between two steps."""
     held = []
@@ -110,7 +118,7 @@ def compare(label, calls, **options):
     ours, stats = cost["log_items"], cost["get_stats"]
     print(
         f"| {label} | {cost['psutil']:.0f} µs | {ours:.0f} µs | {cost['psutil'] / ours:.0f}x "
-        f"| {stats:.0f} µs | {stats / ours:.2f}x |"
+        f"| {cost['floor']:.0f} µs | {stats:.0f} µs | {stats / ours:.2f}x |"
     )
 
 
@@ -160,12 +168,13 @@ def main():
         calls = {
             "psutil": psutil_items,
             "log_items": runvitals.log_items,
+            "floor": bare_reads(),
             "get_stats": tracker.get_stats,
         }
         assert [item.tag for item in runvitals.log_items()] == [item.tag for item in psutil_items()]
         print(f"{len(psutil.pids())} processes on the host, psutil {psutil.__version__}\n")
-        print("| CPU time, median | psutil | log_items | Cheaper by | get_stats | Of log_items |")
-        print("|---|---|---|---|---|---|")
+        print("| CPU time | psutil | log_items | Cheaper by | Floor | get_stats | Of log_items |")
+        print("|---|---|---|---|---|---|---|")
         compare("Calls back to back", calls)
         compare("Every worker's memory changes before each call", calls, before=stir)
         compare(
@@ -177,6 +186,7 @@ def main():
         with unrelated_processes():
             compare(f"{UNRELATED} unrelated processes, back to back", calls)
             compare(f"{UNRELATED} unrelated processes, memory changing", calls, before=stir)
+        del calls["floor"]
         beside_a_busy_thread(calls)
         by_resident_memory(tracker.get_stats)
 

@@ -9,7 +9,8 @@ from scipy import stats
 from trial import Trial, cpu_seconds
 
 _PAIRS, _LEAST_PAIRS = 5, 3
-_CREDIT_PAIRS, _LATER_PAIRS = 20, 30
+_CONTROL_PAIRS = 40
+_CREDIT_PAIRS, _LATER_PAIRS = 40, 150  # on this job, our credit for PSS lasts about 50 samples
 _ON_SECONDS = 1  # a whole interval, so it holds as many samples as any other second would
 _OFF_SECONDS = 0.25  # both before and after, so that a drift in the machine's speed cancels
 _STOPPING_SECONDS = 0.03  # a read of /proc that has begun goes on to its end
@@ -97,7 +98,7 @@ def table(entrants, scale):
         if entrant.monitor.has_credit:
             parts = {", at first": _CREDIT_PAIRS, ", later": _LATER_PAIRS}
         elif not entrant.monitor.package:
-            parts = {" (the control)": 2 * _PAIRS}
+            parts = {" (the control)": _CONTROL_PAIRS}
         counts = {part: max(_LEAST_PAIRS, round(count * scale)) for part, count in parts.items()}
         pairs = iter(measure(entrant, sum(counts.values())))
         for part, count in counts.items():
