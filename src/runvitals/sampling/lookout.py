@@ -39,35 +39,44 @@ class Lookout:
         self._lowest: dict[int, int] = {}  # anonymous memory of the largest processes, by PID
         self._fullest_shm: float = 0
         self._has_small_shm = False
-        self._started = self._glanced_at = self._alert_until = time.monotonic()
-        self._turn = self._cost_seconds = 0.0
+        self._ranks: set[ProcessId] = set()
+        self._started = self._looked_at = self._alert_until = time.monotonic()
+        self._turn = self._cost_seconds = self._look_due = 0.0
 
     def pause_seconds(self) -> float:
         self._turn = (self._turn + _GOLDEN_RATIO) % 1
-        is_alert = self._has_small_shm and time.monotonic() < self._alert_until
-        # A small /dev/shm fills within moments, and ranks are compared by short waits.
-        stays_quick = self._has_small_shm or self._waits.has_ranks
-        age = 0 if stays_quick else time.monotonic() - self._started
-        wanted = max(self._cost_seconds * _PAUSE_PER_COST, age * _PAUSE_PER_AGE)
-        usual = max(_GLANCE_SECONDS, min(wanted, _LONGEST_SECONDS))
-        usual /= 3 if self._waits.has_few_glances else 1
-        return (_ALERT_GLANCE_SECONDS if is_alert else usual) * (0.5 + self._turn)
+        now = time.monotonic()
+        pause = usual = self._pause_at(now - self._started)
+        if self._has_small_shm:  # it fills within moments, so extra glances go to it alone
+            pause = _ALERT_GLANCE_SECONDS if now < self._alert_until else self._pause_at(0)
+        self._look_due = self._looked_at + usual - pause
+        return pause * (0.5 + self._turn)
 
     def glance(self) -> None:
         now, cpu_before = time.monotonic(), time.thread_time()
-        seconds, self._glanced_at = min(now - self._glanced_at, 2 * _LONGEST_SECONDS), now
         if self._sources.processes.source == "procfs":
-            self._look(seconds)
+            self._look(now)
         self._cost_seconds += (time.thread_time() - cpu_before - self._cost_seconds) / 10
 
-    def _look(self, seconds: float) -> None:
+    def _pause_at(self, age: float) -> float:
+        wanted = max(self._cost_seconds * _PAUSE_PER_COST, age * _PAUSE_PER_AGE)
+        usual = max(_GLANCE_SECONDS, min(wanted, _LONGEST_SECONDS))
+        return usual / 3 if self._waits.has_few_glances else usual
+
+    def _unseen_seconds(self, now: float) -> float:
+        return min(now - self._looked_at, 2 * _LONGEST_SECONDS)
+
+    def _look(self, now: float) -> None:
         newcomers = self._sources.tree.newcomers()
         for member in newcomers:
             self._follow(member)
             self._note_birth(member)
-        self._waits.glance(seconds, after_a_fork=any(member.forked for member in newcomers))
-        for pid, lowest in self._lowest.items():
-            self._lowest[pid] = min(lowest, read_anonymous(self._files, pid) or lowest)
+        if newcomers or now >= self._look_due:
+            after_a_fork = any(member.forked for member in newcomers)
+            self._waits.glance(self._unseen_seconds(now), after_a_fork=after_a_fork)
+            self._looked_at = now
+            for pid, lowest in self._lowest.items():
+                self._lowest[pid] = min(lowest, read_anonymous(self._files, pid) or lowest)
         if self._has_small_shm:
             used = (self._sources.shm.read() or {}).get("host.shm.used_bytes", 0)
             self._fullest_shm = max(self._fullest_shm, used)
@@ -80,9 +89,13 @@ class Lookout:
         if self._followed != present:
             self._files.release_all()
         self._followed = present
+        ranks = {process.id for process in sample.processes if process.role == "rank"}
+        if not ranks <= self._ranks:  # new ones are compared from their own start
+            self._started = time.monotonic()
+        self._ranks = ranks
         sample.sources["deaths"] = self._exits_origin
         if self._sources.processes.source == "procfs":
-            self._waits.add_to(sample.processes)
+            self._waits.add_to(sample.processes, self._unseen_seconds(time.monotonic()))
         self._add_memory(sample)
         self._add_shm(sample.metrics)
 

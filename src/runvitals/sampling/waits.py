@@ -27,19 +27,19 @@ class Waits:
         self._files = files
         self._trainers: dict[ProcessId, _Trainer] = {}
         self._lock_seconds: dict[ProcessId, float] = {}  # of the process that leads each rank
+        self._locked: set[ProcessId] = set()  # at the last glance, which holds until the next
 
     @property
     def has_few_glances(self) -> bool:
         trainers = self._trainers.values()
         return any(each.workers and each.glanced_seconds < _EARLY_SECONDS for each in trainers)
 
-    @property
-    def has_ranks(self) -> bool:
-        return bool(self._lock_seconds)
-
     def glance(self, seconds: float, *, after_a_fork: bool) -> None:
-        for key in self._lock_seconds:
-            self._lock_seconds[key] += seconds * (read_wait(self._files, key[0]) == "lock")
+        for key in self._locked & self._lock_seconds.keys():
+            self._lock_seconds[key] += seconds
+        self._locked = {
+            key for key in self._lock_seconds if read_wait(self._files, key[0]) == "lock"
+        }
         for (pid, _), trainer in self._trainers.items():
             if not trainer.workers:
                 continue
@@ -52,7 +52,7 @@ class Waits:
                 trainer.watched_seconds += seconds
                 trainer.waited_seconds += seconds * is_waiting
 
-    def add_to(self, processes: list[Reading]) -> None:
+    def add_to(self, processes: list[Reading], seconds_since_glance: float) -> None:
         """Give the trainers their figures, and note who their workers now are."""
         workers: dict[int, list[int]] = {}
         for process in processes:
@@ -65,14 +65,15 @@ class Waits:
                 trainer.workers = workers.get(process.pid, [])[:_WORKERS_GLANCED_AT]
                 process.watched_seconds = round(trainer.watched_seconds, 1)
                 process.input_wait_seconds = round(trainer.waited_seconds, 1)
-        self._add_ranks(processes)
+        self._add_ranks(processes, seconds_since_glance)
 
-    def _add_ranks(self, processes: list[Reading]) -> None:
+    def _add_ranks(self, processes: list[Reading], seconds_since_glance: float) -> None:
         candidates = (each for each in processes if each.rank is not None and each.role != "worker")
         by_work = sorted(candidates, key=lambda process: process.cpu_seconds or 0)
         known, self._lock_seconds = self._lock_seconds, {}
         for process in {process.rank: process for process in by_work}.values():
             seconds = self._lock_seconds[process.id] = known.get(process.id, 0.0)
+            seconds += seconds_since_glance * (process.id in self._locked)
             process.lock_wait_seconds = round(seconds, 1)
             process.wakeups = read_wakeups(self._files, process.pid)
 
