@@ -15,7 +15,7 @@ from pathlib import Path
 import msgspec
 
 from runvitals.model.catalogue import METRICS
-from runvitals.recording.format import End, Header
+from runvitals.recording.format import End, Header, Step
 from runvitals.recording.stream import Stream
 from runvitals.recording.transcribe import Transcriber
 from runvitals.recording.writer import Writer
@@ -35,7 +35,7 @@ noise = random.Random(0)
 
 
 def next_metrics(last):
-    """Everything that can move does so, every second."""
+    """All but limits, totals and swap move, every second."""
     metrics = {}
     for name, value in last.items():
         if any(word in name for word in FIXED):
@@ -54,7 +54,8 @@ def next_metrics(last):
 
 
 def next_process(last, t):
-    anonymous, shmem = 2 * GIB + noise.randrange(5000) * PAGE, noise.randrange(5000) * PAGE
+    """Its memory swings by up to a tenth, as a loader's batches come and go."""
+    anonymous, shmem = 2 * GIB + noise.randrange(75_000) * PAGE, noise.randrange(5000) * PAGE
     return msgspec.structs.replace(
         last,
         anonymous_bytes=anonymous,
@@ -66,6 +67,8 @@ def next_process(last, t):
         cpu_seconds=round(last.cpu_seconds + noise.random(), 2),
         minor_faults=last.minor_faults + noise.randrange(5000),
         read_bytes=last.read_bytes + noise.randrange(1000) * PAGE,
+        written_bytes=last.written_bytes + noise.randrange(1000) * PAGE,
+        major_faults=last.major_faults + noise.randrange(100),
         open_files=noise.randrange(60, 70),
     )
 
@@ -85,7 +88,8 @@ def write(folder, seconds):
         now = sample._replace(
             monotonic=t + noise.random() / 100, metrics=metrics, processes=processes
         )
-        writer.write(transcriber.sample(now, header.time + now.monotonic))
+        step = Step(round(now.monotonic, 3), main.pid, t)
+        writer.write([step, *transcriber.sample(now, header.time + now.monotonic)])
     writer.write([End(seconds, "exited", exit_code=0)])
     writer.close()
 

@@ -72,6 +72,19 @@ def long_job(folder):
     print(f"| From the job's end to ours | {lag:.2f} s |")
 
 
+def churn(folder):
+    """The recorder holds most once it remembers as many ended processes as it ever will."""
+    job = "for i in $(seq 30); do for j in $(seq 150); do sleep 2 & done; wait; done"
+    with psutil.Popen([RUNVITALS, "run", "-o", folder, "--quiet", "--", "bash", "-c", job]) as run:
+        time.sleep(1)
+        ours, most = [run, *(each for each in run.children() if each.name() != "bash")], 0
+        while run.poll() is None:
+            with contextlib.suppress(psutil.Error):
+                most = max(most, pss(ours))
+            time.sleep(0.05)
+    print(f"| Their highest PSS on a job of 4,500 short-lived children | {most / MIB:.1f} MiB |")
+
+
 def wall_seconds(*command):
     started = time.perf_counter()
     subprocess.run(command, check=True, capture_output=True)
@@ -99,4 +112,5 @@ if __name__ == "__main__":
     print("| What | Figure |\n|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
         long_job(f"{scratch}/long")
+        churn(f"{scratch}/churn")
         start_up(f"{scratch}/short")

@@ -163,6 +163,27 @@ def test_rows_thin_out_but_keep_every_start_jump_and_end():
     assert dict(late) == {10: [610, 620], 11: [601, 603, 605]}
 
 
+def late_rows(sizes):
+    """The times of a process's rows out of turn, once thinning has begun."""
+    made_up = MadeUp(part_bytes=1 << 30).samples(*[1] * 601, processes=[reading(10, rss_bytes=MIB)])
+    for mib in sizes:
+        made_up.samples(1, processes=[reading(10, rss_bytes=mib * MIB)])
+    made_up.end()
+    times = runvitals.load("out").to_pandas("processes")["elapsed_seconds"]
+    return [t for t in times if t > 600 and t % 10]
+
+
+def test_a_process_that_always_swings_gets_few_rows_but_a_new_high_is_kept():
+    swings = [100, 200] * 252
+    times = late_rows([*swings, 900, *swings])
+    assert 30 <= len(times) <= 42
+    assert 601 + len(swings) in times
+
+
+def test_a_spike_that_comes_back_every_few_minutes_is_kept_each_time():
+    assert len(late_rows([1, 1, 200, *[1] * 197] * 25)) == 2 * 25
+
+
 def test_endless_short_lived_processes_do_not_grow_the_roll_up_and_the_large_one_stays():
     made_up = MadeUp()
     for number in range(50):
@@ -170,7 +191,7 @@ def test_endless_short_lived_processes_do_not_grow_the_roll_up_and_the_large_one
         children = [reading(p, 10, peak_rss_bytes=MIB if p == 150 else p) for p in pids]
         made_up.samples(1, processes=[reading(10), *children])
     result = build_report([made_up.end().writer.stream], 0)
-    assert len(result.processes) <= 2100
+    assert len(result.processes) <= 1200
     assert len(result.processes) + result.processes_left_out == 5001
     assert {10, 150} <= {process.pid for process in result.processes}
 

@@ -9,6 +9,7 @@ from runvitals.recording.format import DeviceLife, Header, Life, Peak, Rollup, S
 
 _BUCKETS = 256
 _ENDED_LIVES_KEPT, _ENDED_TRACES_KEPT = 1000, 128
+_FORGOTTEN_AT_ONCE = 100
 _HIGHEST = (
     "peak_rss_bytes",
     "pss_bytes",
@@ -40,6 +41,7 @@ class Stream:
         self._riser: tuple[float, int | None] = 0, None
         self._entered: str | None = None
         self._traced_ended: deque[Life] = deque()
+        self._forget_at = _ENDED_LIVES_KEPT + _FORGOTTEN_AT_ONCE
 
     @property
     def duration_seconds(self) -> float:
@@ -217,7 +219,7 @@ class Stream:
             self._traced_ended.append(life)
             if len(self._traced_ended) > _ENDED_TRACES_KEPT:
                 self._traced_ended.popleft().traces = {}
-        if len(rollup.lives) >= 2 * _ENDED_LIVES_KEPT:
+        if len(rollup.lives) >= self._forget_at:
             # A job may start millions of processes. Only the small ones are forgotten.
             lives = rollup.lives
             minor = [k for k, v in lives.items() if v.exited and v.process.role != "main"]
@@ -225,6 +227,7 @@ class Stream:
             for key in minor[:-_ENDED_LIVES_KEPT]:
                 del lives[key]
                 rollup.lives_left_out += 1
+            self._forget_at = max(len(lives), _ENDED_LIVES_KEPT) + _FORGOTTEN_AT_ONCE
 
 
 def _raise(peaks: dict[int, float], bucket: int, value: float) -> None:

@@ -3,7 +3,7 @@
 import itertools
 import os
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from runvitals.marks.receive import Mark, Marks
 from runvitals.model.catalogue import DEVICE_METRICS, PROCESS_METRICS
@@ -11,6 +11,7 @@ from runvitals.model.snapshot import ProcessId
 from runvitals.model.text import signal_name
 from runvitals.recording import format
 from runvitals.recording.command import masked
+from runvitals.recording.jumps import Jumps
 from runvitals.sampling.sample import Sample
 from runvitals.sources.devices import Card
 from runvitals.sources.processes import Member, Reading
@@ -18,8 +19,6 @@ from runvitals.sources.processes import Member, Reading
 _DETAILED_SAMPLES = 600  # every process is in each of these, and then in every tenth
 _THINNING = 10
 _LATE_SAMPLES, _LATE_THINNING = 20_000, 20
-_JUMP_FILES = 32
-_JUMP_RATIO, _JUMP_BYTES = 0.05, 8 << 20
 _COMMAND_CHARACTERS = 400
 _DEATHS_PER_SAMPLE = 100
 
@@ -31,6 +30,7 @@ class _Followed:
     id: int
     latest: Reading
     written: Reading | None = None
+    jumps: Jumps = field(default_factory=Jumps)
 
 
 class Transcriber:
@@ -117,7 +117,8 @@ class Transcriber:
             followed.latest = process
             if is_news:
                 records.append(self._introduction(followed.id, process))
-            if everyone or followed.written is None or _jumped(followed.written, process):
+            old = followed.written
+            if everyone or old is None or followed.jumps.allow(old, process, self._samples):
                 due.append(followed)
         return records + _rows(self._t, due)
 
@@ -182,23 +183,6 @@ def _label(process: Reading) -> object:
     return process.name, process.role, process.rank, process.command
 
 
-def _jumped(old: Reading, new: Reading) -> bool:
-    files = old.open_files or 0
-    if (new.open_files or 0) - files >= max(_JUMP_FILES, files * _JUMP_RATIO):
-        return True
-    least = max(_JUMP_BYTES, (old.rss_bytes or 0) * _JUMP_RATIO)
-    return any(
-        abs((getattr(new, name) or 0) - (getattr(old, name) or 0)) >= least
-        for name in (
-            "rss_bytes",
-            "peak_rss_bytes",
-            "private_bytes",
-            "footprint_bytes",
-            "device_memory_bytes",
-        )
-    )
-
-
 def _columns(names: Iterable[str], column: Callable[[str], _Column]) -> dict[str, _Column]:
     """Those that have any value."""
     columns = ((name, column(name)) for name in names)
@@ -209,4 +193,5 @@ def _rows(t: float, due: list[_Followed]) -> list[format.Record]:
     columns = _columns(PROCESS_METRICS, lambda name: [getattr(each.latest, name) for each in due])
     for each in due:
         each.written = each.latest
+        each.jumps.note(each.latest)
     return [format.Rows(t, [each.id for each in due], columns)] if due else []
