@@ -224,6 +224,9 @@ def test_kernels_without_smaps_rollup_are_summed_from_smaps():
 def test_a_lowered_limit_on_open_files_is_seen_as_soon_as_more_are_opened(puppet):
     job = puppet()
     tree = ProcTree(Files(), Job(job.pid), f"/proc/{job.pid}")
+    job("burst = [open(os.devnull) for _ in range(50)]")
+    tree.read()
+    job("burst = [file.close() for file in burst]")
     tree.read()
     resource.prlimit(job.pid, resource.RLIMIT_NOFILE, (99, 99))
     job("os.open(os.devnull, os.O_RDONLY)")

@@ -127,11 +127,10 @@ class ProcTree:
         return reading
 
     def _open_files_limit(self, member: _Member, open_files: int) -> int | None:
-        """It is read anew whenever more are open than at the last such reading."""
+        """It is read anew whenever more are open than at the sample before."""
         if member.reads % _LIMIT_SAMPLES == 0 or open_files > member.open_files:
-            member.open_files = open_files
             member.open_files_limit = read_open_files_limit(self._files, member.folder)
-        member.reads += 1
+        member.reads, member.open_files = member.reads + 1, open_files
         return member.open_files_limit
 
     def _read_memory(self, member: _Member) -> Memory | None:
