@@ -35,10 +35,14 @@ from runvitals.recording.command import masked, title
 from runvitals.recording.reader import parse_record
 from runvitals.recording.transcribe import Transcriber
 from runvitals.sampling.allocations import Allocations
+from runvitals.sampling.health import Failure
 from runvitals.sampling.sample import Sample
 from runvitals.sources.apple import macmon
 from runvitals.sources.devices import Card
-from runvitals.sources.errors import Unavailable
+from runvitals.sources.errors import Absent, Unavailable
+from runvitals.sources.linux import glance
+from runvitals.sources.linux.files import Files
+from runvitals.sources.linux.process import parse_statm
 from runvitals.views.summary import summary
 
 from support import GIB, MIB, PROJECT, cases, clusters
@@ -160,15 +164,22 @@ def snapshot_with(path, content):
         Path(path).write_bytes(sound)
 
 
+_REFUSALS = (Unavailable, ValueError, OSError)
+
+
 def _kernel_target(pattern):
     files = machine_files(pattern)
 
     def check(data):
         line, _, content = data.partition(b"\n")
         path = line.decode("latin-1")
-        snapshot = snapshot_with(
-            path if path in files else [*files][sum(line) % len(files)], content
-        )
+        path = path if path in files else [*files][sum(line) % len(files)]
+        # A chain turns any error into a fallback, which would hide it from us.
+        with mock.patch.object(Failure, "of", wraps=Failure.of) as failures:
+            snapshot = snapshot_with(path, content)
+        expected = (Absent, FileNotFoundError) if content == files[path] else _REFUSALS
+        for (error,), _ in failures.call_args_list:
+            assert isinstance(error, expected), repr(error)
         for holder in (snapshot, *snapshot.devices):
             assert_possible(holder.metrics)
         for process in msgspec.to_builtins(snapshot.processes):
@@ -176,6 +187,25 @@ def _kernel_target(pattern):
         msgspec.json.decode(msgspec.json.encode(snapshot), type=Snapshot)
 
     return Target(check, lambda: [b"%s\n%s" % (path.encode(), files[path]) for path in files])
+
+
+def check_glance(data):
+    """What only log_items() and glances read, with the same bytes in each file."""
+    with contextlib.suppress(*_REFUSALS):
+        assert all(0 <= size < 2**63 for size in filter(None, parse_statm(data) or ()))
+    os.makedirs("proc/1", exist_ok=True)
+    for name in ("statm", "status", "wchan", "syscall"):
+        Path("proc/1", name).write_bytes(data)
+    files = Files(".")
+    for read in (glance.read_anonymous, glance.read_wakeups):
+        assert 0 <= (read(files, 1) or 0) < 2**63
+    assert glance.read_wait(files, 1) in (None, "lock", "message")
+    assert glance.has_handler(files, 1, signal.SIGUSR1) in (True, False)
+
+
+def _glance_seeds():
+    status = (FIXTURES / "guest-v2/proc/self/status").read_bytes()
+    return [b"900 500 100 1 0 400 0\n", status, b"poll_schedule_timeout 0x0", b"futex_wait"]
 
 
 def check_macmon(data):
@@ -447,6 +477,7 @@ TARGETS = {
     "proc": _kernel_target(r"v2/proc/(?!self/(cgroup|mountinfo))"),
     "cgroup": _kernel_target(r"/cgroup|/mountinfo"),
     "amdgpu": _kernel_target(r"v2/(sys/class|proc/self/environ)"),
+    "glance": Target(check_glance, _glance_seeds),
     "macmon": Target(check_macmon, _macmon_seeds),
     "recording": Target(check_recording, _recording_seeds),
     "marks": Target(check_marks, _marks_seeds),

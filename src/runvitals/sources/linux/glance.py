@@ -4,7 +4,7 @@ import re
 from typing import Literal
 
 from runvitals.sources.linux.files import Files
-from runvitals.sources.linux.parse import PAGE_BYTES, field
+from runvitals.sources.linux.parse import PAGE_BYTES, field, less, number
 
 Wait = Literal["message", "lock"]
 
@@ -32,7 +32,9 @@ def read_wakeups(files: Files, pid: int) -> int | None:
 
 def read_anonymous(files: Files, pid: int) -> int | None:
     pages = files.optional(f"/proc/{pid}/statm", often=True).split()
-    return (int(pages[1]) - int(pages[2])) * PAGE_BYTES or None if len(pages) > 2 else None
+    if len(pages) < 3:
+        return None
+    return less(number(pages[1], PAGE_BYTES), number(pages[2], PAGE_BYTES)) or None
 
 
 def has_handler(files: Files, pid: int, signum: int) -> bool:

@@ -18,9 +18,9 @@ def number(word: bytes, unit: int = 1) -> int | None:
     return value if 0 <= value < IMPOSSIBLE else None
 
 
-def counts(words: list[bytes]) -> list[int]:
+def counts(words: list[bytes], unit: int = 1) -> list[int]:
     """Numbers that are of no use unless all of them are sound."""
-    values = list(map(int, words))
+    values = [int(word) * unit for word in words]
     if min(values) < 0 or max(values) >= IMPOSSIBLE:
         raise Unavailable("the kernel reports an impossible count")
     return values

@@ -60,12 +60,10 @@ def parse_statm(text: bytes) -> Memory | None:
     """None for a zombie or a kernel thread, which have no address space."""
     if not text:
         raise ProcessLookupError
-    vms, rss, shared, code, lib, data, dirty = map(int, text.split())
+    vms, rss, shared, code, lib, data, dirty = counts(text.split(), PAGE_BYTES)
     if not vms:
         return None
-    page = PAGE_BYTES
-    sound_shared = shared * page if shared <= rss else None
-    return rss * page, sound_shared, vms * page, code * page, data * page, lib * page, dirty * page
+    return rss, shared if shared <= rss else None, vms, code, data, lib, dirty
 
 
 def read_process(files: Files, folder: str, stat: Stat) -> Reading:
