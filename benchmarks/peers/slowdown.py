@@ -93,7 +93,7 @@ def _interval(values):
 def table(entrants, scale):
     yield "| Monitor | Pairs | Its CPU, of a core | Slowdown, by the clock | By waiting alone |"
     yield "|---|---|---|---|---|"
-    for entrant in entrants:
+    for entrant in (each for each in entrants if each.seconds <= _ON_SECONDS):
         parts = {"": _PAIRS}
         if entrant.monitor.has_credit:
             parts = {", at first": _CREDIT_PAIRS, ", later": _LATER_PAIRS}
