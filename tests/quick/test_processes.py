@@ -1,5 +1,6 @@
 """The process tree of a real job, as a snapshot gives it."""
 
+import functools
 import os
 import resource
 import threading
@@ -12,6 +13,7 @@ import runvitals
 from runvitals.sources.linux.files import Files
 from runvitals.sources.linux.tree import ProcTree
 from runvitals.sources.processes import Job
+from runvitals.sources.psutil.tree import PsutilTree
 
 from support import MIB, children, in_own_process, summed, wait_for
 from support.machine import Machine
@@ -172,6 +174,23 @@ def test_children_that_come_and_go_cause_no_crash_and_no_double_counting(puppet,
     for _ in range(40):
         assert 295 * MIB < runvitals.snapshot(job.pid).metrics["job.memory.used_bytes"] < 345 * MIB
     assert not caplog.messages
+
+
+def test_through_psutil_a_fork_that_dies_while_it_is_read_is_still_a_fork(puppet, monkeypatch):
+    job = puppet()
+    child, memory_info = job("fork(lambda: None)"), psutil.Process.memory_info
+
+    @functools.wraps(memory_info)
+    def and_then_it_dies(process):
+        memory = memory_info(process)
+        if process.pid == child:
+            process.kill()
+            wait_for(lambda: psutil.Process(child).status() == psutil.STATUS_ZOMBIE)
+        return memory
+
+    monkeypatch.setattr(psutil.Process, "memory_info", and_then_it_dies)
+    _, reading = PsutilTree(Job(job.pid)).read()
+    assert reading.rss_bytes and reading.forked  # or its parent's pages would count twice
 
 
 def test_cpu_use_is_of_the_last_interval_and_not_of_a_lifetime(puppet, source):

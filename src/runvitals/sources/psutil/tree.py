@@ -129,6 +129,9 @@ def _own_peak_rss(memory: object) -> int | None:
 
 
 def _add_figures(reading: Reading, process: Any) -> None:
+    # Before its memory: a fork that exits or execs in between must not seem to own what it shared.
+    if psutil.POSIX and (command := _optional(process.cmdline)):
+        reading.image = hash((*command, *(_optional(process.environ) or {}).items()))
     if (memory := _optional(process.memory_info)) and memory.vms:
         reading.rss_bytes, reading.vms_bytes = memory.rss, memory.vms
         reading.footprint_bytes = read_footprint(process.pid)
@@ -140,8 +143,6 @@ def _add_figures(reading: Reading, process: Any) -> None:
         reading.exiting = True
     if psutil.POSIX:
         reading.open_files = _optional(process.num_fds)
-        if command := _optional(process.cmdline):
-            reading.image = hash((*command, *(_optional(process.environ) or {}).items()))
     reading.threads = _optional(process.num_threads)
     if limits := _optional(lambda: process.rlimit(psutil.RLIMIT_NOFILE)):
         reading.open_files_limit = limits[0] if limits[0] >= 0 else None
