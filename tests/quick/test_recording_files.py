@@ -191,7 +191,7 @@ def test_endless_short_lived_processes_do_not_grow_the_roll_up_and_the_large_one
         children = [reading(p, 10, peak_rss_bytes=MIB if p == 150 else p) for p in pids]
         made_up.samples(1, processes=[reading(10), *children])
     result = build_report([made_up.end().writer.stream], 0)
-    assert len(result.processes) <= 1200
+    assert len(result.processes) <= 700
     assert len(result.processes) + result.processes_left_out == 5001
     assert {10, 150} <= {process.pid for process in result.processes}
 

@@ -127,7 +127,7 @@ def test_thousands_of_short_lived_children_leave_nothing_behind(puppet, start):
         next_sample()
         return list(map(held_by, pids))
 
-    # The roll-up fills at 2,000 processes, and only then can it stay flat.
+    # Only once the roll-up is full can it stay flat.
     for before, after in zip(churn(15), churn(20), strict=True):
         assert_flat(before, after)
     assert (warnings_in(job.finish()), stop_agent(agent)) == ([], [])

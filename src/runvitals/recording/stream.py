@@ -8,7 +8,7 @@ from runvitals.recording import device_life, format, history
 from runvitals.recording.format import DeviceLife, Header, Life, Peak, Rollup, Span
 
 _BUCKETS = 256
-_ENDED_LIVES_KEPT, _ENDED_TRACES_KEPT = 1000, 128
+_ENDED_LIVES_KEPT, _ENDED_TRACES_KEPT = 500, 128
 _FORGOTTEN_AT_ONCE = 100
 _HIGHEST = (
     "peak_rss_bytes",
