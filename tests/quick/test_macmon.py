@@ -7,6 +7,8 @@ import signal
 import psutil
 import pytest
 
+from runvitals.sampling.poller import PENDING
+
 from support import (
     GIB,
     PROJECT,
@@ -39,6 +41,10 @@ def is_gone(pid):
 def wait_for_sources(*turns):
     """Until macmon's first line, the next source stands in."""
     wait_for(lambda: sources_over_time("host.memory")[-len(turns) :] == list(turns))
+
+
+def why_macmon_is_skipped():
+    return records(kind="sources")[-1]["skipped"]["host.memory"][0]["reason"]
 
 
 def test_every_figure(macmon):
@@ -138,6 +144,7 @@ def test_it_hands_over_and_takes_over_again(macmon, puppet, fault):
     wait_for_sources("macmon")
     macmon.say(with_memory(ram_total=0)) if fault == "zero" else macmon.act(fault)
     wait_for_sources("macmon", "procfs")
+    wait_for(lambda: why_macmon_is_skipped() != PENDING.reason)  # a late line is not yet a fault
     macmon.say(MACMON_LINE), macmon.act("ok")
     wait_for_sources("macmon", "procfs", "macmon")
     [warning] = warnings_in(job.finish())
