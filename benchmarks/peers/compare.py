@@ -61,8 +61,12 @@ def start_up(entrants):
 
 def show(title, lines):
     print(f"\n### {title}\n")
+    before = psutil.cpu_times()
     for line in lines:
         print(line, flush=True)
+    after = psutil.cpu_times()
+    stolen = (after.steal - before.steal) / (sum(after) - sum(before) or 1)
+    print(f"\nMeanwhile, the hypervisor took {stolen:.1%} of the machine.")
 
 
 def main():
