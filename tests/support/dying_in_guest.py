@@ -3,6 +3,7 @@
 import json
 import mmap
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -106,7 +107,15 @@ def swapping():
     time.sleep(2)
 
 
+def wait_for_the_recorder():
+    """Under emulation, it can take longer to start than a job takes to fail."""
+    ours = re.compile(rb'"pid":%d,.*"sample"' % os.getpid(), re.DOTALL)
+    while not any(ours.search(part.read_bytes()) for part in Path().glob("*/*.jsonl")):
+        time.sleep(0.2)
+
+
 if sys.argv[1] == "--job":
+    wait_for_the_recorder()
     globals()[sys.argv[2]]()
 else:
     for name in sys.argv[1:]:
