@@ -152,6 +152,29 @@ distributed.destroy_process_group()
     assert os.listdir("runs") == ["runvitals-rank-1"]
 
 
+@pytest.mark.parametrize("call", ["reduce({'a': 1})", "on_any_rank(False)"])
+def test_a_job_whose_last_collective_is_ours_exits_cleanly(call):
+    script = f"""
+import os, sys, time, torch
+from runvitals.integrations.ranks import on_any_rank, reduce
+
+store = torch.distributed.HashStore()
+torch.distributed.init_process_group("gloo", store=store, rank=0, world_size=1)
+# As on a busy machine, gloo's threads come late to let go of a tensor, and then wait for the GIL.
+core = min(os.sched_getaffinity(0))
+for thread in map(int, os.listdir("/proc/self/task")):
+    os.sched_setaffinity(thread, [core])
+    if thread != os.getpid():
+        os.sched_setscheduler(thread, os.SCHED_IDLE, os.sched_param(0))
+sys.setswitchinterval(5)
+{call}
+until = time.monotonic() + 0.1
+while time.monotonic() < until:
+    pass
+"""
+    assert "terminate called" not in train(script).stderr
+
+
 def test_open_mpi_ranks_meet_in_one_folder_and_the_one_that_failed_is_named(start):
     if not shutil.which("mpirun"):
         cannot_start("Open MPI is not installed")

@@ -10,6 +10,7 @@ from typing import Any
 
 from runvitals.integrations.guard import guarded
 from runvitals.integrations.outbox import Outbox, Reading
+from runvitals.integrations.ranks import pause_at_exit
 from runvitals.integrations.rescue import Rescue
 from runvitals.integrations.sensor import Sensor
 from runvitals.marks.send import mark, phase, stage
@@ -65,6 +66,8 @@ class RunvitalsCallback(_base()):  # type: ignore[misc]
         self._step = trainer.global_step
         if self._save_to:
             self._rescue, self._path = Rescue(), self._choose_path(trainer)
+            if trainer.world_size > 1:
+                pause_at_exit()
         self._enter("train")
         self._start_sensor(trainer)
 

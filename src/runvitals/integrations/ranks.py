@@ -1,8 +1,11 @@
 """The only collectives that we enter. Each is one that the user has asked for."""
 
+import atexit
+import functools
 import os
 import re
 import sys
+import time
 from collections.abc import Iterable, Mapping
 from statistics import fmean
 from typing import Any
@@ -19,6 +22,7 @@ _OF_THE_NODE = re.compile(
 )
 _ROOM = re.compile(r"(^|[._/])(headroom|free|available)([._/]|$)")
 _SIZE = re.compile(r"[._/](limit|total)([._/]|$)")
+_EXIT_PAUSE_SECONDS = 0.1
 
 
 def reduce(stats: Mapping[str, Any] | Iterable[Any], group: Any = None) -> dict[str, float]:
@@ -31,6 +35,7 @@ def reduce(stats: Mapping[str, Any] | Iterable[Any], group: Any = None) -> dict[
     everyone = [own]
     if (distributed := started_distributed()) and distributed.get_rank(group) >= 0:
         everyone *= distributed.get_world_size(group)
+        pause_at_exit()
         distributed.all_gather_object(everyone, own, group=group)
     return combine(everyone)
 
@@ -61,8 +66,17 @@ def on_any_rank(is_so: bool, group: Any = None) -> bool:
     devices = [pair.partition(":")[0] for pair in distributed.get_backend_config(group).split(",")]
     device = "cpu" if "cpu" in devices else devices[0]  # NCCL takes no tensor of the CPU's
     flag = sys.modules["torch"].tensor([int(is_so)], device=device)
+    pause_at_exit()
     distributed.all_reduce(flag, group=group)
     return bool(flag.item())
+
+
+@functools.cache
+def pause_at_exit() -> None:
+    """Our collective may be the job's last. gloo's threads need the GIL to let go of its tensors,
+    and abort the process if they are still waiting for it when Python shuts down.
+    """
+    atexit.register(time.sleep, _EXIT_PAUSE_SECONDS)
 
 
 def is_of_the_node(key: str) -> bool:
