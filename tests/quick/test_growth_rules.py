@@ -97,6 +97,18 @@ def test_a_leak_that_began_in_the_last_hours_of_a_week():
     assert (recording.findings(), rate_of(recording)) == (GROWTH, pytest.approx(0.5, rel=0.05))
 
 
+@pytest.mark.parametrize(("seconds", "ending"), [(15, 2), (18, 5), (40, 9), (300, 9), (3600, 60)])
+def test_a_leak_is_found_in_a_job_that_frees_it_and_is_slow_to_exit(seconds, ending):
+    recording = record(seconds + ending, lambda t: 1000 * t / seconds * (t <= seconds))
+    assert rate_of(recording) == pytest.approx(1000 / seconds, rel=0.05)
+
+
+@pytest.mark.parametrize(("seconds", "rest"), [(15, 8), (60, 15), (3600, 200)])
+def test_memory_that_is_freed_for_the_rest_of_the_work_is_no_leak(seconds, rest):
+    findings = record(seconds + rest, lambda t: 1000 * t / seconds * (t <= seconds)).findings()
+    assert "memory_growth" not in [each[1] for each in findings]
+
+
 def test_growth_that_leaves_years_is_only_noted():
     assert record(WEEK, lambda t: 100 * t / WEEK).findings() == [("note", "memory_growth", 10)]
 

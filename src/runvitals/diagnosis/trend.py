@@ -19,7 +19,7 @@ _START_UP = 0.25  # of the run, in which a passing peak says nothing of what fol
 _EXACT, _MISFIT = 0.02, 0.12  # of the rise, by which a floor may be off the line
 _SLOWING = 0.7  # the least that the later rate may be of the earlier
 _LEVELLED = 0.08  # of the rise, by which the end may be under the line
-_WINDING_DOWN_SECONDS = 3
+_WINDING_DOWN_SECONDS = 10  # PyTorch alone can take 4 to exit
 _SINGLE_SAMPLES = 16  # the last points of a trace are not yet merged
 _FLAT = 0.97
 
@@ -96,8 +96,9 @@ def _before_winding_down(points: list[Point]) -> list[Point]:
     """A job lets go of its memory in its last moments."""
     if not points:
         return []
-    grace = max(_WINDING_DOWN_SECONDS, points[-1].t / 50)
-    last = [index for index, point in enumerate(points) if point.t >= points[-1].t - grace]
+    end = points[-1].t
+    grace = max(min(_WINDING_DOWN_SECONDS, end / 4), end / 50)
+    last = [index for index, point in enumerate(points) if point.t >= end - grace]
     highest = max(points[index].high for index in last)
     near = min(highest, highest * _FLAT)  # a difference of two estimates can be below 0
     return points[: max(index for index in last if points[index].high >= near) + 1]
