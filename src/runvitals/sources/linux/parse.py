@@ -20,9 +20,11 @@ def number(word: bytes, unit: int = 1) -> int | None:
 
 def counts(words: list[bytes], unit: int = 1) -> list[int]:
     """Numbers that are of no use unless all of them are sound."""
-    values = [int(word) * unit for word in words]
-    if min(values) < 0 or max(values) >= IMPOSSIBLE:
-        raise Unavailable("the kernel reports an impossible count")
+    values = []
+    for word in words:
+        if not 0 <= (value := int(word) * unit) < IMPOSSIBLE:
+            raise Unavailable("the kernel reports an impossible count")
+        values.append(value)
     return values
 
 

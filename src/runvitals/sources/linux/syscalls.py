@@ -56,7 +56,10 @@ class _Libc(Syscalls):
         self._errno = ctypes.get_errno
         self._long = ctypes.c_long
         self._buffer: Any = ctypes.create_string_buffer(BUFFER_BYTES)
-        self._size, self._start = ctypes.c_size_t(BUFFER_BYTES), ctypes.c_long(0)
+        # Converted once, which is otherwise much of what a call through ctypes costs.
+        self._into = ctypes.byref(self._buffer)
+        self._size = ctypes.c_size_t.from_param(BUFFER_BYTES)
+        self._start = ctypes.c_long.from_param(0)
         self._pread = self._libc.pread
 
     def open(self, path: str, flags: int) -> int:
@@ -65,14 +68,16 @@ class _Libc(Syscalls):
 
     def pread(self, descriptor: int, offset: int) -> bytes:
         start = self._long(offset) if offset else self._start
-        count = self._pread(descriptor, self._buffer, self._size, start)
+        count = self._pread(descriptor, self._into, self._size, start)
         content: bytes = self._buffer[:count] if count >= 0 else self._fail()
         return content
 
     def pread_each(self, descriptors: list[int]) -> list[bytes]:
-        pread, buffer, size, start = self._pread, self._buffer, self._size, self._start
-        counts = (pread(descriptor, buffer, size, start) for descriptor in descriptors)
-        return [buffer[:count] if count > 0 else b"" for count in counts]
+        pread, into, size, start = self._pread, self._into, self._size, self._start
+        return [
+            self._buffer[:count] if (count := pread(descriptor, into, size, start)) > 0 else b""
+            for descriptor in descriptors
+        ]
 
     def fcntl(self, descriptor: int, command: int, argument: int = 0) -> int:
         result: int = self._libc.fcntl(descriptor, command, argument)
@@ -87,7 +92,7 @@ class _Libc(Syscalls):
         descriptor = self.open(path, os.O_RDONLY | os.O_DIRECTORY)
         names = []
         try:
-            while (count := self._libc.getdents64(descriptor, self._buffer, self._size)) > 0:
+            while (count := self._libc.getdents64(descriptor, self._into, self._size)) > 0:
                 names += self._entry_names(count)
             if count < 0:
                 self._fail(path)
