@@ -7,6 +7,7 @@ import sys
 from typing import NamedTuple
 
 from runvitals.sources.linux.files import OUT_OF_REACH, Files
+from runvitals.sources.linux.pidfd import open_pidfd
 from runvitals.sources.linux.process import parse_stat
 
 
@@ -43,8 +44,8 @@ class Vigil:
 
     def __init__(self, pid: int) -> None:
         self._exit: select.poll | None = None
-        with contextlib.suppress(AttributeError, OSError):
-            descriptor, self._exit = os.pidfd_open(pid), select.poll()
+        with contextlib.suppress(OSError):
+            descriptor, self._exit = open_pidfd(pid), select.poll()
             self._exit.register(descriptor, select.POLLIN)
         self._process = identify(pid)
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from runvitals.sources.errors import Absent, Unavailable
 from runvitals.sources.linux.files import Files
+from runvitals.sources.linux.pidfd import open_pidfd
 from runvitals.sources.linux.process import parse_stat
 from runvitals.sources.processes import Member
 
@@ -34,16 +35,16 @@ class Exits:
         self._endings: list[Ending] = []
         self._lock = threading.Lock()
         try:
-            os.close(os.pidfd_open(os.getpid()))
+            os.close(open_pidfd(os.getpid()))
             self._ready = select.epoll()
             threading.Thread(target=self._run, name="runvitals-exits", daemon=True).start()
-        except (AttributeError, OSError, RuntimeError):
+        except (OSError, RuntimeError):
             raise Absent("this system has no pidfds") from None
 
     def follow(self, member: Member) -> None:
         with self._lock, contextlib.suppress(OSError):
             if len(self._followed) < self._room:
-                descriptor = os.pidfd_open(member.pid)
+                descriptor = open_pidfd(member.pid)
                 self._followed[descriptor] = member
                 self._ready.register(descriptor, select.EPOLLIN)
 
