@@ -109,6 +109,23 @@ def test_memory_that_is_freed_for_the_rest_of_the_work_is_no_leak(seconds, rest)
     assert "memory_growth" not in [each[1] for each in findings]
 
 
+@pytest.mark.parametrize("seconds", [30, 60, 300])
+@pytest.mark.parametrize(
+    "afterwards", [lambda _: 900, lambda _: 500, lambda t: 30 * t], ids=["most", "half", "refilled"]
+)
+def test_loading_and_then_a_few_seconds_of_work_is_no_leak(seconds, afterwards):
+    def mib_at(t):
+        return 1000 * t / seconds if t <= seconds else afterwards(t - seconds)
+
+    assert "memory_growth" not in [each[1] for each in record(seconds + 8, mib_at).findings()]
+
+
+@pytest.mark.parametrize(("freed_at", "is_flat"), [(24, False), (30, True)])
+def test_memory_is_flat_only_if_it_is_kept_until_the_last_moments(freed_at, is_flat):
+    [node] = record(32, lambda t: 1000 * (t <= freed_at)).report().nodes
+    assert node.memory_is_flat == is_flat
+
+
 def test_growth_that_leaves_years_is_only_noted():
     assert record(WEEK, lambda t: 100 * t / WEEK).findings() == [("note", "memory_growth", 10)]
 

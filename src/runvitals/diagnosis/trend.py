@@ -19,7 +19,7 @@ _START_UP = 0.25  # of the run, in which a passing peak says nothing of what fol
 _EXACT, _MISFIT = 0.02, 0.12  # of the rise, by which a floor may be off the line
 _SLOWING = 0.7  # the least that the later rate may be of the earlier
 _LEVELLED = 0.08  # of the rise, by which the end may be under the line
-_WINDING_DOWN_SECONDS = 10  # PyTorch alone can take 4 to exit
+_WINDING_DOWN_SECONDS, _SLOW_EXIT_SECONDS = 3, 10
 _SINGLE_SAMPLES = 16  # the last points of a trace are not yet merged
 _FLAT = 0.97
 
@@ -49,7 +49,7 @@ def find_trend(
     Unless the series has the troughs that lie between samples, a sawtooth can drift against the
     samples by about one step of the series, and the rise must be more than that.
     """
-    points = _before_winding_down(trace.points)
+    points = _before_a_slow_exit(trace.points) or _before_winding_down(trace.points)
     if len(points) < _LEAST_POINTS or points[-1].t - points[0].start < _LEAST_RUN_SECONDS:
         return None
     if not has_troughs:
@@ -92,12 +92,23 @@ def rate_between(trace: Trace, start: float, end: float) -> float | None:
     return _slope(early, late)
 
 
-def _before_winding_down(points: list[Point]) -> list[Point]:
+def _before_a_slow_exit(points: list[Point]) -> list[Point] | None:
+    """It is told from further work by half of the memory going, and none coming back."""
+    if not points:
+        return None
+    before = _before_winding_down(points, min(_SLOW_EXIT_SECONDS, points[-1].t / 4))
+    after, left = points[len(before) :], points[-1].low
+    if after and left <= before[-1].high / 2 and left * _FLAT <= _lowest(after).low:
+        return before
+    return None
+
+
+def _before_winding_down(points: list[Point], seconds: float = 0) -> list[Point]:
     """A job lets go of its memory in its last moments."""
     if not points:
         return []
     end = points[-1].t
-    grace = max(min(_WINDING_DOWN_SECONDS, end / 4), end / 50)
+    grace = max(seconds, _WINDING_DOWN_SECONDS, end / 50)
     last = [index for index, point in enumerate(points) if point.t >= end - grace]
     highest = max(points[index].high for index in last)
     near = min(highest, highest * _FLAT)  # a difference of two estimates can be below 0
