@@ -54,13 +54,13 @@ def two_nodes(start):
     return launch
 
 
-@pytest.mark.parametrize("usual", [0, 0.03], ids=["the others only wait", "the others work"])
+@pytest.mark.parametrize("usual", [0, 0.06], ids=["the others only wait", "the others work"])
 def test_the_slow_rank_is_the_straggler(two_nodes, usual):
-    summary, pids = two_nodes(f"time.sleep(0.15 if rank == 2 else {usual})")
+    summary, pids = two_nodes(f"time.sleep(0.3 if rank == 2 else {usual})")
     [finding] = summary["findings"]
     assert (finding["kind"], finding["severity"]) == ("straggler", "problem")
     assert (finding["node"], finding["pids"], finding["evidence"]["rank"]) == ("b", [pids[2]], 2)
-    assert finding["evidence"]["lost_ratio"] == pytest.approx(1 - usual / 0.15, abs=0.2)
+    assert finding["evidence"]["lost_ratio"] == pytest.approx(1 - usual / 0.3, abs=0.2)
     assert f"Rank 2 (pid {pids[2]}) kept the other ranks waiting" in cli("report").stdout
 
 

@@ -114,7 +114,7 @@ def test_real_torch_devices_get_a_tracker_and_none_is_started(puppet):
 @pytest.mark.parametrize(
     ("job", "kind", "figure"),
     [
-        ("leak.py --steps 300", "memory_growth", ("bytes_per_second", 40 << 20)),
+        ("leak.py --steps 600 --mib-per-step 1", "memory_growth", ("bytes_per_second", 20 << 20)),
         ("leak.py --steps 300 --control sawtooth", None, None),
         ("leak.py --steps 300 --control plateau", None, None),
         ("starved.py --seconds 12", "input_starved", ("waiting_ratio", 0.75)),

@@ -63,7 +63,8 @@ def test_state_from_prometheus_as_agents_stop_and_recover(start, promtool, with_
     agents = [start_agent(start, "a", env=with_gpus), *(start_agent(start, name) for name in "bc")]
     never = f"127.0.0.1:{free_port()}"
     targets = [*(f"127.0.0.1:{agent.port}" for agent in agents), never]
-    job = {"job_name": "nodes", "scrape_interval": "1s", "static_configs": [{"targets": targets}]}
+    # The interval is also how long a scrape may take.
+    job = {"job_name": "nodes", "scrape_interval": "3s", "static_configs": [{"targets": targets}]}
     Path("prometheus.yml").write_text(
         json.dumps({"scrape_configs": [job], "rule_files": [str(RULES)]})
     )

@@ -37,8 +37,9 @@ def marks(table, pid=None):
 
 
 def held_in_the_recording():
-    """The job's total for most of its second half, and its limit."""
+    """The job's total while it trained, and its limit."""
     import runvitals
 
     samples = runvitals.load("out").to_pandas().dropna(subset=["job.memory.used_bytes", "step"])
+    samples = samples[samples.step < samples.step.max()]  # the last lasts while Python exits
     return samples["job.memory.used_bytes"].median(), samples["job.memory.limit_bytes"].iloc[0]
