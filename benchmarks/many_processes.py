@@ -44,6 +44,7 @@ def measure(count, open_files):
     finally:
         for child in children:
             os.kill(child, signal.SIGKILL)
+            os.waitpid(child, 0)
     costs = f"{sample / count:.0f} µs | {items / count:.1f} µs"
     print(f"| {count:,} | {open_files:,} | {costs} | {kept} |")
 
