@@ -13,7 +13,7 @@ import pytest
 
 import runvitals
 
-from support import MIB, children, in_own_process, wait_for
+from support import MIB, PROJECT, children, in_own_process, python_in_pid_namespace, wait_for
 
 FIELDS = ["rss", "shared", "vms", "text", "data", "lib", "dirty"]
 HOST_TAGS = [
@@ -149,6 +149,12 @@ def test_only_a_small_share_of_the_jobs_descriptors_is_kept():
     assert descriptors() - before <= 8
     children.end(pids[-1])
     assert len(workers()) == 19
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/sys/kernel/ns_last_pid"), reason="no choice of PID")
+@pytest.mark.parametrize("counter", [498, 600], ids=["the count reaches it", "the count wraps"])
+def test_a_stranger_with_a_dead_workers_pid_is_no_worker(counter):
+    assert python_in_pid_namespace(PROJECT / "tests/support/reused_pid.py", counter) == "1 0\n"
 
 
 @in_own_process

@@ -2,15 +2,13 @@
 
 import json
 import os
-import subprocess
-import sys
 
 import psutil
 import pytest
 
 from runvitals.model.catalogue import DEVICE_METRICS
 
-from support import GIB, MIB, cli, cli_json, warnings_in
+from support import GIB, MIB, cli, cli_json, python_in_pid_namespace, warnings_in
 from support.hardware import (
     BIG,
     BIG_BYTES,
@@ -217,16 +215,13 @@ def test_a_share_that_the_driver_withholds_is_unknown(nvml, puppet, size):
     ids=["the host's PID", "and a host PID that equals ours", "our own PID"],
 )
 def test_in_a_pid_namespace_the_hosts_pids_are_never_taken_for_ours(nvml, listed, share):
-    unshare = ["unshare", "--map-root-user", "--pid", "--fork", "--mount-proc"]
-    if subprocess.run([*unshare, "true"], capture_output=True).returncode:
-        pytest.skip("no PID namespace can be made here")
     if share and os.path.exists("/dev/nvidiactl"):
         pytest.skip("beside a real driver, a listed process must really hold a device")
     nvml.set(0, processes=listed)
     script = (
         "import runvitals; print(runvitals.snapshot().devices[0].metrics.get('memory.job_bytes'))"
     )
-    assert subprocess.check_output([*unshare, sys.executable, "-c", script]) == b"%r\n" % share
+    assert python_in_pid_namespace("-c", script) == f"{share}\n"
 
 
 def test_a_board_that_gives_nothing_is_the_reason_for_no_devices(nvml, monkeypatch):

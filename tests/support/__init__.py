@@ -26,6 +26,14 @@ def cli(*arguments, **options):
     return subprocess.run([RUNVITALS, *map(str, arguments)], **options)
 
 
+def python_in_pid_namespace(*arguments):
+    """What Python prints as the first process of a new PID namespace."""
+    unshare = ["unshare", "--map-root-user", "--pid", "--fork", "--mount-proc"]
+    if subprocess.run([*unshare, "true"], capture_output=True).returncode:
+        pytest.skip("no PID namespace can be made here")
+    return subprocess.check_output([*unshare, sys.executable, *map(str, arguments)], text=True)
+
+
 def run_python(script, *flags, **options):
     return cli("run", "-o", "out", *flags, "--", sys.executable, "-c", script, **options)
 

@@ -49,9 +49,11 @@ class Files:
             return self.read(path)
         return content if len(content) < BUFFER_BYTES else self.read(path)
 
-    def reread_kept(self, paths: list[str]) -> list[bytes]:
+    def reread_each(self, paths: list[str]) -> list[bytes]:
         """Many short files in one go. Nothing stands for one that needs `reread`."""
         kept = self._kept
+        if len(kept) >= self._keep:
+            return [self._read_short(path) for path in paths]
         return self._calls.pread_each([kept.get(path, -1) for path in paths])
 
     def optional(self, path: str, *, often: bool = False) -> bytes:
@@ -102,6 +104,18 @@ class Files:
         numbers = self._kept.values()
         if numbers and not (self._is_ours(min(numbers)) and self._is_ours(max(numbers))):
             self.release_all()
+
+    def _read_short(self, path: str) -> bytes:
+        try:
+            if (descriptor := self._kept.get(path)) is not None:
+                return self._calls.pread(descriptor, 0)
+            descriptor = self._calls.open(self._root + path, os.O_RDONLY)
+            try:
+                return self._calls.pread(descriptor, 0)
+            finally:
+                self._calls.close(descriptor)
+        except OSError:
+            return b""
 
     def _start_keeping(self, path: str) -> int | None:
         if len(self._kept) >= self._keep:

@@ -34,6 +34,7 @@ class _Member:
         self.folder = folder
         self.statm_path = folder + "/statm"
         self.is_ours = False
+        self.holds_its_pid = False  # true while no other process can have taken it
         self.statm = b""
         self.memory: Memory | None = None
         self.reads = self.open_files = 0
@@ -53,21 +54,25 @@ class ProcTree:
         self._lists_children = False
 
     def read(self) -> list[Reading]:
-        return list(self._read_all(self._known(), self._read_process).values())
+        # The dead go first, so that a reused PID is not taken for a member.
+        readings = self._read_each(self._known(), self._read_process)
+        return readings + self._read_each(self._discover(self._recent_pids()), self._read_process)
 
     def memory(self) -> dict[ProcessId, Memory]:
         members, doubtful = self._known(), []
-        texts = self._files.reread_kept([member.statm_path for member in members])
+        texts = self._files.reread_each([member.statm_path for member in members])
+        recent = self._recent_pids()
         for member, statm in zip(members, texts, strict=True):
-            if not statm:
+            if not statm or not member.holds_its_pid:
                 doubtful.append(member)
             elif statm != member.statm:
                 member.memory, member.statm = parse_statm(statm), statm
-        self._read_all(doubtful, self._read_memory)
+        self._read_each(doubtful, self._read_memory)
+        self._read_each(self._discover(recent), self._read_memory)
         return {m.id: m.memory for m in self._members.values() if m.memory and not m.is_ours}
 
     def newcomers(self) -> list[Member]:
-        found = (member.first_seen for member in self._discover())
+        found = (member.first_seen for member in self._discover(self._recent_pids()))
         return [member for member in found if member.name != OWN_NAME]
 
     def share(self, pid: int) -> Share | None:
@@ -80,16 +85,6 @@ class ProcTree:
         if not self._started:
             self._start()
         return list(self._members.values())
-
-    def _read_all(
-        self, known: list[_Member], read: Callable[[_Member], T | None]
-    ) -> dict[ProcessId, T]:
-        """Those, and any that are new."""
-        # The dead go first, so that a reused PID is not taken for a member.
-        readings = self._read_each(known, read)
-        if found := self._discover():
-            readings |= self._read_each(found, read)
-        return readings
 
     def _start(self) -> None:
         files, job = self._files, self._job
@@ -104,10 +99,8 @@ class ProcTree:
         self._lists_children = files.exists(f"{self._folder(known)}/task/{known}/children")
         self._started = True
 
-    def _read_each(
-        self, members: list[_Member], read: Callable[[_Member], T | None]
-    ) -> dict[ProcessId, T]:
-        readings = {}
+    def _read_each(self, members: list[_Member], read: Callable[[_Member], T | None]) -> list[T]:
+        readings = []
         for member in members:
             try:
                 reading = read(member)
@@ -116,7 +109,7 @@ class ProcTree:
                 del self._members[member.id[0]]
             else:
                 if reading is not None and not member.is_ours:
-                    readings[member.id] = reading
+                    readings.append(reading)
         return readings
 
     def _read_process(self, member: _Member) -> Reading:
@@ -135,10 +128,11 @@ class ProcTree:
 
     def _read_memory(self, member: _Member) -> Memory | None:
         files = self._files
-        same_process = files.keeps(member.statm_path)  # a descriptor never follows a reused PID
+        same_process = member.holds_its_pid and files.keeps(member.statm_path)
         statm = files.reread(member.statm_path)
         if not same_process:
             self._confirm(member, files.read(member.folder + "/stat"))
+            member.holds_its_pid = True
         if statm != member.statm or not statm:
             member.memory, member.statm = parse_statm(statm), statm
         return member.memory
@@ -151,8 +145,16 @@ class ProcTree:
         member.is_ours = is_us and stat.pid != self._job.pid
         return stat
 
-    def _discover(self) -> list[_Member]:
+    def _recent_pids(self) -> range | None:
+        """None stands for any PID. A member that has one of them must be confirmed again."""
         recent = self._new_pids.recent(at_most=2 * len(self._members) + 8)
+        for pid in self._members if recent is None else recent:
+            # A descriptor never follows a reused PID.
+            if (member := self._members.get(pid)) and not self._files.keeps(member.statm_path):
+                member.holds_its_pid = False
+        return recent
+
+    def _discover(self, recent: range | None) -> list[_Member]:
         if recent is not None:
             return self._admit(recent) if recent else []
         if not self._lists_children:
