@@ -2,6 +2,7 @@
 
 import os
 import resource
+import signal
 import sys
 import threading
 import time
@@ -24,6 +25,14 @@ HOST_TAGS = [
 
 def values(**options):
     return {item.tag: item.scalar_value for item in runvitals.log_items(**options)}
+
+
+def settled_workers(job):
+    """How many a puppet logs, once the newest PIDs are no longer looked at."""
+    for _ in range(4):
+        time.sleep(0.06)
+        tags = job("[item.tag for item in runvitals.log_items()]")
+    return sum(tag.endswith("/rss") and "worker" in tag for tag in tags)
 
 
 def workers():
@@ -155,6 +164,32 @@ def test_only_a_small_share_of_the_jobs_descriptors_is_kept():
 @pytest.mark.parametrize("counter", [498, 600], ids=["the count reaches it", "the count wraps"])
 def test_a_stranger_with_a_dead_workers_pid_is_no_worker(counter):
     assert python_in_pid_namespace(PROJECT / "tests/support/reused_pid.py", counter) == "1 0\n"
+
+
+@pytest.mark.parametrize("open_files", [32, 1024], ids=["file reopened", "file kept open"])
+def test_a_child_that_turns_out_to_be_ours_is_no_worker(puppet, open_files):
+    job = puppet()
+    job("import resource")
+    job(f"resource.setrlimit(resource.RLIMIT_NOFILE, ({open_files}, {open_files}))")
+    job("signal.signal(signal.SIGUSR1, lambda *_: rename(b'runvitals'))")
+    child = job("fork()")
+    assert settled_workers(job) == 1
+    os.kill(child, signal.SIGUSR1)
+    wait_for(lambda: settled_workers(job) == 0)
+
+
+def test_a_job_out_of_descriptors_gets_a_warning_and_then_its_new_worker(puppet):
+    job = puppet()
+    job("import resource")
+    job("resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))")
+    assert settled_workers(job) == 0
+    job("fork()")
+    job("held = []")
+    job("try:\n while True: held.append(open(os.devnull))\nexcept OSError: pass")
+    settled_workers(job)
+    job("[file.close() for file in held]")
+    assert settled_workers(job) == 1
+    assert "Too many open files" in job.finish()
 
 
 @in_own_process

@@ -232,6 +232,18 @@ def test_a_reused_pid_is_another_process():
     assert [process.id for process in tree.read()] == [(10, 1.0)]
 
 
+def test_the_child_of_a_stranger_with_a_members_pid_is_no_newcomer():
+    machine = Machine()
+    machine.process(10)
+    machine.process(11, parent=10, started=200)
+    tree = ProcTree(Files("machine"), Job(10), "/proc/10")
+    tree.read()
+    machine.process(11, parent=1, started=400)
+    machine.process(12, parent=11, started=500)
+    machine.process(13, parent=10, started=600)
+    assert [member.id for member in tree.newcomers()] == [(13, 6.0)]
+
+
 def test_kernels_without_smaps_rollup_are_summed_from_smaps():
     machine = Machine()
     machine.process(10, pss=3 * MIB, folder="self")

@@ -16,9 +16,11 @@ class NewPids:
         self._trusted = files.live and _loadavg_is_the_kernels()
         self._settled = self._settling = 0
         self._settle_due = self._walk_due = -float("inf")
+        self._unexamined = False
 
     def recent(self, at_most: int) -> range | None:
         """Every PID that may belong to a process not seen yet, or None if a walk is called for."""
+        interrupted, self._unexamined = self._unexamined, True
         if not self._trusted:
             return None
         # The last field is the newest PID in this namespace. gVisor always says 0.
@@ -27,10 +29,19 @@ class NewPids:
         if now >= self._settle_due:
             self._settled, self._settling = self._settling, newest
             self._settle_due = now + _SETTLE_SECONDS
-        if settled and 0 <= newest - settled <= at_most and now < self._walk_due:
+        if (
+            settled
+            and 0 <= newest - settled <= at_most
+            and now < self._walk_due
+            and not interrupted
+        ):
             return range(settled + 1, newest + 1)
         self._walk_due = now + _WALK_SECONDS
         return None
+
+    def examined(self) -> None:
+        """Until this is called, an error may have lost the PIDs that `recent` gave."""
+        self._unexamined = False
 
 
 def _loadavg_is_the_kernels() -> bool:

@@ -1,6 +1,7 @@
 """A job's process tree, read from /proc at a cost that does not depend on the rest of the host."""
 
 import os
+import time
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
@@ -25,6 +26,7 @@ T = TypeVar("T")
 
 _KEPT_FILES = ("stat", "statm", "status", "io")
 _LIMIT_SAMPLES = 30  # a limit on open files seldom changes, and is dear to read
+_TRUST_SECONDS = 10
 
 
 class _Member:
@@ -34,7 +36,8 @@ class _Member:
         self.folder = folder
         self.statm_path = folder + "/statm"
         self.is_ours = False
-        self.holds_its_pid = False  # true while no other process can have taken it
+        self.found_at = time.monotonic()
+        self.trusted_until = 0.0  # after that, `memory` checks its start time and name again
         self.statm = b""
         self.memory: Memory | None = None
         self.reads = self.open_files = 0
@@ -61,9 +64,9 @@ class ProcTree:
     def memory(self) -> dict[ProcessId, Memory]:
         members, doubtful = self._known(), []
         texts = self._files.reread_each([member.statm_path for member in members])
-        recent = self._recent_pids()
+        recent, now = self._recent_pids(), time.monotonic()
         for member, statm in zip(members, texts, strict=True):
-            if not statm or not member.holds_its_pid:
+            if not statm or now >= member.trusted_until:
                 doubtful.append(member)
             elif statm != member.statm:
                 member.memory, member.statm = parse_statm(statm), statm
@@ -128,11 +131,11 @@ class ProcTree:
 
     def _read_memory(self, member: _Member) -> Memory | None:
         files = self._files
-        same_process = member.holds_its_pid and files.keeps(member.statm_path)
         statm = files.reread(member.statm_path)
-        if not same_process:
-            self._confirm(member, files.read(member.folder + "/stat"))
-            member.holds_its_pid = True
+        self._confirm(member, files.read(member.folder + "/stat"))
+        # Sooner while it is young, which is when one of our own processes takes its name.
+        now = time.monotonic()
+        member.trusted_until = now + min(now - member.found_at, _TRUST_SECONDS)
         if statm != member.statm or not statm:
             member.memory, member.statm = parse_statm(statm), statm
         return member.memory
@@ -151,12 +154,15 @@ class ProcTree:
         for pid in self._members if recent is None else recent:
             # A descriptor never follows a reused PID.
             if (member := self._members.get(pid)) and not self._files.keeps(member.statm_path):
-                member.holds_its_pid = False
+                member.trusted_until = 0.0
         return recent
 
     def _discover(self, recent: range | None) -> list[_Member]:
-        if recent is not None:
-            return self._admit(recent) if recent else []
+        found = self._walk() if recent is None else self._admit(recent) if recent else []
+        self._new_pids.examined()
+        return found
+
+    def _walk(self) -> list[_Member]:
         if not self._lists_children:
             return self._admit(self._all_pids())
         found: list[_Member] = []
@@ -180,7 +186,7 @@ class ProcTree:
             if not stat.is_thread and not is_outsider:
                 children.setdefault(stat.parent_pid, []).append(stat)
         found = []
-        parents = [pid for pid in children if pid in self._members or pid == self._job.reaper]
+        parents = [pid for pid in children if pid == self._job.reaper or self._is_member(pid)]
         for parent in parents:
             for stat in sorted(children.pop(parent, []), key=lambda s: (s.started_seconds, s.pid)):
                 if self._files.live and is_helper(stat.pid, parent, self.launch):
@@ -189,6 +195,16 @@ class ProcTree:
                 found.append(member)
                 parents.append(stat.pid)
         return found
+
+    def _is_member(self, pid: int) -> bool:
+        """One that has just ended still is, but not a stranger that has taken its PID."""
+        if (member := self._members.get(pid)) is None:
+            return False
+        try:
+            stat = parse_stat(self._files.read(member.folder + "/stat"))
+        except OUT_OF_REACH:
+            return True
+        return stat.started_seconds == member.id[1]
 
     def _children(self, pid: int) -> list[int]:
         tasks = self._folder(pid) + "/task"
