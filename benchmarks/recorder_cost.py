@@ -1,5 +1,6 @@
 """What `runvitals run` costs and how near its peak is, with 16 workers that share 2 GiB."""
 
+import compileall
 import contextlib
 import json
 import statistics
@@ -10,6 +11,8 @@ import time
 from pathlib import Path
 
 import psutil
+
+import runvitals
 
 RUNVITALS = Path(sys.executable).with_name("runvitals")
 MIB = 2**20
@@ -109,6 +112,8 @@ def start_up(folder):
 
 
 if __name__ == "__main__":
+    # pip does this for an ordinary install, but not for an editable one.
+    compileall.compile_dir(Path(runvitals.__file__).parent, quiet=1)
     print("| What | Figure |\n|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
         long_job(f"{scratch}/long")
