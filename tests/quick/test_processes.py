@@ -15,8 +15,18 @@ from runvitals.sources.linux.tree import ProcTree
 from runvitals.sources.processes import Job
 from runvitals.sources.psutil.tree import PsutilTree
 
-from support import MIB, children, in_own_process, summed, wait_for
+from support import (
+    MIB,
+    PROJECT,
+    children,
+    in_own_process,
+    python_in_pid_namespace,
+    summed,
+    wait_for,
+)
 from support.machine import Machine
+
+QUIET_NAMESPACE = PROJECT / "tests/support/quiet_namespace.py"
 
 
 def by_pid(snapshot):
@@ -242,6 +252,16 @@ def test_the_child_of_a_stranger_with_a_members_pid_is_no_newcomer():
     machine.process(12, parent=11, started=500)
     machine.process(13, parent=10, started=600)
     assert [member.id for member in tree.newcomers()] == [(13, 6.0)]
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/sys/kernel/ns_last_pid"), reason="no choice of PID")
+def test_a_child_with_a_dead_members_pid_is_in_the_next_reading_with_its_own_child():
+    members = python_in_pid_namespace(QUIET_NAMESPACE, "members_once_a_pid_is_reused")
+    assert members == "[1, 500, 501]\n"
+
+
+def test_a_tree_is_not_walked_while_no_pid_is_handed_out():
+    assert python_in_pid_namespace(QUIET_NAMESPACE, "listings_once_settled") == "(True, 0)\n"
 
 
 def test_kernels_without_smaps_rollup_are_summed_from_smaps():

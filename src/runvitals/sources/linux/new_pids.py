@@ -39,6 +39,9 @@ class NewPids:
         self._walk_due = now + _WALK_SECONDS
         return None
 
+    def call_for_walk(self) -> None:
+        self._walk_due = -float("inf")
+
     def examined(self) -> None:
         """Until this is called, an error may have lost the PIDs that `recent` gave."""
         self._unexamined = False

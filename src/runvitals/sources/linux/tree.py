@@ -110,6 +110,8 @@ class ProcTree:
             except OUT_OF_REACH:
                 self._files.release(*(f"{member.folder}/{name}" for name in _KEPT_FILES))
                 del self._members[member.id[0]]
+                if self._files.exists(member.folder):  # its successor was passed over as known
+                    self._new_pids.call_for_walk()
             else:
                 if reading is not None and not member.is_ours:
                     readings.append(reading)
