@@ -13,6 +13,7 @@ import psutil
 import pytest
 
 import runvitals
+from runvitals.sources.linux.files import Files
 
 from support import MIB, PROJECT, children, in_own_process, python_in_pid_namespace, wait_for
 
@@ -27,10 +28,19 @@ def values(**options):
     return {item.tag: item.scalar_value for item in runvitals.log_items(**options)}
 
 
+def limited(puppet, open_files):
+    """A puppet whose clock stands still until `now` is moved."""
+    job = puppet()
+    job("import resource")
+    job(f"resource.setrlimit(resource.RLIMIT_NOFILE, ({open_files}, {open_files}))")
+    job("now = time.monotonic(); time.monotonic = lambda: now")
+    return job
+
+
 def settled_workers(job):
-    """How many a puppet logs, once the newest PIDs are no longer looked at."""
+    """How many a limited puppet logs, once the newest PIDs are no longer looked at."""
     for _ in range(4):
-        time.sleep(0.06)
+        job("now += 0.06")
         tags = job("[item.tag for item in runvitals.log_items()]")
     return sum(tag.endswith("/rss") and "worker" in tag for tag in tags)
 
@@ -168,28 +178,34 @@ def test_a_stranger_with_a_dead_workers_pid_is_no_worker(counter):
 
 @pytest.mark.parametrize("open_files", [32, 1024], ids=["file reopened", "file kept open"])
 def test_a_child_that_turns_out_to_be_ours_is_no_worker(puppet, open_files):
-    job = puppet()
-    job("import resource")
-    job(f"resource.setrlimit(resource.RLIMIT_NOFILE, ({open_files}, {open_files}))")
+    job = limited(puppet, open_files)
     job("signal.signal(signal.SIGUSR1, lambda *_: rename(b'runvitals'))")
     child = job("fork()")
     assert settled_workers(job) == 1
     os.kill(child, signal.SIGUSR1)
-    wait_for(lambda: settled_workers(job) == 0)
+    wait_for(lambda: psutil.Process(child).name() == "runvitals")
+    job("now += 1")  # well before the checks and walks that come every 10 s
+    assert settled_workers(job) == 0
 
 
 def test_a_job_out_of_descriptors_gets_a_warning_and_then_its_new_worker(puppet):
-    job = puppet()
-    job("import resource")
-    job("resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))")
+    job = limited(puppet, 64)
     assert settled_workers(job) == 0
     job("fork()")
-    job("held = []")
-    job("try:\n while True: held.append(open(os.devnull))\nexcept OSError: pass")
+    job("held = use_up_descriptors()")
     settled_workers(job)
-    job("[file.close() for file in held]")
+    job("[os.close(number) for number in held]")
     assert settled_workers(job) == 1
     assert "Too many open files" in job.finish()
+
+
+@in_own_process
+def test_no_descriptor_leaks_where_fcntl_cannot_be_imported():
+    # As when our own `open` has taken the job's last descriptor.
+    sys.modules["fcntl"] = None
+    files, before = Files(keep=1), descriptors()
+    assert files.reread("/proc/self/statm")
+    assert descriptors() == before
 
 
 @in_own_process

@@ -1,5 +1,6 @@
 """Things for a job to do. Each returns only once it is done, so that no test sleeps and hopes."""
 
+import contextlib
 import mmap
 import os
 import signal
@@ -79,6 +80,14 @@ def spawn(mib=0, arguments=(), **variables):
 def end(pid, reap=True):
     os.kill(pid, signal.SIGKILL)
     os.waitid(os.P_PID, pid, os.WEXITED | (0 if reap else os.WNOWAIT))
+
+
+def use_up_descriptors():
+    held = []
+    with contextlib.suppress(OSError):
+        while True:
+            held.append(os.open(os.devnull, os.O_RDONLY))
+    return held
 
 
 def rename(name):

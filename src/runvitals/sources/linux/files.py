@@ -121,7 +121,7 @@ class Files:
         if len(self._kept) >= self._keep:
             return None
         descriptor = self._calls.open(self._root + path, os.O_RDONLY)
-        with contextlib.suppress(OSError):
+        with contextlib.suppress(OSError, ImportError):  # importing `fcntl` takes a descriptor too
             self._calls.fcntl(descriptor, _SET_SIGNAL, _OURS)
             if self._is_ours(descriptor):
                 self._kept[path] = descriptor
