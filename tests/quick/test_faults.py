@@ -203,6 +203,19 @@ sys.exit(runvitals.cli.main.main())
     assert "Traceback" not in stderr
 
 
+@pytest.mark.parametrize("use", ["tracker().get_stats()", "on_low_memory(print)"])
+def test_a_job_that_ends_with_no_descriptor_left_keeps_its_exit_status(puppet, use):
+    job = puppet()
+    job("import resource; resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))")
+    job(f"runvitals.{use}")
+    # Long enough for each of our threads to wake while Python exits.
+    job("class Teardown:\n def __del__(self, sleep=time.sleep): sleep(1.5)")
+    job("import sys; sys.teardown = Teardown()")
+    job("held = use_up_descriptors()")
+    job.finish()
+    assert job.process.returncode == 0
+
+
 def test_a_large_tree_under_a_small_open_file_limit():
     script = """
 import os, time

@@ -4,7 +4,6 @@ import asyncio
 import ipaddress
 import os
 import ssl
-import threading
 from collections.abc import Callable, Coroutine, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple, TypeVar
@@ -13,6 +12,7 @@ import aiohttp
 from yarl import URL
 
 from runvitals.model.errors import CannotDo, InputError
+from runvitals.model.threads import start_thread
 from runvitals.model.units import decimal, size
 
 T = TypeVar("T")
@@ -137,7 +137,7 @@ class _Daemons(ThreadPoolExecutor):
             except Exception as error:
                 future.set_exception(error)
 
-        threading.Thread(target=work, daemon=True).start()
+        start_thread("runvitals-client", work)
         return future
 
 

@@ -11,6 +11,7 @@ from runvitals.cluster.state import HEADROOM, stale_after
 from runvitals.model.errors import reason_for
 from runvitals.model.rates import Rates
 from runvitals.model.snapshot import HOST_RAM, Origin, Snapshot
+from runvitals.model.threads import start_thread
 from runvitals.model.warn import warn_once
 from runvitals.sampling.job_cpu import JobCpu
 from runvitals.sampling.limits import host_limit
@@ -43,7 +44,7 @@ class Watchman:
         self._has_sampled = threading.Event()
 
     def start(self) -> None:
-        threading.Thread(target=self._run, name="runvitals-sampler", daemon=True).start()
+        start_thread("runvitals-sampler", self._run)
         self._has_sampled.wait(_FIRST_SAMPLE_SECONDS)
 
     @property

@@ -10,6 +10,7 @@ from queue import Empty, SimpleQueue
 from typing import Any, NamedTuple
 
 from runvitals.model.errors import reason_for
+from runvitals.model.threads import start_thread
 from runvitals.model.units import counted
 from runvitals.model.warn import warn_once
 
@@ -62,10 +63,8 @@ class Outbox:
         if self._news.empty():
             self._news.put(True)
         if self._thread is None:
-            thread = threading.Thread(target=self._serve, name="runvitals-export", daemon=True)
             with contextlib.suppress(RuntimeError):  # the next reading tries again
-                thread.start()
-                self._thread = thread
+                self._thread = start_thread("runvitals-export", self._serve)
 
     def wait(self, seconds: float) -> None:
         """Until all is written, the time is up, or the sink is seen to be down."""

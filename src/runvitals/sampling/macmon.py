@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 
 from runvitals.model.snapshot import Metrics
+from runvitals.model.threads import start_thread
 from runvitals.sampling.health import Failure, Health
 from runvitals.sampling.poller import HANG_SECONDS, HANGS, NO_THREAD, PENDING, Pace
 from runvitals.sources.apple import macmon
@@ -41,7 +42,7 @@ class Feed:
                 self._latest = PENDING, now
                 self._has_news.clear()
         try:
-            threading.Thread(target=self._run, name="runvitals-macmon", daemon=True).start()
+            start_thread("runvitals-macmon", self._run)
         except RuntimeError:
             self._stopped(NO_THREAD)
 

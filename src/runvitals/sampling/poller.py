@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable
 from queue import Empty, SimpleQueue
 from typing import Generic, NamedTuple, TypeVar
 
+from runvitals.model.threads import start_thread
 from runvitals.sampling.health import Failure, Health
 
 T = TypeVar("T")
@@ -70,13 +71,11 @@ class Poller(Generic[T]):
             self._reply = HANGS
             return
         if self._thread is None:
-            thread = threading.Thread(target=self._serve, name="runvitals-poller", daemon=True)
             try:
-                thread.start()
+                self._thread = start_thread("runvitals-poller", self._serve)
             except RuntimeError:
                 self._reply = NO_THREAD
                 return
-            self._thread = thread
         self._asked_at, _calls[self] = now, (subject, now)
         self._requests.put(read)
 

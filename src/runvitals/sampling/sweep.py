@@ -1,10 +1,10 @@
 """One reading of every process's PSS, and whether those readings may be added up."""
 
-import threading
 import time
 
 from runvitals.model.errors import reason_for
 from runvitals.model.snapshot import ProcessId
+from runvitals.model.threads import start_thread
 from runvitals.model.warn import warn_once
 from runvitals.sources.processes import Reading, Share, Tree
 
@@ -20,10 +20,7 @@ class Sweep:
         self.shares: Shares = {}
         self.cpu_seconds = 0.0
         self._before = {process.id: process for process in processes}
-        self._thread = threading.Thread(
-            target=self._read, args=(tree,), name="runvitals-pss", daemon=True
-        )
-        self._thread.start()
+        self._thread = start_thread("runvitals-pss", self._read, tree)
 
     def finished(self, patience_seconds: float | None) -> bool:
         self._thread.join(patience_seconds)

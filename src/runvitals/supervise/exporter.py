@@ -13,6 +13,7 @@ from runvitals.integrations.dashboards.targets import Target
 from runvitals.integrations.outbox import Outbox, Reading
 from runvitals.integrations.ranks import own_place
 from runvitals.model.errors import reason_for
+from runvitals.model.threads import start_thread
 from runvitals.model.warn import warn_once
 from runvitals.recording.command import title
 from runvitals.recording.follow import follow
@@ -36,7 +37,7 @@ def main(settings: str) -> None:
     for name, value in _NO_TELEMETRY.items():
         os.environ.setdefault(name, value)
     is_over = threading.Event()
-    threading.Thread(target=_keep_deadline, args=[target, is_over], daemon=True).start()
+    start_thread("runvitals-deadline", _keep_deadline, target, is_over)
     try:
         _export(target, folder, stream, is_over, quiet=quiet)
     except Exception as error:

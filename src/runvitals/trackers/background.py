@@ -6,6 +6,7 @@ import time
 
 from runvitals.model.errors import reason_for
 from runvitals.model.rates import Rates
+from runvitals.model.threads import start_thread
 from runvitals.model.warn import warn_once
 from runvitals.sampling.budget import Budget
 from runvitals.sampling.job_cpu import JobCpu
@@ -39,9 +40,7 @@ class BackgroundReader:
         sources.memory.read()
         sources.process_memory.read()
         try:
-            threading.Thread(
-                target=self._run, args=[sources], name="runvitals", daemon=True
-            ).start()
+            start_thread("runvitals", self._run, sources)
         except RuntimeError as error:
             warn_once("background", f"the job's memory total stays unknown ({error})")
             self._has_read.set()

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from runvitals.model.errors import InputError, reason_for
+from runvitals.model.threads import start_thread
 from runvitals.model.warn import warn_once
 from runvitals.sampling.limits import MemoryLimit
 from runvitals.sampling.low_memory import LowMemory
@@ -30,8 +31,7 @@ def on_low_memory(callback: Callback) -> Callback:
 def watch_memory(callback: Callable[[], object], stop: threading.Event) -> None:
     try:
         _read_limit()  # here first, so that the thread has nothing left to import
-        arguments = callback, stop
-        threading.Thread(target=_watch, args=arguments, name="runvitals-low", daemon=True).start()
+        start_thread("runvitals-low", _watch, callback, stop)
     except Exception as error:
         warn_once("on_low_memory", f"cannot watch for low memory ({reason_for(error)})")
 

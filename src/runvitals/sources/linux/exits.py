@@ -9,6 +9,7 @@ import threading
 import time
 from typing import NamedTuple
 
+from runvitals.model.threads import start_thread
 from runvitals.sources.errors import Absent, Unavailable
 from runvitals.sources.linux.files import Files
 from runvitals.sources.linux.pidfd import open_pidfd
@@ -37,7 +38,7 @@ class Exits:
         try:
             os.close(open_pidfd(os.getpid()))
             self._ready = select.epoll()
-            threading.Thread(target=self._run, name="runvitals-exits", daemon=True).start()
+            start_thread("runvitals-exits", self._run)
         except (OSError, RuntimeError):
             raise Absent("this system has no pidfds") from None
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from runvitals.cluster.state import stale_after
 from runvitals.model.errors import CannotDo, InputError, reason_for
+from runvitals.model.threads import start_thread
 from runvitals.views.top.scene import Scene, Subject
 
 
@@ -39,9 +40,7 @@ class Feed:
         self._is_over = threading.Event()
 
     def start(self, notify: Callable[[], object]) -> None:
-        threading.Thread(
-            target=self._run, args=(notify,), name="runvitals-top", daemon=True
-        ).start()
+        start_thread("runvitals-top", self._run, notify)
 
     def stop(self) -> None:
         self._is_over.set()
