@@ -3,6 +3,7 @@
 import functools
 import os
 import resource
+import sys
 import threading
 from pathlib import Path
 
@@ -10,6 +11,8 @@ import psutil
 import pytest
 
 import runvitals
+from runvitals.sampling.roles import Roles
+from runvitals.sampling.sources import Sources
 from runvitals.sources.linux.files import Files
 from runvitals.sources.linux.tree import ProcTree
 from runvitals.sources.processes import Job
@@ -166,6 +169,27 @@ def test_a_process_whose_first_thread_has_exited_still_holds_its_memory(puppet):
     job.tell("threading.Thread(target=signal.pause).start(); ctypes.CDLL(None).pthread_exit(0)")
     wait_for(lambda: psutil.Process(job.pid).status() == psutil.STATUS_ZOMBIE)
     assert runvitals.snapshot(job.pid).processes[0].rss_bytes > 100 * MIB
+
+
+@pytest.mark.parametrize("declared", [{}, {1: 0}], ids=["alone", "as another declares its rank"])
+def test_a_dying_rank_keeps_its_rank_and_command(puppet, declared):
+    job = puppet()
+    script = "import ctypes, signal, threading; print(flush=True); input(); "
+    script += "threading.Thread(target=signal.pause).start(); ctypes.CDLL(None).pthread_exit(0)"
+    command = [sys.executable, "-c", script]
+    job("pipes = dict.fromkeys(['stdin', 'stdout'], subprocess.PIPE)")
+    job(f"rank = subprocess.Popen({command}, env=os.environ | {{'RANK': '2'}}, **pipes)")
+    job("rank.stdout.readline()")
+    sources = Sources(Job(job.pid), Files())
+    roles = Roles(sources)
+    roles.assign(sources.processes.read())
+    job("rank.stdin.write(b'\\n'), rank.stdin.flush()")
+    wait_for(lambda: psutil.Process(job("rank.pid")).status() == psutil.STATUS_ZOMBIE)
+    roles.declare(declared)
+    roles.assign(processes := sources.processes.read())
+    _, rank = processes
+    assert rank.rss_bytes
+    assert (rank.role, rank.rank, rank.command) == ("rank", 2, command)
 
 
 def test_a_zombie_is_no_row_of_zeros(puppet, source):

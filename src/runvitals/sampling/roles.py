@@ -12,7 +12,7 @@ _TORCH = "torch.distributed"
 
 
 class _Known(NamedTuple):
-    image: tuple[int, bool, str]
+    image: tuple[int, bool, str] | None  # None calls for a new description
     command: list[str]
     given: launcher.Rank | None  # by its variables
     rank: launcher.Rank | None
@@ -30,7 +30,8 @@ class Roles:
         """Take the ranks, by PID, that processes have from torch itself."""
         if ranks:
             self._declared |= ranks
-            self._known.clear()  # their children inherit them
+            # Every process, since their children inherit them.
+            self._known = {key: each._replace(image=None) for key, each in self._known.items()}
 
     def assign(self, processes: list[Reading]) -> None:
         """Fill in `role`, `rank` and `command`. They are read again only after an exec."""
@@ -39,7 +40,10 @@ class Roles:
             known = self._known.get(process.id)
             outdated = known is None or not known.command or known.image != _image(process)
             if known is None or (outdated and process.rss_bytes is not None):
-                known = self._describe(process, by_pid.get(process.parent_pid))
+                anew = self._describe(process, by_pid.get(process.parent_pid))
+                # A dying process shows no command or variables, though its threads hold memory.
+                if known is None or anew.command or not known.command:
+                    known = anew
             by_pid[process.pid] = known
             self._is_a_launcher |= known.role == "rank"
         # Under `srun torchrun`, Slurm numbers the launchers, which are no ranks of the job.

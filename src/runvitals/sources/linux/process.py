@@ -105,8 +105,9 @@ def read_open_files_limit(files: Files, folder: str) -> int | None:
 
 
 def read_launch(files: Files, folder: str) -> Launch:
-    command = files.optional(folder + "/cmdline").rstrip(b"\0")
+    # The command last, so that having one shows that the process outlived both reads.
     variables = os.fsdecode(files.optional(folder + "/environ")).split("\0")
+    command = files.optional(folder + "/cmdline").rstrip(b"\0")
     return Launch(
         [decode(word) for word in command.split(b"\0")] if command else [],
         dict(variable.partition("=")[::2] for variable in variables),

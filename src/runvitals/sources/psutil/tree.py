@@ -57,8 +57,8 @@ class PsutilTree:
         return Share(info.pss, info.uss) if info and info.pss else None
 
     def launch(self, pid: int) -> Launch:
-        command = _optional(lambda: psutil.Process(pid).cmdline()) or []
         environment = _optional(lambda: psutil.Process(pid).environ()) or {}
+        command = _optional(lambda: psutil.Process(pid).cmdline()) or []
         return Launch([decode(word) for word in command], environment)
 
     def _read_all(self, read: Callable[[psutil.Process], T | None]) -> dict[ProcessId, T]:
