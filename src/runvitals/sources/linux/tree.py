@@ -160,7 +160,11 @@ class ProcTree:
         return recent
 
     def _discover(self, recent: range | None) -> list[_Member]:
-        found = self._walk() if recent is None else self._admit(recent) if recent else []
+        found: list[_Member] = []
+        if recent is None:
+            found = self._walk()
+        elif recent:
+            found = self._admit(recent)
         self._new_pids.examined()
         return found
 

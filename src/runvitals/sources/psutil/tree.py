@@ -57,6 +57,7 @@ class PsutilTree:
         return Share(info.pss, info.uss) if info and info.pss else None
 
     def launch(self, pid: int) -> Launch:
+        # The command last, so that having one shows that the process outlived both reads.
         environment = _optional(lambda: psutil.Process(pid).environ()) or {}
         command = _optional(lambda: psutil.Process(pid).cmdline()) or []
         return Launch([decode(word) for word in command], environment)
