@@ -14,10 +14,11 @@ from pathlib import Path
 
 import msgspec
 
-from runvitals.model.catalogue import METRICS
-from runvitals.recording.format import End, Header, Step
+from runvitals.core.catalogue import METRICS
+from runvitals.recorder.transcribe import Transcriber
+from runvitals.recording.events import Step
+from runvitals.recording.format import End, Header
 from runvitals.recording.stream import Stream
-from runvitals.recording.transcribe import Transcriber
 from runvitals.recording.writer import Writer
 from runvitals.sampling.budget import Budget
 from runvitals.sampling.job_cpu import JobCpu

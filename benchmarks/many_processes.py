@@ -10,9 +10,9 @@ import tempfile
 import time
 
 import runvitals
-from runvitals.supervise.control import open_pipe
-from runvitals.supervise.plan import Plan
-from runvitals.supervise.recorder import Recorder
+from runvitals.recorder.control import open_pipe
+from runvitals.recorder.plan import RecorderOptions
+from runvitals.recorder.recorder import Recorder
 
 
 def median_microseconds(call):
@@ -36,7 +36,7 @@ def measure(count, open_files):
         items = median_microseconds(runvitals.log_items)
         kept = len(os.listdir("/proc/self/fd")) - before
         with tempfile.TemporaryDirectory() as folder:
-            plan = Plan("watch", folder, 1, pss=False)
+            plan = RecorderOptions("watch", folder, 1, pss=False)
             plan.pid = os.getpid()
             recorder = Recorder(plan, open_pipe()[0], channel=None)
             sample = median_microseconds(recorder.sample)

@@ -8,8 +8,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from runvitals.supervise.plan import Plan
-from runvitals.supervise.watch import start_watching
+from runvitals.recorder.plan import RecorderOptions
+from runvitals.recorder.watch import start_watching
 
 
 def held_mib():
@@ -23,7 +23,7 @@ def main():
     job = subprocess.Popen(["sh", "-c", "while sleep 0.05; do :; done"])
     try:
         with tempfile.TemporaryDirectory() as folder:
-            recorder = start_watching(job.pid, Plan("watch", folder, 0.01, pss=True))
+            recorder = start_watching(job.pid, RecorderOptions("watch", folder, 0.01, pss=True))
             print("| Samples | Highest anonymous memory since the row before |\n|---|---|")
             highest = 0
             for done in range(1, samples + 1):

@@ -33,7 +33,7 @@ def no_ignored_signals():
 @pytest.fixture(autouse=True)
 def clean_surroundings(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("runvitals.model.warn._given", set())
+    monkeypatch.setattr("runvitals.core.warn._given", set())
     for name in [name for name in os.environ if name.startswith(INHERITED)]:
         monkeypatch.delenv(name)
     for name, value in OFFLINE.items():

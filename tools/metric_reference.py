@@ -2,12 +2,12 @@
 
 import itertools
 
-from runvitals.model.catalogue import DEVICE_METRICS, METRICS, PROCESS_METRICS
+from runvitals.core.catalogue import DEVICE_METRICS, METRICS, PROCESS_METRICS
 
 INTRODUCTION = """\
 # Metrics
 
-<!-- Made by `make docs` from src/runvitals/model/catalogue.py. -->
+<!-- Made by `make docs` from src/runvitals/core/catalogue.py. -->
 
 These are the keys of `snapshot().metrics` and the columns of `load().to_pandas()`. A name ends in
 its unit; a `_ratio` runs from 0 to 1. A gauge is a present value, and a counter a total from an

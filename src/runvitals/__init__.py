@@ -5,16 +5,16 @@ __version__ = "0.1.0"
 # Names load on first use, so that importing the package costs nothing. That includes `typing`.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from runvitals.integrations.loop import monitor
-    from runvitals.integrations.ranks import reduce
-    from runvitals.marks.send import mark, phase
-    from runvitals.model.errors import InputError
+    from runvitals.core.errors import InputError
+    from runvitals.injob.log_items import log_items
+    from runvitals.injob.low_memory import on_low_memory
+    from runvitals.injob.marks import mark, phase
+    from runvitals.injob.monitor import monitor
+    from runvitals.injob.ranks import reduce
+    from runvitals.injob.trackers.devices import register_tracker, tracker
     from runvitals.placement.place import place
+    from runvitals.recorder.record import record
     from runvitals.sampling.snapshot import snapshot
-    from runvitals.supervise.record import record
-    from runvitals.trackers.devices import register_tracker, tracker
-    from runvitals.trackers.log_items import log_items
-    from runvitals.trackers.low_memory import on_low_memory
     from runvitals.views.notebook import load
 
 __all__ = [
@@ -34,19 +34,19 @@ __all__ = [
 ]
 
 _HOMES = {
-    "InputError": "model.errors",
+    "InputError": "core.errors",
     "load": "views.notebook",
-    "log_items": "trackers.log_items",
-    "mark": "marks.send",
-    "monitor": "integrations.loop",
-    "on_low_memory": "trackers.low_memory",
-    "phase": "marks.send",
+    "log_items": "injob.log_items",
+    "mark": "injob.marks",
+    "monitor": "injob.monitor",
+    "on_low_memory": "injob.low_memory",
+    "phase": "injob.marks",
     "place": "placement.place",
-    "record": "supervise.record",
-    "reduce": "integrations.ranks",
-    "register_tracker": "trackers.devices",
+    "record": "recorder.record",
+    "reduce": "injob.ranks",
+    "register_tracker": "injob.trackers.devices",
     "snapshot": "sampling.snapshot",
-    "tracker": "trackers.devices",
+    "tracker": "injob.trackers.devices",
 }
 
 if not TYPE_CHECKING:

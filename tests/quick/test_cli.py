@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import runvitals
-from runvitals.model import units
+from runvitals.core import units
 
 from support import (
     EXAMPLES,

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from runvitals.diagnosis import findings
-from runvitals.recording import format
+from runvitals.analysis import findings
+from runvitals.recording.events import Phase, Step
 from runvitals.sources.devices import Card
 from runvitals.views.summary import summary
 
@@ -27,7 +27,7 @@ def running(team=TEAM, **options):
 def leaking_worker(**options):
     recording = Recording(**options)
     for t in range(1, 21):
-        recording.add(format.Step(t - 0.01, 10, t))
+        recording.add(Step(t - 0.01, 10, t))
         recording.sample(*TEAM[:3], process(13, 380 * t, name="pt_data_worker"))
     return recording
 
@@ -74,8 +74,8 @@ def test_a_neighbours_oom_kill_is_not_ours():
 
 
 def test_rank_0_dies_first_in_its_checkpoint_and_the_rest_follow():
-    recording = running(RANKS).add(format.Phase(15.1, 11, "checkpoint"))
-    recording.add(format.Phase(15.15, 12, "barrier")).dies(11, "SIGKILL", 0.2)
+    recording = running(RANKS).add(Phase(15.1, 11, "checkpoint"))
+    recording.add(Phase(15.15, 12, "barrier")).dies(11, "SIGKILL", 0.2)
     for pid in (12, 13, 14):
         recording.dies(pid, "SIGTERM", 0.4)
     [finding] = recording.end(1, **OOM).report().findings
@@ -209,7 +209,7 @@ def test_a_record_cut_off_near_the_limit_says_probably():
 def test_a_stall(has_steps, seconds, is_idle, ending, expected):
     recording = Recording()
     for t in range(10):
-        recording.add(*[format.Step(t + 0.5, 10, t)] * has_steps).sample(process())
+        recording.add(*[Step(t + 0.5, 10, t)] * has_steps).sample(process())
     recording.sample(process(), count=seconds, **{"job__cpu__used_seconds": 10} if is_idle else {})
     found = recording.end(signal=ending and signal.Signals[ending]).findings()
     assert [each[0] for each in found if each[1] == "stalled"] == [expected] * bool(expected)

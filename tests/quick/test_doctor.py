@@ -3,8 +3,8 @@ import resource
 import psutil
 import pytest
 
-from runvitals.diagnosis.hazards import find_hazards
-from runvitals.model.snapshot import Snapshot
+from runvitals.core.snapshot import Snapshot
+from runvitals.doctor.hazards import find_hazards
 
 from support import GIB, MIB, assert_one_clear_line, cli, cli_json
 from support.hardware import BIG_BYTES, LOST, MISMATCH

@@ -9,9 +9,9 @@ from pathlib import Path
 import psutil
 import pytest
 
-from runvitals.integrations.dashboards import targets
-from runvitals.integrations.dashboards.names import dotted, for_mlflow, for_wandb
-from runvitals.integrations.dashboards.recorded import readings
+from runvitals.export import targets
+from runvitals.export.names import dotted, for_mlflow, for_wandb
+from runvitals.export.recorded import readings
 from runvitals.recording import format
 from runvitals.recording.follow import follow
 from runvitals.recording.stream import Stream

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 import runvitals
-from runvitals.marks.channel import Channel, remove_abandoned
+from runvitals.injob.channel import Channel, remove_abandoned
 
 from support import (
     MIB,
@@ -183,9 +183,9 @@ def test_a_disk_that_fills_and_frees_costs_one_warning_and_no_peak(puppet):
     "broken",
     [
         "sampling.sampler.Sampler.sample",
-        "supervise.recorder.Recorder.__init__",
+        "recorder.recorder.Recorder.__init__",
         "recording.writer.Writer.write",
-        "supervise.witness.Witness.__init__",
+        "supervisor.signal_listener.SignalListener.__init__",
     ],
 )
 def test_a_bug_of_ours_costs_one_warning(start, broken):

@@ -11,10 +11,10 @@ import msgspec
 import pytest
 
 import runvitals
+from runvitals.analysis.findings import RULES
 from runvitals.cli.main import _VERBS
 from runvitals.cluster import protocol
-from runvitals.diagnosis.findings import RULES
-from runvitals.model import catalogue
+from runvitals.core import catalogue
 
 from support import PROJECT, cli, cli_json
 from support.pages import Page

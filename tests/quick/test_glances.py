@@ -8,8 +8,8 @@ from unittest import mock
 
 import pytest
 
-from runvitals.model.snapshot import Origin
-from runvitals.sampling import lookout
+from runvitals.core.snapshot import Origin
+from runvitals.sampling import watchers as lookout
 from runvitals.sampling.roles import Roles
 from runvitals.sampling.sample import Sample
 from runvitals.sampling.sources import Sources
@@ -27,7 +27,7 @@ class Watched:
         clock = SimpleNamespace(monotonic=lambda: self.now, thread_time=lambda: 0.0)
         monkeypatch.setattr(lookout, "time", clock)
         self.sources = Sources(Job(job.pid), Files())
-        self._lookout = lookout.Lookout(self.sources, from_start=False)
+        self._lookout = lookout.Watchers(self.sources, from_start=False)
         self.sample()
 
     def sample(self):

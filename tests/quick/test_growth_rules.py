@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from runvitals.diagnosis.trend import find_trend
-from runvitals.recording import format
+from runvitals.analysis.trend import find_trend
+from runvitals.recording.events import Phase, Step
 from runvitals.recording.series import Trace
 from runvitals.sources.devices import Card
 
@@ -133,7 +133,7 @@ def test_growth_that_leaves_years_is_only_noted():
 def test_the_grower_is_named_with_its_rate_for_each_step_and_the_time_left():
     recording = Recording()
     for t in range(1, 31):
-        recording.add(format.Step(t - 0.01, 10, 20 * t))
+        recording.add(Step(t - 0.01, 10, 20 * t))
         recording.sample(process(), process(11, 100 + 40 * t), process(12, 100 + t % 2))
     [finding] = recording.end().report().findings
     assert (finding.pids, finding.evidence["bytes_per_step"]) == (
@@ -248,7 +248,7 @@ def test_growth_on_a_device(growing, steady, expected):
 )
 def test_a_spike(at, mib, expected):
     recording = Recording().sample(process(), count=at)
-    recording.add(format.Phase(at + 0.2, 10, "checkpoint"), format.Phase(at + 0.3, 10, ""))
+    recording.add(Phase(at + 0.2, 10, "checkpoint"), Phase(at + 0.3, 10, ""))
     recording.sample(process(peak_rss_bytes=mib * MIB), job__memory__peak_bytes=mib * MIB)
     findings = recording.sample(process(), count=10).end().report().findings
     found = [(each.severity, each.kind, each.pids, each.evidence["phase"]) for each in findings]

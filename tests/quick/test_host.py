@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import runvitals
-from runvitals.model.catalogue import METRICS
+from runvitals.core.catalogue import METRICS
 from runvitals.sources.linux.files import Files
 
 from support import GIB, MIB, PROJECT, in_own_process

@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from runvitals.recording import format
+from runvitals.recording.events import Phase, Raised, Step, Waited
 from runvitals.sources.devices import Card
 
 from support import RUN, report, wait_for, wait_for_samples
@@ -87,13 +87,13 @@ def marking(marks, count=4):
 
 
 def test_a_rank_that_waits_for_data_is_one_problem():
-    recording = marking(lambda n, pid, t: [format.Waited(t, pid, t * (0.6 if n == 2 else 0.05), t)])
+    recording = marking(lambda n, pid, t: [Waited(t, pid, t * (0.6 if n == 2 else 0.05), t)])
     assert recording.findings() == [("problem", "straggler", 13), ("note", "input_starved", 13)]
     assert recording.report().findings[0].evidence["waits_for_input"]
 
 
 def test_ranks_that_all_wait_for_data_are_starved():
-    recording = marking(lambda n, pid, t: [format.Waited(t, pid, t * 0.6, t)])
+    recording = marking(lambda n, pid, t: [Waited(t, pid, t * 0.6, t)])
     assert recording.findings() == [("problem", "input_starved", 11, 12, 13, 14)]
     assert recording.report().findings[0].evidence["measured_by"] == "loader"
 
@@ -105,13 +105,13 @@ def test_ranks_that_all_wait_for_data_are_starved():
 def test_the_phase_that_holds_the_collective_misleads_nobody(count, slow, expected):
     def marks(n, pid, t):
         ready = t + (0.8 if n in slow else 0.3)
-        return [format.Phase(t, pid, "forward"), format.Phase(ready, pid, "backward")]
+        return [Phase(t, pid, "forward"), Phase(ready, pid, "backward")]
 
     assert stragglers(marking(marks, count)) == expected
 
 
 def test_a_rank_that_falls_behind_without_a_collective_is_a_note():
-    recording = marking(lambda n, pid, t: [format.Step(t, pid, t * (4 if n == 3 else 10))])
+    recording = marking(lambda n, pid, t: [Step(t, pid, t * (4 if n == 3 else 10))])
     assert stragglers(recording) == [("note", "a", [3])]
 
 
@@ -152,8 +152,8 @@ def test_a_close_call_between_nodes_is_said_to_be_one(later, doubted):
 def test_ranks_that_clean_up_go_by_when_they_raised():
     a = failing("a", 0, (11, None, 0.1), (12, None, 0.2))
     b = failing("b", 2, (11, None, 0.5), (12, "SIGABRT", 0.9))
-    a.add(format.Raised(20.02, 11, "train"), format.Raised(20.03, 12, "train"))
-    b.add(format.Raised(20.02, 11, "train"), format.Raised(20.01, 12, "train"))
+    a.add(Raised(20.02, 11, "train"), Raised(20.03, 12, "train"))
+    b.add(Raised(20.02, 11, "train"), Raised(20.01, 12, "train"))
     [finding] = a.report(b).findings
     assert (finding.evidence["rank"], "rival_ranks" in finding.evidence) == (3, False)
 
@@ -206,7 +206,7 @@ def test_a_node_that_fell_silent_is_blamed_and_not_the_ranks_that_missed_it():
 def test_a_recorder_that_died_while_the_job_went_on_is_no_cause():
     lost = Recording(node="b").sample(*ranks_of(2), count=20)
     a = failing("a", 0, (11, None, 0.1), (12, "SIGTERM", 0.5), runs=620)
-    a.add(format.Step(619, 11, 7))
+    a.add(Step(619, 11, 7))
     assert [node for _, node, _ in verdict(a, lost)[1]] == ["a"]
 
 

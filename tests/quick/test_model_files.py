@@ -9,7 +9,7 @@ import gguf
 import numpy
 import pytest
 
-from runvitals.model.errors import InputError
+from runvitals.core.errors import InputError
 from runvitals.placement.model_files import read_model
 
 from support import assert_one_clear_line, cli

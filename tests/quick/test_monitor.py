@@ -11,9 +11,10 @@ from unittest.mock import Mock
 import pytest
 
 import runvitals
-from runvitals.integrations import export, outbox
-from runvitals.integrations.outbox import Outbox, Reading
-from runvitals.integrations.ranks import combine, on_any_rank
+from runvitals.export import outbox
+from runvitals.export.outbox import DataPoint, Outbox
+from runvitals.injob import exporter as export
+from runvitals.injob.ranks import combine, on_any_rank
 
 from support import MIB, RUN, in_own_process, records, report, wait_for, warnings_in
 
@@ -34,7 +35,7 @@ runvitals.reduce(runvitals.monitor(export=print, save_on_low_memory=print).step(
 print(*sys.modules)
 """
     modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert "runvitals.integrations.loop" in modules
+    assert "runvitals.injob.monitor" in modules
     assert not FRAMEWORKS & set(modules)
 
 
@@ -176,7 +177,7 @@ def test_a_sink_that_never_answers_costs_bounded_memory_and_a_bounded_wait(monke
     got, entered, mended = [], threading.Event(), threading.Event()
     box = Outbox("it", lambda batch: (entered.set(), mended.wait(), got.append(batch[0].step)))
     for step in range(100):
-        box.put(Reading(0, step, {}))
+        box.put(DataPoint(0, step, {}))
         entered.wait()
     assert len(box) == 6
     box.wait(0.01)
@@ -194,7 +195,7 @@ def test_a_reading_that_is_always_refused_does_not_block_the_rest(monkeypatch):
     got = []
     box = Outbox("it", lambda batch: got.append(1 / batch[0].step))
     for step in (1, 0, 2):
-        box.put(Reading(0, step, {}))
+        box.put(DataPoint(0, step, {}))
     wait_for(lambda: got == [1, 0.5])
     box.close(0)
 

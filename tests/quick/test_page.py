@@ -10,6 +10,7 @@ import pytest
 
 import runvitals
 from runvitals.recording import format
+from runvitals.recording.events import Phase
 from runvitals.sources.devices import Card
 
 from support import GIB, MIB, assert_one_clear_line, cli, report, run_python
@@ -115,10 +116,10 @@ def test_a_death_its_finding_and_phases_are_marked_where_they_happened():
     job = MadeUp(time=START + 100)
     tree = [worker(10, 1), *(worker(pid) for pid in range(11, 31))]
     for t in range(20):
-        job.writer.write([format.Phase(t + n / 100, 10, "train" * (n % 2)) for n in range(100)])
+        job.writer.write([Phase(t + n / 100, 10, "train" * (n % 2)) for n in range(100)])
         job.samples(GIB, processes=tree)
-    job.writer.write([format.Phase(20.25, 10, "save"), format.Phase(20.251, 10, "")])
-    job.writer.write([format.Death(20.5, 17, "python", 10, cause="SIGSEGV")])
+    job.writer.write([Phase(20.25, 10, "save"), Phase(20.251, 10, "")])
+    job.writer.write([format.DeathRecord(20.5, 17, "python", 10, cause="SIGSEGV")])
     job.t = 22
     job.samples(GIB, processes=[each for each in tree if each.pid != 17]).end(exit_code=1)
     page = Page()
@@ -183,7 +184,7 @@ def test_every_nodes_phases_are_shown_and_that_of_the_peak_keeps_its_lane():
     for node, names in [("a", [f"epoch {n}" for n in range(20)]), ("b", ["eval", "save"])]:
         job = MadeUp(node=node)
         for t, name in enumerate(names):
-            job.writer.write([format.Phase(t - 0.5 * bool(t), 10, name)])
+            job.writer.write([Phase(t - 0.5 * bool(t), 10, name)])
             job.samples(900 if name in ("save", "epoch 15") else 100)
         job.end()
     lanes = dict(Page().view()["phases"])
@@ -232,7 +233,7 @@ def test_names_stay_text():
     markup = "</script><!--<img src=x>\x1b[31m\u202e"
     job = MadeUp(node=markup)
     job.header.command.append(markup)
-    job.writer.write([format.Phase(0, 10, markup)])
+    job.writer.write([Phase(0, 10, markup)])
     job.samples(100, 100, processes=[worker(10, 1), worker(11, role="other", name=markup)]).end()
     page = Page()
     ours = page.text.partition("<script>")[0]

@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from runvitals.analysis.trend import find_trend, is_flat
 from runvitals.cluster.typed import typed_nodes
-from runvitals.diagnosis.trend import find_trend, is_flat
-from runvitals.model.errors import InputError
+from runvitals.core.errors import InputError
 from runvitals.placement.model_files import read_model
 from runvitals.recording.series import Trace
 

@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from runvitals.cluster.state import HEADROOM
-from runvitals.model.documents import parse_json
-from runvitals.model.sizes import parse_size
-from runvitals.model.units import size
+from runvitals.core.documents import parse_json
+from runvitals.core.sizes import parse_size
+from runvitals.core.units import size
 from runvitals.placement.model_files import read_model
 
 from support import GIB, clusters

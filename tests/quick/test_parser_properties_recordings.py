@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import runvitals
-from runvitals.diagnosis.report import build_report
-from runvitals.marks.channel import VARIABLE
+from runvitals.analysis.report import build_report
+from runvitals.injob.channel import VARIABLE
 from runvitals.recording.command import masked
 from runvitals.recording.series import Trace
 from runvitals.views.summary import summary

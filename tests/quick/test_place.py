@@ -6,8 +6,8 @@ import json
 
 import pytest
 
-from runvitals.model.errors import InputError
-from runvitals.model.sizes import parse_size
+from runvitals.core.errors import InputError
+from runvitals.core.sizes import parse_size
 
 from support import GIB, assert_one_clear_line, cli
 from support.clusters import gpu, layout, node, plan, saved

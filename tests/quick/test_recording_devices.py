@@ -228,7 +228,7 @@ def test_ranks_that_share_a_device_count_its_energy_once():
 def test_damaged_device_records_spoil_no_label():
     stream = MadeUp().samples(1, devices=[card(power_watts=1)])
     stream.writer.write([format.DeviceRows(1, [0], {"index": [0.5], "attempt": [9]})])
-    stream.writer.write([format.Device(1, 0, BIG, "cuda", "A", index=2**64)])
+    stream.writer.write([format.DeviceRecord(1, 0, BIG, "cuda", "A", index=2**64)])
     stream.samples(1, devices=[card(power_watts=1)]).end()
     frame = runvitals.load("out").to_pandas("devices")
     assert (set(frame["index"]), set(frame["attempt"]), report()["torn_lines"]) == ({0}, {1}, 1)

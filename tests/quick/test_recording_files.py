@@ -11,7 +11,7 @@ import msgspec
 import pytest
 
 import runvitals
-from runvitals.diagnosis.report import build_report
+from runvitals.analysis.report import build_report
 from runvitals.recording import format
 from runvitals.views.summary import summary
 
@@ -211,7 +211,7 @@ def test_rates_are_derived_on_reading_and_a_reset_counter_leaves_a_gap():
     [(1, 59, "running"), (1, 61, "cut_off"), (30, 299, "running"), (30, 301, "cut_off")],
 )
 def test_seen_from_another_machine_silence_decides(interval, silence, kind):
-    elsewhere = format.Recorder(os.getpid(), 1.0, "another machine")
+    elsewhere = format.RecorderId(os.getpid(), 1.0, "another machine")
     MadeUp(interval_seconds=interval, recorder=elsewhere).samples(100).writer.close()
     assert summarised(now=START + silence).outcome.kind == kind
 
@@ -220,7 +220,7 @@ def test_a_reused_pid_is_not_taken_for_the_recorder():
     from runvitals.sources.presence import identify
 
     before_us = identify(os.getpid())._replace(started_seconds=0.5)
-    MadeUp(time=time.time(), recorder=format.Recorder(*before_us)).samples(100).writer.close()
+    MadeUp(time=time.time(), recorder=format.RecorderId(*before_us)).samples(100).writer.close()
     assert report()["outcome"]["kind"] == "cut_off"
 
 

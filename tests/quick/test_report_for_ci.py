@@ -12,7 +12,7 @@ import pandas
 import pytest
 
 import runvitals
-from runvitals.recording import format
+from runvitals.recording.events import Phase
 from runvitals.views import progress
 
 from support import MIB, assert_one_clear_line, cli, report, run_python, warnings_in
@@ -64,7 +64,7 @@ def test_the_csv_has_the_chosen_attempt_and_all_its_nodes():
 )
 def test_names_are_never_formulas(name, cell):
     job = MadeUp(node=name)
-    job.writer.write([format.Phase(0, 10, name)])
+    job.writer.write([Phase(0, 10, name)])
     job.samples(100, processes=[reading(name=name, rss_bytes=1)]).end()
     [sample], [process] = rows(), rows("--table", "processes")
     assert sample["node"] == sample["phase"] == process["name"] == cell

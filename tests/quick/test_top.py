@@ -18,6 +18,7 @@ from rich.cells import cell_len
 from runvitals.cli.main import _parser
 from runvitals.cli.top import _subject
 from runvitals.recording import format
+from runvitals.recording.events import Phase, Step
 from runvitals.sampling.sweep import Sweep
 from runvitals.sources.devices import Card
 from runvitals.views.top.app import Top
@@ -245,7 +246,7 @@ def test_a_long_recording_opens_at_its_roll_up_and_no_record_is_read_twice(monke
     seen, add = [], ShownStream.add
 
     def counting(stream, record):
-        seen.extend([record.t] if isinstance(record, format.Sample) else [])
+        seen.extend([record.t] if isinstance(record, format.SampleRecord) else [])
         add(stream, record)
 
     monkeypatch.setattr(ShownStream, "add", counting)
@@ -264,7 +265,7 @@ def test_the_headline_keeps_up_while_the_rules_wait_their_turn(monkeypatch):
     job = running(20).samples(5)
     subject = Recorded("out", 1)
     subject.read()
-    job.samples(*[5] * 20).writer.write([format.Step(20, 10, 7), format.Phase(20, 10, "eval")])
+    job.samples(*[5] * 20).writer.write([Step(20, 10, 7), Phase(20, 10, "eval")])
     assert "running for 20 s, at step 7, in phase eval" in drawn(subject)
 
 

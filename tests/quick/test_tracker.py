@@ -240,7 +240,7 @@ def test_a_job_that_has_run_out_of_descriptors_gets_no_exception():
 
 @in_own_process
 def test_a_bug_of_ours_costs_one_warning(monkeypatch, caplog):
-    monkeypatch.setattr("runvitals.trackers.probe.memory_limit", lambda *_: 1 / 0)
+    monkeypatch.setattr("runvitals.injob.trackers.readers.memory_limit", lambda *_: 1 / 0)
     tracker = runvitals.tracker("cpu")
     for _ in range(3):
         assert "peak_memory_rss_bytes" in tracker.get_stats()

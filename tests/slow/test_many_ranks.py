@@ -156,7 +156,8 @@ distributed.destroy_process_group()
 def test_a_job_whose_last_collective_is_ours_exits_cleanly(call):
     script = f"""
 import os, sys, time, torch
-from runvitals.integrations.ranks import on_any_rank, reduce
+from runvitals.injob.ranks import on_any_rank
+from runvitals.injob.ranks import reduce
 
 store = torch.distributed.HashStore()
 torch.distributed.init_process_group("gloo", store=store, rank=0, world_size=1)

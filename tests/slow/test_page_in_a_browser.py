@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 
 import runvitals
-from runvitals.model.units import size
+from runvitals.core.units import size
 from runvitals.recording import format
+from runvitals.recording.events import Phase
 
 from support import EXAMPLES, GIB, cannot_start, cli, report
 from support.pages import Page
@@ -140,10 +141,10 @@ def test_names_stay_text(visit):
     for node in ("a", markup):
         job = MadeUp(node=node, time=START)
         job.header.command.append(markup)
-        job.writer.write([format.Phase(0, 10, "<b>x</b>"), format.Phase(1, 10, markup)])
+        job.writer.write([Phase(0, 10, "<b>x</b>"), Phase(1, 10, markup)])
         tree = [reading(rss_bytes=50), reading(11, 10, role="other", name=markup, peak_rss_bytes=9)]
         job.samples(100, 100, 100, processes=tree)
-        job.writer.write([format.Death(2.1, 11, markup, 10, cause="SIGSEGV")])
+        job.writer.write([format.DeathRecord(2.1, 11, markup, 10, cause="SIGSEGV")])
         job.end(exit_code=1)
     tab = visit(Page().path)
     tab.select_option("#view", markup)

@@ -7,7 +7,7 @@ import time
 import pytest
 
 import runvitals
-from runvitals.diagnosis.report import build_report
+from runvitals.analysis.report import build_report
 
 from support import MIB, PROJECT, RUNVITALS, report, warnings_in
 from support.guest import boot

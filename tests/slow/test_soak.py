@@ -17,9 +17,9 @@ import psutil
 import pytest
 
 import runvitals
+from runvitals.recorder import recorder, watch
+from runvitals.recorder.plan import RecorderOptions
 from runvitals.recording import writer
-from runvitals.supervise import recorder, watch
-from runvitals.supervise.plan import Plan
 
 from support import (
     MIB,
@@ -279,7 +279,7 @@ def record_until_killed(pid, folder, written, fatal_line):
         return trace if frame.f_code.co_filename == writer.__file__ else None
 
     lines, recorder.Writer = itertools.count(), Writer
-    watcher = watch.start_watching(pid, Plan("watch", folder, 0.01, pss=True))
+    watcher = watch.start_watching(pid, RecorderOptions("watch", folder, 0.01, pss=True))
     sys.settrace(None if fatal_line is None else trace)
     watcher.follow()
 

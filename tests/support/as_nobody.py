@@ -13,11 +13,11 @@ import sys
 from runvitals.cli.main import main
 
 NOBODY, PR_SET_DUMPABLE = 65534, 4
-LAYERS = ["cli", "cluster", "diagnosis", "recording", "sampling", "sources", "supervise", "views"]
+SKIPPED = ("__main__", ".ray", ".mlflow", ".tensorboard", ".wandb")
 
-for name in ["rich", "encodings", *(f"runvitals.{layer}" for layer in LAYERS)]:
+for name in ["rich", "encodings", "runvitals"]:
     for module in pkgutil.walk_packages(importlib.import_module(name).__path__, f"{name}."):
-        if not module.name.endswith(("__main__", ".ray")):
+        if not module.name.endswith(SKIPPED) and ".integrations." not in module.name:
             with contextlib.suppress(ImportError, AttributeError):  # of another system, or an extra
                 importlib.import_module(module.name)
 os.setgroups([])

@@ -2,11 +2,12 @@
 
 import msgspec
 
-from runvitals.diagnosis.report import build_report
-from runvitals.model.snapshot import Origin
+from runvitals.analysis.report import build_report
+from runvitals.core.snapshot import Origin
+from runvitals.recorder.transcribe import Transcriber
 from runvitals.recording import format
+from runvitals.recording.rollup import Rollup
 from runvitals.recording.stream import Stream
-from runvitals.recording.transcribe import Transcriber
 from runvitals.sampling.sample import Sample
 
 from support import GIB, MIB
@@ -55,7 +56,7 @@ class Recording:
         return self
 
     def dies(self, pid, cause=None, after=0.1, exit_code=None):
-        return self.add(format.Death(self.t + after, pid, "python", 10, exit_code, cause))
+        return self.add(format.DeathRecord(self.t + after, pid, "python", 10, exit_code, cause))
 
     def end(self, code=0, signal=None, **changes):
         """With the last sample, which finds the job gone."""
@@ -69,9 +70,7 @@ class Recording:
     def report(self, *others):
         streams = [each.stream for each in (self, *others)]
         for stream in streams:  # as a later part of the file would open
-            stream.rollup = msgspec.json.decode(
-                msgspec.json.encode(stream.rollup), type=format.Rollup
-            )
+            stream.rollup = msgspec.json.decode(msgspec.json.encode(stream.rollup), type=Rollup)
         return build_report(streams, START + 10**7)
 
     def findings(self, *others):

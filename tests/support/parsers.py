@@ -21,19 +21,20 @@ from unittest import mock
 import msgspec
 
 import runvitals
+from runvitals.analysis.report import build_report
 from runvitals.cli import main as command_line
 from runvitals.cluster import prometheus, protocol
-from runvitals.diagnosis.report import build_report
-from runvitals.marks.channel import Channel
-from runvitals.marks.receive import Inbox
-from runvitals.model.errors import InputError
-from runvitals.model.sizes import MOST_BYTES, parse_size
-from runvitals.model.snapshot import Origin, Snapshot
+from runvitals.core.errors import InputError
+from runvitals.core.sizes import MOST_BYTES, parse_size
+from runvitals.core.snapshot import Origin, Snapshot
+from runvitals.injob.channel import Channel
 from runvitals.placement.model_files import read_model
+from runvitals.recorder.inbox import Inbox
+from runvitals.recorder.transcribe import Transcriber
 from runvitals.recording import format
 from runvitals.recording.command import masked, title
+from runvitals.recording.events import Phase, Raised, Step, Waited
 from runvitals.recording.reader import parse_record
-from runvitals.recording.transcribe import Transcriber
 from runvitals.sampling.allocations import Allocations
 from runvitals.sampling.health import Failure
 from runvitals.sampling.sample import Sample
@@ -228,7 +229,7 @@ def check_recording(data):
         return
     for attempt in recording.attempts or [[]]:
         # A rule that fails costs only a warning, which would hide it from us.
-        with mock.patch("runvitals.diagnosis.findings.warn_once") as failed:
+        with mock.patch("runvitals.analysis.findings.warn_once") as failed:
             report = build_report(attempt, cases.START)
         assert not failed.called, failed.call_args
         strict_json(json.dumps(msgspec.to_builtins(report)))
@@ -256,8 +257,8 @@ def _recording_seeds():
         card.used_by_job = True
         waits = {"watched_seconds": 20 * n, "input_wait_seconds": 15 * n, "cpu_seconds": n}
         files = {"open_files": 80 * n, "open_files_limit": 1024}
-        job.add(format.Phase(job.t, 10, "train"), format.Step(job.t, 10, n))
-        job.add(format.Waited(job.t, 10, 15.0 * n, 20.0 * n))
+        job.add(Phase(job.t, 10, "train"), Step(job.t, 10, n))
+        job.add(Waited(job.t, 10, 15.0 * n, 20.0 * n))
         job.sample(
             cases.process(10, 100, rank=0, **waits | files),
             cases.process(11, 150 * n, name="pt_data_worker"),
@@ -273,7 +274,7 @@ def _recording_seeds():
         )
     so_far = [job.stream.header, msgspec.json.decode(msgspec.json.encode(job.stream.rollup))]
     count = len(job.records)
-    job.dies(11, "SIGKILL").add(format.Raised(job.t, 10, "train"), format.Dropped(job.t, 3))
+    job.dies(11, "SIGKILL").add(Raised(job.t, 10, "train"), format.Dropped(job.t, 3))
     job.end(signal=signal.SIGKILL, cgroup__memory__oom_kills=1)
     lines = msgspec.json.Encoder().encode_lines
     endings = [job.records, so_far, so_far + job.records[count:], [so_far[0], job.stream.rollup]]
@@ -320,7 +321,7 @@ def check_command(data):
     words = os.fsdecode(data).split("\0")
     kept = masked(words, 400)
     assert len(" ".join(kept)) <= 400 + len("...")
-    assert_reads_back([format.Process(0.0, 0, 1, title(kept), "main", command=kept)])
+    assert_reads_back([format.ProcessRecord(0.0, 0, 1, title(kept), "main", command=kept)])
 
 
 def _command_seeds():

@@ -2,11 +2,11 @@
 
 import os
 
-from runvitals.model.snapshot import Origin
+from runvitals.core.snapshot import Origin
+from runvitals.recorder.transcribe import Transcriber
 from runvitals.recording import format
 from runvitals.recording.folders import new_stream_name
 from runvitals.recording.stream import Stream
-from runvitals.recording.transcribe import Transcriber
 from runvitals.recording.writer import Writer
 from runvitals.sampling.sample import Sample
 from runvitals.sources.processes import Reading

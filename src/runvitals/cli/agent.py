@@ -4,8 +4,8 @@ import argparse
 import os
 
 from runvitals.cli.common import ranged, say, size_argument
-from runvitals.model.errors import InputError, missing_extra
-from runvitals.model.text import decode
+from runvitals.core.errors import InputError, missing_extra
+from runvitals.core.text import decode
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,8 +33,8 @@ def main(options: argparse.Namespace) -> int:
         from runvitals.cluster.agent import listen, serve
     except ModuleNotFoundError as error:
         raise missing_extra(error, "cluster") from None
+    from runvitals.cluster.node_sampler import NodeSampler, Offer
     from runvitals.cluster.protocol import PORT, read_token
-    from runvitals.cluster.watchman import Offer, Watchman
     from runvitals.sources import launcher
 
     name = launcher.node_name(os.environ) if options.name is None else decode(options.name).strip()
@@ -45,7 +45,7 @@ def main(options: argparse.Namespace) -> int:
     with listen(options.host, port, is_guarded=options.no_auth or bool(token)) as listener:
         host, port, *_ = listener.getsockname()
         url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-        watchman = Watchman(Offer(name, options.scope, options.max_memory), options.interval)
-        watchman.start()
-        serve(listener, watchman, token, lambda: say(f"{name} serves at {url}"))
+        node_sampler = NodeSampler(Offer(name, options.scope, options.max_memory), options.interval)
+        node_sampler.start()
+        serve(listener, node_sampler, token, lambda: say(f"{name} serves at {url}"))
     return 0

@@ -5,9 +5,9 @@ import contextlib
 import sys
 from collections.abc import Callable
 
-from runvitals.model.errors import InputError
-from runvitals.model.text import printable
-from runvitals.supervise.plan import Plan
+from runvitals.core.errors import InputError
+from runvitals.core.text import printable
+from runvitals.recorder.plan import RecorderOptions
 
 
 def say(message: str) -> None:
@@ -26,7 +26,7 @@ def print_json(value: object) -> None:
 
 
 def size_argument(text: str) -> int:
-    from runvitals.model.sizes import parse_size
+    from runvitals.core.sizes import parse_size
 
     try:
         return parse_size(text)
@@ -70,5 +70,5 @@ def add_recording_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--quiet", action="store_true", help="print no summary")
 
 
-def recording_plan(options: argparse.Namespace) -> Plan:
-    return Plan(options.verb, options.output, options.interval, pss=not options.no_pss)
+def recording_plan(options: argparse.Namespace) -> RecorderOptions:
+    return RecorderOptions(options.verb, options.output, options.interval, pss=not options.no_pss)

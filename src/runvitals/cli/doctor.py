@@ -13,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(options: argparse.Namespace) -> int:
     import logging
 
-    from runvitals.diagnosis.checkup import build_checkup
+    from runvitals.doctor.checkup import build_checkup
     from runvitals.sampling.snapshot import snapshot
 
     logging.getLogger("runvitals").disabled = True  # the result says all that a warning would

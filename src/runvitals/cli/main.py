@@ -9,7 +9,7 @@ from importlib import import_module
 from runvitals import __doc__ as purpose
 from runvitals import __version__
 from runvitals.cli.common import say
-from runvitals.model.errors import CannotDo, InputError, reason_for
+from runvitals.core.errors import CannotDo, InputError, reason_for
 
 _VERBS = ("run", "watch", "report", "top", "snapshot", "doctor", "agent", "cluster", "place")
 

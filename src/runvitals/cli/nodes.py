@@ -11,7 +11,7 @@ from runvitals.cluster.protocol import read_token
 from runvitals.cluster.saved import age_note, read_state
 from runvitals.cluster.state import Node, State, merged
 from runvitals.cluster.typed import typed_nodes
-from runvitals.model.errors import InputError, missing_extra
+from runvitals.core.errors import InputError, missing_extra
 
 _AGENT_SECONDS, _SERVER_SECONDS = 3, 30
 

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Iterator
 from typing import Literal, TextIO
 
-from runvitals.model.errors import CannotDo, InputError
+from runvitals.core.errors import CannotDo, InputError
 from runvitals.recording.folders import PART_NAME
 
 STDOUT = "-"

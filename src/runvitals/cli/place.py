@@ -5,12 +5,12 @@ import os
 
 from runvitals.cli.common import print_json, ranged, say, size_argument
 from runvitals.cli.nodes import add_cluster_arguments, age_notes, read_cluster
-from runvitals.model.errors import InputError
-from runvitals.model.units import counted, size
+from runvitals.core.errors import InputError
+from runvitals.core.units import counted, size
 from runvitals.placement.emit import check_form, emit, node_order
 from runvitals.placement.model_files import read_model
 from runvitals.placement.module_names import with_module_names
-from runvitals.placement.place import Request, place_on_cluster
+from runvitals.placement.place import PlanRequest, place_on_cluster
 from runvitals.placement.plan import Plan, label
 from runvitals.placement.shape import equal_layers
 
@@ -62,7 +62,7 @@ def main(options: argparse.Namespace) -> int:
     return 0 if plan.fits else 1
 
 
-def _request(options: argparse.Namespace) -> Request:
+def _request(options: argparse.Namespace) -> PlanRequest:
     typed = [options.size is not None, options.layers is not None]
     if any(typed) if options.model is not None else not all(typed):
         raise InputError("give either --model, or both --size and --layers")
@@ -74,12 +74,12 @@ def _request(options: argparse.Namespace) -> Request:
     if options.context and not shape.cache_per_token:
         raise InputError("--context needs a --model whose config.json or header gives its heads")
     sizing = options.context or 0, options.batch or 1
-    return Request(
+    return PlanRequest(
         shape, *sizing, options.parallel, options.on, options.reserve, options.max_memory
     )
 
 
-def _describe(path: str | None, request: Request) -> str:
+def _describe(path: str | None, request: PlanRequest) -> str:
     shape = request.shape
     facts = [counted(len(shape.weights), "layer"), size(sum(shape.weights))]
     if path and request.context:
@@ -93,7 +93,7 @@ def _describe(path: str | None, request: Request) -> str:
     )
 
 
-def _emit(form: str, plan: Plan, request: Request, path: str) -> None:
+def _emit(form: str, plan: Plan, request: PlanRequest, path: str) -> None:
     for each in plan.excluded:
         say(f"{label(each)} is excluded: {each.reason}")
     if not plan.fits:

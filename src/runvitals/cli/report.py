@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 from runvitals.cli.common import print_json, say, size_argument
 from runvitals.cli.output import STDOUT, file_argument, output_file
-from runvitals.model.errors import InputError, missing_extra
+from runvitals.core.errors import InputError, missing_extra
 
 if TYPE_CHECKING:
-    from runvitals.diagnosis.report import Report
+    from runvitals.analysis.report import Report
     from runvitals.views.attempt import Attempt
 
 _CHECK_FAILED = 3
@@ -82,7 +82,7 @@ def _write_table(attempt: "Attempt", name: str, table: str) -> None:
 
 
 def _check(report: "Report", options: argparse.Namespace) -> int:
-    from runvitals.diagnosis.checks import failed_checks
+    from runvitals.analysis.checks import failed_checks
 
     failures = failed_checks(
         report, no_problem=options.fail_on_problem, most_bytes=options.max_memory

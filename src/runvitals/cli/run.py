@@ -6,7 +6,7 @@ import signal
 import sys
 
 from runvitals.cli.common import add_recording_arguments, recording_plan, say
-from runvitals.model.errors import InputError
+from runvitals.core.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,7 +38,7 @@ def main(options: argparse.Namespace) -> int:
     plan = recording_plan(options)
     plan.low_memory_signal = options.signal_on_low_memory
     if options.export:
-        from runvitals.integrations.dashboards.targets import parse_targets
+        from runvitals.export.targets import parse_targets
 
         plan.exports = [*dict.fromkeys(t for text in options.export for t in parse_targets(text))]
 
@@ -46,8 +46,8 @@ def main(options: argparse.Namespace) -> int:
     standard = os.path.dirname(os.__file__)
     sys.path.sort(key=lambda path: path not in (standard, os.path.join(standard, "lib-dynload")))
 
-    from runvitals.supervise import supervisor
-    from runvitals.supervise.launch import CannotStart
+    from runvitals.supervisor import supervisor
+    from runvitals.supervisor.launch import CannotStart
 
     try:
         return supervisor.run(command, plan, quiet=options.quiet)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from runvitals.cli.common import ranged, say
 from runvitals.cli.nodes import add_cluster_arguments, age_notes, names_a_cluster, read_cluster
-from runvitals.model.errors import InputError, missing_extra
+from runvitals.core.errors import InputError, missing_extra
 
 if TYPE_CHECKING:
     from runvitals.views.top.scene import Subject

@@ -14,8 +14,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(options: argparse.Namespace) -> int:
     plan = recording_plan(options)  # first: where it refuses, the imports would fail
 
-    from runvitals.diagnosis.report import build_report
-    from runvitals.supervise.watch import start_watching
+    from runvitals.analysis.report import build_report
+    from runvitals.recorder.watch import start_watching
     from runvitals.views.summary import summary
 
     recorder = start_watching(options.pid, plan)

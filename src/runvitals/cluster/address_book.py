@@ -5,8 +5,8 @@ import json
 import os
 
 from runvitals.cluster.state import Node
-from runvitals.model.documents import parse_json, read_bounded
-from runvitals.model.errors import InputError
+from runvitals.core.documents import parse_json, read_bounded
+from runvitals.core.errors import InputError
 
 _MOST_ENTRIES, _MOST_BYTES = 10_000, 16 << 20
 

@@ -16,9 +16,9 @@ import msgspec
 from aiohttp import web
 
 from runvitals.cluster.exposition import CONTENT_TYPE, exposition
+from runvitals.cluster.node_sampler import NodeSampler
 from runvitals.cluster.protocol import INTERVAL_HEADER, TOKEN_VARIABLE
-from runvitals.cluster.watchman import Watchman
-from runvitals.model.errors import CannotDo, InputError
+from runvitals.core.errors import CannotDo, InputError
 from runvitals.sources.descriptors import raise_open_file_limit
 
 _MOST_CLIENTS = 1000
@@ -46,7 +46,7 @@ def listen(host: str, port: int, *, is_guarded: bool) -> socket.socket:
 
 
 def serve(
-    listener: socket.socket, watchman: Watchman, token: str | None, ready: Callable[[], None]
+    listener: socket.socket, node_sampler: NodeSampler, token: str | None, ready: Callable[[], None]
 ) -> None:
     """Until SIGTERM or Ctrl-C."""
     # Clients may take only so many descriptors: the sampler needs some too.
@@ -54,7 +54,7 @@ def serve(
     quiet = logging.Logger("quiet", logging.CRITICAL)  # a client's rubbish is no news
 
     async def handle(request: web.BaseRequest) -> web.StreamResponse:
-        return _answer(request, watchman, token)
+        return _answer(request, node_sampler, token)
 
     async def run() -> None:
         loop, stop = asyncio.get_running_loop(), asyncio.Event()
@@ -81,25 +81,27 @@ def serve(
     asyncio.run(run())
 
 
-def _answer(request: web.BaseRequest, watchman: Watchman, token: str | None) -> web.Response:
+def _answer(request: web.BaseRequest, node_sampler: NodeSampler, token: str | None) -> web.Response:
     path = request.path.rstrip("/")
     if request.method not in ("GET", "HEAD"):
         return web.Response(status=405, text="read-only\n", headers={"Allow": "GET, HEAD"})
     if path == "/healthz":  # probes bring no token, and learn nothing of the node
-        is_fresh = watchman.is_fresh
+        is_fresh = node_sampler.is_fresh
         return web.Response(status=200 if is_fresh else 503, text="ok\n" if is_fresh else "stale\n")
     if token and not _bears(request, token):
         return web.Response(status=401, text="no token\n", headers={"WWW-Authenticate": "Bearer"})
     if path not in ("/state", "/metrics"):
         return web.Response(status=404, text="there are /state, /metrics and /healthz\n")
-    if (snapshot := watchman.snapshot()) is None:
+    if (snapshot := node_sampler.snapshot()) is None:
         return web.Response(status=503, text="no sample yet\n")
-    interval = watchman.interval_seconds
+    interval = node_sampler.interval_seconds
     headers = {"Cache-Control": "no-store", INTERVAL_HEADER: str(interval)}
     if path == "/state":
         body, headers["Content-Type"] = msgspec.json.encode(snapshot), "application/json"
     else:
-        body = exposition(snapshot, watchman.offer.scope, watchman.age_seconds or 0, interval)
+        body = exposition(
+            snapshot, node_sampler.offer.scope, node_sampler.age_seconds or 0, interval
+        )
         headers["Content-Type"] = CONTENT_TYPE
     return web.Response(body=body, headers=headers)
 

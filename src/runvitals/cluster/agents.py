@@ -10,8 +10,8 @@ from runvitals.cluster.address_book import name_the_silent
 from runvitals.cluster.client import Address, NoReply, fetch, new_session, run
 from runvitals.cluster.protocol import INTERVAL_HEADER, PORT
 from runvitals.cluster.state import Node, as_snapshot, judge, snapshot_age, stale_after
-from runvitals.model.documents import parse_json
-from runvitals.model.errors import InputError
+from runvitals.core.documents import parse_json
+from runvitals.core.errors import InputError
 from runvitals.sources.descriptors import raise_open_file_limit
 
 REPLY_BYTES = 1 << 20

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple, TypeVar
 import aiohttp
 from yarl import URL
 
-from runvitals.model.errors import CannotDo, InputError
-from runvitals.model.threads import start_thread
-from runvitals.model.units import decimal, size
+from runvitals.core.errors import CannotDo, InputError
+from runvitals.core.threads import start_thread
+from runvitals.core.units import decimal, size
 
 T = TypeVar("T")
 

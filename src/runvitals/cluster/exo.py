@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from runvitals.cluster.state import HEADROOM, STALE_SECONDS, Node, as_snapshot, judge, new_snapshot
-from runvitals.model.errors import InputError
+from runvitals.core.errors import InputError
 
 _FIGURES = {
     "ramTotal": ("host.memory.total_bytes", "job.memory.limit_bytes"),
@@ -20,7 +20,7 @@ class _Topology(msgspec.Struct):
     nodes: list[Any] = []
 
 
-class _State(msgspec.Struct, rename="camel"):
+class _ExoState(msgspec.Struct, rename="camel"):
     last_seen: dict[str, Any] = {}
     node_memory: dict[str, Any] = {}
     node_identities: dict[str, Any] = {}
@@ -34,7 +34,7 @@ def is_exos(document: dict[str, Any]) -> bool:
 
 def exo_nodes(document: dict[str, Any], where: str) -> list[Node]:
     try:
-        state = msgspec.convert(document, _State)
+        state = msgspec.convert(document, _ExoState)
     except msgspec.ValidationError as error:
         raise InputError(f"{where} is not as exo writes it ({error})") from None
     listed = (
@@ -72,7 +72,7 @@ def _node(name: str, key: str, memory: Any, age: float | None) -> Node:
     return judge(snapshot, age, key, STALE_SECONDS)
 
 
-def _friendly_name(state: _State, key: str) -> str | None:
+def _friendly_name(state: _ExoState, key: str) -> str | None:
     name = _get(state.node_identities.get(key) or state.node_profiles.get(key), "friendlyName")
     return name if isinstance(name, str) and name != "Unknown" else None
 

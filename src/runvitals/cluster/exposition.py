@@ -15,8 +15,8 @@ from runvitals.cluster.protocol import (
     series_name,
 )
 from runvitals.cluster.state import has_failed_driver
-from runvitals.model.catalogue import DEVICE_METRICS, METRICS, Metric
-from runvitals.model.snapshot import Snapshot
+from runvitals.core.catalogue import DEVICE_METRICS, METRICS, Metric
+from runvitals.core.snapshot import Snapshot
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 

@@ -11,7 +11,7 @@ from runvitals.cluster.client import Address, fetch_one
 from runvitals.cluster.protocol import AGE, AGENT, DEVICE, INTERVAL, SOURCE, series_name
 from runvitals.cluster.saved import STATE_BYTES
 from runvitals.cluster.state import Node, as_snapshot, judge, stale_after
-from runvitals.model.errors import CannotDo
+from runvitals.core.errors import CannotDo
 
 _PORT = 9090
 _REMEMBERED = "10m"  # for a node that is down, its name and last figures
@@ -54,16 +54,16 @@ _QUERY = " or ".join(
 )
 
 
-class _Series(msgspec.Struct):
+class _QueryResult(msgspec.Struct):
     metric: dict[str, str]
     value: tuple[Annotated[float, msgspec.Meta(ge=0, le=1e12)], float]  # when, and what
 
 
 class _Data(msgspec.Struct):
-    result: list[_Series]
+    result: list[_QueryResult]
 
 
-class _Reply(msgspec.Struct):
+class _QueryReply(msgspec.Struct):
     data: _Data
 
 
@@ -73,10 +73,10 @@ def ask_prometheus(where: str, timeout_seconds: float) -> list[Node]:
     url = address.url(f"{base}/api/v1/query").with_query(query=_QUERY)
     content = fetch_one(url, f"Prometheus at {address}", timeout_seconds, STATE_BYTES)
     try:
-        found = msgspec.json.decode(content, type=_Reply, strict=False).data.result
+        found = msgspec.json.decode(content, type=_QueryReply, strict=False).data.result
     except (msgspec.DecodeError, UnicodeError, RecursionError):
         raise CannotDo(f"{address} does not answer as Prometheus does") from None
-    targets: dict[tuple[str, str], dict[str, list[_Series]]] = defaultdict(
+    targets: dict[tuple[str, str], dict[str, list[_QueryResult]]] = defaultdict(
         lambda: defaultdict(list)
     )
     for series in found:
@@ -87,7 +87,7 @@ def ask_prometheus(where: str, timeout_seconds: float) -> list[Node]:
     return [_node(instance, parts) for (instance, _), parts in sorted(targets.items())]
 
 
-def _node(instance: str, parts: dict[str, list[_Series]]) -> Node:
+def _node(instance: str, parts: dict[str, list[_QueryResult]]) -> Node:
     def value(part: str, otherwise: float = 0) -> float:
         return parts[part][0].value[1] if parts[part] else otherwise
 
@@ -107,7 +107,7 @@ def _node(instance: str, parts: dict[str, list[_Series]]) -> Node:
     return node
 
 
-def _snapshot(name: str, parts: dict[str, list[_Series]]) -> dict[str, Any]:
+def _snapshot(name: str, parts: dict[str, list[_QueryResult]]) -> dict[str, Any]:
     devices: dict[str, dict[str, Any]] = {}
     for labels in (series.metric for series in parts[DEVICE]):
         index = labels.get("index", "")
@@ -145,6 +145,6 @@ def _snapshot(name: str, parts: dict[str, list[_Series]]) -> dict[str, Any]:
     }
 
 
-def _number(series: _Series) -> float:
+def _number(series: _QueryResult) -> float:
     value = series.value[1]
     return int(value) if value.is_integer() else value

@@ -2,8 +2,8 @@
 
 import os
 
-from runvitals.model.documents import as_text, read_bounded
-from runvitals.model.errors import InputError
+from runvitals.core.documents import as_text, read_bounded
+from runvitals.core.errors import InputError
 
 PORT = 9765
 INTERVAL_HEADER = "Runvitals-Interval"  # the seconds between its samples

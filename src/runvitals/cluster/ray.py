@@ -13,9 +13,9 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from runvitals.cluster.state import HEADROOM, Node, as_snapshot, judge, snapshot_age, stale_after
-from runvitals.model.documents import parse_json
-from runvitals.model.errors import CannotDo, InputError
-from runvitals.model.units import decimal
+from runvitals.core.documents import parse_json
+from runvitals.core.errors import CannotDo, InputError
+from runvitals.core.units import decimal
 
 _PORT = 6379
 # A task that asks for no GPU would otherwise be shown none.

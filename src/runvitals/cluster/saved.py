@@ -18,9 +18,9 @@ from runvitals.cluster.state import (
     judge,
     snapshot_age,
 )
-from runvitals.model.documents import parse_json, read_bounded
-from runvitals.model.errors import InputError
-from runvitals.model.units import duration
+from runvitals.core.documents import parse_json, read_bounded
+from runvitals.core.errors import InputError
+from runvitals.core.units import duration
 
 STATE_BYTES = 64 << 20
 

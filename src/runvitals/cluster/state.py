@@ -5,11 +5,11 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from runvitals.model.errors import InputError
-from runvitals.model.sizes import MOST_BYTES
-from runvitals.model.snapshot import Device, Metrics, Origin, Snapshot
-from runvitals.model.units import duration
-from runvitals.model.warn import warn_once
+from runvitals.core.errors import InputError
+from runvitals.core.sizes import MOST_BYTES
+from runvitals.core.snapshot import Device, Metrics, Origin, Snapshot
+from runvitals.core.units import duration
+from runvitals.core.warn import warn_once
 
 Status = Literal["ok", "stale", "unreachable", "unknown"]
 

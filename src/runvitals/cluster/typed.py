@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 
 from runvitals.cluster.state import HEADROOM, TYPED, Node, new_snapshot
-from runvitals.model.errors import InputError
-from runvitals.model.sizes import parse_size
-from runvitals.model.snapshot import Device, Metrics, Snapshot
-from runvitals.model.text import decode
-from runvitals.model.warn import warn_once
+from runvitals.core.errors import InputError
+from runvitals.core.sizes import parse_size
+from runvitals.core.snapshot import Device, Metrics, Snapshot
+from runvitals.core.text import decode
+from runvitals.core.warn import warn_once
 
 _GPU = re.compile(r"(.+)/(cuda|rocm|xpu):([0-9]{1,4})", re.IGNORECASE)
 _PAIR = re.compile(r"([^=]+)=([^=]*?)(?<![,;\s])(?:[,;\s]+(?=[^\s,;=]+\s*=)|[,;\s]*$)")

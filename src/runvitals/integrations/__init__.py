@@ -1,1 +1,1 @@
-"""One file for each framework or dashboard, and the parts that they share."""
+"""One thin file for each framework. These import paths are public."""

@@ -10,10 +10,10 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from runvitals.integrations.guard import guarded
-from runvitals.marks.send import mark
-from runvitals.model.errors import reason_for
-from runvitals.model.warn import warn_once
+from runvitals.core.errors import reason_for
+from runvitals.core.warn import warn_once
+from runvitals.injob.guard import guarded
+from runvitals.injob.marks import mark
 
 VARIABLE = "RUNVITALS_FAIRSEQ2"
 
@@ -64,7 +64,7 @@ def _register(container: Any, *, reset_peaks: bool) -> None:
             _DESCRIPTORS.items(), _FIRST_PRIORITY
         )
     ]
-    recorder = type("RunvitalsRecorder", (_Recorder, MetricRecorder), {})
+    recorder = type("RunvitalsRecorder", (_MetricRecorder, MetricRecorder), {})
     if recorder.__abstractmethods__:  # type: ignore[attr-defined]
         raise TypeError("its MetricRecorder has other methods")
 
@@ -75,17 +75,17 @@ def _register(container: Any, *, reset_peaks: bool) -> None:
     collection.register(MetricRecorder, lambda _: recorder(reset_peaks), singleton=True)
 
 
-class _Recorder:
+class _MetricRecorder:
     """fairseq2 makes one only for a recipe, and only on rank 0."""
 
     @guarded
     def __init__(self, reset_peaks: bool) -> None:
-        from runvitals.trackers.cpu import CpuTracker
-        from runvitals.trackers.probe import current_probe
+        from runvitals.injob.trackers.cpu import CpuTracker
+        from runvitals.injob.trackers.readers import current_readers
 
         self._tracker = CpuTracker(reset_peaks=reset_peaks)
         self._tracker.reset()
-        current_probe().background.await_first()
+        current_readers().background.await_first()
 
     @guarded
     def record_metric_values(self, category: str, values: Any, step_nr: int | None = None) -> None:

@@ -8,14 +8,14 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
-from runvitals.integrations.guard import guarded
-from runvitals.integrations.outbox import Outbox, Reading
-from runvitals.integrations.ranks import pause_at_exit
-from runvitals.integrations.rescue import Rescue
-from runvitals.integrations.sensor import Sensor
-from runvitals.marks.send import mark, phase, stage
-from runvitals.model.errors import InputError, reason_for
-from runvitals.model.warn import warn_once
+from runvitals.core.errors import InputError, reason_for
+from runvitals.core.warn import warn_once
+from runvitals.export.outbox import DataPoint, Outbox
+from runvitals.injob.guard import guarded
+from runvitals.injob.loop_stats import LoopStats
+from runvitals.injob.low_memory_save import LowMemorySave
+from runvitals.injob.marks import mark, phase, stage
+from runvitals.injob.ranks import pause_at_exit
 
 _ASKING_NO_SERVER = {"CSVLogger", "TensorBoardLogger", "WandbLogger"}  # W&B has a helper for that
 _FILE_NAME = "low-memory.ckpt"
@@ -50,8 +50,8 @@ class RunvitalsCallback(_base()):  # type: ignore[misc]
         self._save_to, self._reset_peaks = save_on_low_memory, reset_peaks
         self._activity = [""]
         self._is_running = False
-        self._sensor: Sensor | None = None
-        self._rescue: Rescue | None = None
+        self._loop_stats: LoopStats | None = None
+        self._saver: LowMemorySave | None = None
         self._outboxes: dict[int, Outbox] = {}
         self._step, self._path = 0, ""
 
@@ -65,7 +65,7 @@ class RunvitalsCallback(_base()):  # type: ignore[misc]
     def on_train_start(self, trainer: Any, _: Any) -> None:
         self._step = trainer.global_step
         if self._save_to:
-            self._rescue, self._path = Rescue(), self._choose_path(trainer)
+            self._saver, self._path = LowMemorySave(), self._choose_path(trainer)
             if trainer.world_size > 1:
                 pause_at_exit()
         self._enter("train")
@@ -81,7 +81,7 @@ class RunvitalsCallback(_base()):  # type: ignore[misc]
         mark(self._step)
         self._log(trainer)
         agree = partial(trainer.strategy.reduce_boolean_decision, all=False)
-        if self._rescue and self._rescue.is_due(agree, f" to {self._path}"):
+        if self._saver and self._saver.is_due(agree, f" to {self._path}"):
             self._save(trainer)
 
     def on_validation_start(self, *_: Any) -> None:
@@ -99,7 +99,7 @@ class RunvitalsCallback(_base()):  # type: ignore[misc]
 
     def on_exception(self, *_: Any) -> None:
         stage.fail()
-        self._activity, self._is_running, self._rescue = [""], False, None
+        self._activity, self._is_running, self._saver = [""], False, None
         self._flush()
 
     def on_train_end(self, *_: Any) -> None:
@@ -107,7 +107,7 @@ class RunvitalsCallback(_base()):  # type: ignore[misc]
         self._flush()
 
     def teardown(self, *_: Any, **__: Any) -> None:
-        self._is_running, self._rescue = False, None
+        self._is_running, self._saver = False, None
         stage.switch(None)
 
     def _enter(self, activity: str) -> None:
@@ -124,22 +124,24 @@ class RunvitalsCallback(_base()):  # type: ignore[misc]
     @guarded
     def _start_sensor(self, trainer: Any) -> None:
         if trainer.loggers and trainer.is_global_zero:
-            self._sensor = Sensor(trainer.strategy.root_device, reset_peaks=self._reset_peaks)
+            self._loop_stats = LoopStats(
+                trainer.strategy.root_device, reset_peaks=self._reset_peaks
+            )
 
     @guarded
     def _log(self, trainer: Any) -> None:
         # Lightning's loggers count steps in a way of their own, if there are several optimizers.
         step = getattr(trainer.fit_loop.epoch_loop, "_batches_that_stepped", self._step - 1)
         every = trainer.log_every_n_steps
-        if self._sensor and every and ((step + 1) % every == 0 or trainer.should_stop):
-            stats = self._sensor.read()
+        if self._loop_stats and every and ((step + 1) % every == 0 or trainer.should_stop):
+            stats = self._loop_stats.read()
             for logger in trainer.loggers:
                 prefix = "runvitals" + logger.group_separator
                 figures = {prefix + key: value for key, value in stats.items()}
-                self._hand_to(logger, Reading(time.time(), step, figures))
+                self._hand_to(logger, DataPoint(time.time(), step, figures))
 
     @guarded
-    def _hand_to(self, logger: Any, reading: Reading) -> None:
+    def _hand_to(self, logger: Any, reading: DataPoint) -> None:
         if type(logger).__name__ in _ASKING_NO_SERVER:
             _write(logger, [reading])
             return
@@ -175,7 +177,7 @@ class RunvitalsCallback(_base()):  # type: ignore[misc]
             warn_once("rescue", f"cannot save {self._path} ({reason_for(error)}); the job runs on")
 
 
-def _write(logger: Any, readings: list[Reading]) -> None:
+def _write(logger: Any, readings: list[DataPoint]) -> None:
     _, step, figures, _ = readings[0]
     if any(kind.__name__ == "WandbLogger" for kind in type(logger).__mro__):
         # Its `log_metrics` would start a row, and move the step that the user's own calls name.

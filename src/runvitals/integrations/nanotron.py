@@ -3,9 +3,9 @@
 import functools
 from typing import Any
 
-from runvitals.marks.send import mark, phase
-from runvitals.model.errors import InputError
-from runvitals.trackers.log_items import log_items
+from runvitals.core.errors import InputError
+from runvitals.injob.log_items import log_items
+from runvitals.injob.marks import mark, phase
 
 _ATTACHED = "_runvitals_attached"
 

@@ -4,13 +4,13 @@ import sys
 from types import FrameType
 from typing import Any
 
-from runvitals.integrations.guard import guarded
-from runvitals.integrations.ranks import on_any_rank
-from runvitals.integrations.rescue import Rescue
-from runvitals.integrations.sensor import Sensor
-from runvitals.marks.send import mark, stage
-from runvitals.model.errors import InputError
-from runvitals.model.warn import warn_once
+from runvitals.core.errors import InputError
+from runvitals.core.warn import warn_once
+from runvitals.injob.guard import guarded
+from runvitals.injob.loop_stats import LoopStats
+from runvitals.injob.low_memory_save import LowMemorySave
+from runvitals.injob.marks import mark, stage
+from runvitals.injob.ranks import on_any_rank
 
 try:
     from transformers.trainer_callback import CallbackHandler, DefaultFlowCallback, TrainerCallback
@@ -30,8 +30,8 @@ class RunvitalsCallback(TrainerCallback):  # type: ignore[misc]
             raise InputError("save_on_low_memory is True or False; checkpoints go to output_dir")
         self._saves, self._reset_peaks = save_on_low_memory, reset_peaks
         self._is_training = False
-        self._sensor: Sensor | None = None
-        self._rescue: Rescue | None = None
+        self._loop_stats: LoopStats | None = None
+        self._saver: LowMemorySave | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy in another process has none of our threads."""
@@ -39,7 +39,7 @@ class RunvitalsCallback(TrainerCallback):  # type: ignore[misc]
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self._is_training = True
-        self._rescue = Rescue() if self._saves else None
+        self._saver = LowMemorySave() if self._saves else None
         stage.switch("train")
         self._start(args, state)
 
@@ -50,14 +50,14 @@ class RunvitalsCallback(TrainerCallback):  # type: ignore[misc]
         mark(state.global_step)
         # Under this strategy, an evaluation would take back the wish to save.
         would_be_undone = control.should_evaluate and args.save_strategy == "best"
-        if self._rescue and not would_be_undone and self._rescue.is_due(on_any_rank):
+        if self._saver and not would_be_undone and self._saver.is_due(on_any_rank):
             control.should_save = True
         self._go_on(control)
 
     def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **_: Any) -> None:
         # Its other logs are also what `train()` and `evaluate()` return.
-        if self._sensor and self._is_training and logs and "loss" in logs:
-            self._add_to(logs, self._sensor, state)
+        if self._loop_stats and self._is_training and logs and "loss" in logs:
+            self._add_to(logs, self._loop_stats, state)
 
     def on_prediction_step(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         stage.switch("validate")
@@ -68,7 +68,7 @@ class RunvitalsCallback(TrainerCallback):  # type: ignore[misc]
     on_evaluate = on_predict = on_save = on_epoch_end
 
     def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        self._is_training, self._rescue = False, None
+        self._is_training, self._saver = False, None
         stage.switch(None)
 
     def _go_on(self, control: Any) -> None:
@@ -84,7 +84,7 @@ class RunvitalsCallback(TrainerCallback):  # type: ignore[misc]
     def _start(self, args: Any, state: Any) -> None:
         self._go_before_the_loggers()
         if state.is_local_process_zero or state.is_world_process_zero:
-            self._sensor = Sensor(args.device, reset_peaks=self._reset_peaks)
+            self._loop_stats = LoopStats(args.device, reset_peaks=self._reset_peaks)
 
     def _go_before_the_loggers(self) -> None:
         """The trainer calls those of `report_to` first, and tells no callback of their list."""
@@ -101,8 +101,8 @@ class RunvitalsCallback(TrainerCallback):  # type: ignore[misc]
         )
 
     @guarded
-    def _add_to(self, logs: dict[str, Any], sensor: Sensor, state: Any) -> None:
-        figures = {f"runvitals/{key}": value for key, value in sensor.read().items()}
+    def _add_to(self, logs: dict[str, Any], loop_stats: LoopStats, state: Any) -> None:
+        figures = {f"runvitals/{key}": value for key, value in loop_stats.read().items()}
         logs.update(figures)
         if state.log_history:  # the trainer has just put a copy there
             state.log_history[-1].update(figures)

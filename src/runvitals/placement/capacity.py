@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from runvitals.cluster.state import TYPED, Node, free_memory, has_failed_driver
-from runvitals.model.snapshot import Device, Snapshot
-from runvitals.model.units import size
+from runvitals.core.snapshot import Device, Snapshot
+from runvitals.core.units import size
 from runvitals.placement.plan import Excluded, Place
 
 _RESERVE_SHARE = 0.1

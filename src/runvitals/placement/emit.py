@@ -3,7 +3,7 @@
 import json
 from itertools import groupby
 
-from runvitals.model.errors import CannotDo, InputError
+from runvitals.core.errors import CannotDo, InputError
 from runvitals.placement.plan import Plan, Shard, label
 from runvitals.placement.shape import Shape
 

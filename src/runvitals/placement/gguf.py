@@ -6,7 +6,7 @@ from typing import Any
 import numpy
 from gguf import GGUFReader, GGUFValueType
 
-from runvitals.model.errors import InputError, reason_for
+from runvitals.core.errors import InputError, reason_for
 from runvitals.placement.shape import HEADER_BYTES, MOST_LAYERS, Shape, Tensor, shape_of
 
 _MOST_ENTRIES = 100_000  # of tensors, and of settings

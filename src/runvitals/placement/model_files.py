@@ -3,8 +3,8 @@
 import os
 import re
 
-from runvitals.model.documents import parse_json, read_bounded
-from runvitals.model.errors import InputError, missing_extra, reason_for
+from runvitals.core.documents import parse_json, read_bounded
+from runvitals.core.errors import InputError, missing_extra, reason_for
 from runvitals.placement.safetensors import read_safetensors
 from runvitals.placement.shape import HEADER_BYTES, Shape
 

@@ -4,9 +4,9 @@ import os
 from importlib import import_module
 from typing import Any
 
-from runvitals.model.documents import parse_json, read_bounded
-from runvitals.model.errors import reason_for
-from runvitals.model.warn import warn_once
+from runvitals.core.documents import parse_json, read_bounded
+from runvitals.core.errors import reason_for
+from runvitals.core.warn import warn_once
 from runvitals.placement.shape import HEADER_BYTES, Shape, Tensor, modules_of, shape_of
 
 

@@ -7,8 +7,8 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from runvitals.cluster.state import Node
-from runvitals.model.errors import InputError
-from runvitals.model.sizes import MOST_BYTES
+from runvitals.core.errors import InputError
+from runvitals.core.sizes import MOST_BYTES
 from runvitals.placement.capacity import find_places, no_room, uses_gpus
 from runvitals.placement.pipeline import pipeline_fits, plan_pipeline
 from runvitals.placement.plan import Excluded, Place, Plan
@@ -46,7 +46,7 @@ def place(
     return plan
 
 
-class Request(NamedTuple):
+class PlanRequest(NamedTuple):
     shape: Shape
     context: int
     batch: int
@@ -56,7 +56,7 @@ class Request(NamedTuple):
     most: int | None
 
 
-def place_on_cluster(request: Request, nodes: list[Node]) -> Plan:
+def place_on_cluster(request: PlanRequest, nodes: list[Node]) -> Plan:
     """A refusal also says which other requests would fit."""
     shape, tokens = request.shape, request.context * request.batch
     places, excluded = _places(request, nodes)
@@ -70,7 +70,7 @@ def place_on_cluster(request: Request, nodes: list[Node]) -> Plan:
     return plan
 
 
-def _alternatives(request: Request, nodes: list[Node], places: list[Place]) -> Iterator[str]:
+def _alternatives(request: PlanRequest, nodes: list[Node], places: list[Place]) -> Iterator[str]:
     def overflows(context: int) -> bool:
         return not _fits(request._replace(context=context), places)
 
@@ -84,12 +84,12 @@ def _alternatives(request: Request, nodes: list[Node], places: list[Place]) -> I
         yield "CPU memory (--on cpu)"
 
 
-def _places(request: Request, nodes: list[Node]) -> tuple[list[Place], list[Excluded]]:
+def _places(request: PlanRequest, nodes: list[Node]) -> tuple[list[Place], list[Excluded]]:
     on_gpus = uses_gpus(nodes, request.on)
     return find_places(nodes, on_gpus=on_gpus, reserve=request.reserve, most=request.most)
 
 
-def _fits(request: Request, places: list[Place]) -> bool:
+def _fits(request: PlanRequest, places: list[Place]) -> bool:
     shape, tokens = request.shape, request.context * request.batch
     if request.parallel == "tensor":
         return plan_tensor(shape, tokens, places).fits

@@ -7,10 +7,10 @@ from typing import Annotated
 
 import msgspec
 
-from runvitals.model.documents import parse_json, read_bounded
-from runvitals.model.errors import InputError
-from runvitals.model.sizes import MOST_BYTES
-from runvitals.model.units import size
+from runvitals.core.documents import parse_json, read_bounded
+from runvitals.core.errors import InputError
+from runvitals.core.sizes import MOST_BYTES
+from runvitals.core.units import size
 from runvitals.placement.shape import HEADER_BYTES, Shape, Tensor, layer_of, shape_of
 
 _CONFIG_BYTES = 16 << 20
@@ -34,7 +34,7 @@ Count = Annotated[int, msgspec.Meta(ge=1, le=10**9)]
 Offset = Annotated[int, msgspec.Meta(ge=0, le=MOST_BYTES)]
 
 
-class _Entry(msgspec.Struct):
+class _TensorEntry(msgspec.Struct):
     dtype: str
     shape: list[Offset]
     data_offsets: tuple[Offset, Offset]
@@ -93,7 +93,7 @@ def read_safetensors(files: list[str]) -> Shape:
     )
 
 
-def _projected_values(entries: dict[str, _Entry], stack: str) -> dict[int, int]:
+def _projected_values(entries: dict[str, _TensorEntry], stack: str) -> dict[int, int]:
     """By layer, from the weights that make keys and values. A config may leave these unsaid."""
     widths = {}
     for name, entry in entries.items():
@@ -113,7 +113,7 @@ def _cached_values(config: _Config, kv_heads: int | None) -> int:
     return 2 * (kv_heads or 0) * width
 
 
-def _read_header(path: str) -> dict[str, _Entry]:
+def _read_header(path: str) -> dict[str, _TensorEntry]:
     with open(path, "rb") as file:
         opening, on_disk = file.read(9), os.fstat(file.fileno()).st_size
         length = int.from_bytes(opening[:8], "little")
@@ -128,7 +128,7 @@ def _read_header(path: str) -> dict[str, _Entry]:
         header = parse_json(b"{" + file.read(max(0, length - 1)), f"the header of {path}")
     header.pop("__metadata__", None)
     try:
-        entries = msgspec.convert(header, dict[str, _Entry])
+        entries = msgspec.convert(header, dict[str, _TensorEntry])
     except msgspec.ValidationError as error:
         raise InputError(f"{path} has a damaged header ({error})") from None
     if any(start > end for start, end in (entry.data_offsets for entry in entries.values())):

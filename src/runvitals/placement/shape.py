@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from runvitals.model.errors import InputError
+from runvitals.core.errors import InputError
 
 MOST_LAYERS = 10_000
 HEADER_BYTES = 100_000_000  # the limit of safetensors itself

@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Callable
 
-from runvitals.model.units import counted, size
+from runvitals.core.units import counted, size
 from runvitals.placement.packing import EXACT_PLACES, Layers
 from runvitals.placement.plan import Place, Plan, label, largest_first, refusal
 

@@ -2,7 +2,7 @@
 
 from itertools import islice
 
-from runvitals.model.units import counted, size
+from runvitals.core.units import counted, size
 from runvitals.placement.plan import (
     Place,
     Plan,

@@ -2,7 +2,7 @@
 
 import re
 
-from runvitals.model.text import decode
+from runvitals.core.text import decode
 
 MASK = "***"
 _SCANNED_CHARACTERS = 65536  # of one word; far more than is ever kept

@@ -1,7 +1,7 @@
 """Folds a device's readings into what a summary needs."""
 
-from runvitals.model.snapshot import Metrics
-from runvitals.recording.format import DeviceLife, Integral
+from runvitals.core.snapshot import Metrics
+from runvitals.recording.rollup import DeviceLife, Integral
 
 _AVERAGED = ("utilisation_ratio", "power_watts", "throttled.")
 

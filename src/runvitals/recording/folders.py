@@ -6,7 +6,7 @@ import os
 import re
 import time
 
-from runvitals.model.errors import InputError
+from runvitals.core.errors import InputError
 from runvitals.recording.command import title
 from runvitals.sources import launcher
 

@@ -1,8 +1,18 @@
 """Folds records into the part of a roll-up that findings are made from."""
 
-from runvitals.model.snapshot import Metrics
+from runvitals.core.snapshot import Metrics
 from runvitals.recording import format
-from runvitals.recording.format import Fate, Life, OomKill, PhaseTime, Progress, Rollup, Spell
+from runvitals.recording.events import Phase, Raised, Step, Waited
+from runvitals.recording.rollup import (
+    DeathAtStep,
+    DeviceLife,
+    IdlePeriod,
+    Life,
+    OomKill,
+    PhaseTime,
+    Progress,
+    Rollup,
+)
 from runvitals.recording.series import Trace
 
 _JOB_DETAIL, _PROCESS_DETAIL = 16, 4
@@ -59,14 +69,12 @@ def add_row(life: Life, t: float, figures: Metrics) -> None:
         _trace(life.traces, name, t, figures.get(name), _PROCESS_DETAIL)
 
 
-def add_device_row(life: format.DeviceLife, t: float, figures: Metrics) -> None:
+def add_device_row(life: DeviceLife, t: float, figures: Metrics) -> None:
     for name in ("allocator.active_bytes", "memory.job_bytes", "memory.free_bytes"):
         _trace(life.traces, name, t, figures.get(name))
 
 
-def progress_of(
-    rollup: Rollup, mark: format.Step | format.Phase | format.Waited | format.Raised
-) -> Progress:
+def progress_of(rollup: Rollup, mark: Step | Phase | Waited | Raised) -> Progress:
     """That of the process that sent a mark."""
     known = rollup.history.progress
     if (progress := known.get(mark.pid)) is None:
@@ -82,7 +90,7 @@ def add_exit(rollup: Rollup, life: Life) -> None:
         rollup.history.progress.pop(life.process.pid, None)
 
 
-def add_step(rollup: Rollup, step: format.Step) -> None:
+def add_step(rollup: Rollup, step: Step) -> None:
     history, progress = rollup.history, progress_of(rollup, step)
     if progress.last_step is None or step.step < progress.last_step.step:  # it counts each epoch
         progress.first_step = step
@@ -97,7 +105,7 @@ def add_step(rollup: Rollup, step: format.Step) -> None:
     _trace(history.traces, "step", step.t, step.step)
 
 
-def add_phase(rollup: Rollup, phase: format.Phase) -> None:
+def add_phase(rollup: Rollup, phase: Phase) -> None:
     """Before the roll-up has noted the change."""
     progress = progress_of(rollup, phase)
     times, since, progress.phase_since = progress.phases, progress.phase_since, None
@@ -109,9 +117,9 @@ def add_phase(rollup: Rollup, phase: format.Phase) -> None:
         time.entries += 1
 
 
-def add_death(rollup: Rollup, death: format.Death) -> None:
+def add_death(rollup: Rollup, death: format.DeathRecord) -> None:
     fates = rollup.history.fates
-    fates.append(Fate(death, rollup.step))
+    fates.append(DeathAtStep(death, rollup.step))
     if len(fates) > 2 * _DEATHS_KEPT:
         fates[:-_DEATHS_KEPT] = [
             fate
@@ -147,7 +155,7 @@ def _follow_quiet(
             return
     if spell and spell.seconds > (history.longest_quiet.seconds if history.longest_quiet else 0):
         history.longest_quiet = spell
-    history.quiet = Spell(t, 0.0, cpu, moved, held)
+    history.quiet = IdlePeriod(t, 0.0, cpu, moved, held)
 
 
 def _trace(

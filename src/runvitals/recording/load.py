@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Literal
 
 import msgspec
 
-from runvitals.model.errors import InputError, reason_for
+from runvitals.core.errors import InputError, reason_for
 from runvitals.recording.folders import HOME, latest_folder
-from runvitals.recording.format import Header, Record, Rollup
+from runvitals.recording.format import Header, Record
 from runvitals.recording.reader import Part, open_part, read_records
 from runvitals.recording.replay import Replay
+from runvitals.recording.rollup import Rollup
 from runvitals.recording.stream import Stream
 from runvitals.sources import presence
 
@@ -51,7 +52,7 @@ class Recording:
 
     def to_pandas(self, table: Table = "samples") -> "pandas.DataFrame":
         """The series, with a row for each sample, reading of a process or of a device, or mark."""
-        from runvitals.recording.frames import frame
+        from runvitals.recording.dataframes import frame
 
         attempts = enumerate(self.attempts, 1)
         return frame(table, [self.replay(n, each) for n, streams in attempts for each in streams])

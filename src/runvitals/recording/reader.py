@@ -11,11 +11,33 @@ from typing import NamedTuple, get_args
 
 import msgspec
 
-from runvitals.model.errors import InputError
-from runvitals.model.warn import warn_once
+from runvitals.core.errors import InputError
+from runvitals.core.warn import warn_once
+from runvitals.recording.events import Phase, Raised, Step, Waited
 from runvitals.recording.folders import PART_NAME
-from runvitals.recording.format import FORMAT, AnyRecord, Header, Record
+from runvitals.recording.format import (
+    FORMAT,
+    Columns,
+    DeathRecord,
+    DeviceRecord,
+    DeviceRows,
+    Dropped,
+    End,
+    Exit,
+    Header,
+    ProcessRecord,
+    Provenance,
+    Record,
+    Rows,
+    SampleRecord,
+)
+from runvitals.recording.rollup import Rollup
 
+AnyRecord = (
+    Header | Columns | SampleRecord | Provenance | ProcessRecord | Rows | Exit | DeathRecord
+    | DeviceRecord | DeviceRows
+    | Step | Phase | Raised | Waited | Dropped | End | Rollup
+)  # fmt: skip
 _LINE_BYTES = 64 << 20
 _HEADER_BYTES = 1 << 20
 _HEADER_START = b'{"kind":"header"'

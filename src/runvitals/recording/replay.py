@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from runvitals.model.rates import Rates
-from runvitals.model.snapshot import Metrics
+from runvitals.core.rates import Rates
+from runvitals.core.snapshot import Metrics
 from runvitals.recording import format
 from runvitals.recording.stream import Stream
 
@@ -20,11 +20,11 @@ class Replay:
 
     def __iter__(self) -> Iterator[format.Record]:
         for record in self._records:
-            if not isinstance(record, format.Sample | format.Rows | format.DeviceRows):
+            if not isinstance(record, format.SampleRecord | format.Rows | format.DeviceRows):
                 self.so_far.add(record)
             yield record
 
-    def metrics(self, sample: format.Sample) -> Metrics:
+    def metrics(self, sample: format.SampleRecord) -> Metrics:
         """With the rates since the sample that was last asked about."""
         metrics = format.named(self.so_far.rollup.columns, sample)
         return metrics | self._rates.update(sample.t, metrics)

@@ -2,10 +2,12 @@
 
 from collections import deque
 
-from runvitals.model.rates import Rates
-from runvitals.model.snapshot import Metrics
+from runvitals.core.rates import Rates
+from runvitals.core.snapshot import Metrics
 from runvitals.recording import device_life, format, history
-from runvitals.recording.format import DeviceLife, Header, Life, Peak, Rollup, Span
+from runvitals.recording.events import Phase, Raised, Step, Waited
+from runvitals.recording.format import Header
+from runvitals.recording.rollup import DeviceLife, Life, Peak, Rollup, Span
 
 _BUCKETS = 256
 _ENDED_LIVES_KEPT, _ENDED_TRACES_KEPT = 500, 128
@@ -75,26 +77,26 @@ class Stream:
     def add(self, record: format.Record) -> None:
         rollup = self.rollup
         match record:
-            case format.Sample():
+            case format.SampleRecord():
                 self._add_sample(record)
             case format.Rows():
                 self._add_rows(record)
             case format.DeviceRows():
                 self._add_device_rows(record)
-            case format.Device():
+            case format.DeviceRecord():
                 rollup.devices.setdefault(record.id, DeviceLife(record)).device = record
-            case format.Step():
+            case Step():
                 history.add_step(rollup, record)
                 rollup.step, rollup.raised = record.step, None
-            case format.Waited():
+            case Waited():
                 history.progress_of(rollup, record).waited = record
-            case format.Raised():
+            case Raised():
                 rollup.raised, history.progress_of(rollup, record).raised_t = record, record.t
-            case format.Phase():
+            case Phase():
                 self._add_phase(record)
-            case format.Death():
+            case format.DeathRecord():
                 history.add_death(rollup, record)
-            case format.Process():
+            case format.ProcessRecord():
                 rollup.lives.setdefault(record.id, Life(record)).process = record
             case format.Exit():
                 self._add_exit(record)
@@ -110,7 +112,7 @@ class Stream:
             case Rollup():
                 self.rollup = record
 
-    def _add_sample(self, sample: format.Sample) -> None:
+    def _add_sample(self, sample: format.SampleRecord) -> None:
         rollup = self.rollup
         metrics = format.named(rollup.columns, sample)
         self._count_oom_kills(sample.t, metrics)
@@ -130,7 +132,7 @@ class Stream:
         if "job.memory.used_bytes" in metrics and self._main_lives():
             rollup.main_last_seen = sample.t
 
-    def _add_phase(self, phase: format.Phase) -> None:
+    def _add_phase(self, phase: Phase) -> None:
         rollup = self.rollup
         history.add_phase(rollup, phase)
         rollup.phases.pop(phase.pid, None)

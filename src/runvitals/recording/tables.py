@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
-from runvitals.model.catalogue import DEVICE_METRICS, METRICS, PROCESS_METRICS
-from runvitals.model.errors import InputError
-from runvitals.model.snapshot import Metrics
+from runvitals.core.catalogue import DEVICE_METRICS, METRICS, PROCESS_METRICS
+from runvitals.core.errors import InputError
+from runvitals.core.snapshot import Metrics
 from runvitals.recording import format
+from runvitals.recording.events import Phase, Step
 from runvitals.recording.replay import Replay
 
 Row = dict[str, Any]
@@ -17,7 +18,7 @@ _DEVICE_LABELS = ["id", "kind", "index", "name", "rank", "step"]
 _LABELS = {*_COMMON, *_PROCESS_LABELS, *_DEVICE_LABELS, "phase"}
 
 
-class Table(NamedTuple):
+class SeriesTable(NamedTuple):
     read: Callable[[Replay], Iterator[Row]]
     labels: list[str]
     figures: list[str]
@@ -30,7 +31,7 @@ class Table(NamedTuple):
                 yield {"time": time, "attempt": replay.attempt, "node": header.node} | row
 
 
-def table_named(name: str) -> Table:
+def table_named(name: str) -> SeriesTable:
     if name not in _TABLES:
         raise InputError(f"there is no table {name!r}; choose from {', '.join(_TABLES)}")
     return _TABLES[name]
@@ -38,7 +39,7 @@ def table_named(name: str) -> Table:
 
 def _samples(replay: Replay) -> Iterator[Row]:
     for record in replay:
-        if isinstance(record, format.Sample):
+        if isinstance(record, format.SampleRecord):
             yield {
                 "time": record.time,
                 "elapsed_seconds": record.t,
@@ -72,9 +73,9 @@ def _devices(replay: Replay) -> Iterator[Row]:
 
 def _marks(replay: Replay) -> Iterator[Row]:
     for record in replay:
-        if isinstance(record, format.Step):
+        if isinstance(record, Step):
             yield {"elapsed_seconds": record.t, "pid": record.pid, "step": record.step}
-        elif isinstance(record, format.Phase):
+        elif isinstance(record, Phase):
             yield {"elapsed_seconds": record.t, "pid": record.pid, "phase": record.name}
 
 
@@ -84,8 +85,8 @@ def _figures(metrics: Metrics) -> Metrics:
 
 
 _TABLES = {
-    "samples": Table(_samples, [*_COMMON, "rank", "step", "phase"], list(METRICS)),
-    "processes": Table(_processes, [*_COMMON, *_PROCESS_LABELS], list(PROCESS_METRICS)),
-    "devices": Table(_devices, [*_COMMON, *_DEVICE_LABELS], list(DEVICE_METRICS)),
-    "marks": Table(_marks, [*_COMMON, "pid", "step", "phase"], []),
+    "samples": SeriesTable(_samples, [*_COMMON, "rank", "step", "phase"], list(METRICS)),
+    "processes": SeriesTable(_processes, [*_COMMON, *_PROCESS_LABELS], list(PROCESS_METRICS)),
+    "devices": SeriesTable(_devices, [*_COMMON, *_DEVICE_LABELS], list(DEVICE_METRICS)),
+    "marks": SeriesTable(_marks, [*_COMMON, "pid", "step", "phase"], []),
 }

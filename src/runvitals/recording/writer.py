@@ -7,8 +7,8 @@ import zlib
 
 import msgspec
 
-from runvitals.model.errors import reason_for
-from runvitals.model.warn import warn_once
+from runvitals.core.errors import reason_for
+from runvitals.core.warn import warn_once
 from runvitals.recording.folders import part_name
 from runvitals.recording.format import End, Record
 from runvitals.recording.stream import Stream

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from runvitals.model.snapshot import Metrics
+from runvitals.core.snapshot import Metrics
 from runvitals.sources.allocators import Allocation, Report
 from runvitals.sources.devices import APPLE_GPU, Card
 from runvitals.sources.processes import Reading

@@ -4,8 +4,8 @@ import itertools
 from collections.abc import Callable
 from typing import Generic, Protocol, TypeVar
 
-from runvitals.model.snapshot import Origin, Skipped
-from runvitals.model.warn import warn_once
+from runvitals.core.snapshot import Origin, Skipped
+from runvitals.core.warn import warn_once
 from runvitals.sampling.health import Failure, Health
 
 T = TypeVar("T")

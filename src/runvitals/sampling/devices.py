@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from runvitals.model.snapshot import Metrics
+from runvitals.core.snapshot import Metrics
 from runvitals.sampling.allocations import Allocations
 from runvitals.sampling.drivers import Drivers
 from runvitals.sampling.sample import Sample

@@ -6,7 +6,7 @@ from functools import partial
 
 import msgspec
 
-from runvitals.model.snapshot import Metrics, Origin, Skipped
+from runvitals.core.snapshot import Metrics, Origin, Skipped
 from runvitals.sampling.chain import Chain, Link
 from runvitals.sampling.poller import Pace, Poller
 from runvitals.sampling.sources import NOT_IN_A_COPY, Sources, reads_directly

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from runvitals.model.snapshot import ProcessId
+from runvitals.core.snapshot import ProcessId
 from runvitals.sampling.sweep import Shares
 from runvitals.sources.linux.parse import PAGE_BYTES
 from runvitals.sources.processes import Reading, Share

@@ -3,7 +3,7 @@
 import time
 from typing import Literal, NamedTuple
 
-from runvitals.model.errors import reason_for
+from runvitals.core.errors import reason_for
 from runvitals.sources.errors import Absent, Unavailable
 
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 1, 30

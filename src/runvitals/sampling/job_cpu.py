@@ -5,7 +5,7 @@ counted for a process that has gone is about to turn up again, and only what tur
 is new. If it has not turned up by the next reading, it went to a process outside the job.
 """
 
-from runvitals.model.snapshot import ProcessId
+from runvitals.core.snapshot import ProcessId
 from runvitals.sources.processes import Reading
 
 _REAPER: ProcessId = (0, 0.0)

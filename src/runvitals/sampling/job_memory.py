@@ -5,7 +5,7 @@ import sys
 import time
 from typing import NamedTuple
 
-from runvitals.model.snapshot import Metrics
+from runvitals.core.snapshot import Metrics
 from runvitals.sampling.budget import Budget
 from runvitals.sampling.estimate import Estimate, Usage
 from runvitals.sampling.sources import Sources

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from runvitals.model.snapshot import HOST_RAM, Metrics
+from runvitals.core.snapshot import HOST_RAM, Metrics
 from runvitals.sampling.sources import Sources
 from runvitals.sources.launcher import slurm_memory_limit
 

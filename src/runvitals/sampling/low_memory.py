@@ -4,7 +4,7 @@ from collections import deque
 from itertools import pairwise
 from typing import NamedTuple
 
-from runvitals.model.units import duration, size
+from runvitals.core.units import duration, size
 
 _LOW_SHARE, _LOW_BYTES = 0.1, 8 << 30  # the lesser of the two
 _FORECAST_SHARE = 0.3  # loading a model is as steep as any leak, so a forecast needs this too

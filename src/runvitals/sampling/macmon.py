@@ -5,8 +5,8 @@ import threading
 import time
 from collections.abc import Callable
 
-from runvitals.model.snapshot import Metrics
-from runvitals.model.threads import start_thread
+from runvitals.core.snapshot import Metrics
+from runvitals.core.threads import start_thread
 from runvitals.sampling.health import Failure, Health
 from runvitals.sampling.poller import HANG_SECONDS, HANGS, NO_THREAD, PENDING, Pace
 from runvitals.sources.apple import macmon
@@ -19,11 +19,11 @@ _IDLE_SECONDS = 10  # after the last one-off reading
 _SILENT = Failure("it has fallen silent")
 
 
-class Feed:
+class MacmonFeed:
     def __init__(self, program: str) -> None:
         self.health = Health()
         self._program = program
-        self._latest: tuple[macmon.Line | Failure, float] = PENDING, 0.0
+        self._latest: tuple[macmon.MacmonLine | Failure, float] = PENDING, 0.0
         self._lock = threading.Lock()
         self._is_running = False
         self._started_at = self._wanted_until = 0.0
@@ -46,7 +46,7 @@ class Feed:
         except RuntimeError:
             self._stopped(NO_THREAD)
 
-    def latest(self, pace: Pace) -> tuple[macmon.Line | Failure, float]:
+    def latest(self, pace: Pace) -> tuple[macmon.MacmonLine | Failure, float]:
         """Its newest line, and that line's age."""
         if not pace.resident:
             self._has_news.wait(self._started_at + pace.patience_seconds - time.monotonic())
@@ -68,7 +68,7 @@ class Feed:
     def _follow(self, helper: Helper) -> None:
         """Until it is no longer wanted. Raises when it has to be started again."""
         give_up_at = time.monotonic() + _FIRST_LINE_SECONDS
-        outcome: macmon.Line | Failure = HANGS
+        outcome: macmon.MacmonLine | Failure = HANGS
         while time.monotonic() < self._wanted_until:
             try:
                 text = helper.next_line(_FRESH_SECONDS)
@@ -84,7 +84,7 @@ class Feed:
                 raise Unavailable(outcome.reason)
             time.sleep(0.02)  # however fast it prints, we read little
 
-    def _publish(self, outcome: macmon.Line | Failure) -> None:
+    def _publish(self, outcome: macmon.MacmonLine | Failure) -> None:
         if isinstance(outcome, Failure):
             self.health.failed(outcome)
         else:
@@ -100,10 +100,12 @@ class Feed:
             self._is_running = False
 
 
-class Part:
+class MacmonLink:
     """One group of metrics from the feed."""
 
-    def __init__(self, feed: Feed, pace: Pace, pick: Callable[[macmon.Line], Metrics]) -> None:
+    def __init__(
+        self, feed: MacmonFeed, pace: Pace, pick: Callable[[macmon.MacmonLine], Metrics]
+    ) -> None:
         self.health = feed.health
         self.age_seconds = 0.0
         self._feed, self._pace, self._pick = feed, pace, pick
@@ -113,16 +115,16 @@ class Part:
         return line if isinstance(line, Failure) else self._pick(line)
 
 
-def _understand(text: bytes | None) -> macmon.Line | Failure:
+def _understand(text: bytes | None) -> macmon.MacmonLine | Failure:
     try:
         return macmon.parse(text) if text else _SILENT
     except Unavailable as error:
         return Failure.of(error)
 
 
-_feeds: dict[tuple[int, str], Feed] = {}
+_feeds: dict[tuple[int, str], MacmonFeed] = {}
 
 
-def shared_feed(program: str) -> Feed:
+def shared_feed(program: str) -> MacmonFeed:
     """One for each process, so that its health carries over from one snapshot to the next."""
-    return _feeds.setdefault((os.getpid(), program), Feed(program))
+    return _feeds.setdefault((os.getpid(), program), MacmonFeed(program))

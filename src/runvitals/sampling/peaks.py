@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from runvitals.model.snapshot import ProcessId
+from runvitals.core.snapshot import ProcessId
 from runvitals.sources.processes import Reading
 
 _EXIT_SLACK = 1.02  # the kernel's counters are approximate, and exiting touches a little more

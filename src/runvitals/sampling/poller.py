@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable
 from queue import Empty, SimpleQueue
 from typing import Generic, NamedTuple, TypeVar
 
-from runvitals.model.threads import start_thread
+from runvitals.core.threads import start_thread
 from runvitals.sampling.health import Failure, Health
 
 T = TypeVar("T")

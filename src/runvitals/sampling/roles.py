@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from runvitals.model.snapshot import ProcessId
+from runvitals.core.snapshot import ProcessId
 from runvitals.sampling.sources import Sources
 from runvitals.sources import launcher
 from runvitals.sources.processes import Reading

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from runvitals.model.catalogue import METRICS
-from runvitals.model.snapshot import Metrics, Origin
+from runvitals.core.catalogue import METRICS
+from runvitals.core.snapshot import Metrics, Origin
 from runvitals.sources.devices import Card
 from runvitals.sources.processes import Reading
 

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 
-from runvitals.model.snapshot import Origin, Skipped
+from runvitals.core.snapshot import Origin, Skipped
 from runvitals.sampling.job_cpu import JobCpu
 from runvitals.sampling.job_memory import JobMemory
 from runvitals.sampling.limits import cpu_limit, memory_limit

@@ -4,7 +4,7 @@ import itertools
 from functools import partial
 from operator import attrgetter
 
-from runvitals.model.snapshot import Metrics
+from runvitals.core.snapshot import Metrics
 from runvitals.sampling.chain import Chain, Fixed, Link
 from runvitals.sampling.devices import Devices
 from runvitals.sampling.drivers import Drivers
@@ -33,11 +33,11 @@ class SlowSources:
         self._feed = None
         self._macmon: dict[str, dict[str, Link[Metrics]]] = {"memory": {}, "chip": {}, "gpu": {}}
         if files.live and (program := find_macmon()):
-            from runvitals.sampling.macmon import Part, shared_feed
+            from runvitals.sampling.macmon import MacmonLink, shared_feed
 
             self._feed = shared_feed(program)
             for part, links in self._macmon.items():
-                links["macmon"] = Part(self._feed, pace, attrgetter(part))
+                links["macmon"] = MacmonLink(self._feed, pace, attrgetter(part))
         self._drivers = Drivers(files, pace, self._macmon["gpu"])
         self.devices = Devices(self._drivers)
 

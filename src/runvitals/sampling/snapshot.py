@@ -5,11 +5,11 @@ import os
 import time
 from typing import NamedTuple
 
-from runvitals.model.catalogue import DEVICE_METRICS, METRICS
-from runvitals.model.errors import InputError
-from runvitals.model.rates import Rates
-from runvitals.model.snapshot import Device, Process, Snapshot
-from runvitals.model.text import decode
+from runvitals.core.catalogue import DEVICE_METRICS, METRICS
+from runvitals.core.errors import InputError
+from runvitals.core.rates import Rates
+from runvitals.core.snapshot import Device, Process, Snapshot
+from runvitals.core.text import decode
 from runvitals.sampling.budget import Budget
 from runvitals.sampling.job_cpu import JobCpu
 from runvitals.sampling.job_memory import JobMemory

@@ -8,7 +8,7 @@ from functools import partial
 from importlib import import_module
 from typing import Any, TypeVar
 
-from runvitals.model.snapshot import IMPOSSIBLE, Metrics, Origin
+from runvitals.core.snapshot import IMPOSSIBLE, Metrics, Origin
 from runvitals.sampling.chain import Chain, Direct, Fixed, Link
 from runvitals.sources.errors import Unavailable
 from runvitals.sources.linux import cgroup_cpu, cgroup_memory, host, pressure

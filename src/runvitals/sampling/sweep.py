@@ -2,10 +2,10 @@
 
 import time
 
-from runvitals.model.errors import reason_for
-from runvitals.model.snapshot import ProcessId
-from runvitals.model.threads import start_thread
-from runvitals.model.warn import warn_once
+from runvitals.core.errors import reason_for
+from runvitals.core.snapshot import ProcessId
+from runvitals.core.threads import start_thread
+from runvitals.core.warn import warn_once
 from runvitals.sources.processes import Reading, Share, Tree
 
 _TOLERANCE = 0.02  # of the total, that may have changed hands during a sweep

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from runvitals.model.snapshot import ProcessId
+from runvitals.core.snapshot import ProcessId
 from runvitals.sources.linux.files import Files
 from runvitals.sources.linux.glance import read_wait, read_wakeups
 from runvitals.sources.processes import Reading

@@ -7,8 +7,8 @@ import sys
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from runvitals.model.errors import reason_for
-from runvitals.model.warn import warn_once
+from runvitals.core.errors import reason_for
+from runvitals.core.warn import warn_once
 from runvitals.sources.apple.system import has_started_metal
 from runvitals.sources.launcher import hiding_variables
 

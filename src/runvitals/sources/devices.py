@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import msgspec
 
-from runvitals.model.catalogue import DEVICE_METRICS
-from runvitals.model.snapshot import Metrics
-from runvitals.model.text import decode
+from runvitals.core.catalogue import DEVICE_METRICS
+from runvitals.core.snapshot import Metrics
+from runvitals.core.text import decode
 
 APPLE_GPU = "apple-gpu"  # its id
 

@@ -9,7 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 
-from runvitals.model.text import decode
+from runvitals.core.text import decode
 from runvitals.sources.errors import Absent, Unavailable
 from runvitals.sources.processes import Launch
 

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from runvitals.model.text import decode
+from runvitals.core.text import decode
 
 Environment = Mapping[str, str]
 

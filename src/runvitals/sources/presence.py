@@ -39,7 +39,7 @@ def identify(pid: int) -> Identity | None:
         return None
 
 
-class Vigil:
+class Liveness:
     """Whether one process still lives, for those who ask many times a second."""
 
     def __init__(self, pid: int) -> None:

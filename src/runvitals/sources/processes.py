@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple, Protocol
 
-from runvitals.model.snapshot import Process, ProcessId
+from runvitals.core.snapshot import Process, ProcessId
 
 MEMORY_FIELDS = ("rss", "shared", "vms", "text", "data", "lib", "dirty")
 
@@ -23,7 +23,7 @@ class Reading(Process, kw_only=True):
     """A process, with the facts that totals and roles are worked out from."""
 
     role: str = "other"
-    command: list[str] = []  # noqa: RUF012 (msgspec copies it)
+    command: list[str] = []
     forked: bool = False  # it has not called exec, so it began with its parent's pages
     image: int = 0  # changes on exec; forks keep their parent's
     exiting: bool = False  # it is giving up its memory
@@ -63,7 +63,7 @@ class Launch(NamedTuple):
     environment: Mapping[str, str]
 
 
-class Peaks(NamedTuple):
+class OwnPeaks(NamedTuple):
     """The calling process now, and the kernel's high-water marks where it keeps them."""
 
     rss_bytes: int

@@ -3,7 +3,7 @@
 import os
 import sys
 
-from runvitals.model.snapshot import Metrics
+from runvitals.core.snapshot import Metrics
 from runvitals.sources.errors import Absent
 
 

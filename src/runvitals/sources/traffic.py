@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from runvitals.model.snapshot import Metrics
+from runvitals.core.snapshot import Metrics
 from runvitals.sources.errors import Absent
 
 Traffic = Mapping[str, tuple[int, int]]  # bytes in and out, by the name of the device

@@ -4,8 +4,8 @@ import contextlib
 import time
 from collections.abc import Iterator
 
-from runvitals.diagnosis.report import build_report, without_nested
-from runvitals.model.errors import InputError
+from runvitals.analysis.report import build_report, without_nested
+from runvitals.core.errors import InputError
 from runvitals.recording.load import Recording
 from runvitals.recording.replay import Replay
 

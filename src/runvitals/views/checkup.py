@@ -3,9 +3,9 @@
 from rich.console import Group
 from rich.table import Table
 
-from runvitals.diagnosis.checkup import Checkup, Limit, Reading
-from runvitals.model.snapshot import Device
-from runvitals.model.units import by_unit
+from runvitals.core.snapshot import Device
+from runvitals.core.units import by_unit
+from runvitals.doctor.checkup import Checkup, Limit, TopicCheck
 from runvitals.views.console import labelled_grid, print_blocks, text
 from runvitals.views.labels import device_label
 
@@ -45,7 +45,7 @@ def _grid(rows: list[tuple[str, list[str]]]) -> Table:
     return grid
 
 
-def _reading(reading: Reading) -> list[str]:
+def _reading(reading: TopicCheck) -> list[str]:
     lines = [reading.source or "no source"]
     for skipped in reading.skipped:
         lines.append(f"skipped {skipped.source}: {skipped.reason}")

@@ -7,8 +7,8 @@ from rich.table import Table
 from rich.text import Text
 
 from runvitals.cluster.state import Node, State, free_memory, has_failed_driver
-from runvitals.model.snapshot import Snapshot
-from runvitals.model.units import UNKNOWN, counted, duration, percent, size
+from runvitals.core.snapshot import Snapshot
+from runvitals.core.units import UNKNOWN, counted, duration, percent, size
 from runvitals.placement.plan import Plan, Shard, label
 from runvitals.views.console import labelled_grid, print_blocks, text
 

@@ -4,7 +4,7 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from runvitals.model.text import printable
+from runvitals.core.text import printable
 
 # A terminal's lines are wrapped to fit it. Those in a file or a pipe are left whole.
 _UNWRAPPED = 1000

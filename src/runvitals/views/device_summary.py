@@ -1,8 +1,8 @@
 """The summary's lines about devices."""
 
-from runvitals.diagnosis.devices import DeviceSummary
-from runvitals.diagnosis.node import Node
-from runvitals.model.units import counted, duration, energy, percent, size
+from runvitals.analysis.devices import DeviceSummary
+from runvitals.analysis.node import NodeSummary
+from runvitals.core.units import counted, duration, energy, percent, size
 from runvitals.views.labels import device_label
 
 _DEVICES_SHOWN = 8
@@ -10,7 +10,7 @@ _THROTTLES = {"thermal": "heat", "hardware": "the board", "power_cap": "its powe
 _NOTABLE_THROTTLING = 0.05
 
 
-def device_lines(nodes: list[Node]) -> list[str]:
+def device_lines(nodes: list[NodeSummary]) -> list[str]:
     devices = [(node, device) for node in nodes for device in node.devices]
     lines = []
     for node, device in devices[:_DEVICES_SHOWN]:

@@ -1,7 +1,7 @@
 """The summary's findings, and what to ask for next time."""
 
-from runvitals.diagnosis.report import Report
-from runvitals.model.units import counted, size
+from runvitals.analysis.report import Report
+from runvitals.core.units import counted, size
 
 _SHOWN = 6
 

@@ -1,7 +1,7 @@
 """What processes and devices are called."""
 
-from runvitals.diagnosis.devices import DeviceSummary
-from runvitals.model.snapshot import Device
+from runvitals.analysis.devices import DeviceSummary
+from runvitals.core.snapshot import Device
 
 
 def role_label(role: str, rank: int | None) -> str:

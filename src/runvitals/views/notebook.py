@@ -3,7 +3,7 @@
 import html
 import os
 
-from runvitals.model.errors import missing_extra
+from runvitals.core.errors import missing_extra
 from runvitals.recording.load import Recording, locate
 from runvitals.views.attempt import Attempt
 from runvitals.views.summary import summary

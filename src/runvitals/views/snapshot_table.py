@@ -3,8 +3,8 @@
 from rich.table import Table
 from rich.text import Text
 
-from runvitals.model.snapshot import Device, Process, Snapshot
-from runvitals.model.units import UNKNOWN, by_unit, duration, size
+from runvitals.core.snapshot import Device, Process, Snapshot
+from runvitals.core.units import UNKNOWN, by_unit, duration, size
 from runvitals.views.console import labelled_grid, print_blocks, text
 from runvitals.views.labels import device_label, role_label
 

@@ -6,16 +6,16 @@ from collections.abc import Iterable
 from datetime import datetime, timedelta, timezone
 from typing import TextIO
 
-from runvitals.model.text import printable
+from runvitals.core.text import printable
 from runvitals.recording.replay import Replay
-from runvitals.recording.tables import Table
+from runvitals.recording.tables import SeriesTable
 
 # Where a decimal has a comma, a spreadsheet begins a new cell after each semicolon.
 _BEFORE_A_FORMULA = re.compile(r"""(^|;)(?=[\s"]*[-=+@\uff0d\uff1d\uff0b\uff20])""")
 _EPOCH = datetime.fromtimestamp(0, timezone.utc)
 
 
-def write_csv(file: TextIO, table: Table, replays: Iterable[Replay]) -> None:
+def write_csv(file: TextIO, table: SeriesTable, replays: Iterable[Replay]) -> None:
     writer = csv.writer(file, lineterminator="\n")
     writer.writerow([*table.labels, *table.figures])
     for row in table.rows(replays):

@@ -2,11 +2,11 @@
 
 import textwrap
 
-from runvitals.diagnosis.node import Node
-from runvitals.diagnosis.report import Report
-from runvitals.model.snapshot import HOST_RAM
-from runvitals.model.text import printable
-from runvitals.model.units import counted, decimal, duration, percent, size
+from runvitals.analysis.node import NodeSummary
+from runvitals.analysis.report import Report
+from runvitals.core.snapshot import HOST_RAM
+from runvitals.core.text import printable
+from runvitals.core.units import counted, decimal, duration, percent, size
 from runvitals.recording.command import title
 from runvitals.views.device_summary import device_lines
 from runvitals.views.findings import finding_blocks, request_lines
@@ -76,7 +76,7 @@ def figures(report: Report) -> dict[str, list[str]]:
     return known | {"GPU": device_lines(report.nodes), "Request": request_lines(report)}
 
 
-def _memory(node: Node, where: str) -> list[str]:
+def _memory(node: NodeSummary, where: str) -> list[str]:
     peak, limit = node.peak_memory_bytes, node.memory_limit_bytes
     of_limit = f"{size(limit)} ({_limit_source(node)})"
     if peak is None:
@@ -94,14 +94,14 @@ def _memory(node: Node, where: str) -> list[str]:
     return lines
 
 
-def _limit_source(node: Node) -> str:
+def _limit_source(node: NodeSummary) -> str:
     source = node.memory_limit_source or "limit"
     if source.startswith("cgroup"):
         return "cgroup limit"
     return f"{source}; no limit is visible" if source == HOST_RAM else source
 
 
-def _cpu(node: Node) -> str:
+def _cpu(node: NodeSummary) -> str:
     if node.mean_cpu_cores is None:
         return "not measured: it takes two samples"
     mean, limit = decimal(node.mean_cpu_cores), node.cpu_limit_cores

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from runvitals.diagnosis.report import ProcessSummary, Report
-from runvitals.model.units import UNKNOWN, decimal, duration, rank_ranges, size
+from runvitals.analysis.report import ProcessSummary, Report
+from runvitals.core.units import UNKNOWN, decimal, duration, rank_ranges, size
 from runvitals.views.labels import role_label
 
 _PROCESS_SIZES = {  # a column that is wholly unknown is left out

@@ -4,7 +4,7 @@ import functools
 import os
 import sys
 
-from runvitals.model.text import decode
+from runvitals.core.text import decode
 from runvitals.sources.apple import system
 from runvitals.sources.devices import APPLE_GPU, Card, Inventory
 from runvitals.sources.errors import Unavailable

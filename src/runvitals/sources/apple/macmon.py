@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from runvitals.model.snapshot import IMPOSSIBLE, Metrics, known
+from runvitals.core.snapshot import IMPOSSIBLE, Metrics, known
 from runvitals.sources.errors import Unavailable
 
 ARGUMENTS = ("pipe", "--interval", "500")
@@ -13,13 +13,13 @@ _HOTTEST_CELSIUS, _MOST_WATTS = 150, 2000
 _LEAST_RAM_BYTES = 1 << 30  # less than any Mac has, and more than its RAM in another unit
 
 
-class Line(NamedTuple):
+class MacmonLine(NamedTuple):
     memory: Metrics
     chip: Metrics
     gpu: Metrics
 
 
-def parse(text: bytes) -> Line:
+def parse(text: bytes) -> MacmonLine:
     """A line whose memory is nonsense is refused whole. Any other field fails alone."""
     try:
         line = msgspec.json.decode(text, type=dict[str, Any])
@@ -39,7 +39,7 @@ def parse(text: bytes) -> Line:
         "power_watts": _number(line, _MOST_WATTS, "gpu_power"),
         "temperature_celsius": _temperature(line, "gpu"),
     }
-    return Line(_memory(line), known(chip), known(gpu))
+    return MacmonLine(_memory(line), known(chip), known(gpu))
 
 
 def _memory(line: dict[str, Any]) -> Metrics:

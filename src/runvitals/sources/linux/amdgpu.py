@@ -4,8 +4,8 @@ import re
 from collections.abc import Collection, Mapping
 from functools import partial
 
-from runvitals.model.errors import reason_for
-from runvitals.model.text import decode
+from runvitals.core.errors import reason_for
+from runvitals.core.text import decode
 from runvitals.sources.devices import Card, Inventory, number_cards, only_match, select_visible
 from runvitals.sources.errors import Unavailable
 from runvitals.sources.launcher import hiding_variables

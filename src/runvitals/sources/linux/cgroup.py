@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from runvitals.model.text import decode
+from runvitals.core.text import decode
 from runvitals.sources.errors import Absent
 from runvitals.sources.linux.files import Files
 

@@ -4,7 +4,7 @@ import contextlib
 import os
 import re
 
-from runvitals.model.snapshot import Metrics, known
+from runvitals.core.snapshot import Metrics, known
 from runvitals.sources.errors import Absent, Unavailable
 from runvitals.sources.linux.cgroup import Cgroups, Level
 from runvitals.sources.linux.files import Files

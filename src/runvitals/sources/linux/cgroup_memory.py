@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from runvitals.model.snapshot import IMPOSSIBLE, Metrics, known
+from runvitals.core.snapshot import IMPOSSIBLE, Metrics, known
 from runvitals.sources.errors import Absent, Unavailable
 from runvitals.sources.linux.cgroup import Cgroups, Level
 from runvitals.sources.linux.files import Files

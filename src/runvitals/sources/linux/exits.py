@@ -9,7 +9,7 @@ import threading
 import time
 from typing import NamedTuple
 
-from runvitals.model.threads import start_thread
+from runvitals.core.threads import start_thread
 from runvitals.sources.errors import Absent, Unavailable
 from runvitals.sources.linux.files import Files
 from runvitals.sources.linux.pidfd import open_pidfd

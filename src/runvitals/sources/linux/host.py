@@ -2,7 +2,7 @@
 
 import re
 
-from runvitals.model.snapshot import Metrics, known
+from runvitals.core.snapshot import Metrics, known
 from runvitals.sources.errors import Unavailable
 from runvitals.sources.linux.files import Files
 from runvitals.sources.linux.parse import PAGE_BYTES, TICKS_PER_SECOND, field

@@ -1,6 +1,6 @@
 """The host's memory and swap."""
 
-from runvitals.model.snapshot import Metrics, known
+from runvitals.core.snapshot import Metrics, known
 from runvitals.sources.errors import Unavailable
 from runvitals.sources.linux.files import Files
 from runvitals.sources.linux.parse import kib, less, number, total

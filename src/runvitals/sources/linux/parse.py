@@ -3,7 +3,7 @@
 import mmap
 import os
 
-from runvitals.model.snapshot import IMPOSSIBLE
+from runvitals.core.snapshot import IMPOSSIBLE
 from runvitals.sources.errors import Unavailable
 
 PAGE_BYTES = mmap.PAGESIZE

@@ -3,7 +3,7 @@
 import contextlib
 import re
 
-from runvitals.model.snapshot import Metrics
+from runvitals.core.snapshot import Metrics
 from runvitals.sources.errors import Absent
 from runvitals.sources.linux.cgroup import Cgroups
 from runvitals.sources.linux.files import Files

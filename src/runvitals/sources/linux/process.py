@@ -3,7 +3,7 @@
 import os
 from typing import NamedTuple
 
-from runvitals.model.text import decode
+from runvitals.core.text import decode
 from runvitals.sources.errors import Unavailable
 from runvitals.sources.linux.files import OUT_OF_REACH, Files
 from runvitals.sources.linux.parse import (
@@ -16,7 +16,7 @@ from runvitals.sources.linux.parse import (
     number,
     total,
 )
-from runvitals.sources.processes import Launch, Memory, Peaks, Reading
+from runvitals.sources.processes import Launch, Memory, OwnPeaks, Reading
 
 _EXITING, _FORKED_WITHOUT_EXEC, _KERNEL_THREAD = 0x4, 0x40, 0x200000  # task flags
 
@@ -114,12 +114,12 @@ def read_launch(files: Files, folder: str) -> Launch:
     )
 
 
-def read_own_peaks(files: Files) -> Peaks:
+def read_own_peaks(files: Files) -> OwnPeaks:
     status = files.reread("/proc/self/status")
     rss, vms, threads = kib(status, b"VmRSS:"), kib(status, b"VmSize:"), field(status, b"Threads:")
     if not rss or not vms or not threads:
         raise Unavailable("/proc/self/status reports no memory")
-    return Peaks(rss, vms, threads, kib(status, b"VmHWM:"), kib(status, b"VmPeak:"))
+    return OwnPeaks(rss, vms, threads, kib(status, b"VmHWM:"), kib(status, b"VmPeak:"))
 
 
 def clear_own_peak() -> bool:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
-from runvitals.model.snapshot import ProcessId
+from runvitals.core.snapshot import ProcessId
 from runvitals.sources.errors import Absent
 from runvitals.sources.helper import is_helper
 from runvitals.sources.linux.files import OUT_OF_REACH, Files
@@ -29,7 +29,7 @@ _LIMIT_SAMPLES = 30  # a limit on open files seldom changes, and is dear to read
 _TRUST_SECONDS = 10
 
 
-class _Member:
+class _Tracked:
     def __init__(self, stat: Stat, folder: str) -> None:
         self.id: ProcessId = stat.pid, stat.started_seconds
         self.first_seen = Member(self.id, stat.parent_pid, stat.name, stat.forked)
@@ -52,7 +52,7 @@ class ProcTree:
         self._job = job
         self._root_folder = root_folder
         self._new_pids = NewPids(files)
-        self._members: dict[int, _Member] = {}
+        self._members: dict[int, _Tracked] = {}
         self._started = False
         self._lists_children = False
 
@@ -84,7 +84,7 @@ class ProcTree:
     def launch(self, pid: int) -> Launch:
         return read_launch(self._slow_files, self._folder(pid))
 
-    def _known(self) -> list[_Member]:
+    def _known(self) -> list[_Tracked]:
         if not self._started:
             self._start()
         return list(self._members.values())
@@ -95,14 +95,14 @@ class ProcTree:
             raise Absent("/proc belongs to another PID namespace")
         try:
             stat = parse_stat(files.read(self._root_folder + "/stat"))
-            self._members[job.pid] = _Member(stat, self._root_folder)
+            self._members[job.pid] = _Tracked(stat, self._root_folder)
         except OUT_OF_REACH:
             pass  # it has ended already, but may have left orphans
         known = os.getpid() if files.live else job.pid
         self._lists_children = files.exists(f"{self._folder(known)}/task/{known}/children")
         self._started = True
 
-    def _read_each(self, members: list[_Member], read: Callable[[_Member], T | None]) -> list[T]:
+    def _read_each(self, members: list[_Tracked], read: Callable[[_Tracked], T | None]) -> list[T]:
         readings = []
         for member in members:
             try:
@@ -117,21 +117,21 @@ class ProcTree:
                     readings.append(reading)
         return readings
 
-    def _read_process(self, member: _Member) -> Reading:
+    def _read_process(self, member: _Tracked) -> Reading:
         stat = self._confirm(member, self._files.reread(member.folder + "/stat"))
         reading = read_process(self._files, member.folder, stat)
         if not reading.ended:
             reading.open_files_limit = self._open_files_limit(member, reading.open_files or 0)
         return reading
 
-    def _open_files_limit(self, member: _Member, open_files: int) -> int | None:
+    def _open_files_limit(self, member: _Tracked, open_files: int) -> int | None:
         """It is read anew whenever more are open than at the sample before."""
         if member.reads % _LIMIT_SAMPLES == 0 or open_files > member.open_files:
             member.open_files_limit = read_open_files_limit(self._files, member.folder)
         member.reads, member.open_files = member.reads + 1, open_files
         return member.open_files_limit
 
-    def _read_memory(self, member: _Member) -> Memory | None:
+    def _read_memory(self, member: _Tracked) -> Memory | None:
         files = self._files
         statm = files.reread(member.statm_path)
         self._confirm(member, files.read(member.folder + "/stat"))
@@ -142,7 +142,7 @@ class ProcTree:
             member.memory, member.statm = parse_statm(statm), statm
         return member.memory
 
-    def _confirm(self, member: _Member, text: bytes) -> Stat:
+    def _confirm(self, member: _Tracked, text: bytes) -> Stat:
         stat = parse_stat(text)
         if stat.started_seconds != member.id[1]:
             raise ProcessLookupError
@@ -159,8 +159,8 @@ class ProcTree:
                 member.trusted_until = 0.0
         return recent
 
-    def _discover(self, recent: range | None) -> list[_Member]:
-        found: list[_Member] = []
+    def _discover(self, recent: range | None) -> list[_Tracked]:
+        found: list[_Tracked] = []
         if recent is None:
             found = self._walk()
         elif recent:
@@ -168,10 +168,10 @@ class ProcTree:
         self._new_pids.examined()
         return found
 
-    def _walk(self) -> list[_Member]:
+    def _walk(self) -> list[_Tracked]:
         if not self._lists_children:
             return self._admit(self._all_pids())
-        found: list[_Member] = []
+        found: list[_Tracked] = []
         parents = [*self._members, *filter(None, [self._job.reaper])]
         while generation := self._admit(
             pid for parent in parents for pid in self._children(parent)
@@ -180,7 +180,7 @@ class ProcTree:
             parents = [member.id[0] for member in generation]
         return found
 
-    def _admit(self, pids: Iterable[int]) -> list[_Member]:
+    def _admit(self, pids: Iterable[int]) -> list[_Tracked]:
         """Make members of those of `pids` that descend from the job."""
         children: dict[int, list[Stat]] = {}
         for pid in set(pids) - self._members.keys():
@@ -197,7 +197,7 @@ class ProcTree:
             for stat in sorted(children.pop(parent, []), key=lambda s: (s.started_seconds, s.pid)):
                 if self._files.live and is_helper(stat.pid, parent, self.launch):
                     continue
-                member = self._members[stat.pid] = _Member(stat, f"/proc/{stat.pid}")
+                member = self._members[stat.pid] = _Tracked(stat, f"/proc/{stat.pid}")
                 found.append(member)
                 parents.append(stat.pid)
         return found

@@ -5,7 +5,7 @@ from typing import Any
 
 import pynvml as nvml
 
-from runvitals.model.snapshot import IMPOSSIBLE, Metrics
+from runvitals.core.snapshot import IMPOSSIBLE, Metrics
 from runvitals.sources.devices import Card
 from runvitals.sources.errors import Unavailable
 from runvitals.sources.nvidia.calls import Refused, call

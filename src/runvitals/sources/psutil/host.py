@@ -5,7 +5,7 @@ import sys
 
 import psutil
 
-from runvitals.model.snapshot import Metrics
+from runvitals.core.snapshot import Metrics
 from runvitals.sources.errors import Absent, Unavailable
 from runvitals.sources.traffic import disk_totals, network_totals
 

@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 import psutil
 
-from runvitals.model.snapshot import ProcessId
-from runvitals.model.text import decode
+from runvitals.core.snapshot import ProcessId
+from runvitals.core.text import decode
 from runvitals.sources.apple.system import read_footprint
 from runvitals.sources.helper import is_helper
 from runvitals.sources.linux.own_process import OWN_NAME
@@ -18,7 +18,7 @@ from runvitals.sources.processes import (
     Launch,
     Member,
     Memory,
-    Peaks,
+    OwnPeaks,
     Reading,
     Share,
 )
@@ -111,10 +111,10 @@ class PsutilTree:
         return reading
 
 
-def read_own_peaks() -> Peaks:
+def read_own_peaks() -> OwnPeaks:
     process = psutil.Process()
     memory = process.memory_info()
-    return Peaks(memory.rss, memory.vms, process.num_threads(), _own_peak_rss(memory), None)
+    return OwnPeaks(memory.rss, memory.vms, process.num_threads(), _own_peak_rss(memory), None)
 
 
 def _own_peak_rss(memory: object) -> int | None:

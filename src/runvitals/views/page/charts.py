@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import msgspec
 
-from runvitals.model.text import printable
+from runvitals.core.text import printable
 from runvitals.views.attempt import Attempt
 from runvitals.views.labels import device_label
 from runvitals.views.page.layers import Layer

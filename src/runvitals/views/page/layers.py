@@ -4,8 +4,9 @@ import itertools
 from collections.abc import Callable
 from typing import NamedTuple
 
-from runvitals.model.units import counted
-from runvitals.recording.format import Life, Process
+from runvitals.core.units import counted
+from runvitals.recording.format import ProcessRecord
+from runvitals.recording.rollup import Life
 from runvitals.views.labels import role_label
 
 _MOST_LAYERS = 10
@@ -24,7 +25,7 @@ _MAIN, _RANKS, _WORKERS, _OTHERS = range(4)
 _ORDER = {"main": _MAIN, "rank": _RANKS, "worker": _WORKERS}
 
 
-def _apart(process: Process) -> Layer:
+def _apart(process: ProcessRecord) -> Layer:
     rank = -1 if process.rank is None else process.rank
     return Layer(_ORDER.get(process.role, _OTHERS), rank, process.pid)
 
@@ -39,7 +40,7 @@ _GROUPINGS: list[Callable[[Layer], Layer]] = [
 ]
 
 
-class Layers:
+class ChartLayers:
     def __init__(self, lives: list[Life], blamed: set[int]) -> None:
         """The blamed keep layers of their own. A process keeps the role that it had last."""
         self._last = {(p.pid, p.started_seconds): p for p in (life.process for life in lives)}
@@ -52,10 +53,10 @@ class Layers:
             if len(self._members) <= _MOST_LAYERS + len(self._apart):
                 break
 
-    def at_last(self, process: Process) -> Process:
+    def at_last(self, process: ProcessRecord) -> ProcessRecord:
         return self._last.get((process.pid, process.started_seconds), process)
 
-    def of(self, process: Process) -> Layer:
+    def of(self, process: ProcessRecord) -> Layer:
         own = _apart(self.at_last(process))
         if process.pid not in self._apart:
             return self._grouping(own)

@@ -2,12 +2,12 @@
 
 import msgspec
 
-from runvitals.diagnosis.case import Case
-from runvitals.diagnosis.deaths import list_deaths
-from runvitals.diagnosis.outcome import outcome_of
-from runvitals.diagnosis.report import Report
-from runvitals.diagnosis.wording import describe
-from runvitals.model.text import printable
+from runvitals.analysis.case import Case
+from runvitals.analysis.deaths import list_deaths
+from runvitals.analysis.outcome import outcome_of
+from runvitals.analysis.report import Report
+from runvitals.analysis.wording import describe
+from runvitals.core.text import printable
 from runvitals.recording.stream import Stream
 
 _DEATHS_MARKED = 200

@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from runvitals.recording import format
+from runvitals.recording.events import Phase
 from runvitals.recording.replay import Replay
+from runvitals.recording.rollup import Peak, Rollup
 from runvitals.recording.stream import Stream
-from runvitals.views.page.layers import Layer, Layers
+from runvitals.views.page.layers import ChartLayers, Layer
 from runvitals.views.page.phases import Phases
 from runvitals.views.page.shares import MAPPED_FILES, SHARED_MEMORY, Key, Shares, Values
 
@@ -27,7 +29,7 @@ class Moment(NamedTuple):
 
 
 def node_moments(
-    replays: list[tuple[Stream, Replay]], start_time: float, layers: Layers, phases: Phases
+    replays: list[tuple[Stream, Replay]], start_time: float, layers: ChartLayers, phases: Phases
 ) -> Iterator[Moment]:
     interval = max(replay.header.interval_seconds for _, replay in replays)
     silence = 2.5 * interval + 0.5  # a sample may wait for a reading of PSS
@@ -43,7 +45,7 @@ def node_moments(
 
 
 def _read(
-    stream: Stream, replay: Replay, start_time: float, layers: Layers, phases: Phases
+    stream: Stream, replay: Replay, start_time: float, layers: ChartLayers, phases: Phases
 ) -> Iterator[Moment]:
     offset = replay.header.time - start_time
     shares, has_changed, t = Shares(layers), False, 0.0
@@ -51,7 +53,7 @@ def _read(
     moved: tuple[float, float] | None = None
     for record in replay:
         rollup = replay.so_far.rollup
-        if isinstance(record, format.Sample):
+        if isinstance(record, format.SampleRecord):
             if has_changed:
                 shares.regroup(rollup.lives)
             t, metrics = record.t, replay.metrics(record)
@@ -76,9 +78,9 @@ def _read(
         elif isinstance(record, format.Rows):
             shares.add(record, rollup.lives)
             has_changed = True
-        elif isinstance(record, format.Phase):
+        elif isinstance(record, Phase):
             phases.enter((replay, record.pid), record.name, record.t + offset)
-        elif isinstance(record, format.Exit | format.Rollup):
+        elif isinstance(record, format.Exit | Rollup):
             has_changed = True
             if isinstance(record, format.Exit) and (gone := rollup.lives.get(record.id)):
                 phases.enter((replay, gone.process.pid), "", record.t + offset)
@@ -86,7 +88,7 @@ def _read(
         phases.enter((replay, pid), "", t + offset)
 
 
-def _closing(values: Values, peak: format.Peak | None) -> Values:
+def _closing(values: Values, peak: Peak | None) -> Values:
     """As a command ends, the kernel tells of its largest process, but not of when that was."""
     if values.get(PEAK) == values.get(TOTAL):
         return values

@@ -9,9 +9,9 @@ import msgspec
 from markupsafe import Markup
 from plotly.offline import get_plotlyjs
 
-from runvitals.diagnosis.outcome import FAILURES
-from runvitals.diagnosis.report import Report
-from runvitals.model.text import printable
+from runvitals.analysis.outcome import FAILURES
+from runvitals.analysis.report import Report
+from runvitals.core.text import printable
 from runvitals.views import summary
 from runvitals.views.attempt import Attempt
 from runvitals.views.page.charts import Charts, build_charts

@@ -7,9 +7,10 @@ and the forks divide the rest: first by what each is known to own, then by their
 from collections import defaultdict
 from dataclasses import dataclass
 
-from runvitals.model.snapshot import Metrics
+from runvitals.core.snapshot import Metrics
 from runvitals.recording import format
-from runvitals.views.page.layers import Layer, Layers
+from runvitals.recording.rollup import Life
+from runvitals.views.page.layers import ChartLayers, Layer
 
 Key = str | tuple[object, ...]  # a metric's name, or what else a series is known by
 Values = dict[Key, float]
@@ -18,8 +19,8 @@ SHARED_MEMORY, MAPPED_FILES = "shared memory", "mapped files"
 
 
 @dataclass
-class _Member:
-    life: format.Life
+class _Holder:
+    life: Life
     t: float
     figures: Metrics
     held: float
@@ -35,18 +36,18 @@ class _Claim:
 
 
 class Shares:
-    def __init__(self, layers: Layers) -> None:
+    def __init__(self, layers: ChartLayers) -> None:
         self._layers = layers
-        self._members: dict[int, _Member] = {}
+        self._members: dict[int, _Holder] = {}
         self._claims: dict[tuple[Layer, int | None], _Claim] = {}
         self._of_the_rows: Values = {}
 
-    def add(self, rows: format.Rows, lives: dict[int, format.Life]) -> None:
+    def add(self, rows: format.Rows, lives: dict[int, Life]) -> None:
         for key, figures in format.each_row(rows):
             if life := lives.get(key):
                 self._members[key] = self._updated(self._members.get(key), life, rows.t, figures)
 
-    def regroup(self, lives: dict[int, format.Life]) -> None:
+    def regroup(self, lives: dict[int, Life]) -> None:
         """After rows, and after processes have gone."""
         self._members = {
             key: member
@@ -92,11 +93,9 @@ class Shares:
                 values[key] = values.get(key, 0) + round(share)
         return values
 
-    def _updated(
-        self, old: _Member | None, life: format.Life, t: float, figures: Metrics
-    ) -> _Member:
+    def _updated(self, old: _Holder | None, life: Life, t: float, figures: Metrics) -> _Holder:
         held = _held(figures)
-        new = _Member(life, t, figures, held, old.inherited if old else held)
+        new = _Holder(life, t, figures, held, old.inherited if old else held)
         private = figures.get("private_bytes")
         if private is not None and (old is None or private != old.figures.get("private_bytes")):
             new.inherited = max(0, held - private)  # PSS has just been read
@@ -105,7 +104,7 @@ class Shares:
         return new
 
 
-def _is_a_fork(process: format.Process) -> bool:
+def _is_a_fork(process: format.ProcessRecord) -> bool:
     return not process.command and process.role != "main"
 
 

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from runvitals.diagnosis.node import Node
-from runvitals.diagnosis.report import Report
+from runvitals.analysis.node import NodeSummary
+from runvitals.analysis.report import Report
 from runvitals.recording.replay import Replay
 from runvitals.recording.stream import Stream
 from runvitals.views.attempt import Attempt
-from runvitals.views.page.layers import Layer, Layers
+from runvitals.views.page.layers import ChartLayers, Layer
 from runvitals.views.page.moments import TOTAL, node_moments
 from runvitals.views.page.panels import is_plotted
 from runvitals.views.page.phases import Phases
@@ -23,9 +23,9 @@ _BLAMED_APART, _FINDINGS_IN_DETAIL = 3, 8
 
 
 class Track(NamedTuple):
-    node: Node
+    node: NodeSummary
     streams: list[Stream]
-    layers: Layers
+    layers: ChartLayers
     thinned: Thinned
     phases: Phases
 
@@ -49,7 +49,7 @@ def read_tracks(attempt: Attempt, start_time: float, seconds: float) -> list[Tra
 
 def _read(
     report: Report,
-    node: Node,
+    node: NodeSummary,
     replays: list[tuple[Stream, Replay]],
     start_time: float,
     seconds: float,
@@ -59,7 +59,7 @@ def _read(
     blamed = [each.pids[0] for each in findings if len(each.pids) == 1][:_BLAMED_APART]
     streams = [stream for stream, _ in replays]
     lives = [life for stream in streams for life in stream.rollup.lives.values()]
-    layers, phases = Layers(lives, set(blamed)), Phases(seconds / stretches)
+    layers, phases = ChartLayers(lives, set(blamed)), Phases(seconds / stretches)
     devices = {device.id for device in node.devices}
 
     def is_line(key: Key) -> bool:

@@ -1,6 +1,6 @@
 """The figures of a process that take more than one reading."""
 
-from runvitals.model.snapshot import Metrics
+from runvitals.core.snapshot import Metrics
 
 FIGURES = (
     "rss_bytes",

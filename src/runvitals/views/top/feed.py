@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from runvitals.cluster.state import stale_after
-from runvitals.model.errors import CannotDo, InputError, reason_for
-from runvitals.model.threads import start_thread
+from runvitals.core.errors import CannotDo, InputError, reason_for
+from runvitals.core.threads import start_thread
 from runvitals.views.top.scene import Scene, Subject
 
 

@@ -1,12 +1,12 @@
 """A place's memory, CPU, /dev/shm and devices, each with a bar and its history."""
 
 from runvitals.cluster.state import HEADROOM, free_memory
-from runvitals.model.snapshot import Device, Metrics, Snapshot
-from runvitals.model.units import UNKNOWN, by_unit, counted, duration, percent, size
+from runvitals.core.snapshot import Device, Metrics, Snapshot
+from runvitals.core.units import UNKNOWN, by_unit, counted, duration, percent, size
 from runvitals.views.labels import device_label
 from runvitals.views.top.drawing import Values, bar, chart, rule
 from runvitals.views.top.lines import Line, Piece, fitted, line, listed, plain, width_of
-from runvitals.views.top.scene import Place
+from runvitals.views.top.scene import NodeView
 from runvitals.views.top.trail import (
     cpu_use,
     memory_limit,
@@ -34,7 +34,7 @@ _HOST = {
 }  # fmt: skip
 
 
-def gauges(place: Place, snapshot: Snapshot, width: int) -> list[Line]:
+def gauges(place: NodeView, snapshot: Snapshot, width: int) -> list[Line]:
     metrics, has_a_job = snapshot.metrics, place.members is not None
     bar_width = max(6, min(40, width // 5))
     past_width = max(0, width - _LABEL - bar_width - _WORDS - 7)
@@ -80,14 +80,14 @@ def host_lines(metrics: Metrics) -> list[Line]:
     ]
 
 
-def device_lines(place: Place, snapshot: Snapshot, width: int) -> list[Line]:
+def device_lines(place: NodeView, snapshot: Snapshot, width: int) -> list[Line]:
     if not snapshot.devices:
         why = snapshot.missing.get("devices") or "none is reported"
         return [line(fitted(("GPU", "bold"), _LABEL), (why, "dim"))]
     return [_device(place, device, width) for device in snapshot.devices]
 
 
-def charts(place: Place, width: int, height: int) -> list[Line]:
+def charts(place: NodeView, width: int, height: int) -> list[Line]:
     """Memory and CPU side by side, with a rule on top."""
     whose = "Job" if place.members is not None else "Used"
     wide = width * 3 // 5
@@ -98,7 +98,7 @@ def charts(place: Place, width: int, height: int) -> list[Line]:
     return [line(left, " ", right) for left, right in zip(*sides, strict=True)]
 
 
-def sparkline(place: Place, name: str, width: int) -> Line:
+def sparkline(place: NodeView, name: str, width: int) -> Line:
     return _history(place, name, width, 1)[0][0]
 
 
@@ -106,14 +106,14 @@ def share_of(part: float | None, whole: float | None) -> float | None:
     return None if part is None or not whole else part / whole
 
 
-def forecast(place: Place) -> Line:
+def forecast(place: NodeView) -> Line:
     if not place.is_current or (seconds := time_left(place.trail)) is None:
         return line()
     rough = duration(seconds) if seconds < 120 else " ".join(duration(seconds).split()[:2])
     return line((f"runs out in {rough}", "bold red" if seconds < _SOON_SECONDS else "bold yellow"))
 
 
-def _about_memory(place: Place, snapshot: Snapshot) -> Line:
+def _about_memory(place: NodeView, snapshot: Snapshot) -> Line:
     metrics, facts = snapshot.metrics, []
     if place.members is not None:
         used = metrics.get("job.memory.used_bytes")
@@ -138,7 +138,7 @@ def _host_figures(metrics: Metrics, words: dict[str, str]) -> Line:
     )
 
 
-def _device(place: Place, device: Device, width: int) -> Line:
+def _device(place: NodeView, device: Device, width: int) -> Line:
     metrics = device.metrics
     model = device.name.removeprefix("NVIDIA ").removeprefix("GeForce ")
     name = fitted(model + ", unified" * device.unified, min(24, max(8, width - 68)))
@@ -172,7 +172,7 @@ def _device(place: Place, device: Device, width: int) -> Line:
     return line(start, sparkline(place, f"device {device.id}", max(1, width - width_of(start))))
 
 
-def _chart(place: Place, title: str, name: str, width: int, height: int) -> list[Line]:
+def _chart(place: NodeView, title: str, name: str, width: int, height: int) -> list[Line]:
     axis = _AXIS if name == "memory" else 6
     steps = max(1, width - axis)
     # A short history is drawn wider, so that it does not huddle in a corner.
@@ -194,7 +194,7 @@ def _chart(place: Place, title: str, name: str, width: int, height: int) -> list
 
 
 def _history(
-    place: Place, name: str, width: int, height: int, stretch: int = 1
+    place: NodeView, name: str, width: int, height: int, stretch: int = 1
 ) -> tuple[list[Line], float]:
     """A chart's rows, and the value at its top."""
     values: Values = [each for each in series(place.trail, name, width) for _ in range(stretch)]

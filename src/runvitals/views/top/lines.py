@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from rich.cells import cell_len, set_cell_size
 
-from runvitals.model.text import printable
+from runvitals.core.text import printable
 
 Run = tuple[str, str]  # text, and its style as rich spells it
 Line = list[Run]

@@ -4,12 +4,13 @@ from collections import deque
 from typing import NamedTuple
 
 from runvitals.cluster.state import new_snapshot
-from runvitals.model.rates import Rates
-from runvitals.model.snapshot import Device, Metrics, Origin, Snapshot
+from runvitals.core.rates import Rates
+from runvitals.core.snapshot import Device, Metrics, Origin, Snapshot
 from runvitals.recording import format
+from runvitals.recording.rollup import Rollup
 from runvitals.recording.stream import Stream
 from runvitals.views.top.account import FIGURES, Account
-from runvitals.views.top.scene import Member, Point, Trail
+from runvitals.views.top.scene import ProcessRow, Trail, TrailPoint
 from runvitals.views.top.trail import LENGTH, point
 
 _USED = "job.memory.used_bytes"
@@ -29,7 +30,7 @@ class ShownStream(Stream):
         super().__init__(header)
         # From the fullest of the job's last minute to the latest that saw it, ever less full.
         self.moments: deque[Moment] = deque()
-        self._points: deque[Point] = deque(maxlen=LENGTH)
+        self._points: deque[TrailPoint] = deque(maxlen=LENGTH)
         self._latest_rates = Rates(header.interval_seconds)
         self._accounts: dict[int, Account] = {}  # of the living
         self._pss_t: float | None = None
@@ -40,7 +41,7 @@ class ShownStream(Stream):
     def trail(self) -> Trail:
         return Trail(self.header.interval_seconds, tuple(self._points))
 
-    def members(self, moment: Moment, blamed: set[int]) -> list[Member]:
+    def members(self, moment: Moment, blamed: set[int]) -> list[ProcessRow]:
         """Those that were there, and those that a finding names."""
         members = []
         for key, life in self.rollup.lives.items():
@@ -49,14 +50,14 @@ class ShownStream(Stream):
                 labels = process.name, process.role, process.rank, process.command
                 figures = moment.figures.get(key) or life.last
                 members.append(
-                    Member(process.pid, process.parent_pid, *labels, figures, not was_there)
+                    ProcessRow(process.pid, process.parent_pid, *labels, figures, not was_there)
                 )
         return members
 
     def add(self, record: format.Record) -> None:
         super().add(record)
         match record:
-            case format.Sample():
+            case format.SampleRecord():
                 self._note_sample(record)
             case format.Rows():
                 self._note_rows(record)
@@ -64,11 +65,11 @@ class ShownStream(Stream):
                 self._device_figures = dict(format.each_row(record))
             case format.Provenance():
                 self._missing = record.missing
-            case format.Process():
+            case format.ProcessRecord():
                 self._accounts.setdefault(record.id, Account())
             case format.Exit():
                 self._accounts.pop(record.id, None)
-            case format.Rollup():
+            case Rollup():
                 living = (key for key, life in record.lives.items() if not life.exited)
                 self._accounts = {key: self._accounts.get(key) or Account() for key in living}
 
@@ -79,7 +80,7 @@ class ShownStream(Stream):
             if account and "rss_bytes" in figures and account.update(rows.t, figures):
                 self._pss_t = rows.t
 
-    def _note_sample(self, sample: format.Sample) -> None:
+    def _note_sample(self, sample: format.SampleRecord) -> None:
         metrics = format.named(self.rollup.columns, sample)
         metrics |= self._latest_rates.update(sample.t, metrics)
         readings, self._device_figures = self._device_figures, {}
@@ -106,7 +107,7 @@ class ShownStream(Stream):
         return snapshot
 
 
-def _device(device: format.Device, metrics: Metrics) -> Device:
+def _device(device: format.DeviceRecord, metrics: Metrics) -> Device:
     return Device(
         id=device.uuid,
         kind=device.type,

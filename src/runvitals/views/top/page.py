@@ -6,13 +6,13 @@ from typing import Any, Literal
 from rich.console import Console
 from rich.text import Text
 
-from runvitals.model.units import duration
+from runvitals.core.units import duration
 from runvitals.views.top.drawing import rule
 from runvitals.views.top.gauges import charts, device_lines, forecast, gauges, host_lines
 from runvitals.views.top.lines import Line, faded, finished, fitted, line, listed, restyled, wrapped
 from runvitals.views.top.places import place_columns, place_line, status_style
 from runvitals.views.top.processes import process_columns, tree
-from runvitals.views.top.scene import Place, Scene
+from runvitals.views.top.scene import NodeView, Scene
 from runvitals.views.top.sheets import finding_lines, help_lines
 from runvitals.views.top.table import Column, Order, cells, headings, ordered
 
@@ -100,7 +100,7 @@ class Page:
             return lines + self._list(scene, width, height - len(lines))
         return lines
 
-    def _one(self, scene: Scene, place: Place, width: int, height: int) -> list[Line]:
+    def _one(self, scene: Scene, place: NodeView, width: int, height: int) -> list[Line]:
         """What matters most gets its lines first."""
         self._window = self._processes
         if (snapshot := place.snapshot) is None:
@@ -134,7 +134,7 @@ class Page:
             return lines + hint
         return lines + self._process_table(scene, place, width, height - len(lines))
 
-    def _process_table(self, scene: Scene, place: Place, width: int, height: int) -> list[Line]:
+    def _process_table(self, scene: Scene, place: NodeView, width: int, height: int) -> list[Line]:
         members, window = place.members or (), self._processes
         node = place.snapshot.node if place.snapshot else None
         blamed = {pid for each in scene.findings if each.node == node for pid in each.pids}
@@ -171,7 +171,7 @@ class Page:
         self._chosen, lines[at] = chosen.key, restyled(lines[at], "reverse")
         return [*heading, *lines, _remark(chosen), *findings]
 
-    def _sheet_lines(self, scene: Scene, place: Place | None, width: int) -> list[Line]:
+    def _sheet_lines(self, scene: Scene, place: NodeView | None, width: int) -> list[Line]:
         if self._sheet == "help":
             return help_lines(width)
         if self._sheet == "findings":
@@ -224,7 +224,7 @@ def _title(scene: Scene, width: int, is_paused: bool) -> Line:
     return line(fitted(left, width - len(word) - 3), " ", (f" {word} ", f"bold reverse {colour}"))
 
 
-def _head(scene: Scene, place: Place | None, width: int) -> list[Line]:
+def _head(scene: Scene, place: NodeView | None, width: int) -> list[Line]:
     lines = wrapped(scene.headline, width, "bold red" * scene.has_failed)[:2]
     if place and scene.is_a_list:
         status = place.status, status_style(place.status)
@@ -249,6 +249,6 @@ def _extent(view: range, count: int) -> str:
     return str(count) if len(view) == count else f"{view.start + 1}-{view.stop} of {count}"
 
 
-def _remark(place: Place) -> Line:
+def _remark(place: NodeView) -> Line:
     facts = listed([forecast(place), place.remark])
     return line((f"{place.name}: ", "bold"), facts) if facts else line()

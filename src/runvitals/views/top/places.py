@@ -3,43 +3,43 @@
 from collections.abc import Callable
 
 from runvitals.cluster.state import free_memory, has_failed_driver
-from runvitals.model.snapshot import Snapshot
-from runvitals.model.units import UNKNOWN, duration, percent, size
+from runvitals.core.snapshot import Snapshot
+from runvitals.core.units import UNKNOWN, duration, percent, size
 from runvitals.views.cluster import STATUS_STYLES
 from runvitals.views.top.drawing import bar
 from runvitals.views.top.gauges import forecast, share_of, sparkline
 from runvitals.views.top.lines import Line, Piece, faded, line
-from runvitals.views.top.scene import Place
+from runvitals.views.top.scene import NodeView
 from runvitals.views.top.table import Column, cells
 from runvitals.views.top.trail import cpu_use, memory_limit, memory_taken
 
 _STYLES = STATUS_STYLES | {"running": "green", "ended": "", "cut off": "yellow"}
 _WIDE, _LONGEST_NAME, _LEAST_REMARK = 120, 32, 10
-_REMARK: Column[Place] = Column("", 0, lambda p: forecast(p) or (p.remark, "dim"), is_text=True)
-_NOTHING: Column[Place] = Column("", 0, lambda _: "")
+_REMARK: Column[NodeView] = Column("", 0, lambda p: forecast(p) or (p.remark, "dim"), is_text=True)
+_NOTHING: Column[NodeView] = Column("", 0, lambda _: "")
 
 
 def status_style(status: str) -> str:
     return _STYLES.get(status, "red")
 
 
-def place_columns(places: list[Place], width: int) -> list[Column[Place]]:
+def place_columns(places: list[NodeView], width: int) -> list[Column[NodeView]]:
     is_wide, has_a_job = width >= _WIDE, any(place.members is not None for place in places)
     marks = 16 if is_wide else 8
 
-    def status(place: Place) -> Piece:
+    def status(place: NodeView) -> Piece:
         return place.status, status_style(place.status)
 
-    def memory(place: Place) -> Piece:
+    def memory(place: NodeView) -> Piece:
         ratio = _fullness(place)
         return line(bar(ratio, marks), (UNKNOWN if ratio is None else percent(ratio)).rjust(5))
 
-    def left(place: Place) -> Piece:
+    def left(place: NodeView) -> Piece:
         falling = [("▼", style) for _, style in forecast(place)]
         return line(falling, size(_left(place)))
 
     status_width = max([7, *(len(place.status) for place in places)])
-    columns: list[Column[Place]] = [
+    columns: list[Column[NodeView]] = [
         Column("STATUS", status_width, status, lambda p: p.status, is_text=True),
         Column("MEMORY", marks + 5, _aged(memory), _fullness, "M"),
         Column("LEFT", 9, _aged(left), _left),
@@ -61,17 +61,19 @@ def place_columns(places: list[Place], width: int) -> list[Column[Place]]:
 
     room = width - sum(column.width + 1 for column in columns) - 1
     names = max(5, min(room, _LONGEST_NAME, max((len(p.name) for p in places), default=0)))
-    first: Column[Place] = Column("NODE", names, _name(names), lambda p: p.name, "N", is_text=True)
+    first: Column[NodeView] = Column(
+        "NODE", names, _name(names), lambda p: p.name, "N", is_text=True
+    )
     return [first, *columns, _REMARK if room - names >= _LEAST_REMARK else _NOTHING]
 
 
-def place_line(columns: list[Column[Place]], place: Place, width: int) -> Line:
+def place_line(columns: list[Column[NodeView]], place: NodeView, width: int) -> Line:
     """Where there are no figures, the reason takes their room."""
     is_bare = place.snapshot is None and width < _WIDE
     return cells([*columns[:2], _REMARK] if is_bare else columns, place, width)
 
 
-def _name(width: int) -> Callable[[Place], Piece]:
+def _name(width: int) -> Callable[[NodeView], Piece]:
     """Long names mostly differ in how they end."""
     tail = width * 2 // 3
     return lambda p: (
@@ -79,33 +81,33 @@ def _name(width: int) -> Callable[[Place], Piece]:
     )
 
 
-def _aged(cell: Callable[[Place], Piece]) -> Callable[[Place], Piece]:
+def _aged(cell: Callable[[NodeView], Piece]) -> Callable[[NodeView], Piece]:
     return lambda place: cell(place) if place.is_current else faded(line(cell(place)))
 
 
-def _fullness(place: Place) -> float | None:
+def _fullness(place: NodeView) -> float | None:
     snapshot = place.snapshot
     return share_of(memory_taken(snapshot), memory_limit(snapshot.metrics)) if snapshot else None
 
 
-def _left(place: Place) -> float | None:
+def _left(place: NodeView) -> float | None:
     return free_memory(place.snapshot) if place.snapshot else None
 
 
-def _held(place: Place) -> float | None:
+def _held(place: NodeView) -> float | None:
     return place.snapshot.metrics.get("job.memory.used_bytes") if place.snapshot else None
 
 
-def _busy(place: Place) -> float | None:
+def _busy(place: NodeView) -> float | None:
     metrics = place.snapshot.metrics if place.snapshot else {}
     return share_of(*cpu_use(metrics, of_a_job=place.members is not None))
 
 
-def _cpu(place: Place) -> str:
+def _cpu(place: NodeView) -> str:
     return UNKNOWN if (ratio := _busy(place)) is None else percent(ratio)
 
 
-def _device_room(place: Place) -> float | None:
+def _device_room(place: NodeView) -> float | None:
     """Unknown if that of any device is."""
     rooms = _rooms(place.snapshot) if place.snapshot else []
     return sum(filter(None, rooms)) if rooms and None not in rooms else None
@@ -115,7 +117,7 @@ def _rooms(snapshot: Snapshot) -> list[float | None]:
     return [each.metrics.get("memory.free_bytes") for each in snapshot.devices if not each.unified]
 
 
-def _devices(place: Place) -> str:
+def _devices(place: NodeView) -> str:
     if (snapshot := place.snapshot) is None or has_failed_driver(snapshot):
         return UNKNOWN
     if not snapshot.devices:
@@ -125,10 +127,10 @@ def _devices(place: Place) -> str:
     )
 
 
-def _source(place: Place) -> str:
+def _source(place: NodeView) -> str:
     origin = place.snapshot.sources.get("host.memory") if place.snapshot else None
     return (origin and origin.source) or UNKNOWN
 
 
-def _age(place: Place) -> str:
+def _age(place: NodeView) -> str:
     return " ".join(duration(place.age_seconds).split()[:2])

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from runvitals.cluster.state import Node, State
 from runvitals.views.cluster import remark_on, totals
-from runvitals.views.top.scene import Place, Point, Scene, Trail
+from runvitals.views.top.scene import NodeView, Scene, Trail, TrailPoint
 from runvitals.views.top.trail import LENGTH, extended, point
 
 _POINTS_IN_ALL, _LEAST_POINTS = 30_000, 30
@@ -36,11 +36,11 @@ class Polled:
             notes=free + notes,
         )
 
-    def _place(self, node: Node, t: float, step: float, length: int) -> Place:
+    def _place(self, node: Node, t: float, step: float, length: int) -> NodeView:
         trail = self._trails.get(node.node, Trail(step))._replace(step_seconds=step)
         if node.snapshot and node.status == "ok":
             trail = extended(trail, point(t, node.snapshot, of_a_job=False), length)
         else:
-            trail = extended(trail, Point(t, {}), length)
+            trail = extended(trail, TrailPoint(t, {}), length)
         facts = node.status, node.snapshot, trail, node.age_seconds, remark_on(node) or ""
-        return Place(node.node, node.node, *facts)
+        return NodeView(node.node, node.node, *facts)

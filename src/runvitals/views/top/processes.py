@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from runvitals.model.units import UNKNOWN, size
+from runvitals.core.units import UNKNOWN, size
 from runvitals.views.top.lines import Piece, line
-from runvitals.views.top.scene import Member
+from runvitals.views.top.scene import ProcessRow
 from runvitals.views.top.table import Column
 
 _DEEPEST = 16  # characters of a branch
@@ -14,13 +14,13 @@ _WIDE = 110
 
 
 class Branch(NamedTuple):
-    member: Member
+    member: ProcessRow
     twig: str
 
 
-def tree(members: Sequence[Member]) -> list[Branch]:
+def tree(members: Sequence[ProcessRow]) -> list[Branch]:
     """Each under its parent. One whose parent has gone is a root."""
-    children: dict[int | None, list[Member]] = {}
+    children: dict[int | None, list[ProcessRow]] = {}
     seen: set[int | None] = set()
     for member in members:  # parents come first, so a reused PID cannot make a loop
         children.setdefault(member.parent_pid if member.parent_pid in seen else None, []).append(
@@ -39,7 +39,7 @@ def tree(members: Sequence[Member]) -> list[Branch]:
 
 
 def process_columns(
-    members: Sequence[Member], blamed: set[int], width: int, *, as_a_tree: bool
+    members: Sequence[ProcessRow], blamed: set[int], width: int, *, as_a_tree: bool
 ) -> list[Column[Branch]]:
     known = {name for member in members for name in member.figures}
 

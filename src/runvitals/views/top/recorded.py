@@ -2,16 +2,16 @@
 
 import time
 
+from runvitals.analysis.outcome import FAILURES, outcome_of
+from runvitals.analysis.report import Report, build_report
 from runvitals.cluster.state import stale_after
-from runvitals.diagnosis.outcome import FAILURES, outcome_of
-from runvitals.diagnosis.report import Report, build_report
-from runvitals.model.units import duration, rank_ranges
+from runvitals.core.units import duration, rank_ranges
 from runvitals.recording.growing import GrowingRecording
 from runvitals.recording.load import load
 from runvitals.recording.stream import Stream
 from runvitals.views.summary import headline
 from runvitals.views.top.moments import ShownStream
-from runvitals.views.top.scene import Place, Scene
+from runvitals.views.top.scene import NodeView, Scene
 
 _PAUSE_PER_COST = 200  # the rules of a large job are not run at every reading
 _STATUSES = {"ok": "ended", "signal": "killed", "oom_kill": "OOM kill", "cut_off": "cut off"}
@@ -61,12 +61,12 @@ class Recorded:
             )
         return self._report
 
-    def _place(self, stream: ShownStream, report: Report, now: float) -> Place:
+    def _place(self, stream: ShownStream, report: Report, now: float) -> NodeView:
         header, rollup = stream.header, stream.rollup
         kind, age = outcome_of(stream, now).kind, self._silence(stream, now)
         ranks = rank_ranges(list(stream.trainers))
         step = None if rollup.step is None else f"step {rollup.step}"
-        place = Place(
+        place = NodeView(
             key=header.stream,
             name=header.node + f" rank {ranks}" * bool(ranks),
             status=_STATUSES.get(kind, kind),

@@ -3,9 +3,9 @@
 import os
 import time
 
-from runvitals.model.errors import InputError
-from runvitals.model.rates import Rates
-from runvitals.model.snapshot import ProcessId
+from runvitals.core.errors import InputError
+from runvitals.core.rates import Rates
+from runvitals.core.snapshot import ProcessId
 from runvitals.recording.command import masked, title
 from runvitals.sampling.budget import Budget
 from runvitals.sampling.job_cpu import JobCpu
@@ -21,7 +21,7 @@ from runvitals.sources.descriptors import descriptor_allowance
 from runvitals.sources.linux.files import Files
 from runvitals.sources.processes import Job, Reading
 from runvitals.views.top.account import FIGURES, Account
-from runvitals.views.top.scene import Member, Place, Scene, Trail
+from runvitals.views.top.scene import NodeView, ProcessRow, Scene, Trail
 from runvitals.views.top.trail import extended, point
 
 _RATE_SECONDS = 0.3
@@ -34,7 +34,7 @@ class Sampled:
         if pid == os.getpid():
             raise InputError(f"PID {pid} is this very command")
         self.interval_seconds = interval_seconds
-        self._root = None if pid is None else presence.Vigil(find_process(pid).pid)
+        self._root = None if pid is None else presence.Liveness(find_process(pid).pid)
         job = Job(pid or os.getpid())
         sources = Sources(job, Files(keep=descriptor_allowance(1 / 2)))
         pace = ONE_OFF if once else Pace.every(interval_seconds)
@@ -49,7 +49,7 @@ class Sampled:
         if pid:
             name = title(masked(sources.tree.launch(pid).command))
             self._title = f"{name} (pid {pid}) on {self._node}"
-        self._last: tuple[Place, float] | None = None
+        self._last: tuple[NodeView, float] | None = None
         if once:  # rates take two readings
             self._place(self._sampler.sample())
             self._trail = Trail(interval_seconds)
@@ -68,12 +68,12 @@ class Sampled:
     def _lives(self) -> bool:
         return self._root is None or self._root.lives()
 
-    def _place(self, sample: Sample) -> Place:
+    def _place(self, sample: Sample) -> NodeView:
         sample.metrics.update(self._rates.update(sample.monotonic, dict(sample.metrics)))
         snapshot = publish(self._node, sample._replace(processes=[]))
         latest = point(sample.monotonic, snapshot, of_a_job=self._memory is not None)
         self._trail = extended(self._trail, latest)
-        place = Place(self._node, self._node, "ok", snapshot, self._trail)
+        place = NodeView(self._node, self._node, "ok", snapshot, self._trail)
         if self._memory:
             self._accounts = {p.id: self._accounts.get(p.id) or Account() for p in sample.processes}
             commands = {tuple(process.command) for process in sample.processes}
@@ -88,10 +88,10 @@ class Sampled:
         self._last = place, sample.monotonic
         return place
 
-    def _member(self, t: float, process: Reading) -> Member:
+    def _member(self, t: float, process: Reading) -> ProcessRow:
         account = self._accounts[process.id]
         figures = ((name, getattr(process, name)) for name in FIGURES)
         account.update(t, {name: value for name, value in figures if value is not None})
         command = [] if process.forked else self._commands[tuple(process.command)]
         labels = process.name, process.role, process.rank, command
-        return Member(process.pid, process.parent_pid, *labels, account.figures)
+        return ProcessRow(process.pid, process.parent_pid, *labels, account.figures)

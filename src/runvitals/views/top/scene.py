@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
-from runvitals.diagnosis.case import Finding
-from runvitals.model.snapshot import Metrics, Snapshot
+from runvitals.analysis.case import Finding
+from runvitals.core.snapshot import Metrics, Snapshot
 
 
-class Point(NamedTuple):
+class TrailPoint(NamedTuple):
     t: float
     figures: Metrics
 
@@ -16,10 +16,10 @@ class Trail(NamedTuple):
     """The last few readings, meant to be `step_seconds` apart."""
 
     step_seconds: float
-    points: tuple[Point, ...] = ()
+    points: tuple[TrailPoint, ...] = ()
 
 
-class Member(NamedTuple):
+class ProcessRow(NamedTuple):
     """A process of the job."""
 
     pid: int
@@ -32,7 +32,7 @@ class Member(NamedTuple):
     has_ended: bool = False
 
 
-class Place(NamedTuple):
+class NodeView(NamedTuple):
     """A machine, or what one recorder saw of it."""
 
     key: str
@@ -43,7 +43,7 @@ class Place(NamedTuple):
     age_seconds: float | None = 0.0
     remark: str = ""
     when: str = "the last that were read"  # which figures these are, if not current
-    members: Sequence[Member] | None = None  # None where there is no job
+    members: Sequence[ProcessRow] | None = None  # None where there is no job
     pss_age_seconds: float | None = None
     peak_bytes: float | None = None
 
@@ -54,7 +54,7 @@ class Place(NamedTuple):
 
 class Scene(NamedTuple):
     title: str
-    places: list[Place]
+    places: list[NodeView]
     is_a_list: bool = False  # even of one place
     headline: str = ""
     is_saved: bool = False  # its statuses and ages are those of some time ago

@@ -2,14 +2,9 @@
 
 from collections.abc import Sequence
 
-from runvitals.diagnosis.case import Finding
+from runvitals.analysis.case import Finding
 from runvitals.views.top.drawing import rule
-from runvitals.views.top.lines import (
-    Line,
-    fitted,
-    line,
-    wrapped,
-)
+from runvitals.views.top.lines import Line, fitted, line, wrapped
 
 _LABEL = 9
 _HELP = {

@@ -5,12 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from runvitals.views.top.lines import (
-    Line,
-    Piece,
-    fitted,
-    line,
-)
+from runvitals.views.top.lines import Line, Piece, fitted, line
 
 Row = TypeVar("Row")
 

@@ -1,9 +1,9 @@
 """Short histories, and the time left that they foretell."""
 
 from runvitals.cluster.state import free_memory
-from runvitals.model.snapshot import Metrics, Snapshot
+from runvitals.core.snapshot import Metrics, Snapshot
 from runvitals.sampling.low_memory import seconds_left
-from runvitals.views.top.scene import Point, Trail
+from runvitals.views.top.scene import Trail, TrailPoint
 
 LENGTH = 300
 
@@ -29,7 +29,7 @@ def memory_taken(snapshot: Snapshot) -> float | None:
     return None if not limit or room is None else max(0, limit - room)
 
 
-def point(t: float, snapshot: Snapshot, *, of_a_job: bool) -> Point:
+def point(t: float, snapshot: Snapshot, *, of_a_job: bool) -> TrailPoint:
     metrics = snapshot.metrics
     used = metrics.get("job.memory.peak_bytes", metrics.get("job.memory.used_bytes"))
     figures = {
@@ -40,10 +40,10 @@ def point(t: float, snapshot: Snapshot, *, of_a_job: bool) -> Point:
         "shm": metrics.get("host.shm.used_bytes"),
         **{f"device {each.id}": each.metrics.get("utilisation_ratio") for each in snapshot.devices},
     }
-    return Point(t, {name: value for name, value in figures.items() if value is not None})
+    return TrailPoint(t, {name: value for name, value in figures.items() if value is not None})
 
 
-def extended(trail: Trail, latest: Point, length: int = LENGTH) -> Trail:
+def extended(trail: Trail, latest: TrailPoint, length: int = LENGTH) -> Trail:
     return trail._replace(points=(*trail.points[1 - length :], latest))
 
 

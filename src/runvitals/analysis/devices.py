@@ -1,0 +1,110 @@
+"""The figures of a job's devices on one node."""
+
+from collections.abc import Iterable
+
+import msgspec
+
+from runvitals.recording.rollup import DeviceLife
+from runvitals.recording.stream import Stream
+
+_NOTABLE_GAP_SECONDS, _NOTABLE_GAP_SHARE = 3, 0.05
+
+
+class DeviceSummary(msgspec.Struct, kw_only=True, omit_defaults=True):
+    id: str
+    kind: str
+    index: int | None = None
+    name: str
+    unified: bool
+    used_by_job: bool | None = None
+    memory_total_bytes: int | None = None
+    memory_limit_bytes: int | None = None
+    peak_memory_bytes: int | None = None  # of all processes
+    peak_job_memory_bytes: int | None = None
+    peak_active_bytes: int | None = None
+    peak_reserved_bytes: int | None = None
+    allocation_retries: int | None = None
+    allocation_ooms: int | None = None
+    mean_utilisation_ratio: float | None = None
+    energy_joules: float | None = None
+    energy_basis: str | None = None
+    peak_temperature_celsius: float | None = None
+    throttled_ratios: dict[str, float] = {}
+    unread_seconds: float | None = None  # left out of the means, where that is much
+    unmeasured: str | None = None  # why, if it has no figures at all
+
+
+def summarise_devices(streams: list[Stream]) -> tuple[list[DeviceSummary], int]:
+    """The job's devices, and how many others it could see.
+
+    They are those that it was seen on. If there are none, they are those that it could see, less
+    any that only others were seen on.
+    """
+    by_id: dict[str, list[DeviceLife]] = {}
+    for stream in streams:
+        for life in stream.rollup.devices.values():
+            by_id.setdefault(life.device.uuid, []).append(life)
+    seconds = max(stream.rollup.t for stream in streams)
+    seen = [_summarise(lives, seconds) for lives in by_id.values()]
+    own = [each for each in seen if each.used_by_job]
+    own = own or [each for each in seen if each.used_by_job is None]
+    return own, len(seen) - len(own)
+
+
+def _summarise(lives: list[DeviceLife], seconds: float) -> DeviceSummary:
+    """With a stream for each rank, the job's shares add up, and the device's figures do not."""
+    longest = max(lives, key=lambda life: sum(each.seconds for each in life.integrals.values()))
+    device = longest.device
+
+    def highest(name: str) -> int | None:
+        return max(_values(lives, name), default=None)
+
+    def summed(name: str) -> int | None:
+        return sum(values) if (values := list(_values(lives, name))) else None
+
+    verdicts = {life.device.used_by_job for life in lives}
+    summary = DeviceSummary(
+        id=device.uuid,
+        kind=device.type,
+        index=device.index,
+        name=device.name,
+        unified=device.unified,
+        used_by_job=True in verdicts or (None if None in verdicts else False),
+        memory_total_bytes=highest("memory.total_bytes"),
+        memory_limit_bytes=highest("memory.limit_bytes"),
+        peak_memory_bytes=None if device.unified else highest("memory.used_bytes"),
+        peak_job_memory_bytes=summed("memory.job_bytes"),
+        peak_active_bytes=summed("allocator.peak_active_bytes"),
+        peak_reserved_bytes=summed("allocator.peak_reserved_bytes"),
+        allocation_retries=summed("allocator.retries"),
+        allocation_ooms=summed("allocator.ooms"),
+        mean_utilisation_ratio=_mean(longest, "utilisation_ratio"),
+        peak_temperature_celsius=longest.highest.get("temperature_celsius"),
+        throttled_ratios={
+            name.removeprefix("throttled."): share
+            for name in longest.integrals
+            if name.startswith("throttled.") and (share := _mean(longest, name))
+        },
+        unmeasured=None if longest.highest else device.missing.get("memory.used_bytes"),
+    )
+    if len(lives) > 1 and summary.peak_job_memory_bytes and summary.peak_memory_bytes:
+        summary.peak_job_memory_bytes = min(
+            summary.peak_job_memory_bytes, summary.peak_memory_bytes
+        )
+    unread = seconds - max((each.seconds for each in longest.integrals.values()), default=seconds)
+    if unread > max(_NOTABLE_GAP_SECONDS, seconds * _NOTABLE_GAP_SHARE):
+        summary.unread_seconds = round(unread, 1)
+    if longest.energy_joules is not None:
+        summary.energy_joules, summary.energy_basis = round(longest.energy_joules, 1), "counter"
+    elif power := longest.integrals.get("power_watts"):
+        summary.energy_joules, summary.energy_basis = round(power.area, 1), "power"
+    return summary
+
+
+def _values(lives: list[DeviceLife], name: str) -> Iterable[int]:
+    return (int(life.highest[name]) for life in lives if name in life.highest)
+
+
+def _mean(life: DeviceLife, name: str) -> float | None:
+    integral = life.integrals.get(name)
+    return round(integral.area / integral.seconds, 4) if integral and integral.seconds else None

@@ -1,0 +1,161 @@
+"""The summary of one attempt, as `report --json` prints it."""
+
+import msgspec
+
+from runvitals.analysis.case import Finding
+from runvitals.analysis.findings import diagnose
+from runvitals.analysis.first_failure import open_cases
+from runvitals.analysis.node import NodeSummary, summarise_node
+from runvitals.analysis.outcome import Outcome, has_failed
+from runvitals.analysis.request import Request, plan_request
+from runvitals.recording.stream import Stream
+
+_UNWINDING_SECONDS = 60  # an exception longer before the end than this was handled
+
+
+class ProcessSummary(msgspec.Struct, omit_defaults=True):
+    node: str
+    pid: int
+    name: str
+    role: str
+    rank: int | None = None
+    peak_rss_bytes: int | None = None
+    peak_pss_bytes: int | None = None
+    peak_private_bytes: int | None = None
+    peak_footprint_bytes: int | None = None
+    peak_device_memory_bytes: int | None = None
+    cpu_seconds: float | None = None
+
+
+class SurvivorSummary(msgspec.Struct):
+    node: str
+    pid: int
+    name: str
+
+
+class Report(msgspec.Struct, kw_only=True, omit_defaults=True):
+    format: int
+    outcome: Outcome
+    node: str | None = None  # where the outcome was decided
+    rank: int | None = None  # whose command failed, where each has a stream of its own
+    command: list[str] | None = None
+    attempt: int | None = None
+    attempts: int | None = None
+    start_time: float | None = None
+    duration_seconds: float | None = None
+    step: int | None = None
+    phase: str | None = None
+    peak_memory_bytes: int | None = None
+    memory_limit_bytes: int | None = None
+    nodes: list[NodeSummary]
+    processes: list[ProcessSummary]
+    processes_left_out: int = 0
+    survivors: list[SurvivorSummary] = []
+    dropped_marks: int = 0
+    torn_lines: int = 0
+    request: Request | None = None
+    findings: list[Finding]
+
+    @property
+    def tightest_node(self) -> NodeSummary | None:
+        return max(self.nodes, key=lambda node: node.share_of_limit, default=None)
+
+
+def build_report(attempt: list[Stream], now: float) -> Report:
+    if not attempt:  # cut off within its first line
+        return Report(format=1, outcome=Outcome("cut_off"), nodes=[], processes=[], findings=[])
+    streams = without_nested(attempt)
+    by_node: dict[str, list[Stream]] = {}
+    for stream in streams:
+        by_node.setdefault(stream.header.node, []).append(stream)
+    cases = open_cases(streams, now)
+    deciding, outcome = cases[0].stream, cases[0].outcome
+    end = deciding.end_time if has_failed(deciding) else max(each.end_time for each in streams)
+    start = min(stream.header.time for stream in streams)
+    steps = (stream.rollup.step for stream in [deciding, *streams])
+    report = Report(
+        format=1,
+        outcome=outcome,
+        node=deciding.header.node,
+        rank=_failed_rank(deciding) if len(streams) > 1 else None,
+        command=deciding.header.command,
+        start_time=start,
+        duration_seconds=round(end - start, 3),
+        step=next((step for step in steps if step is not None), None),
+        phase=_phase(deciding, outcome),
+        nodes=[summarise_node(by_node[name]) for name in sorted(by_node)],
+        processes=[process for stream in streams for process in _processes(stream)],
+        processes_left_out=sum(stream.rollup.lives_left_out for stream in streams),
+        survivors=[
+            SurvivorSummary(stream.header.node, survivor.pid, survivor.name)
+            for stream in streams
+            for survivor in (stream.rollup.end.survivors if stream.rollup.end else [])
+        ],
+        dropped_marks=sum(stream.rollup.dropped_marks for stream in streams),
+        torn_lines=sum(stream.torn_lines for stream in attempt),
+        findings=diagnose(cases),
+    )
+    if node := report.tightest_node:
+        report.peak_memory_bytes = node.peak_memory_bytes
+        report.memory_limit_bytes = node.memory_limit_bytes
+        report.request = plan_request(node, by_node[node.node], report.findings)
+    return report
+
+
+def _failed_rank(stream: Stream) -> int | None:
+    mains = (life.process for life in stream.rollup.lives.values() if life.process.role == "main")
+    return next((main.rank for main in mains if has_failed(stream)), None)
+
+
+def _phase(stream: Stream, outcome: Outcome) -> str | None:
+    """The phase that the job was in, or that the exception it failed of came from."""
+    raised = stream.rollup.raised
+    if raised and has_failed(stream) and stream.duration_seconds - raised.t < _UNWINDING_SECONDS:
+        return raised.phase
+    return None if outcome.kind == "ok" else stream.phase
+
+
+def without_nested(streams: list[Stream]) -> list[Stream]:
+    """Of streams that recorded the same processes at once, as `record()` under `run` does, keep
+    the longest. `run` knows most, so it wins a near tie."""
+
+    def worth(stream: Stream) -> float:
+        is_run = stream.header.mode == "run"
+        return stream.duration_seconds + is_run * (stream.header.interval_seconds + 1)
+
+    kept: list[Stream] = []
+    recorded_by: dict[object, list[Stream]] = {}
+    for stream in sorted(streams, key=worth, reverse=True):
+        header = stream.header
+        machine = header.node, header.recorder and header.recorder.machine
+        processes = (life.process for life in stream.rollup.lives.values())
+        keys = [(machine, process.pid, process.started_seconds) for process in processes]
+        rivals = (rival for key in keys for rival in recorded_by.get(key, []))
+        if not any(r.header.time <= stream.end_time and header.time <= r.end_time for r in rivals):
+            kept.append(stream)
+            for key in keys:
+                recorded_by.setdefault(key, []).append(stream)
+    return sorted(kept, key=lambda stream: stream.header.time)
+
+
+def _processes(stream: Stream) -> list[ProcessSummary]:
+    summaries = []
+    for life in stream.rollup.lives.values():
+        process, highest = life.process, life.highest
+        peaks = {name: int(value) for name, value in highest.items()}
+        summaries.append(
+            ProcessSummary(
+                node=stream.header.node,
+                pid=process.pid,
+                name=process.name,
+                role=process.role,
+                rank=process.rank,
+                peak_rss_bytes=peaks.get("peak_rss_bytes"),
+                peak_pss_bytes=peaks.get("pss_bytes"),
+                peak_private_bytes=peaks.get("private_bytes"),
+                peak_footprint_bytes=peaks.get("footprint_bytes"),
+                peak_device_memory_bytes=peaks.get("device_memory_bytes"),
+                cpu_seconds=highest.get("cpu_seconds"),
+            )
+        )
+    return summaries

@@ -1,0 +1,40 @@
+"""The job's CPU quota held it back."""
+
+from collections.abc import Iterator
+
+from runvitals.analysis.case import Case, Finding
+from runvitals.core.units import counted, decimal, duration, percent
+
+_LEAST_SHARE, _LEAST_PERIODS = 0.25, 50  # a period is 0.1 s by default
+_OWN_SHARE = 0.25  # of the quota; under that, others in the group used it up
+
+
+def find(case: Case) -> Iterator[Finding]:
+    periods = case.stream.rise("cgroup.cpu.periods")
+    throttled = case.stream.rise("cgroup.cpu.throttled_periods")
+    quota, used = case.last("cgroup.cpu.limit_cores"), case.stream.rise("job.cpu.used_seconds")
+    seconds = case.rollup.t - (case.rollup.first_t or 0)
+    if not (periods and throttled and quota and used and seconds > 0):
+        return
+    share = min(1, throttled / max(periods, seconds * 10))  # idle periods are not counted
+    if share < _LEAST_SHARE or throttled < _LEAST_PERIODS:
+        return
+    cores, host = used / seconds, case.last("host.cpu.total_cores")
+    held_back = case.stream.rise("cgroup.cpu.throttled_seconds")
+    advice = f"Ask for more than {counted(quota, 'core')}, or use fewer workers."
+    if host and host > quota * 2:
+        advice += f" Libraries see {host:.0f} CPUs: set OMP_NUM_THREADS={max(1, int(quota))}."
+    yield case.finding(
+        "cpu_throttled",
+        cores >= quota * _OWN_SHARE,
+        f"A quota of {counted(quota, 'core')} held the job back in {percent(share)} of periods",
+        [
+            f"It used {decimal(cores)} cores on average"
+            + (f", and its group waited {duration(held_back)} in all." if held_back else "."),
+        ],
+        advice,
+        throttled_ratio=share,
+        throttled_seconds=held_back,
+        limit_cores=quota,
+        used_cores=cores,
+    )

@@ -1,0 +1,70 @@
+"""For a moment the job held far more than it usually does."""
+
+import statistics
+from collections.abc import Iterator
+
+from runvitals.analysis.case import Case, Finding, pids_of
+from runvitals.analysis.wording import describe, moment
+from runvitals.core.units import duration, percent, size
+from runvitals.recording.rollup import Peak
+
+_USUAL = 0.8  # the share of samples at or under the usual level
+_NOTED_TIMES, _NOTED_BYTES = 2, 128 << 20
+_PROBLEM_TIMES, _PROBLEM_BYTES = 4, 256 << 20
+_NEAR_LIMIT = 0.85
+_STEADY_POINTS = 3
+_MOMENT_SECONDS = 10
+
+
+def find(case: Case) -> Iterator[Finding]:
+    peak, usual = case.rollup.peak, case.history.memory_levels.quantile(_USUAL)
+    if not peak or not usual or not _follows_a_steady_time(case, peak):
+        return
+    held, limit = peak.bytes - (peak.file_bytes or 0), case.last("job.memory.limit_bytes")
+    extra = min(peak.bytes - usual, held)
+    is_near_limit = bool(limit and held >= limit * _NEAR_LIMIT and extra >= limit / 4)
+    is_large = peak.bytes >= usual * _PROBLEM_TIMES and extra >= _PROBLEM_BYTES
+    if not is_near_limit and (peak.bytes < usual * _NOTED_TIMES or extra < _NOTED_BYTES):
+        return
+    points = case.trace("job.memory.used_bytes").points
+    high = [
+        p.t for p in points if p.low >= usual + extra / 2 and abs(p.t - peak.t) < case.end_t / 4
+    ]
+    if high and high[-1] - high[0] > _MOMENT_SECONDS:  # then it is a level, or growth
+        return
+    spikers = [
+        life
+        for life in case.lives
+        if life.process.pid == peak.pid and life.highest.get("peak_rss_bytes", 0) >= extra / 2
+    ]
+    is_unseen = not spikers and peak.basis == "high_water_mark"
+    when = f"It came after {duration(peak.t)}{moment(peak.step, peak.phase)}"
+    when += ", between two samples." if peak.basis == "high_water_mark" else "."
+    who = describe(spikers[-1:]) if spikers else "A short-lived child" if is_unseen else "The job"
+    yield case.finding(
+        "memory_spike",
+        is_near_limit or is_large,
+        f"{who} took {size(extra)} more for a moment",
+        [
+            f"The job peaked at {size(peak.bytes)}, against a usual {size(usual)}"
+            + (f"; that is {percent(peak.bytes / limit)} of its limit." if limit else "."),
+            None if is_unseen else when,
+        ],
+        "The limit has to fit this peak, not the usual level. To lower it, save, load or convert "
+        "in pieces.",
+        pids_of(spikers),
+        peak_bytes=peak.bytes,
+        usual_bytes=usual,
+        **(
+            {} if is_unseen else {"elapsed_seconds": peak.t, "step": peak.step, "phase": peak.phase}
+        ),
+    )
+
+
+def _follows_a_steady_time(case: Case, peak: Peak) -> bool:
+    """A peak on the way up, as when a model is loaded and then converted, is part of starting."""
+    if not (points := case.trace("own").points):
+        return False
+    level = statistics.median(point.low for point in points)
+    steady = [p for p in points if p.t < peak.t and abs(p.low - level) <= level / 4]
+    return len(steady) >= _STEADY_POINTS

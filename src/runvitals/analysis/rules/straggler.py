@@ -1,0 +1,62 @@
+"""One rank, or a few, kept the others waiting."""
+
+from collections.abc import Iterator
+
+from runvitals.analysis.case import Case, Finding, pids_of
+from runvitals.analysis.lag import Lag, all_ranks, find_lags
+from runvitals.analysis.time_shares import HOW_MEASURED
+from runvitals.analysis.wording import describe_ranks
+from runvitals.core.units import decimal, duration, percent
+
+_OF_ITS_INPUT = "Look at its share of the data, its storage, and the cores that its workers have."
+_OF_ITS_WORK = (
+    "Look for work that only it does, for larger batches or samples, and for a slow or crowded "
+    "node. `py-spy record --idle --pid {pid}` shows where its time goes."
+)
+
+
+def find(case: Case) -> Iterator[Finding]:
+    if not case.is_first_to_end:  # ranks are compared once, across all streams
+        return
+    ranks = all_ranks(case.attempt)
+    if len({rank.number for rank in ranks}) < 2:
+        return
+    by_node: dict[str, list[Lag]] = {}
+    for lag in find_lags(ranks):
+        by_node.setdefault(lag.rank.case.stream.header.node, []).append(lag)
+    for lags in by_node.values():
+        yield _describe(lags)
+
+
+def _describe(lags: list[Lag]) -> Finding:
+    worst = max(lags, key=lambda lag: abs(lag.own - lag.usual))
+    rank, basis, own, usual, seconds, phase = worst
+    lives = [lag.rank.life for lag in lags]
+    subject, is_of_input = f"Rank {rank.number}", basis in HOW_MEASURED and phase is None
+    figures = f"{percent(own)} of the time, against {percent(usual)} for the others"
+    lost = 1 - own / usual if basis == "steps" else abs(own - usual)
+    what = f"kept the other ranks waiting {percent(lost)} of the time"
+    if basis == "steps":
+        what = "fell behind the other ranks"
+        sign = f"{subject} made {decimal(own)} steps a second, against {decimal(usual)}."
+    elif basis == "locks":
+        sign = f"{subject} was blocked on a lock, as in a collective, {figures}."
+    elif is_of_input:
+        sign = f"{subject} waited for input {figures}, {HOW_MEASURED[basis]}."
+    else:
+        sign = f"{subject} was in phase {phase} {figures}."
+    return rank.case.finding(
+        "straggler",
+        basis != "steps",  # ranks that do not keep step may be tasks that have nothing in common
+        f"{describe_ranks(lives)} {what}",
+        [sign, f"That is over {duration(seconds)}."],
+        _OF_ITS_INPUT if is_of_input else _OF_ITS_WORK.format(pid=rank.life.process.pid),
+        pids_of(lives),
+        rank=rank.number,
+        ranks=sorted(lag.rank.number for lag in lags),
+        lost_ratio=lost,
+        measured_by=basis,
+        waits_for_input=is_of_input or None,
+        phase=phase,
+        over_seconds=seconds,
+    )

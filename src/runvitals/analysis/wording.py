@@ -1,0 +1,43 @@
+"""What findings call processes, devices and moments."""
+
+from runvitals.core.units import rank_ranges
+from runvitals.recording.rollup import Life
+
+
+def is_loader(life: Life) -> bool:
+    return life.process.name == "pt_data_worker"
+
+
+def describe(lives: list[Life]) -> str:
+    """Such as "DataLoader worker (pid 41)" or "4 workers"."""
+    process = lives[0].process
+    if len(lives) > 1:
+        if all(life.process.role == "worker" for life in lives):
+            return f"{len(lives)} {'DataLoader ' * all(map(is_loader, lives))}workers"
+        are_ranks = all(life.process.role == "rank" for life in lives)
+        return f"{len(lives)} {'ranks' if are_ranks else 'processes'}"
+    if process.role == "worker":
+        kind = "DataLoader worker" if is_loader(lives[0]) else "Worker"
+        label = kind if process.rank is None else f"{kind} of rank {process.rank}"
+    elif process.role in ("main", "rank") and process.rank is not None:
+        label = f"Rank {process.rank}"
+    else:
+        label = "The main process" if process.role == "main" else f"Process {process.name}"
+    return f"{label} (pid {process.pid})"
+
+
+def describe_ranks(lives: list[Life]) -> str:
+    """Such as "Rank 3 (pid 41)" or "Ranks 2-3"."""
+    ranks = [life.process.rank or 0 for life in lives]
+    if len(lives) > 1:
+        return f"Ranks {rank_ranges(ranks)}"
+    return f"Rank {ranks[0]} (pid {lives[0].process.pid})"
+
+
+def describe_device(uuid: str, kind: str, index: int | None) -> str:
+    return uuid if index is None else f"{kind}:{index}"
+
+
+def moment(step: int | None, phase: str | None) -> str:
+    """Such as ", at step 12, in phase train"."""
+    return f", at step {step}" * (step is not None) + f", in phase {phase}" * bool(phase)

@@ -1,0 +1,106 @@
+"""Samples the node on a thread, so that no client can hold that up, nor it any client."""
+
+import os
+import threading
+import time
+from typing import NamedTuple
+
+import msgspec
+
+from runvitals.cluster.state import HEADROOM, stale_after
+from runvitals.core.errors import reason_for
+from runvitals.core.rates import Rates
+from runvitals.core.snapshot import HOST_RAM, Origin, Snapshot
+from runvitals.core.threads import start_thread
+from runvitals.core.warn import warn_once
+from runvitals.sampling.job_cpu import JobCpu
+from runvitals.sampling.limits import host_limit
+from runvitals.sampling.poller import Pace
+from runvitals.sampling.sample import Sample
+from runvitals.sampling.sampler import Sampler
+from runvitals.sampling.slow import SlowSources
+from runvitals.sampling.snapshot import publish
+from runvitals.sampling.sources import Sources
+from runvitals.sources.linux.files import Files
+from runvitals.sources.processes import Job
+
+_FILES_KEPT = 48
+_FIRST_SAMPLE_SECONDS = 5
+_LIMIT = "job.memory.limit_bytes"
+
+
+class Offer(NamedTuple):
+    """Whose memory a node offers, under which name."""
+
+    name: str
+    scope: str
+    most_bytes: int | None
+
+
+class NodeSampler:
+    def __init__(self, offer: Offer, interval_seconds: float) -> None:
+        self.offer, self.interval_seconds = offer, interval_seconds
+        self._latest: tuple[Sample, float] | None = None
+        self._has_sampled = threading.Event()
+
+    def start(self) -> None:
+        start_thread("runvitals-sampler", self._run)
+        self._has_sampled.wait(_FIRST_SAMPLE_SECONDS)
+
+    @property
+    def age_seconds(self) -> float | None:
+        return time.monotonic() - self._latest[0].monotonic if self._latest else None
+
+    @property
+    def is_fresh(self) -> bool:
+        age = self.age_seconds
+        return age is not None and age <= stale_after(self.interval_seconds)
+
+    def snapshot(self) -> Snapshot | None:
+        """The latest, with its ages as they are now."""
+        if self._latest is None:
+            return None
+        sample, taken = self._latest
+        snapshot, age = publish(self.offer.name, sample), time.monotonic() - sample.monotonic
+        snapshot.time = taken
+        snapshot.sources = {
+            topic: msgspec.structs.replace(origin, age_seconds=round(origin.age_seconds + age, 2))
+            for topic, origin in sample.sources.items()
+        }
+        return snapshot
+
+    def _run(self) -> None:
+        interval = self.interval_seconds
+        sources = Sources(Job(os.getpid()), Files(keep=_FILES_KEPT))
+        sampler = Sampler(sources, SlowSources(sources.files, Pace.every(interval)), None, JobCpu())
+        rates, due = Rates(interval), time.monotonic()
+        while True:
+            try:
+                sample = sampler.sample()
+                sample.metrics.update(rates.update(sample.monotonic, dict(sample.metrics)))
+                _limit_to(self.offer, sample)
+                self._latest = sample, time.time()
+            except Exception as error:
+                warn_once("sample", f"a sample failed ({reason_for(error)})")
+            self._has_sampled.set()
+            due += interval * ((time.monotonic() - due) // interval + 1)
+            time.sleep(max(0, due - time.monotonic()))
+
+
+def _limit_to(offer: Offer, sample: Sample) -> None:
+    metrics = sample.metrics
+    if offer.scope == "host":  # the agent's own cgroup says nothing of the node
+        for name in [name for name in metrics if name.startswith(("cgroup.", "job."))]:
+            del metrics[name]
+            sample.reasons[name] = "the agent's scope is the host"
+        for topic in [topic for topic in sample.sources if topic.startswith(("cgroup.", "job."))]:
+            del sample.sources[topic]
+        if host := host_limit(metrics):
+            metrics[_LIMIT], metrics[HEADROOM] = host.limit_bytes, host.headroom_bytes or 0
+            sample.sources["job.memory.limit"] = Origin(HOST_RAM, 0.0, [])
+        if cores := metrics.get("host.cpu.total_cores"):
+            metrics["job.cpu.limit_cores"] = cores
+    if offer.most_bytes is not None and metrics.get(_LIMIT, 0) > offer.most_bytes:
+        sample.sources["job.memory.limit"] = Origin("--max-memory", 0.0, [])
+        for name in metrics.keys() & {_LIMIT, HEADROOM}:
+            metrics[name] = min(metrics[name], offer.most_bytes)

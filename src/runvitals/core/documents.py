@@ -1,0 +1,47 @@
+"""Files and replies that users hand us, of bounded size and however an editor saved them."""
+
+import json
+import math
+import os
+import re
+from typing import Any
+
+from runvitals.core.errors import InputError, reason_for
+from runvitals.core.units import size
+
+# A backslash, a whole surrogate pair, or in group 1 half of one.
+_ESCAPES = re.compile(r"\\(?:\\|ud[89ab]..\\ud[c-f]..|(ud[89a-f][0-9a-f]{2}))", re.IGNORECASE)
+
+
+def read_bounded(path: str, limit: int) -> bytes:
+    try:
+        with open(os.path.expanduser(path), "rb") as file:
+            is_too_large = os.fstat(file.fileno()).st_size > limit
+            content = b"" if is_too_large else file.read(limit + 1)  # a pipe has no size
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot read {reason_for(error)}") from None
+    if is_too_large or len(content) > limit:
+        raise InputError(f"{path} is over the limit of {size(limit)}")
+    return content
+
+
+def as_text(content: bytes) -> str:
+    return content.decode(json.detect_encoding(content), errors="replace")
+
+
+def parse_json(content: bytes, what: str) -> Any:
+    """Python lets in what can never be written out again: NaN stays a word, and half a
+    character becomes U+FFFD."""
+    try:
+        text = content.decode(json.detect_encoding(content))
+        text = _ESCAPES.sub(lambda escape: r"\ufffd" if escape[1] else escape[0], text)
+        return json.loads(text, parse_float=_finite, parse_constant=_finite)
+    except json.JSONDecodeError as error:
+        where = f"{error.msg} at line {error.lineno}" if content.strip() else "it is empty"
+        raise InputError(f"{what} is not JSON ({where})") from None
+    except (ValueError, RecursionError):
+        raise InputError(f"{what} is not JSON") from None
+
+
+def _finite(word: str) -> float | str:
+    return number if math.isfinite(number := float(word)) else word

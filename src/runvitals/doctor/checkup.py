@@ -1,0 +1,78 @@
+"""What `doctor` says of a snapshot: its sources, its limits, and what may trouble a job."""
+
+import msgspec
+
+from runvitals.core.snapshot import Device, Origin, Snapshot
+from runvitals.doctor.hazards import Hazard, find_hazards
+from runvitals.doctor.remedies import remedy
+
+# Each limit, and the key of `sources` that tells where it came from.
+_LIMITS = {
+    "job.memory.limit_bytes": "job.memory.limit",
+    "cgroup.memory.high_bytes": "cgroup.memory",
+    "cgroup.memory.swap_limit_bytes": "cgroup.memory",
+    "job.cpu.limit_cores": "job.cpu.limit",
+    "host.shm.total_bytes": "host.shm",
+}
+
+
+class SkippedSource(msgspec.Struct, omit_defaults=True):
+    source: str
+    reason: str
+    fix: str | None = None
+
+
+class TopicCheck(msgspec.Struct):
+    topic: str
+    source: str | None
+    skipped: list[SkippedSource]
+    notes: list[str]
+
+
+class Limit(msgspec.Struct, omit_defaults=True):
+    name: str
+    value: float | None = None
+    source: str | None = None
+    reason: str | None = None  # why it is unknown, or why no tighter one was found
+
+
+class Checkup(msgspec.Struct):
+    format: int
+    node: str
+    readings: list[TopicCheck]
+    limits: list[Limit]
+    devices: list[Device]
+    warnings: list[Hazard]
+
+
+def build_checkup(snapshot: Snapshot) -> Checkup:
+    origins = sorted(snapshot.sources.items())
+    readings = [_reading(*pair) for pair in origins if not pair[0].endswith(".limit")]
+    if snapshot.processes and "job.memory.used" not in snapshot.sources:
+        reason = snapshot.missing["job.memory.used_bytes"]
+        skipped = SkippedSource("pss", reason, "run as the job's user, or as root")
+        readings.append(TopicCheck("job.memory.used", None, [skipped], []))
+    limits = _limits(snapshot)
+    return Checkup(1, snapshot.node, readings, limits, snapshot.devices, find_hazards(snapshot))
+
+
+def _reading(topic: str, origin: Origin) -> TopicCheck:
+    skipped = [
+        SkippedSource(each.source, each.reason, remedy(topic, each.source, each.reason))
+        for each in origin.skipped
+    ]
+    return TopicCheck(topic, origin.source, skipped, origin.notes)
+
+
+def _limits(snapshot: Snapshot) -> list[Limit]:
+    limits = []
+    for name, topic in _LIMITS.items():
+        if (value := snapshot.metrics.get(name)) is not None:
+            origin = snapshot.sources[topic]
+            reasons = (each.reason for each in origin.skipped)
+            limits.append(Limit(name, value, origin.source, next(reasons, None)))
+        elif not name.startswith("cgroup."):  # those are seldom set
+            limits.append(Limit(name, reason=snapshot.missing[name]))
+    if snapshot.processes and (most := snapshot.processes[0].open_files_limit):
+        limits.append(Limit("open_files_limit", most, "ulimit -n"))
+    return limits

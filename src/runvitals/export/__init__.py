@@ -1,0 +1,1 @@
+"""One file for each dashboard, and the parts that they share."""

@@ -1,0 +1,114 @@
+"""MLflow. Each of its metrics has steps of its own, so ours cannot disturb the user's."""
+
+import contextlib
+import itertools
+import os
+import re
+import sqlite3
+import tempfile
+import time
+from typing import Any
+
+import mlflow
+from mlflow.entities import Metric
+
+from runvitals.core.errors import InputError
+from runvitals.export.names import for_mlflow
+from runvitals.export.outbox import DataPoint
+from runvitals.export.sinks import RunDescription
+
+_METRICS_PER_REQUEST = 1000  # a server refuses more
+_SQLITE = "sqlite:///"
+_SETTING_UP_SECONDS = 20
+
+
+class InLoop:
+    batch = 50
+
+    def __init__(self, uri: str | None, rank: int) -> None:
+        if uri:
+            raise InputError("a loop exports to the active run; use mlflow.set_tracking_uri()")
+        self._prefix = f"system/rank_{rank}/" if rank else "system/"
+        self._run: tuple[str, str] | None = None
+        self._clients: dict[str, Any] = {}
+
+    def active_run(self) -> object:
+        """MLflow's is the calling thread's. One that has ended still takes metrics."""
+        if run := mlflow.active_run():
+            self._run = mlflow.get_tracking_uri(), run.info.run_id
+        return self._run
+
+    def write(self, readings: list[DataPoint]) -> None:
+        for (uri, run_id), its_own in itertools.groupby(readings, lambda reading: reading.run):
+            if uri not in self._clients:
+                self._clients[uri] = mlflow.MlflowClient(uri)
+            _log(self._clients[uri], run_id, self._prefix, list(its_own))
+
+
+class OwnRun:
+    """Or the job's, if MLFLOW_RUN_ID names it. Each node then has a prefix."""
+
+    batch = 50
+
+    def __init__(self, uri: str | None, job: RunDescription) -> None:
+        self.address: str | None = None
+        self._uri, self._job = uri, job
+        self._client: Any = None
+        self._run_id = os.environ.get("MLFLOW_RUN_ID")
+        self._is_ours = not self._run_id
+        label = re.sub(r"[^\w-]+", "_", job.label)
+        self._prefix = "system/" if self._is_ours else f"system/{label}/"
+
+    def write(self, readings: list[DataPoint]) -> None:
+        if self._client is None:
+            uri = self._uri or mlflow.get_tracking_uri()
+            if uri.startswith(_SQLITE):
+                _prepare_database(os.path.abspath(uri.removeprefix(_SQLITE)))
+            self._client = mlflow.MlflowClient(uri)
+        self._run_id = self._run_id or self._start(readings[0].time)
+        _log(self._client, self._run_id, self._prefix, readings)
+        self.address = f"run {self._run_id}"
+
+    def finish(self, *, has_failed: bool) -> None:
+        if self._is_ours and self._run_id:
+            self._client.set_terminated(self._run_id, "FAILED" if has_failed else "FINISHED")
+
+    def _start(self, started: float) -> str:
+        experiment = os.environ.get("MLFLOW_EXPERIMENT_ID") or "0"
+        if name := os.environ.get("MLFLOW_EXPERIMENT_NAME"):
+            found = self._client.get_experiment_by_name(name)
+            experiment = found.experiment_id if found else self._client.create_experiment(name)
+        title = f"{self._job.title} on {self._job.label}"
+        run = self._client.create_run(experiment, round(started * 1000), run_name=title)
+        return str(run.info.run_id)
+
+
+def _prepare_database(path: str) -> None:
+    """Two processes that set up one SQLite store at once both fail, and the job may be one."""
+    if not os.path.exists(path):
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".runvitals-", dir=os.path.dirname(path)) as folder:
+            whole = os.path.join(folder, "mlflow.db")
+            mlflow.MlflowClient(_SQLITE + whole).get_experiment("0")
+            with contextlib.suppress(OSError):  # the job was quicker, or there are no hard links
+                os.link(whole, path)
+    deadline = time.monotonic() + _SETTING_UP_SECONDS
+    while os.path.exists(path) and not _is_set_up(path) and time.monotonic() < deadline:
+        time.sleep(0.2)
+
+
+def _is_set_up(path: str) -> bool:
+    """The default experiment comes last."""
+    with contextlib.suppress(sqlite3.Error), contextlib.closing(sqlite3.connect(path)) as database:
+        return bool(database.execute("select 1 from experiments").fetchone())
+    return False
+
+
+def _log(client: Any, run_id: str, prefix: str, readings: list[DataPoint]) -> None:
+    metrics = []
+    for when, step, figures, _ in readings:
+        for ours, value in figures.items():
+            name, factor = for_mlflow(ours)
+            metrics.append(Metric(prefix + name, value * factor, round(when * 1000), step))
+    for start in range(0, len(metrics), _METRICS_PER_REQUEST):
+        client.log_batch(run_id, metrics[start : start + _METRICS_PER_REQUEST], synchronous=True)

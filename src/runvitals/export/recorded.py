@@ -1,0 +1,86 @@
+"""The figures of a recording that are worth a chart, sample by sample."""
+
+from collections.abc import Iterable, Iterator
+
+from runvitals.core.catalogue import DEVICE_METRICS, METRICS
+from runvitals.core.rates import Rates
+from runvitals.core.snapshot import Metrics
+from runvitals.export.names import is_of_the_node
+from runvitals.export.outbox import DataPoint
+from runvitals.recording import format
+from runvitals.recording.stream import Stream
+
+_CHARTED = [
+    METRICS[name].name
+    for name in (
+        "job.memory.used_bytes", "job.memory.peak_bytes", "job.memory.unreclaimable_bytes",
+        "job.memory.limit_bytes", "job.memory.headroom_bytes", "job.cpu.used_cores",
+        "job.cpu.limit_cores", "job.processes", "cgroup.cpu.throttled_ratio",
+        "cgroup.memory.oom_kills", "host.memory.used_bytes", "host.swap.used_bytes",
+        "host.shm.used_bytes", "host.disk.used_bytes", "host.disk.free_bytes",
+        "host.io.read_bytes_per_second", "host.io.written_bytes_per_second",
+    )
+]  # fmt: skip
+_SINCE_THE_START = ("host.network.received_bytes", "host.network.sent_bytes")
+_SHARES = {
+    "job.memory.used_ratio": ("job.memory.used_bytes", "job.memory.limit_bytes"),
+    "host.memory.used_ratio": ("host.memory.used_bytes", "host.memory.total_bytes"),
+    "host.cpu.used_ratio": ("host.cpu.used_cores", "host.cpu.total_cores"),
+}
+_OF_A_DEVICE = [
+    DEVICE_METRICS[name].name
+    for name in (
+        "memory.used_bytes", "memory.job_bytes", "utilisation_ratio", "power_watts",
+        "temperature_celsius", "allocator.active_bytes", "allocator.reserved_bytes",
+    )
+]  # fmt: skip
+_DEVICE_SHARES = {"memory.used_ratio": ("memory.used_bytes", "memory.total_bytes")}
+
+
+def readings(
+    stream: Stream, records: Iterable[format.Record], *, speaks_for_node: bool
+) -> Iterator[DataPoint]:
+    """Their steps count samples from 0. The records are added to `stream` on the way."""
+    rates = Rates(stream.header.interval_seconds)
+    devices: Metrics = {}
+    for record in records:
+        if isinstance(record, format.Rows):
+            continue
+        stream.add(record)
+        if isinstance(record, format.DeviceRows):
+            devices = _of_devices(stream, record)
+        elif isinstance(record, format.SampleRecord):
+            metrics = format.named(stream.rollup.columns, record)
+            metrics |= rates.update(record.t, metrics)
+            figures = _of_the_job(stream, metrics) | devices | {"job.elapsed_seconds": record.t}
+            own = {k: v for k, v in figures.items() if speaks_for_node or not is_of_the_node(k)}
+            yield DataPoint(record.time, stream.rollup.samples - 1, own)
+            devices = {}
+
+
+def _of_the_job(stream: Stream, metrics: Metrics) -> Metrics:
+    figures = _chosen(metrics, _CHARTED, _SHARES)
+    for name in metrics.keys() & _SINCE_THE_START:
+        if (rise := metrics[name] - stream.rollup.spans[name].first) >= 0:
+            figures[name] = rise
+    if stream.rollup.step is not None:
+        figures["job.step"] = stream.rollup.step
+    return figures
+
+
+def _of_devices(stream: Stream, rows: format.DeviceRows) -> Metrics:
+    figures: Metrics = {}
+    for key, metrics in format.each_row(rows):
+        life = stream.rollup.devices.get(key)
+        if life and life.device.index is not None and life.device.used_by_job is not False:
+            chosen = _chosen(metrics, _OF_A_DEVICE, _DEVICE_SHARES)
+            figures |= {f"gpu.{life.device.index}.{name}": chosen[name] for name in chosen}
+    return figures
+
+
+def _chosen(metrics: Metrics, names: list[str], shares: dict[str, tuple[str, str]]) -> Metrics:
+    chosen = {name: metrics[name] for name in names if name in metrics}
+    for name, (part, whole) in shares.items():
+        if part in metrics and metrics.get(whole):
+            chosen[name] = metrics[part] / metrics[whole]
+    return chosen

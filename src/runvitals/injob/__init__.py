@@ -1,0 +1,1 @@
+"""All that runs in the job's own process: trackers, log items, marks and `monitor()`."""

@@ -1,0 +1,37 @@
+"""Keeps our faults out of the training loop."""
+
+import functools
+import math
+from collections.abc import Callable, Iterable
+from typing import Any, ParamSpec
+
+from runvitals.core.errors import reason_for
+from runvitals.core.warn import warn_once
+
+P = ParamSpec("P")
+
+
+def guarded(hook: Callable[P, None]) -> Callable[P, None]:
+    """An exception costs one warning. Never for a collective: the other ranks would wait in it."""
+
+    @functools.wraps(hook)
+    def call(*arguments: P.args, **options: P.kwargs) -> None:
+        try:
+            hook(*arguments, **options)
+        except Exception as error:
+            name = hook.__qualname__
+            warn_once(name, f"{name} failed ({reason_for(error)}); the job runs on")
+
+    return call
+
+
+def numbers_in(pairs: Iterable[tuple[Any, Any]]) -> dict[str, float]:
+    """Without what some logger would choke on: None, NaN, text, or a tensor of many values."""
+    numbers = {}
+    for key, value in pairs:
+        try:
+            if not isinstance(value, str | bytes) and math.isfinite(number := float(value)):
+                numbers[str(key)] = value if type(value) is int else number
+        except Exception:
+            continue
+    return numbers

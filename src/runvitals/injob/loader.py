@@ -1,0 +1,90 @@
+"""Measures exactly how long a loop waits for its data."""
+
+import time
+from collections.abc import Iterable, Iterator
+from typing import Any, Generic, TypeVar
+
+from runvitals.injob.marks import send_waited
+
+T = TypeVar("T")
+
+_MARK_SECONDS = 0.25
+
+
+class WaitClock:
+    """Of all the loaders of one loop."""
+
+    def __init__(self) -> None:
+        self.is_in_use = False
+        self._since_taken = 0.0
+        # A recording hears of neither the wait nor the time while new workers start up.
+        self._steady = self._start_ups = self._marked_at = 0.0
+        self._began: float | None = None
+
+    def take(self) -> float:
+        """The seconds waited since the last call."""
+        taken, self._since_taken = self._since_taken, 0.0
+        return taken
+
+    def add(self, since: float, *, is_between_passes: bool) -> None:
+        now = time.perf_counter()
+        self._since_taken += now - since
+        self._began = since if self._began is None else self._began
+        if is_between_passes:
+            self._start_ups += now - since
+        else:
+            self._steady += now - since
+        if is_between_passes or now - self._marked_at >= _MARK_SECONDS:
+            self._marked_at = now
+            send_waited(self._steady, now - self._began - self._start_ups)
+
+
+class TimedLoader(Generic[T]):
+    """Gives what the loader gives, and has its length and attributes."""
+
+    def __init__(self, loader: Iterable[T], clock: WaitClock) -> None:
+        self._loader = loader
+        self._clock = clock
+        self._itself: _TimedIterator[T] = _TimedIterator(loader, clock)  # type: ignore[arg-type]
+
+    def __iter__(self) -> Iterator[T]:
+        since = time.perf_counter()
+        batches = iter(self._loader)
+        self._clock.add(since, is_between_passes=True)
+        return _TimedIterator(batches, self._clock)
+
+    def __next__(self) -> T:
+        """If the loader is an iterator."""
+        return next(self._itself)
+
+    def __len__(self) -> int:
+        return len(self._loader)  # type: ignore[arg-type]
+
+    def __bool__(self) -> bool:
+        return bool(self._loader)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__") or name == "_loader":  # as while it is unpickled
+            raise AttributeError(name)
+        return getattr(self._loader, name)
+
+
+class _TimedIterator(Generic[T]):
+    """Not a generator: that would hold on to each batch, and end at the first exception."""
+
+    def __init__(self, batches: Iterator[T], clock: WaitClock) -> None:
+        self._batches = batches
+        self._clock = clock
+        self._is_first = True
+
+    def __iter__(self) -> "_TimedIterator[T]":
+        return self
+
+    def __next__(self) -> T:
+        since, is_between_passes = time.perf_counter(), True
+        try:
+            batch = next(self._batches)
+            is_between_passes, self._is_first = self._is_first, False
+            return batch
+        finally:
+            self._clock.add(since, is_between_passes=is_between_passes)

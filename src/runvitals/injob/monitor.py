@@ -1,0 +1,115 @@
+"""`monitor()`: runvitals in a plain training loop."""
+
+import atexit
+import operator
+import os
+import time
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any, SupportsIndex, TypeVar
+
+from runvitals.core.errors import InputError
+from runvitals.core.warn import warn_once
+from runvitals.injob.exporter import Export, Exporter
+from runvitals.injob.guard import guarded
+from runvitals.injob.loader import TimedLoader, WaitClock
+from runvitals.injob.loop_stats import LoopStats
+from runvitals.injob.low_memory_save import LowMemorySave
+from runvitals.injob.marks import mark, phase
+from runvitals.injob.ranks import on_any_rank
+
+T = TypeVar("T")
+
+
+def monitor(
+    device: object = None,
+    *,
+    export: Export = None,
+    interval: float = 1.0,
+    save_on_low_memory: Callable[[], object] | None = None,
+    group: Any = None,
+    reset_peaks: bool = False,
+) -> "Monitor":
+    """Follow a training loop: wrap its loader in `.loader()`, and call `.step()` after each step.
+
+    `export` names dashboards, such as `"wandb"`, or gives functions of a step and its stats. They
+    get a reading every `interval` seconds. `save_on_low_memory` is called once, on every rank of
+    `group` at the same step, when any has little memory left; until then each step has one
+    all-reduce.
+    """
+    if not isinstance(interval, int | float) or not interval >= 0:
+        raise InputError(f"the interval is a number of seconds, not {interval!r}")
+    if save_on_low_memory is not None and not callable(save_on_low_memory):
+        raise InputError(f"save_on_low_memory is a function to call, not {save_on_low_memory!r}")
+    exporter = Exporter(export, interval)
+    return Monitor(LoopStats(device, reset_peaks=reset_peaks), exporter, save_on_low_memory, group)
+
+
+class Monitor:
+    def __init__(
+        self,
+        loop_stats: LoopStats,
+        exporter: Exporter,
+        save: Callable[[], object] | None,
+        group: Any,
+    ) -> None:
+        self._loop_stats, self._save = loop_stats, save
+        self._exporter = exporter or None
+        self._saver = LowMemorySave() if save else None
+        self._agree = partial(on_any_rank, group=group)
+        self._waits = WaitClock()
+        self._step, self._stepped_at = 0, time.perf_counter()
+        self._pid = os.getpid()
+        if self._exporter:
+            atexit.register(self.close)
+
+    def loader(self, loader: Iterable[T]) -> TimedLoader[T]:
+        """The same batches. The time that each keeps the loop waiting is measured."""
+        self._waits.is_in_use = True
+        return TimedLoader(loader, self._waits)
+
+    def step(self, number: SupportsIndex | None = None) -> dict[str, float]:
+        """End a step, by default the next from 1, and give the figures since the last."""
+        self._pid, self._step = os.getpid(), self._numbered(number)
+        mark(self._step)
+        stats = self._loop_stats.read()
+        before, self._stepped_at = self._stepped_at, time.perf_counter()
+        seconds = self._stepped_at - before
+        if self._waits.is_in_use and seconds > 0:
+            stats["data_wait_seconds"] = waited = self._waits.take()
+            stats["data_wait_ratio"] = min(1.0, waited / seconds)
+        self._export(stats, seconds)
+        if self._save and self._saver and self._saver.is_due(self._agree):
+            with phase("checkpoint"):
+                self._save()
+        return stats
+
+    @guarded
+    def close(self) -> None:
+        """Export what is left, waiting up to 5 s. That happens at exit too."""
+        atexit.unregister(self.close)
+        self._saver = None
+        exporter, self._exporter = self._exporter, None
+        if exporter and self._pid == os.getpid():
+            exporter.close()
+
+    def __enter__(self) -> "Monitor":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _numbered(self, number: SupportsIndex | None) -> int:
+        try:
+            if number is not None and abs(whole := operator.index(number)) < 2**63:
+                return whole
+        except Exception:
+            pass
+        if number is not None:
+            warn_once("step", f"step() ignores a {type(number).__name__} that is no 64-bit integer")
+        return self._step + 1
+
+    @guarded
+    def _export(self, stats: dict[str, float], seconds: float) -> None:
+        if self._exporter:
+            self._exporter.add(self._step, stats, seconds)

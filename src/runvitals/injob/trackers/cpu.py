@@ -1,0 +1,121 @@
+"""The CPU's stat tracker, in the shape of fairseq2's `DeviceStatTracker`."""
+
+import os
+import time
+import weakref
+
+from runvitals.core.errors import reason_for
+from runvitals.core.warn import warn_once
+from runvitals.injob.marks import send_cleared_peak
+from runvitals.injob.trackers.high_water import HighWater
+from runvitals.injob.trackers.readers import Readers, current_readers
+from runvitals.sources.processes import OwnPeaks
+
+_LOAD_KEYS = {f"load_average_{span}": f"host.load.average_{span}" for span in ("1m", "5m", "15m")}
+_JOB_KEYS = {
+    "job_memory_used_bytes": "job.memory.used_bytes",
+    "job_memory_limit_bytes": "job.memory.limit_bytes",
+    "job_memory_headroom_bytes": "job.memory.headroom_bytes",
+    "job_cpu_used_cores": "job.cpu.used_cores",
+}
+
+# They share one kernel counter, so each must see it before any of them clears it.
+_trackers: "weakref.WeakSet[CpuTracker]" = weakref.WeakSet()
+
+
+class CpuTracker:
+    def __init__(self, *, reset_peaks: bool) -> None:
+        self._reset_peaks = reset_peaks
+        self._start_in_this_process()
+        with (readers := current_readers()):
+            _trackers.add(self)
+            readers.sources.own_peaks.read()  # psutil's mark counts from its first reading
+
+    def get_stats(self) -> dict[str, float]:
+        """Figures for this process and its job. One that is unknown has no key."""
+        stats: dict[str, float] = {}
+        try:
+            with (readers := current_readers()):
+                self._prepare(readers)
+                self._add_stats(readers, stats)
+        except Exception as error:
+            warn_once("tracker", f"the CPU tracker failed ({reason_for(error)})")
+        return stats
+
+    def reset(self) -> None:
+        """Start the peaks and the CPU interval anew."""
+        try:
+            with (readers := current_readers()):
+                self._prepare(readers)
+                self._restart_peaks(readers)
+                self._clocks = time.perf_counter(), time.process_time()
+        except Exception as error:
+            warn_once("tracker", f"the CPU tracker failed ({reason_for(error)})")
+
+    def _start_in_this_process(self) -> None:
+        self._pid = os.getpid()
+        self._rss, self._vms = HighWater(), HighWater()
+        self._last_read: OwnPeaks | None = None
+        self._clocks = time.perf_counter(), time.process_time()
+
+    def _prepare(self, readers: Readers) -> None:
+        if self._pid != readers.pid:  # forked, or unpickled in another process
+            self._start_in_this_process()
+        _trackers.add(self)
+        readers.background.start()
+
+    def _add_stats(self, readers: Readers, stats: dict[str, float]) -> None:
+        own = self._last_read = readers.sources.own_peaks.read()
+        if own:
+            stats["peak_memory_rss_bytes"] = self._rss.observe(own.rss_bytes, own.peak_rss_bytes)
+            stats["peak_memory_vms_bytes"] = self._vms.observe(own.vms_bytes, own.peak_vms_bytes)
+            stats["num_threads"] = own.threads
+        (wall, cpu), self._clocks = self._clocks, (time.perf_counter(), time.process_time())
+        if (elapsed := self._clocks[0] - wall) > 0:
+            stats["cpu_percent"] = max(0.0, self._clocks[1] - cpu) / elapsed * 100
+        self._add_surroundings(readers, stats, own and own.rss_bytes)
+
+    def _add_surroundings(self, readers: Readers, stats: dict[str, float], rss: int | None) -> None:
+        host = readers.sources.memory.read() or {}
+        if rss and (ram := host.get("host.memory.total_bytes")):
+            stats["memory_percent"] = rss / ram * 100
+        load = readers.sources.load.read() or {}
+        stats.update({key: load[name] for key, name in _LOAD_KEYS.items() if name in load})
+        if limit := readers.memory_limit(host):
+            stats["job_memory_limit_bytes"] = limit.limit_bytes
+            if limit.headroom_bytes is not None:
+                stats["job_memory_headroom_bytes"] = limit.headroom_bytes
+        if used := readers.background.latest().metrics.get("job.memory.used_bytes"):
+            stats["job_memory_used_bytes"] = used
+
+    def _read_for_restart(self, readers: Readers) -> OwnPeaks | None:
+        return readers.sources.own_peaks.read()
+
+    def _restart_peaks(self, readers: Readers) -> None:
+        sources = readers.sources
+        if (own := self._read_for_restart(readers)) is None:
+            self._rss.peak = self._vms.peak = 0
+            return
+        if self._reset_peaks and own.peak_rss_bytes:
+            send_cleared_peak(own.peak_rss_bytes)
+            if sources.clear_own_peak() and (after := sources.own_peaks.read()):
+                for tracker in list(_trackers):
+                    tracker._rss.observe(own.rss_bytes, own.peak_rss_bytes)
+                    tracker._rss.observe(after.rss_bytes, after.peak_rss_bytes)
+                own = after
+        self._rss.restart(own.rss_bytes, own.peak_rss_bytes)
+        self._vms.restart(own.vms_bytes, own.peak_vms_bytes)
+
+
+class EveryStepTracker(CpuTracker):
+    """Cheap enough for each step: it reads one file, and has the rest from the background."""
+
+    def _read_for_restart(self, readers: Readers) -> OwnPeaks | None:
+        """Its reset follows straight on a reading."""
+        return self._last_read or readers.sources.own_peaks.read()
+
+    def _add_surroundings(self, readers: Readers, stats: dict[str, float], rss: int | None) -> None:
+        latest = readers.background.latest().metrics
+        for key, name in _JOB_KEYS.items():
+            if name in latest:
+                stats[key] = latest[name]

@@ -1,0 +1,1 @@
+"""The process that samples a job and writes its recording."""

@@ -1,0 +1,45 @@
+"""The process that `record()` starts. It replies on stdout when ready, and when done."""
+
+import contextlib
+import json
+import os
+import signal
+
+from runvitals.core.errors import reason_for
+from runvitals.core.warn import warn_once
+from runvitals.injob.channel import Channel
+from runvitals.recorder import signals
+from runvitals.recorder.plan import RecorderOptions
+from runvitals.recorder.recorder import Recorder
+from runvitals.sources.allocators import Allocation
+
+_STDIN, _STDOUT = 0, 1
+
+
+def main(settings: str) -> None:
+    # A scheduler sends these to every process. We stay to record how the job takes them.
+    for signum in signals.FATAL:
+        signal.signal(signum, signal.SIG_IGN)
+    pid, folder, interval_seconds, pss, channel_path, allocations = json.loads(settings)
+    channel = None
+    try:
+        channel = Channel(channel_path) if channel_path else None
+        plan = RecorderOptions("record", folder, interval_seconds, pss)
+        plan.pid = pid
+        recorder = Recorder(
+            plan, _STDIN, channel, [(pid, Allocation(*each)) for each in allocations]
+        )
+        recorder.sample()
+        saved = recorder.writer.saved_folder
+        _reply(saved and os.path.abspath(saved))
+        recorder.follow()
+    except Exception as error:
+        warn_once("recorder", f"the recorder failed ({reason_for(error)}); the job runs on")
+    _reply(None)
+    if channel:
+        channel.close()
+
+
+def _reply(folder: str | None) -> None:
+    with contextlib.suppress(OSError):
+        os.write(_STDOUT, json.dumps(folder).encode() + b"\n")

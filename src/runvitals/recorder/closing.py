@@ -1,0 +1,65 @@
+"""The summary that `run` prints as it ends, once for each node."""
+
+import contextlib
+import os
+import sys
+import time
+
+from runvitals.analysis.first_failure import open_cases
+from runvitals.analysis.outcome import has_failed
+from runvitals.analysis.report import build_report
+from runvitals.core.errors import InputError
+from runvitals.recording.folders import has_other_nodes
+from runvitals.recording.load import Recording, find_parts
+from runvitals.recording.stream import Stream
+from runvitals.recording.writer import Writer
+from runvitals.sources import launcher
+from runvitals.views.summary import summary
+
+_SIBLINGS_SECONDS = 0.5
+
+
+def print_summary(writer: Writer) -> None:
+    own, folder = writer.stream, writer.saved_folder
+    rank = launcher.rank(os.environ)  # each rank may have a `run` of its own
+    is_speaker = not rank or not rank.local
+    if not is_speaker and not has_failed(own):
+        return
+    siblings = _siblings(own, folder) if rank and folder else []
+    if not is_speaker and not _failed_after_the_summary(own, siblings):
+        return
+    is_shared = bool(folder and has_other_nodes(folder, own.header.node, own.header.time))
+    text = summary(build_report([own, *siblings], time.time()), folder, is_one_node=is_shared)
+    with contextlib.suppress(OSError):
+        if sys.stderr:
+            sys.stderr.write("\n" + text)
+            sys.stderr.flush()
+
+
+def _failed_after_the_summary(own: Stream, siblings: list[Stream]) -> bool:
+    speaker = min(siblings, key=lambda stream: stream.header.rank or 0, default=None)
+    if speaker is None or speaker.rollup.end is None:
+        return False
+    is_first_failure = open_cases([own, *siblings], time.time())[0].stream is own
+    return is_first_failure and own.end_time > speaker.end_time + _SIBLINGS_SECONDS
+
+
+def _siblings(own: Stream, folder: str) -> list[Stream]:
+    """The other ranks of this attempt on this node, which get a moment to end as well."""
+    try:
+        siblings = _read_siblings(own, folder)
+        if any(stream.is_being_written for stream in siblings):
+            time.sleep(_SIBLINGS_SECONDS)
+            siblings = _read_siblings(own, folder)
+    except (InputError, OSError):
+        return []
+    return siblings
+
+
+def _read_siblings(own: Stream, folder: str) -> list[Stream]:
+    node, name = own.header.node, own.header.stream
+    parts = [part for part in find_parts(folder) if part.header and part.header.node == node]
+    for attempt in Recording(folder, parts).attempts:
+        if any(stream.header.stream == name for stream in attempt):
+            return [stream for stream in attempt if stream.header.rank != own.header.rank]
+    return []

@@ -1,0 +1,35 @@
+"""What a recorder is to do. The supervisor builds one before the job starts, so it stays light."""
+
+import os
+import time
+
+from runvitals.core.errors import CannotDo, InputError
+
+MIN_INTERVAL_SECONDS, MAX_INTERVAL_SECONDS = 0.01, 3600
+EXPORT_SECONDS = 30  # that dashboards get once the job has ended
+
+
+class RecorderOptions:
+    def __init__(self, mode: str, folder: str | None, interval_seconds: float, pss: bool) -> None:
+        if not MIN_INTERVAL_SECONDS <= interval_seconds <= MAX_INTERVAL_SECONDS:
+            raise InputError(
+                f"the interval must be from {MIN_INTERVAL_SECONDS} to {MAX_INTERVAL_SECONDS} "
+                f"seconds, not {interval_seconds}"
+            )
+        if folder == "":
+            raise InputError("the folder's name is empty")
+        if not hasattr(os, "fork"):
+            raise CannotDo("recording needs Linux or macOS")
+        self.mode = mode
+        self.folder = folder and os.path.expanduser(folder)
+        self.interval_seconds = float(interval_seconds)
+        self.pss = pss
+        self.time, self.monotonic = time.time(), time.monotonic()
+        self.pid = 0
+        self.low_memory_signal: int | None = None
+        self.exports: list[tuple[str, str | None]] = []  # each tool, and the place in it
+        # The rest is known only to a supervisor that starts the job itself.
+        self.command: list[str] | None = None
+        self.reaper: int | None = None
+        self.outsiders: set[int] = set()
+        self.host_oom_kills: int | None = None

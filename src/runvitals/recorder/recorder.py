@@ -1,0 +1,196 @@
+"""The recorder's loop: sample the job from outside and write it down, until it ends."""
+
+import os
+import time
+from collections.abc import Iterable
+
+import msgspec
+
+from runvitals.core.errors import reason_for
+from runvitals.core.warn import warn_once
+from runvitals.injob.channel import Channel, remove_abandoned
+from runvitals.recorder.alarm import Alarm
+from runvitals.recorder.control import Listener
+from runvitals.recorder.inbox import Inbox
+from runvitals.recorder.plan import RecorderOptions
+from runvitals.recorder.transcribe import Transcriber
+from runvitals.recording import format
+from runvitals.recording.command import masked
+from runvitals.recording.folders import HOME, default_folder, new_stream_name
+from runvitals.recording.stream import Stream
+from runvitals.recording.writer import Writer, warn_cannot_record
+from runvitals.sampling.budget import Budget
+from runvitals.sampling.job_cpu import JobCpu
+from runvitals.sampling.job_memory import JobMemory
+from runvitals.sampling.peaks import Peaks
+from runvitals.sampling.poller import Pace
+from runvitals.sampling.sample import Sample
+from runvitals.sampling.sampler import Sampler
+from runvitals.sampling.slow import SlowSources
+from runvitals.sampling.sources import Sources
+from runvitals.sampling.watchers import Watchers
+from runvitals.sources import helper, launcher, presence
+from runvitals.sources.allocators import Report
+from runvitals.sources.descriptors import descriptor_allowance, raise_open_file_limit
+from runvitals.sources.linux.files import Files
+from runvitals.sources.processes import Job
+
+_PSS_PATIENCE_SECONDS = 0.25
+_PARTING_SECONDS = 0.3  # helpers such as Python's resource tracker leave just after their parent
+_SHARE_OF_DESCRIPTORS = 1 / 2
+_OF_A_LIVING_JOB = ("job.memory.limit_bytes", "job.memory.headroom_bytes", "job.cpu.limit_cores")
+
+
+class Recorder:
+    def __init__(
+        self,
+        plan: RecorderOptions,
+        control: int,
+        channel: Channel | None,
+        allocated: Iterable[Report] = (),
+    ) -> None:
+        self._plan = plan
+        self._listener = Listener(control)
+        self._inbox = Inbox(channel, allocated)
+        self._root = presence.Liveness(plan.pid)
+        raise_open_file_limit()  # we are a process of our own
+        job = Job(plan.pid, plan.reaper, frozenset({*plan.outsiders, os.getpid()}))
+        self._sources = Sources(job, Files(keep=descriptor_allowance(_SHARE_OF_DESCRIPTORS)))
+        patience = min(_PSS_PATIENCE_SECONDS, plan.interval_seconds / 2)
+        memory = JobMemory(self._sources, Budget() if plan.pss else None, patience)
+        slow = SlowSources(self._sources.files, Pace.every(plan.interval_seconds))
+        self._sampler = Sampler(self._sources, slow, memory, JobCpu())
+        self._peaks = Peaks(from_start=plan.mode == "run")
+        self._watchers = Watchers(self._sources, from_start=plan.mode == "run")
+        self._glance_due = 0.0
+        self._alarm = None if plan.mode == "record" else Alarm(plan.low_memory_signal)
+        self._transcriber = Transcriber(plan.monotonic)
+        self._has_seen_the_job = False
+        header = self._header()
+        self.writer = Writer(plan.folder or self._default_folder(header), Stream(header))
+
+    def sample(self) -> None:
+        self._record(None)
+
+    def follow(self) -> None:
+        """Go on from the first sample to the end of the job."""
+        interval = self._plan.interval_seconds
+        due = time.monotonic() + interval
+        remove_abandoned()
+        while (end := self._wait_until(due)) is None:
+            self._record(None)
+            due += interval * ((time.monotonic() - due) // interval + 1)  # late ones are skipped
+        if end.how in ("exited", "signalled", "gone") and self._plan.mode != "record":
+            self._let_helpers_leave()
+        self._record(end)
+        self.writer.close()
+        helper.end_all()
+
+    def _wait_until(self, due: float) -> format.End | None:
+        listener = self._listener
+        while True:
+            listener.listen(max(0, min(due, self._glance_due) - time.monotonic()))
+            if "how" in listener.facts:
+                return self._told_ending(listener.facts)
+            is_supervised = self._plan.reaper and listener.is_open
+            if not is_supervised and not self._root.lives():
+                listener.listen(0)  # its last words may have crossed our check
+                if "how" not in listener.facts:
+                    return format.End(self._transcriber.t(time.monotonic()), "gone")
+            elif time.monotonic() >= due:
+                return None
+            self._inbox.drain()
+            if time.monotonic() >= self._glance_due:
+                self._glance()
+
+    def _glance(self) -> None:
+        """On a clock of its own, since samples may come more often than glances."""
+        try:
+            self._watchers.glance()
+        except Exception as error:
+            warn_once("glance", f"a glance at the job failed ({reason_for(error)}); it runs on")
+        self._glance_due = time.monotonic() + self._watchers.pause_seconds()
+
+    def _told_ending(self, facts: dict[str, str]) -> format.End:
+        fields = {name: facts.get(name) for name in ("how", "exit_code", "signal", "cause")}
+        t = self._transcriber.t(float(facts["monotonic"]))
+        return msgspec.convert({"t": t, **fields}, format.End, strict=False)
+
+    def _let_helpers_leave(self) -> None:
+        deadline = time.monotonic() + _PARTING_SECONDS
+        while self._sources.process_memory.read() and time.monotonic() < deadline:
+            time.sleep(0.02)
+        self._listener.listen(0)
+
+    def _record(self, end: format.End | None) -> None:
+        records: list[format.Record] = []
+        try:
+            reaped_cpu_seconds = float(self._listener.facts.get("cpu_seconds", 0))
+            self._sampler.roles.declare(self._inbox.take_ranks())
+            sample = self._sampler.sample(reaped_cpu_seconds, self._inbox.take_allocations())
+            # Marks come second: a peak is sent before it is cleared, so none can slip between.
+            marks = self._inbox.take()
+            self._add_peak(sample, marks.cleared_peaks, is_last=end is not None)
+            self._watchers.add_to(sample)
+            records += self._unseen_main(sample)
+            self._forget_limits_once_gone(sample)
+            records += self._transcriber.marks(marks)
+            records += self._transcriber.deaths(self._watchers.take_endings())
+            records += self._transcriber.sample(sample, time.time(), last=end is not None)
+            if end and end.how != "detached" and self._plan.mode != "record":
+                living = (process for process in sample.processes if not process.exiting)
+                end.survivors = [format.Survivor(process.pid, process.name) for process in living]
+            if self._alarm and not end:
+                self._alarm.check(sample)
+        except Exception as error:
+            warn_once("sample", f"a sample failed ({reason_for(error)}); the job runs on")
+        self.writer.write([*records, end] if end else records)
+
+    def _add_peak(self, sample: Sample, cleared: list[tuple[int, int]], *, is_last: bool) -> None:
+        used = sample.metrics.get("job.memory.used_bytes")
+        peaks = [self._peaks.update(sample.processes, used, cleared)]
+        if is_last:
+            peaks.append(self._peaks.unseen(int(self._listener.facts.get("largest_rss", 0))))
+        if peak := max(filter(None, peaks), default=None):
+            sample.metrics["job.memory.peak_bytes"] = int(peak)
+
+    def _unseen_main(self, sample: Sample) -> list[format.Record]:
+        header = self.writer.stream.header
+        if self.writer.stream.rollup.samples or any(p.role == "main" for p in sample.processes):
+            return []
+        return self._transcriber.unseen_main(header.pid, header.command)
+
+    def _forget_limits_once_gone(self, sample: Sample) -> None:
+        """The job's cgroup may go with it, and then the host's RAM would pass for its limit."""
+        if self._has_seen_the_job and not sample.processes:
+            for name in _OF_A_LIVING_JOB:
+                sample.metrics.pop(name, None)
+        self._has_seen_the_job |= bool(sample.processes)
+
+    def _header(self) -> format.Header:
+        plan, node = self._plan, launcher.node_name(os.environ)
+        rank = launcher.rank(self._sources.environment)
+        us = presence.identify(os.getpid())
+        return format.Header(
+            format=format.FORMAT,
+            stream=new_stream_name(node),
+            part=0,
+            node=node,
+            mode=plan.mode,
+            command=masked(plan.command or self._sources.tree.launch(plan.pid).command),
+            pid=plan.pid,
+            time=round(plan.time, 3),
+            interval_seconds=plan.interval_seconds,
+            rank=rank.number if rank else None,
+            recorder=format.RecorderId(*us) if us else None,
+            host_oom_kills=plan.host_oom_kills,
+        )
+
+    def _default_folder(self, header: format.Header) -> str | None:
+        try:
+            return default_folder(header.command, self._sources.environment)
+        except OSError as error:
+            if self._plan.mode == "watch":
+                raise
+            warn_cannot_record(HOME, error)
+            return None

@@ -1,0 +1,198 @@
+"""Turns samples into records, thinning the per-process rows so that a week stays small."""
+
+import itertools
+import os
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+from runvitals.core.catalogue import DEVICE_METRICS, PROCESS_METRICS
+from runvitals.core.snapshot import ProcessId
+from runvitals.core.text import signal_name
+from runvitals.recorder.inbox import Mark, Marks
+from runvitals.recorder.jumps import Jumps
+from runvitals.recording import format
+from runvitals.recording.command import masked
+from runvitals.recording.events import Phase, Raised, Step, Waited
+from runvitals.sampling.sample import Sample
+from runvitals.sources.devices import Card
+from runvitals.sources.processes import Member, Reading
+
+_DETAILED_SAMPLES = 600  # every process is in each of these, and then in every tenth
+_THINNING = 10
+_LATE_SAMPLES, _LATE_THINNING = 20_000, 20
+_COMMAND_CHARACTERS = 400
+_DEATHS_PER_SAMPLE = 100
+
+_Column = list[float | None]
+
+
+@dataclass
+class _Followed:
+    id: int
+    latest: Reading
+    written: Reading | None = None
+    jumps: Jumps = field(default_factory=Jumps)
+
+
+class Transcriber:
+    def __init__(self, started_monotonic: float) -> None:
+        self._started = started_monotonic
+        self._samples = 0
+        self._t = 0.0
+        self._columns: dict[str, None] = {}
+        self._provenance: object = None
+        self._ids = itertools.count()
+        self._followed: dict[ProcessId, _Followed] = {}
+        self._devices: dict[str, format.DeviceRecord] = {}
+
+    def t(self, monotonic: float) -> float:
+        return round(monotonic - self._started, 3)
+
+    def marks(self, marks: Marks) -> list[format.Record]:
+        records = list(map(self._mark, marks.marks))
+        return [*records, format.Dropped(self._t, marks.dropped)] if marks.dropped else records
+
+    def deaths(self, endings: Iterable[tuple[float, Member, int | None]]) -> list[format.Record]:
+        """A script may run thousands of small commands, so those killed by a signal go first."""
+        deaths = [self._death(*ending) for ending in endings]
+        kept = sorted(deaths, key=lambda death: death.cause is None)[:_DEATHS_PER_SAMPLE]
+        return [*sorted(kept, key=lambda death: death.t)]
+
+    def sample(self, sample: Sample, time: float, *, last: bool = False) -> list[format.Record]:
+        previous_t, self._t = self._t, self.t(sample.monotonic)
+        records = []
+        if sample.sources.get("processes") and sample.sources["processes"].source:
+            records += self._exits(previous_t, sample.processes)
+            records += self._processes(sample.processes, everyone=last or self._is_detailed())
+        if sample.devices:
+            records += self._introduce_devices(sample.devices) + self._device_rows(sample.devices)
+        if sample.processes or not self._samples:  # once the job is gone, all is missing
+            records += self._provenance_if_changed(sample)
+        if not sample.metrics.keys() <= self._columns.keys():
+            self._columns |= dict.fromkeys(sample.metrics)
+            records.append(format.Columns(list(self._columns)))
+        values = [sample.metrics.get(name) for name in self._columns]
+        self._samples += 1
+        return [*records, format.SampleRecord(self._t, round(time, 3), values)]
+
+    def unseen_main(self, pid: int, command: list[str]) -> list[format.Record]:
+        """For a command that ended before the first sample."""
+        name = command[0].rpartition("/")[2] if command else ""
+        number = next(self._ids)
+        return [format.ProcessRecord(0.0, number, pid, name, "main"), format.Exit(0.0, number)]
+
+    def _death(self, monotonic: float, member: Member, status: int | None) -> format.DeathRecord:
+        death = format.DeathRecord(self.t(monotonic), member.pid, member.name, member.parent_pid)
+        if status is not None and os.WIFSIGNALED(status):
+            death.cause = signal_name(os.WTERMSIG(status))
+        elif status is not None:
+            death.exit_code = os.WEXITSTATUS(status)
+        return death
+
+    def _mark(self, mark: Mark) -> format.Record:
+        if mark.step is not None:
+            return Step(self.t(mark.monotonic), mark.pid, mark.step)
+        if mark.waited:
+            return Waited(self.t(mark.monotonic), mark.pid, *mark.waited)
+        kind = Raised if mark.raised else Phase
+        return kind(self.t(mark.monotonic), mark.pid, mark.phase or "")
+
+    def _is_detailed(self) -> bool:
+        thinning = _THINNING if self._samples < _LATE_SAMPLES else _LATE_THINNING
+        return self._samples < _DETAILED_SAMPLES or self._samples % thinning == 0
+
+    def _exits(self, previous_t: float, processes: list[Reading]) -> list[format.Record]:
+        present = {process.id for process in processes}
+        gone = [self._followed.pop(key) for key in list(self._followed) if key not in present]
+        last_rows = _rows(previous_t, [each for each in gone if each.written is not each.latest])
+        return [*last_rows, *(format.Exit(self._t, each.id) for each in gone)]
+
+    def _processes(self, processes: list[Reading], *, everyone: bool) -> list[format.Record]:
+        records: list[format.Record] = []
+        due = []
+        for process in processes:
+            followed = self._followed.get(process.id)
+            is_news = followed is None or _label(followed.latest) != _label(process)
+            if followed is None:
+                followed = self._followed[process.id] = _Followed(next(self._ids), process)
+            followed.latest = process
+            if is_news:
+                records.append(self._introduction(followed.id, process))
+            old = followed.written
+            if everyone or old is None or followed.jumps.allow(old, process, self._samples):
+                due.append(followed)
+        return records + _rows(self._t, due)
+
+    def _introduction(self, number: int, process: Reading) -> format.ProcessRecord:
+        return format.ProcessRecord(
+            t=self._t,
+            id=number,
+            pid=process.pid,
+            name=process.name,
+            role=process.role,
+            parent_pid=process.parent_pid,
+            started_seconds=process.started_seconds,
+            rank=process.rank,
+            # A fork's command line is its parent's.
+            command=[] if process.forked else masked(process.command, _COMMAND_CHARACTERS),
+        )
+
+    def _introduce_devices(self, cards: list[Card]) -> list[format.Record]:
+        records: list[format.Record] = []
+        for card in cards:
+            old = self._devices.get(_device_key(card))
+            new = format.DeviceRecord(
+                t=old.t if old else self._t,
+                id=old.id if old else len(self._devices),
+                uuid=card.id,
+                type=card.kind,
+                name=card.name,
+                index=card.index,
+                unified=card.unified,
+                used_by_job=card.used_by_job,
+                # torch's figures come and go with the job's marks.
+                missing={k: v for k, v in card.missing().items() if not k.startswith("allocator.")},
+            )
+            if new != old:
+                new.t, self._devices[_device_key(card)] = self._t, new
+                records.append(new)
+        return records
+
+    def _device_rows(self, cards: list[Card]) -> list[format.Record]:
+        read = [card for card in cards if card.metrics]
+        columns = _columns(DEVICE_METRICS, lambda name: [card.metrics.get(name) for card in read])
+        ids = [self._devices[_device_key(card)].id for card in read]
+        return [format.DeviceRows(self._t, ids, columns)] if read else []
+
+    def _provenance_if_changed(self, sample: Sample) -> list[format.Record]:
+        origins = sample.sources.items()
+        sources = {topic: origin.source for topic, origin in origins if origin.source}
+        skipped = {topic: origin.skipped for topic, origin in origins if origin.skipped}
+        state = sources, skipped, set(sample.metrics), sample.reasons.get("devices")
+        if state == self._provenance:
+            return []
+        self._provenance = state
+        return [format.Provenance(self._t, sources, skipped, sample.missing(rates=False))]
+
+
+def _device_key(card: Card) -> str:
+    """torch, which may name a device before its driver does, does not know a slice for one."""
+    return card.id.replace("MIG-", "GPU-")
+
+
+def _label(process: Reading) -> object:
+    return process.name, process.role, process.rank, process.command
+
+
+def _columns(names: Iterable[str], column: Callable[[str], _Column]) -> dict[str, _Column]:
+    """Those that have any value."""
+    columns = ((name, column(name)) for name in names)
+    return {name: values for name, values in columns if values.count(None) < len(values)}
+
+
+def _rows(t: float, due: list[_Followed]) -> list[format.Record]:
+    columns = _columns(PROCESS_METRICS, lambda name: [getattr(each.latest, name) for each in due])
+    for each in due:
+        each.written = each.latest
+        each.jumps.note(each.latest)
+    return [format.Rows(t, [each.id for each in due], columns)] if due else []

@@ -1,0 +1,148 @@
+"""A stream's records, folded into a summary of bounded size."""
+
+from typing import Annotated
+
+import msgspec
+
+from runvitals.recording.events import Raised, Step, Waited
+from runvitals.recording.format import (
+    DeathRecord,
+    DeviceRecord,
+    End,
+    Number,
+    ProcessRecord,
+    Record,
+    Seconds,
+)
+from runvitals.recording.series import Histogram, Trace, Whole
+
+
+class Span(msgspec.Struct, array_like=True):
+    first: Number
+    min: Number
+    max: Number
+    last: Number
+
+
+class Peak(msgspec.Struct):
+    t: Seconds
+    bytes: Number
+    basis: str  # "pss", "estimate" or "high_water_mark"
+    file_bytes: Number | None
+    pid: Whole | None = None  # whose high-water mark rose most
+    step: Whole | None = None
+    phase: str | None = None
+
+
+class Life(msgspec.Struct, omit_defaults=True):
+    process: ProcessRecord
+    highest: dict[str, Number] = {}
+    exited: bool = False
+    exit_t: Seconds | None = None
+    last_phase: str | None = None
+    last: dict[str, Number] = {}
+    traces: dict[str, Trace] = {}
+
+
+class Integral(msgspec.Struct, array_like=True):
+    """Of a figure over time."""
+
+    area: Annotated[float, msgspec.Meta(ge=-1e40, le=1e40)]
+    seconds: Annotated[float, msgspec.Meta(ge=0, le=1e20)]
+
+
+class DeviceLife(msgspec.Struct, omit_defaults=True):
+    device: DeviceRecord
+    highest: dict[str, Number] = {}
+    integrals: dict[str, Integral] = {}
+    energy_joules: Number | None = None  # the sum of the counter's rises
+    energy_counter: Number | None = None
+    traces: dict[str, Trace] = {}
+
+
+class DeathAtStep(msgspec.Struct, array_like=True):
+    death: DeathRecord
+    step: Whole | None
+
+
+class OomKill(msgspec.Struct):
+    """A rise in the kernel's count between two samples."""
+
+    after: Seconds
+    t: Seconds  # by when the count had been read
+    count: Whole
+    on_host: bool  # no cgroup is visible, so the count is the whole machine's
+    before: dict[str, Number]  # figures of the earlier sample
+
+
+class IdlePeriod(msgspec.Struct, array_like=True):
+    """A time in which the job did next to nothing, and its counters as that began."""
+
+    start: Seconds
+    seconds: Seconds
+    cpu_seconds: Number
+    moved_bytes: Number
+    held_bytes: Number
+
+
+class PhaseTime(msgspec.Struct, array_like=True):
+    first_t: Seconds
+    last_t: Seconds = 0.0
+    seconds: Number = 0.0
+    entries: Whole = 0
+
+
+class Progress(msgspec.Struct, omit_defaults=True):
+    """What one process's marks add up to."""
+
+    t: Seconds = 0.0  # of the latest
+    first_step: Step | None = None
+    last_step: Step | None = None
+    waited: Waited | None = None
+    raised_t: Seconds | None = None  # unless a step has followed
+    phases: dict[str, PhaseTime] = {}
+    phase_since: Seconds | None = None
+
+
+class History(msgspec.Struct, omit_defaults=True):
+    """What findings need beyond the figures of a summary."""
+
+    traces: dict[str, Trace] = {}
+    memory_levels: Histogram = msgspec.field(default_factory=Histogram)
+    core_levels: Histogram = msgspec.field(default_factory=Histogram)
+    fates: list[DeathAtStep] = []
+    kills: list[OomKill] = []
+    quiet: IdlePeriod | None = None  # up to the latest sample
+    longest_quiet: IdlePeriod | None = None  # of those that ended
+    last_step_t: Seconds | None = None
+    longest_step_seconds: Number = 0.0
+    progress: dict[int, Progress] = {}  # by PID
+
+
+class Rollup(Record, tag="rollup"):
+    """All that a summary needs of the records before it."""
+
+    t: Seconds = 0.0
+    time: Seconds | None = None
+    first_t: Seconds | None = None
+    samples: int = 0
+    columns: list[str] = []
+    spans: dict[str, Span] = {}
+    peak: Peak | None = None
+    held_peak_bytes: Number | None = None  # the highest peak, less the mapped files of its time
+    bucket_seconds: Annotated[float, msgspec.Meta(ge=0, le=1e12)] = 0.0
+    bucket_peaks: dict[int, Number] = {}  # the highest total in each stretch of time
+    oom_kills: int = 0
+    last_oom_kill: Seconds | None = None
+    main_last_seen: Seconds | None = None
+    lives: dict[int, Life] = {}
+    lives_left_out: int = 0
+    devices: dict[int, DeviceLife] = {}
+    why_no_devices: str | None = None
+    sources: dict[str, str] = {}
+    step: Whole | None = None
+    phases: dict[int, str] = {}  # by PID, the latest to change last
+    raised: Raised | None = None  # unless a step has followed
+    dropped_marks: int = 0
+    end: End | None = None
+    history: History = msgspec.field(default_factory=History)

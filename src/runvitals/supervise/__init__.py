@@ -1,1 +1,0 @@
-"""Recording from outside the job: run, watch and record()."""

@@ -1,0 +1,1 @@
+"""The process that starts the job under `run`."""

@@ -1,0 +1,235 @@
+"""`runvitals run`: start the job, pass signals on, reap, and end as the job did.
+
+Everything that could be slow or go wrong is left to the recorder, in a process of its own.
+"""
+
+import contextlib
+import os
+import resource
+import signal
+import time
+
+from runvitals.core.errors import reason_for
+from runvitals.core.text import signal_name
+from runvitals.core.warn import warn_once
+from runvitals.injob.channel import VARIABLE, Channel
+from runvitals.recorder import control, signals
+from runvitals.recorder.plan import EXPORT_SECONDS, RecorderOptions
+from runvitals.sources.linux import own_process
+from runvitals.supervisor import launch
+from runvitals.supervisor.signal_listener import SignalListener
+from runvitals.supervisor.terminal import Terminal
+
+_AWAITED = signals.FATAL | {signal.SIGCHLD}
+_TERMINAL_POLL_SECONDS = 0.05
+_FINISH_SECONDS = 1.5  # for the recorder, once the job has ended
+_STILL_WORKING_SECONDS = 0.5  # on a very slow machine it gets longer, while it visibly works
+_LONGEST_FINISH_SECONDS = 30
+_HANGS = "the recorder hangs, so the record may lack its ending"
+_CUT_SHORT = "not waiting any longer for the recorder and its exports"
+
+
+def run(command: list[str], plan: RecorderOptions, *, quiet: bool) -> int:
+    """The job's exit code. If a signal killed the job, we die by it instead of returning."""
+    launch.hold_closed_streams()
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, _AWAITED)
+    # Were SIGCHLD ignored, the kernel would discard the job's status.
+    ignore_children = signal.signal(signal.SIGCHLD, lambda *_: None) is signal.SIG_IGN
+    own_process.adopt_orphans()
+    environment = own_process.start_environment()
+    if channel := Channel.create():
+        environment[VARIABLE.encode()] = os.fsencode(channel.announced(os.environ.get(VARIABLE)))
+    try:
+        plan.command, plan.reaper = command, os.getpid()
+        plan.outsiders = set(own_process.children())
+        plan.host_oom_kills = own_process.host_oom_kills()
+        plan.time, plan.monotonic = time.time(), time.monotonic()
+        plan.pid, rss_floor = launch.start_job(command, environment, mask, ignore_children)
+        status = _Supervisor(plan, rss_floor).supervise(channel, quiet)
+    finally:
+        if channel:
+            channel.close()
+    return _end_like(status)
+
+
+class _Supervisor:
+    def __init__(self, plan: RecorderOptions, rss_floor: int) -> None:
+        self._plan = plan
+        self._rss_floor = rss_floor
+        self._cpu_seconds = 0.0
+        self._largest_rss = 0
+        self._status: int | None = None
+        self._listener: SignalListener | None = None
+        self._recorder: int | None = None
+        self._control = -1
+        self._terminal = Terminal.find(plan.pid)
+
+    def supervise(self, channel: Channel | None, quiet: bool) -> int:
+        try:
+            self._start_helpers(channel, quiet)
+        except Exception as error:
+            _warn(f"cannot start recording ({reason_for(error)}); the job runs on")
+        while self._status is None:
+            if (signum := self._next_signal()) != signal.SIGCHLD:
+                self._forward(signum)
+                continue
+            self._reap()
+            if self._listener:
+                self._listener.listen()
+        if self._terminal:
+            self._terminal.take_back()
+        self._wait_for_recorder()
+        if self._listener and self._listener.pid in self._plan.outsiders:
+            _kill(self._listener.pid)
+        return self._status
+
+    def _start_helpers(self, channel: Channel | None, quiet: bool) -> None:
+        launch.let_go_of_descriptors()
+        own_process.take_own_name()
+        listener = self._listener = SignalListener(signals.FATAL, self._plan.command or [])
+        if listener.pid:
+            self._plan.outsiders.add(listener.pid)
+        receiving, self._control = control.open_pipe()
+        self._recorder = os.fork()
+        if self._recorder == 0:
+            try:
+                listener.close_pipes()
+                os.close(self._control)
+                _be_the_recorder(self._plan, receiving, channel, quiet)
+            finally:
+                os._exit(0)
+        os.close(receiving)
+
+    def _next_signal(self) -> int:
+        # Nothing announces that the job has changed its group, so at a terminal we must look.
+        while self._terminal and not signal.sigpending() & _AWAITED:
+            self._terminal.follow_job()
+            time.sleep(_TERMINAL_POLL_SECONDS)
+        return signal.sigwait(_AWAITED)
+
+    def _forward(self, signum: int) -> None:
+        to_all = self._listener is not None and self._listener.also_received(signum)
+        with contextlib.suppress(OSError):
+            if not to_all or os.getpgid(self._plan.pid) != os.getpgrp():
+                os.kill(self._plan.pid, signum)
+
+    def _reap(self) -> None:
+        with contextlib.suppress(ChildProcessError):
+            while (child := os.wait4(-1, os.WNOHANG | os.WUNTRACED))[0]:
+                pid, status, usage = child
+                if not os.WIFSTOPPED(status):
+                    self._note_exit(pid, status, usage)
+                elif self._terminal and pid == self._plan.pid:
+                    self._terminal.job_stopped(os.WSTOPSIG(status))
+
+    def _note_exit(self, pid: int, status: int, usage: resource.struct_rusage) -> None:
+        if pid == self._recorder:
+            self._recorder = None
+            if status:
+                _warn(f"the recorder died ({_describe(status)}); the job runs on")
+        elif pid in self._plan.outsiders:
+            self._plan.outsiders.remove(pid)
+        else:
+            self._cpu_seconds += usage.ru_utime + usage.ru_stime
+            if (rss := launch.largest_rss(usage)) > self._rss_floor:
+                self._largest_rss = max(self._largest_rss, rss)
+            control.tell(
+                self._control, cpu_seconds=self._cpu_seconds, largest_rss=self._largest_rss
+            )
+            if pid == self._plan.pid and self._status is None:
+                self._status = status
+                self._tell_ending(status)
+
+    def _tell_ending(self, status: int) -> None:
+        if os.WIFSIGNALED(status):
+            signum = os.WTERMSIG(status)
+            control.tell_ending(self._control, "signalled", signal=signum, cause=_describe(status))
+        else:
+            control.tell_ending(self._control, "exited", exit_code=os.WEXITSTATUS(status))
+
+    def _wait_for_recorder(self) -> None:
+        started = time.monotonic()
+        deadline, cpu_seconds = started + _FINISH_SECONDS, None
+        while self._recorder:
+            now, before = time.monotonic(), cpu_seconds
+            if (cpu_seconds := own_process.cpu_seconds(self._recorder)) != before:
+                deadline = max(deadline, now + _STILL_WORKING_SECONDS)
+            is_late = now > min(deadline, started + _LONGEST_FINISH_SECONDS)
+            if is_late and not self._may_be_exporting(now - started):
+                if not control.is_unheard(self._control):  # or only a thread is stuck in a driver
+                    _warn(_CUT_SHORT if self._plan.exports else _HANGS)
+                _kill(self._recorder)
+                return
+            time.sleep(0.004)
+            self._reap()
+
+    def _may_be_exporting(self, waited_seconds: float) -> bool:
+        """Dashboards get longer than the recorder, unless the user wants an end."""
+        return (
+            bool(self._plan.exports)
+            and waited_seconds < EXPORT_SECONDS + _FINISH_SECONDS
+            and not control.is_unheard(self._control)
+            and not signal.sigpending() & {signal.SIGINT, signal.SIGTERM}
+        )
+
+
+def _be_the_recorder(
+    plan: RecorderOptions, pipe: int, channel: Channel | None, quiet: bool
+) -> None:
+    # The forwarded signals stay blocked here, so the record goes on while the job shuts down.
+    for signum in (signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU):
+        signal.signal(signum, signal.SIG_IGN)
+    try:
+        from runvitals.recorder.closing import print_summary
+        from runvitals.recorder.recorder import Recorder
+
+        recorder = Recorder(plan, pipe, channel)
+        recorder.sample()
+        with contextlib.ExitStack() as cleanup:
+            if plan.exports:
+                from runvitals.recorder.exporters import Exporters
+
+                cleanup.callback(Exporters(plan, recorder.writer, quiet=quiet).finish)
+            recorder.follow()
+            if not quiet:
+                print_summary(recorder.writer)
+    except Exception as error:
+        warn_once("recorder", f"the recorder failed ({reason_for(error)}); the job runs on")
+    if channel and os.getppid() != plan.reaper:  # the supervisor is not there to remove it
+        channel.close()
+    # A thread that is stuck in the kernel would hold these open, and `| tee` with them.
+    for descriptor in (pipe, 0, 1, 2):
+        os.close(descriptor)
+
+
+def _warn(message: str) -> None:
+    if control.is_writable(2):  # waiting on a full pipe, we could neither forward nor end
+        warn_once("recorder", message)
+
+
+def _kill(helper: int | None) -> None:
+    """End a helper of ours. One stuck in the kernel may take any time to go, so hardly wait."""
+    if helper:
+        os.kill(helper, signal.SIGKILL)
+        for _ in range(100):
+            if os.waitpid(helper, os.WNOHANG)[0]:
+                break
+            time.sleep(0.001)
+
+
+def _describe(status: int) -> str:
+    if not os.WIFSIGNALED(status):
+        return f"exit code {os.WEXITSTATUS(status)}"
+    return signal_name(os.WTERMSIG(status))
+
+
+def _end_like(status: int) -> int:
+    if not os.WIFSIGNALED(status):
+        return os.WEXITSTATUS(status)
+    signum = os.WTERMSIG(status)
+    own_process.forbid_core_dump()  # ours would overwrite the job's
+    with contextlib.suppress(OSError, ValueError):  # SIGKILL has no handler to reset
+        signal.signal(signum, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signum])
+    os.kill(os.getpid(), signum)
+    return 128 + signum  # a container's PID 1 cannot kill itself
