@@ -4,13 +4,17 @@ TORCH ?= torch==2.13.0
 FAIRSEQ2 ?= 0.6 0.8.1
 BIN := .venv/bin
 
-.PHONY: demo test test-slow test-gpu test-fairseq2 test-all lint format docs readme fuzz bench benchmarks score
+.PHONY: demo test test-processes test-slow test-gpu test-fairseq2 test-all lint format docs readme fuzz bench benchmarks score
 
 demo: .venv-demo/ready
 	.venv-demo/bin/runvitals run -- .venv-demo/bin/python examples/demo.py
 
 test: .venv/ready
-	$(BIN)/pytest tests/quick
+	$(BIN)/pytest -n auto tests/quick
+
+# They mostly wait, so there are more workers than cores.
+test-processes: .venv/ready
+	$(BIN)/pytest -n 4 tests/processes
 
 test-slow: .venv/ready-torch
 	$(BIN)/pytest tests/slow
@@ -22,7 +26,7 @@ test-gpu: .venv/ready-torch
 test-fairseq2: $(FAIRSEQ2:%=.venv-fairseq2-%/ready)
 	for release in $(FAIRSEQ2); do .venv-fairseq2-$$release/bin/pytest tests/fairseq2 || exit; done
 
-test-all: test test-slow test-gpu
+test-all: test test-processes test-slow test-gpu
 
 lint: .venv/ready-lint
 	$(BIN)/ruff check .

@@ -8,12 +8,15 @@ class Step(Record, tag="step"):
     t: Seconds
     pid: Whole
     step: Whole
+    thread: Whole = 0  # 0 is the main thread
 
 
 class Phase(Record, tag="phase"):
     t: Seconds
     pid: Whole
     name: str  # empty on leaving the outermost
+    thread: Whole = 0
+    peak_rss_bytes: Whole | None = None  # the high-water mark of the process as the phase changed
 
 
 class Raised(Record, tag="raised"):

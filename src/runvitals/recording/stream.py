@@ -2,6 +2,7 @@
 
 from collections import deque
 
+from runvitals.core.codes import LimitSource
 from runvitals.core.rates import Rates
 from runvitals.core.snapshot import Metrics
 from runvitals.recording import device_life, format, history
@@ -69,6 +70,11 @@ class Stream:
         lives = (life for life in self.rollup.lives.values() if life.process.role != "worker")
         by_work = sorted(lives, key=lambda life: life.highest.get("cpu_seconds", 0))
         return {life.process.rank: life for life in by_work if life.process.rank is not None}
+
+    def limit_source(self, topic: str) -> LimitSource | None:
+        """Of `job.memory.limit` or `job.cpu.limit`."""
+        words = self.rollup.sources.get(topic)
+        return LimitSource.from_words(words) if words else None
 
     def rise(self, counter: str) -> float | None:
         span = self.rollup.spans.get(counter)
