@@ -289,8 +289,7 @@ def test_only_a_nodes_first_rank_exports_its_limit(monkeypatch):
     for rank, local, names in [("4", "0", 2), ("5", "1", 1)]:
         monkeypatch.setenv("RANK", rank), monkeypatch.setenv("LOCAL_RANK", local)
         got = Dashboard()
-        module = type("Module", (), {"InLoop": lambda *_, got=got: got})
-        monkeypatch.setattr(export.Target, "module", lambda _, module=module: module)
+        monkeypatch.setattr(export.Target, "loop_sink", lambda *_, got=got: got)
         exporter = export.Exporter("tensorboard", 0)
         exporter.add(1, {"job_memory_used_bytes": 1, "job_memory_limit_bytes": 2}, 1)
         exporter.close()

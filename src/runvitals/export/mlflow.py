@@ -1,6 +1,7 @@
 """MLflow. Each of its metrics has steps of its own, so ours cannot disturb the user's."""
 
 import contextlib
+import functools
 import itertools
 import os
 import re
@@ -15,14 +16,14 @@ from mlflow.entities import Metric
 from runvitals.core.errors import InputError
 from runvitals.export.names import for_mlflow
 from runvitals.export.outbox import DataPoint
-from runvitals.export.sinks import RunDescription
+from runvitals.export.sinks import JobDescription
 
 _METRICS_PER_REQUEST = 1000  # a server refuses more
 _SQLITE = "sqlite:///"
 _SETTING_UP_SECONDS = 20
 
 
-class InLoop:
+class MlflowLoopSink:
     batch = 50
 
     def __init__(self, uri: str | None, rank: int) -> None:
@@ -30,27 +31,25 @@ class InLoop:
             raise InputError("a loop exports to the active run; use mlflow.set_tracking_uri()")
         self._prefix = f"system/rank_{rank}/" if rank else "system/"
         self._run: tuple[str, str] | None = None
-        self._clients: dict[str, Any] = {}
+        self._client_for = functools.cache(mlflow.MlflowClient)
 
     def active_run(self) -> object:
-        """MLflow's is the calling thread's. One that has ended still takes metrics."""
+        """MLflow keeps an active run for each thread. A run that has ended still takes metrics."""
         if run := mlflow.active_run():
             self._run = mlflow.get_tracking_uri(), run.info.run_id
         return self._run
 
-    def write(self, readings: list[DataPoint]) -> None:
-        for (uri, run_id), its_own in itertools.groupby(readings, lambda reading: reading.run):
-            if uri not in self._clients:
-                self._clients[uri] = mlflow.MlflowClient(uri)
-            _log(self._clients[uri], run_id, self._prefix, list(its_own))
+    def write(self, points: list[DataPoint]) -> None:
+        for (uri, run_id), group in itertools.groupby(points, lambda point: point.run):
+            _log(self._client_for(uri), run_id, self._prefix, list(group))
 
 
-class OwnRun:
-    """Or the job's, if MLFLOW_RUN_ID names it. Each node then has a prefix."""
+class MlflowJobSink:
+    """Joins the job's run if MLFLOW_RUN_ID names one, and each node then has its own prefix."""
 
     batch = 50
 
-    def __init__(self, uri: str | None, job: RunDescription) -> None:
+    def __init__(self, uri: str | None, job: JobDescription) -> None:
         self.address: str | None = None
         self._uri, self._job = uri, job
         self._client: Any = None
@@ -59,14 +58,14 @@ class OwnRun:
         label = re.sub(r"[^\w-]+", "_", job.label)
         self._prefix = "system/" if self._is_ours else f"system/{label}/"
 
-    def write(self, readings: list[DataPoint]) -> None:
+    def write(self, points: list[DataPoint]) -> None:
         if self._client is None:
             uri = self._uri or mlflow.get_tracking_uri()
             if uri.startswith(_SQLITE):
                 _prepare_database(os.path.abspath(uri.removeprefix(_SQLITE)))
             self._client = mlflow.MlflowClient(uri)
-        self._run_id = self._run_id or self._start(readings[0].time)
-        _log(self._client, self._run_id, self._prefix, readings)
+        self._run_id = self._run_id or self._start(points[0].time)
+        _log(self._client, self._run_id, self._prefix, points)
         self.address = f"run {self._run_id}"
 
     def finish(self, *, has_failed: bool) -> None:
@@ -98,15 +97,15 @@ def _prepare_database(path: str) -> None:
 
 
 def _is_set_up(path: str) -> bool:
-    """The default experiment comes last."""
+    """MLflow creates the default experiment as the last step of setting up a store."""
     with contextlib.suppress(sqlite3.Error), contextlib.closing(sqlite3.connect(path)) as database:
         return bool(database.execute("select 1 from experiments").fetchone())
     return False
 
 
-def _log(client: Any, run_id: str, prefix: str, readings: list[DataPoint]) -> None:
+def _log(client: Any, run_id: str, prefix: str, points: list[DataPoint]) -> None:
     metrics = []
-    for when, step, figures, _ in readings:
+    for when, step, figures, _ in points:
         for ours, value in figures.items():
             name, factor = for_mlflow(ours)
             metrics.append(Metric(prefix + name, value * factor, round(when * 1000), step))

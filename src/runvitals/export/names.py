@@ -1,15 +1,14 @@
-"""Our names and units in each dashboard's conventions. Where it has a name already, that one."""
+"""Our names and units in each dashboard's conventions, with its own name where it has one."""
 
 import re
 from functools import lru_cache
 
 _TOPIC = re.compile(r"(job_memory|job_cpu|data)_(.+)")
 _DEVICE = re.compile(r"(?<=^gpu\.)\d+")
-_OF_THE_ALLOCATOR = re.compile("(active|reserved)_mem_|^fragmentation_|^num_(alloc_retries|ooms)$")
-_OF_THE_NODE = re.compile(
+_ALLOCATOR_KEY = re.compile("(active|reserved)_mem_|^fragmentation_|^num_(alloc_retries|ooms)$")
+_NODE_KEY = re.compile(
     r"job[._](memory|cpu)[._/](limit|headroom)_|load_average|(cpu|swap)_memory/|host\.|cgroup\."
 )
-_MIB = 2**20
 
 # With the factor from our unit to theirs.
 _WANDB_NAMES = {
@@ -21,7 +20,7 @@ _WANDB_NAMES = {
     "gpu.{}.memory.used_bytes": ("gpu.{}.memoryAllocatedBytes", 1),
     "gpu.{}.temperature_celsius": ("gpu.{}.temp", 1),
 }
-_WANDB_UNITS = {"bytes": ("MB", 1 / _MIB), "ratio": ("Percent", 100)}
+_WANDB_UNITS = {"bytes": ("MB", 2**-20), "ratio": ("Percent", 100)}
 _MLFLOW_NAMES = {
     "host.cpu.used_ratio": "cpu.utilisation_ratio",
     "host.memory.used_bytes": "system.memory.used_bytes",
@@ -37,40 +36,39 @@ _MLFLOW_UNITS = {"bytes": ("megabytes", 1e-6), "ratio": ("percentage", 100)}
 
 
 def is_of_the_node(key: str) -> bool:
-    return _OF_THE_NODE.match(key) is not None
+    return _NODE_KEY.match(key) is not None
 
 
 def dotted(key: str) -> str:
-    """A tracker's key as the catalogue would have it."""
+    """A tracker's key in the catalogue's dotted style, such as `job.memory.used_bytes`."""
     if found := _TOPIC.fullmatch(key):
         return f"{found[1].replace('_', '.')}.{found[2]}"
-    topic = "device." if _OF_THE_ALLOCATOR.search(key) else "process."
+    topic = "device." if _ALLOCATOR_KEY.search(key) else "process."
     return topic + re.sub(r"[^A-Za-z0-9_]", "_", key)
 
 
 @lru_cache(maxsize=4096)
 def for_wandb(name: str) -> tuple[str, float]:
-    """Such as `job.memory.usedMB`. Its megabyte is 1024 x 1024 bytes."""
-    general, index = _generalised(name)
-    if known := _WANDB_NAMES.get(general):
+    """A name such as `job.memory.usedMB`, and the factor to its unit. W&B's MB is 2**20 bytes."""
+    template, index = _split_device_index(name)
+    if known := _WANDB_NAMES.get(template):
         return known[0].format(index), known[1]
     topic, _, last = re.sub(r"^process\.", "proc.", name).rpartition(".")
-    (first, *rest), factor = _in_units(
-        [word.capitalize() for word in last.split("_")], _WANDB_UNITS
-    )
+    words = [word.capitalize() for word in last.split("_")]
+    (first, *rest), factor = _in_units(words, _WANDB_UNITS)
     return f"{topic}.{first.lower()}{''.join(rest)}", factor
 
 
 @lru_cache(maxsize=4096)
 def for_mlflow(name: str) -> tuple[str, float]:
-    """Such as `job_memory_usage_megabytes`. Its megabyte is a million bytes."""
-    general, index = _generalised(name)
-    words = re.split("[._]", _MLFLOW_NAMES.get(general, general).format(index))
+    """A name such as `job_memory_usage_megabytes`, and the factor. MLflow's MB is 10**6 bytes."""
+    template, index = _split_device_index(name)
+    words = re.split("[._]", _MLFLOW_NAMES.get(template, template).format(index))
     words, factor = _in_units([_MLFLOW_WORDS.get(word, word) for word in words], _MLFLOW_UNITS)
     return "_".join(words), factor
 
 
-def _generalised(name: str) -> tuple[str, str]:
+def _split_device_index(name: str) -> tuple[str, str]:
     found = _DEVICE.search(name)
     return (_DEVICE.sub("{}", name), found[0]) if found else (name, "")
 

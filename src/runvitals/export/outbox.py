@@ -16,7 +16,7 @@ from runvitals.core.warn import warn_once
 
 CAPACITY = 10_000
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.001, 5.0
-_TRIES = 30  # about 90 s; after that the fault may be in the reading, not in the sink
+_TRIES = 30  # about 90 s; after that the fault may be in the point, not in the sink
 _DOWN_AFTER = 12  # failures, or 4 s; closing does not wait for a sink that is down
 
 
@@ -24,46 +24,46 @@ class DataPoint(NamedTuple):
     time: float
     step: int
     figures: dict[str, float]
-    run: Any = None  # that was active when it was taken
+    run: Any = None  # the dashboard's run that was active when the figures were taken
 
 
 class Outbox:
-    """When it is full the oldest readings go. What a sink raises is tried again."""
+    """When it is full the oldest points are dropped. A write that raises is tried again."""
 
     def __init__(self, name: str, write: Callable[[list[DataPoint]], None], batch: int = 1) -> None:
         self._name, self._write, self._batch = name, write, batch
-        self._start_afresh()
+        self._reset()
 
-    def _start_afresh(self) -> None:
-        """Also in a forked child, which has its parent's readings but not its thread."""
+    def _reset(self) -> None:
+        """Runs again in a forked child, which has its parent's points but not its thread."""
         self._pid = os.getpid()
         self._thread: threading.Thread | None = None
         self._queue: deque[DataPoint] = deque()
-        self._news: SimpleQueue[bool] = SimpleQueue()
+        self._wakeups: SimpleQueue[bool] = SimpleQueue()
         self._progress: SimpleQueue[None] = SimpleQueue()
         self._put = self._dropped = 0  # counted by the caller's thread
-        self._settled = self._given_up = self._failures = 0  # by ours
+        self._settled = self._given_up = self._failures = 0  # counted by the outbox's thread
         self._is_closed = False
 
     def __len__(self) -> int:
-        """Readings that the sink has yet to take."""
+        """Points that the sink has yet to take."""
         return self._put - self._settled - self._dropped if self._pid == os.getpid() else 0
 
     @property
     def is_down(self) -> bool:
         return self._failures >= _DOWN_AFTER
 
-    def put(self, reading: DataPoint) -> None:
+    def put(self, point: DataPoint) -> None:
         if self._pid != os.getpid():
-            self._start_afresh()
+            self._reset()
         if len(self._queue) >= CAPACITY:
             self._drop_oldest()
         self._put += 1
-        self._queue.append(reading)
-        if self._news.empty():
-            self._news.put(True)
+        self._queue.append(point)
+        if self._wakeups.empty():
+            self._wakeups.put(True)
         if self._thread is None:
-            with contextlib.suppress(RuntimeError):  # the next reading tries again
+            with contextlib.suppress(RuntimeError):  # the next point tries again
                 self._thread = start_thread("runvitals-export", self._serve)
 
     def wait(self, seconds: float) -> None:
@@ -78,7 +78,7 @@ class Outbox:
             return
         self.wait(seconds)
         self._is_closed = True
-        self._news.put(False)
+        self._wakeups.put(False)
         if lost := len(self) + self._dropped + self._given_up:
             warn_once((self, "lost"), f"{counted(lost, 'reading')} did not reach {self._name}")
 
@@ -89,29 +89,29 @@ class Outbox:
         warn_once((self, "full"), f"{self._name} does not keep up, so old readings are dropped")
 
     def _serve(self) -> None:
-        while self._news.get():
+        while self._wakeups.get():
             while self._queue and not self._is_closed:
                 count = min(self._batch, len(self._queue))
                 self._deliver([self._queue.popleft() for _ in range(count)])
 
-    def _deliver(self, readings: list[DataPoint]) -> None:
-        while readings and not self._is_closed:
+    def _deliver(self, points: list[DataPoint]) -> None:
+        while points and not self._is_closed:
             try:
-                self._write(readings)
+                self._write(points)
             except (Exception, SystemExit) as error:
                 self._failures += 1
                 cause = f"cannot write to {self._name} ({reason_for(error)[:300]})"
                 warn_once(self, f"{cause}; the job runs on, and this is tried again")
                 if self._failures % _TRIES == 0:
-                    readings = readings[1:]
+                    points = points[1:]
                     self._given_up += 1
                     self._settled += 1
                 self._tell_progress()
                 pause = _FIRST_PAUSE_SECONDS * 2 ** min(self._failures, 20)
                 time.sleep(min(pause, _LONGEST_PAUSE_SECONDS))
             else:
-                self._settled += len(readings)
-                self._failures, readings = 0, []
+                self._settled += len(points)
+                self._failures, points = 0, []
                 self._tell_progress()
 
     def _tell_progress(self) -> None:

@@ -3,9 +3,10 @@
 import re
 from importlib import import_module
 from importlib.util import find_spec
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from runvitals.core.errors import InputError
+from runvitals.export.sinks import JobDescription, JobSink, LoopSink
 
 TOOLS = {"wandb": "W&B", "mlflow": "MLflow", "tensorboard": "TensorBoard"}
 
@@ -15,27 +16,33 @@ _NEXT_TARGET = re.compile(rf"\s*,\s*(?=(?:{'|'.join([*TOOLS, *_ALIASES])})\s*(?:
 
 class Target(NamedTuple):
     tool: str
-    place: str | None  # a project, a tracking URI or a folder
+    location: str | None  # a project, a tracking URI or a folder
 
     @property
     def title(self) -> str:
         return TOOLS[self.tool]
 
-    def module(self) -> Any:
-        """Ours for that tool, which imports the tool itself."""
-        return import_module(f"runvitals.export.{self.tool}")
+    def loop_sink(self, rank: int) -> LoopSink:
+        return cast(LoopSink, self._sink_class("LoopSink")(self.location, rank))
+
+    def job_sink(self, job: JobDescription) -> JobSink:
+        return cast(JobSink, self._sink_class("JobSink")(self.location, job))
+
+    def _sink_class(self, kind: str) -> Any:
+        """Imported only when needed, because the module imports the dashboard's own package."""
+        return getattr(import_module(f"runvitals.export.{self.tool}"), self.tool.title() + kind)
 
 
 def parse_targets(text: str) -> list[Target]:
-    """One or, with commas between them, several. The packages must be installed."""
+    """Targets are separated by commas. Refuses one whose package is not installed."""
     targets = []
     for word in _NEXT_TARGET.split(text.strip().strip(",")):
-        name, *place = (part.strip() for part in re.split("[:=]", word, maxsplit=1))
+        name, *location = (part.strip() for part in re.split("[:=]", word, maxsplit=1))
         tool = _ALIASES.get(name.lower(), name.lower())
         if tool not in TOOLS:
             raise InputError(f"cannot export to {name!r}; choose from {', '.join(TOOLS)}")
-        # A folder of that name, such as W&B's own for its runs, passes for a namespace package.
+        # A plain folder of that name, such as W&B's `wandb/`, has a spec but no origin.
         if (spec := find_spec(tool)) is None or spec.origin is None:
             raise InputError(f"exporting to {TOOLS[tool]} needs its package: pip install {tool}")
-        targets.append(Target(tool, next(filter(None, place), None)))
+        targets.append(Target(tool, next(filter(None, location), None)))
     return targets

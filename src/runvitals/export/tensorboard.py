@@ -10,10 +10,10 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.event_file_writer import EventFileWriter
 
 from runvitals.export.outbox import DataPoint
-from runvitals.export.sinks import RunDescription
+from runvitals.export.sinks import JobDescription
 
 
-class _Events:
+class _EventFolder:
     batch = 50
 
     def __init__(self, parent: str, label: str | None) -> None:
@@ -23,10 +23,10 @@ class _Events:
         self._folder = os.path.join(parent, name)
         self._writer: Any = None
 
-    def write(self, readings: list[DataPoint]) -> None:
+    def write(self, points: list[DataPoint]) -> None:
         writer, self._writer = self._writer or EventFileWriter(self._folder), None
         try:
-            for time, step, figures, _ in readings:
+            for time, step, figures, _ in points:
                 values = [
                     Summary.Value(tag=f"runvitals/{name}", simple_value=value)
                     for name, value in figures.items()
@@ -40,7 +40,7 @@ class _Events:
         self._writer = writer
 
 
-class InLoop(_Events):
+class TensorboardLoopSink(_EventFolder):
     def __init__(self, folder: str | None, rank: int) -> None:
         super().__init__(folder or "runs", f"rank-{rank}" if rank else None)
 
@@ -48,8 +48,8 @@ class InLoop(_Events):
         return self._folder
 
 
-class OwnRun(_Events):
-    def __init__(self, folder: str | None, job: RunDescription) -> None:
+class TensorboardJobSink(_EventFolder):
+    def __init__(self, folder: str | None, job: JobDescription) -> None:
         super().__init__(folder or job.folder, f"{job.label}-{job.started}")
         self.address: str | None = self._folder
 

@@ -8,17 +8,17 @@ import wandb
 from runvitals.core.errors import InputError
 from runvitals.export.names import for_wandb
 from runvitals.export.outbox import DataPoint
-from runvitals.export.sinks import RunDescription
+from runvitals.export.sinks import JobDescription
 
-# These say which run is the job's. Ours must not be taken for that one.
-_OF_THE_JOBS_RUN = (
+# These WANDB_ variables identify the job's own run, which ours must not resume or replace.
+_RUN_VARIABLES = (
     "RUN_ID", "RESUME", "RESUME_FROM", "FORK_FROM", "NAME", "SWEEP_ID", "SWEEP_PARAM_PATH",
     "SERVICE", "LAUNCH", "CONFIG_PATHS",
 )  # fmt: skip
 
 
-class InLoop:
-    """Writes system metrics, which go by time. Any `log()` would move or fill a row of steps."""
+class WandbLoopSink:
+    """Writes system metrics, which are indexed by time. `log()` would disturb the user's steps."""
 
     batch = 1
 
@@ -30,36 +30,36 @@ class InLoop:
     def active_run(self) -> object:
         return wandb.run
 
-    def write(self, readings: list[DataPoint]) -> None:
-        for reading in readings:
-            # It may have been finished since.
-            if reading.run == wandb.run and not reading.run.disabled:
-                figures = _converted(reading).items()
-                reading.run._interface.publish_stats({k + self._suffix: v for k, v in figures})
+    def write(self, points: list[DataPoint]) -> None:
+        for point in points:
+            # The run may have been finished since the point was taken.
+            if point.run == wandb.run and not point.run.disabled:
+                figures = _converted(point).items()
+                point.run._interface.publish_stats({k + self._suffix: v for k, v in figures})
 
 
-class OwnRun:
+class WandbJobSink:
     batch = 1
 
-    def __init__(self, project: str | None, job: RunDescription) -> None:
+    def __init__(self, project: str | None, job: JobDescription) -> None:
         self.address: str | None = None
         self._project, self._job = project, job
         self._run: Any = None
-        for name in _OF_THE_JOBS_RUN:
+        for name in _RUN_VARIABLES:
             os.environ.pop(f"WANDB_{name}", None)
 
-    def write(self, readings: list[DataPoint]) -> None:
+    def write(self, points: list[DataPoint]) -> None:
         run = self._run = self._run or self._start()
-        for reading in readings:
-            figures = {f"runvitals/{name}": value for name, value in _converted(reading).items()}
-            run.log(figures | {"_timestamp": reading.time})
+        for point in points:
+            figures = {f"runvitals/{name}": value for name, value in _converted(point).items()}
+            run.log(figures | {"_timestamp": point.time})
 
     def finish(self, *, has_failed: bool) -> None:
         if self._run:
             self._run.finish(exit_code=int(has_failed))
 
     def _start(self) -> Any:
-        # What W&B would collect is of this process, not of the job.
+        # W&B's own statistics and metadata would describe this process, not the job.
         settings = wandb.Settings(
             x_disable_stats=True,
             x_disable_meta=True,
@@ -80,6 +80,6 @@ class OwnRun:
         return run
 
 
-def _converted(reading: DataPoint) -> dict[str, float]:
-    converted = ((for_wandb(name), value) for name, value in reading.figures.items())
+def _converted(point: DataPoint) -> dict[str, float]:
+    converted = ((for_wandb(name), value) for name, value in point.figures.items())
     return {name: value * factor for (name, factor), value in converted}

@@ -8,7 +8,7 @@ from runvitals.core.errors import InputError
 from runvitals.core.warn import warn_once
 from runvitals.export.names import dotted, is_of_the_node
 from runvitals.export.outbox import DataPoint, Outbox
-from runvitals.export.sinks import InLoop
+from runvitals.export.sinks import LoopSink
 from runvitals.export.targets import Target, parse_targets
 from runvitals.injob.ranks import own_place
 
@@ -49,9 +49,9 @@ class Exporter:
 
     def _open_for(self, place: tuple[int, bool]) -> None:
         self._place, self._pid = place, os.getpid()
-        self._dashboards: list[tuple[Target, InLoop, Outbox]] = []
+        self._dashboards: list[tuple[Target, LoopSink, Outbox]] = []
         for target in self._targets:
-            sink: InLoop = target.module().InLoop(target.place, place[0])
+            sink = target.loop_sink(place[0])
             self._dashboards.append((target, sink, Outbox(target.title, sink.write, sink.batch)))
         self._has_sent = False
 

@@ -12,7 +12,7 @@ from runvitals.core.threads import start_thread
 from runvitals.core.warn import warn_once
 from runvitals.export.outbox import DataPoint, Outbox
 from runvitals.export.recorded import readings
-from runvitals.export.sinks import OwnRun, RunDescription
+from runvitals.export.sinks import JobDescription
 from runvitals.export.targets import Target
 from runvitals.injob.ranks import own_place
 from runvitals.recorder.plan import EXPORT_SECONDS
@@ -50,7 +50,7 @@ def _export(
     records = follow(folder, name, lambda: not is_over.wait(_POLL_SECONDS))
     if not isinstance(header := next(records, None), Header):
         return  # the recorder has said why there is no record
-    run: OwnRun = target.module().OwnRun(target.place, _describe(header, folder))
+    run = target.job_sink(_describe(header, folder))
 
     def write(batch: list[DataPoint]) -> None:
         run.write(batch)
@@ -66,11 +66,11 @@ def _export(
     run.finish(has_failed=outcome_of(stream, time.time()).kind != "ok")
 
 
-def _describe(header: Header, folder: str) -> RunDescription:
+def _describe(header: Header, folder: str) -> JobDescription:
     rank = launcher.rank(os.environ)
     label = f"{header.node}-rank-{rank.number}" if rank and rank.local else header.node
     started = time.strftime("%Y%m%d-%H%M%S", time.localtime(header.time))
-    return RunDescription(title(header.command), label, started, folder)
+    return JobDescription(title(header.command), label, started, folder)
 
 
 def _keep_only_our_own_words() -> None:
