@@ -89,9 +89,9 @@ def test_marks_arrive_as_they_were_sent_after_any_rubbish(step, name, rubbish):
         os.write(channel.descriptor, rubbish + b"\0")
         with runvitals.phase(name[:100]):
             runvitals.mark(step=step)
-            marks = inbox.take().marks
-    sent = {(os.getpid(), None, name[:100]), (os.getpid(), step, None)}
-    assert {(mark.pid, mark.step, mark.phase) for mark in marks} == sent
+            entered, marked = inbox.take_records()
+    assert (entered.pid, entered.name) == (os.getpid(), name[:100])
+    assert (marked.pid, marked.step) == (os.getpid(), step)
 
 
 plain_words = st.lists(

@@ -27,7 +27,7 @@ from runvitals.cluster import prometheus, protocol
 from runvitals.core.errors import InputError
 from runvitals.core.sizes import MOST_BYTES, parse_size
 from runvitals.core.snapshot import Origin, Snapshot
-from runvitals.injob.channel import Channel
+from runvitals.injob.channel import SUFFIX, Channel
 from runvitals.placement.model_files import read_model
 from runvitals.recorder.inbox import Inbox
 from runvitals.recorder.transcribe import Transcriber
@@ -282,25 +282,24 @@ def _recording_seeds():
 
 
 @contextlib.contextmanager
-def open_inbox():
+def open_inbox(name="marks" + SUFFIX):
     with contextlib.suppress(FileExistsError):
-        os.mkfifo("marks")
-    with contextlib.closing(Channel(os.path.abspath("marks"))) as channel:
-        yield Inbox(channel), channel
+        os.mkfifo(name)
+    with contextlib.closing(Channel(os.path.abspath(name))) as channel:
+        yield Inbox(channel, 0.0), channel
 
 
 def check_marks(data):
     """Whatever is let in must read back: one bad figure would spoil every later roll-up."""
     with open_inbox() as (inbox, channel):
         os.write(channel.descriptor, data[: 1 << 16])
-        marks, ranks, cards = inbox.take(), inbox.take_ranks(), []
+        records, ranks, cards = inbox.take_records(), inbox.take_ranks(), []
+        peaks = {f"peak of {pid}": peak for pid, peak in inbox.take_cleared_peaks()}
         Allocations().add_to(cards, inbox.take_allocations(), [])
     processes = [cases.process(pid, rank=rank) for pid, rank in ranks.items()]
-    peaks = {f"peak of {pid}": peak for pid, peak in marks.cleared_peaks}
     sample = Sample(1.0, peaks, processes, {}, {"processes": Origin("procfs", 0.0, [])}, cards)
-    transcriber = Transcriber(0.0)
-    assert_reads_back(transcriber.marks(marks) + transcriber.sample(sample, cases.START))
-    assert marks.dropped >= 0
+    assert_reads_back(records + Transcriber(0.0).sample(sample, cases.START))
+    assert all(record.marks > 0 for record in records if isinstance(record, format.Dropped))
 
 
 def _marks_seeds():
@@ -308,6 +307,10 @@ def _marks_seeds():
     values = {"step": 7, "phase": "train", "raised": "eval", "waited": "1.5 20.0", "rank": 3}
     values |= {"peak": GIB, "allocation": json.dumps(allocation)}
     messages = [f"{kind} 10 5.25 0 {value}\0".encode() for kind, value in values.items()]
+    fields = {"step": {"step": 7, "thread": 9}, "allocation": {"allocation": allocation}}
+    fields |= {"phase": {"name": "train", "thread": 0, "peak_rss_bytes": GIB}}
+    messages += [f"{k}:0:0:1 10 5.25 2 {json.dumps(v)}\0".encode() for k, v in fields.items()]
+    messages.append(b'raised:4:0:2 10 5.25 0 {"phase":"ev\0raised:4:1:2 10 5.25 0 al"}\0')
     return [*messages, b"".join(messages)]
 
 

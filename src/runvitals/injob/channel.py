@@ -1,7 +1,11 @@
-"""The FIFO that carries marks from a job to its recorder.
+"""The FIFO that carries events from a job to its recorder.
 
-A message is `kind pid time dropped value`, closed by a NUL. It is short enough for one write to
-be atomic on every system, so any number of processes can share the FIFO.
+A message is `kind:serial:index:count pid time dropped piece`, closed by a NUL. An event's fields
+are JSON, cut into `count` pieces so that each message is one atomic write, and any number of
+processes and threads can share the FIFO. `dropped` counts the sender's events lost since its last.
+
+Job and recorder may be different versions. 0.1 knows only `kind pid time dropped values`, the plain
+form, so every recorder reads that too, and a job writes it to a FIFO whose name lacks SUFFIX.
 """
 
 import contextlib
@@ -11,9 +15,17 @@ import stat
 import time
 
 VARIABLE = "RUNVITALS_MARKS"  # the FIFOs of all recordings in progress, joined like PATH
-STEP, PHASE, RAISED, CLEARED_PEAK = b"step", b"phase", b"raised", b"peak"
-ALLOCATION, RANK, WAITED = b"allocation", b"rank", b"waited"
-VALUE_BYTES = 400
+SUFFIX = ".2"
+EVENT_BYTES = 64 << 10  # the most that an event's fields may take as JSON
+PLAIN_FIELDS = {
+    "step": ["step"],
+    "phase": ["name"],
+    "raised": ["phase"],
+    "waited": ["seconds", "of_seconds"],
+    "rank": ["rank"],
+    "peak": ["rss_bytes"],
+    "allocation": ["allocation"],
+}
 
 _CAPACITY_BYTES = 1 << 20
 _PREFIX = "runvitals-"
@@ -21,7 +33,7 @@ _GRACE_SECONDS = 60  # between making a FIFO and opening it
 
 
 class Channel:
-    """While it is open here, marks wait in it for the recorder."""
+    """An open FIFO. Events wait in it for as long as some process holds it open."""
 
     def __init__(self, path: str) -> None:
         import fcntl
@@ -33,10 +45,10 @@ class Channel:
 
     @classmethod
     def create(cls) -> "Channel | None":
-        """None if no folder will take one."""
-        # Memory first: a mark must never wait for a network filesystem.
+        """None if no folder allows a FIFO."""
+        # /dev/shm comes first: the job must never wait for a network filesystem.
         for folder in ("/dev/shm", "/tmp", os.environ.get("TMPDIR", "")):
-            path = os.path.join(folder, _PREFIX + os.urandom(8).hex())
+            path = os.path.join(folder, _PREFIX + os.urandom(8).hex() + SUFFIX)
             if os.path.isabs(path) and os.pathsep not in path:
                 with contextlib.suppress(OSError):
                     os.mkfifo(path, 0o600)

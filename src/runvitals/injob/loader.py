@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable, Iterator
 from typing import Any, Generic, TypeVar
 
-from runvitals.injob.marks import send_waited
+from runvitals.injob.sender import send
 
 T = TypeVar("T")
 
@@ -36,7 +36,8 @@ class WaitClock:
             self._steady += now - since
         if is_between_passes or now - self._marked_at >= _MARK_SECONDS:
             self._marked_at = now
-            send_waited(self._steady, now - self._began - self._start_ups)
+            elapsed = now - self._began - self._start_ups
+            send("waited", seconds=round(self._steady, 3), of_seconds=round(elapsed, 3))
 
 
 class TimedLoader(Generic[T]):

@@ -57,7 +57,7 @@ class RunvitalsCallback(_base()):  # type: ignore[misc]
 
     def __getstate__(self) -> dict[str, Any]:
         """A spawned rank has none of our threads."""
-        return vars(self) | {"_sensor": None, "_rescue": None, "_outboxes": {}}
+        return vars(self) | {"_loop_stats": None, "_saver": None, "_outboxes": {}}
 
     def setup(self, *_: Any, **__: Any) -> None:
         self._is_running = True
@@ -97,8 +97,8 @@ class RunvitalsCallback(_base()):  # type: ignore[misc]
         if self._is_running:  # no hook follows the saving, so the next one must end this
             stage.switch("checkpoint")
 
-    def on_exception(self, *_: Any) -> None:
-        stage.fail()
+    def on_exception(self, trainer: Any, module: Any, exception: BaseException) -> None:
+        stage.fail(exception)
         self._activity, self._is_running, self._saver = [""], False, None
         self._flush()
 

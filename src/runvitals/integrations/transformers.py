@@ -35,7 +35,7 @@ class RunvitalsCallback(TrainerCallback):  # type: ignore[misc]
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy in another process has none of our threads."""
-        return vars(self) | {"_sensor": None, "_rescue": None}
+        return vars(self) | {"_loop_stats": None, "_saver": None}
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self._is_training = True

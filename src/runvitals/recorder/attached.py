@@ -5,13 +5,13 @@ import json
 import os
 import signal
 
+from runvitals.core.allocation import Allocation
 from runvitals.core.errors import reason_for
 from runvitals.core.warn import warn_once
 from runvitals.injob.channel import Channel
 from runvitals.recorder import signals
 from runvitals.recorder.plan import RecorderOptions
 from runvitals.recorder.recorder import Recorder
-from runvitals.sources.allocators import Allocation
 
 _STDIN, _STDOUT = 0, 1
 

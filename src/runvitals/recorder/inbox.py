@@ -1,57 +1,46 @@
-"""The recorder's end of the channel."""
+"""The recorder's end of the channel: decodes the job's events, and thins them between samples."""
 
 import contextlib
+import itertools
 import os
-from collections import Counter
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from collections import Counter, defaultdict, deque
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any, TypeVar
 
 import msgspec
 
-from runvitals.injob.channel import (
-    ALLOCATION,
-    CLEARED_PEAK,
-    PHASE,
-    RAISED,
-    RANK,
-    STEP,
-    WAITED,
-    Channel,
-)
-from runvitals.sources.allocators import Allocation, Report
+from runvitals.core.allocation import Allocation
+from runvitals.injob.channel import EVENT_BYTES, PLAIN_FIELDS, Channel
+from runvitals.recording import events
+from runvitals.recording.events import Event
+from runvitals.recording.format import Dropped, Record, Seconds
+from runvitals.sources.allocators import Report
 
-_PHASE_CHANGES_OF_ONE, _PHASE_CHANGES_OF_ALL = 200, 2000  # that are kept between two samples
-# What a recording can hold. A figure beyond it would spoil every roll-up from then on.
-_MOST, _MOST_SECONDS = 2**63 - 1, 9e9
-_LONGEST_MESSAGE_BYTES = 4096  # only something other than a mark can go on for longer
+E = TypeVar("E", bound=Event)
 
-
-class Mark(NamedTuple):
-    monotonic: float
-    pid: int
-    step: int | None = None
-    phase: str | None = None  # empty on leaving the outermost
-    raised: bool = False  # an exception has left `phase`
-    waited: tuple[float, float] | None = None  # seconds for data, and out of how many
-
-
-class Marks(NamedTuple):
-    marks: list[Mark]  # in order of time
-    cleared_peaks: list[tuple[int, int]]  # PID and bytes
-    dropped: int
+_KINDS = {kind.__struct_config__.tag: kind for kind in events.STORED + events.UNSTORED}
+_MESSAGE_BYTES = 4096  # anything longer is not from a sender of ours
+_INCOMPLETE_EVENTS = 256
+_FULL_SERIES = 10  # all series of a kind together keep this many times its `first_kept`
+_RISES_KEPT = 20_000
+_MALFORMED = (ValueError, TypeError, KeyError, RecursionError, msgspec.DecodeError)
 
 
 class Inbox:
-    """Collects marks between samples, keeping each process's latest step and phase at least."""
+    """Each `take_` method gives what has come since it was last called."""
 
-    def __init__(self, channel: Channel | None, before: Iterable[Report] = ()) -> None:
+    def __init__(
+        self, channel: Channel | None, started_monotonic: float, before: Iterable[Report] = ()
+    ) -> None:
         """`before` has the allocators' figures from when the recording began."""
         self._channel = channel
-        self._unfinished = b""
+        self._started = started_monotonic
         self._before = {(pid, each.kind, each.ordinal): each for pid, each in before}
-        self._allocations: dict[tuple[int, str, int], Allocation] = {}
-        self._ranks: dict[int, int] = {}
-        self._start_afresh()
+        self._unfinished = b""
+        self._incomplete: dict[Hashable, bytes] = {}
+        self._arrivals = itertools.count()
+        self._kept: defaultdict[type[Event], _Thinner] = defaultdict(_Thinner)
+        self._dropped = Dropped(0.0, 0)
 
     def drain(self) -> None:
         if self._channel is None:
@@ -60,93 +49,108 @@ class Inbox:
             # One read takes all that the FIFO holds, so a job cannot keep us here.
             received = self._unfinished + os.read(self._channel.descriptor, 1 << 20)
             *messages, rest = received.split(b"\0")
-            self._unfinished = rest[:_LONGEST_MESSAGE_BYTES]
+            self._unfinished = rest[:_MESSAGE_BYTES]
             for message in messages:
-                with contextlib.suppress(ValueError, msgspec.DecodeError):
+                with contextlib.suppress(*_MALFORMED):
                     self._accept(message)
 
-    def take(self) -> Marks:
+    def take(self, *kinds: type[E]) -> list[E]:
+        """In order of time."""
         self.drain()
-        marks = sorted({*self._latest.values(), *self._phase_changes}, key=lambda mark: mark[:2])
-        taken = Marks(marks, self._cleared_peaks, self._dropped)
-        self._start_afresh()
-        return taken
+        kept = [each for kind in kinds for each in self._kept.pop(kind, _Thinner()).kept().items()]
+        return [event for _, event in sorted(kept, key=lambda each: (each[1].t, each[0]))]
+
+    def take_records(self) -> list[Record]:
+        stored = self.take(*events.STORED)
+        dropped, self._dropped = self._dropped, Dropped(0.0, 0)
+        return [*stored, dropped] if dropped.marks else [*stored]
+
+    def take_ranks(self) -> dict[int, int]:
+        return {event.pid: event.rank for event in self.take(events.OwnRank)}
+
+    def take_cleared_peaks(self) -> list[tuple[int, int]]:
+        return [(event.pid, event.rss_bytes) for event in self.take(events.ClearedPeak)]
 
     def take_allocations(self) -> list[Report]:
         """Each process's latest for each device, with the highest peaks of those before it."""
-        self.drain()
-        taken, self._allocations = self._allocations, {}
-        return [(pid, allocation) for (pid, _, _), allocation in taken.items()]
-
-    def take_ranks(self) -> dict[int, int]:
-        """By PID, those that processes have declared since the last call."""
-        self.drain()
-        taken, self._ranks = self._ranks, {}
-        return taken
-
-    def _start_afresh(self) -> None:
-        self._latest: dict[tuple[int, bytes], Mark] = {}
-        self._phase_changes: list[Mark] = []
-        self._phase_counts: Counter[int] = Counter()
-        self._cleared_peaks: list[tuple[int, int]] = []
-        self._dropped = 0
+        merged: dict[Any, Allocation] = {}
+        for event in self.take(events.Allocated):
+            key: Any = event.series()
+            new = _since(self._before.get(key), event.allocation)
+            both = new, merged.get(key, new)
+            merged[key] = new._replace(
+                peak_active_bytes=max(a.peak_active_bytes or a.active_bytes for a in both),
+                peak_reserved_bytes=max(a.peak_reserved_bytes or a.reserved_bytes for a in both),
+            )
+        return [(key[0], allocation) for key, allocation in merged.items()]
 
     def _accept(self, message: bytes) -> None:
-        kind, sender, sent, dropped, value = message.split(b" ", 4)
-        pid, monotonic = _whole(sender), _seconds(sent)
-        self._dropped += _whole(dropped)
-        if kind == STEP:
-            self._latest[pid, kind] = Mark(monotonic, pid, step=_whole(value, least=-_MOST))
-        elif kind == PHASE:
-            mark = self._latest[pid, kind] = Mark(
-                monotonic, pid, phase=value.decode(errors="ignore")
-            )
-            self._phase_counts[pid] += 1
-            has_room = len(self._phase_changes) < _PHASE_CHANGES_OF_ALL
-            if has_room and self._phase_counts[pid] <= _PHASE_CHANGES_OF_ONE:
-                self._phase_changes.append(mark)
-        elif kind == RAISED:
-            name = value.decode(errors="ignore")
-            self._latest[pid, kind] = Mark(monotonic, pid, phase=name, raised=True)
-        elif kind == WAITED:
-            seconds, of_seconds = map(_seconds, value.split())
-            self._latest[pid, kind] = Mark(monotonic, pid, waited=(seconds, of_seconds))
-        elif kind == RANK:
-            self._ranks[pid] = _whole(value)
-        elif kind == CLEARED_PEAK:
-            self._cleared_peaks.append((pid, _whole(value)))
-        elif kind == ALLOCATION:
-            self._accept_allocation(pid, msgspec.json.decode(value, type=Allocation))
+        label, pid, monotonic, dropped, value = message.split(b" ", 4)
+        tag, *framing = label.decode().split(":")
+        header = [int(pid), round(float(monotonic) - self._started, 3), int(dropped)]
+        sender, t, lost = msgspec.convert(header, tuple[events.Count, Seconds, events.Count])
+        if framing:
+            serial, index, count = map(int, framing)
+            value = self._join((sender, monotonic, serial), index, count, value)
+            if index < count - 1:
+                return
+        if lost := lost + bool(framing and not value):
+            self._dropped = Dropped(t, min(self._dropped.marks + lost, 2**63 - 1))
+        fields = msgspec.json.decode(value) if framing else _plain_fields(tag, value)
+        event = msgspec.convert({**fields, "t": t, "pid": sender}, _KINDS[tag])
+        self._kept[type(event)].add(next(self._arrivals), event)
 
-    def _accept_allocation(self, pid: int, new: Allocation) -> None:
-        if not all(0 <= each <= _MOST for each in new if isinstance(each, int)):
-            return
-        key = pid, new.kind, new.ordinal
-        if before := self._before.get(key):
-            new = _since(before, new)
-        both = new, self._allocations.get(key, new)
-        self._allocations[key] = new._replace(
-            peak_active_bytes=max(each.peak_active_bytes or each.active_bytes for each in both),
-            peak_reserved_bytes=max(
-                each.peak_reserved_bytes or each.reserved_bytes for each in both
-            ),
-        )
+    def _join(self, key: Hashable, index: int, count: int, piece: bytes) -> bytes:
+        """An event's pieces so far. Empty if they are too many, or the earlier ones are lost."""
+        earlier = self._incomplete.pop(key, b"")
+        if (index and not earlier) or len(body := earlier + piece) > EVENT_BYTES:
+            return b""
+        if index < count - 1:
+            self._incomplete[key] = body
+        if len(self._incomplete) > _INCOMPLETE_EVENTS:  # a sender may be killed midway
+            del self._incomplete[next(iter(self._incomplete))]
+        return body
 
 
-def _whole(word: bytes, least: int = 0) -> int:
-    if not least <= (number := int(word)) <= _MOST:
-        raise ValueError
-    return number
+class _Thinner:
+    """Keeps the events of one kind that `Event` says to keep, each with its number of arrival."""
+
+    def __init__(self) -> None:
+        self._first: list[tuple[int, Event]] = []
+        self._rises: deque[tuple[int, Event]] = deque(maxlen=2 * _RISES_KEPT)
+        self._latest: dict[Hashable, tuple[int, Event]] = {}
+        self._counts: Counter[Hashable] = Counter()
+        self._highest: dict[Hashable, Sequence[int]] = {}  # among those after the first
+
+    def add(self, arrival: int, event: Event) -> None:
+        series, entry = event.series(), (arrival, event)
+        self._counts[series] += 1
+        has_room = len(self._first) < _FULL_SERIES * event.first_kept
+        if has_room and self._counts[series] <= event.first_kept:
+            self._first.append(entry)
+        elif peaks := event.peaks():
+            highest = self._highest.get(series)
+            self._highest[series] = list(map(max, peaks, highest or peaks))
+            if self._highest[series] != highest:
+                self._rises += self._latest.get(series, entry), entry
+        self._latest[series] = entry
+
+    def kept(self) -> dict[int, Any]:
+        return dict([*self._first, *self._rises, *self._latest.values()])
 
 
-def _seconds(word: bytes) -> float:
-    if not 0 <= (seconds := float(word)) <= _MOST_SECONDS:
-        raise ValueError
-    return seconds
+def _plain_fields(tag: str, value: bytes) -> dict[str, object]:
+    names = PLAIN_FIELDS[tag]
+    if tag in ("phase", "raised"):
+        return {names[0]: value.decode(errors="ignore")}
+    words = value.split(b" ", len(names) - 1)
+    return dict(zip(names, map(msgspec.json.decode, words), strict=True))
 
 
-def _since(before: Allocation, now: Allocation) -> Allocation:
-    """A peak that has not moved was reached before the recording began."""
+def _since(before: Allocation | None, now: Allocation) -> Allocation:
+    """Without the peaks and counts that were reached before the recording began."""
+    if before is None:
+        return now
     peaks = ("peak_active_bytes", "peak_reserved_bytes")
     changes: dict[str, Any] = {
         name: None for name in peaks if getattr(now, name) == getattr(before, name)

@@ -51,7 +51,7 @@ class Recorder:
     ) -> None:
         self._plan = plan
         self._listener = Listener(control)
-        self._inbox = Inbox(channel, allocated)
+        self._inbox = Inbox(channel, plan.monotonic, allocated)
         self._root = presence.Liveness(plan.pid)
         raise_open_file_limit()  # we are a process of our own
         job = Job(plan.pid, plan.reaper, frozenset({*plan.outsiders, os.getpid()}))
@@ -128,13 +128,12 @@ class Recorder:
             reaped_cpu_seconds = float(self._listener.facts.get("cpu_seconds", 0))
             self._sampler.roles.declare(self._inbox.take_ranks())
             sample = self._sampler.sample(reaped_cpu_seconds, self._inbox.take_allocations())
-            # Marks come second: a peak is sent before it is cleared, so none can slip between.
-            marks = self._inbox.take()
-            self._add_peak(sample, marks.cleared_peaks, is_last=end is not None)
+            # After the sample: a peak is sent before it is cleared, so none can slip between.
+            self._add_peak(sample, self._inbox.take_cleared_peaks(), is_last=end is not None)
             self._watchers.add_to(sample)
             records += self._unseen_main(sample)
             self._forget_limits_once_gone(sample)
-            records += self._transcriber.marks(marks)
+            records += self._inbox.take_records()
             records += self._transcriber.deaths(self._watchers.take_endings())
             records += self._transcriber.sample(sample, time.time(), last=end is not None)
             if end and end.how != "detached" and self._plan.mode != "record":

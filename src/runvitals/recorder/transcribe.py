@@ -8,11 +8,9 @@ from dataclasses import dataclass, field
 from runvitals.core.catalogue import DEVICE_METRICS, PROCESS_METRICS
 from runvitals.core.snapshot import ProcessId
 from runvitals.core.text import signal_name
-from runvitals.recorder.inbox import Mark, Marks
 from runvitals.recorder.jumps import Jumps
 from runvitals.recording import format
 from runvitals.recording.command import masked
-from runvitals.recording.events import Phase, Raised, Step, Waited
 from runvitals.sampling.sample import Sample
 from runvitals.sources.devices import Card
 from runvitals.sources.processes import Member, Reading
@@ -47,10 +45,6 @@ class Transcriber:
 
     def t(self, monotonic: float) -> float:
         return round(monotonic - self._started, 3)
-
-    def marks(self, marks: Marks) -> list[format.Record]:
-        records = list(map(self._mark, marks.marks))
-        return [*records, format.Dropped(self._t, marks.dropped)] if marks.dropped else records
 
     def deaths(self, endings: Iterable[tuple[float, Member, int | None]]) -> list[format.Record]:
         """A script may run thousands of small commands, so those killed by a signal go first."""
@@ -88,14 +82,6 @@ class Transcriber:
         elif status is not None:
             death.exit_code = os.WEXITSTATUS(status)
         return death
-
-    def _mark(self, mark: Mark) -> format.Record:
-        if mark.step is not None:
-            return Step(self.t(mark.monotonic), mark.pid, mark.step)
-        if mark.waited:
-            return Waited(self.t(mark.monotonic), mark.pid, *mark.waited)
-        kind = Raised if mark.raised else Phase
-        return kind(self.t(mark.monotonic), mark.pid, mark.phase or "")
 
     def _is_detailed(self) -> bool:
         thinning = _THINNING if self._samples < _LATE_SAMPLES else _LATE_THINNING

@@ -1,23 +1,58 @@
-"""The records that a job sends of itself."""
+"""The events that a job sends about itself, with `injob.sender.send(tag, **fields)`.
 
+To add a kind, declare its struct and list it in STORED or UNSTORED.
+"""
+
+from collections.abc import Hashable, Sequence
+from typing import Annotated, ClassVar
+
+import msgspec
+
+from runvitals.core.allocation import Allocation
 from runvitals.recording.format import Record, Seconds
 from runvitals.recording.series import Whole
 
+Count = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
+
 
 class Event(Record):
+    """Between two samples, the recorder keeps only some of each series of events.
+
+    It keeps the `first_kept`, the latest, and any that raise a peak, each with the one before it.
+    """
+
+    first_kept: ClassVar[int] = 0
+
     t: Seconds
-    pid: Whole
+    pid: Count
+
+    def series(self) -> Hashable:
+        return self.pid
+
+    def peaks(self) -> Sequence[int]:
+        return ()
 
 
 class Step(Event, tag="step"):
     step: Whole
-    thread: Whole = 0  # 0 is the main thread
+    thread: Whole = 0  # 0 is the main thread, and any other has its `threading.get_ident()`
+
+    def series(self) -> Hashable:
+        return self.pid, self.thread
 
 
 class Phase(Event, tag="phase"):
-    name: str  # empty on leaving the outermost
+    first_kept = 200
+
+    name: str  # the innermost that is open on the thread; empty on leaving the outermost
     thread: Whole = 0
-    peak_rss_bytes: Whole | None = None  # the high-water mark of the process as the phase changed
+    peak_rss_bytes: Count | None = None  # the highest RSS of the process so far
+
+    def series(self) -> Hashable:
+        return self.pid, self.thread
+
+    def peaks(self) -> Sequence[int]:
+        return [self.peak_rss_bytes or 0]
 
 
 class Raised(Event, tag="raised"):
@@ -29,4 +64,33 @@ class Waited(Event, tag="waited"):
     of_seconds: Seconds
 
 
+class OwnRank(Event, tag="rank"):
+    rank: Count  # as `torch.distributed` gives it
+
+
+class ClearedPeak(Event, tag="peak"):
+    first_kept = 200
+
+    rss_bytes: Count  # the kernel's high-water mark, just before a tracker cleared it
+
+    def peaks(self) -> Sequence[int]:
+        return [self.rss_bytes]
+
+
+class Allocated(Event, tag="allocation"):
+    first_kept = 200
+
+    allocation: Allocation
+
+    def __post_init__(self) -> None:
+        msgspec.convert(self.peaks(), list[Count])  # a recording could not hold other figures
+
+    def series(self) -> Hashable:
+        return self.pid, self.allocation.kind, self.allocation.ordinal
+
+    def peaks(self) -> Sequence[int]:
+        return [each if isinstance(each, int) else 0 for each in self.allocation]
+
+
 STORED: tuple[type[Event], ...] = (Step, Phase, Raised, Waited)
+UNSTORED: tuple[type[Event], ...] = (OwnRank, ClearedPeak, Allocated)  # these feed the sampler

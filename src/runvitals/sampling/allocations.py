@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable
 
+from runvitals.core.allocation import Allocation
 from runvitals.core.snapshot import Metrics
-from runvitals.sources.allocators import Allocation, Report
+from runvitals.sources.allocators import Report
 from runvitals.sources.devices import APPLE_GPU, Card
 from runvitals.sources.processes import Reading
 

@@ -5,32 +5,13 @@ import functools
 import os
 import sys
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
+from runvitals.core.allocation import Allocation
 from runvitals.core.errors import reason_for
 from runvitals.core.warn import warn_once
 from runvitals.sources.apple.system import has_started_metal
 from runvitals.sources.launcher import hiding_variables
-
-
-class Allocation(NamedTuple):
-    """One process's memory on one device. What torch does not tell is None."""
-
-    kind: str
-    ordinal: int
-    name: str
-    entry: str  # what its ordinal stands for in a variable such as CUDA_VISIBLE_DEVICES
-    uuid: str | None
-    address: str | None  # on the PCI bus
-    total_bytes: int | None
-    active_bytes: int
-    reserved_bytes: int
-    peak_active_bytes: int | None = None
-    peak_reserved_bytes: int | None = None
-    split_bytes: int | None = None  # free, but trapped in blocks that are partly in use
-    retries: int | None = None
-    ooms: int | None = None
-
 
 Report = tuple[int, Allocation]  # with the PID that it is of
 

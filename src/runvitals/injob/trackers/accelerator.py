@@ -4,13 +4,14 @@ import os
 import threading
 import weakref
 
+from runvitals.core.allocation import Allocation
 from runvitals.core.errors import reason_for
 from runvitals.core.snapshot import known
 from runvitals.core.warn import warn_once
-from runvitals.injob.marks import send_allocation
+from runvitals.injob.sender import send
 from runvitals.injob.trackers.cpu import CpuTracker
 from runvitals.injob.trackers.high_water import HighWater
-from runvitals.sources.allocators import Allocation, read_allocation, started_backend
+from runvitals.sources.allocators import read_allocation, started_backend
 
 # They share torch's peak counters, so each must see those before any of them clears them.
 _trackers: "weakref.WeakSet[AcceleratorTracker]" = weakref.WeakSet()
@@ -81,7 +82,7 @@ class AcceleratorTracker:
     def _restart_peaks(self, before: Allocation) -> None:
         after = before
         if self._reset_peaks and (backend := started_backend(self._kind)):
-            send_allocation(before)
+            send("allocation", allocation=before)  # its peaks are about to be cleared
             backend.reset_peak_memory_stats(before.ordinal)
             after = read_allocation(self._kind, before.ordinal) or before
             for tracker in list(_trackers):

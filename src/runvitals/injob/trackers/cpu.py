@@ -6,7 +6,7 @@ import weakref
 
 from runvitals.core.errors import reason_for
 from runvitals.core.warn import warn_once
-from runvitals.injob.marks import send_cleared_peak
+from runvitals.injob.peak_rss import keep_peak_rss
 from runvitals.injob.trackers.high_water import HighWater
 from runvitals.injob.trackers.readers import Readers, current_readers
 from runvitals.sources.processes import OwnPeaks
@@ -97,7 +97,7 @@ class CpuTracker:
             self._rss.peak = self._vms.peak = 0
             return
         if self._reset_peaks and own.peak_rss_bytes:
-            send_cleared_peak(own.peak_rss_bytes)
+            keep_peak_rss(self._pid, own.peak_rss_bytes)
             if sources.clear_own_peak() and (after := sources.own_peaks.read()):
                 for tracker in list(_trackers):
                     tracker._rss.observe(own.rss_bytes, own.peak_rss_bytes)
