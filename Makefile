@@ -55,8 +55,9 @@ readme: .venv/ready-torch
 benchmarks: .venv/ready-torch
 	for name in in_job_cost callback_cost recorder_cost many_processes no_device_cost long_recording cluster_cost top_cost; do $(BIN)/python benchmarks/$$name.py || exit; done
 
-score: .venv/ready-torch
-	$(BIN)/python benchmarks/findings/score.py
+# Needs gcc, and downloads two small models. For options, try SCORE=--help.
+score: .venv/ready-score
+	$(BIN)/python benchmarks/findings/score.py $(SCORE)
 
 .venv-bench/ready: pyproject.toml
 	$(PYTHON) -m venv $(@D)
@@ -84,4 +85,8 @@ score: .venv/ready-torch
 
 .venv/ready-torch: .venv/ready
 	$(BIN)/pip install --quiet '$(TORCH)' --editable '.[test-slow]'
+	touch $@
+
+.venv/ready-score: .venv/ready
+	$(BIN)/pip install --quiet '$(TORCH)' --editable '.[score]'
 	touch $@

@@ -1,19 +1,47 @@
-"""What the jobs of the suite are made with. A job is a function, run as the main process."""
+"""What the jobs of the suite are made with. A job is a function, a command or a shell script."""
 
+import itertools
 import json
 import os
 import sys
+import textwrap
 import time
+from dataclasses import dataclass
 
 MIB = 2**20
-JOBS = {}  # by name: the function, and the kind of its fault or None
+
+
+@dataclass
+class Job:
+    command: list[str]
+    fault: str | None = None  # the kind of finding that it must get, or None if it is healthy
+    exit_code: int = 0  # of a healthy job, so that one that broke cannot pass
+    script: str | None = None  # written to job.sh in its working folder
+
+
+JOBS = {}
+FUNCTIONS = {}
 
 
 def faulty(kind):
-    return lambda job: JOBS.setdefault(job.__name__, (job, kind))[0]
+    def register(function):
+        name = function.__name__
+        FUNCTIONS[name] = function
+        JOBS[name] = Job([sys.executable, function.__code__.co_filename, name], kind)
+        return function
+
+    return register
 
 
 healthy = faulty(None)
+
+
+def healthy_command(name, command, exit_code=0):
+    JOBS[name] = Job(command.split(), exit_code=exit_code)
+
+
+def healthy_script(name, script, exit_code=0):
+    JOBS[name] = Job(["bash", "job.sh"], exit_code=exit_code, script=textwrap.dedent(script))
 
 
 def blame(*pids, rate=None):
@@ -30,9 +58,16 @@ def steps(seconds, step_seconds=0.05):
         time.sleep(max(0, start + step * step_seconds - time.monotonic()))
 
 
+def during(seconds, items=None):
+    """Take items, or count, at full speed until the time is up: as long on any machine."""
+    end = time.monotonic() + seconds
+    items = itertools.count() if items is None else items
+    return itertools.takewhile(lambda _: time.monotonic() < end, items)
+
+
 def block(mib):
     return b"x" * int(mib * MIB)
 
 
 def main():
-    JOBS[sys.argv[1]][0]()
+    FUNCTIONS[sys.argv[1]]()

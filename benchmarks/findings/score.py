@@ -1,78 +1,214 @@
 """Runs the suite's real jobs under `runvitals run` at its defaults, and scores the findings.
 
-    score.py [tuning | held_out] [JOB ...]
-
-A fault counts as named if a finding has its kind and exactly its processes. Needs PyTorch.
+A fault counts as named if a finding has its kind and exactly its processes. A healthy job counts
+if no run of it got a problem. One that ends with another exit code than it states is broken, and
+makes this script fail.
 """
 
+import argparse
 import importlib
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 
 import kit
 
-RUNVITALS = Path(sys.executable).with_name("runvitals")
-AT_ONCE = 3
+EVERYDAY = ["everyday_tuning", "everyday_held_out"]
+PARTS = ["tuning", "held_out", *EVERYDAY]
+BIN = Path(sys.executable).parent
+ENVIRONMENT = os.environ | {
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    # Several jobs run at once, so none may start a thread for every core.
+    "OMP_NUM_THREADS": "1",
+    "TOKENIZERS_PARALLELISM": "false",
+}
 
 
-def run(module, name, scratch):
-    record, truth = f"{scratch}/{name}", Path(scratch, f"{name}.json")
-    job = [sys.executable, module.__file__, name]
-    subprocess.run(
-        [RUNVITALS, "run", "-o", record, "--", *job],
-        env=os.environ | {"SUITE_TRUTH": str(truth)},
-        capture_output=True,
-    )
-    report = json.loads(subprocess.check_output([RUNVITALS, "report", record, "--json"]))
-    return report, json.loads(truth.read_text()) if truth.exists() else None
+@dataclass
+class Verdict:
+    is_right: bool
+    is_broken: bool = False
+    other_problems: int = 0
+    rate_error: float | None = None  # the share by which a rate of growth is off
 
 
-def judge(kind, report, truth):
-    """Whether the findings are right, and by what share a growth rate is off."""
-    problems = [each for each in report["findings"] if each["severity"] == "problem"]
-    if kind is None:
-        return not problems and report["outcome"]["kind"] == "ok", None
-    named = [
-        f for f in report["findings"] if truth and [f["kind"], f["pids"]] == [kind, truth["pids"]]
-    ]
-    if not named or not truth["rate"]:
-        return bool(named), None
-    evidence = named[0]["evidence"]
-    return True, evidence.get("bytes_per_second", evidence.get("files_per_second")) / truth[
-        "rate"
-    ] - 1
-
-
-def score(part, only, scratch):
+def jobs_of(part):
     kit.JOBS.clear()
-    module = importlib.import_module(part)
-    jobs = {name: kind for name, (_, kind) in kit.JOBS.items() if name in only or not only}
-    faults, healthy, errors, extra = [], [], [], 0
-    with ThreadPoolExecutor(AT_ONCE) as pool:
-        results = pool.map(lambda name: run(module, name, scratch), jobs)
-        for (name, kind), (report, truth) in zip(jobs.items(), results, strict=True):
-            is_right, error = judge(kind, report, truth)
-            (faults if kind else healthy).append(is_right)
-            errors += [] if error is None else [abs(error)]
-            found = [(each["severity"], each["kind"]) for each in report["findings"]]
-            extra += sum(
-                bool(kind) and severity == "problem" and k != kind for severity, k in found
-            )
-            rate = "" if error is None else f"rate {error:+.1%}"
-            print("ok   " if is_right else "WRONG", name, *map(":".join, found), rate, flush=True)
-    print(
-        f"{part}: {sum(faults)} of {len(faults)} faults named, with {extra} other problems; "
-        f"{sum(healthy)} of {len(healthy)} healthy jobs without a problem; "
-        f"{len(errors)} rates, the worst off by {max(errors, default=0):.1%}\n"
-    )
+    importlib.import_module(part)
+    return dict(kit.JOBS)
+
+
+def record(job, folder, runvitals, scratch):
+    """Leave the recording, the output, the exit code and any truth of one run in the folder."""
+    if folder.exists():
+        shutil.rmtree(folder)
+    folder.mkdir(parents=True)
+    with tempfile.TemporaryDirectory(dir=scratch) as cwd, open(folder / "output", "w") as output:
+        Path(cwd, "inputs").symlink_to(scratch / "inputs")
+        if job.script:
+            Path(cwd, "job.sh").write_text(job.script)
+        ended = subprocess.run(
+            [runvitals, "run", "-o", folder / "recording", "--", *job.command],
+            cwd=cwd,
+            env=ENVIRONMENT
+            | {
+                "PATH": os.pathsep.join(map(str, [scratch / "bin", BIN, os.environ["PATH"]])),
+                "SUITE_TRUTH": str(folder / "truth.json"),
+                "HF_HUB_OFFLINE": "1",  # inputs.py has downloaded the models
+            },
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+        )
+    (folder / "exit_code").write_text(str(ended.returncode))
+
+
+def judge(job, folder, findings):
+    problems = [each["kind"] for each in findings if each["severity"] == "problem"]
+    if job.fault is None:
+        is_broken = int((folder / "exit_code").read_text()) != job.exit_code
+        return Verdict(not problems and not is_broken, is_broken)
+    if not (folder / "truth.json").exists():
+        return Verdict(False, is_broken=True)
+    truth = json.loads((folder / "truth.json").read_text())
+    named = [f for f in findings if [f["kind"], f["pids"]] == [job.fault, truth["pids"]]]
+    verdict = Verdict(bool(named), other_problems=sum(kind != job.fault for kind in problems))
+    if named and truth["rate"]:
+        evidence = named[0]["evidence"]
+        rate = evidence.get("bytes_per_second", evidence.get("files_per_second"))
+        verdict.rate_error = rate / truth["rate"] - 1
+    return verdict
+
+
+def describe(verdict, folder, findings):
+    word = "BROKE" if verdict.is_broken else "ok   " if verdict.is_right else "WRONG"
+    words = [word, folder.name, *(f"{each['severity']}:{each['kind']}" for each in findings)]
+    if verdict.rate_error is not None:
+        words.append(f"rate {verdict.rate_error:+.1%}")
+    if verdict.is_broken:
+        words.append("\n" + (folder / "output").read_text(errors="replace")[-2000:])
+    return " ".join(words)
+
+
+def score(part, jobs, options, scratch):
+    """Each job with the verdicts on its runs."""
+    records = (options.rescore or options.keep or scratch).absolute() / part
+
+    def folders(name):
+        if options.rescore:
+            return sorted(path.parent for path in records.glob(f"{name}.*/exit_code"))
+        runs = options.runs if part in EVERYDAY else 1
+        return [records / f"{name}.{n + 1}" for n in range(runs)]
+
+    def score_run(run):
+        name, folder = run
+        if not options.rescore:
+            record(jobs[name], folder, options.runvitals, scratch)
+        report = [options.runvitals, "report", folder / "recording", "--json"]
+        findings = json.loads(subprocess.check_output(report))["findings"]
+        verdict = judge(jobs[name], folder, findings)
+        return name, verdict, describe(verdict, folder, findings)
+
+    runs, verdicts = [(name, folder) for name in jobs for folder in folders(name)], {}
+    with ThreadPoolExecutor(options.at_once) as pool:
+        for name, verdict, line in pool.map(score_run, runs):
+            verdicts.setdefault(name, []).append(verdict)
+            print(line, flush=True)
+    return [(jobs[name], each) for name, each in verdicts.items()]
+
+
+def totals(scored):
+    faults = [verdict for job, verdicts in scored if job.fault for verdict in verdicts]
+    healthy = [verdicts for job, verdicts in scored if not job.fault]
+    errors = [abs(each.rate_error) for each in faults if each.rate_error is not None]
+    clauses = []
+    if faults:
+        clauses.append(
+            f"{sum(each.is_right for each in faults)} of {len(faults)} faults named, "
+            f"with {sum(each.other_problems for each in faults)} other problems"
+        )
+    if healthy:
+        runs = Counter(each.is_right for verdicts in healthy for each in verdicts)
+        clean = sum(all(each.is_right for each in verdicts) for verdicts in healthy)
+        clauses.append(
+            f"{clean} of {len(healthy)} healthy jobs without a problem "
+            f"({runs[True]} of {runs.total()} runs)"
+        )
+    if errors:
+        clauses.append(f"{len(errors)} rates, the worst off by {max(errors):.1%}")
+    return "; ".join(clauses)
+
+
+def prepare(scratch, runvitals, needs_inputs):
+    (scratch / "bin").mkdir()
+    (scratch / "bin/runvitals").symlink_to(runvitals)  # for the jobs that call it themselves
+    if needs_inputs:
+        (scratch / "inputs").mkdir()
+        make_inputs = [sys.executable, Path(__file__).with_name("inputs.py"), scratch / "inputs"]
+        subprocess.run(make_inputs, env=ENVIRONMENT, check=True)
+
+
+def executable(name):
+    if path := shutil.which(name):
+        return Path(path).absolute()
+    raise argparse.ArgumentTypeError(f"{name} is not an executable")
+
+
+def count(text):
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("must be 1 or more")
+    return int(text)
+
+
+def make_parser():
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("names", nargs="*", metavar="NAME", help=f"jobs, or parts: {', '.join(PARTS)} (all)")
+    add("--runs", type=count, default=3, metavar="N", help="of each everyday program (3)")
+    add("--at-once", type=count, default=3, metavar="N", help="jobs at a time (3)")
+    add("--runvitals", type=executable, default=str(BIN / "runvitals"), help="the one to score")
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--keep", type=Path, metavar="FOLDER", help="keep the recordings, replacing earlier ones")
+    add("--rescore", type=Path, metavar="FOLDER", help="score kept recordings, and run no job")
+    return parser
+
+
+def choose(names):
+    """The jobs by part. To name a part chooses it, and to name jobs narrows the choice to them."""
+    parts = {part: jobs_of(part) for part in PARTS if part in names or not set(names) & set(PARTS)}
+    only = set(names) - set(PARTS)
+    if unknown := only.difference(*parts.values()):
+        sys.exit(f"no such job: {', '.join(sorted(unknown))}")
+    chosen = {
+        part: {name: job for name, job in jobs.items() if name in only or not only}
+        for part, jobs in parts.items()
+    }
+    return {part: jobs for part, jobs in chosen.items() if jobs}
+
+
+def main():
+    options = make_parser().parse_intermixed_args()
+    parts = choose(options.names)
+    with tempfile.TemporaryDirectory() as folder:
+        if not options.rescore:
+            prepare(Path(folder), options.runvitals, any(part in parts for part in EVERYDAY))
+        scored = {part: score(part, jobs, options, Path(folder)) for part, jobs in parts.items()}
+    if not (everything := [each for part in scored.values() for each in part]):
+        sys.exit(f"{options.rescore} holds no recording of these jobs")
+    print()
+    for part, results in (scored | {"in all": everything}).items():
+        if results:
+            print(f"{part}: {totals(results)}")
+    if broken := sum(each.is_broken for _, verdicts in everything for each in verdicts):
+        sys.exit(f"{broken} runs broke, so the score does not hold")
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        for part in sys.argv[1:2] or ["tuning", "held_out"]:
-            score(part, sys.argv[2:], os.environ.get("SUITE_RECORDS", folder))
+    main()
