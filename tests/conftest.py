@@ -2,8 +2,14 @@ import contextlib
 import os
 import signal
 import subprocess
+import sys
 
 import pytest
+
+# Containers often forbid bytecode. Each of the many Pythons that the tests start would then compile
+# the package again, which takes longer than most tests.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
 
 pytest.register_assert_rewrite("support")
 

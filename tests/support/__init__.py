@@ -13,15 +13,26 @@ from pathlib import Path
 
 import pytest
 
+from support.in_process import call_main
+
 MIB, GIB = 2**20, 2**30
 PROJECT = Path(__file__).parents[2]
 EXAMPLES = PROJECT / "examples"
 RUNVITALS = Path(sys.executable).with_name("runvitals")
 RUN = (RUNVITALS, "run", "-o", "out", "--interval", "0.05", "--")
 PATIENCE_SECONDS = 60
+# tests/quick names verbs here, since starting a Python takes longer than most of its tests.
+IN_PROCESS_VERBS = set()
 
 
 def cli(*arguments, **options):
+    """What the command does. With any option of `subprocess.run`, it is always a real process."""
+    if arguments and arguments[0] in IN_PROCESS_VERBS and not options:
+        return call_main([*map(str, arguments)])
+    return cli_process(*arguments, **options)
+
+
+def cli_process(*arguments, **options):
     options = {"capture_output": True, "text": True, "timeout": 120, **options}
     return subprocess.run([RUNVITALS, *map(str, arguments)], **options)
 
