@@ -260,3 +260,13 @@ def test_a_device_without_a_tracker_gets_the_hosts_figures_and_one_warning(caplo
         assert "job_memory_limit_bytes" in runvitals.tracker(device).get_stats()
     [warning] = caplog.messages
     assert "'npu'" in warning
+
+
+@pytest.mark.parametrize("device", ["cuda", "mps", "xpu"])
+def test_torch_is_never_imported(puppet, device):
+    job = puppet()
+    job(f"tracker = runvitals.tracker({device!r}); tracker.reset()")
+    keys = {"peak_memory_rss_bytes", "cpu_percent", "job_memory_headroom_bytes"}
+    assert job("tracker.get_stats()").keys() >= keys
+    assert job("'torch' in __import__('sys').modules") is False
+    assert job.finish() == ""

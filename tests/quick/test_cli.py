@@ -11,18 +11,14 @@ import runvitals
 from runvitals.core import units
 
 from support import (
-    EXAMPLES,
     PROJECT,
-    RUN,
     RUNVITALS,
     assert_one_clear_line,
     cli,
     cli_json,
-    report,
-    wait_for_samples,
 )
+from support.streams import MadeUp
 
-HOSTILE = b"\x1b[2J[red]x\n\xff"
 NO_SUCH_PID = 2**22 + 1
 
 
@@ -46,18 +42,6 @@ def test_the_table_names_limits_and_what_is_unknown():
     assert "Job memory     limit 256 MiB (cgroup v2 /job), headroom 255 MiB" in lines
     assert "Job CPU        cores 0.5 (cgroup quota)" in lines
     assert "/dev/shm       unknown: a copy of a machine does not show it" in lines
-
-
-@pytest.mark.parametrize("encoding", ["utf-8", "ascii"])
-def test_names_stay_text_in_a_terminal(puppet, encoding, monkeypatch):
-    monkeypatch.setenv("PYTHONIOENCODING", encoding)
-    job = puppet(*RUN)
-    job(f"rename({HOSTILE!r}); p = runvitals.phase('é\\x1b]0;x\\x07'); p.__enter__()")
-    wait_for_samples()
-    for result in cli("snapshot", "--pid", job.pid), cli("report", "out"):
-        assert r"\x1b[2J[red]x\n\xff" in result.stdout
-        assert "\x1b" not in result.stdout
-    assert report()["phase"] == "é\x1b]0;x\x07"
 
 
 @pytest.mark.parametrize(
@@ -99,7 +83,7 @@ def test_bad_input_gets_one_clear_line(arguments, words):
 
 
 def test_an_attempt_that_does_not_exist():
-    cli("run", "-o", "out", "true")
+    MadeUp().samples(100).end()
     assert_one_clear_line(cli("report", "out", "--attempt", 2), "no attempt 2")
 
 
@@ -128,7 +112,7 @@ def test_the_library_refuses_what_is_no_root():
 
 
 def test_a_missing_pandas_says_what_to_install():
-    cli("run", "-o", "out", "true")
+    MadeUp().samples(100).end()
     script = (
         "import sys, runvitals; sys.modules['pandas'] = None; runvitals.load('out').to_pandas()"
     )
@@ -139,19 +123,6 @@ def test_a_missing_pandas_says_what_to_install():
 def test_every_public_name_loads():
     assert all(callable(getattr(runvitals, name)) for name in runvitals.__all__)
     assert not hasattr(runvitals, "nothing")
-
-
-def test_the_demo_job():
-    result = cli("run", "-o", "out", "--interval=0.1", sys.executable, EXAMPLES / "demo.py", 40)
-    assert "demo.py ended with exit code 0" in result.stderr
-    assert [process["role"] for process in report()["processes"]] == ["main", *["worker"] * 4]
-    assert report()["step"] == 40
-
-
-def test_the_training_loop_example():
-    result = subprocess.run([sys.executable, EXAMPLES / "in_the_loop.py"], capture_output=True)
-    assert (result.returncode, result.stderr) == (0, b"")
-    assert b"job.memory.used_bytes" in result.stdout
 
 
 def test_the_metric_reference_is_the_catalogues():

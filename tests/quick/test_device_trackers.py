@@ -52,15 +52,6 @@ def test_a_device_that_the_job_has_not_started_is_left_alone(torch, caplog, devi
     assert not (torch.cuda.started or torch.xpu.started or torch.mps.started)
 
 
-@pytest.mark.parametrize("device", ["cuda", "mps", "xpu"])
-def test_torch_is_never_imported(puppet, device):
-    job = puppet()
-    job(f"tracker = runvitals.tracker({device!r}); tracker.reset()")
-    assert job("tracker.get_stats()").keys() >= HOST_SIDE
-    assert job("'torch' in __import__('sys').modules") is False
-    assert job.finish() == ""
-
-
 @pytest.mark.parametrize("kind", ["cuda", "xpu"])
 @in_own_process
 def test_reset_clears_one_device_and_no_other_tracker_loses_by_it(torch, kind):

@@ -1,6 +1,3 @@
-import resource
-
-import psutil
 import pytest
 
 from runvitals.core.snapshot import Snapshot
@@ -69,12 +66,6 @@ def test_shm_and_disk(total, used, disk, expected):
         node="a", time=0, metrics=metrics, processes=[], devices=[], missing={}, sources={}
     )
     assert [each.kind for each in find_hazards(snapshot)] == expected
-
-
-def test_a_low_open_file_limit(puppet):
-    job = puppet()
-    psutil.Process(job.pid).rlimit(resource.RLIMIT_NOFILE, (256, 256))
-    assert "few_open_files" in warnings("--pid", job.pid)
 
 
 def test_devices_that_are_full_hot_lost_or_hidden(nvml, monkeypatch):

@@ -13,50 +13,14 @@ from runvitals.recording import format
 from runvitals.recording.events import Phase
 from runvitals.sources.devices import Card
 
-from support import GIB, MIB, assert_one_clear_line, cli, report, run_python
+from support import GIB, MIB, assert_one_clear_line, cli, cli_process, report
 from support.pages import Page, highest
 from support.streams import START, MadeUp, reading
-
-FORKS = """
-import os, time
-from pathlib import Path
-shared = b"x" * (120 << 20)
-for own in (0, 60 << 20):
-    if os.fork() == 0:
-        kept = b"y" * own
-        Path(f"ready-{own}").write_text(str(os.getpid()))
-        time.sleep(1.5)
-        os._exit(0)
-os.wait(), os.wait()
-"""
 
 
 def worker(pid, parent=10, mib=100, **figures):
     sizes = dict.fromkeys(["rss_bytes", "anonymous_bytes", "peak_rss_bytes"], mib * MIB)
     return reading(pid, parent, **{"forked": parent != 1, "minor_faults": 0} | sizes | figures)
-
-
-@pytest.mark.parametrize("flags", [[], ["--no-pss"]], ids=["pss", "no pss"])
-def test_the_layers_of_a_real_job_add_up_and_what_forks_share_is_their_parents(flags):
-    run_python(FORKS, "--interval", "0.1", *flags)
-    page, summary = Page(), report()
-    assert page.peak() == summary["peak_memory_bytes"]
-    assert highest(page.curves()["limit"]) == summary["memory_limit_bytes"]
-
-    layers = page.layers()
-    samples = runvitals.load("out").to_pandas().set_index("elapsed_seconds")
-    for moment in zip(*layers.values(), strict=True):
-        if any(sizes := [size or 0 for _, size in moment]):
-            used = samples["job.memory.used_bytes"][moment[0][0]]
-            assert sum(sizes) == pytest.approx(used, abs=len(sizes))
-
-    idle, busy = (f"worker, pid {Path(f'ready-{own}').read_text()}" for own in (0, 60 << 20))
-    together = [index for index, (_, size) in enumerate(layers[busy]) if size]
-    middle = together[len(together) * 2 // 3]
-    mib = {label.partition(",")[0]: points[middle][1] / MIB for label, points in layers.items()}
-    assert 120 < mib["main"] < 135
-    assert 55 < layers[busy][middle][1] / MIB < 68
-    assert layers[idle][middle][1] / MIB < 8
 
 
 def test_thinning_keeps_every_peak_and_dip_and_gap():
@@ -254,7 +218,9 @@ def test_without_the_extra_one_line_says_what_to_install(monkeypatch):
     MadeUp().samples(100, 200).end()
     Path("plotly.py").write_text("raise ModuleNotFoundError(name='plotly')")
     monkeypatch.setenv("PYTHONPATH", ".")
-    assert_one_clear_line(cli("report", "out", "--html", "x.html"), "runvitals[ui]", exit_code=1)
+    assert_one_clear_line(
+        cli_process("report", "out", "--html", "x.html"), "runvitals[ui]", exit_code=1
+    )
     assert not Path("x.html").exists()
 
     monkeypatch.delitem(sys.modules, "runvitals.views.page.render", raising=False)

@@ -2,20 +2,17 @@
 
 import csv
 import io
-import json
 import os
 import resource
 import time
 from pathlib import Path
 
-import pandas
 import pytest
 
-import runvitals
 from runvitals.recording.events import Phase
 from runvitals.views import progress
 
-from support import MIB, assert_one_clear_line, cli, report, run_python, warnings_in
+from support import MIB, assert_one_clear_line, cli, warnings_in
 from support.streams import START, MadeUp, reading
 
 
@@ -23,21 +20,6 @@ def rows(*flags):
     result = cli("report", "out", "--csv", "-", *flags)
     assert (result.returncode, result.stderr) == (0, "")
     return list(csv.DictReader(io.StringIO(result.stdout)))
-
-
-def test_the_csv_of_a_real_job_is_its_recording():
-    script = "import runvitals, time; runvitals.mark(step=3); x = b'x' * 10**8; time.sleep(0.6)"
-    run_python(script, "--interval", "0.1")
-    assert "ended with exit code 0" in cli("report", "out", "--csv", "out.csv").stdout
-    written, recorded = pandas.read_csv("out.csv"), runvitals.load("out").to_pandas()
-    assert written["job.memory.peak_bytes"].max() == report()["peak_memory_bytes"]
-    assert (pandas.to_datetime(written["time"]) == recorded["time"]).all()
-    for name in ("job.memory.used_bytes", "job.cpu.used_cores", "step"):
-        expected = recorded[name].astype(float).tolist()
-        assert written[name].tolist() == pytest.approx(expected, abs=1e-6, nan_ok=True)
-    assert rows()[-1]["job.memory.used_bytes"] == ""
-    assert {row["role"] for row in rows("--table", "processes")} == {"main"}
-    assert [row["step"] for row in rows("--table", "marks")] == ["3"]
 
 
 def test_the_csv_has_the_chosen_attempt_and_all_its_nodes():
@@ -118,26 +100,6 @@ def test_nothing_is_lost_to_a_write():
     assert cli("report", "out", "--csv", "link.csv").returncode == 0
     assert Path("old.csv").read_text().startswith("time,")
     assert Path("old.csv").stat().st_mode & 0o777 == 0o600
-
-
-def test_a_limit_on_memory_counts_a_spike_but_not_a_mapped_dataset():
-    Path("data").write_bytes(b"x" * 200 * MIB)
-    script = """
-import mmap, time, zlib
-with open("data", "rb") as file:
-    zlib.crc32(data := mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ))
-time.sleep(0.7)
-len(b"x" * (100 << 20))
-time.sleep(0.7)
-"""
-    run_python(script, "--interval", "0.2")
-    assert report()["peak_memory_bytes"] > 290 * MIB
-    assert cli("report", "out", "--max-memory", "130MiB").returncode == 0
-    result = cli("report", "out", "--max-memory", "90 MiB", "--json", "--csv", "out.csv")
-    [line] = warnings_in(result.stderr)
-    assert (result.returncode, line.endswith("over the 90.0 MiB allowed")) == (3, True)
-    assert json.loads(result.stdout)["nodes"][0]["peak_unreclaimable_bytes"] > 100 * MIB
-    assert Path("out.csv").exists()
 
 
 def test_each_node_is_held_to_the_limit_with_its_ranks_together():

@@ -10,6 +10,9 @@ import pytest
 
 from support import PROJECT, report
 
+# Tests are chosen by name from both folders, so that moving one does not leave it out.
+PYTEST = (sys.executable, "-m", "pytest", "-q", "tests/quick", "tests/processes")
+
 
 def call(*command, **options):
     result = subprocess.run(command, capture_output=True, text=True, **options)
@@ -53,12 +56,11 @@ def test_the_psutil_path_on_psutil_5_9(tmp_path):
     options = {"cwd": PROJECT, "env": os.environ | {"PYTHONPATH": str(tmp_path / "old")}}
     version = call(sys.executable, "-c", "import psutil; print(psutil.__version__)", **options)
     assert version.startswith("5.9.")
-    call(sys.executable, "-m", "pytest", "-q", "tests/quick", "-k", "psutil", **options)
+    call(*PYTEST, "-k", "psutil", **options)
 
 
 def test_nvml_through_the_oldest_binding(tmp_path):
     call(sys.executable, "-m", "pip", "install", "--target", "old", "nvidia-ml-py==12.550.52")
     options = {"cwd": PROJECT, "env": os.environ | {"PYTHONPATH": str(tmp_path / "old")}}
     assert str(tmp_path) in call(sys.executable, "-c", "import pynvml; print(pynvml)", **options)
-    tests = ["tests/quick/test_nvidia.py", "-k", "old"]  # it knows only the older functions
-    call(sys.executable, "-m", "pytest", "-q", *tests, **options)
+    call(*PYTEST, "-k", "test_nvidia and old", **options)  # it knows only the older functions

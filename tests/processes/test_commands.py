@@ -1,0 +1,54 @@
+"""The examples, and what the verbs and the library say of real jobs."""
+
+import resource
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+from support import (
+    EXAMPLES,
+    RUN,
+    cli,
+    cli_json,
+    report,
+    wait_for_samples,
+)
+
+HOSTILE = b"\x1b[2J[red]x\n\xff"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "ascii"])
+def test_names_stay_text_in_a_terminal(puppet, encoding, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", encoding)
+    job = puppet(*RUN)
+    job(f"rename({HOSTILE!r}); p = runvitals.phase('é\\x1b]0;x\\x07'); p.__enter__()")
+    wait_for_samples()
+    for result in cli("snapshot", "--pid", job.pid), cli("report", "out"):
+        assert r"\x1b[2J[red]x\n\xff" in result.stdout
+        assert "\x1b" not in result.stdout
+    assert report()["phase"] == "é\x1b]0;x\x07"
+
+
+def test_the_demo_job():
+    result = cli("run", "-o", "out", "--interval=0.1", sys.executable, EXAMPLES / "demo.py", 40)
+    assert "demo.py ended with exit code 0" in result.stderr
+    assert [process["role"] for process in report()["processes"]] == ["main", *["worker"] * 4]
+    assert report()["step"] == 40
+
+
+def test_the_training_loop_example():
+    result = subprocess.run([sys.executable, EXAMPLES / "in_the_loop.py"], capture_output=True)
+    assert (result.returncode, result.stderr) == (0, b"")
+    assert b"job.memory.used_bytes" in result.stdout
+
+
+def warnings(*flags, **options):
+    return [each["kind"] for each in cli_json("doctor", *flags, **options)["warnings"]]
+
+
+def test_a_low_open_file_limit(puppet):
+    job = puppet()
+    psutil.Process(job.pid).rlimit(resource.RLIMIT_NOFILE, (256, 256))
+    assert "few_open_files" in warnings("--pid", job.pid)
