@@ -11,20 +11,20 @@ from runvitals.core.errors import InputError
 _MOST_ENTRIES, _MOST_BYTES = 10_000, 16 << 20
 
 
-def name_the_silent(nodes: list[Node]) -> None:
-    """It is only a cache: where it cannot be read or written, they go by their addresses."""
+def name_unreachable_nodes(nodes: list[Node]) -> None:
+    """Where the cache cannot be read or written, such nodes are named by their addresses."""
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     path = os.path.join(home, "runvitals", "agents.json")
     known = _read(path)
-    heard = {node.address: node.node for node in nodes if node.snapshot and node.address}
-    present = set(heard.values())
+    answered = {node.address: node.node for node in nodes if node.snapshot and node.address}
+    present = set(answered.values())
     for node in nodes:
         name = known.get(node.address or "")
         if node.snapshot is None and name and name not in present:
             node.node, node.reason = name, f"{node.reason}, at {node.address}"
-    if not heard.items() <= known.items():
-        others = [pair for pair in known.items() if pair[0] not in heard]
-        _write(path, dict([*others, *heard.items()][-_MOST_ENTRIES:]))
+    if not answered.items() <= known.items():
+        others = [pair for pair in known.items() if pair[0] not in answered]
+        _write(path, dict([*others, *answered.items()][-_MOST_ENTRIES:]))
 
 
 def _read(path: str) -> dict[str, str]:
@@ -35,12 +35,12 @@ def _read(path: str) -> dict[str, str]:
 
 
 def _write(path: str, known: dict[str, str]) -> None:
-    fresh = f"{path}.{os.getpid()}"
+    draft = f"{path}.{os.getpid()}"
     with contextlib.suppress(OSError):
         os.makedirs(os.path.dirname(path), exist_ok=True)
         try:
-            with open(fresh, "w") as file:
+            with open(draft, "w") as file:
                 json.dump(known, file)
-            os.replace(fresh, path)
+            os.replace(draft, path)
         except OSError:
-            os.unlink(fresh)
+            os.unlink(draft)

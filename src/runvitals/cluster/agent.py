@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import hmac
 import ipaddress
 import logging
@@ -48,13 +49,11 @@ def listen(host: str, port: int, *, is_guarded: bool) -> socket.socket:
 def serve(
     listener: socket.socket, node_sampler: NodeSampler, token: str | None, ready: Callable[[], None]
 ) -> None:
-    """Until SIGTERM or Ctrl-C."""
+    """Serves until SIGTERM or Ctrl-C. When there are too many clients, the oldest is dropped."""
     # Clients may take only so many descriptors: the sampler needs some too.
     most = max(4, min(_MOST_CLIENTS, raise_open_file_limit() // 4))
-    quiet = logging.Logger("quiet", logging.CRITICAL)  # a client's rubbish is no news
-
-    async def handle(request: web.BaseRequest) -> web.StreamResponse:
-        return _answer(request, node_sampler, token)
+    quiet = logging.Logger("quiet", logging.CRITICAL)  # malformed requests are not worth logging
+    handle = functools.partial(_answer, node_sampler, token)
 
     async def run() -> None:
         loop, stop = asyncio.get_running_loop(), asyncio.Event()
@@ -81,32 +80,32 @@ def serve(
     asyncio.run(run())
 
 
-def _answer(request: web.BaseRequest, node_sampler: NodeSampler, token: str | None) -> web.Response:
+async def _answer(
+    sampler: NodeSampler, token: str | None, request: web.BaseRequest
+) -> web.Response:
     path = request.path.rstrip("/")
     if request.method not in ("GET", "HEAD"):
         return web.Response(status=405, text="read-only\n", headers={"Allow": "GET, HEAD"})
     if path == "/healthz":  # probes bring no token, and learn nothing of the node
-        is_fresh = node_sampler.is_fresh
+        is_fresh = sampler.is_fresh
         return web.Response(status=200 if is_fresh else 503, text="ok\n" if is_fresh else "stale\n")
-    if token and not _bears(request, token):
+    if token and not _has_token(request, token):
         return web.Response(status=401, text="no token\n", headers={"WWW-Authenticate": "Bearer"})
     if path not in ("/state", "/metrics"):
         return web.Response(status=404, text="there are /state, /metrics and /healthz\n")
-    if (snapshot := node_sampler.snapshot()) is None:
+    if (snapshot := sampler.snapshot()) is None:
         return web.Response(status=503, text="no sample yet\n")
-    interval = node_sampler.interval_seconds
+    interval = sampler.interval_seconds
     headers = {"Cache-Control": "no-store", INTERVAL_HEADER: str(interval)}
     if path == "/state":
         body, headers["Content-Type"] = msgspec.json.encode(snapshot), "application/json"
     else:
-        body = exposition(
-            snapshot, node_sampler.offer.scope, node_sampler.age_seconds or 0, interval
-        )
+        body = exposition(snapshot, sampler.offer.scope, sampler.age_seconds or 0, interval)
         headers["Content-Type"] = CONTENT_TYPE
     return web.Response(body=body, headers=headers)
 
 
-def _bears(request: web.BaseRequest, token: str) -> bool:
+def _has_token(request: web.BaseRequest, token: str) -> bool:
     scheme, _, given = request.headers.get("Authorization", "").partition(" ")
     is_right = hmac.compare_digest(given.strip().encode(errors="replace"), token.encode())
     return is_right and scheme.lower() == "bearer"

@@ -4,7 +4,7 @@ import asyncio
 import ipaddress
 import os
 import ssl
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple, TypeVar
 
@@ -17,6 +17,8 @@ from runvitals.core.units import decimal, size
 
 T = TypeVar("T")
 
+_WANTS_A_TOKEN = "it wants a token (for --agent) or a password"
+
 
 class Address(NamedTuple):
     base: URL
@@ -25,24 +27,21 @@ class Address(NamedTuple):
 
     @classmethod
     def parse(cls, text: str, usual_port: int) -> "Address":
-        """The scheme may be left out, and then the port too."""
+        """An address without a scheme is HTTP, on `usual_port` unless it names another."""
         tidy = text.strip().strip("\"'<>")
         has_scheme = "://" in tidy
         try:
             url = URL(tidy if has_scheme else f"http://{_bracketed(tidy)}")
-            if url.scheme not in ("http", "https") or not url.host or " " in url.host:
-                raise ValueError
-            if (
-                "@" in url.raw_path_qs + url.raw_fragment
-            ):  # part of a password was taken for the host
+            is_http = url.scheme in ("http", "https") and url.host and " " not in url.host
+            # An `@` after the host means that part of a password was taken for the host.
+            if not is_http or "@" in url.raw_path_qs + url.raw_fragment:
                 raise ValueError
             if url.explicit_port is None and not has_scheme:
                 url = url.with_port(usual_port)
         except ValueError:
             _, at, shown = text.rpartition("@")
-            advice = "write HOST, HOST:PORT or a URL" + ", with a password percent-encoded" * bool(
-                at
-            )
+            advice = "write HOST, HOST:PORT or a URL"
+            advice += ", with a password percent-encoded" if at else ""
             raise InputError(f"{shown!r} is not an address; {advice}") from None
         return cls(url.with_path(""), url.path.rstrip("/"), url.raw_query_string)
 
@@ -51,12 +50,12 @@ class Address(NamedTuple):
         return URL(f"{url}?{self.query}", encoded=True) if self.query else url
 
     def __str__(self) -> str:
-        """Without a password or a query, which may hold one."""
+        """Leaves out the user, the password and the query, which may hold a secret too."""
         return str(self.base.with_user(None)).removeprefix("http://").rstrip("/") + self.path
 
 
 class NoReply(Exception):
-    """Its text says why."""
+    """A request failed. The message is the reason to show beside the node."""
 
 
 class Reply(NamedTuple):
@@ -64,26 +63,19 @@ class Reply(NamedTuple):
     headers: Mapping[str, str]
 
 
-def new_session() -> aiohttp.ClientSession:
-    return aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(limit=0, force_close=True),
-        cookie_jar=aiohttp.DummyCookieJar(),
-        timeout=aiohttp.ClientTimeout(),  # ours is exact; its own rounds up to a second
-    )
-
-
 async def fetch(
     session: aiohttp.ClientSession, url: URL, seconds: float, limit: int, token: str | None = None
 ) -> Reply:
-    """Raises NoReply, or InputError for one that is too large. No redirect is followed."""
+    """Raises NoReply, or InputError for a reply over `limit` bytes. Follows no redirect."""
+    has_password = "@" in url.raw_authority
+    headers = {"Authorization": f"Bearer {token}"} if token and not has_password else {}
 
     async def get() -> Reply:
-        headers = (
-            {"Authorization": f"Bearer {token}"} if token and "@" not in url.raw_authority else {}
-        )
         async with session.get(url, headers=headers, allow_redirects=False) as response:
+            if response.status == 401:
+                raise NoReply("it refuses the token" if token else _WANTS_A_TOKEN)
             if response.status != 200:
-                raise NoReply(_refusal(response.status, has_token=bool(token)))
+                raise NoReply(f"it answers with HTTP status {response.status}")
             content = bytearray()
             while (response.content_length or 0) <= limit and len(content) <= limit:
                 if not (chunk := await response.content.read(1 << 16)):
@@ -104,28 +96,33 @@ async def fetch(
 
 
 def fetch_one(url: URL, name: str, seconds: float, limit: int) -> bytes:
-    async def get() -> bytes:
-        async with new_session() as session:
-            return (await fetch(session, url, seconds, limit)).content
-
     try:
-        return run(get())
+        return in_session(lambda session: fetch(session, url, seconds, limit)).content
     except (NoReply, InputError) as error:
         raise CannotDo(f"cannot read {name}: {error}") from None
 
 
-def run(work: Coroutine[Any, Any, T]) -> T:
-    """Unlike `asyncio.run`, it does not wait for a name server that has not answered."""
+def in_session(work: Callable[[aiohttp.ClientSession], Awaitable[T]]) -> T:
+    """Unlike `asyncio.run`, this returns without waiting for a name server that does not answer."""
+
+    async def run() -> T:
+        async with aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, force_close=True),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            timeout=aiohttp.ClientTimeout(),  # none, because aiohttp rounds it up to a second
+        ) as session:
+            return await work(session)
+
     loop = asyncio.new_event_loop()
-    loop.set_default_executor(_Daemons())
+    loop.set_default_executor(_ThreadPerCall())
     try:
-        return loop.run_until_complete(work)
+        return loop.run_until_complete(run())
     finally:
         loop.close()
 
 
-class _Daemons(ThreadPoolExecutor):
-    """A thread for each lookup, so that slow names keep no others waiting."""
+class _ThreadPerCall(ThreadPoolExecutor):
+    """Runs each name lookup on a daemon thread, so that a slow one delays no other."""
 
     def submit(self, call: Callable[..., T], /, *arguments: Any, **options: Any) -> "Future[T]":
         future: Future[T] = Future()
@@ -139,14 +136,6 @@ class _Daemons(ThreadPoolExecutor):
 
         start_thread("runvitals-client", work)
         return future
-
-
-def _refusal(status: int, *, has_token: bool) -> str:
-    if status == 401:
-        return (
-            "it refuses the token" if has_token else "it wants a token (for --agent) or a password"
-        )
-    return f"it answers with HTTP status {status}"
 
 
 def _cannot_connect(error: OSError) -> str:

@@ -1,4 +1,4 @@
-"""exo's `/state`. Any message from a node counts as a sign of life there, so ages are a floor."""
+"""exo's `/state`. exo counts any message as a sign of life, so figures may be older than shown."""
 
 from collections import Counter
 from datetime import datetime
@@ -6,7 +6,8 @@ from typing import Any
 
 import msgspec
 
-from runvitals.cluster.state import HEADROOM, STALE_SECONDS, Node, as_snapshot, judge, new_snapshot
+from runvitals.cluster.parse import possible_figures
+from runvitals.cluster.state import HEADROOM, STALE_SECONDS, Node, classify, new_snapshot
 from runvitals.core.errors import InputError
 
 _FIGURES = {
@@ -24,11 +25,11 @@ class _ExoState(msgspec.Struct, rename="camel"):
     last_seen: dict[str, Any] = {}
     node_memory: dict[str, Any] = {}
     node_identities: dict[str, Any] = {}
-    node_profiles: dict[str, Any] = {}  # up to 1.0.63, this had both
+    node_profiles: dict[str, Any] = {}  # up to exo 1.0.63, this held memory and identity
     topology: _Topology = msgspec.field(default_factory=_Topology)
 
 
-def is_exos(document: dict[str, Any]) -> bool:
+def is_exo_state(document: dict[str, Any]) -> bool:
     return "nodeMemory" in document or "nodeProfiles" in document
 
 
@@ -37,19 +38,17 @@ def exo_nodes(document: dict[str, Any], where: str) -> list[Node]:
         state = msgspec.convert(document, _ExoState)
     except msgspec.ValidationError as error:
         raise InputError(f"{where} is not as exo writes it ({error})") from None
-    listed = (
-        each if isinstance(each, str) else _get(each, "nodeId") for each in state.topology.nodes
-    )
+    listed = (n if isinstance(n, str) else _get(n, "nodeId") for n in state.topology.nodes)
     known = [*listed, *state.node_memory, *state.node_profiles, *state.last_seen]
     ids = list(dict.fromkeys(each for each in known if isinstance(each, str)))
     names = {key: _friendly_name(state, key) or key for key in ids}
-    bearers = Counter(names.values())
-    # The freshest is the node that answered, and all these times are of one clock.
+    name_counts = Counter(names.values())
+    # All these times are by one clock, and the latest is that of the node that answered.
     seen = {key: time for key in ids if (time := _time(state.last_seen.get(key))) is not None}
     now = max(seen.values(), default=0)
     return [
         _node(
-            names[key] if bearers[names[key]] == 1 else f"{names[key]} ({key})",
+            names[key] if name_counts[names[key]] == 1 else f"{names[key]} ({key})",
             key,
             state.node_memory.get(key) or _get(state.node_profiles.get(key), "memory"),
             now - seen[key] if key in seen else None,
@@ -66,10 +65,8 @@ def _node(name: str, key: str, memory: Any, age: float | None) -> Node:
         for theirs, names in _FIGURES.items()
         for ours in names
     }
-    snapshot = new_snapshot(
-        name, "exo", as_snapshot({"node": name, "metrics": metrics}).metrics, []
-    )
-    return judge(snapshot, age, key, STALE_SECONDS)
+    snapshot = new_snapshot(name, "exo", possible_figures(metrics), [])
+    return classify(snapshot, age, key, STALE_SECONDS)
 
 
 def _friendly_name(state: _ExoState, key: str) -> str | None:

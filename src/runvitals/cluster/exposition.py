@@ -5,15 +5,7 @@ from collections.abc import Iterator
 from prometheus_client import Metric as Family
 from prometheus_client import generate_latest
 
-from runvitals.cluster.protocol import (
-    AGE,
-    AGENT,
-    DEVICE,
-    FAILED_DRIVER,
-    INTERVAL,
-    SOURCE,
-    series_name,
-)
+from runvitals.cluster import protocol
 from runvitals.cluster.state import has_failed_driver
 from runvitals.core.catalogue import DEVICE_METRICS, METRICS, Metric
 from runvitals.core.snapshot import Snapshot
@@ -30,41 +22,39 @@ class _Families:
     def collect(self) -> Iterator[Family]:
         return iter(self._families.values())
 
-    def add(
-        self, name: str, meaning: str, labels: Labels, value: float, kind: str = "gauge"
-    ) -> None:
+    def add(self, name: str, about: str, labels: Labels, value: float, kind: str = "gauge") -> None:
         if name not in self._families:
-            self._families[name] = Family(name, meaning, kind)
+            self._families[name] = Family(name, about, kind)
         self._families[name].add_sample(name + "_total" * (kind == "counter"), labels, value)
 
-    def add_declared(self, name: str, metric: Metric, labels: Labels, value: float) -> None:
+    def add_metric(self, prefix: str, metric: Metric, labels: Labels, value: float) -> None:
         if metric.kind != "rate":
+            name = protocol.series_name(prefix + metric.name)
             self.add(name, f"{metric.name}: {metric.meaning}", labels, value, metric.kind)
 
 
 def exposition(snapshot: Snapshot, scope: str, age: float, interval: float) -> bytes:
     families = _Families()
     about = {"nodename": snapshot.node, "scope": scope}
-    families.add(AGENT, "The agent's node and scope.", about, 1)
-    families.add(AGE, "Time since the agent's last sample.", {}, round(age, 3))
-    families.add(INTERVAL, "Time between its samples.", {}, interval)
+    families.add(protocol.AGENT, "The agent's node and scope.", about, 1)
+    families.add(protocol.AGE, "Time since the agent's last sample.", {}, round(age, 3))
+    families.add(protocol.INTERVAL, "Time between its samples.", {}, interval)
     for name, value in snapshot.metrics.items():
-        families.add_declared(series_name(name), METRICS[name], {}, value)
+        families.add_metric("", METRICS[name], {}, value)
     for device in snapshot.devices:
         labels = {"device": device.id, "kind": device.kind, "index": str(device.index)}
         facts = {"model": device.name, "unified": str(device.unified).lower()}
-        families.add(DEVICE, "A device, whether or not it can be read.", labels | facts, 1)
+        families.add(protocol.DEVICE, "A device, whether or not it can be read.", labels | facts, 1)
         for name, value in device.metrics.items():
-            families.add_declared(
-                series_name(f"device.{name}"), DEVICE_METRICS[name], labels, value
-            )
+            families.add_metric("device.", DEVICE_METRICS[name], labels, value)
     if has_failed_driver(snapshot):
-        families.add(FAILED_DRIVER, "1 while a GPU's driver fails and lists no device.", {}, 1)
+        meaning = "1 while a GPU's driver fails and lists no device."
+        families.add(protocol.FAILED_DRIVER, meaning, {}, 1)
     for topic, origin in snapshot.sources.items():
         states = {each.source: 0 for each in origin.skipped}
         for source, state in (states | ({origin.source: 1} if origin.source else {})).items():
             meaning = "1 for the source in use, 0 for a better one that is absent or failing."
-            families.add(SOURCE, meaning, {"topic": topic, "source": source}, state)
+            families.add(protocol.SOURCE, meaning, {"topic": topic, "source": source}, state)
         if origin.source:
             labels = {"topic": topic, "source": origin.source}
             meaning = "Age of the reading from the source in use."

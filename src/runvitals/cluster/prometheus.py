@@ -8,13 +8,14 @@ import msgspec
 
 from runvitals.cluster import protocol
 from runvitals.cluster.client import Address, fetch_one
+from runvitals.cluster.parse import parse_snapshot
 from runvitals.cluster.protocol import AGE, AGENT, DEVICE, INTERVAL, SOURCE, series_name
 from runvitals.cluster.saved import STATE_BYTES
-from runvitals.cluster.state import Node, as_snapshot, judge, stale_after
+from runvitals.cluster.state import Node, classify, stale_after
 from runvitals.core.errors import CannotDo
 
 _PORT = 9090
-_REMEMBERED = "10m"  # for a node that is down, its name and last figures
+_REMEMBERED = "10m"  # how long a node that is down keeps its name and last figures
 _LONGEST_SCRAPE_SECONDS = 90  # Prometheus scrapes once a minute by default
 _FIGURES = {
     series_name(name): name
@@ -42,7 +43,7 @@ def _named(query: str, name: str) -> str:
     return f'label_replace({query}, "part", "{name}", "__name__", "(.*)")'
 
 
-# One query, so that all is of one moment.
+# One query, so that all figures are from the same moment.
 _QUERY = " or ".join(
     [
         _named(f'up{{job=~".*runvitals.*"}} or (up and on(job) {_KNOWN})', "up"),
@@ -59,12 +60,15 @@ class _QueryResult(msgspec.Struct):
     value: tuple[Annotated[float, msgspec.Meta(ge=0, le=1e12)], float]  # when, and what
 
 
-class _Data(msgspec.Struct):
+class _QueryData(msgspec.Struct):
     result: list[_QueryResult]
 
 
 class _QueryReply(msgspec.Struct):
-    data: _Data
+    data: _QueryData
+
+
+_Parts = dict[str, list[_QueryResult]]  # the series of one target, by their `part` label
 
 
 def ask_prometheus(where: str, timeout_seconds: float) -> list[Node]:
@@ -76,9 +80,7 @@ def ask_prometheus(where: str, timeout_seconds: float) -> list[Node]:
         found = msgspec.json.decode(content, type=_QueryReply, strict=False).data.result
     except (msgspec.DecodeError, UnicodeError, RecursionError):
         raise CannotDo(f"{address} does not answer as Prometheus does") from None
-    targets: dict[tuple[str, str], dict[str, list[_QueryResult]]] = defaultdict(
-        lambda: defaultdict(list)
-    )
+    targets: dict[tuple[str, str], _Parts] = defaultdict(lambda: defaultdict(list))
     for series in found:
         instance, job, part = (series.metric.get(name, "") for name in ("instance", "job", "part"))
         targets[instance, job][part].append(series)
@@ -87,7 +89,7 @@ def ask_prometheus(where: str, timeout_seconds: float) -> list[Node]:
     return [_node(instance, parts) for (instance, _), parts in sorted(targets.items())]
 
 
-def _node(instance: str, parts: dict[str, list[_QueryResult]]) -> Node:
+def _node(instance: str, parts: _Parts) -> Node:
     def value(part: str, otherwise: float = 0) -> float:
         return parts[part][0].value[1] if parts[part] else otherwise
 
@@ -95,19 +97,19 @@ def _node(instance: str, parts: dict[str, list[_QueryResult]]) -> Node:
     if not parts[AGENT]:
         reason = "it gives no runvitals figures" if is_up else down
         return Node(instance, "unknown" if is_up else "unreachable", None, reason, None, instance)
-    parts[_SINCE].sort(key=lambda series: series.value[1])  # an address may have changed hands
+    parts[_SINCE].sort(key=lambda series: series.value[1])  # another node may have had this address
     name = (parts[_SINCE] or parts[AGENT])[0].metric.get("nodename") or instance
-    snapshot = as_snapshot(_snapshot(name, parts))
+    snapshot = parse_snapshot(_snapshot(name, parts))
     since, age = value(_SINCE), value(AGE)
-    most_age = min(since, _LONGEST_SCRAPE_SECONDS) + stale_after(value(INTERVAL))
-    node = judge(snapshot, since + age, instance, most_age)
+    stale_seconds = min(since, _LONGEST_SCRAPE_SECONDS) + stale_after(value(INTERVAL))
+    node = classify(snapshot, since + age, instance, stale_seconds)
     if not is_up:
         node.status, node.reason = "unreachable", down
         node.age_seconds = node.age_seconds if parts[_SINCE] else None
     return node
 
 
-def _snapshot(name: str, parts: dict[str, list[_QueryResult]]) -> dict[str, Any]:
+def _snapshot(name: str, parts: _Parts) -> dict[str, Any]:
     devices: dict[str, dict[str, Any]] = {}
     for labels in (series.metric for series in parts[DEVICE]):
         index = labels.get("index", "")
@@ -124,9 +126,7 @@ def _snapshot(name: str, parts: dict[str, list[_QueryResult]]) -> dict[str, Any]
             if device := devices.get(series.metric.get("device", "")):
                 device["metrics"][ours] = _number(series)
     metrics = {ours: _number(parts[part][0]) for part, ours in _FIGURES.items() if parts[part]}
-    missing = {
-        ours: "the agent does not report it" for ours in _FIGURES.values() if ours not in metrics
-    }
+    missing = {n: "the agent does not report it" for n in _FIGURES.values() if n not in metrics}
     if parts[protocol.FAILED_DRIVER]:
         missing["devices"] = "driver: the agent says that it fails"
     in_use = (series.metric.get("source") for series in parts[SOURCE] if series.value[1])

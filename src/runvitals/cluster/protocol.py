@@ -22,7 +22,7 @@ def series_name(metric: str) -> str:
 
 
 def read_token(path: str | None) -> str | None:
-    """From a file or the environment. On a command line, other users could see it."""
+    """From a file or the environment, since other users can see a command line."""
     if path is None:
         token = os.environ.get(TOKEN_VARIABLE, "").strip()
     elif not (token := as_text(read_bounded(path, _TOKEN_BYTES)).strip()):

@@ -9,15 +9,9 @@ from typing import Any
 
 import msgspec
 
-from runvitals.cluster.exo import exo_nodes, is_exos
-from runvitals.cluster.state import (
-    STALE_SECONDS,
-    Node,
-    as_snapshot,
-    check_format,
-    judge,
-    snapshot_age,
-)
+from runvitals.cluster.exo import exo_nodes, is_exo_state
+from runvitals.cluster.parse import check_format, parse_snapshot
+from runvitals.cluster.state import STALE_SECONDS, Node, classify, snapshot_age
 from runvitals.core.documents import parse_json, read_bounded
 from runvitals.core.errors import InputError
 from runvitals.core.units import duration
@@ -43,7 +37,7 @@ def read_state(where: str, timeout_seconds: float) -> list[Node]:
         check_format(document, where)
         if isinstance(document.get("nodes"), list):
             return [_saved_node(number, each) for number, each in enumerate(document["nodes"], 1)]
-        if is_exos(document):
+        if is_exo_state(document):
             return exo_nodes(document, where)
         if "metrics" in document:
             return [_saved_node(1, {"node": document.get("node"), "snapshot": document})]
@@ -57,22 +51,21 @@ def _saved_node(number: int, entry: Any) -> Node:
     status = str(entry.get("status", "ok")).strip().lower()
     try:
         node = msgspec.convert(entry | {"status": status, "snapshot": None}, Node, strict=False)
-        node.snapshot = as_snapshot(entry["snapshot"]) if entry.get("snapshot") else None
+        node.snapshot = parse_snapshot(entry["snapshot"]) if entry.get("snapshot") else None
     except (msgspec.ValidationError, InputError, UnicodeError) as error:
         return Node(name, "unknown", reason=f"its entry cannot be read: {error}")
     if node.status != "ok":
         return node
     if node.snapshot is None:
         return msgspec.structs.replace(node, status="unknown", reason="its entry has no snapshot")
-    age = node.age_seconds if "status" in entry else snapshot_age(node.snapshot)
-    judged = judge(
-        node.snapshot, age, node.address, math.inf if "status" in entry else STALE_SECONDS
-    )
-    return msgspec.structs.replace(judged, node=name)
+    age, limit = snapshot_age(node.snapshot), STALE_SECONDS
+    if "status" in entry:  # whoever saved it has already decided that it was fresh
+        age, limit = node.age_seconds, math.inf
+    return msgspec.structs.replace(classify(node.snapshot, age, node.address, limit), node=name)
 
 
 def age_note(where: str) -> str | None:
-    """Its statuses are those of that time."""
+    """A warning for an old file, whose statuses may no longer hold."""
     with contextlib.suppress(OSError, ValueError):
         if (age := time.time() - os.path.getmtime(os.path.expanduser(where))) > _RECENT_SECONDS:
             return f"{where} was saved {duration(age)} ago"

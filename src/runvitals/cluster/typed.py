@@ -17,33 +17,30 @@ _PAIR = re.compile(r"([^=]+)=([^=]*?)(?<![,;\s])(?:[,;\s]+(?=[^\s,;=]+\s*=)|[,;\
 def typed_nodes(arguments: list[str]) -> list[Node]:
     snapshots: dict[str, Snapshot] = {}
     seen = set()
-    for name, free in _pairs(arguments):
+    for name, free in (pair for text in _rejoined(arguments) for pair in _pairs(text)):
         gpu = _GPU.fullmatch(name)
-        host, device = (gpu[1], (gpu[2].lower(), int(gpu[3]))) if gpu else (name, None)
-        if (host, device) in seen:
+        host, kind, index = (gpu[1], gpu[2].lower(), int(gpu[3])) if gpu else (name, "", 0)
+        if (host, kind, index) in seen:
             warn_once(("twice", name), f"{name} is listed twice, and counts once")
             continue
-        seen.add((host, device))
+        seen.add((host, kind, index))
         snapshot = snapshots.setdefault(host, new_snapshot(host, TYPED, {}, []))
-        if device:
-            snapshot.devices.append(_device(*device, free))
+        if gpu:
+            snapshot.devices.append(_device(kind, index, {"memory.free_bytes": free}))
         else:
             snapshot.metrics[HEADROOM] = free
     return [Node(host, "ok", 0.0, None, snapshot) for host, snapshot in snapshots.items()]
 
 
-def _pairs(arguments: list[str]) -> Iterator[tuple[str, int]]:
+def _rejoined(arguments: list[str]) -> list[str]:
+    """The shell splits `a=40 GB` into two words."""
     texts: list[str] = []
     for word in map(decode, arguments):
-        if texts and word.isalpha():  # the shell has parted `a=40 GB`
-            texts[-1] += f" {word}"
-        else:
-            texts.append(word)
-    for text in texts:
-        yield from _pairs_in(text)
+        texts.append(f"{texts.pop()} {word}" if texts and word.isalpha() else word)
+    return texts
 
 
-def _pairs_in(text: str) -> Iterator[tuple[str, int]]:
+def _pairs(text: str) -> Iterator[tuple[str, int]]:
     end = 0
     while (pair := _PAIR.match(text, end)) and (name := pair[1].strip()):
         try:
@@ -55,14 +52,8 @@ def _pairs_in(text: str) -> Iterator[tuple[str, int]]:
     raise InputError(f"{text[:200]!r} is not NAME=SIZE, such as a=40GiB")
 
 
-def _device(kind: str, index: int, free: int) -> Device:
-    metrics: Metrics = {"memory.free_bytes": free}
+def _device(kind: str, index: int, metrics: Metrics) -> Device:
+    key = f"{kind}:{index}"
     return Device(
-        id=f"{kind}:{index}",
-        kind=kind,
-        index=index,
-        name="",
-        unified=False,
-        metrics=metrics,
-        missing={},
+        id=key, kind=kind, index=index, name="", unified=False, metrics=metrics, missing={}
     )
