@@ -1,20 +1,29 @@
 """What each node or GPU of a cluster can really take."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
-from runvitals.cluster.state import TYPED, Node, free_memory, has_failed_driver
-from runvitals.core.snapshot import Device, Snapshot
+from runvitals.cluster.state import HEADROOM, TYPED, Node, free_memory, has_failed_driver
+from runvitals.core.snapshot import Device
 from runvitals.core.units import size
 from runvitals.placement.plan import Excluded, Place
 
+_FREE = "memory.free_bytes"
 _RESERVE_SHARE = 0.1
 _LEAST_GPU_RESERVE = 1 << 30  # a CUDA context and its libraries take about half of this
+
+
+class _Memory(NamedTuple):
+    device: str | None  # None stands for the whole node
+    free: int | str  # bytes, or the reason why it offers nothing
+    least_reserve: int = 0
 
 
 def uses_gpus(nodes: list[Node], on: str) -> bool:
     """A GPU that cannot be read is still a GPU: its shard must not be planned against RAM."""
     snapshots = (node.snapshot for node in nodes if node.snapshot)
-    return on == "gpu" or (on == "auto" and any(map(_has_gpus, snapshots)))
+    has_gpus = any(each.devices or has_failed_driver(each) for each in snapshots)
+    return on == "gpu" or (on == "auto" and has_gpus)
 
 
 def find_places(
@@ -23,17 +32,12 @@ def find_places(
     """Without a `reserve`, measured memory gets the default one. No place offers over `most`."""
     places, excluded = [], []
     for node in nodes:
-        if node.status != "ok" or node.snapshot is None:
-            excluded.append(
-                Excluded(node.node, f"{node.status}: {node.reason or 'it has no reading'}")
-            )
-            continue
-        for device, free, is_card in _offers(node.snapshot, on_gpus):
+        for device, free, least in _memories(node, on_gpus):
             if isinstance(free, str):
                 excluded.append(Excluded(node.node, free, device))
                 continue
-            kept = _default_reserve(node.snapshot, free, is_card) if reserve is None else reserve
-            if free > kept:
+            default = 0 if _is_typed(node) else max(int(free * _RESERVE_SHARE), least)
+            if free > (kept := default if reserve is None else reserve):
                 places.append(Place(node.node, device or "cpu", min(free - kept, most or free)))
             else:
                 excluded.append(Excluded(node.node, no_room(free, kept), device))
@@ -41,61 +45,46 @@ def find_places(
 
 
 def no_room(free: int, reserve: int) -> str:
-    return (
-        f"its {size(free)} is within the reserve of {size(reserve)}" if free else "nothing is free"
-    )
+    within = f"its {size(free)} is within the reserve of {size(reserve)}"
+    return within if free else "nothing is free"
 
 
-def _offers(snapshot: Snapshot, on_gpus: bool) -> Iterator[tuple[str | None, int | str, bool]]:
-    """Each device, what is free there or why it offers nothing, and if it has its own memory."""
-    host = free_memory(snapshot)
-    why = snapshot.missing.get("job.memory.headroom_bytes", "it was not reported")
-    of_the_host = f"its free memory is unknown: {why}" if host is None else host
+def _memories(node: Node, on_gpus: bool) -> Iterable[_Memory]:
+    if node.status != "ok" or (snapshot := node.snapshot) is None:
+        return [_Memory(None, f"{node.status}: {node.reason or 'it has no reading'}")]
+    ram = _free_or_why(free_memory(snapshot), snapshot.missing.get(HEADROOM))
     if not on_gpus:
-        yield None, of_the_host, False
-    elif not snapshot.devices and _is_typed(snapshot):
-        yield "gpu", of_the_host, False
-    elif not snapshot.devices:
-        why = snapshot.missing.get("devices", "")
-        yield (
-            None,
-            f"its GPUs are unknown: {why}" if _has_gpus(snapshot) else "it has no GPU",
-            False,
-        )
-    shared_by = None
-    for position, device in enumerate(snapshot.devices if on_gpus else []):
-        name = _name(device, position)
+        return [_Memory(None, ram)]
+    if snapshot.devices:
+        return _gpu_memories(snapshot.devices, ram)
+    if _is_typed(node):
+        return [_Memory("gpu", ram)]
+    if has_failed_driver(snapshot):
+        return [_Memory(None, f"its GPUs are unknown: {snapshot.missing['devices']}")]
+    return [_Memory(None, "it has no GPU")]
+
+
+def _gpu_memories(devices: list[Device], ram: int | str) -> Iterator[_Memory]:
+    """Devices with unified memory share the node's RAM, so only the first of them offers it."""
+    first_unified = None
+    for position, device in enumerate(devices):
+        index = position if device.index is None else device.index
+        name = "mps" if device.kind == "mps" else f"{device.kind}:{index}"
         if not device.unified:
-            yield name, _free_on(device), True
-        elif shared_by:
-            yield name, f"it shares its memory with {shared_by}", False
+            free = _free_or_why(device.metrics.get(_FREE), device.missing.get(_FREE))
+            yield _Memory(name, free, _LEAST_GPU_RESERVE)
+        elif first_unified:
+            yield _Memory(name, f"it shares its memory with {first_unified}")
         else:
-            shared_by, limit = name, device.metrics.get("memory.limit_bytes")
-            yield name, of_the_host if host is None else min(host, int(limit or host)), False
+            first_unified, limit = name, device.metrics.get("memory.limit_bytes")
+            yield _Memory(name, ram if isinstance(ram, str) else min(ram, int(limit or ram)))
 
 
-def _free_on(device: Device) -> int | str:
-    if (free := device.metrics.get("memory.free_bytes")) is not None:
-        return int(free)
-    why = device.missing.get("memory.free_bytes", "it was not reported")
-    return f"its free memory is unknown: {why}"
+def _free_or_why(free: float | None, why: str | None) -> int | str:
+    unknown = f"its free memory is unknown: {why or 'it was not reported'}"
+    return unknown if free is None else int(free)
 
 
-def _name(device: Device, position: int) -> str:
-    if device.kind == "mps":
-        return "mps"
-    return f"{device.kind}:{position if device.index is None else device.index}"
-
-
-def _default_reserve(snapshot: Snapshot, free: int, is_card: bool) -> int:
-    return (
-        0 if _is_typed(snapshot) else max(int(free * _RESERVE_SHARE), _LEAST_GPU_RESERVE * is_card)
-    )
-
-
-def _is_typed(snapshot: Snapshot) -> bool:
-    return any(origin.source == TYPED for origin in snapshot.sources.values())
-
-
-def _has_gpus(snapshot: Snapshot) -> bool:
-    return bool(snapshot.devices) or has_failed_driver(snapshot)
+def _is_typed(node: Node) -> bool:
+    origins = node.snapshot.sources.values() if node.snapshot else []
+    return any(origin.source == TYPED for origin in origins)

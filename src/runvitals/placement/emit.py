@@ -1,6 +1,7 @@
 """A plan in the forms that people paste."""
 
 import json
+from collections.abc import Iterable
 from itertools import groupby
 
 from runvitals.core.errors import CannotDo, InputError
@@ -12,7 +13,7 @@ _LLAMA_CPP_DEVICES = {"cuda": "CUDA", "rocm": "ROCm"}
 
 
 def check_form(form: str, parallel: str, shape: Shape) -> None:
-    """Before any node is asked."""
+    """Refuses what cannot be expressed, before any node is asked for its state."""
     if parallel == "tensor" and form != "vllm":
         raise InputError(f"--emit {form} is for pipelines; it cannot express --parallel tensor")
     if form == "accelerate" and shape.stack is None:
@@ -21,9 +22,9 @@ def check_form(form: str, parallel: str, shape: Shape) -> None:
 
 def emit(form: str, plan: Plan, shape: Shape) -> str:
     if form == "accelerate":
-        return _accelerate(plan.shards, shape)
+        return _accelerate(plan, shape)
     counts = [shard.end_layer - shard.start_layer for shard in plan.shards]
-    kind, indices = _unusual_gpus(plan.shards)
+    kind, indices = plan.shards[0].kind, _gpus_to_name(plan)
     if form == "llama.cpp":
         counts[-1] += 1  # it counts the output as one more layer
         devices = ",".join(f"{_LLAMA_CPP_DEVICES[kind]}{index}" for index in indices)
@@ -35,7 +36,7 @@ def emit(form: str, plan: Plan, shape: Shape) -> str:
 
 
 def node_order(plan: Plan) -> list[str]:
-    """What a setting for several nodes cannot say."""
+    """Instructions for a plan on several nodes, whose order the setting itself cannot express."""
     turns = [list(shards) for _, shards in groupby(plan.shards, lambda shard: shard.node)]
     nodes = [shards[0].node for shards in turns]
     if len(nodes) == 1:
@@ -45,17 +46,16 @@ def node_order(plan: Plan) -> list[str]:
         return [f"it fits only by coming back to a node, which your server may not allow: {order}"]
     lines = [f"start the nodes in this order: {', '.join(nodes)}"]
     for shards in turns:
-        kind = shards[0].device.partition(":")[0]
-        if kind in _VISIBILITY:
-            indices = ",".join(shard.device.partition(":")[2] for shard in shards)
-            lines.append(f"on {shards[0].node}, set {_VISIBILITY[kind]}={indices}")
+        if variable := _VISIBILITY.get(shards[0].kind):
+            lines.append(f"on {shards[0].node}, set {variable}={_joined(s.index for s in shards)}")
     return lines
 
 
-def _accelerate(shards: list[Shard], shape: Shape) -> str:
-    if len(nodes := {shard.node for shard in shards}) > 1:
-        raise CannotDo(f"Accelerate runs on one host, and this plan needs {len(nodes)}")
-    # It wants tied weights on one device, so a tied head stays with the embeddings.
+def _accelerate(plan: Plan, shape: Shape) -> str:
+    if plan.node_count > 1:
+        raise CannotDo(f"Accelerate runs on one host, and this plan needs {plan.node_count}")
+    shards = plan.shards
+    # Accelerate wants tied weights on one device, so a tied head stays with the embeddings.
     devices = dict.fromkeys(shape.first_modules, _torch_device(shards[0]))
     for shard in shards:
         layers = range(shard.start_layer, shard.end_layer)
@@ -64,19 +64,17 @@ def _accelerate(shards: list[Shard], shape: Shape) -> str:
 
 
 def _torch_device(shard: Shard) -> int | str:
-    kind, _, index = shard.device.partition(":")
-    return int(index or 0) if kind in (*_VISIBILITY, "gpu") else shard.device
+    return shard.index if shard.kind in (*_VISIBILITY, "gpu") else shard.device
 
 
-def _unusual_gpus(shards: list[Shard]) -> tuple[str, list[int]]:
-    """Those of a plan for one node, unless they are its first ones in order."""
-    kind, _, _ = shards[0].device.partition(":")
-    is_of_one_kind = all(s.node == shards[0].node and s.device.startswith(kind) for s in shards)
-    if kind not in _VISIBILITY or not is_of_one_kind:
-        return kind, []
-    indices = [int(shard.device.partition(":")[2]) for shard in shards]
-    return kind, [] if indices == list(range(len(indices))) else indices
+def _gpus_to_name(plan: Plan) -> list[int]:
+    """Empty for a plan on several nodes, and for GPUs 0, 1, 2 and so on, which are the default."""
+    kinds = {shard.kind for shard in plan.shards}
+    if plan.node_count > 1 or len(kinds) > 1 or kinds.isdisjoint(_VISIBILITY):
+        return []
+    indices = [shard.index for shard in plan.shards]
+    return [] if indices == list(range(len(indices))) else indices
 
 
-def _joined(numbers: list[int]) -> str:
+def _joined(numbers: Iterable[int]) -> str:
     return ",".join(map(str, numbers))

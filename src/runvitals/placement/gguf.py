@@ -13,8 +13,8 @@ _MOST_ENTRIES = 100_000  # of tensors, and of settings
 _CACHE_VALUE_BYTES = 2  # llama.cpp's default
 
 
-class _Reader(GGUFReader):  # type: ignore[misc]
-    """The package reads on past the end of a file, and takes many seconds over a vocabulary."""
+class _HeaderReader(GGUFReader):  # type: ignore[misc]
+    """Adds bounds checks, and skips long arrays: a vocabulary takes many seconds to parse."""
 
     def _get(self, offset: int, dtype: Any, count: int = 1, *rest: Any, **options: Any) -> Any:
         if int(offset) + numpy.dtype(dtype).itemsize * int(count) > len(self.data):
@@ -53,19 +53,18 @@ def read_gguf(files: list[str]) -> Shape:
     readers = list(map(_open, files))
     tensors = [Tensor(each.name, int(each.n_bytes)) for r in readers for each in r.tensors]
 
-    def stated(key: str) -> Any:
+    def field(key: str) -> Any:
         try:
             return readers[0].fields[key].contents() if key in readers[0].fields else []
         except (ValueError, IndexError) as error:
-            raise InputError(
-                f"{files[0]} has a damaged {key:.80} ({type(error).__name__})"
-            ) from None
+            cause = type(error).__name__
+            raise InputError(f"{files[0]} has a damaged {key:.80} ({cause})") from None
 
-    family = stated("general.architecture")
+    family = field("general.architecture")
 
     def setting(name: str) -> list[int]:
-        """One for all layers, or one for each."""
-        value = stated(key := f"{family}.{name}")
+        """A setting has one value for all layers, or one for each."""
+        value = field(key := f"{family}.{name}")
         values = value if isinstance(value, list) else [value]
         if not all(isinstance(each, int) and each >= 0 for each in values):
             raise InputError(f"{files[0]} has {value!r:.40} for {key}, which is no count")
@@ -85,13 +84,13 @@ def read_gguf(files: list[str]) -> Shape:
         cache_per_token=cache if any(cache) else [],
         heads=heads or None,
         kv_heads=max(kv_heads) or None,
-        stack=None,  # these names are not those of any module
+        stack=None,  # GGUF's tensor names are not those of PyTorch modules
     )
 
 
 def _open(path: str) -> Any:
     try:
-        reader = _Reader(path)
+        reader = _HeaderReader(path)
         if sum(int(each.n_bytes) for each in reader.tensors) > len(reader.data):
             raise ValueError("its tensors overlap")
         return reader

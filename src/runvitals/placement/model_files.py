@@ -15,7 +15,7 @@ _LFS_POINTER = b"version https://git-lfs"
 
 
 def read_model(path: str) -> Shape:
-    """From a folder, or any of its files. No weights are read."""
+    """`path` is a model's folder, or any of its files. Only headers are read."""
     path = os.path.expanduser(path)
     try:
         chosen = _choose(path) if os.path.isdir(path) else path
@@ -24,10 +24,14 @@ def read_model(path: str) -> Shape:
         if not os.path.lexists(chosen):
             raise InputError(f"{path!r} is no file or folder; a model on a hub must be downloaded")
         files = _listed_in(chosen) if chosen.endswith(_INDEX) else _all_parts(chosen)
-        openings = list(map(_opening, files))
-        if openings[0].startswith(b"GGUF") or files[0].endswith(".gguf"):
-            return _read_gguf(files)
+        starts = list(map(_first_bytes, files))
+        if starts[0].startswith(b"GGUF") or files[0].endswith(".gguf"):
+            from runvitals.placement.gguf import read_gguf
+
+            return read_gguf(files)
         return read_safetensors(files)
+    except ImportError as error:
+        raise missing_extra(error, "gguf") from None
     except OSError as error:
         raise InputError(f"cannot read {reason_for(error)}") from None
 
@@ -47,7 +51,7 @@ def _choose(folder: str) -> str:
 
 
 def _listed_in(index: str) -> list[str]:
-    _opening(index)
+    _first_bytes(index)
     content = parse_json(read_bounded(index, HEADER_BYTES), index)
     names = content.get("weight_map") if isinstance(content, dict) else None
     files = list(names.values()) if isinstance(names, dict) else []
@@ -64,21 +68,13 @@ def _all_parts(path: str) -> list[str]:
     return [f"{stem}{n:05d}-of-{count}{ending}" for n in range(first, int(count) + 1)] or [path]
 
 
-def _opening(path: str) -> bytes:
+def _first_bytes(path: str) -> bytes:
     if os.path.exists(path) and not os.path.isfile(path):
         raise InputError(f"{path} is not a file")
     with open(path, "rb") as file:
-        opening = file.read(64)
-    if not opening:
+        start = file.read(64)
+    if not start:
         raise InputError(f"{path} is truncated: it is empty")
-    if _LFS_POINTER in opening:
+    if _LFS_POINTER in start:
         raise InputError(f"{path} is a Git LFS pointer, not the weights; run `git lfs pull`")
-    return opening
-
-
-def _read_gguf(files: list[str]) -> Shape:
-    try:
-        from runvitals.placement.gguf import read_gguf
-    except ImportError as error:
-        raise missing_extra(error, "gguf") from None
-    return read_gguf(files)
+    return start

@@ -11,10 +11,12 @@ from runvitals.placement.shape import HEADER_BYTES, Shape, Tensor, modules_of, s
 
 
 def with_module_names(shape: Shape, path: str) -> Shape:
-    """From the model built without weights. Where that cannot be done, the checkpoint's stay."""
+    """Builds the model without weights to learn them. On failure the checkpoint's names stay."""
     path = os.path.expanduser(path)
     try:
-        model = _hollow_model(path if os.path.isdir(path) else os.path.dirname(path) or ".")
+        model = _model_without_weights(
+            path if os.path.isdir(path) else os.path.dirname(path) or "."
+        )
         own = dict([*model.named_parameters(), *model.named_buffers()])
         tensors = [Tensor(name, each.numel()) for name, each in own.items()]
         built = shape_of(tensors, path, layers=len(shape.weights), tied=False)
@@ -31,7 +33,7 @@ def with_module_names(shape: Shape, path: str) -> Shape:
     )
 
 
-def _hollow_model(folder: str) -> Any:
+def _model_without_weights(folder: str) -> Any:
     file = os.path.join(folder, "config.json")
     settings = parse_json(read_bounded(file, HEADER_BYTES), file)
     if "model_type" not in settings or not settings.get("architectures"):

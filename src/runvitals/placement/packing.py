@@ -6,7 +6,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 
 EXACT_PLACES = 12
-_EFFORT = 400  # beyond that many places, the partial plans that are kept, over all steps
+_EFFORT = 400  # with more places than that, this bounds how many partial plans are kept
 
 # For each shard in order, the index of its capacity and the layer at which it ends.
 Split = list[tuple[int, int]]
@@ -22,7 +22,7 @@ class Layers:
         self._largest_from = [*itertools.accumulate(reversed(sizes), max)][::-1]
 
     def reach(self, start: int, capacity: int) -> int:
-        """Where a shard that starts there must end."""
+        """The layer before which a shard must end, if it begins at `start`."""
         return bisect_right(self.sums, self.sums[start] + capacity) - 1
 
     def pack(self, capacities: list[int], *, is_exact: bool) -> Split | None:
@@ -34,9 +34,8 @@ class Layers:
             return [(capacities.index(largest), len(self.sizes))]
         if self.is_regular:
             return self._pack_regular(capacities, range(len(capacities)))
-        return self._search(
-            capacities, None if is_exact else max(1, _EFFORT // len(capacities) ** 2)
-        )
+        width = None if is_exact else max(1, _EFFORT // len(capacities) ** 2)
+        return self._search(capacities, width)
 
     def in_this_order(self, capacities: list[int]) -> Split | None:
         split, start = [], 0
@@ -46,18 +45,16 @@ class Layers:
         return split if start == len(self.sizes) else None
 
     def pack_together(self, capacities: list[int], nodes: list[int]) -> Split | None:
-        """With each node's places in a row. `nodes` numbers them, and must not fall."""
+        """Keeps each node's places in a row. `nodes` has each place's node, in rising order."""
         if self.is_regular:
             return self._pack_regular(capacities, nodes)
-        starts = (
-            index for index, node in enumerate(nodes) if not index or node != nodes[index - 1]
-        )
-        turned = ([*range(start, len(nodes)), *range(start)] for start in starts)
-        orders = (each for order in turned for each in (order, order[::-1]))
+        starts = (i for i, node in enumerate(nodes) if not i or node != nodes[i - 1])
+        rotations = ([*range(start, len(nodes)), *range(start)] for start in starts)
+        orders = (each for order in rotations for each in (order, order[::-1]))
         return next(filter(None, (self._in_order(capacities, each) for each in orders)), None)
 
     def _pack_regular(self, capacities: list[int], nodes: Sequence[int]) -> Split | None:
-        """Only the choice of the first and of the last place matters. Those are of two nodes."""
+        """Only the choice of the first and last place matters. They must be on different nodes."""
         each, indices = self.sizes[1], range(len(capacities))
 
         def best_for(size: int) -> list[int]:

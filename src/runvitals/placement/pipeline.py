@@ -5,17 +5,20 @@ A larger place can stand in for a smaller one, so the best `n` places are always
 
 import math
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from fractions import Fraction
 from functools import partial
 from itertools import accumulate, combinations, islice
+from operator import attrgetter
 
 from runvitals.placement.packing import EXACT_PLACES, Layers, Split
-from runvitals.placement.plan import Place, Plan, Shard, by_node, largest_first, new_plan
+from runvitals.placement.plan import Place, Plan, Shard, by_node, largest_first
 from runvitals.placement.shortfall import refuse_pipeline
 
 _INEXACT_PRECISION = Fraction(1, 500)
-_SETS_TRIED = 100  # of nodes, of each size
+_SETS_TRIED = 100  # sets of nodes, for each size of set
+
+_capacity: Callable[[Place], int] = attrgetter("capacity_bytes")
 
 
 def plan_pipeline(sizes: Sequence[int], places: list[Place], tied_bytes: int = 0) -> Plan:
@@ -24,18 +27,13 @@ def plan_pipeline(sizes: Sequence[int], places: list[Place], tied_bytes: int = 0
     largest = max(places, key=_capacity, default=None)
     if largest and largest.capacity_bytes >= needed:
         shard = Shard(largest.node, largest.device, 0, len(sizes), needed, largest.capacity_bytes)
-        return new_plan("pipeline", needed, [shard], exhaustive=True)
+        return Plan.of("pipeline", needed, [shard], exhaustive=True)
     planner = _Planner(sizes, places, tied_bytes)
     if chosen := planner.fewest_places(places):
-        shards = min(
-            map(planner.balance, planner.on_fewer_nodes(chosen) or [chosen]), key=_worst_ratio
-        )
-        return new_plan(
-            "pipeline",
-            planner.layers.total,
-            shards,
-            exhaustive=planner.is_exact and planner.tried_all_nodes,
-        )
+        candidates = planner.on_fewer_nodes(chosen) or [chosen]
+        shards = min(map(planner.balance, candidates), key=_worst_ratio)
+        exhaustive = planner.is_exact and planner.tried_all_nodes
+        return Plan.of("pipeline", planner.layers.total, shards, exhaustive)
     return refuse_pipeline(planner.layers, places, needed, is_exact=planner.is_exact)
 
 
@@ -52,28 +50,23 @@ class _Planner:
         self.tried_all_nodes = True
 
     def fewest_places(self, places: list[Place]) -> list[Place]:
-        """In the order that they were given in; none if the layers do not fit."""
+        """The fewest that hold the layers, in their given order. Empty if the layers do not fit."""
         largest = largest_first(places)[: len(self.layers.sizes)]  # each needs a layer
         capacities = list(map(_capacity, largest))
-        least = bisect_left([*accumulate(capacities)], self.layers.total) + 1
+        least = self._least_count(capacities)
         count = _first(least, len(largest), lambda n: bool(self._pack(capacities[:n])))
         chosen = set(largest[: count or 0])
         return [place for place in places if place in chosen]
 
     def on_fewer_nodes(self, chosen: list[Place]) -> list[list[Place]]:
-        """The candidates, if more GPUs in fewer machines will do: the network is the slow part."""
+        """Sets of places on fewer nodes than `chosen`. The network is slower than more GPUs are."""
         if len(nodes := by_node(self._places)) == len(self._places):
             return []
         usual = max(1, sorted(self.layers.sizes)[len(self.layers.sizes) // 2])
         totals = {name: sum(map(_capacity, places)) for name, places in nodes.items()}
-        layers = {
-            name: sum(_capacity(p) // usual for p in places) for name, places in nodes.items()
-        }
+        layers = {name: sum(_capacity(p) // usual for p in own) for name, own in nodes.items()}
         ranked = sorted(nodes, key=lambda name: (layers[name], totals[name]), reverse=True)
-        least = (
-            bisect_left([*accumulate(sorted(totals.values(), reverse=True))], self.layers.total) + 1
-        )
-        for count in range(least, len(by_node(chosen))):
+        for count in range(self._least_count(totals.values()), len(by_node(chosen))):
             self.tried_all_nodes &= math.comb(len(nodes), count) <= _SETS_TRIED
             tried = islice(combinations(ranked, count), _SETS_TRIED if self.tried_all_nodes else 4)
             sets = ([p for name in nodes if name in names for p in nodes[name]] for names in tried)
@@ -83,7 +76,7 @@ class _Planner:
         return []
 
     def balance(self, places: list[Place]) -> list[Shard]:
-        """Halves the range in which the smallest worst ratio lies, until none is smaller."""
+        """Bisects for the split in which the fullest place is least full."""
         groups = by_node(places).values()
         places = [place for group in groups for place in group]
         capacities = list(map(_capacity, places))
@@ -112,6 +105,10 @@ class _Planner:
             for index, start, end, held in self._ranges(split)
         ]
 
+    def _least_count(self, capacities: Iterable[int]) -> int:
+        """How many of them it would take if layers could be cut anywhere."""
+        return bisect_left([*accumulate(sorted(capacities, reverse=True))], self.layers.total) + 1
+
     def _pack(self, capacities: list[int]) -> Split | None:
         return self.layers.pack(capacities, is_exact=self.is_exact)
 
@@ -130,13 +127,13 @@ def _worst_ratio(shards: list[Shard]) -> Fraction:
     return max(Fraction(shard.bytes, shard.capacity_bytes) for shard in shards)
 
 
-def _first(least: int, most: int, does: Callable[[int], bool]) -> int | None:
-    """The first count that does. It is likely near the least, where trying is cheapest."""
+def _first(least: int, most: int, is_enough: Callable[[int], bool]) -> int | None:
+    """The lowest count that is enough. It is likely near `least`, where trying is cheapest."""
     low, step = least, 1
     while low <= most:
         high = min(most, low + step - 1)
-        if does(high):
-            return low + bisect_left(range(low, high), True, key=does)
+        if is_enough(high):
+            return low + bisect_left(range(low, high), True, key=is_enough)
         low, step = high + 1, step * 2
     return None
 
@@ -144,7 +141,3 @@ def _first(least: int, most: int, does: Callable[[int], bool]) -> int | None:
 def _scaled(capacities: list[int], ratio: Fraction) -> list[int]:
     numerator, denominator = ratio.numerator, ratio.denominator
     return [capacity * numerator // denominator for capacity in capacities]
-
-
-def _capacity(place: Place) -> int:
-    return place.capacity_bytes

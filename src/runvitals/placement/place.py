@@ -1,5 +1,6 @@
 """`runvitals.place()`, and the same for a model on a cluster."""
 
+import contextlib
 import math
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping
@@ -55,15 +56,18 @@ class PlanRequest(NamedTuple):
     reserve: int | None
     most: int | None
 
+    @property
+    def tokens(self) -> int:
+        return self.context * self.batch
+
 
 def place_on_cluster(request: PlanRequest, nodes: list[Node]) -> Plan:
     """A refusal also says which other requests would fit."""
-    shape, tokens = request.shape, request.context * request.batch
-    places, excluded = _places(request, nodes)
+    shape, (places, excluded) = request.shape, _places(request, nodes)
     if request.parallel == "tensor":
-        plan = plan_tensor(shape, tokens, places)
+        plan = plan_tensor(shape, request.tokens, places)
     else:
-        plan = plan_pipeline(shape.sizes(tokens), places, shape.tied_bytes)
+        plan = plan_pipeline(shape.sizes(request.tokens), places, shape.tied_bytes)
     plan.excluded = excluded
     if not plan.fits:
         plan.would_fit[:0] = _alternatives(request, nodes, places)
@@ -78,9 +82,8 @@ def _alternatives(request: PlanRequest, nodes: list[Node], places: list[Place]) 
         yield "a pipeline (--parallel pipeline)"
     if request.context and not overflows(1):
         yield f"a context of {bisect_left(range(1, request.context), True, key=overflows)}"
-    if uses_gpus(nodes, request.on) and _fits(
-        request, _places(request._replace(on="cpu"), nodes)[0]
-    ):
+    in_ram, _ = _places(request._replace(on="cpu"), nodes)
+    if uses_gpus(nodes, request.on) and _fits(request, in_ram):
         yield "CPU memory (--on cpu)"
 
 
@@ -90,16 +93,13 @@ def _places(request: PlanRequest, nodes: list[Node]) -> tuple[list[Place], list[
 
 
 def _fits(request: PlanRequest, places: list[Place]) -> bool:
-    shape, tokens = request.shape, request.context * request.batch
     if request.parallel == "tensor":
-        return plan_tensor(shape, tokens, places).fits
-    return pipeline_fits(shape.sizes(tokens), places, shape.tied_bytes)
+        return plan_tensor(request.shape, request.tokens, places).fits
+    return pipeline_fits(request.shape.sizes(request.tokens), places, request.shape.tied_bytes)
 
 
 def _checked(value: Any, what: str) -> Any:
-    try:
+    with contextlib.suppress(TypeError, ValueError):
         if not isinstance(value, bool) and 0 <= value <= MOST_BYTES:
             return value
-    except (TypeError, ValueError):
-        pass
     raise InputError(f"the size of {what} is a number of bytes, not {value!r:.60}")

@@ -19,11 +19,20 @@ class Shard(msgspec.Struct):
     bytes: int
     capacity_bytes: int
 
+    @property
+    def kind(self) -> str:
+        """Such as `cuda`, for the device `cuda:1`."""
+        return self.device.partition(":")[0]
+
+    @property
+    def index(self) -> int:
+        return int(self.device.rpartition(":")[2]) if ":" in self.device else 0
+
 
 class Excluded(msgspec.Struct, omit_defaults=True):
     node: str
     reason: str
-    device: str | None = None  # if the node's others are not
+    device: str | None = None  # set if only this device of the node is excluded
 
 
 class Plan(msgspec.Struct, kw_only=True, omit_defaults=True):
@@ -34,33 +43,36 @@ class Plan(msgspec.Struct, kw_only=True, omit_defaults=True):
     needed_bytes: int
     shards: list[Shard]
     excluded: list[Excluded]
-    exhaustive: bool  # False if a better plan, or on refusal any, may have been missed
+    exhaustive: bool  # False if the search may have missed a better plan, or the only one
     # On refusal:
     reason: str | None = None
     would_fit: list[str] = []
     offered: list[Place] = []
 
+    @classmethod
+    def of(cls, parallel: str, needed_bytes: int, shards: list[Shard], exhaustive: bool) -> "Plan":
+        return cls(
+            format=1,
+            fits=bool(shards),
+            short_bytes=0,
+            parallel=parallel,
+            needed_bytes=needed_bytes,
+            shards=shards,
+            excluded=[],
+            exhaustive=exhaustive,
+        )
 
-def new_plan(parallel: str, needed_bytes: int, shards: list[Shard], *, exhaustive: bool) -> Plan:
-    return Plan(
-        format=1,
-        fits=bool(shards),
-        short_bytes=0,
-        parallel=parallel,
-        needed_bytes=needed_bytes,
-        shards=shards,
-        excluded=[],
-        exhaustive=exhaustive,
-    )
+    @classmethod
+    def refusal(
+        cls, parallel: str, needed: int, short: int, reason: str, offered: list[Place]
+    ) -> "Plan":
+        plan = cls.of(parallel, needed, [], exhaustive=True)
+        plan.short_bytes, plan.reason, plan.offered = short, reason, offered
+        return plan
 
-
-def refusal(
-    parallel: str, needed_bytes: int, short_bytes: int, reason: str, places: list[Place]
-) -> Plan:
-    plan = new_plan(parallel, needed_bytes, [], exhaustive=True)
-    plan.short_bytes, plan.reason = short_bytes, reason
-    plan.offered = places
-    return plan
+    @property
+    def node_count(self) -> int:
+        return len({shard.node for shard in self.shards})
 
 
 def label(place: Place | Shard | Excluded) -> str:

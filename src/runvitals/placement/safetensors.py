@@ -40,7 +40,7 @@ class _TensorEntry(msgspec.Struct):
     data_offsets: tuple[Offset, Offset]
 
 
-class _Config(msgspec.Struct):
+class _ModelConfig(msgspec.Struct):
     architectures: list[str] | None = None
     tie_word_embeddings: bool | None = None
     is_encoder_decoder: bool | None = None
@@ -75,26 +75,18 @@ def read_safetensors(files: list[str]) -> Shape:
     heads = config.num_attention_heads
     is_multi_query = config.multi_query and not config.new_decoder_architecture
     kv_heads = 1 if is_multi_query or config.kv_lora_rank else config.num_key_value_heads or heads
-    is_wide = (
-        config.dtype == "float32"
-        if config.dtype
-        else {*(e.dtype for e in entries.values())} <= {"F32", "I64", "BOOL"}
-    )
-    widths, usual = _projected_values(entries, shape.stack or ""), _cached_values(config, kv_heads)
-    kinds = dict(enumerate(config.layer_types or []))
-    cache = [
-        0
-        if kinds.get(n) in _WITHOUT_A_CACHE
-        else widths.get(n, 0 if widths else usual) * (4 if is_wide else 2)
-        for n in range(len(shape.weights))
-    ]
-    return shape._replace(
-        cache_per_token=cache if any(cache) else [], heads=heads, kv_heads=kv_heads
-    )
+    is_stored_wide = {entry.dtype for entry in entries.values()} <= {"F32", "I64", "BOOL"}
+    is_float32 = config.dtype == "float32" if config.dtype else is_stored_wide
+    widths = _projected_values(entries, shape.stack or "")
+    usual = 0 if widths else _cached_values(config, kv_heads)
+    uncached = {n for n, kind in enumerate(config.layer_types or []) if kind in _WITHOUT_A_CACHE}
+    values = [0 if n in uncached else widths.get(n, usual) for n in range(len(shape.weights))]
+    cache = [count * (4 if is_float32 else 2) for count in values] if any(values) else []
+    return shape._replace(cache_per_token=cache, heads=heads, kv_heads=kv_heads)
 
 
 def _projected_values(entries: dict[str, _TensorEntry], stack: str) -> dict[int, int]:
-    """By layer, from the weights that make keys and values. A config may leave these unsaid."""
+    """Cached values per token by layer, from the K and V projections, as a config may not say."""
     widths = {}
     for name, entry in entries.items():
         if _KEYS.search(name) and (number := layer_of(name, stack)) is not None:
@@ -105,7 +97,7 @@ def _projected_values(entries: dict[str, _TensorEntry], stack: str) -> dict[int,
     return widths
 
 
-def _cached_values(config: _Config, kv_heads: int | None) -> int:
+def _cached_values(config: _ModelConfig, kv_heads: int | None) -> int:
     """For one token in one layer; 0 if the config does not say."""
     if config.kv_lora_rank:  # latent attention keeps one compressed vector
         return config.kv_lora_rank + (config.qk_rope_head_dim or 0)
@@ -131,27 +123,27 @@ def _read_header(path: str) -> dict[str, _TensorEntry]:
         entries = msgspec.convert(header, dict[str, _TensorEntry])
     except msgspec.ValidationError as error:
         raise InputError(f"{path} has a damaged header ({error})") from None
-    if any(start > end for start, end in (entry.data_offsets for entry in entries.values())):
-        raise InputError(f"{path} has a damaged header (a tensor ends before it starts)")
     spans = sorted(entry.data_offsets for entry in entries.values())
+    if any(start > end for start, end in spans):
+        raise InputError(f"{path} has a damaged header (a tensor ends before it starts)")
     if any(end > start for (_, end), (start, _) in pairwise(spans)):
         raise InputError(f"{path} has a damaged header (its tensors overlap)")
-    whole = 8 + length + max((entry.data_offsets[1] for entry in entries.values()), default=0)
+    whole = 8 + length + max((end for _, end in spans), default=0)
     if on_disk < whole:
         raise InputError(f"{path} is truncated: it has {on_disk} of {whole} bytes")
     return entries
 
 
-def _read_config(path: str) -> _Config:
+def _read_config(path: str) -> _ModelConfig:
     if not os.path.lexists(path):
-        return _Config()
+        return _ModelConfig()
     settings = parse_json(read_bounded(path, _CONFIG_BYTES), path)
     if isinstance(settings, dict):
-        if isinstance(of_text := settings.get("text_config"), dict):  # beside one for images
+        if isinstance(of_text := settings.get("text_config"), dict):  # in a multimodal model
             settings |= {name: value for name, value in of_text.items() if value is not None}
         for name, others in _SYNONYMS.items():
             settings[name] = next(filter(None, map(settings.get, (name, *others))), None)
     try:
-        return msgspec.convert(settings, _Config, strict=False)
+        return msgspec.convert(settings, _ModelConfig, strict=False)
     except msgspec.ValidationError as error:
         raise InputError(f"{path} cannot be used ({error})") from None

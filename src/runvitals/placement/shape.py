@@ -1,4 +1,4 @@
-"""What placing a model needs to know of it."""
+"""The sizes and names of a model's parts, which is all that the planner needs to know."""
 
 import re
 from collections import Counter
@@ -16,7 +16,7 @@ _AFTER_THE_LAYERS = re.compile(
     r"(^|\.)(lm_head|embed_out|output|head|output_layer|score|classifier|pooler|cls|norm|ln_f|"
     r"norm_f|output_norm|final_layer_?norm|final_norm)\."
 )
-_OF_OTHER_INPUTS = re.compile(r"vis(ion|ual)|audio|image|projector")
+_NOT_TEXT = re.compile(r"vis(ion|ual)|audio|image|projector")
 _EMBEDDING = re.compile(r"(?!.*(pos|per_layer|type|patch|vis|audio)).*(embed|embd|wte|shared)")
 
 
@@ -28,11 +28,10 @@ class Tensor(NamedTuple):
 class Shape(NamedTuple):
     weights: list[int]  # by layer; the first has the embeddings and the last the head
     cache_per_token: list[int]  # by layer; empty if unknown
-    tied_bytes: int = 0  # of the embeddings, where they are the head too
+    tied_bytes: int = 0  # the size of the embeddings, if they also serve as the head
     heads: int | None = None
     kv_heads: int | None = None
-    # As the checkpoint names them:
-    stack: str | None = None
+    stack: str | None = None  # the module that lists the layers, such as `model.layers`
     first_modules: tuple[str, ...] = ()
     last_modules: tuple[str, ...] = ()
 
@@ -51,10 +50,10 @@ def equal_layers(total_bytes: int, layers: int) -> Shape:
 
 
 def shape_of(tensors: list[Tensor], what: str, *, layers: int | None, tied: bool | None) -> Shape:
-    """The layers are the largest numbered stack for text.
+    """The layers are the largest numbered list of modules that is not for images or audio.
 
-    `layers` and `tied` are the model's own word. Where it says nothing, a model without a head is
-    taken to use its embeddings for one.
+    `layers` and `tied` come from the model's config. If `tied` is None, a model without a head is
+    assumed to use its embeddings as one.
     """
     stack = _choose_stack(tensors, what)
     weights: Counter[int] = Counter()
@@ -64,11 +63,11 @@ def shape_of(tensors: list[Tensor], what: str, *, layers: int | None, tied: bool
             others.append(tensor)
         else:
             weights[number] += tensor.bytes
-    # A module goes as a whole, so an encoder's final norm stays with the rest of it.
+    # A module is placed as a whole, so an encoder's final norm stays with the rest of it.
     early = modules_of([each.name for each in others if not _comes_last(each.name)], stack)
     first = [each for each in others if modules_of([each.name], stack)[0] in early]
     last = [each for each in others if modules_of([each.name], stack)[0] not in early]
-    # A checkpoint may hold more, for speculative decoding, which are not loaded.
+    # A checkpoint may hold extra layers for speculative decoding, which are not loaded.
     count = layers or max(weights) + 1
     if count > MOST_LAYERS:
         raise InputError(f"{what} has {count} layers, and the limit is {MOST_LAYERS}")
@@ -112,9 +111,9 @@ def _choose_stack(tensors: list[Tensor], what: str) -> str:
             stacks[found[1]] += tensor.bytes
     if not stacks:
         raise InputError(f"{what} has no numbered layers; give --size and --layers instead")
-    return max(stacks, key=lambda name: (not _OF_OTHER_INPUTS.search(name), stacks[name]))
+    return max(stacks, key=lambda name: (not _NOT_TEXT.search(name), stacks[name]))
 
 
 def _comes_last(name: str) -> bool:
-    is_early = _OF_OTHER_INPUTS.search(name) or re.search(r"embeddings\.|\.[0-9]+\.", name)
+    is_early = _NOT_TEXT.search(name) or re.search(r"embeddings\.|\.[0-9]+\.", name)
     return bool(_AFTER_THE_LAYERS.search(name)) and not is_early

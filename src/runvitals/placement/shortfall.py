@@ -5,27 +5,26 @@ from collections.abc import Callable
 
 from runvitals.core.units import counted, size
 from runvitals.placement.packing import EXACT_PLACES, Layers
-from runvitals.placement.plan import Place, Plan, label, largest_first, refusal
+from runvitals.placement.plan import Place, Plan, label, largest_first
 
 
 def refuse_pipeline(
     layers: Layers, places: list[Place], alone_bytes: int, *, is_exact: bool
 ) -> Plan:
-    """`alone_bytes` is what the model takes in one place."""
+    """`alone_bytes` is the model's size in a single place, where tied weights need no copy."""
     usable = largest_first(places)[: len(layers.sizes)]
     capacities = [place.capacity_bytes for place in usable]
     offered, largest_layer = sum(capacities), max(layers.sizes)
     needed = layers.total if len(usable) > 1 else alone_bytes
     if not usable:
-        return refusal("pipeline", needed, needed, "no node has memory to offer", places)
+        return Plan.refusal("pipeline", needed, needed, "no node has memory to offer", places)
 
     def fits(more: list[int]) -> bool:
         return bool(layers.pack(more, is_exact=is_exact))
 
     lacking = max(1, needed - offered)
-    extra, where = _least_in_one(
-        capacities, range(lacking, alone_bytes - capacities[0]), fits, is_exact
-    )
+    amounts = range(lacking, alone_bytes - capacities[0])
+    extra, where = _least_in_one(capacities, amounts, fits, is_exact)
     reason = f"it needs {size(needed)}, and {size(offered)} is offered"
     is_certain = is_exact or offered < needed or largest_layer > capacities[0]
     if largest_layer > capacities[0] and len(usable) > 1:
@@ -35,13 +34,13 @@ def refuse_pipeline(
     if not is_certain:
         reason += f"; beyond {EXACT_PLACES} places the search is not exhaustive"
     short = min(extra, lacking) if offered < needed else extra
-    plan = refusal("pipeline", needed, short, reason, places)
+    plan = Plan.refusal("pipeline", needed, short, reason, places)
     plan.exhaustive = is_certain
 
-    plan.would_fit = [f"{_at_least(extra)} more on {label(usable[where])}"]
+    plan.would_fit = [f"{_size_rounded_up(extra)} more on {label(usable[where])}"]
     each = bisect_left(range(extra), True, key=lambda more: fits([c + more for c in capacities]))
     if each < extra:
-        plan.would_fit.append(f"{_at_least(each)} more in each of {len(usable)} places")
+        plan.would_fit.append(f"{_size_rounded_up(each)} more in each of {len(usable)} places")
 
     def overflows(count: int) -> bool:
         return not Layers(layers.sizes[:count]).pack(capacities, is_exact=is_exact)
@@ -54,24 +53,24 @@ def refuse_pipeline(
 def _least_in_one(
     capacities: list[int], amounts: range, fits: Callable[[list[int]], bool], is_exact: bool
 ) -> tuple[int, int]:
-    """The least that would do if one of the largest places had it on top, and which place.
+    """The least extra memory on one of the largest places that makes it fit, and which place.
 
-    The end of `amounts` is known to do, on the first.
+    The end of `amounts` is known to be enough on the first place.
     """
     least, where = amounts.stop, 0
     for index in range(min(len(capacities), EXACT_PLACES if is_exact else 1)):
 
-        def does(extra: int, index: int = index) -> bool:
+        def is_enough(extra: int, index: int = index) -> bool:
             return fits([*capacities[:index], capacities[index] + extra, *capacities[index + 1 :]])
 
-        if least > amounts.start and does(least - 1):
-            least = amounts.start + bisect_left(range(amounts.start, least), True, key=does)
+        if least > amounts.start and is_enough(least - 1):
+            least = amounts.start + bisect_left(range(amounts.start, least), True, key=is_enough)
             where = index
     return least, where
 
 
-def _at_least(count: int) -> str:
-    """Rounded up, or the advice would fall short."""
+def _size_rounded_up(count: int) -> str:
+    """Advice that was rounded down would fall short."""
     unit = 1024 ** ((count.bit_length() - 1) // 10) if count else 1
     parts = 1 if unit == 1 or count >= 100 * unit else 10
     return size(-(-count * parts // unit) * unit / parts)

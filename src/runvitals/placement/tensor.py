@@ -3,16 +3,7 @@
 from itertools import islice
 
 from runvitals.core.units import counted, size
-from runvitals.placement.plan import (
-    Place,
-    Plan,
-    Shard,
-    by_node,
-    label,
-    largest_first,
-    new_plan,
-    refusal,
-)
+from runvitals.placement.plan import Place, Plan, Shard, by_node, label, largest_first
 from runvitals.placement.shape import Shape
 
 _COUNTS_TRIED = 16
@@ -21,21 +12,17 @@ _COUNTS_TRIED = 16
 def plan_tensor(shape: Shape, tokens: int, places: list[Place]) -> Plan:
     """On the fewest nodes, and then on the fewest places."""
     weights, cache = sum(shape.weights), sum(shape.cache_per_token) * tokens
-    largest = largest_first(places)
+    largest, needed = largest_first(places), weights + cache
     if not largest:
-        return refusal(
-            "tensor", weights + cache, weights + cache, "no node has memory to offer", []
-        )
-    # A head of keys and values is not divided, but copied to each place that needs it.
+        return Plan.refusal("tensor", needed, needed, "no node has memory to offer", [])
+    # The bytes on each place, by the number of places. A KV head is copied, never divided.
     shares = {
         count: -(-weights // count) + -(-cache // min(count, shape.kv_heads or count))
         for count in range(1, len(largest) + 1)
         if _divides_the_heads(shape, count)
     }
     possible = (count for count in shares if shares[count] <= largest[count - 1].capacity_bytes)
-    options = (
-        _on_fewest_nodes(largest, count, shares[count]) for count in islice(possible, _COUNTS_TRIED)
-    )
+    options = (_on_fewest_nodes(largest, n, shares[n]) for n in islice(possible, _COUNTS_TRIED))
     chosen = min(options, key=lambda places: len(by_node(places)), default=None)
     if chosen:
         share, layers = shares[len(chosen)], len(shape.weights)
@@ -43,7 +30,7 @@ def plan_tensor(shape: Shape, tokens: int, places: list[Place]) -> Plan:
             Shard(place.node, place.device, 0, layers, share, place.capacity_bytes)
             for place in sorted(chosen, key=places.index)
         ]
-        return new_plan("tensor", share * len(chosen), shards, exhaustive=True)
+        return Plan.of("tensor", share * len(chosen), shards, exhaustive=True)
 
     count = min(shares, key=lambda n: n * (shares[n] - largest[n - 1].capacity_bytes))
     smallest, share = largest[count - 1], shares[count]
@@ -54,7 +41,7 @@ def plan_tensor(shape: Shape, tokens: int, places: list[Place]) -> Plan:
     )
     if len(largest) not in shares:
         reason += f"; its {shape.heads} heads cannot be split {len(largest)} ways"
-    plan = refusal("tensor", share * count, share * count - most, reason, places)
+    plan = Plan.refusal("tensor", share * count, share * count - most, reason, places)
     plan.would_fit = [f"a model of up to {size(most)}"] * bool(most)
     return plan
 
