@@ -16,7 +16,7 @@ def main(options: argparse.Namespace) -> int:
     if options.json:
         print_json(state)
     else:
-        from runvitals.views.cluster import print_state
+        from runvitals.views.cluster import print_nodes
 
-        print_state(state, age_notes(options))
+        print_nodes(state.nodes, age_notes(options))
     return 0

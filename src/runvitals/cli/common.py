@@ -45,7 +45,7 @@ def ranged(kind: type[float], least: float, most: float) -> Callable[[str], floa
     return parse
 
 
-def add_subject_arguments(parser: argparse.ArgumentParser) -> None:
+def add_pid_and_root_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--pid", type=int, help="the job's main process")
     parser.add_argument("--root", metavar="FOLDER", help="read a copy of /proc and /sys instead")
 

@@ -2,12 +2,12 @@
 
 import argparse
 
-from runvitals.cli.common import add_subject_arguments, print_json
+from runvitals.cli.common import add_pid_and_root_arguments, print_json
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON")
-    add_subject_arguments(parser)
+    add_pid_and_root_arguments(parser)
 
 
 def main(options: argparse.Namespace) -> int:

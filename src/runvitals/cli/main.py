@@ -34,7 +34,7 @@ def main(arguments: list[str] | None = None) -> int:
     except OSError as error:
         if not isinstance(error, BrokenPipeError):  # as after `| head`
             say(reason_for(error))
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python fails to flush once more
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or the flush at exit fails again
         return 1
     except KeyboardInterrupt:
         return 130
@@ -42,15 +42,14 @@ def main(arguments: list[str] | None = None) -> int:
 
 
 def _parser(first_word: list[str]) -> argparse.ArgumentParser:
-    """Only for the verb in use, if there is one: the job waits while we start."""
+    """Imports only the verb in use, if one is named, because `run` must start its job quickly."""
     parser = _Parser(prog="runvitals", description=purpose, allow_abbrev=False)
     parser.add_argument("--version", action="version", version=f"runvitals {__version__}")
     verbs = parser.add_subparsers(dest="verb", required=True, metavar="VERB")
     for name in [name for name in _VERBS if name in first_word] or _VERBS:
         verb = import_module(f"runvitals.cli.{name}")
-        own = verbs.add_parser(
-            name, help=verb.__doc__, description=verb.__doc__, allow_abbrev=False
-        )
+        about = verb.__doc__
+        own = verbs.add_parser(name, help=about, description=about, allow_abbrev=False)
         own.set_defaults(main=verb.main)
         verb.add_arguments(own)
     return parser

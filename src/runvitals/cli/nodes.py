@@ -1,7 +1,7 @@
 """The arguments that name a cluster, and its state from them."""
 
 import argparse
-import contextlib
+import functools
 import os
 import threading
 from collections.abc import Iterator
@@ -17,27 +17,18 @@ _AGENT_SECONDS, _SERVER_SECONDS = 3, 30
 
 
 def add_cluster_arguments(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("the cluster (one or more of these)")
-    for flag, name, about in [
-        ("--agent", "URL", "agents to ask"),
-        ("--node", "NAME=SIZE", "free memory, typed by hand; NAME/cuda:0=SIZE is of a GPU"),
-    ]:
-        group.add_argument(flag, nargs="+", action="extend", default=[], metavar=name, help=about)
-    for flag, name, about in [
-        ("--prometheus", "URL", "a Prometheus that scrapes the agents"),
-        ("--ray", "ADDRESS", "a Ray cluster, whose nodes have runvitals"),
-        ("--state", "FILE_OR_URL", "a saved `cluster --json`, or exo's /state"),
-    ]:
-        group.add_argument(flag, action="append", default=[], metavar=name, help=about)
-    group.add_argument(
-        "--token-file", metavar="FILE", help="the agents' token (or RUNVITALS_TOKEN)"
-    )
-    group.add_argument(
-        "--timeout",
-        type=ranged(float, 0.01, 3600),
-        metavar="SECONDS",
-        help=f"for an answer (default: {_AGENT_SECONDS} for an agent, else {_SERVER_SECONDS})",
-    )
+    add = parser.add_argument_group("the cluster (one or more of these)").add_argument
+    add_list = functools.partial(add, nargs="+", action="extend", default=[])
+    add_list("--agent", metavar="URL", help="agents to ask")
+    about = "free memory, typed by hand; NAME/cuda:0=SIZE is of a GPU"
+    add_list("--node", metavar="NAME=SIZE", help=about)
+    add_each = functools.partial(add, action="append", default=[])
+    add_each("--prometheus", metavar="URL", help="a Prometheus that scrapes the agents")
+    add_each("--ray", metavar="ADDRESS", help="a Ray cluster, whose nodes have runvitals")
+    add_each("--state", metavar="FILE_OR_URL", help="a saved `cluster --json`, or exo's /state")
+    add("--token-file", metavar="FILE", help="the agents' token (or RUNVITALS_TOKEN)")
+    about = f"for an answer (default: {_AGENT_SECONDS} for an agent, else {_SERVER_SECONDS})"
+    add("--timeout", type=ranged(float, 0.01, 3600), metavar="SECONDS", help=about)
 
 
 def names_a_cluster(options: argparse.Namespace) -> bool:
@@ -55,7 +46,7 @@ def read_cluster(options: argparse.Namespace, *, may_exit: bool = True) -> State
 
 
 def _read_sources(options: argparse.Namespace, may_exit: bool) -> Iterator[list[Node]]:
-    """What the user typed comes first, and then the freshest: a saved "ok" may be long past."""
+    """In order of precedence: what the user typed, and then the freshest source first."""
     seconds = options.timeout or _SERVER_SECONDS
     yield typed_nodes(options.node)
     if options.agent:
@@ -64,12 +55,7 @@ def _read_sources(options: argparse.Namespace, may_exit: bool) -> Iterator[list[
         token = read_token(options.token_file)
         yield poll_agents(options.agent, token, options.timeout or _AGENT_SECONDS)
     for where in options.ray:
-        from runvitals.cluster.ray import ask_ray
-
-        deadline = _deadline(2 * seconds, f"cannot ask Ray at {where}: it does not answer")
-        with deadline if may_exit else contextlib.nullcontext():
-            nodes = ask_ray(where, seconds)
-        yield nodes
+        yield _ask_ray(where, seconds, may_exit)
     for where in options.prometheus:
         from runvitals.cluster.prometheus import ask_prometheus
 
@@ -82,17 +68,18 @@ def age_notes(options: argparse.Namespace) -> list[str]:
     return list(filter(None, map(age_note, options.state)))
 
 
-@contextlib.contextmanager
-def _deadline(seconds: float, message: str) -> Iterator[None]:
-    """For native code that retries for minutes and cannot be interrupted."""
+def _ask_ray(where: str, seconds: float, may_exit: bool) -> list[Node]:
+    """Ray's native code may retry for minutes, and only ending the process interrupts it."""
+    from runvitals.cluster.ray import ask_ray
 
     def give_up() -> None:
-        say(message)
+        say(f"cannot ask Ray at {where}: it does not answer")
         os._exit(1)
 
-    timer = threading.Timer(seconds, give_up)
-    timer.start()
+    timer = threading.Timer(2 * seconds, give_up)
+    if may_exit:
+        timer.start()
     try:
-        yield
+        return ask_ray(where, seconds)
     finally:
         timer.cancel()

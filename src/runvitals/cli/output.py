@@ -1,4 +1,4 @@
-"""A file that the user asked for. One that is there already stays until the new one is whole."""
+"""Output files. An existing file is replaced only once the new one is complete."""
 
 import contextlib
 import io
@@ -15,7 +15,7 @@ from runvitals.recording.folders import PART_NAME
 
 STDOUT = "-"
 
-_DESCRIPTOR = re.compile(r"/dev/stderr|/(dev|proc/\w+)/fd/\d+")  # may lead to a log
+_DESCRIPTOR = re.compile(r"/dev/stderr|/(dev|proc/\w+)/fd/\d+")  # may be a log, so append
 
 
 def file_argument(name: str) -> str:
@@ -47,7 +47,7 @@ def output_file(name: str) -> Iterator[TextIO]:
             yield file
         os.replace(draft, path)
     except OSError as error:
-        if error.filename not in (None, draft):  # it is of what was being read
+        if error.filename not in (None, draft):  # reading the recording failed, not writing
             raise
         raise CannotDo(f"cannot write {name}: {error.strerror}") from None
     finally:

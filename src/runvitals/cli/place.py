@@ -1,18 +1,17 @@
 """Split a model's layers over a cluster's memory, or say how much is missing."""
 
 import argparse
-import os
 
 from runvitals.cli.common import print_json, ranged, say, size_argument
 from runvitals.cli.nodes import add_cluster_arguments, age_notes, read_cluster
 from runvitals.core.errors import InputError
-from runvitals.core.units import counted, size
+from runvitals.core.units import size
 from runvitals.placement.emit import check_form, emit, node_order
 from runvitals.placement.model_files import read_model
 from runvitals.placement.module_names import with_module_names
 from runvitals.placement.place import PlanRequest, place_on_cluster
 from runvitals.placement.plan import Plan, label
-from runvitals.placement.shape import equal_layers
+from runvitals.placement.shape import Shape, equal_layers
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -54,11 +53,11 @@ def main(options: argparse.Namespace) -> int:
     if options.json:
         print_json(plan)
     elif options.emit:
-        _emit(options.emit, plan, request, options.model)
+        _emit(options.emit, plan, request.shape, options.model)
     else:
-        from runvitals.views.cluster import print_plan
+        from runvitals.views.plan import print_plan
 
-        print_plan(plan, _describe(options.model, request), age_notes(options))
+        print_plan(plan, request, options.model, age_notes(options))
     return 0 if plan.fits else 1
 
 
@@ -79,34 +78,15 @@ def _request(options: argparse.Namespace) -> PlanRequest:
     )
 
 
-def _describe(path: str | None, request: PlanRequest) -> str:
-    shape = request.shape
-    facts = [counted(len(shape.weights), "layer"), size(sum(shape.weights))]
-    if path and request.context:
-        facts.append(
-            f"{size(sum(shape.cache_per_token) * request.context * request.batch)} of KV cache"
-        )
-    elif path:
-        facts.append("no KV cache without --context")
-    return (
-        f"{os.path.basename(os.path.abspath(path)) if path else 'The model'} ({', '.join(facts)})"
-    )
-
-
-def _emit(form: str, plan: Plan, request: PlanRequest, path: str) -> None:
+def _emit(form: str, plan: Plan, shape: Shape, path: str) -> None:
     for each in plan.excluded:
         say(f"{label(each)} is excluded: {each.reason}")
     if not plan.fits:
         advice = f"; what would fit: {', or '.join(plan.would_fit)}" * bool(plan.would_fit)
         say(f"it does not fit, by {size(plan.short_bytes)}: {plan.reason}{advice}")
         return
-    is_for_accelerate = form == "accelerate" and len({shard.node for shard in plan.shards}) == 1
-    print(
-        emit(
-            form,
-            plan,
-            with_module_names(request.shape, path) if is_for_accelerate else request.shape,
-        )
-    )
+    if form == "accelerate" and plan.node_count == 1:  # for more nodes, `emit` refuses
+        shape = with_module_names(shape, path)
+    print(emit(form, plan, shape))
     for line in node_order(plan):
         say(line)

@@ -3,14 +3,14 @@
 import argparse
 import time
 
-from runvitals.cli.common import add_subject_arguments, print_json
+from runvitals.cli.common import add_pid_and_root_arguments, print_json
 
 _RATE_SECONDS = 0.3
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one reading as JSON")
-    add_subject_arguments(parser)
+    add_pid_and_root_arguments(parser)
 
 
 def main(options: argparse.Namespace) -> int:

@@ -12,7 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(options: argparse.Namespace) -> int:
-    plan = recording_plan(options)  # first: where it refuses, the imports would fail
+    plan = recording_plan(options)  # first, as the imports fail on a system that it refuses
 
     from runvitals.analysis.report import build_report
     from runvitals.recorder.watch import start_watching

@@ -39,8 +39,8 @@ def stale_after(interval_seconds: float | None) -> float:
     return max(STALE_SECONDS, 2.5 * (interval_seconds or 0))
 
 
-def memory_origin(snapshot: Snapshot) -> Origin | None:
-    return snapshot.sources.get("host.memory")
+def memory_origin(snapshot: Snapshot | None) -> Origin | None:
+    return snapshot.sources.get("host.memory") if snapshot else None
 
 
 def snapshot_age(snapshot: Snapshot) -> float | None:

@@ -1,10 +1,9 @@
 """What `doctor` prints."""
 
 from rich.console import Group
-from rich.table import Table
 
 from runvitals.core.snapshot import Device
-from runvitals.core.units import by_unit
+from runvitals.core.units import by_unit, size
 from runvitals.doctor.checkup import Checkup, Limit, TopicCheck
 from runvitals.views.console import labelled_grid, print_blocks, text
 from runvitals.views.labels import device_label
@@ -17,32 +16,26 @@ _LIMIT_LABELS = {
     "host.shm.total_bytes": "/dev/shm",
     "open_files_limit": "Open files",
 }
-# Most devices lack these for no fault of theirs.
+# Most healthy devices lack these, so their absence is not reported.
 _NOT_EXPECTED = ("allocator.", "memory.limit_bytes", "scaled_utilisation_ratio")
 
 
 def print_checkup(checkup: Checkup) -> None:
-    warnings = [(each.kind, [each.summary, each.advice]) for each in checkup.warnings]
     sections = {
         f"Sources on {checkup.node}": [(each.topic, _reading(each)) for each in checkup.readings],
         "Limits": [(_LIMIT_LABELS[each.name], [_limit(each)]) for each in checkup.limits],
         "Devices": [(device_label(each), _device(each)) for each in checkup.devices],
-        "Warnings": warnings,
+        "Warnings": [(each.kind, [each.summary, each.advice]) for each in checkup.warnings],
     }
-    print_blocks(
-        *(
-            Group(text(title, "underline"), _grid(rows) if rows else text("  none"))
-            for title, rows in sections.items()
-        )
-    )
+    print_blocks(*(_section(title, rows) for title, rows in sections.items()))
 
 
-def _grid(rows: list[tuple[str, list[str]]]) -> Table:
+def _section(title: str, rows: list[tuple[str, list[str]]]) -> Group:
     grid = labelled_grid()
     for label, lines in rows:
         for index, line in enumerate(lines):
             grid.add_row(text("" if index else f"  {label}"), text(line, "dim" if index else ""))
-    return grid
+    return Group(text(title, "underline"), grid if rows else text("  none"))
 
 
 def _reading(reading: TopicCheck) -> list[str]:
@@ -63,8 +56,8 @@ def _limit(limit: Limit) -> str:
 def _device(device: Device) -> list[str]:
     total, limit = map(device.metrics.get, ("memory.total_bytes", "memory.limit_bytes"))
     facts = [device.name, device.id]
-    facts += [by_unit("_bytes", total) + " shared with the host" * device.unified] if total else []
-    facts += [f"of which it should take {by_unit('_bytes', limit)}"] if limit else []
+    facts += [size(total) + " shared with the host" * device.unified] if total else []
+    facts += [f"of which it should take {size(limit)}"] if limit else []
     by_reason: dict[str, list[str]] = {}
     for name, reason in device.missing.items():
         if not name.startswith(_NOT_EXPECTED):

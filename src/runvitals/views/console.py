@@ -1,5 +1,7 @@
 """Printing with rich."""
 
+from collections.abc import Container
+
 from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
@@ -8,6 +10,7 @@ from runvitals.core.text import printable
 
 # A terminal's lines are wrapped to fit it. Those in a file or a pipe are left whole.
 _UNWRAPPED = 1000
+_LONGEST_CELL = 500
 
 
 def print_blocks(*blocks: RenderableType) -> None:
@@ -26,6 +29,22 @@ def labelled_grid() -> Table:
     grid.add_column(style="bold", no_wrap=True)
     grid.add_column(overflow="fold")
     return grid
+
+
+def new_table(*headings: str, wrapping: Container[str], is_tight: bool = False) -> Table:
+    """A heading that starts with `>` is of a column of figures, which is aligned to the right."""
+    table = Table(box=None, pad_edge=False, collapse_padding=is_tight)
+    for heading in headings:
+        if heading.startswith(">"):
+            table.add_column(heading[1:], justify="right", no_wrap=True)
+        else:
+            table.add_column(heading, overflow="fold", no_wrap=heading not in wrapping)
+    return table
+
+
+def clipped(content: str, style: str = "") -> Text:
+    """For text from another node, which may be of any length."""
+    return text(content[:_LONGEST_CELL] + "..." * (len(content) > _LONGEST_CELL), style)
 
 
 def text(content: str, style: str = "") -> Text:

@@ -3,7 +3,7 @@
 from runvitals.analysis.devices import DeviceSummary
 from runvitals.analysis.node import NodeSummary
 from runvitals.core.units import counted, duration, energy, percent, size
-from runvitals.views.labels import device_label
+from runvitals.views.labels import distinct_label
 
 _DEVICES_SHOWN = 8
 _THROTTLES = {"thermal": "heat", "hardware": "the board", "power_cap": "its power cap"}
@@ -16,11 +16,8 @@ def device_lines(nodes: list[NodeSummary]) -> list[str]:
     for node, device in devices[:_DEVICES_SHOWN]:
         where = f" on {node.node}" if len(nodes) > 1 else ""
         facts = filter(None, [_memory(device), _allocator(device), _activity(device)])
-        label = device_label(device)
-        if [device_label(each) for each in node.devices].count(label) > 1:  # as each rank sees it
-            label += f" ({device.id[:12]})"
         unseen = "" if device.used_by_job else "; no sign of whether the job used it"
-        lines.append(f"{label}{where}, {device.name}{unseen}")
+        lines.append(f"{distinct_label(device, node.devices)}{where}, {device.name}{unseen}")
         lines += [f"  {fact}" for fact in facts]
     if (more := len(devices) - _DEVICES_SHOWN) > 0:
         lines.append(f"and {more} more")
@@ -63,9 +60,8 @@ def _activity(device: DeviceSummary) -> str:
         parts.append(f"{percent(device.mean_utilisation_ratio)} utilised on average")
     if device.energy_joules is not None:
         about = "about " * (device.energy_basis == "power")
-        parts.append(
-            ("at least " if device.unread_seconds else about) + energy(device.energy_joules)
-        )
+        qualifier = "at least " if device.unread_seconds else about
+        parts.append(qualifier + energy(device.energy_joules))
     for name, cause in _THROTTLES.items():
         if (share := device.throttled_ratios.get(name, 0)) >= _NOTABLE_THROTTLING:
             parts.append(f"slowed by {cause} {percent(share)} of the time")

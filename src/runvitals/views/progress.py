@@ -14,7 +14,7 @@ _SECONDS_BETWEEN_LINES = 10  # in a log, where a bar cannot be redrawn
 
 @contextlib.contextmanager
 def progress(doing: str, total: float) -> Iterator[Callable[[float], None]]:
-    """Gives the function to tell of each further amount that is done."""
+    """Yields a function to call with each further amount of `total` that is done."""
     console = Console(stderr=True)
     bar = Progress(console=console, transient=True, redirect_stdout=False, redirect_stderr=False)
     task = bar.add_task(doing, total=total)

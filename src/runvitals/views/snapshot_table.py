@@ -5,7 +5,7 @@ from rich.text import Text
 
 from runvitals.core.snapshot import Device, Process, Snapshot
 from runvitals.core.units import UNKNOWN, by_unit, duration, size
-from runvitals.views.console import labelled_grid, print_blocks, text
+from runvitals.views.console import labelled_grid, new_table, print_blocks, text
 from runvitals.views.labels import device_label, role_label
 
 # Each line is a label, a topic, and the words for the metrics under that topic.
@@ -49,7 +49,7 @@ _DEVICE = {
     "memory.job_bytes": "the job's", "utilisation_ratio": "utilised", "power_watts": "power",
     "temperature_celsius": "temperature",
 }  # fmt: skip
-_RARE_SIZES = {"Footprint": "footprint_bytes", "GPU": "device_memory_bytes"}
+_RARE_SIZES = {"Footprint": "footprint_bytes", "GPU": "device_memory_bytes"}  # shown if known
 
 
 def print_snapshot(snapshot: Snapshot) -> None:
@@ -68,16 +68,9 @@ def print_snapshot(snapshot: Snapshot) -> None:
 
 def _device(device: Device) -> Text:
     metrics = device.metrics
-    parts = [
-        f"{word} {by_unit(name, metrics[name])}"
-        for name, word in _DEVICE.items()
-        if name in metrics
-    ]
-    if causes := [
-        name.partition(".")[2]
-        for name in metrics
-        if name.startswith("throttled.") and metrics[name]
-    ]:
+    parts = [f"{word} {by_unit(n, metrics[n])}" for n, word in _DEVICE.items() if n in metrics]
+    throttles = (name for name in metrics if name.startswith("throttled.") and metrics[name])
+    if causes := [name.removeprefix("throttled.") for name in throttles]:
         parts.append(f"throttled ({', '.join(causes)})")
     name = device.name + ", with the host's memory" * device.unified
     line = text(f"{name}: {', '.join(parts) or 'unknown'}")
@@ -88,11 +81,7 @@ def _device(device: Device) -> Text:
 
 def _line(snapshot: Snapshot, topic: str, words: dict[str, str]) -> Text:
     names = {f"{topic}.{name}": word for name, word in words.items()}
-    parts = [
-        f"{word} {_value(snapshot, name)}"
-        for name, word in names.items()
-        if name in snapshot.metrics
-    ]
+    parts = [f"{word} {_value(snapshot, n)}" for n, word in names.items() if n in snapshot.metrics]
     leading = next(iter(names))
     if not parts:
         return text(f"unknown: {snapshot.missing[leading]}", "dim")
@@ -111,29 +100,17 @@ def _value(snapshot: Snapshot, name: str) -> str:
 
 
 def _processes(processes: list[Process]) -> Table:
-    table = Table(box=None, pad_edge=False, padding=(0, 1, 0, 1), collapse_padding=True)
-    table.add_column("PID", justify="right", no_wrap=True)
-    table.add_column("Role", overflow="fold")
-    table.add_column("Name", overflow="fold")
-    rare = {
-        heading: field
-        for heading, field in _RARE_SIZES.items()
-        if any(getattr(process, field) for process in processes)
-    }
-    for heading in ("RSS", "PSS", "Private", *rare, "CPU", "Threads", "Files"):
-        table.add_column(heading, justify="right", no_wrap=True)
+    sizes = {"RSS": "rss_bytes", "PSS": "pss_bytes", "Private": "private_bytes"}
+    for heading, field in _RARE_SIZES.items():
+        if any(getattr(process, field) for process in processes):
+            sizes[heading] = field
+    figures = (f">{heading}" for heading in (*sizes, "CPU", "Threads", "Files"))
+    table = new_table(">PID", "Role", "Name", *figures, wrapping=["Role", "Name"], is_tight=True)
     for process in processes:
-        files = "/".join(map(_count, (process.open_files, process.open_files_limit)))
-        cells = [
-            str(process.pid),
-            role_label(process.role, process.rank),
-            process.name,
-            *map(size, (process.rss_bytes, process.pss_bytes, process.private_bytes)),
-            *(size(getattr(process, field)) for field in rare.values()),
-            duration(process.cpu_seconds),
-            _count(process.threads),
-            files,
-        ]
+        cells = [str(process.pid), role_label(process.role, process.rank), process.name]
+        cells += [size(getattr(process, field)) for field in sizes.values()]
+        files = f"{_count(process.open_files)}/{_count(process.open_files_limit)}"
+        cells += [duration(process.cpu_seconds), _count(process.threads), files]
         table.add_row(*map(text, cells))
     return table
 

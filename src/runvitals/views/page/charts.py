@@ -4,13 +4,14 @@ from collections.abc import Iterator
 
 import msgspec
 
+from runvitals.analysis.report import Report
 from runvitals.core.text import printable
 from runvitals.views.attempt import Attempt
-from runvitals.views.labels import device_label
+from runvitals.views.labels import distinct_label
 from runvitals.views.page.layers import Layer
 from runvitals.views.page.marks import DeathMark, FindingMark, death_marks, finding_marks
 from runvitals.views.page.moments import TOTAL
-from runvitals.views.page.panels import MEMORY, PANELS, Line, Panel, Style, Unit
+from runvitals.views.page.panels import MEMORY, PANELS, Panel, Style, Trace, Unit
 from runvitals.views.page.phases import Phases, Spells
 from runvitals.views.page.shares import MAPPED_FILES, SHARED_MEMORY, Key
 from runvitals.views.page.thinning import Series
@@ -20,7 +21,7 @@ from runvitals.views.page.tracks import Track, read_tracks
 class Curve(msgspec.Struct):
     label: str
     style: Style
-    series: int  # its place in `Charts.series`, since views share them
+    series: int  # an index into `Charts.series`, which the views share
     colour: int
 
 
@@ -32,7 +33,7 @@ class Chart(msgspec.Struct):
     findings: list[int]
 
 
-class View(msgspec.Struct):
+class NodeCharts(msgspec.Struct):
     node: str | None  # None compares them all
     charts: list[Chart]
     phases: list[tuple[str, Spells]]
@@ -43,75 +44,60 @@ class Charts(msgspec.Struct):
     start_time: float
     seconds: float
     findings: list[FindingMark]
-    series: list[Series] = []
-    views: list[View] = []
+    series: list[Series]
+    views: list[NodeCharts]
+
+
+_Found = tuple[str, Style, Series, object]  # a label, and last the owner that decides its colour
+_Numbered = dict[int, tuple[int, Series]]  # each series with its index, by its `id`
 
 
 def build_charts(attempt: Attempt) -> Charts:
     start = min(stream.header.time for stream in attempt.streams)
     ends = (max(each.header.time + each.rollup.t, each.end_time) for each in attempt.streams)
     seconds = max(max(ends) - start, 0.001)
-    tracks = read_tracks(attempt, start, seconds)
-    builder = _Builder(attempt, Charts(start, seconds, finding_marks(attempt.report, start)))
-    for shown in [tracks] * (len(tracks) > 1) + [[track] for track in tracks]:
-        builder.add_view(shown)
-    return builder.charts
+    tracks, report = read_tracks(attempt, start, seconds), attempt.report
+    numbered: _Numbered = {}
+    groups = [tracks] * (len(tracks) > 1) + [[track] for track in tracks]
+    views = [_view(group, report, start, numbered) for group in groups]
+    series = [each for _, each in numbered.values()]
+    return Charts(start, seconds, finding_marks(report, start), series, views)
 
 
-class _Builder:
-    def __init__(self, attempt: Attempt, charts: Charts) -> None:
-        self.charts = charts
-        self._findings = attempt.report.findings
-        self._places: dict[int, int] = {}
-
-    def add_view(self, tracks: list[Track]) -> None:
-        charts = [chart for panel in PANELS if (chart := self._chart(panel, tracks))]
-        streams = [stream for track in tracks for stream in track.streams]
-        telling = [stream.rollup.peak.phase for stream in streams if stream.rollup.peak]
-        telling += [str(finding.evidence.get("phase")) for finding in self._findings]
-        lanes = Phases.lanes([track.phases for track in tracks], telling)
-        self.charts.views.append(
-            View(
-                printable(tracks[0].node.node) if len(tracks) == 1 else None,
-                charts,
-                [(printable(name), spells) for name, spells in lanes.items()],
-                death_marks(streams, self.charts.start_time),
-            )
-        )
-
-    def _chart(self, panel: Panel, tracks: list[Track]) -> Chart | None:
-        nodes = {track.node.node for track in tracks}
-        findings = [
-            number
-            for number, finding in enumerate(self._findings, 1)
-            if finding.kind in panel.findings and finding.node in nodes
-        ]
-        found = list(_lines(panel, tracks))
-        figures = [series for _, style, series, _ in found if style != "limit"]
-        highest = max((y for series in figures for y in series.y if y is not None), default=None)
-        if highest is None or (highest < panel.least and not findings):
-            return None
-        if panel.is_by_rank and len(figures) < 2:
-            return None
-        if panel is MEMORY and len(tracks) == 1:
-            found = [*_stack(tracks[0]), *found]
-        owners = list(dict.fromkeys(who for *_, who in found))
-        curves = [
-            Curve(printable(label), style, self._place(series), owners.index(who))
-            for label, style, series, who in found
-        ]
-        is_compared = len(tracks) > 1 and len(panel.lines) > 1 and panel.lines[1].style == "line"
-        note = ", ".join(filter(None, [panel.lines[0].label * is_compared, panel.note]))
-        return Chart(panel.title, note, panel.unit, curves, findings)
-
-    def _place(self, series: Series) -> int:
-        if id(series) not in self._places:
-            self._places[id(series)] = len(self.charts.series)
-            self.charts.series.append(series)
-        return self._places[id(series)]
+def _view(tracks: list[Track], report: Report, start: float, numbered: _Numbered) -> NodeCharts:
+    charts = [chart for panel in PANELS if (chart := _chart(panel, tracks, report, numbered))]
+    streams = [stream for track in tracks for stream in track.streams]
+    telling = [stream.rollup.peak.phase for stream in streams if stream.rollup.peak]
+    telling += [str(finding.evidence.get("phase")) for finding in report.findings]
+    lanes = Phases.lanes([track.phases for track in tracks], telling)
+    node = printable(tracks[0].node.node) if len(tracks) == 1 else None
+    phases = [(printable(name), spells) for name, spells in lanes.items()]
+    return NodeCharts(node, charts, phases, death_marks(streams, start))
 
 
-_Found = tuple[str, Style, Series, object]  # the last is what it takes its colour from
+def _chart(panel: Panel, tracks: list[Track], report: Report, numbered: _Numbered) -> Chart | None:
+    nodes = {track.node.node for track in tracks}
+    findings = [
+        number
+        for number, finding in enumerate(report.findings, 1)
+        if finding.kind in panel.findings and finding.node in nodes
+    ]
+    found = list(_lines(panel, tracks))
+    figures = [series for _, style, series, _ in found if style != "limit"]
+    highest = max((y for series in figures for y in series.y if y is not None), default=None)
+    if highest is None or (highest < panel.least and not findings):
+        return None
+    if panel.is_by_rank and len(figures) < 2:
+        return None
+    if panel is MEMORY and len(tracks) == 1:
+        found = [*_stack(tracks[0]), *found]
+    owners, curves = list(dict.fromkeys(who for *_, who in found)), []
+    for label, style, series, who in found:
+        index, _ = numbered.setdefault(id(series), (len(numbered), series))
+        curves.append(Curve(printable(label), style, index, owners.index(who)))
+    is_compared = len(tracks) > 1 and len(panel.lines) > 1 and panel.lines[1].style == "line"
+    note = ", ".join(filter(None, [panel.lines[0].label * is_compared, panel.note]))
+    return Chart(panel.title, note, panel.unit, curves, findings)
 
 
 def _lines(panel: Panel, tracks: list[Track]) -> Iterator[_Found]:
@@ -134,31 +120,30 @@ def _lines(panel: Panel, tracks: list[Track]) -> Iterator[_Found]:
             yield from ((who, "line", series, who) for who, series in owned)
 
 
-def _is_the_hosts(line: Line, track: Track) -> bool:
-    """For want of the cgroup's."""
+def _is_the_hosts(line: Trace, track: Track) -> bool:
+    """Whether the host's series is shown because the cgroup has none."""
     return line.names[0].startswith("cgroup.") and line.names[0] not in track.thinned.lines
 
 
-def _limits(line: Line, owned: list[tuple[str, Series]]) -> Iterator[_Found]:
-    """Those that are alike are one."""
+def _limits(line: Trace, owned: list[tuple[str, Series]]) -> Iterator[_Found]:
+    """Owners that have the same limit share one curve."""
     alike: dict[object, list[tuple[str, Series]]] = {}
     for who, series in owned:
         alike.setdefault(frozenset(filter(None, series.y)), []).append((who, series))
     for (who, series), *others in alike.values():
         whose = f" of {who}" + f" and {len(others)} more" * bool(others) if len(alike) > 1 else ""
-        longest = max([series, *(each for _, each in others)], key=_length)
+        longest = max([series, *(each for _, each in others)], key=_seconds_covered)
         yield line.label + whose, "limit", longest, None
 
 
-def _series_of(line: Line, track: Track) -> list[tuple[str, Series]]:
-    """Each with the rank or device that it is of."""
+def _series_of(line: Trace, track: Track) -> list[tuple[str, Series]]:
+    """Each series comes with the label of its rank or device, or with an empty one."""
     lines, node = track.thinned.lines, track.node
     owners: dict[str, object] = {"": None}
     owners |= {f"rank {rank}": rank for rank in node.ranks}
-    labels = [device_label(device) for device in node.devices]
-    for label, device in zip(labels, node.devices, strict=True):
-        if not (device.unified and line.names == ("memory.used_bytes",)):  # that is the host's
-            owners[label + f" ({device.id[:12]})" * (labels.count(label) > 1)] = device.id
+    for device in node.devices:
+        if not (device.unified and line.names == ("memory.used_bytes",)):  # that is the host's RAM
+            owners[distinct_label(device, node.devices)] = device.id
     if line.names == ("job.cpu.limit_cores",) and node.cpu_limit_cores is None:
         return []
     found = []
@@ -168,7 +153,7 @@ def _series_of(line: Line, track: Track) -> list[tuple[str, Series]]:
     return found
 
 
-def _length(series: Series) -> float:
+def _seconds_covered(series: Series) -> float:
     known = [t for t, y in zip(series.t, series.y, strict=True) if y is not None]
     return known[-1] - known[0]
 

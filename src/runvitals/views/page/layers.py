@@ -14,7 +14,7 @@ _LARGE_OTHERS, _LARGE_SHARE = 3, 0.2  # of the largest process
 
 
 class Layer(NamedTuple):
-    """In the order in which they are stacked. A number that does not tell layers apart is -1."""
+    """Layers sort in the order of stacking. `rank` or `pid` is -1 if the layer mixes several."""
 
     order: int
     rank: int = -1
@@ -25,7 +25,7 @@ _MAIN, _RANKS, _WORKERS, _OTHERS = range(4)
 _ORDER = {"main": _MAIN, "rank": _RANKS, "worker": _WORKERS}
 
 
-def _apart(process: ProcessRecord) -> Layer:
+def _own_layer(process: ProcessRecord) -> Layer:
     rank = -1 if process.rank is None else process.rank
     return Layer(_ORDER.get(process.role, _OTHERS), rank, process.pid)
 
@@ -42,23 +42,23 @@ _GROUPINGS: list[Callable[[Layer], Layer]] = [
 
 class ChartLayers:
     def __init__(self, lives: list[Life], blamed: set[int]) -> None:
-        """The blamed keep layers of their own. A process keeps the role that it had last."""
+        """The PIDs in `blamed` get layers of their own. A process is shown in its last role."""
         self._last = {(p.pid, p.started_seconds): p for p in (life.process for life in lives)}
-        self._apart = blamed | _large_others(lives)
+        self._kept_apart = blamed | _large_others(lives)
         self._members: dict[Layer, list[Life]] = {}
         for grouping in _GROUPINGS:
             self._grouping, self._members = grouping, {}
             for life in lives:
                 self._members.setdefault(self.of(life.process), []).append(life)
-            if len(self._members) <= _MOST_LAYERS + len(self._apart):
+            if len(self._members) <= _MOST_LAYERS + len(self._kept_apart):
                 break
 
     def at_last(self, process: ProcessRecord) -> ProcessRecord:
         return self._last.get((process.pid, process.started_seconds), process)
 
     def of(self, process: ProcessRecord) -> Layer:
-        own = _apart(self.at_last(process))
-        if process.pid not in self._apart:
+        own = _own_layer(self.at_last(process))
+        if process.pid not in self._kept_apart:
             return self._grouping(own)
         return own._replace(order=_RANKS) if own.order == _OTHERS else own  # under its workers
 
@@ -80,11 +80,10 @@ class ChartLayers:
 
 
 def _large_others(lives: list[Life]) -> set[int]:
-    """Such as a trainer that a shell has started."""
-    by_size = sorted(
-        ((life.highest.get("peak_rss_bytes", 0), life) for life in lives), key=lambda pair: -pair[0]
-    )
-    large = (life.process for size, life in by_size if size > by_size[0][0] * _LARGE_SHARE)
+    """The PIDs of large processes without a role, such as a trainer that a shell has started."""
+    sizes = [(life.highest.get("peak_rss_bytes", 0), life.process) for life in lives]
+    sizes.sort(key=lambda pair: -pair[0])
+    large = (process for size, process in sizes if size > sizes[0][0] * _LARGE_SHARE)
     return set([process.pid for process in large if process.role not in _ORDER][:_LARGE_OTHERS])
 
 

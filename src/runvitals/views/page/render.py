@@ -12,6 +12,7 @@ from plotly.offline import get_plotlyjs
 from runvitals.analysis.outcome import FAILURES
 from runvitals.analysis.report import Report
 from runvitals.core.text import printable
+from runvitals.core.units import counted
 from runvitals.views import summary
 from runvitals.views.attempt import Attempt
 from runvitals.views.page.charts import Charts, build_charts
@@ -19,7 +20,7 @@ from runvitals.views.summary_tables import node_table, process_table
 
 _PROCESSES_SHOWN = 100
 _EPOCH = datetime.fromtimestamp(0, timezone.utc)
-_EXPECTED = {  # the charts whose absence calls for a word
+_EXPECTED = {  # if one of these charts is absent, the page gives this reason
     "Memory": "no process was seen",
     "CPU": "it takes two samples of a process",
     "Throttling": "no CPU quota is visible",
@@ -59,9 +60,9 @@ def render_page(attempt: Attempt) -> str:
 
 
 def _verdict(report: Report) -> tuple[str, str]:
-    """Its tone, and its words."""
+    """A CSS class, and the words to show in it."""
     count = sum(finding.severity == "problem" for finding in report.findings)
-    problems = f"{count} problem{'s' * (count > 1)} found" if count else "no problem found"
+    problems = f"{counted(count, 'problem')} found" if count else "no problem found"
     kind = report.outcome.kind
     state = {"ok": "Finished", "running": "Running", "cut_off": "Cut off", "ended": "Ended"}
     if kind in FAILURES:
@@ -78,7 +79,7 @@ def _uncharted(charts: Charts) -> list[str]:
 
 
 def _inlined(charts: Charts) -> Markup:
-    """JSON that nothing in it can break out of, since it has no `<`."""
+    """With every `<` escaped, no text in the JSON can close the script element."""
     return Markup(msgspec.json.encode(charts).decode().replace("<", "\\u003c"))
 
 

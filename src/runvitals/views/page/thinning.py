@@ -1,4 +1,4 @@
-"""Keeps few of a node's moments, but of each series every stretch's highest, lowest and gaps."""
+"""Thins a node's series for the page, keeping each stretch's highest, lowest and gaps."""
 
 import itertools
 from collections.abc import Callable, Iterable
@@ -29,7 +29,7 @@ class Thinned:
     def __init__(self, is_line: Callable[[Key], bool], is_stacked: Callable[[Key], bool]) -> None:
         self._is_line, self._is_stacked = is_line, is_stacked
         self.lines: dict[Key, Series] = {}
-        self.stack: list[Moment] = []  # layers are kept together, at the total's own moments
+        self.stack: list[Moment] = []  # all layers are kept at the times that the total is
         self._known: set[Key] = set()
         self._stacked: list[Key] = []
 

@@ -1,0 +1,67 @@
+"""What `place` prints."""
+
+import os
+
+from rich.console import Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from runvitals.core.units import counted, percent, size
+from runvitals.placement.place import PlanRequest
+from runvitals.placement.plan import Plan, Shard, label
+from runvitals.views.console import clipped, labelled_grid, new_table, print_blocks, text
+
+_BAR_WIDTH = 20
+_MOST_LISTED = 40
+_MAY_NOT_BE_BEST = "at this scale the search is not exhaustive, so a better plan may exist"
+
+
+def print_plan(plan: Plan, request: PlanRequest, path: str | None, notes: list[str]) -> None:
+    """`path` is the model's, unless its size was typed."""
+    model = _describe(request, path)
+    blocks: list[RenderableType]
+    if plan.fits:
+        kind = "a pipeline" if plan.parallel == "pipeline" else "an even split of each layer"
+        how = f" as {kind} over {counted(len(plan.shards), 'place')}" * (len(plan.shards) > 1)
+        verdict = f"{model} fits on {counted(plan.node_count, 'node')}{how}"
+        blocks = [text(verdict, "bold"), _shards(plan.shards)]
+    else:
+        blocks = [text(f"{model} does not fit: {size(plan.short_bytes)} short", "bold red")]
+    grid = labelled_grid()
+    sections = {
+        "Note": notes + [_MAY_NOT_BE_BEST] * (plan.fits and not plan.exhaustive),
+        "Why": [plan.reason] if plan.reason else [],
+        "Offered": [f"{label(each)}: {size(each.capacity_bytes)}" for each in plan.offered],
+        "Would fit": plan.would_fit,
+        "Excluded": [f"{label(each)}: {each.reason}" for each in plan.excluded],
+    }
+    for title, lines in sections.items():
+        if (more := len(lines) - _MOST_LISTED) > 0:
+            lines = [*lines[:_MOST_LISTED], f"and {more} more, which --json has"]
+        if lines:
+            grid.add_row(title, Group(*map(clipped, lines)))
+    print_blocks(*blocks, *[grid] * bool(grid.row_count))
+
+
+def _describe(request: PlanRequest, path: str | None) -> str:
+    shape = request.shape
+    weights = f"{counted(len(shape.weights), 'layer')}, {size(sum(shape.weights))}"
+    if not path:
+        return f"The model ({weights})"
+    cache = "no KV cache without --context"
+    if request.context:
+        cache = f"{size(sum(shape.cache_per_token) * request.tokens)} of KV cache"
+    return f"{os.path.basename(os.path.abspath(path))} ({weights}, {cache})"
+
+
+def _shards(shards: list[Shard]) -> Table:
+    table = new_table("node", "device", "layers", ">bytes", ">capacity", "", ">", wrapping=["node"])
+    for before, shard in zip([None, *shards], shards, strict=False):
+        node = "" if before and before.node == shard.node else shard.node
+        layers = "-".join(map(str, sorted({shard.start_layer, shard.end_layer - 1})))
+        cells = node, shard.device, layers, size(shard.bytes), size(shard.capacity_bytes)
+        ratio = shard.bytes / shard.capacity_bytes
+        filled = max(1, round(ratio * _BAR_WIDTH))
+        bar = Text.assemble("[", ("#" * filled, "cyan"), ("." * (_BAR_WIDTH - filled), "dim"), "]")
+        table.add_row(*map(clipped, cells), bar, percent(ratio))
+    return table
