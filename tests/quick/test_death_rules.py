@@ -139,7 +139,7 @@ def test_the_one_that_raised_is_named_and_not_those_stopped_after_it(team):
     [
         ("SIGKILL", 137, "problem"),
         ("SIGTERM", 143, "problem"),
-        ("SIGTERM", 124, "problem"),
+        ("SIGTERM", 124, "note"),
         ("SIGKILL", 1, "note"),
         ("SIGTERM", 1, None),
     ],
@@ -201,7 +201,8 @@ def test_a_record_cut_off_near_the_limit_says_probably():
         (True, 200, False, "SIGTERM", "problem"),
         (True, 200, False, None, None),
         (False, 40, True, "SIGTERM", "problem"),
-        (False, 40, True, None, "note"),
+        (False, 40, True, None, None),
+        (True, 40, True, None, None),
         (False, 20, True, "SIGTERM", None),
         (False, 40, True, "SIGINT", "note"),
     ],
@@ -252,7 +253,8 @@ def test_a_healthy_job_is_told_what_to_ask_for():
 
 
 def test_a_rule_that_fails_does_not_take_the_report_with_it(monkeypatch, caplog):
-    monkeypatch.setattr(findings.oom_kill, "find", lambda _: 1 / 0)
+    broken = findings.RULES[0]._replace(find=lambda _: 1 / 0)
+    monkeypatch.setattr(findings, "RULES", [broken, *findings.RULES[1:]])
     assert running().end(signal=signal.SIGSEGV).findings() == [("problem", "killed", 10)]
     assert "the rule oom_kill failed" in caplog.text
 

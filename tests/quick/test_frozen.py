@@ -11,7 +11,7 @@ import msgspec
 import pytest
 
 import runvitals
-from runvitals.analysis.findings import RULES
+from runvitals.analysis.rules import RULES
 from runvitals.cli.main import _VERBS
 from runvitals.cluster import protocol
 from runvitals.core import catalogue
@@ -59,7 +59,7 @@ def surface():
             choices = [f" {choice}" for choice in action.choices or []]
             for flag in action.option_strings or [action.metavar]:
                 yield from (f"runvitals {verb} {flag}{choice}" for choice in choices or [""])
-    yield from (f"finding {rule.__name__.rpartition('.')[2]}" for rule in RULES)
+    yield from (f"finding {rule.kind}" for rule in RULES)
     yield from (f"metric {name}" for name in catalogue.METRICS)
     yield from (f"process metric {name}" for name in catalogue.PROCESS_METRICS)
     yield from (f"device metric {name}" for name in catalogue.DEVICE_METRICS)

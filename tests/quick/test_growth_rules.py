@@ -243,8 +243,8 @@ def test_growth_on_a_device(growing, steady, expected):
 
 @pytest.mark.parametrize(
     ("at", "mib", "expected"),
-    [(8, 900, "problem"), (8, 260, "note"), (8, 150, None), (1, 900, None)],
-    ids=["large", "small", "too small", "at start-up"],
+    [(8, 5000, "problem"), (8, 900, "note"), (8, 260, "note"), (8, 150, None), (1, 900, None)],
+    ids=["half the limit", "far from the limit", "small", "too small", "at start-up"],
 )
 def test_a_spike(at, mib, expected):
     recording = Recording().sample(process(), count=at)

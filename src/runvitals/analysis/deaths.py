@@ -1,34 +1,18 @@
-"""How each process of a job ended, from its `death` record, its `exit` record or the ending."""
+"""Finds the deaths of a stream, and those among them that were OOM kills."""
 
-from typing import NamedTuple
+from collections.abc import Iterator
 
 from runvitals.analysis.case import Case
+from runvitals.analysis.events import Death, OutOfMemory
 from runvitals.recording import format
 from runvitals.recording.rollup import Life, OomKill
 
+TOGETHER_SECONDS = 0.25  # deaths this close on one node are in no certain order
 _DYING_SECONDS = 10  # the kernel counts a kill first, and a large process takes time to go
-_TOGETHER_SECONDS = 0.25
-_AFTERMATH_SECONDS = 60
 
 
-class Death(NamedTuple):
-    t: float
-    life: Life
-    cause: str | None  # the signal's name
-    exit_code: int | None
-    step: int | None
-
-    @property
-    def is_unexplained(self) -> bool:
-        return self.cause is None and self.exit_code is None
-
-    @property
-    def role(self) -> str:
-        return self.life.process.role
-
-
-def list_deaths(case: Case) -> list[Death]:
-    """In order, without those known to have exited with 0."""
+def find_deaths(case: Case) -> list[Death]:
+    """In order, from `death` records, `exit` records and the stream's ending."""
     by_pid: dict[int, list[Life]] = {}
     for life in case.lives:
         by_pid.setdefault(life.process.pid, []).append(life)
@@ -36,75 +20,40 @@ def list_deaths(case: Case) -> list[Death]:
     for fate in case.history.fates:
         record = fate.death
         life = _life_of(record, by_pid, case.interval_seconds)
-        deaths.append(Death(record.t, life, record.cause, record.exit_code, fate.step))
+        deaths.append(Death(case, record.t, life, record.cause, record.exit_code, fate.step))
     if "deaths" not in case.rollup.sources:  # then we know only by which sample each had gone
-        gone = (life for life in case.lives if life.exit_t and life.process.role != "main")
-        deaths += [Death(life.exit_t or 0, life, None, None, None) for life in gone]
+        gone = (life for life in case.lives if life.process.role != "main")
+        deaths += [Death(case, life.exit_t, life) for life in gone if life.exit_t]
     end, main = case.rollup.end, next(iter(by_pid.get(case.stream.header.pid, [])), None)
     if end and main and end.how in ("exited", "signalled"):
-        # Its own record has the time that can be compared with the others'.
+        # The ending has the true status, but the death record's time is the more exact.
         t = next((death.t for death in deaths if death.life is main), end.t)
         place = next((n for n, death in enumerate(deaths) if death.life is main), len(deaths))
-        ending = Death(t, main, end.cause, end.exit_code, case.rollup.step)
+        ending = Death(case, t, main, end.cause, end.exit_code, case.rollup.step)
         deaths[place : place + 1] = [ending] if end.exit_code != 0 else []
     return sorted(deaths, key=lambda death: death.t)
 
 
-def oom_victims(deaths: list[Death], kill: OomKill, interval_seconds: float) -> list[Death]:
-    """Those that a rise in the kernel's count stands for."""
-    since = kill.after - _TOGETHER_SECONDS
-    killed = [d for d in deaths if d.cause == "SIGKILL" and since <= d.t <= kill.t + _DYING_SECONDS]
-    # A parent may kill the others as it goes, and the OOM killer takes the largest.
-    unseen = [
-        d for d in deaths if d.is_unexplained and since <= d.t <= kill.t + interval_seconds * 2
-    ]
-    if unseen and (not killed or _size(max(unseen, key=_size)) > _size(killed[0])):
-        return [max(unseen, key=_size)]
-    together = [death for death in killed if death.t <= killed[0].t + _TOGETHER_SECONDS]
-    return [*sorted(together, key=_size, reverse=True), *killed[len(together) :]][: kill.count]
+def find_oom_kills(case: Case, deaths: list[Death]) -> Iterator[OutOfMemory]:
+    """Other jobs may share the cgroup or the host, so a rise in the count proves nothing alone."""
+    for kill in case.history.kills:
+        victim = _victim(deaths, kill, case.interval_seconds)
+        may_be_ours = case.outcome.kind != "ok" and not kill.on_host
+        if victim and (victim.signal or may_be_ours):
+            t = victim.t - TOGETHER_SECONDS if victim.signal else min(victim.t, kill.after)
+            is_fatal = case.outcome.kind != "ok" and not victim.was_survived
+            yield OutOfMemory(case, t, kill, victim, could_be_fatal=is_fatal, is_notable=True)
+        elif may_be_ours and case.outcome.kind == "failed" and case.end_t - kill.t < _DYING_SECONDS:
+            yield OutOfMemory(case, kill.after, kill, None, could_be_fatal=True)
 
 
-def siblings_of(case: Case, death: Death) -> list[Life]:
-    """The others of its parent and role that lived when it died."""
-    process = death.life.process
-    return [
-        life
-        for life in case.lives
-        if life is not death.life
-        and (life.process.parent_pid, life.process.role) == (process.parent_pid, process.role)
-        and life.process.t <= death.t + case.interval_seconds
-        and (life.exit_t is None or life.exit_t >= death.t - _TOGETHER_SECONDS)
-    ]
-
-
-def is_one_of_a_sweep(case: Case, death: Death, deaths: list[Death]) -> bool:
-    """Whether its siblings all went the same way at once, as when their parent stops them."""
-    alike = {
-        id(other.life)
-        for other in deaths
-        if (other.cause, other.exit_code) == (death.cause, death.exit_code)
-        and abs(other.t - death.t) <= _TOGETHER_SECONDS
-    }
-    siblings = siblings_of(case, death)
-    return bool(siblings) and all(id(life) in alike for life in siblings)
-
-
-def what_followed(case: Case, death: Death) -> str | None:
-    later = [
-        life
-        for life in case.lives
-        if life is not death.life and life.exit_t and life.exit_t >= death.t
-    ]
-    is_long_before = death.role != "rank" and case.end_t - death.t > _AFTERMATH_SECONDS
-    if not later or not case.has_failed or death.role == "main" or is_long_before:
-        return None
-    if len(later) == 1:
-        return "The other exit followed from it."
-    return f"The other {len(later)} exits followed from it."
-
-
-def _size(death: Death) -> float:
-    return death.life.last.get("rss_bytes", 0)
+def _victim(deaths: list[Death], kill: OomKill, interval_seconds: float) -> Death | None:
+    """A parent may kill its other children as it goes, but the OOM killer takes the largest."""
+    since = [death for death in deaths if death.t >= kill.after - TOGETHER_SECONDS]
+    killed = [d for d in since if d.signal == "SIGKILL" and d.t <= kill.t + _DYING_SECONDS]
+    first = [death for death in killed if death.t <= killed[0].t + TOGETHER_SECONDS]
+    unseen = [d for d in since if d.is_unexplained and d.t <= kill.t + interval_seconds * 2]
+    return max(first + unseen, key=lambda death: death.life.last.get("rss_bytes", 0), default=None)
 
 
 def _life_of(death: format.DeathRecord, by_pid: dict[int, list[Life]], interval: float) -> Life:

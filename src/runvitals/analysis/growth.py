@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 from runvitals.analysis.case import Case
-from runvitals.analysis.trend import Trend, rate_between
+from runvitals.analysis.rule import Evidence
+from runvitals.analysis.trend import Trend
 from runvitals.analysis.wording import describe
 from runvitals.core.units import duration, size
 from runvitals.recording.rollup import Life
@@ -15,10 +16,23 @@ _RUNS_AHEAD, _LATE_RUNS_AHEAD = 50, 1  # growth that began late may be one stage
 _NOTABLE_SHARE = 0.1  # of what the job held
 
 
+class GrowthEvidence(Evidence):
+    bytes_per_second: float
+    bytes_per_step: float | None
+    seconds_left: float | None
+
+
 class Climb(NamedTuple):
-    low: float
-    high: float
-    seconds: float
+    """What had grown before the job ran out of memory."""
+
+    rise: float = 0
+    what: str | None = None
+    sentence: str | None = None
+    lives: tuple[Life, ...] = ()
+
+    @property
+    def pid(self) -> int | None:
+        return self.lives[0].process.pid if self.what == "process" else None
 
 
 def is_urgent(trend: Trend, seconds_left: float | None) -> bool:
@@ -55,48 +69,28 @@ def faulted_bytes(life: Life) -> float:
     return life.highest.get("minor_faults", 0) * _PAGE_BYTES
 
 
-def process_rate(life: Life, trend: Trend) -> float:
-    """Its bytes a second, as a share of the whole window: it may have lived for less."""
-    trace = life.traces.get("held_kib") or Trace()
-    rate = rate_between(trace, trend.start, trend.end) or 0
-    lived = min(life.exit_t or trend.end, trend.end) - max(life.process.t, trend.start)
-    return rate * 1024 * max(0, lived) / trend.seconds
-
-
-def last_climb(trace: Trace, until: float) -> Climb | None:
-    """From where it last stood near its lowest to where it was at `until`."""
-    if not (points := [point for point in trace.points if point.t <= until]):
-        return None
-    high, lowest = points[-1].high, min(point.low for point in points)
-    foot = next(p for p in reversed(points) if p.low <= lowest + max(0, high - lowest) / 20)
-    return Climb(foot.low, high, points[-1].t - foot.t)
-
-
-def what_grew(case: Case, until: float) -> tuple[str | None, list[Life], dict[str, object]]:
-    """What had grown most by then: a sentence, the processes, and the evidence."""
-    total = last_climb(case.trace("own"), until)
-    least = (total.high if total else 0) * _NOTABLE_SHARE
-    found: list[tuple[float, str, str, list[Life]]] = []
+def what_grew(case: Case, until: float) -> Climb:
+    """What had grown most by then, if that is a notable part of what the job held."""
+    climbs = [_climb(case.trace("shared"), until, "shared_memory")]
     for life in case.lives:
-        climb = last_climb(life.traces.get("held_kib") or Trace(), until)
-        if climb and (life.exit_t is None or life.exit_t >= until - case.interval_seconds):
-            climb = Climb(climb.low * 1024, climb.high * 1024, climb.seconds)
-            found.append(
-                (climb.high - climb.low, "process", _grew(describe([life]), climb), [life])
-            )
-    if climb := last_climb(case.trace("shared"), until):
-        found.append((climb.high - climb.low, "shared_memory", _grew("Shared memory", climb), []))
-    if (climb := last_climb(case.trace("job.memory.copied_bytes"), until)) and climb.high > least:
-        text = f"Forked workers had copied {size(climb.high)} that they began by sharing."
-        workers = [life for life in case.lives if life.process.role == "worker"]
-        found.append((climb.high * 2, "copy_on_write", text, workers))  # start-up is in the others
-    rise, kind, text, lives = max(found, key=lambda each: each[0], default=(0, "", "", []))
-    if rise <= least:
-        return None, [], {}
-    grown = lives[0].process.pid if kind == "process" else None
-    return text, lives, {"grew": kind, "grew_pid": grown}
+        if life.exit_t is None or life.exit_t >= until - case.interval_seconds:
+            climbs.append(_climb(life.traces.get("held_kib") or Trace(), until, "process", life))
+    least = case.value_at("own", until) * _NOTABLE_SHARE
+    if (copied := case.value_at("job.memory.copied_bytes", until)) > least:
+        sentence = f"Forked workers had copied {size(copied)} that they began by sharing."
+        # It counts twice, since the other climbs include the job's start-up and this one does not.
+        climbs.append(Climb(copied * 2, "copy_on_write", sentence, tuple(case.workers)))
+    largest = max(climbs, key=lambda climb: climb.rise)
+    return largest if largest.rise > least else Climb()
 
 
-def _grew(subject: str, climb: Climb) -> str:
-    span = f"from {size(climb.low)} to {size(climb.high)}"
-    return f"{subject} had grown {span} in the last {duration(climb.seconds)}."
+def _climb(trace: Trace, until: float, what: str, *lives: Life) -> Climb:
+    """From where the series last stood near its lowest. That of a process is in KiB."""
+    if not (points := [point for point in trace.points if point.t <= until]):
+        return Climb()
+    top, lowest = points[-1], min(point.low for point in points)
+    foot = next(p for p in reversed(points) if p.low <= lowest + max(0, top.high - lowest) / 20)
+    subject, unit = (describe(lives), 1024) if lives else ("Shared memory", 1)
+    span = f"from {size(foot.low * unit)} to {size(top.high * unit)}"
+    sentence = f"{subject} had grown {span} in the last {duration(top.t - foot.t)}."
+    return Climb((top.high - foot.low) * unit, what, sentence, lives)

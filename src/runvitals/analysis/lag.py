@@ -50,10 +50,10 @@ def find_lags(ranks: list[RankProcess]) -> list[Lag]:
     return []
 
 
-def all_ranks(attempt: list[Case]) -> list[RankProcess]:
-    return [
-        RankProcess(n, case, life) for case in attempt for n, life in case.stream.trainers.items()
-    ]
+def all_ranks(case: Case) -> list[RankProcess]:
+    """Of the whole attempt."""
+    cases = case.timeline.cases
+    return [RankProcess(n, c, life) for c in cases for n, life in c.stream.trainers.items()]
 
 
 def awaited_by(life: Life, ranks: list[RankProcess], time: float) -> list[RankProcess]:
@@ -171,7 +171,7 @@ def _counters(ranks: list[RankProcess], name: str) -> list[tuple[RankProcess, _C
     if any(map(_may_use_a_device, {rank.case for rank in ranks})):
         return []
     return [
-        (rank, _Counter(trace, rank.case.stream.header.time))
+        (rank, _Counter(trace, rank.case.start_time))
         for rank in ranks
         if (trace := rank.life.traces.get(name)) and len(trace.points) > 1
     ]

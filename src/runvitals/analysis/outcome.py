@@ -9,6 +9,7 @@ _SILENCE_SECONDS, _SILENT_INTERVALS = 60, 10
 _DYING_SECONDS = 2  # the kernel counts a kill before its victim has gone
 
 FAILURES = ("failed", "signal", "oom_kill")
+TIMED_OUT = 124  # the exit code of `timeout`
 
 
 class Outcome(msgspec.Struct, omit_defaults=True):

@@ -1,16 +1,16 @@
 """The summary of one attempt, as `report --json` prints it."""
 
+from collections.abc import Collection
+
 import msgspec
 
-from runvitals.analysis.case import Finding
-from runvitals.analysis.findings import diagnose
-from runvitals.analysis.first_failure import open_cases
+from runvitals.analysis.blame import UNWINDING_SECONDS
+from runvitals.analysis.findings import Finding, run_rules, settle
 from runvitals.analysis.node import NodeSummary, summarise_node
 from runvitals.analysis.outcome import Outcome, has_failed
 from runvitals.analysis.request import Request, plan_request
+from runvitals.analysis.timeline import Timeline
 from runvitals.recording.stream import Stream
-
-_UNWINDING_SECONDS = 60  # an exception longer before the end than this was handled
 
 
 class ProcessSummary(msgspec.Struct, omit_defaults=True):
@@ -46,6 +46,7 @@ class Report(msgspec.Struct, kw_only=True, omit_defaults=True):
     step: int | None = None
     phase: str | None = None
     peak_memory_bytes: int | None = None
+    peak_phase: str | None = None
     memory_limit_bytes: int | None = None
     nodes: list[NodeSummary]
     processes: list[ProcessSummary]
@@ -61,15 +62,17 @@ class Report(msgspec.Struct, kw_only=True, omit_defaults=True):
         return max(self.nodes, key=lambda node: node.share_of_limit, default=None)
 
 
-def build_report(attempt: list[Stream], now: float) -> Report:
+def build_report(attempt: list[Stream], now: float, ignored: Collection[str] = ()) -> Report:
+    """`ignored` has the kinds of finding to leave out."""
     if not attempt:  # cut off within its first line
         return Report(format=1, outcome=Outcome("cut_off"), nodes=[], processes=[], findings=[])
     streams = without_nested(attempt)
     by_node: dict[str, list[Stream]] = {}
     for stream in streams:
         by_node.setdefault(stream.header.node, []).append(stream)
-    cases = open_cases(streams, now)
-    deciding, outcome = cases[0].stream, cases[0].outcome
+    timeline = Timeline(streams, now)
+    deciding, outcome = timeline.deciding.stream, timeline.deciding.outcome
+    candidates = run_rules(timeline)
     end = deciding.end_time if has_failed(deciding) else max(each.end_time for each in streams)
     start = min(stream.header.time for stream in streams)
     steps = (stream.rollup.step for stream in [deciding, *streams])
@@ -93,12 +96,15 @@ def build_report(attempt: list[Stream], now: float) -> Report:
         ],
         dropped_marks=sum(stream.rollup.dropped_marks for stream in streams),
         torn_lines=sum(stream.torn_lines for stream in attempt),
-        findings=diagnose(cases),
+        findings=settle(candidates, ignored),
     )
     if node := report.tightest_node:
         report.peak_memory_bytes = node.peak_memory_bytes
         report.memory_limit_bytes = node.memory_limit_bytes
-        report.request = plan_request(node, by_node[node.node], report.findings)
+        peaks = [stream.rollup.peak for stream in by_node[node.node] if stream.rollup.peak]
+        report.peak_phase = max(peaks, key=lambda peak: peak.bytes).phase if peaks else None
+        # Ignoring a finding does not change what the job needs.
+        report.request = plan_request(node, by_node[node.node], settle(candidates))
     return report
 
 
@@ -110,7 +116,7 @@ def _failed_rank(stream: Stream) -> int | None:
 def _phase(stream: Stream, outcome: Outcome) -> str | None:
     """The phase that the job was in, or that the exception it failed of came from."""
     raised = stream.rollup.raised
-    if raised and has_failed(stream) and stream.duration_seconds - raised.t < _UNWINDING_SECONDS:
+    if raised and has_failed(stream) and stream.duration_seconds - raised.t < UNWINDING_SECONDS:
         return raised.phase
     return None if outcome.kind == "ok" else stream.phase
 

@@ -4,7 +4,7 @@ import math
 
 import msgspec
 
-from runvitals.analysis.case import Finding, ran_out_of_memory
+from runvitals.analysis.findings import Finding, ran_out_of_memory
 from runvitals.analysis.node import NodeSummary
 from runvitals.core.snapshot import HOST_RAM
 from runvitals.recording.stream import Stream

@@ -1,45 +1,37 @@
-"""Whether a job had stopped making progress."""
-
-from typing import NamedTuple
+"""Finds whether a job had stopped making progress by the end of its stream."""
 
 from runvitals.analysis.case import Case
-from runvitals.recording.rollup import IdlePeriod
+from runvitals.analysis.events import Stall
+from runvitals.analysis.outcome import TIMED_OUT
 
 _IDLE_SECONDS, _IDLE_SECONDS_WITH_STEPS, _BUSY_SECONDS = 30, 15, 120
 _TIMES_THE_LONGEST = 3  # an earlier pause of the job shows what is usual for it
-_WORKED_SECONDS = 0.2  # of CPU time; a job that never did anything is only waiting
+# A job that has used less CPU time than this was only waiting all along. `timeout` is the usual
+# way to end a server, so under it the job must have done more than start up.
+_WORKED_SECONDS, _WORKED_SECONDS_UNDER_TIMEOUT = 0.2, 10
 
 
-class Stall(NamedTuple):
-    start: float
-    seconds: float
-    is_idle: bool  # or it was busy, but made no step
-    has_steps: bool
-
-
-def stall_at_the_end(case: Case) -> Stall | None:
+def find_stall(case: Case) -> Stall | None:
     history = case.history
-    # Its way out stirs it once more.
-    spells = [each for each in (history.longest_quiet, history.quiet) if each]
+    if case.outcome.kind == "ok":  # whatever it waited for came, as at the end of a sleep
+        return None
+    # Exiting takes some CPU, so the idle period may have ended just before the job did.
+    periods = [each for each in (history.longest_quiet, history.quiet) if each]
     ending = case.end_t - max(5, 2 * case.interval_seconds)
-    quiet = max((s for s in spells if s.start + s.seconds >= ending), key=_length, default=None)
-    usual = max((spell.seconds for spell in spells if spell is not quiet), default=0)
-    idle_seconds = quiet.seconds if quiet else 0
-
+    last = (each for each in periods if each.start + each.seconds >= ending)
+    idle = max(last, key=lambda each: each.seconds, default=None)
     if history.last_step_t is not None and history.longest_step_seconds:
         seconds = case.rollup.t - history.last_step_t
-        is_idle = idle_seconds >= seconds / 2
+        is_idle = idle is not None and idle.seconds >= seconds / 2
         least = _IDLE_SECONDS_WITH_STEPS if is_idle else _BUSY_SECONDS
         if seconds >= max(least, history.longest_step_seconds * _TIMES_THE_LONGEST):
-            return Stall(history.last_step_t, seconds, is_idle, True)
-    elif (
-        quiet
-        and quiet.cpu_seconds >= _WORKED_SECONDS
-        and quiet.seconds >= max(_IDLE_SECONDS, usual * _TIMES_THE_LONGEST)
-    ):
-        return Stall(quiet.start, quiet.seconds, True, False)
+            return Stall(case, history.last_step_t, seconds, is_idle, True, is_notable=True)
+    elif idle:
+        usual = max((each.seconds for each in periods if each is not idle), default=0)
+        is_timed = case.outcome.exit_code == TIMED_OUT
+        worked = idle.cpu_seconds >= (
+            _WORKED_SECONDS_UNDER_TIMEOUT if is_timed else _WORKED_SECONDS
+        )
+        if worked and idle.seconds >= max(_IDLE_SECONDS, usual * _TIMES_THE_LONGEST):
+            return Stall(case, idle.start, idle.seconds, True, False, is_notable=True)
     return None
-
-
-def _length(spell: IdlePeriod) -> float:
-    return spell.seconds

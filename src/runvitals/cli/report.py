@@ -31,6 +31,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         choices=["samples", "processes", "devices", "marks"],
         help="what --csv has a row for (default: samples)",
     )
+    parser.add_argument(
+        "--ignore",
+        action="extend",
+        nargs="+",
+        default=[],
+        metavar="KIND",
+        help="leave out findings of these kinds, from the checks too",
+    )
     checks = parser.add_argument_group(f"checks (exit {_CHECK_FAILED} if one fails)")
     checks.add_argument("--fail-on-problem", action="store_true", help="no finding is a problem")
     checks.add_argument(
@@ -52,7 +60,8 @@ def main(options: argparse.Namespace) -> int:
         raise InputError("two of --html, --csv and --json would write to the same place")
     if options.table and options.csv is None:
         raise InputError("--table says what --csv holds, and there is no --csv")
-    attempt = Attempt(load(options.folder), options.attempt)
+    folder, ignored = _folder_and_ignored(options.folder, options.ignore)
+    attempt = Attempt(load(folder), options.attempt, ignored)
     if options.html is not None:
         _write_page(attempt, options.html)
     if options.csv is not None:
@@ -62,6 +71,25 @@ def main(options: argparse.Namespace) -> int:
     elif STDOUT not in files:
         print(summary(attempt.report, attempt.folder), end="", flush=True)
     return _check(attempt.report, options)
+
+
+def _folder_and_ignored(folder: str | None, words: list[str]) -> tuple[str | None, list[str]]:
+    """`--ignore` takes every word after it, so one that is no kind may be the folder."""
+    from runvitals.analysis.rules import RULES
+
+    kinds = sorted({rule.kind for rule in RULES})
+    unknown = [word for word in words if word not in kinds]
+    if (
+        folder is None
+        and unknown
+        and len(words) > 1
+        and os.path.exists(os.path.expanduser(unknown[-1]))
+    ):
+        folder = unknown.pop()
+    if unknown:
+        what = "kind of finding" if folder or len(words) == 1 else "folder or kind of finding"
+        raise InputError(f"--ignore: {unknown[0]!r} is no {what}; the kinds are {', '.join(kinds)}")
+    return folder, [word for word in words if word in kinds]
 
 
 def _write_page(attempt: "Attempt", name: str) -> None:

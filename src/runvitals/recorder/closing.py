@@ -5,9 +5,9 @@ import os
 import sys
 import time
 
-from runvitals.analysis.first_failure import open_cases
 from runvitals.analysis.outcome import has_failed
 from runvitals.analysis.report import build_report
+from runvitals.analysis.timeline import Timeline
 from runvitals.core.errors import InputError
 from runvitals.recording.folders import has_other_nodes
 from runvitals.recording.load import Recording, find_parts
@@ -40,7 +40,7 @@ def _failed_after_the_summary(own: Stream, siblings: list[Stream]) -> bool:
     speaker = min(siblings, key=lambda stream: stream.header.rank or 0, default=None)
     if speaker is None or speaker.rollup.end is None:
         return False
-    is_first_failure = open_cases([own, *siblings], time.time())[0].stream is own
+    is_first_failure = Timeline([own, *siblings], time.time()).deciding.stream is own
     return is_first_failure and own.end_time > speaker.end_time + _SIBLINGS_SECONDS
 
 

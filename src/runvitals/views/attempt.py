@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from runvitals.analysis.report import build_report, without_nested
 from runvitals.core.errors import InputError
@@ -11,8 +11,10 @@ from runvitals.recording.replay import Replay
 
 
 class Attempt:
-    def __init__(self, recording: Recording, number: int | None = None) -> None:
-        """By default, the last."""
+    def __init__(
+        self, recording: Recording, number: int | None = None, ignored: Collection[str] = ()
+    ) -> None:
+        """By default, the last. `ignored` has the kinds of finding to leave out."""
         attempts = recording.attempts or [[]]
         self._number = len(attempts) if number is None else number
         if not 1 <= self._number <= len(attempts):
@@ -22,7 +24,7 @@ class Attempt:
         self._recording = recording
         self.folder = recording.folder
         self.streams = without_nested(attempts[self._number - 1])
-        self.report = build_report(attempts[self._number - 1], time.time())
+        self.report = build_report(attempts[self._number - 1], time.time(), ignored)
         self.report.attempt, self.report.attempts = self._number, len(attempts)
 
     @contextlib.contextmanager

@@ -4,7 +4,7 @@ import textwrap
 
 from runvitals.analysis.node import NodeSummary
 from runvitals.analysis.report import Report
-from runvitals.core.snapshot import HOST_RAM
+from runvitals.analysis.wording import limit_label, moment
 from runvitals.core.text import printable
 from runvitals.core.units import counted, decimal, duration, percent, size
 from runvitals.recording.command import title
@@ -72,19 +72,19 @@ def figures(report: Report) -> dict[str, list[str]]:
     known = {}
     if node := report.tightest_node:
         where = f", on {node.node}" * (len(report.nodes) > 1)
-        known = {"Memory": _memory(node, where), "CPU": [_cpu(node) + where]}
+        known = {"Memory": _memory(node, report.peak_phase, where), "CPU": [_cpu(node) + where]}
     return known | {"GPU": device_lines(report.nodes), "Request": request_lines(report)}
 
 
-def _memory(node: NodeSummary, where: str) -> list[str]:
+def _memory(node: NodeSummary, phase: str | None, where: str) -> list[str]:
     peak, limit = node.peak_memory_bytes, node.memory_limit_bytes
-    of_limit = f"{size(limit)} ({_limit_source(node)})"
+    of_limit = f"{size(limit)} ({limit_label(node.memory_limit_source)})"
     if peak is None:
         return ["not measured: no process was seen" + (f"; the limit is {of_limit}" * bool(limit))]
     about = "about " * (node.peak_memory_basis == "estimate")
     share = f" of {of_limit}" if limit else " of an unknown limit"
     flat = ", flat" * (node.memory_is_flat and node.peak_memory_basis != "high_water_mark")
-    lines = [f"peak {about}{size(peak)}{share}{flat}{where}"]
+    lines = [f"peak {about}{size(peak)}{share}{flat}{moment(None, phase)}{where}"]
     if node.peak_memory_basis == "high_water_mark":
         lines.append("reached between two samples, as a high-water mark shows")
     if (files := node.peak_file_bytes or 0) > max(_LARGE_FILE_BYTES, peak * _LARGE_FILE_SHARE):
@@ -92,13 +92,6 @@ def _memory(node: NodeSummary, where: str) -> list[str]:
     if node.oom_kills:
         lines.append(f"the kernel counted {counted(node.oom_kills, 'OOM kill')} during the run")
     return lines
-
-
-def _limit_source(node: NodeSummary) -> str:
-    source = node.memory_limit_source or "limit"
-    if source.startswith("cgroup"):
-        return "cgroup limit"
-    return f"{source}; no limit is visible" if source == HOST_RAM else source
 
 
 def _cpu(node: NodeSummary) -> str:

@@ -1,64 +1,81 @@
 """Forked workers copied memory that they began by sharing with their parent."""
 
-from collections.abc import Iterator
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
-from runvitals.analysis.case import Case, Finding, pids_of
+from runvitals.analysis.case import Case
 from runvitals.analysis.growth import faulted_bytes
+from runvitals.analysis.rule import Draft, Drafts, Evidence, Rule, Scope, Topic
 from runvitals.analysis.wording import describe
 from runvitals.core.units import percent, size
 from runvitals.recording.rollup import Life
 
-# Any Python worker copies the objects of its imported modules, all at once when it collects
-# garbage: 45 MiB with torch. Libraries are mapped files, so those show how much is imported.
-_LEAST_BYTES_EACH, _MOST_FOR_IMPORTS = 24 << 20, 96 << 20
-_LEAST_SHARE = 0.2  # of the peak
+_LEAST_BYTES_EACH, _LEAST_SHARE = 24 << 20, 0.2  # the share is of the peak
+# Any Python worker copies the objects of its imported modules when it first collects garbage:
+# 45 MiB with torch, 110 MiB with Transformers. The mapped libraries show how much is imported.
+_MOST_FOR_IMPORTS = 192 << 20
+_ADVICE = (
+    "If the workers read a large list or dict of Python objects, keep it in NumPy or Arrow arrays "
+    "instead. If they do not, call `gc.freeze()` before they start. Fewer workers copy less."
+)
 
 
-def find(case: Case) -> Iterator[Finding]:
+class CopyEvidence(Evidence):
+    copied_bytes: float
+    copied_bytes_each: float
+    workers: int
+
+
+def find(case: Case) -> Drafts:
     points, peak = case.trace("job.memory.copied_bytes").points, case.rollup.peak
     if len(points) < 2 or peak is None:
         return
     # The second highest, as a total can be off for one sample while workers come or go.
     top = sorted(points, key=lambda point: point.high)[-2]
-    if top.high < peak.bytes * _LEAST_SHARE:
+    copied, copiers = top.high, _copiers(case, top.t)
+    # When it is the parent that writes, as to its weights, the workers have not faulted as much.
+    if copied < peak.bytes * _LEAST_SHARE or sum(map(faulted_bytes, copiers)) <= copied / 2:
         return
-    workers = [life for life in case.lives if life.process.role == "worker"]
-    there = [w for w in workers if w.process.t <= top.t <= (w.exit_t or top.t)] or workers
-    # Private memory would tell more than faults, but PSS may be out of date.
-    most = max(map(faulted_bytes, there), default=0)
-    copiers = [life for life in there if faulted_bytes(life) >= max(most / 4, 1)]
-    # When it is the parent that writes, as to its weights, the workers have done nothing.
-    if sum(map(faulted_bytes, copiers)) < top.high / 2:
-        return
-    rises = sum(after.high - before.high > top.high / 50 for before, after in pairwise(points))
-    is_gradual = rises > len(workers) + 4
+    each = copied / len(copiers)
     # By RSS too: the PSS of libraries shrinks with every other job that has them loaded.
     libraries = max(peak.file_bytes or 0, *map(_mapped_bytes, case.lives))
-    imports = 0 if is_gradual else min(_MOST_FOR_IMPORTS, libraries / 2)
-    if (each := top.high / len(copiers)) < _LEAST_BYTES_EACH + imports:
+    may_be_imports = each < _LEAST_BYTES_EACH + min(_MOST_FOR_IMPORTS, libraries)
+    rises = sum(after.high - before.high > copied / 50 for before, after in pairwise(points))
+    is_gradual = rises > len(case.workers) + 4  # a collection is one rise for each worker
+    if each < _LEAST_BYTES_EACH or (may_be_imports and not is_gradual):
         return
-    done = next(point.t for point in points if point.high >= top.high * 0.98)
-    before = (point.t for point in points if point.t < done and point.high < top.high / 20)
-    yield case.finding(
-        "copy_on_write",
-        True,
-        f"{describe(copiers)} copied {size(top.high)} that forking had shared",
-        [
-            f"That is {size(each)} each, and {percent(min(1, top.high / peak.bytes))} of the job's "
-            "peak. It does not show in RSS.",
-            "Reading a Python object writes its reference count, and so copies its page.",
-        ],
-        "Keep the dataset in NumPy or Arrow arrays, or a mapped file, rather than in lists and "
-        "dicts of Python objects. Until then, fewer workers copy less.",
-        pids_of(copiers),
-        copied_bytes=top.high,
-        copied_bytes_each=each,
-        workers=len(copiers),
-        since_seconds=max(before, default=points[0].t),
-        elapsed_seconds=done,
-    )
+    done = next(point.t for point in points if point.high >= copied * 0.98)
+    before = (point.t for point in points if point.t < done and point.high < copied / 20)
+    since = max(before, default=points[0].t)
+    level = takewhile(lambda point: point.low >= copied * 0.95, (p for p in points if p.t > done))
+    has_levelled = any(point.t - done > (done - since) / 3 for point in level)
+    summary = f"{describe(copiers)} copied {size(copied)} that forking had shared"
+    details = [
+        f"That is {size(each)} each, and {percent(min(1, copied / peak.bytes))} of the job's peak. "
+        "It does not show in RSS.",
+        "Reading a Python object, or collecting garbage, writes to it and so copies its page.",
+    ]
+    seen = CopyEvidence(copied, each, len(copiers), since_seconds=since, elapsed_seconds=done)
+    is_problem = not (may_be_imports and has_levelled)
+    yield Draft(case, is_problem, summary, details, _ADVICE, seen, copiers)
+
+
+def _copiers(case: Case, t: float) -> list[Life]:
+    """By their faults. Private memory would tell more, but its readings may be out of date."""
+    there = [w for w in case.workers if w.process.t <= t <= (w.exit_t or t)] or case.workers
+    most = max(map(faulted_bytes, there), default=0)
+    return [life for life in there if faulted_bytes(life) >= max(most / 4, 1)]
 
 
 def _mapped_bytes(life: Life) -> float:
     return life.highest.get("shared_bytes", 0) - life.highest.get("shmem_bytes", 0)
+
+
+RULE = Rule(
+    "copy_on_write",
+    find,
+    CopyEvidence,
+    Scope.STREAM,
+    Topic.GROWTH,
+    explains=Topic.LOW_MEMORY | Topic.SWAPPING,
+    label="copy-on-write",
+)

@@ -1,15 +1,21 @@
 """The job's CPU quota held it back."""
 
-from collections.abc import Iterator
-
-from runvitals.analysis.case import Case, Finding
+from runvitals.analysis.case import Case
+from runvitals.analysis.rule import Draft, Drafts, Evidence, Rule, Scope, Topic
 from runvitals.core.units import counted, decimal, duration, percent
 
 _LEAST_SHARE, _LEAST_PERIODS = 0.25, 50  # a period is 0.1 s by default
 _OWN_SHARE = 0.25  # of the quota; under that, others in the group used it up
 
 
-def find(case: Case) -> Iterator[Finding]:
+class QuotaEvidence(Evidence):
+    throttled_ratio: float
+    throttled_seconds: float | None
+    limit_cores: float
+    used_cores: float
+
+
+def find(case: Case) -> Drafts:
     periods = case.stream.rise("cgroup.cpu.periods")
     throttled = case.stream.rise("cgroup.cpu.throttled_periods")
     quota, used = case.last("cgroup.cpu.limit_cores"), case.stream.rise("job.cpu.used_seconds")
@@ -24,17 +30,13 @@ def find(case: Case) -> Iterator[Finding]:
     advice = f"Ask for more than {counted(quota, 'core')}, or use fewer workers."
     if host and host > quota * 2:
         advice += f" Libraries see {host:.0f} CPUs: set OMP_NUM_THREADS={max(1, int(quota))}."
-    yield case.finding(
-        "cpu_throttled",
-        cores >= quota * _OWN_SHARE,
-        f"A quota of {counted(quota, 'core')} held the job back in {percent(share)} of periods",
-        [
-            f"It used {decimal(cores)} cores on average"
-            + (f", and its group waited {duration(held_back)} in all." if held_back else "."),
-        ],
-        advice,
-        throttled_ratio=share,
-        throttled_seconds=held_back,
-        limit_cores=quota,
-        used_cores=cores,
+    summary = (
+        f"A quota of {counted(quota, 'core')} held the job back in {percent(share)} of periods"
     )
+    waited = f", and its group waited {duration(held_back)} in all" if held_back else ""
+    details = [f"It used {decimal(cores)} cores on average{waited}."]
+    seen = QuotaEvidence(share, held_back, quota, cores)
+    yield Draft(case, cores >= quota * _OWN_SHARE, summary, details, advice, seen)
+
+
+RULE = Rule("cpu_throttled", find, QuotaEvidence, Scope.NODE, explains=Topic.INPUT_WAIT)

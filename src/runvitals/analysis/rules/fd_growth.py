@@ -1,10 +1,11 @@
 """A process keeps opening files, and will reach its limit or has."""
 
-from collections.abc import Iterator
+import math
 from itertools import pairwise
 
-from runvitals.analysis.case import Case, Finding, pids_of
+from runvitals.analysis.case import Case
 from runvitals.analysis.growth import is_urgent, per_step
+from runvitals.analysis.rule import Draft, Drafts, Evidence, Rule, Scope, Topic
 from runvitals.analysis.trend import Trend, find_trend
 from runvitals.analysis.wording import describe
 from runvitals.core.units import decimal, duration
@@ -13,13 +14,22 @@ from runvitals.recording.series import Trace
 
 _LEAST_FILES, _LEAST_SHARE = 30, 0.1
 _NEAR_LIMIT = 0.9
-_AFTERMATH_SECONDS = 10
+_LAST_SECONDS = 10  # a process that ended before these has closed its files
+_SHARED_TENSORS = "Each tensor from a DataLoader worker holds one: clone what you keep of a batch."
 
 
-def find(case: Case) -> Iterator[Finding]:
+class OpenFilesEvidence(Evidence):
+    files_per_second: float
+    files_per_step: float | None
+    open_files: float | None
+    open_files_limit: float | None
+    seconds_left: float | None
+
+
+def find(case: Case) -> Drafts:
     found = []
     for life in case.lives:
-        if life.exit_t is not None and life.exit_t < case.end_t - _AFTERMATH_SECONDS:
+        if life.exit_t is not None and life.exit_t < case.end_t - _LAST_SECONDS:
             continue
         trace, limit = life.traces.get("open_files") or Trace(), life.last.get("open_files_limit")
         fatal = _up_to_the_limit(trace, limit) if limit and case.has_failed else None
@@ -28,9 +38,7 @@ def find(case: Case) -> Iterator[Finding]:
             left = max(0, limit - count) / trend.per_second if limit else None
             found.append((0 if fatal else left, life, trend))
     if found:
-        left, worst, trend = min(
-            found, key=lambda each: float("inf") if each[0] is None else each[0]
-        )
+        left, worst, trend = min(found, key=lambda each: math.inf if each[0] is None else each[0])
         yield _describe(case, [life for _, life, _ in found], worst, trend, left)
 
 
@@ -41,43 +49,39 @@ def _up_to_the_limit(trace: Trace, limit: float) -> Trend | None:
     rises = [after.high - before.high for before, after in pairwise(last)]
     if len(rises) < 2 or min(rises) < limit / 100:
         return None
-    rate = sum(rises) / (last[-1].t - last[0].t)
-    is_at_the_limit = last[-1].high >= limit * _NEAR_LIMIT
-    was_still_rising = top is trace.points[-1] and last[-1].high + rises[-1] * 1.5 >= limit
-    return (
-        Trend(last[0].t, last[-1].t, rate, last[-1].high, 0)
-        if is_at_the_limit or was_still_rising
-        else None
-    )
+    start, end = last[0], last[-1]
+    was_still_rising = top is trace.points[-1] and end.high + rises[-1] * 1.5 >= limit
+    if end.high < limit * _NEAR_LIMIT and not was_still_rising:
+        return None
+    return Trend(start.t, end.t, sum(rises) / (end.t - start.t), end.high, 0)
 
 
 def _describe(
     case: Case, lives: list[Life], worst: Life, trend: Trend, left: float | None
-) -> Finding:
+) -> Draft:
     count, limit = worst.highest.get("open_files"), worst.last.get("open_files_limit")
     each_step, rate = per_step(case, trend), trend.per_second
     pace = f"{decimal(rate)} a second" if rate >= 0.1 else f"{decimal(rate * 3600)} an hour"
     pace += f" ({decimal(each_step)} a step)" if each_step else ""
-    outlook = (
-        "It was at or about that limit when the job ended. RAM is not to blame."
-        if left == 0
-        else None
-    )
+    details = [f"It was seen with {count} open, of {limit or 'an unknown number'} allowed."]
     if left:
-        outlook = f"At that rate the limit is reached in {duration(left)}."
-    shared = worst.highest.get("shmem_bytes", 0) > 0
-    return case.finding(
-        "fd_growth",
-        is_urgent(trend, left),
-        f"{describe(lives)} kept opening files, {pace}",
-        [f"It was seen with {count} open, of {limit or 'an unknown number'} allowed.", outlook],
-        "Each tensor from a DataLoader worker holds one: clone what you keep of a batch. " * shared
-        + "Close files and sockets that are done with. A higher `ulimit -n` only puts it off.",
-        pids_of(lives),
-        files_per_second=rate,
-        files_per_step=each_step,
-        open_files=count,
-        open_files_limit=limit,
-        seconds_left=left,
-        since_seconds=trend.start,
-    )
+        details.append(f"At that rate the limit is reached in {duration(left)}.")
+    elif left == 0:
+        details.append("It was at or about that limit when the job ended. RAM is not to blame.")
+    advice = "Close files and sockets that are done with. A higher `ulimit -n` only puts it off."
+    if worst.highest.get("shmem_bytes"):
+        advice = f"{_SHARED_TENSORS} {advice}"
+    summary = f"{describe(lives)} kept opening files, {pace}"
+    seen = OpenFilesEvidence(rate, each_step, count, limit, left, since_seconds=trend.start)
+    return Draft(case, is_urgent(trend, left), summary, details, advice, seen, lives)
+
+
+# Shared memory grows with the tensors that hold the files open.
+RULE = Rule(
+    "fd_growth",
+    find,
+    OpenFilesEvidence,
+    Scope.STREAM,
+    replaces=Topic.SHARED_GROWTH,
+    label="open files grow",
+)

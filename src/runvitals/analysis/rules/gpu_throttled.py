@@ -1,9 +1,8 @@
 """Heat, or its power supply, slowed a device of the job's. Meeting the power cap is normal."""
 
-from collections.abc import Iterator
-
-from runvitals.analysis.case import Case, Finding
+from runvitals.analysis.case import Case
 from runvitals.analysis.devices import summarise_devices
+from runvitals.analysis.rule import Draft, Drafts, Evidence, Rule, Scope
 from runvitals.analysis.wording import describe_device
 from runvitals.core.units import percent
 
@@ -14,7 +13,14 @@ _CAUSES = {
 }
 
 
-def find(case: Case) -> Iterator[Finding]:
+class ThrottleEvidence(Evidence):
+    devices: list[str]
+    cause: str
+    throttled_ratio: float
+    peak_temperature_celsius: float | None
+
+
+def find(case: Case) -> Drafts:
     slowed = [
         (share, cause, device)
         for device in summarise_devices([case.stream])[0]
@@ -26,16 +32,12 @@ def find(case: Case) -> Iterator[Finding]:
         return
     share, cause, device = max(slowed, key=lambda each: each[0])
     label = describe_device(device.id, device.kind, device.index)
-    celsius = device.peak_temperature_celsius
-    yield case.finding(
-        "gpu_throttled",
-        bool(device.used_by_job),
-        f"{label} was slowed by {_CAUSES[cause][0]} for {percent(share)} of the time",
-        [f"{device.name} ({device.id})" + (f" reached {celsius:.0f} C." if celsius else ".")],
-        _CAUSES[cause][1],
-        device=device.id,
-        devices=sorted({each.id for _, _, each in slowed}),
-        cause=cause,
-        throttled_ratio=share,
-        peak_temperature_celsius=celsius,
-    )
+    celsius, (by, advice) = device.peak_temperature_celsius, _CAUSES[cause]
+    summary = f"{label} was slowed by {by} for {percent(share)} of the time"
+    details = [f"{device.name} ({device.id})" + (f" reached {celsius:.0f} C." if celsius else ".")]
+    uuids = sorted({each.id for _, _, each in slowed})
+    seen = ThrottleEvidence(uuids, cause, share, celsius, device=device.id)
+    yield Draft(case, bool(device.used_by_job), summary, details, advice, seen)
+
+
+RULE = Rule("gpu_throttled", find, ThrottleEvidence, Scope.STREAM)

@@ -1,26 +1,33 @@
 """The trainer spent much of its time waiting for its input."""
 
 import math
-from collections.abc import Iterator
 
-from runvitals.analysis.case import Case, Finding, pids_of
+from runvitals.analysis.case import Case
+from runvitals.analysis.rule import Draft, Drafts, Evidence, Rule, Scope, Topic
 from runvitals.analysis.time_shares import HOW_MEASURED, input_waits
 from runvitals.analysis.wording import describe, is_loader
 from runvitals.core.units import counted, duration, percent
-from runvitals.recording.rollup import Life
 
 _LEAST_SHARE, _LEAST_SECONDS = 0.35, 5
 _MOST_WITHOUT_LOADER = 0.9  # a parent that only waits is no trainer, but hands out work
 _BUSY_CORES = 0.5
 
 
-def find(case: Case) -> Iterator[Finding]:
+class StarvedEvidence(Evidence):
+    waiting_ratio: float
+    measured_by: str
+    workers: int
+    worker_cores: float | None
+    workers_wanted: int | None
+
+
+def find(case: Case) -> Drafts:
     waits = input_waits(case)
     starved = [w for w in waits if w.share >= _LEAST_SHARE and w.of_seconds >= _LEAST_SECONDS]
     if not starved:
         return
     share, seconds, trainer, basis = max(starved, key=lambda wait: wait.share)
-    workers = _workers_of(case, trainer)
+    workers = [life for life in case.workers if life.process.parent_pid == trainer.process.pid]
     is_loading = basis != "wchan" or any(map(is_loader, workers))
     if not is_loading and share > _MOST_WITHOUT_LOADER:
         return
@@ -30,27 +37,14 @@ def find(case: Case) -> Iterator[Finding]:
     cores = sum(w.highest.get("cpu_seconds", 0) for w in workers) / lived if lived > 0 else None
     wanted = math.ceil(count / (1 - min(share, 0.9))) if count else None
     team = counted(count, "worker") + " each" * (count > 1)
-    yield case.finding(
-        "input_starved",
-        is_loading or case.rollup.step is not None,
-        f"{describe([trainer])} waited for input {percent(share)} of the time",
-        [
-            f"That is over {duration(seconds)}, {HOW_MEASURED[basis]}.",
-            None if cores is None else f"Its {team} used {percent(cores)} of a core on average.",
-        ],
-        _advice(case, wanted, cores),
-        pids_of(wait.life for wait in starved),
-        waiting_ratio=share,
-        measured_by=basis,
-        workers=count,
-        worker_cores=cores,
-        workers_wanted=wanted,
-    )
-
-
-def _workers_of(case: Case, trainer: Life) -> list[Life]:
-    pid = trainer.process.pid
-    return [w for w in case.lives if w.process.role == "worker" and w.process.parent_pid == pid]
+    summary = f"{describe([trainer])} waited for input {percent(share)} of the time"
+    details = [
+        f"That is over {duration(seconds)}, {HOW_MEASURED[basis]}.",
+        None if cores is None else f"Its {team} used {percent(cores)} of a core on average.",
+    ]
+    is_problem, advice = is_loading or case.rollup.step is not None, _advice(case, wanted, cores)
+    seen = StarvedEvidence(share, basis, count, cores, wanted)
+    yield Draft(case, is_problem, summary, details, advice, seen, [wait.life for wait in starved])
 
 
 def _advice(case: Case, wanted: int | None, cores: float | None) -> str:
@@ -66,3 +60,6 @@ def _advice(case: Case, wanted: int | None, cores: float | None) -> str:
         f"The workers mostly wait, as for storage: about {wanted} would keep up. Or put the data "
         "on a faster disk."
     )
+
+
+RULE = Rule("input_starved", find, StarvedEvidence, Scope.STREAM, Topic.INPUT_WAIT)

@@ -1,22 +1,23 @@
 """Who died first, and by what signal."""
 
-from collections.abc import Iterator
-
-from runvitals.analysis.blame import BY_CHOICE, CRASHES, assign_blame, is_an_error_of_a_rank
-from runvitals.analysis.case import Case, Finding, pids_of
-from runvitals.analysis.deaths import Death, what_followed
-from runvitals.analysis.first_failure import Silence, rivals_of, silence_before
+from runvitals.analysis.blame import BY_CHOICE, CRASHES
+from runvitals.analysis.case import Case
+from runvitals.analysis.events import Death, TimelineEvent
 from runvitals.analysis.lag import all_ranks, awaited_by
-from runvitals.analysis.wording import describe, describe_ranks, moment
+from runvitals.analysis.outcome import TIMED_OUT
+from runvitals.analysis.rule import Draft, Drafts, Evidence, Rule, Scope, Topic
+from runvitals.analysis.wording import describe, moment, what_followed
 from runvitals.core.units import duration, percent, rank_ranges
 
 _NEAR_LIMIT = 0.9
-
+_KILLED_IN_A_SHELL = 137
 _CRASH_ADVICE = (
     "Native code crashed. Run with PYTHONFAULTHANDLER=1 to see where; for a DataLoader worker, try "
     "num_workers=0."
 )
-_ADVICE = {
+_ADVICE: dict[str | None, str] = {
+    None: "Read its error, not those of the others.",
+    **dict.fromkeys(CRASHES, _CRASH_ADVICE),
     "SIGKILL": "Look for a watchdog, the scheduler, or code that sends signals.",
     "SIGTERM": "Look for a time limit, a preemption, or a `kill`. Handle SIGTERM to "
     "save a checkpoint.",
@@ -29,127 +30,119 @@ _ADVICE = {
 }
 
 
-def find(case: Case) -> Iterator[Finding]:
-    if not case.is_first_to_end:
-        return
-    if silence := silence_before(case):
-        yield _describe_silence(silence)
-        if silence.is_clearly_first:
-            return
-    deaths, cause, aside, survived = assign_blame(case)
-    if survived:
-        yield _describe(case, survived, aside="The launcher restarted its ranks.")
-    if cause:
-        yield _among_ranks(case, cause, _describe(case, cause))
-    elif aside:
-        unsure = "That may or may not be why the job failed."
-        yield _describe(case, aside, aside=unsure if case.has_failed else "The job went on.")
-    elif case.outcome.exit_code == 137 and (main := [d for d in deaths if d.role == "main"]):
+class DeathEvidence(Evidence):
+    signal: str | None = None
+    exit_code: int | None = None
+    role: str | None = None
+    rank: int | None = None
+    out_of_memory: bool | None = None  # given only if that is ruled out
+    awaited_ranks: list[int] | None = None
+    rival_ranks: list[int] | None = None
+
+
+def find(case: Case) -> Drafts:
+    timeline, noted = case.timeline, set()
+    for incident in timeline.incidents:
+        if (death := incident.first_death) is None:
+            continue
+        if incident is timeline.failure and death.could_be_fatal:
+            yield _as_the_cause(death, incident.rivals)
+        elif (sort := (type(incident.cause), death.was_restarted, death.signal)) not in noted:
+            noted.add(sort)  # a job may get over many deaths of one sort
+            yield _as_an_aside(death)
+    deaths = timeline.select(Death, case)
+    if not any(death.is_notable and not death.was_survived for death in deaths):
+        yield from _by_the_exit_code(case, deaths)
+
+
+def _as_the_cause(death: Death, rivals: list[TimelineEvent]) -> Draft:
+    first = "" if death.role == "main" and death.signal else " first,"
+    seen, details = _facts(death, what_followed(death))
+    advice = _advice(death) + (" More RAM will not help." if seen.out_of_memory is False else "")
+    # The rank that ends first may only have been the first to miss another.
+    is_error = death.is_an_error_of_a_rank
+    if late := is_error and awaited_by(death.life, all_ranks(death.case), death.time):
+        seen.awaited_ranks = [rank.number for rank in late]
+        awaited = _named(seen.awaited_ranks)
+        details.append(f"It had been waiting, as in a collective, and {awaited} had not.")
+        advice = f"If its error is a timeout, look at what held {awaited} up."
+    elif ranks := {each.rank or 0 for each in rivals if isinstance(each, Death)}:
+        seen.rival_ranks = sorted(ranks)
+        details.append(f"At almost the same moment, {_named(seen.rival_ranks)} ended alike.")
+        if is_error:
+            advice = "Read the errors of each: the one that is not of a lost peer is the cause."
+    elif is_error and death.signal:
+        advice = "Read its log: torch aborts on a collective's timeout, and after some errors."
+    is_problem, summary = death.signal not in BY_CHOICE, _summary(death, first)
+    return Draft(death.case, is_problem, summary, details, advice, seen, [death.life], death)
+
+
+def _as_an_aside(death: Death) -> Draft:
+    sequel = "The job went on."
+    if death.was_restarted:
+        sequel = "The launcher restarted its ranks."
+    elif death.case.has_failed:
+        sequel = "That may or may not be why the job failed."
+    seen, details = _facts(death, sequel)
+    summary, advice = _summary(death), _advice(death)
+    return Draft(death.case, False, summary, details, advice, seen, [death.life], death)
+
+
+def _by_the_exit_code(case: Case, deaths: list[Death]) -> Drafts:
+    """What the command's exit code tells, where no death is to blame."""
+    timers = {death.life.process.pid for death in deaths if death.exit_code == TIMED_OUT}
+    stopped = [d for d in deaths if d.signal and d.life.process.parent_pid in timers]
+    if case.outcome.exit_code == TIMED_OUT and stopped:
+        (seen, details), lives = _facts(stopped[-1]), [stopped[-1].life]
+        summary, advice = "was stopped by `timeout`", "If it was meant to finish, give it longer."
+        yield Draft(case, False, f"{describe(lives)} {summary}", details, advice, seen, lives)
+    elif case.outcome.exit_code == _KILLED_IN_A_SHELL and deaths:
         summary = "Exit code 137 suggests that a child died by SIGKILL, but none was seen to"
         advice = "If a wrapper runs the job elsewhere, as `docker run` does, record it there."
-        details = [_memory_verdict(case, main[0])[1]]
-        yield case.finding("killed", False, summary, details, advice, exit_code=137)
+        seen = DeathEvidence(exit_code=_KILLED_IN_A_SHELL)
+        yield Draft(case, False, summary, [_memory_verdict(deaths[-1])[1]], advice, seen)
 
 
-def _describe_silence(silence: Silence) -> Finding:
-    case, seconds, is_first = silence
-    trainers = list(case.stream.trainers.values())
-    who = describe_ranks(trainers) if trainers else "A part of the job"
-    when = f"{duration(seconds)} before" if is_first else "about when"
-    return case.finding(
-        "killed",
-        is_first,
-        f"{who} fell silent {'first' if is_first else 'too, perhaps first'}",
-        [f"That record stops with no ending, {when} the rest of the job failed."],
-        "Its recorder went with it. Look for a lost node, a preemption, or a killed container.",
-        pids_of(trainers),
-        silent=True,
-        elapsed_seconds=case.end_t,
-        step=case.rollup.step,
-        ranks=sorted(case.stream.trainers) or None,
-    )
+def _summary(death: Death, first: str = "") -> str:
+    if death.signal:
+        return f"{describe([death.life])} died{first} by {death.signal}"
+    return f"{describe([death.life])} failed{first} with exit code {death.exit_code}"
 
 
-def _describe(case: Case, death: Death, aside: str | None = None) -> Finding:
-    """An `aside` says why it is not taken for the cause."""
-    is_cause = aside is None
-    who, phase = describe([death.life]), death.life.last_phase
-    is_clear, verdict = _memory_verdict(case, death) if death.cause == "SIGKILL" else (False, None)
-    if death.cause is None:
-        summary = f"{who} failed{' first,' * is_cause} with exit code {death.exit_code}"
-        advice = "Read its error, not those of the others."
-    else:
-        how = "died first," if is_cause and death.role != "main" else "died"
-        summary = f"{who} {how} by {death.cause}"
-        unhandled = f"Find what sends {death.cause}, or handle it."
-        advice = _ADVICE.get(death.cause, _CRASH_ADVICE if death.cause in CRASHES else unhandled)
-    when = f"It ended after {duration(death.t)}{moment(death.step, phase)}."
-    return case.finding(
-        "killed",
-        is_cause and death.cause not in BY_CHOICE,
-        summary,
-        [
-            verdict,
-            " ".join(filter(None, [when, what_followed(case, death) if is_cause else aside])),
-        ],
-        advice + " More RAM will not help." * (is_clear and is_cause),
-        [death.life.process.pid],
-        signal=death.cause,
-        exit_code=death.exit_code,
-        out_of_memory=False if is_clear else None,
-        elapsed_seconds=death.t,
-        step=death.step,
-        phase=phase,
-        role=death.role,
-        rank=death.life.process.rank,
-    )
+def _advice(death: Death) -> str:
+    return _ADVICE.get(death.signal, f"Find what sends {death.signal}, or handle it.")
 
 
-def _among_ranks(case: Case, death: Death, finding: Finding) -> Finding:
-    """The rank that ends first may only have been the first to miss another."""
-    is_error = is_an_error_of_a_rank(death)
-    time = case.stream.header.time + death.t
-    if is_error and (late := awaited_by(death.life, all_ranks(case.attempt), time)):
-        finding.evidence["awaited_ranks"] = numbers = [rank.number for rank in late]
-        finding.details.append(
-            f"It had been waiting, as in a collective, and {_named(numbers)} had not."
-        )
-        finding.advice = f"If its error is a timeout, look at what held {_named(numbers)} up."
-    elif rivals := rivals_of(case, death):
-        finding.evidence["rival_ranks"] = rivals
-        finding.details.append(f"At almost the same moment, {_named(rivals)} ended alike.")
-        if is_error:
-            finding.advice = (
-                "Read the errors of each: the one that is not of a lost peer is the cause."
-            )
-    elif is_error and death.cause:
-        finding.advice = (
-            "Read its log: torch aborts on a collective's timeout, and after some errors."
-        )
-    return finding
+def _facts(death: Death, sequel: str | None = None) -> tuple[DeathEvidence, list[str | None]]:
+    seen = DeathEvidence(death.signal, death.exit_code, death.role, death.life.process.rank)
+    seen.elapsed_seconds, seen.step, seen.phase = death.t, death.step, death.life.last_phase
+    verdict = None
+    if death.signal == "SIGKILL":
+        seen.out_of_memory, verdict = _memory_verdict(death)
+    when = f"It ended after {duration(death.t)}{moment(seen.step, seen.phase)}."
+    return seen, [verdict, f"{when} {sequel}" if sequel else when]
 
 
 def _named(ranks: list[int]) -> str:
     return f"rank{'s' * (len(ranks) > 1)} {rank_ranges(ranks)}"
 
 
-def _memory_verdict(case: Case, death: Death) -> tuple[bool, str]:
-    """Whether a lack of memory is ruled out, and why or why not."""
+def _memory_verdict(death: Death) -> tuple[bool | None, str]:
+    """False if a lack of memory is ruled out, None if it is not, and why."""
+    case, peak = death.case, death.case.rollup.peak
     limit, room = case.last("job.memory.limit_bytes"), case.last("job.memory.headroom_bytes")
-    peak = case.rollup.peak
-    share = peak.bytes / limit if peak and limit else None
-    used = f"the job used {percent(share)} of its limit" if share is not None else ""
+    share = (peak.bytes + case.held_by_other_ranks(peak.t)) / limit if peak and limit else None
+    used = "" if share is None else f", and the job used {percent(share)} of its limit"
     if not (case.span("cgroup.memory.oom_kills") or case.span("host.paging.oom_kills")):
-        known = f"; {used}" * bool(used)
-        return False, f"This system counts no OOM kills, so one cannot be ruled out{known}."
+        return None, f"Memory cannot be ruled out: this system counts no OOM kills{used}."
     if any(kill.after - 10 <= death.t <= kill.t + 10 for kill in case.history.kills):
-        return False, "The kernel counted an OOM kill at about that time."
+        return None, "The kernel counted an OOM kill at about that time."
     if (share or 0) > _NEAR_LIMIT or (limit and room is not None and room < limit / 10):
-        return False, (
+        return None, (
             "The kernel's OOM count did not move, but memory was short: a watchdog such as "
             "earlyoom, systemd-oomd, Slurm's or Ray's may have acted first."
         )
-    return (
-        True,
-        f"Not out of memory: the kernel's OOM count did not move{f', and {used}' * bool(used)}.",
-    )
+    return False, f"Not out of memory: the kernel's OOM count did not move{used}."
+
+
+RULE = Rule("killed", find, DeathEvidence, Scope.ATTEMPT, Topic.DEATH, label="death")

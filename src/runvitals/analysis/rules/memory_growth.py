@@ -1,22 +1,26 @@
 """Memory that cannot be dropped was still rising steadily at the end."""
 
-from collections.abc import Iterator
-
-from runvitals.analysis.case import Case, Finding, pids_of
+from runvitals.analysis.case import Case
+from runvitals.analysis.events import Death
 from runvitals.analysis.growth import (
+    GrowthEvidence,
     faulted_bytes,
     how_it_rose,
     is_urgent,
     pace,
     per_step,
-    process_rate,
 )
+from runvitals.analysis.rule import Draft, Drafts, Rule, Scope, Topic
 from runvitals.analysis.trend import Trend, find_trend, rate_between
-from runvitals.analysis.wording import describe
+from runvitals.analysis.wording import describe, describe_limit
 from runvitals.core.units import duration
 from runvitals.recording.rollup import Life
+from runvitals.recording.series import Trace
 
 _LEAST_BYTES, _LEAST_SHARE = 16 << 20, 0.03
+# Caches and allocators creep by a few percent, so growth needs more than that to be a problem.
+_CREEP_SHARE, _MOST_CREEP_BYTES = 0.04, 256 << 20
+_SOON_SECONDS, _START_UP_SECONDS = 3600, 60
 _EXPLAINED = 0.4  # of the growth, by the processes that are named
 _BESIDE_THE_FASTEST = 0.25
 
@@ -28,16 +32,23 @@ _ADVICE = {
     "processes": "Look for pools or loaders that are made anew and never closed.",
     "job": "No one process accounts for it. `load().to_pandas('processes')` has each one's series.",
 }
+_TOO_LITTLE = "That is too little to tell a leak from a cache. A longer run would show which it is."
 
 
-def find(case: Case) -> Iterator[Finding]:
+class MemoryGrowthEvidence(GrowthEvidence):
+    grew: str
+    rise_bytes: float
+    headroom_bytes: float | None
+
+
+def find(case: Case) -> Drafts:
     has_troughs = case.span("job.memory.floor_bytes") is not None
     own = find_trend(case.trace("own"), _LEAST_BYTES, _LEAST_SHARE, has_troughs=has_troughs)
     shared = find_trend(case.trace("shared"), _LEAST_BYTES)
     if shared and not _may_be_the_jobs(case, shared):
         shared = None
     if shared and (own is None or shared.per_second > own.per_second * 1.5):
-        yield _describe(case, shared, "Shared memory", "shared_memory", [])  # nobody maps it
+        yield _describe(case, shared, "Shared memory", "shared_memory", [])
     elif own:
         culprits = _culprits(case, own)
         more = rate_between(case.trace("job.processes"), own.start, own.end) or 0
@@ -53,15 +64,20 @@ def find(case: Case) -> Iterator[Finding]:
 
 def _culprits(case: Case, trend: Trend) -> list[Life]:
     last = trend.end - trend.seconds / 5
-    rates = [
-        (process_rate(life, trend), life) for life in case.lives if (life.exit_t or last) >= last
-    ]
+    rates = [(_rate(life, trend), life) for life in case.lives if (life.exit_t or last) >= last]
     fastest = max((rate for rate, _ in rates), default=0)
     named = [
         (rate, life) for rate, life in rates if rate > 0 and rate >= fastest * _BESIDE_THE_FASTEST
     ]
     is_explained = sum(rate for rate, _ in named) >= trend.per_second * _EXPLAINED
     return [life for _, life in named] if is_explained else []
+
+
+def _rate(life: Life, trend: Trend) -> float:
+    """Its bytes a second over the whole window, though it may have lived for less."""
+    rate = rate_between(life.traces.get("held_kib") or Trace(), trend.start, trend.end) or 0
+    lived = min(life.exit_t or trend.end, trend.end) - max(life.process.t, trend.start)
+    return rate * 1024 * max(0, lived) / trend.seconds
 
 
 def _may_be_the_jobs(case: Case, trend: Trend) -> bool:
@@ -71,31 +87,48 @@ def _may_be_the_jobs(case: Case, trend: Trend) -> bool:
     return faulted + (moved.max - moved.first if moved else 0) >= trend.rise
 
 
-def _describe(case: Case, trend: Trend, subject: str, what: str, lives: list[Life]) -> Finding:
+def _describe(case: Case, trend: Trend, subject: str, what: str, lives: list[Life]) -> Draft:
     rooms = case.trace("job.memory.headroom_bytes").points
     lately = [p.low for p in rooms if trend.end - trend.seconds / 5 <= p.t <= trend.end]
-    room, ceiling = min(lately, default=None), f"{case.limit_name} is reached"
+    room, ceiling = min(lately, default=None), f"{describe_limit(case)} is reached"
     shm = case.span("host.shm.free_bytes")
     fills_shm = shm and shm.first - shm.min >= trend.rise / 2
     if what == "shared_memory" and shm and fills_shm and shm.min < (room or float("inf")):
         room, ceiling = shm.min, "/dev/shm is full"
     left = None if room is None else room / trend.per_second
     each_step = per_step(case, trend)
-    return case.finding(
-        "memory_growth",
-        is_urgent(trend, left),
-        f"{subject} grew by {pace(trend, each_step)}",
-        [
-            how_it_rose(trend),
-            None if left is None else f"At that rate {ceiling} in {duration(left)}.",
-        ],
-        _ADVICE[what],
-        pids_of(lives),
-        grew=what,
-        bytes_per_second=trend.per_second,
-        bytes_per_step=each_step,
-        seconds_left=left,
-        since_seconds=trend.start,
-        rise_bytes=trend.rise,
-        headroom_bytes=room,
-    )
+    details, advice = [how_it_rose(trend)], _TOO_LITTLE
+    if (
+        matters := _is_large(case, trend)
+        or bool(each_step)
+        or (left is not None and left < _SOON_SECONDS)
+    ):
+        details += [] if left is None else [f"At that rate {ceiling} in {duration(left)}."]
+        advice = _ADVICE[what]
+    is_problem = matters and is_urgent(trend, left) and not _died_while_loading(case, room)
+    summary = f"{subject} grew by {pace(trend, each_step)}"
+    seen = MemoryGrowthEvidence(trend.per_second, each_step, left, what, trend.rise, room)
+    seen.since_seconds = trend.start
+    topic = Topic.SHARED_GROWTH if what == "shared_memory" else Topic.GROWTH
+    return Draft(case, is_problem, summary, details, advice, seen, lives, topic=topic)
+
+
+def _is_large(case: Case, trend: Trend) -> bool:
+    peak = case.rollup.peak.bytes if case.rollup.peak else trend.level
+    return trend.rise >= min(_MOST_CREEP_BYTES, _LEAST_BYTES + peak * _CREEP_SHARE)
+
+
+def _died_while_loading(case: Case, room: float | None) -> bool:
+    """Imports and loading look like a leak, if a rank died early with memory to spare."""
+    cause = case.timeline.failure and case.timeline.failure.cause
+    is_early = isinstance(cause, Death) and cause.role == "rank" and cause.t < _START_UP_SECONDS
+    return is_early and (room is None or room > (case.last("job.memory.limit_bytes") or 0) / 10)
+
+
+RULE = Rule(
+    "memory_growth",
+    find,
+    MemoryGrowthEvidence,
+    Scope.STREAM,
+    explains=Topic.LOW_MEMORY | Topic.SWAPPING,
+)

@@ -1,9 +1,9 @@
 """For a moment the job held far more than it usually does."""
 
 import statistics
-from collections.abc import Iterator
 
-from runvitals.analysis.case import Case, Finding, pids_of
+from runvitals.analysis.case import Case
+from runvitals.analysis.rule import Draft, Drafts, Evidence, Rule, Scope, Topic
 from runvitals.analysis.wording import describe, moment
 from runvitals.core.units import duration, percent, size
 from runvitals.recording.rollup import Peak
@@ -11,18 +11,28 @@ from runvitals.recording.rollup import Peak
 _USUAL = 0.8  # the share of samples at or under the usual level
 _NOTED_TIMES, _NOTED_BYTES = 2, 128 << 20
 _PROBLEM_TIMES, _PROBLEM_BYTES = 4, 256 << 20
-_NEAR_LIMIT = 0.85
+_NEAR_LIMIT, _THREATENING = 0.85, 0.5  # shares of the limit
 _STEADY_POINTS = 3
 _MOMENT_SECONDS = 10
+_ADVICE = (
+    "The limit has to fit this peak, not the usual level. To lower it, save, load or convert in "
+    "pieces."
+)
 
 
-def find(case: Case) -> Iterator[Finding]:
+class SpikeEvidence(Evidence):
+    peak_bytes: float
+    usual_bytes: float
+
+
+def find(case: Case) -> Drafts:
     peak, usual = case.rollup.peak, case.history.memory_levels.quantile(_USUAL)
     if not peak or not usual or not _follows_a_steady_time(case, peak):
         return
     held, limit = peak.bytes - (peak.file_bytes or 0), case.last("job.memory.limit_bytes")
     extra = min(peak.bytes - usual, held)
-    is_near_limit = bool(limit and held >= limit * _NEAR_LIMIT and extra >= limit / 4)
+    of_limit = (held + case.held_by_other_ranks(peak.t)) / limit if limit else 0
+    is_near_limit = bool(limit and of_limit >= _NEAR_LIMIT and extra >= limit / 4)
     is_large = peak.bytes >= usual * _PROBLEM_TIMES and extra >= _PROBLEM_BYTES
     if not is_near_limit and (peak.bytes < usual * _NOTED_TIMES or extra < _NOTED_BYTES):
         return
@@ -37,28 +47,18 @@ def find(case: Case) -> Iterator[Finding]:
         for life in case.lives
         if life.process.pid == peak.pid and life.highest.get("peak_rss_bytes", 0) >= extra / 2
     ]
-    is_unseen = not spikers and peak.basis == "high_water_mark"
-    when = f"It came after {duration(peak.t)}{moment(peak.step, peak.phase)}"
-    when += ", between two samples." if peak.basis == "high_water_mark" else "."
-    who = describe(spikers[-1:]) if spikers else "A short-lived child" if is_unseen else "The job"
-    yield case.finding(
-        "memory_spike",
-        is_near_limit or is_large,
-        f"{who} took {size(extra)} more for a moment",
-        [
-            f"The job peaked at {size(peak.bytes)}, against a usual {size(usual)}"
-            + (f"; that is {percent(peak.bytes / limit)} of its limit." if limit else "."),
-            None if is_unseen else when,
-        ],
-        "The limit has to fit this peak, not the usual level. To lower it, save, load or convert "
-        "in pieces.",
-        pids_of(spikers),
-        peak_bytes=peak.bytes,
-        usual_bytes=usual,
-        **(
-            {} if is_unseen else {"elapsed_seconds": peak.t, "step": peak.step, "phase": peak.phase}
-        ),
-    )
+    seen = SpikeEvidence(peak.bytes, usual)
+    share = f"; that is {percent(peak.bytes / limit)} of its limit" if limit else ""
+    details = [f"The job peaked at {size(peak.bytes)}, against a usual {size(usual)}{share}."]
+    who = "A short-lived child"  # that no sample saw, so its time is unknown
+    if spikers or peak.basis != "high_water_mark":
+        who = describe(spikers[-1:]) if spikers else "The job"
+        seen.elapsed_seconds, seen.step, seen.phase = peak.t, peak.step, peak.phase
+        between = ", between two samples" if peak.basis == "high_water_mark" else ""
+        details.append(f"It came after {duration(peak.t)}{moment(peak.step, peak.phase)}{between}.")
+    is_problem = is_near_limit or (is_large and of_limit >= _THREATENING)
+    summary = f"{who} took {size(extra)} more for a moment"
+    yield Draft(case, is_problem, summary, details, _ADVICE, seen, spikers)
 
 
 def _follows_a_steady_time(case: Case, peak: Peak) -> bool:
@@ -68,3 +68,8 @@ def _follows_a_steady_time(case: Case, peak: Peak) -> bool:
     level = statistics.median(point.low for point in points)
     steady = [p for p in points if p.t < peak.t and abs(p.low - level) <= level / 4]
     return len(steady) >= _STEADY_POINTS
+
+
+RULE = Rule(
+    "memory_spike", find, SpikeEvidence, Scope.STREAM, Topic.SPIKE, replaces=Topic.LOW_MEMORY
+)

@@ -1,49 +1,64 @@
 """The job stopped making progress, and did not start again."""
 
-from collections.abc import Iterator
-
-from runvitals.analysis.case import Case, Finding, pids_of
-from runvitals.analysis.stall import stall_at_the_end
+from runvitals.analysis.case import Case
+from runvitals.analysis.events import Stall
+from runvitals.analysis.outcome import TIMED_OUT
+from runvitals.analysis.rule import Draft, Drafts, Evidence, Rule, Scope, Topic
 from runvitals.analysis.wording import moment
 from runvitals.core.units import duration
 
+_IDLE = (
+    "Since then its processes have used next to no CPU, and read and written nothing.",
+    "a lock, a queue, a peer or a filesystem that does not answer",
+)
+_BUSY = (
+    "It has gone on using CPU.",
+    "a loop without end, or a collective that spins while it waits for a peer",
+)
 
-def find(case: Case) -> Iterator[Finding]:
-    stall = stall_at_the_end(case)
-    finished = case.outcome.kind == "ok"
-    if stall is None or (finished and not stall.is_idle):  # a last evaluation makes no steps
-        return
-    # A busy job may be evaluating, and an idle one without steps may be a server.
-    kind, by_hand = case.outcome.kind, case.outcome.signal_name == "SIGINT"
-    was_ended = kind == "cut_off" or (kind == "signal" and not by_hand)
-    is_stuck = stall.is_idle and (kind == "failed" or (stall.has_steps and not finished))
-    is_problem = was_ended or is_stuck
-    there = [life for life in case.lives if life.exit_t is None or life.exit_t > stall.start + 5]
+
+class StallEvidence(Evidence):
+    stalled_seconds: float
+    idle: bool
+
+
+def find(case: Case) -> Drafts:
+    """When one rank hangs all do, so one stream's stall stands for the job's."""
+    if stalls := case.timeline.select(Stall):
+        yield _describe(max(stalls, key=lambda stall: (_is_stuck(stall), stall.case is case)))
+
+
+def _is_stuck(stall: Stall) -> bool:
+    """A busy job may be evaluating, and an idle one without steps may be a server."""
+    outcome = stall.case.outcome
+    if outcome.kind == "cut_off" or (outcome.kind == "signal" and outcome.signal_name != "SIGINT"):
+        return True
+    has_failed = outcome.kind == "failed" and outcome.exit_code != TIMED_OUT
+    return stall.is_idle and (stall.has_steps or has_failed)
+
+
+def _describe(stall: Stall) -> Draft:
+    case, (state, suspects) = stall.case, _IDLE if stall.is_idle else _BUSY
+    there = [life for life in case.lives if life.exit_t is None or life.exit_t > stall.t + 5]
     trainers = [life for life in there if life.process.role == "rank"]
-    others = [life for life in there if life.process.role != "worker"]  # its wrappers are smaller
+    others = [life for life in there if life.process.role != "worker"]
+    # Without ranks, the trainer is the largest: the rest are its wrappers and helpers.
     trainers = trainers or sorted(others, key=lambda life: life.last.get("rss_bytes", 0))[-1:]
-    pid = next(iter(pids_of(trainers)), case.stream.header.pid)
-    since = (
-        f"It stopped after {duration(stall.start)}{moment(case.rollup.step, case.stream.phase)}."
-    )
-    usual = f"Steps had never been more than {duration(case.history.longest_step_seconds)} apart."
-    if stall.is_idle:
-        state = "Since then its processes have used next to no CPU, and read and written nothing."
-        suspects = "a lock, a queue, a peer or a filesystem that does not answer"
-    else:
-        state = "It has gone on using CPU."
-        suspects = "a loop without end, or a collective that spins while it waits for a peer"
-    yield case.finding(
-        "stalled",
-        is_problem,
-        f"The job made no {'step' if stall.has_steps else 'progress'} in its last "
-        f"{duration(stall.seconds)}",
-        [since, state, usual if stall.has_steps else None],
-        f"Look for {suspects}. `py-spy dump --pid {pid}` shows where a live process is.",
-        pids_of(trainers),
-        since_seconds=stall.start,
-        stalled_seconds=stall.seconds,
-        idle=stall.is_idle,
-        step=case.rollup.step,
-        phase=case.stream.phase,
-    )
+    pid = trainers[0].process.pid if trainers else case.stream.header.pid
+    seen = StallEvidence(stall.seconds, stall.is_idle, since_seconds=stall.t)
+    seen.step, seen.phase = case.rollup.step, case.stream.phase
+    what, usual = "progress", None
+    if stall.has_steps:
+        longest = duration(case.history.longest_step_seconds)
+        what, usual = "step", f"Steps had never been more than {longest} apart."
+    summary = f"The job made no {what} in its last {duration(stall.seconds)}"
+    details = [
+        f"It stopped after {duration(stall.t)}{moment(seen.step, seen.phase)}.",
+        state,
+        usual,
+    ]
+    advice = f"Look for {suspects}. `py-spy dump --pid {pid}` shows where a live process is."
+    return Draft(case, _is_stuck(stall), summary, details, advice, seen, trainers, stall)
+
+
+RULE = Rule("stalled", find, StallEvidence, Scope.ATTEMPT, Topic.STALL)

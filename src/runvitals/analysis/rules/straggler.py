@@ -1,9 +1,8 @@
 """One rank, or a few, kept the others waiting."""
 
-from collections.abc import Iterator
-
-from runvitals.analysis.case import Case, Finding, pids_of
+from runvitals.analysis.case import Case
 from runvitals.analysis.lag import Lag, all_ranks, find_lags
+from runvitals.analysis.rule import Draft, Drafts, Evidence, Rule, Scope, Topic
 from runvitals.analysis.time_shares import HOW_MEASURED
 from runvitals.analysis.wording import describe_ranks
 from runvitals.core.units import decimal, duration, percent
@@ -15,20 +14,27 @@ _OF_ITS_WORK = (
 )
 
 
-def find(case: Case) -> Iterator[Finding]:
-    if not case.is_first_to_end:  # ranks are compared once, across all streams
-        return
-    ranks = all_ranks(case.attempt)
+class StragglerEvidence(Evidence):
+    rank: int
+    ranks: list[int]
+    lost_ratio: float
+    measured_by: str
+    over_seconds: float
+    waits_for_input: bool | None = None
+
+
+def find(case: Case) -> Drafts:
+    ranks = all_ranks(case)
     if len({rank.number for rank in ranks}) < 2:
         return
     by_node: dict[str, list[Lag]] = {}
     for lag in find_lags(ranks):
-        by_node.setdefault(lag.rank.case.stream.header.node, []).append(lag)
+        by_node.setdefault(lag.rank.case.node, []).append(lag)
     for lags in by_node.values():
         yield _describe(lags)
 
 
-def _describe(lags: list[Lag]) -> Finding:
+def _describe(lags: list[Lag]) -> Draft:
     worst = max(lags, key=lambda lag: abs(lag.own - lag.usual))
     rank, basis, own, usual, seconds, phase = worst
     lives = [lag.rank.life for lag in lags]
@@ -45,18 +51,23 @@ def _describe(lags: list[Lag]) -> Finding:
         sign = f"{subject} waited for input {figures}, {HOW_MEASURED[basis]}."
     else:
         sign = f"{subject} was in phase {phase} {figures}."
-    return rank.case.finding(
-        "straggler",
-        basis != "steps",  # ranks that do not keep step may be tasks that have nothing in common
+    numbers = sorted(lag.rank.number for lag in lags)
+    seen = StragglerEvidence(rank.number, numbers, lost, basis, seconds, phase=phase)
+    seen.waits_for_input = is_of_input or None
+    summary, details = (
         f"{describe_ranks(lives)} {what}",
         [sign, f"That is over {duration(seconds)}."],
-        _OF_ITS_INPUT if is_of_input else _OF_ITS_WORK.format(pid=rank.life.process.pid),
-        pids_of(lives),
-        rank=rank.number,
-        ranks=sorted(lag.rank.number for lag in lags),
-        lost_ratio=lost,
-        measured_by=basis,
-        waits_for_input=is_of_input or None,
-        phase=phase,
-        over_seconds=seconds,
     )
+    advice = _OF_ITS_INPUT if is_of_input else _OF_ITS_WORK.format(pid=rank.life.process.pid)
+    # Ranks that do not keep step may be tasks that have nothing in common.
+    return Draft(rank.case, basis != "steps", summary, details, advice, seen, lives)
+
+
+RULE = Rule(
+    "straggler",
+    find,
+    StragglerEvidence,
+    Scope.ATTEMPT,
+    explains=Topic.INPUT_WAIT,
+    explains_only_its_processes=True,
+)

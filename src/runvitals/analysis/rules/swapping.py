@@ -1,15 +1,20 @@
 """The job's own pages went to swap and had to be read back."""
 
-from collections.abc import Iterator
-
-from runvitals.analysis.case import Case, Finding, pids_of
+from runvitals.analysis.case import Case
+from runvitals.analysis.rule import Draft, Drafts, Evidence, Rule, Scope, Topic
 from runvitals.core.units import size
 
 _LEAST_BYTES = 32 << 20
 _LEAST_FAULTS = 500  # each reads up to eight pages
 
 
-def find(case: Case) -> Iterator[Finding]:
+class SwapEvidence(Evidence):
+    swap_bytes: float
+    swapped_in_bytes: float
+    major_faults: float
+
+
+def find(case: Case) -> Drafts:
     most = max((life.highest.get("swap_bytes", 0) for life in case.lives), default=0)
     if most < _LEAST_BYTES:
         return
@@ -21,14 +26,20 @@ def find(case: Case) -> Iterator[Finding]:
     in_swap = sum(life.highest["swap_bytes"] for life in swapped)
     if group := case.span("cgroup.memory.swap_used_bytes"):  # forks may share what is there
         in_swap = min(in_swap, max(most, group.max))
-    yield case.finding(
-        "swapping",
-        True,
-        f"The job was slowed by swapping, with up to {size(in_swap)} in swap",
-        [f"The host read {size(read_back)} back, and the job waited for a disk {faults} times."],
+    summary = f"The job was slowed by swapping, with up to {size(in_swap)} in swap"
+    detail = f"The host read {size(read_back)} back, and the job waited for a disk {faults} times."
+    advice, seen = (
         "Ask for more memory, or keep less in it.",
-        pids_of(swapped),
-        swap_bytes=in_swap,
-        swapped_in_bytes=read_back,
-        major_faults=faults,
+        SwapEvidence(in_swap, read_back, faults),
     )
+    yield Draft(case, True, summary, [detail], advice, seen, swapped)
+
+
+RULE = Rule(
+    "swapping",
+    find,
+    SwapEvidence,
+    Scope.NODE,
+    Topic.SWAPPING,
+    explains=Topic.INPUT_WAIT | Topic.LOW_MEMORY,
+)

@@ -1,16 +1,19 @@
 """What is marked on the time axis: findings, and processes that did not end well."""
 
+import time
+
 import msgspec
 
-from runvitals.analysis.case import Case
-from runvitals.analysis.deaths import list_deaths
-from runvitals.analysis.outcome import outcome_of
+from runvitals.analysis.events import Death
 from runvitals.analysis.report import Report
+from runvitals.analysis.rules import RULES
+from runvitals.analysis.timeline import Timeline
 from runvitals.analysis.wording import describe
 from runvitals.core.text import printable
 from runvitals.recording.stream import Stream
 
 _DEATHS_MARKED = 200
+_LABELS = {rule.kind: rule.label or rule.kind.replace("_", " ") for rule in RULES}
 
 
 class FindingMark(msgspec.Struct):
@@ -28,15 +31,15 @@ class DeathMark(msgspec.Struct):
 
 
 def finding_marks(report: Report, start_time: float) -> list[FindingMark]:
-    def elapsed(time: float | None) -> float | None:
-        return None if time is None else round(time - start_time, 3)
+    def elapsed(moment: float | None) -> float | None:
+        return None if moment is None else round(moment - start_time, 3)
 
     return [
         FindingMark(
             number,
             printable(finding.node),
             finding.severity,
-            _LABELS.get(finding.kind, finding.kind.replace("_", " ")),
+            _LABELS[finding.kind],
             elapsed(finding.start_time),
             elapsed(finding.end_time),
         )
@@ -45,25 +48,13 @@ def finding_marks(report: Report, start_time: float) -> list[FindingMark]:
 
 
 def death_marks(streams: list[Stream], start_time: float) -> list[DeathMark]:
-    has_nodes = len({stream.header.node for stream in streams}) > 1
+    """Those of incidents, and the command's own. A job's ordinary ends of its children are not."""
+    timeline = Timeline(streams, time.time())
+    has_nodes = len({case.node for case in timeline.cases}) > 1
     marks = []
-    for stream in streams:
-        for death in list_deaths(Case(stream, outcome_of(stream, stream.end_time), [])):
-            if not death.is_unexplained:
-                how = f"died by {death.cause}" if death.cause else f"exited with {death.exit_code}"
-                label = f"{describe([death.life])} {how}" + f" on {stream.header.node}" * has_nodes
-                t = round(stream.header.time + death.t - start_time, 3)
-                marks.append((death.cause is None, DeathMark(t, printable(label))))
-    # A script's small commands fail all the time, so signals go first.
-    kept = sorted(marks, key=lambda pair: (pair[0], -pair[1].t))[:_DEATHS_MARKED]
-    return sorted((mark for _, mark in kept), key=lambda mark: mark.t)
-
-
-_LABELS = {
-    "oom_kill": "OOM kill",
-    "killed": "death",
-    "copy_on_write": "copy-on-write",
-    "shm_full": "/dev/shm full",
-    "fd_growth": "open files grow",
-    "gpu_memory_growth": "GPU memory growth",
-}
+    for death in timeline.select(Death):
+        if (death in timeline.incident_of or death.role == "main") and not death.is_unexplained:
+            how = f"died by {death.signal}" if death.signal else f"exited with {death.exit_code}"
+            label = f"{describe([death.life])} {how}" + f" on {death.case.node}" * has_nodes
+            marks.append(DeathMark(round(death.time - start_time, 3), printable(label)))
+    return marks[-_DEATHS_MARKED:]

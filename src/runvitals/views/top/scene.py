@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
-from runvitals.analysis.case import Finding
+from runvitals.analysis.findings import Finding
 from runvitals.core.snapshot import Metrics, Snapshot
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from runvitals.analysis.case import Finding
+from runvitals.analysis.findings import Finding
 from runvitals.views.top.drawing import rule
 from runvitals.views.top.lines import Line, fitted, line, wrapped
 

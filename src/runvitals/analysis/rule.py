@@ -1,0 +1,74 @@
+"""What a rule declares of itself, and the drafts of findings that it gives."""
+
+from collections.abc import Callable, Iterator, Sequence
+from enum import Enum, Flag, auto
+from typing import NamedTuple
+
+import msgspec
+
+from runvitals.analysis.case import Case
+from runvitals.analysis.events import TimelineEvent
+from runvitals.recording.rollup import Life
+
+
+class Scope(Enum):
+    STREAM = auto()  # the rule is run on each stream
+    NODE = auto()  # likewise, but a node's streams all see the same, so one finding is kept
+    ATTEMPT = auto()  # it is run once, on the deciding stream, and reads all through the timeline
+
+
+class Topic(Flag):
+    """What a finding is about, in the terms in which other rules say that they explain it."""
+
+    NONE = 0
+    DEATH = auto()
+    SILENCE = auto()
+    STALL = auto()
+    OUT_OF_MEMORY = auto()
+    LOW_MEMORY = auto()
+    SPIKE = auto()
+    GROWTH = auto()
+    SHARED_GROWTH = auto()
+    SWAPPING = auto()
+    INPUT_WAIT = auto()
+    MEMORY_USE = SPIKE | GROWTH | SHARED_GROWTH | SWAPPING
+
+
+class Evidence(msgspec.Struct, kw_only=True):
+    """The fields are the keys of a finding's `evidence` in JSON. What is None is left out."""
+
+    elapsed_seconds: float | None = None  # when it happened, or was complete
+    since_seconds: float | None = None  # when it began, if it has held since
+    step: int | None = None
+    phase: str | None = None
+    device: str | None = None
+
+
+class Draft(NamedTuple):
+    """A finding as its rule sees it, before it is weighed against the others."""
+
+    case: Case
+    is_problem: bool
+    summary: str
+    details: Sequence[str | None]  # None is left out
+    advice: str
+    evidence: Evidence
+    at_fault: Sequence[Life] = ()
+    event: TimelineEvent | None = None  # that it tells of, which ties it to an incident
+    topic: Topic | None = None  # if not its rule's
+
+
+Drafts = Iterator[Draft]
+
+
+class Rule(NamedTuple):
+    kind: str
+    find: Callable[[Case], Drafts]
+    evidence: type[Evidence]
+    scope: Scope
+    topic: Topic = Topic.NONE
+    # A problem of this rule makes a note of what it explains, and removes what it replaces.
+    explains: Topic = Topic.NONE
+    replaces: Topic = Topic.NONE
+    explains_only_its_processes: bool = False
+    label: str | None = None  # on the page's time axis, where the kind would read badly

@@ -1,0 +1,54 @@
+"""The job was about to run out of memory when its record was cut off."""
+
+from runvitals.analysis.case import Case
+from runvitals.analysis.growth import what_grew
+from runvitals.analysis.rule import Draft, Drafts, Evidence, Rule, Scope, Topic
+from runvitals.analysis.wording import describe_limit, moment
+from runvitals.core.units import percent, size
+
+_NEAR = 0.15  # the share of the limit that was left
+_SAMPLES_AHEAD = 2  # growth that would have used up the room by then explains a cut
+_ADVICE = (
+    "Look for OOMKilled in `kubectl describe pod`, or OUT_OF_MEMORY in `sacct`. If so, stop the "
+    "growth or ask for more memory."
+)
+
+
+class CutOffEvidence(Evidence):
+    limit_bytes: float
+    last_headroom_bytes: float
+    used_ratio: float
+    grew: str | None
+    grew_pid: int | None
+    certain: bool = False
+
+
+def find(case: Case) -> Drafts:
+    limit, room = case.last("job.memory.limit_bytes"), case.last("job.memory.headroom_bytes")
+    if case.outcome.kind != "cut_off" or not limit or room is None:
+        return
+    last = case.trace("own").points[-2:]
+    rise = last[1].low - last[0].low if len(last) == 2 else 0
+    if room > max(limit * _NEAR, min(limit / 2, rise * _SAMPLES_AHEAD)):
+        return
+    t, used, climb = case.rollup.t, 1 - room / limit, what_grew(case, case.rollup.t)
+    where = f"{percent(used)} of {describe_limit(case)} of {size(limit)}"
+    summary = f"The job probably ran out of memory: its record stops at {where}"
+    details = [
+        f"The last sample had {size(room)} left{moment(case.rollup.step, case.stream.phase)}.",
+        climb.sentence,
+        "That is not certain: whatever ended the job ended its recorder too.",
+    ]
+    seen = CutOffEvidence(limit, room, used, climb.what, climb.pid, elapsed_seconds=t)
+    yield Draft(case, True, summary, details, _ADVICE, seen, climb.lives)
+
+
+RULE = Rule(
+    "near_limit",
+    find,
+    CutOffEvidence,
+    Scope.NODE,
+    Topic.OUT_OF_MEMORY,
+    explains=Topic.MEMORY_USE | Topic.SILENCE,
+    replaces=Topic.LOW_MEMORY,
+)

@@ -1,0 +1,57 @@
+"""The events of all streams of an attempt on one clock, and the incidents that they make up."""
+
+from typing import TypeVar
+
+from runvitals.analysis.blame import UNWINDING_SECONDS, weigh_deaths
+from runvitals.analysis.case import Case
+from runvitals.analysis.deaths import find_deaths, find_oom_kills
+from runvitals.analysis.events import FailedEnd, OutOfMemory, Silence, TimelineEvent
+from runvitals.analysis.incidents import find_failure, first_to_fail, group_incidents
+from runvitals.analysis.stall import find_stall
+from runvitals.recording.stream import Stream
+
+_Kind = TypeVar("_Kind", bound=TimelineEvent)
+_WITHOUT_FAILURE = ("running", "cut_off", "ended", "ok")  # the first that any stream has, stands
+
+
+class Timeline:
+    def __init__(self, streams: list[Stream], now: float) -> None:
+        self.cases = [Case(stream, self, now) for stream in streams]
+        events = [event for case in self.cases for event in _events_of(case)]
+        self.events = sorted(_without_others_kills(events), key=lambda event: event.time)
+        self.failure = find_failure(self.events)  # the incident that the job did not get over
+        self.incidents = group_incidents(self.events, self.failure)
+        self.incident_of = {event: each for each in self.incidents for event in each.events}
+
+    @property
+    def deciding(self) -> Case:
+        """The stream whose outcome is the attempt's. The first to end is often a bystander."""
+        if first := first_to_fail([event for event in self.events if event.case.has_failed]):
+            return first.case
+        return min(self.cases, key=lambda c: (_WITHOUT_FAILURE.index(c.outcome.kind), c.start_time))
+
+    def select(self, kind: type[_Kind], case: Case | None = None) -> list[_Kind]:
+        """In order, of one stream or of all."""
+        return [e for e in self.events if isinstance(e, kind) and case in (None, e.case)]
+
+
+def _events_of(case: Case) -> list[TimelineEvent]:
+    stall, deaths = find_stall(case), find_deaths(case)
+    weigh_deaths(deaths, stall)
+    events: list[TimelineEvent] = [*find_oom_kills(case, deaths), *deaths, *filter(None, [stall])]
+    if case.outcome.kind == "cut_off":
+        events.append(Silence(case, case.end_t))
+    if case.has_failed and not any(death.could_be_fatal for death in deaths):
+        # A launcher ends some time after its ranks, so it failed when they began to go.
+        of_ranks = (death.t for death in deaths if death.role == "rank")
+        t = next((t for t in of_ranks if case.end_t - t < UNWINDING_SECONDS), case.end_t)
+        events.append(FailedEnd(case, t, could_be_fatal=True))
+    return events
+
+
+def _without_others_kills(events: list[TimelineEvent]) -> list[TimelineEvent]:
+    """Every stream in a cgroup counts its OOM kills, but only one of them sees the victim."""
+    kills = [event for event in events if isinstance(event, OutOfMemory)]
+    nodes = {kill.case.node for kill in kills if kill.victim and kill.could_be_fatal}
+    echoes = {kill for kill in kills if not kill.victim and kill.case.node in nodes}
+    return [event for event in events if event not in echoes]
