@@ -45,6 +45,25 @@ SECRET = "Zq7xW3vK9mB2nC8dF4gH6jL1"
         "--api-key first SECRET",
         "--api-keys SECRET",
         "--wandbKey SECRET",
+        "--secret-key-base SECRET",
+        "--secretKeyBase=SECRET",
+        "secret_key_base=SECRET",
+        "--db-password-prod SECRET",
+        "--api-key-2 SECRET",
+        "--token-value SECRET",
+        "HF_TOKEN_WRITE=SECRET",
+        "--access-tokens SECRET",
+        "https://hooks.slack.com/services/T0/B0/SECRET",
+        "--notify=https://discord.com/api/webhooks/123/SECRET",
+        "https://corp.webhook.office.com/webhookb2/a@b/IncomingWebhook/SECRET/c",
+        "'https://x.logic.azure.com/workflows/1/triggers/manual/paths/invoke?sp=1&sig=SECRET'",
+        "https://api.telegram.org/bot123:SECRET/sendMessage",
+        "--webhook https://example.com/SECRET",
+        "--alert-webhook-url=https://example.com/SECRET",
+        "SLACK_WEBHOOK_URL=https://example.com/SECRET",
+        "notify.webhook.url=https://example.com/SECRET",
+        "--webhooks https://example.com/a https://example.com/SECRET",
+        "--api-keys a 'b c' \\\n  x/SECRET==",
         "-uuser:SECRET",
         "https://me@corp.example:SECRET@db/x",
         "https://me:a#b?SECRET@db/x",
@@ -69,11 +88,31 @@ def test_a_secret_is_masked(line, in_a_script):
         "python train.py --use-auth-token --lr 3e-4 https://example.com:8080/a@b",
         "docker run -u 1000:1000 image --eos_token </s> --mask-token [MASK]",
         "python train.py --bypass 1 --keyframes 8 git@example.com:a/b.git",
+        "python train.py --tokenizer-name gpt2 --key-file id.pem --secret-name db --key-dim 64",
+        "python train.py --token-budget 9 --max-token-length 5 --api-key-env KEY --secretName db",
+        "python train.py --password-file p --webhook-timeout 5 SECRET_KEY_PATH=k --pass-at-k 1",
+        "docker login --password-stdin registry https://discord.com/channels/1",
     ],
 )
 def test_ordinary_arguments_are_kept(line):
     assert masked(line.split()) == line.split()
     assert masked(["sh", "-c", line])[2] == line
+
+
+@pytest.mark.parametrize(
+    "rest",
+    ["train.py x", "./run x", "python3 -m x", "conf/a.yaml", "lr=3", "-v x", "-- job", "/data x"],
+)
+def test_the_values_of_a_secret_flag_end_where_something_else_begins(rest):
+    line = f"prog --api-keys a b c {rest}"
+    assert " ".join(masked(line.split())) == f"prog --api-keys *** *** *** {rest}"
+    assert masked(["sh", "-c", line])[2] == f"prog --api-keys *** {rest}"
+
+
+@pytest.mark.parametrize("rest", ["; echo x", " && echo x", " | tee x", " 2>log", "\necho x"])
+def test_the_values_of_a_secret_flag_end_with_their_command(rest):
+    assert masked(["sh", "-c", f"prog --token a b{rest}"])[2] == f"prog --token ***{rest}"
+    assert masked(["sh", "-c", f"prog --token a{rest}"])[2].endswith(rest.lstrip(";"))
 
 
 def test_a_long_command_is_shortened_after_masking():

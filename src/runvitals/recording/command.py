@@ -7,12 +7,26 @@ from runvitals.core.text import decode
 MASK = "***"
 _SCANNED_CHARACTERS = 65536  # of one word; far more than is ever kept
 
-# The end of a name decides: `--hf-token` is a secret, `--max-tokens` and `--tokenizer` are not.
+# These make a secret of a name that they end: `--hf-token`, but not `--token-budget`.
+_LAST_WORD = (
+    r"(?<![a-z])(?:key|pass|pw|pwd|pat|auth|authorization|cookie|sig|signature)"
+    r"|(?-i:(?<=[a-z])Key)|(?<!(?:bos|eos|pad|unk|sep|cls|ask)[-_])token"
+)
+# These do so anywhere in a name (`--secret-key-base`), unless a word follows that only describes.
+_ANY_WORD = (
+    r"(?:api|access|secret|private|account|license)[-_]?key|(?:api|access|auth|bot|hf|hub)[-_]?token"
+    r"|secret|password|passwd|passphrase|credential|webhook(?:\.?url)?"
+)
+_DESCRIBES = (
+    r"(?:name|file|filename|path|dir|folder|id|env|var|type|mode|format|header|stdin|store|manager"
+    r"|provider|len|length|size|count|port|timeout|ttl|enabled|required)s?(?-i:(?![a-z]))"
+)
+_NEXT_WORD = (
+    rf"[-_](?!{_DESCRIBES})[a-z0-9]{{1,20}}|(?!{_DESCRIBES})(?-i:(?<=[a-z])[A-Z][a-z]{{1,20}})"
+)
 _NAME = (
-    r"(?:(?<![a-z])(?:key|pass|pw|pwd|pat|auth|authorization|cookie|sig|signature)"
-    r"|(?-i:(?<=[a-z])Key)|(?:api|access|secret|private|account|license)[-_]?keys?"
-    r"|(?<!(?:bos|eos|pad|unk|sep|cls|ask)[-_])token"
-    r"|secrets?|password|passwd|passphrase|credentials?)"
+    rf"(?:(?:{_LAST_WORD})(?:[-_](?:value|string|base64|b64|hex|\d))?"
+    rf"|(?:{_ANY_WORD})s?(?:{_NEXT_WORD}){{0,4}})"
 )
 _FLAG = rf"(?<![\w-])-[\w.-]{{0,80}}?{_NAME}"
 _QUOTE = r"""\\?["']?"""
@@ -21,16 +35,29 @@ _VALUE = r"""(?:"[^"]*"?|'[^']*'?|[^\s&]+)"""
 _SCHEME = r"(?:(?:bearer|basic|token)\s+)?"
 _TOKEN = r"(?=[\w-]{0,200}\d)\w[\w-]{15,}"  # what looks like one, whatever it follows
 _USER = r"(?!\d+:\d+(?!\S))[^\s:/]{1,256}:"  # as in `curl -u name:password`, but not `uid:gid`
+# A flag may take several values. They end at a flag, a path, a setting, a program or a file's name.
+_NO_VALUE = (
+    r"""["']?(?:[-\\/~]|\.{1,2}/|\d?[<>]|[\w.+/-]+=[^=\s]"""
+    r"""|(?:python[\d.]*|(?:ba|z)?sh|torchrun|accelerate|deepspeed|[\w./-]+\.[a-z]{1,5})(?![\w.-]))"""
+)
+_LATER_VALUES = (
+    rf"""(?:(?<![;|)])(?:[ \t]|\\\r?\n)+(?!#|{_NO_VALUE})(?:"[^"]*"?|'[^']*'?|[^\s&;|<>)]+))*"""
+)
+_WEBHOOK = (
+    r"hooks\.slack(?:-gov)?\.com/\w+/|discord(?:app)?\.com/api/(?:v\d+/)?webhooks/"
+    r"|office(?:365)?\.com/webhook\w*/|api\.telegram\.org/(?:file/)?bot"
+)
 
 _ENDS_IN_SECRET_FLAG = re.compile(rf"{_FLAG}$", re.IGNORECASE)
 _SECRET_SETTING = re.compile(rf"([\w.+/-]{{0,80}}?{_NAME}=).+", re.IGNORECASE | re.DOTALL)
 # Within a word, which may be a whole shell script, a header, a URL or JSON. Group 1 is kept.
 _SECRETS = [
+    re.compile(rf"""({_WEBHOOK})[^\s"';|)]+""", re.IGNORECASE),
     re.compile(r"(://[^\s/:]{0,256}:)(?!\d{1,5}/)\S{1,512}(?=@)"),
     re.compile(r"(://)[\w-]{20,512}(?=@)"),
     re.compile(rf"({_NAME}{_QUOTE}\]?\s{{0,4}}[=:]\s{{0,4}}{_SCHEME}){_VALUE}", re.IGNORECASE),
     re.compile(
-        rf"({_FLAG}{_QUOTE}(?:,{_GAP}*|{_GAP}+))(?!--|\\\r?\n){_VALUE}(?:{_GAP}+{_TOKEN}(?!\S))*",
+        rf"({_FLAG}{_QUOTE}(?:,{_GAP}*|{_GAP}+))(?!--|\\\r?\n){_VALUE}{_LATER_VALUES}",
         re.IGNORECASE,
     ),
     re.compile(rf"((?<!\S)(?:-u\s*|--user[\s=]+){_USER})[^\s/]\S*"),
@@ -71,7 +98,9 @@ def _mask(word: str, previous: str) -> str:
     is_value = not word.startswith("--") and not word.endswith(".py")
     if is_value and _ENDS_IN_SECRET_FLAG.search(previous[-200:]):
         return MASK
-    if previous in (MASK, "login") and re.fullmatch(_TOKEN, word):  # a flag may take several
+    if previous == MASK and not re.match(_NO_VALUE, word):
+        return MASK
+    if previous == "login" and re.fullmatch(_TOKEN, word):
         return MASK
     if previous in ("-u", "--user") and (user := re.match(f"{_USER}(?!/)", word)):
         return user[0] + MASK
