@@ -193,11 +193,14 @@ def test_one_warning_and_one_signal_to_those_that_handle_it(granted, puppet):
     assert warnings_in(job.finish()) == []
 
 
-def test_a_job_without_a_handler_is_warned_and_not_signalled(granted, puppet):
+def test_a_job_without_a_handler_is_warned_and_signalled_once_it_has_one(granted, puppet):
     job = puppet(*RUN[:-1], "--signal-on-low-memory", "SIGUSR1", "--")
     job("held = hold(450)")
     assert "SIGUSR1 was not sent" in job.process.stderr.readline()
-    job.finish()
+    job("got = []; signal.signal(signal.SIGUSR1, lambda *_: got.append(1))")
+    wait_for_samples(5)
+    assert job("got") == [1]
+    assert warnings_in(job.finish()) == []
     assert job.process.returncode == 0
 
 
