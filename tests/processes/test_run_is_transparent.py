@@ -321,3 +321,20 @@ def test_the_job_is_started_before_anything_heavy_is_imported():
     assert os.path.basename(os.path.realpath(sys.executable)) in mapped
     assert "msgspec" not in mapped
     assert records(kind="end")
+
+
+@pytest.mark.parametrize("outer", ["run", "watch"])
+def test_the_helpers_of_a_run_are_no_part_of_an_outer_recording(puppet, start, outer):
+    inner = (RUNVITALS, "run", "-o", "inner", "--")
+    job = puppet(*RUN, *inner) if outer == "run" else puppet(*inner)
+    wait_for_samples(1, "inner")
+    if outer == "watch":
+        watcher = start(RUNVITALS, "watch", "-o", "out", "--interval", "0.05", job.process.pid)
+    wait_for_samples()
+    latest = records(kind="rows")[-1]["ids"]
+    pids = [each["pid"] for each in records(kind="process") if each["id"] in latest]
+    assert set(pids) == {psutil.Process(job.pid).ppid(), job.pid}
+    job.finish()
+    if outer == "watch":
+        watcher.communicate()
+    assert (records(kind="death"), records(kind="end")[0].get("survivors")) == ([], None)

@@ -12,6 +12,7 @@ import signal
 import time
 
 from runvitals.recorder.control import is_readable
+from runvitals.sources.linux.own_process import LISTENER_NAME
 
 _SWEEP_SECONDS = 0.03  # schedulers signal a job's processes one after another
 _FRESH_SECONDS = 0.3  # an older report is of a signal that never came to us
@@ -19,8 +20,10 @@ _ANSWER_SECONDS = 1.0
 _FROM_THE_KEYBOARD = (signal.SIGINT, signal.SIGQUIT)
 
 # It prints each signal's number and wakes us, and prints a full stop for each line that it reads.
+# Its name keeps it out of the job of an outer `run` or a `watch`.
 _SCRIPT = (
     'for n in $SIGNALS; do trap "echo $n; kill -s CHLD $PPID; again=1" $n; done; '
+    f"printf {LISTENER_NAME} >/proc/self/comm; "
     'while again=; read line && echo . || [ "$again" ]; do :; done'
 )
 
@@ -60,14 +63,14 @@ class SignalListener:
     def also_received(self, signum: int) -> bool:
         time.sleep(_SWEEP_SECONDS)
         if not self._catch_up():
-            return signum in _FROM_THE_KEYBOARD  # the best guess without a witness
+            return signum in _FROM_THE_KEYBOARD  # the best guess when the shell does not answer
         report = next((report for report in self._reports if report[0] == signum), None)
         if report:
             self._reports.remove(report)
         return report is not None
 
     def close_pipes(self) -> None:
-        """It leaves once nobody holds them."""
+        """The shell exits once nobody holds them."""
         os.close(self._questions)
         os.close(self._answers)
 

@@ -24,7 +24,7 @@ _AWAITED = signals.FATAL | {signal.SIGCHLD}
 _TERMINAL_POLL_SECONDS = 0.05
 _FINISH_SECONDS = 1.5  # for the recorder, once the job has ended
 _STILL_WORKING_SECONDS = 0.5  # on a very slow machine it gets longer, while it visibly works
-_LONGEST_FINISH_SECONDS = 30
+_LONGEST_FINISH_SECONDS, _REAP_SECONDS = 30, 0.2
 _HANGS = "the recorder hangs, so the record may lack its ending"
 _CUT_SHORT = "not waiting any longer for the recorder and its exports"
 
@@ -78,9 +78,11 @@ class _Supervisor:
                 self._listener.listen()
         if self._terminal:
             self._terminal.take_back()
+        if self._listener:
+            self._listener.close_pipes()  # killing it would be a death for an outer recording
         self._wait_for_recorder()
         if self._listener and self._listener.pid in self._plan.outsiders:
-            _kill(self._listener.pid)
+            _reap_soon(self._listener.pid)
         return self._status
 
     def _start_helpers(self, channel: Channel | None, quiet: bool) -> None:
@@ -158,7 +160,8 @@ class _Supervisor:
             if is_late and not self._may_be_exporting(now - started):
                 if not control.is_unheard(self._control):  # or only a thread is stuck in a driver
                     _warn(_CUT_SHORT if self._plan.exports else _HANGS)
-                _kill(self._recorder)
+                os.kill(self._recorder, signal.SIGKILL)
+                _reap_soon(self._recorder)
                 return
             time.sleep(0.004)
             self._reap()
@@ -207,14 +210,11 @@ def _warn(message: str) -> None:
         warn_once("recorder", message)
 
 
-def _kill(helper: int | None) -> None:
-    """End a helper of ours. One stuck in the kernel may take any time to go, so hardly wait."""
-    if helper:
-        os.kill(helper, signal.SIGKILL)
-        for _ in range(100):
-            if os.waitpid(helper, os.WNOHANG)[0]:
-                break
-            time.sleep(0.001)
+def _reap_soon(helper: int) -> None:
+    """One that is stopped, or stuck in the kernel, may take any time to go, so we hardly wait."""
+    deadline = time.monotonic() + _REAP_SECONDS
+    while not os.waitpid(helper, os.WNOHANG)[0] and time.monotonic() < deadline:
+        time.sleep(0.001)
 
 
 def _describe(status: int) -> str:

@@ -4,7 +4,8 @@ import contextlib
 import os
 import time
 
-OWN_NAME = "runvitals"  # processes of this name are ours, and never part of a job
+# Processes of these names are ours, and no part of a job. `pkill runvitals` must miss the second.
+OWN_NAME, LISTENER_NAME = OWN_NAMES = "runvitals", "rv-signals"
 
 _SET_DUMPABLE, _SET_CHILD_SUBREAPER = 4, 36
 

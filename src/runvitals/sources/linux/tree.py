@@ -10,7 +10,7 @@ from runvitals.sources.errors import Absent
 from runvitals.sources.helper import is_helper
 from runvitals.sources.linux.files import OUT_OF_REACH, Files
 from runvitals.sources.linux.new_pids import NewPids
-from runvitals.sources.linux.own_process import OWN_NAME
+from runvitals.sources.linux.own_process import OWN_NAMES
 from runvitals.sources.linux.process import (
     Stat,
     parse_stat,
@@ -76,7 +76,7 @@ class ProcTree:
 
     def newcomers(self) -> list[Member]:
         found = (member.first_seen for member in self._discover(self._recent_pids()))
-        return [member for member in found if member.name != OWN_NAME]
+        return [member for member in found if member.name not in OWN_NAMES]
 
     def share(self, pid: int) -> Share | None:
         return read_share(self._slow_files, self._folder(pid))
@@ -146,7 +146,7 @@ class ProcTree:
         stat = parse_stat(text)
         if stat.started_seconds != member.id[1]:
             raise ProcessLookupError
-        is_us = stat.name == OWN_NAME or (self._files.live and stat.pid == os.getpid())
+        is_us = stat.name in OWN_NAMES or (self._files.live and stat.pid == os.getpid())
         member.is_ours = is_us and stat.pid != self._job.pid
         return stat
 

@@ -11,7 +11,7 @@ from runvitals.core.snapshot import ProcessId
 from runvitals.core.text import decode
 from runvitals.sources.apple.system import read_footprint
 from runvitals.sources.helper import is_helper
-from runvitals.sources.linux.own_process import OWN_NAME
+from runvitals.sources.linux.own_process import OWN_NAMES
 from runvitals.sources.processes import (
     MEMORY_FIELDS,
     Job,
@@ -67,7 +67,7 @@ class PsutilTree:
         readings = {}
         for pid, process in self._members.items():
             with contextlib.suppress(psutil.Error), process.oneshot():
-                if pid != self._job.pid and (pid == os.getpid() or process.name() == OWN_NAME):
+                if pid != self._job.pid and (pid == os.getpid() or process.name() in OWN_NAMES):
                     continue
                 if (reading := read(process)) is not None:
                     readings[pid, self._started_seconds(process)] = reading
