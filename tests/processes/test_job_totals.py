@@ -4,14 +4,13 @@ import pytest
 
 from runvitals.sampling.budget import Budget
 from runvitals.sampling.copies import Copies
-from runvitals.sampling.estimate import Estimate
 from runvitals.sampling.job_cpu import JobCpu
 from runvitals.sampling.job_memory import JobMemory
 from runvitals.sampling.peaks import Peaks
 from runvitals.sampling.sources import Sources
 from runvitals.sampling.sweep import Sweep
 from runvitals.sources.linux.files import Files
-from runvitals.sources.processes import Job, Share
+from runvitals.sources.processes import Job, Pool
 
 from support import MIB, summed
 from support.streams import reading
@@ -20,7 +19,7 @@ from support.streams import reading
 class OneSweep(Budget):
     spent = False
 
-    def allows(self, *, urgent):
+    def allows(self, *, reserve):
         return not self.spent
 
     def charge(self, cpu_seconds):
@@ -33,7 +32,7 @@ def test_the_estimate_follows_a_real_job_through_its_life(puppet, budget):
     pids = [job.pid]
     sources = Sources(Job(job.pid), Files())
     # As in a cgroup of the job's own, which this machine may not let us make.
-    sources.anonymous_pool = lambda: summed("Pss_Anon", pids)
+    sources.pool = lambda _: Pool(*[summed("Pss_Anon", pids)] * 2, shmem=0)
     memory = JobMemory(sources, budget(), patience_seconds=None)
 
     def check():
@@ -66,19 +65,6 @@ def test_workers_share_what_their_parent_has_since_let_go_of(puppet):
     assert 100 * MIB < memory.measure().metrics["job.memory.used_bytes"] < 130 * MIB
 
 
-def test_a_neighbours_memory_is_not_taken_for_copy_on_write():
-    def job(faults):
-        main = reading(10, rss_bytes=1000 * MIB, minor_faults=0)
-        return [main, reading(11, 10, forked=True, rss_bytes=1000 * MIB, minor_faults=faults)]
-
-    estimate = Estimate({}, job(0), pool=5000 * MIB)
-    assert sum(estimate.update(job(0), pool=9000 * MIB)) == 1000 * MIB
-    assert sum(estimate.update(job(0), pool=2000 * MIB)) == 1000 * MIB
-    # Nor are faults alone: memory that is allocated and freed again causes them too.
-    assert sum(estimate.update(job(10**6), pool=5000 * MIB)) == 1000 * MIB
-    assert sum(estimate.update(job(10**6), pool=5300 * MIB)) == 1300 * MIB
-
-
 @pytest.mark.parametrize(
     ("event", "sound"),
     [
@@ -100,30 +86,59 @@ def test_pss_from_before_a_fork_exec_or_exit_is_never_added_to_pss_from_after(pu
     sweep = Sweep(sources.tree, sources.processes.read())
     assert sweep.finished(None)
     job(event)
-    assert sweep.result(sources.processes.read())[1] == sound
+    assert sweep.result(sources.processes.read()).is_sound == sound
 
 
-def test_pss_that_merely_repeats_rss_is_not_believed():
-    class Gvisor:
-        def share(self, pid):
-            return Share(100 * MIB, 100 * MIB)
-
-    job = [reading(10, rss_bytes=100 * MIB), reading(11, 10, forked=True, rss_bytes=100 * MIB)]
-    sweep = Sweep(Gvisor(), job)
-    assert sweep.finished(None)
-    assert sweep.result(job) == ({}, False)
+@pytest.fixture
+def forked_job(puppet):
+    """A parent with 100 MiB, and three forks that each copy it all when they get SIGUSR1."""
+    job = puppet()
+    job("held = hold(100); reading, writing = os.pipe()")
+    job("signal.signal(signal.SIGUSR1, lambda *_: (touch(held), os.write(writing, b'.')))")
+    return job, [job.pid, *job("[fork() for _ in range(3)]")]
 
 
-@pytest.mark.parametrize("cost", [0.005, 0.46, 20])
-def test_pss_costs_its_share_of_a_core_in_the_long_run(cost):
-    now, spent = 0, 0
-    budget = Budget(lambda: now)
-    assert budget.allows(urgent=True)
-    for now in range(340_000):  # noqa: B007 (the budget's clock reads it)
-        if budget.allows(urgent=True):
-            budget.charge(cost)
-            spent += cost
-    assert spent / now == pytest.approx(0.003, rel=0.03)
+@pytest.mark.parametrize("budget", [OneSweep, lambda: None], ids=["after one sweep", "no PSS"])
+def test_a_neighbour_that_frees_memory_does_not_hide_copying(puppet, forked_job, budget):
+    (job, pids), neighbour = forked_job, puppet()
+    neighbour("held = hold(300)")
+    memory = JobMemory(Sources(Job(job.pid), Files()), budget(), None)
+    memory.measure()
+    neighbour("del held")
+    job(f"[(os.kill(pid, signal.SIGUSR1), os.read(reading, 1)) for pid in {pids[1:]}] and None")
+    assert memory.measure().metrics["job.memory.upper_bound_bytes"] > 390 * MIB
+
+
+@pytest.mark.parametrize("budget", [OneSweep, lambda: None], ids=["after one sweep", "no PSS"])
+def test_a_neighbour_that_allocates_is_not_taken_for_copying(puppet, budget):
+    job, neighbour = puppet(), puppet()
+    job("held = hold(200); worker = fork()")
+    memory = JobMemory(Sources(Job(job.pid), Files()), budget(), None)
+    before = memory.measure().metrics["job.memory.anonymous_bytes"]
+    job("spike(200)")  # as many page faults as copying would take
+    neighbour("held = hold(200)")
+    after = memory.measure().metrics["job.memory.anonymous_bytes"]
+    assert after == pytest.approx(before, rel=0.05)
+
+
+def test_readers_that_map_shared_memory_during_a_sweep_do_not_count_it_again(puppet):
+    job = puppet()
+    job("import mmap; data = mmap.mmap(-1, 200 << 20); touch(data); reading, writing = os.pipe()")
+    job("signal.signal(signal.SIGUSR1, lambda *_: (data[::4096], os.write(writing, b'.')))")
+    readers = job("[fork() for _ in range(3)]")
+    sources = Sources(Job(job.pid), Files())
+    read_share = sources.tree.share
+
+    def share(pid):
+        if pid in readers:  # each maps it all just before its turn
+            job(f"os.kill({pid}, signal.SIGUSR1); os.read(reading, 1)")
+        return read_share(pid)
+
+    sources.tree.share = share
+    metrics = JobMemory(sources, Budget(), None).measure().metrics
+    shmem = metrics["job.memory.unreclaimable_bytes"] - metrics["job.memory.anonymous_bytes"]
+    assert shmem == pytest.approx(200 * MIB, rel=0.01)
+    assert metrics["job.memory.estimated"]
 
 
 def cpu(pid, parent, own, children=0):

@@ -74,6 +74,19 @@ _METRICS = [
         "1 when those were carried forward from cheap counters, 0 when PSS was just read.",
     ),
     _gauge(
+        "job.memory.lower_bound_bytes",
+        "The least that the job's memory total can be, with mapped files taken as estimated.",
+    ),
+    _gauge(
+        "job.memory.upper_bound_bytes",
+        "The most that the job's memory total can be, with mapped files taken as estimated.",
+    ),
+    _gauge(
+        "job.memory.disproved_bytes",
+        "How far a PSS reading in this sample fell short of the lower bound of the job's memory "
+        "total, which shows that the estimates before it were too high.",
+    ),
+    _gauge(
         "job.memory.peak_bytes",
         "The highest total since the sample before, spikes that high-water marks prove included.",
         absent=_RECORDED,

@@ -14,11 +14,10 @@ class Budget:
         self._balance = _CREDIT_SECONDS
         self._as_of = self._resume_at = clock()
 
-    def allows(self, *, urgent: bool) -> bool:
-        """What is not urgent waits for a full balance, which keeps credit for when it counts."""
+    def allows(self, *, reserve: float) -> bool:
+        """`reserve` is the share of the credit to keep for a reading that matters more."""
         self._accrue()
-        enough = self._balance > 0 if urgent else self._balance >= _CREDIT_SECONDS
-        return enough and self._as_of >= self._resume_at
+        return self._balance >= reserve * _CREDIT_SECONDS and self._as_of >= self._resume_at
 
     def charge(self, cpu_seconds: float) -> None:
         self._accrue()

@@ -7,13 +7,18 @@ from typing import NamedTuple
 
 from runvitals.core.snapshot import Metrics
 from runvitals.sampling.budget import Budget
-from runvitals.sampling.estimate import Estimate, Usage
+from runvitals.sampling.estimate import NEGLIGIBLE, Estimate, Total
 from runvitals.sampling.sources import Sources
 from runvitals.sampling.sweep import Shares, Sweep
-from runvitals.sources.processes import Reading
+from runvitals.sources.processes import Reading, Usage
 
-_URGENT_DRIFT = 0.01  # of the total
+_SIZES = ("used", "unreclaimable", "anonymous", "lower_bound", "upper_bound", "disproved")
+MEMORY_METRICS = ("job.memory.estimated", *(f"job.memory.{name}_bytes" for name in _SIZES))
+
 _REFRESH_SECONDS = 10  # for a job whose counters stand still
+# The share of the budget's credit that a sweep must leave. One of a job that is still changing is
+# soon out of date, so the last of the credit is kept for when the job has settled.
+_RESERVE_IF_SETTLED, _RESERVE_IF_CHANGING, _RESERVE_IF_UNCHANGED = 0, 0.5, 1
 
 
 class Measurement(NamedTuple):
@@ -31,7 +36,8 @@ class JobMemory:
         self._budget = budget
         self._patience = patience_seconds
         self._sweep: Sweep | None = None
-        self._estimate: Estimate | None = None
+        self._estimate = Estimate(sources.pool)
+        self._drift = 0
         self._shares: Shares = {}
         self._swept_at: float | None = None
         self.pss_is_refused = False
@@ -46,14 +52,18 @@ class JobMemory:
             return None
         if any(process.footprint_bytes for process in processes):
             return _by_footprint(processes)
-        usage, exact = self._carry_forward(processes), False
-        if self._sweep is None and self._is_due(processes, usage):
-            self._start_sweep(processes)
+        total, exact, disproved = self._estimate.update(_holders(processes)), False, 0
+        if self._sweep is None and self._is_due(_holders(processes), total):
+            with contextlib.suppress(RuntimeError):  # with no thread to be had, we estimate
+                self._sweep = Sweep(self._sources.tree, _holders(processes))
         if self._sweep and self._sweep.finished(self._patience):
             sweep, self._sweep = self._sweep, None
             if (processes := self._sources.processes.read()) is None:
                 return None
-            usage, exact = self._settle(sweep, processes)
+            carried = self._estimate.update(_holders(processes))
+            total, exact = self._correct(sweep, _holders(processes), carried)
+            disproved = max(0, carried.lower - total.upper)
+        self._drift = total.drift
 
         holders = _holders(processes)
         for process in holders:
@@ -61,66 +71,56 @@ class JobMemory:
                 process.pss_bytes, process.private_bytes = share.pss_bytes, share.private_bytes
         if not holders:
             return Measurement(processes, {})
-        metrics: Metrics = {
-            "job.memory.used_bytes": sum(usage),
-            "job.memory.estimated": int(not exact),
-        }
+        metrics, usage = _metrics(total, exact, disproved), total.usage
         if all(process.shmem_bytes is not None for process in holders):
             metrics["job.memory.unreclaimable_bytes"] = usage.anonymous + usage.shmem
             metrics["job.memory.anonymous_bytes"] = usage.anonymous
         return Measurement(processes, metrics, "counters" if self._swept_at is None else "pss")
 
-    def _carry_forward(self, processes: list[Reading]) -> Usage:
-        holders, pool = _holders(processes), self._sources.anonymous_pool()
-        self._estimate = self._estimate or Estimate({}, holders, pool)
-        return self._estimate.update(holders, pool)
-
-    def _is_due(self, processes: list[Reading], usage: Usage) -> bool:
-        holders = _holders(processes)
-        if self._budget is None or self._estimate is None or not holders:
+    def _is_due(self, holders: list[Reading], total: Total) -> bool:
+        if self._budget is None or not holders:
             return False
-        age = self.pss_age_seconds
-        has_drifted = self._estimate.drift_bytes > sum(usage) * _URGENT_DRIFT
-        urgent = has_drifted or self._shares.keys() != {process.id for process in holders}
-        stale = age is None or age > _REFRESH_SECONDS
-        return (urgent or stale) and self._budget.allows(urgent=urgent)
+        negligible = sum(total.usage) * NEGLIGIBLE
+        if total.drift > negligible or self._shares.keys() != {process.id for process in holders}:
+            settled = abs(total.drift - self._drift) <= negligible
+            return self._budget.allows(
+                reserve=_RESERVE_IF_SETTLED if settled else _RESERVE_IF_CHANGING
+            )
+        is_stale = (self.pss_age_seconds or 0) > _REFRESH_SECONDS
+        return is_stale and self._budget.allows(reserve=_RESERVE_IF_UNCHANGED)
 
-    def _start_sweep(self, processes: list[Reading]) -> None:
-        with contextlib.suppress(RuntimeError):  # no thread can be started, so the estimate goes on
-            self._sweep = Sweep(self._sources.tree, _holders(processes))
-
-    def _settle(self, sweep: Sweep, processes: list[Reading]) -> tuple[Usage, bool]:
+    def _correct(self, sweep: Sweep, holders: list[Reading], carried: Total) -> tuple[Total, bool]:
         """The total after a sweep, and whether it is that sweep's own."""
         if self._budget:
             self._budget.charge(sweep.cpu_seconds)
         self.pss_is_refused = not sweep.shares and sys.platform == "linux"
-        holders = _holders(processes)
-        shares, sound = sweep.result(holders)
-        pool = self._sources.anonymous_pool()
-        estimate = Estimate(shares, holders, pool, sound=sound)
-        if not sound:  # it may still prove more than the counters knew of
-            carried, proved = self._carry_forward(processes), estimate.update(holders, pool)
-            if proved.anonymous <= carried.anonymous:
-                return carried, False
-            self._estimate = estimate
-            return proved, False
-        self._estimate, self._shares, self._swept_at = estimate, shares, time.monotonic()
-        still = estimate.drift_bytes <= sum(estimate.measured) * _URGENT_DRIFT
-        if still and len(shares) == len(holders):
-            return estimate.measured, True
-        return estimate.update(holders, pool), False
+        if not (result := sweep.result(holders)).shares:
+            return carried, False
+        self._estimate.correct(holders, result, carried.usage)
+        total = self._estimate.update(holders)
+        if result.is_sound:
+            self._shares, self._swept_at = result.shares, time.monotonic()
+        is_whole = result.is_sound and len(result.shares) == len(holders)
+        doubt = total.drift + result.error.shmem + result.error.file
+        return total, is_whole and doubt <= sum(total.usage) * NEGLIGIBLE
+
+
+def _metrics(total: Total, exact: bool, disproved: int = 0) -> Metrics:
+    return {
+        "job.memory.used_bytes": sum(total.usage),
+        "job.memory.estimated": int(not exact),
+        "job.memory.lower_bound_bytes": total.lower,
+        "job.memory.upper_bound_bytes": total.upper,
+        "job.memory.disproved_bytes": disproved,
+    }
 
 
 def _by_footprint(processes: list[Reading]) -> Measurement:
     """macOS charges each page to one process, and leaves out files that it can drop."""
     holders = _holders(processes)
-    total = sum(process.footprint_bytes or process.rss_bytes or 0 for process in holders)
-    metrics: Metrics = {
-        "job.memory.used_bytes": total,
-        "job.memory.unreclaimable_bytes": total,
-        "job.memory.estimated": int(not all(process.footprint_bytes for process in holders)),
-    }
-    return Measurement(processes, metrics, "footprint")
+    held = sum(process.footprint_bytes or process.rss_bytes or 0 for process in holders)
+    metrics = _metrics(Total(Usage(held), held, held, 0), all(p.footprint_bytes for p in holders))
+    return Measurement(processes, metrics | {"job.memory.unreclaimable_bytes": held}, "footprint")
 
 
 def _holders(processes: list[Reading]) -> list[Reading]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from runvitals.core.snapshot import Origin, Skipped
 from runvitals.sampling.job_cpu import JobCpu
-from runvitals.sampling.job_memory import JobMemory
+from runvitals.sampling.job_memory import MEMORY_METRICS, JobMemory
 from runvitals.sampling.limits import cpu_limit, memory_limit
 from runvitals.sampling.roles import Roles
 from runvitals.sampling.sample import Sample
@@ -15,10 +15,7 @@ from runvitals.sources.allocators import Report
 from runvitals.sources.processes import Reading
 
 _OF_THE_PROCESSES = (
-    "job.memory.used_bytes",
-    "job.memory.unreclaimable_bytes",
-    "job.memory.anonymous_bytes",
-    "job.memory.estimated",
+    *MEMORY_METRICS,
     "job.io.moved_bytes",
     "job.cpu.used_seconds",
     "job.processes",

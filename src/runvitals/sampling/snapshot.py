@@ -12,7 +12,7 @@ from runvitals.core.snapshot import Device, Process, Snapshot
 from runvitals.core.text import decode
 from runvitals.sampling.budget import Budget
 from runvitals.sampling.job_cpu import JobCpu
-from runvitals.sampling.job_memory import JobMemory
+from runvitals.sampling.job_memory import MEMORY_METRICS, JobMemory
 from runvitals.sampling.poller import ONE_OFF
 from runvitals.sampling.sample import Sample
 from runvitals.sampling.sampler import Sampler
@@ -105,9 +105,9 @@ def _sample(sources: Sources, with_job: bool, pss: bool, past: _Past) -> Sample:
     sample = Sampler(sources, past.slow, memory, past.cpu).sample(reports=reports)
     if memory and memory.pss_is_refused:
         sample.sources.pop("job.memory.used", None)
-        for name in ("used_bytes", "unreclaimable_bytes", "anonymous_bytes", "estimated"):
-            sample.metrics.pop(f"job.memory.{name}", None)
-            sample.reasons[f"job.memory.{name}"] = "the PSS of these processes cannot be read"
+        for name in MEMORY_METRICS:
+            sample.metrics.pop(name, None)
+            sample.reasons[name] = "the PSS of these processes cannot be read"
     return sample
 
 

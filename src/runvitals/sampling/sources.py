@@ -15,9 +15,10 @@ from runvitals.sources.linux import cgroup_cpu, cgroup_memory, host, pressure
 from runvitals.sources.linux.cgroup import Cgroups
 from runvitals.sources.linux.files import Files
 from runvitals.sources.linux.meminfo import Meminfo
+from runvitals.sources.linux.pool import read_pool
 from runvitals.sources.linux.process import clear_own_peak, read_own_peaks
 from runvitals.sources.linux.tree import ProcTree
-from runvitals.sources.processes import Job, Tree
+from runvitals.sources.processes import Job, Pool, Tree
 from runvitals.sources.space import read_space
 
 T = TypeVar("T")
@@ -99,13 +100,14 @@ class Sources:
             origin.source += f" v{self._cgroups.version(chain.topic.removeprefix('cgroup.'))}"
         return origin
 
-    def anonymous_pool(self) -> float | None:
-        """Anonymous memory, counted once, of the smallest group known to hold the job."""
-        if self._direct:
+    def pool(self, job_pids: set[int]) -> Pool | None:
+        """From the job's cgroup, or else from the host, whose other processes are too many."""
+        if self._direct and self.files.live:
             with contextlib.suppress(OSError, Unavailable):
-                if anonymous := cgroup_memory.read_anonymous(self._cgroups):
-                    return anonymous
-        return (self.memory.read() or {}).get("host.memory.anonymous_bytes")
+                return read_pool(self._cgroups, job_pids)
+        host = self.memory.read() or {}
+        anonymous, shmem = (host.get(f"host.memory.{k}_bytes") for k in ("anonymous", "shared"))
+        return Pool(0, int(anonymous), int(shmem or 0)) if anonymous else None
 
     def clear_own_peak(self) -> bool:
         return self.own_peaks.source == "procfs" and clear_own_peak()

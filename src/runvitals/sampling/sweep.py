@@ -1,16 +1,33 @@
-"""One reading of every process's PSS, and whether those readings may be added up."""
+"""One reading of every process's PSS, and how far the sum of those readings may be off."""
 
 import time
+from typing import NamedTuple
 
 from runvitals.core.errors import reason_for
 from runvitals.core.snapshot import ProcessId
 from runvitals.core.threads import start_thread
 from runvitals.core.warn import warn_once
-from runvitals.sources.processes import Reading, Share, Tree
+from runvitals.sampling.bounds import within
+from runvitals.sources.processes import Reading, Share, Tree, Usage
 
 _TOLERANCE = 0.02  # of the total, that may have changed hands during a sweep
 
 Shares = dict[ProcessId, Share]
+
+
+class SweepResult(NamedTuple):
+    shares: Shares  # of the processes that are still there
+    faults_before: dict[ProcessId, int]
+    pss: Usage = Usage()
+    error: Usage = Usage()
+
+    @property
+    def is_sound(self) -> bool:
+        """Whether its anonymous memory may be added up."""
+        return bool(self.shares) and self.error.anonymous <= sum(self.pss) * _TOLERANCE
+
+
+NO_SWEEP = SweepResult({}, {})
 
 
 class Sweep:
@@ -26,28 +43,27 @@ class Sweep:
         self._thread.join(patience_seconds)
         return not self._thread.is_alive()
 
-    def result(self, after: list[Reading]) -> tuple[Shares, bool]:
-        """The shares of those still there, and whether they may be added up.
-
-        A fork, exec or exit divides shared pages anew, so PSS from before it and PSS from after
-        it count some pages twice and others not at all.
-        """
-        now = {process.id: process for process in after if process.rss_bytes is not None}
-        moved = sum(p.rss_bytes or 0 for p in now.values() if p.forked and p.id not in self._before)
+    def result(self, after: list[Reading]) -> SweepResult:
+        """A page is divided anew whenever a process gains or loses it, so PSS from before that
+        and PSS from after it count some pages twice and others not at all."""
+        now = {process.id: process for process in after}
+        errors = [
+            Usage(p.resident.anonymous) for p in after if p.forked and p.id not in self._before
+        ]
         kept = {}
         for key, old in self._before.items():
             new, share = now.get(key), self.shares.get(key)
-            if new and (new.image, new.forked) == (old.image, old.forked):
-                released = (old.rss_bytes or 0) - (new.rss_bytes or 0)
-                moved += max(0, min(released, _in_common(old, share)))
-                if share:
-                    kept[key] = share
-            else:
-                moved += _in_common(old, share)
-        total = sum(share.pss_bytes for share in kept.values())
+            if not new or (new.image, new.forked) != (old.image, old.forked):
+                errors.append(old.resident._replace(anonymous=_inherited(old, share)))
+            elif share:
+                kept[key] = share
+                errors.append(_error(old, share, new))
         if not kept or self._is_faked():
-            return {}, False
-        return kept, moved <= total * _TOLERANCE
+            return NO_SWEEP
+        faults = {key: self._before[key].minor_faults or 0 for key in kept}
+        largest = Usage(*map(max, zip(*(now[key].resident for key in kept), strict=True)))
+        error = Usage(*map(sum, zip(*errors, strict=True)))
+        return SweepResult(kept, faults, _by_kind(kept, largest), error)
 
     def _is_faked(self) -> bool:
         """gVisor gives RSS for PSS and calls every page private, which no real fork does."""
@@ -67,8 +83,28 @@ class Sweep:
         self.cpu_seconds = time.thread_time() - started
 
 
-def _in_common(process: Reading, share: Share | None) -> int:
-    """How much of a process's memory others may be mapping too."""
-    if share:
-        return max(0, share.pss_bytes - share.private_bytes)
-    return (process.rss_bytes if process.forked else process.shmem_bytes) or 0
+def _error(old: Reading, share: Share, new: Reading) -> Usage:
+    """Each time that a process maps or unmaps a page, the sum can be off by half of that page."""
+    before, after = old.resident, new.resident
+    steps = zip(before, share.resident or after, after, strict=True)
+    _, shmem, file = ((abs(b - a) + abs(c - b)) // 2 for a, b, c in steps)
+    return Usage(within(before.anonymous - after.anonymous, 0, _inherited(old, share)), shmem, file)
+
+
+def _inherited(process: Reading, share: Share | None) -> int:
+    """The most of its anonymous PSS that can be of pages that others have too."""
+    anonymous = process.resident.anonymous
+    if share is None:
+        return anonymous if process.forked else 0
+    return within(share.pss_bytes - share.private_bytes, 0, anonymous)
+
+
+def _by_kind(shares: Shares, largest: Usage) -> Usage:
+    total = sum(share.pss_bytes for share in shares.values())
+    if all(share.pss_anonymous_bytes is not None for share in shares.values()):
+        anonymous = sum(share.pss_anonymous_bytes or 0 for share in shares.values())
+        shmem = sum(share.pss_shmem_bytes or 0 for share in shares.values())
+    else:  # older kernels and psutil do not divide PSS by kind
+        shmem = min(largest.shmem, total)
+        anonymous = within(total - shmem - largest.file, largest.anonymous, total - shmem)
+    return Usage(anonymous, shmem, max(0, total - anonymous - shmem))

@@ -19,6 +19,22 @@ class Job(NamedTuple):
     outsiders: frozenset[int] = frozenset()  # the reaper's children that are not of the job
 
 
+class Usage(NamedTuple):
+    """Bytes of memory, by kind."""
+
+    anonymous: int = 0
+    shmem: int = 0
+    file: int = 0
+
+
+class Pool(NamedTuple):
+    """What the totals of a group that holds the job, such as its cgroup, say of the job."""
+
+    least: int  # anonymous memory
+    most: int
+    shmem: int  # the most that it can have
+
+
 class Reading(Process, kw_only=True):
     """A process, with the facts that totals and roles are worked out from."""
 
@@ -31,6 +47,11 @@ class Reading(Process, kw_only=True):
     library_bytes: int = 0  # the code of its shared libraries, resident or not
     children_cpu_seconds: float = 0.0  # of the children that it has waited for
     moved_bytes: int | None = None  # through read and write calls, its waited-for children's too
+
+    @property
+    def resident(self) -> Usage:
+        shared, shmem = self.shared_bytes or 0, self.shmem_bytes or 0
+        return Usage(max(0, (self.rss_bytes or 0) - shared), shmem, shared - shmem)
 
 
 class Member(NamedTuple):
@@ -53,7 +74,7 @@ class Share(NamedTuple):
     private_bytes: int
     pss_anonymous_bytes: int | None = None
     pss_shmem_bytes: int | None = None
-    anonymous_bytes: int | None = None  # the cheap counter at the same moment
+    resident: Usage | None = None  # its RSS at the same moment
 
 
 class Launch(NamedTuple):

@@ -48,10 +48,13 @@ def read_held(cgroups: Cgroups) -> int:
     return held
 
 
-def read_anonymous(cgroups: Cgroups) -> int | None:
-    """The anonymous memory of the process's own group, with every page counted once."""
+def read_anonymous_and_shmem(cgroups: Cgroups) -> tuple[int, int]:
+    """Of the process's own group, with every page counted once."""
     own = cgroups.levels("memory")[0]
-    return field(_text(cgroups.files, own, "memory.stat"), _ANONYMOUS_KEY[own.version])
+    stat = _text(cgroups.files, own, "memory.stat")
+    if not (anonymous := field(stat, _ANONYMOUS_KEY[own.version])):
+        raise Unavailable("the cgroup reports no anonymous memory")
+    return anonymous, field(stat, _STAT_PREFIX[own.version] + b"shmem ") or 0
 
 
 def read_memory(cgroups: Cgroups) -> Metrics:

@@ -78,6 +78,9 @@ class Files:
         """How many descriptors a process's `fd` folder holds. Since Linux 6.2, that is its size."""
         return (self.live and os.stat(folder).st_size) or len(self.numbered(folder))
 
+    def has_subfolders(self, folder: str) -> bool:
+        return os.stat(self._root + folder).st_nlink > 2  # each links back to it, as ".."
+
     def exists(self, path: str) -> bool:
         try:
             self._calls.close(self._calls.open(self._root + path, os.O_RDONLY))

@@ -1,0 +1,219 @@
+"""A job's memory total and its bounds, on made-up readings. Sizes are in MiB."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from runvitals.sampling.budget import Budget
+from runvitals.sampling.job_memory import JobMemory
+from runvitals.sources.linux.cgroup import Level
+from runvitals.sources.linux.files import Files
+from runvitals.sources.linux.parse import PAGE_BYTES
+from runvitals.sources.linux.pool import read_pool
+from runvitals.sources.processes import Pool, Share, Usage
+
+from support import MIB
+from support.streams import reading
+
+PARENT, WORKERS = 10, (11, 12, 13, 14)
+
+
+class ForkedJob:
+    """A parent with 1,000 MiB and four forks. It stands in for their sources and the budget."""
+
+    def __init__(self, *, pss=True):
+        self.copied = self.churned = 0  # by each worker
+        self.mapped = dict.fromkeys([PARENT, *WORKERS], 0)  # of one block of shared memory
+        self.unlisted = self.charged_elsewhere = 0  # of the cgroup
+        self.can_list_neighbours = self.has_credit = True
+        self.before_share = lambda pid: None
+        self.reserves = []
+        self.processes = self.tree = self
+        self._memory = JobMemory(self, self if pss else None, None)
+
+    def measure(self):
+        self.metrics = self._memory.measure().metrics
+        names = "lower_bound", "used", "upper_bound"
+        return tuple(round(self.metrics[f"job.memory.{name}_bytes"] / MIB) for name in names)
+
+    def read(self):
+        faults = (self.copied + self.churned) * MIB // PAGE_BYTES
+        return [
+            reading(
+                pid,
+                PARENT if pid in WORKERS else 1,
+                forked=pid in WORKERS,
+                vms_bytes=pid << 30,
+                rss_bytes=(1000 + mapped) * MIB,
+                shared_bytes=mapped * MIB,
+                shmem_bytes=mapped * MIB,
+                minor_faults=faults * (pid in WORKERS),
+            )
+            for pid, mapped in self.mapped.items()
+        ]
+
+    def share(self, pid):
+        self.before_share(pid)
+        mapped, private = self.mapped[pid] * MIB, self.copied * MIB
+        anonymous = private + (1000 * MIB - private) // 5
+        shmem = mapped // max(1, sum(map(bool, self.mapped.values())))
+        return Share(anonymous + shmem, private, anonymous, shmem, Usage(1000 * MIB, mapped))
+
+    def pool(self, _):
+        least = (1000 + 4 * self.copied + self.unlisted - self.charged_elsewhere) * MIB
+        return Pool(least * self.can_list_neighbours, least, 1 << 40)
+
+    def allows(self, *, reserve):
+        self.reserves.append(reserve)
+        return self.has_credit
+
+    def charge(self, cpu_seconds):
+        pass
+
+
+@pytest.fixture(params=["budget spent", "no PSS"])
+def unswept(request):
+    job = ForkedJob(pss=request.param != "no PSS")
+    assert job.measure() == (1000, 1000, 1000)
+    job.has_credit = False
+    return job
+
+
+def test_the_pool_shows_copying_where_all_neighbours_are_known(unswept):
+    unswept.copied = 100
+    assert unswept.measure() == (1400, 1400, 1400)
+
+
+def test_the_pool_shows_that_faults_were_not_copying(unswept):
+    unswept.churned = 5000
+    assert unswept.measure() == (1000, 1000, 1000)
+
+
+def test_beside_unknown_neighbours_the_pool_is_only_an_upper_bound(unswept):
+    unswept.can_list_neighbours, unswept.churned, unswept.unlisted = False, 5000, 2000
+    assert unswept.measure() == (1000, 1000, 3000)
+
+
+def test_a_pool_with_more_than_faults_allow_is_not_believed(unswept):
+    unswept.churned, unswept.unlisted = 100, 2000
+    assert unswept.measure() == (1000, 1000, 1400)
+
+
+@pytest.mark.parametrize("pss", [True, False])
+def test_a_pool_that_has_held_strangers_is_not_believed(pss):
+    job = ForkedJob(pss=pss)
+    job.unlisted = 500
+    job.measure()
+    job.has_credit, job.churned = False, 5000
+    assert job.measure() == (1000, 1000, 1500)
+
+
+def test_memory_charged_to_another_cgroup_does_not_hide_copying():
+    job = ForkedJob()
+    job.charged_elsewhere = 800
+    job.measure()
+    job.has_credit, job.copied = False, 100
+    assert job.measure() == (1000, 1000, 1400)
+
+
+def test_a_neighbour_that_frees_what_the_job_copies_leaves_a_sweep_due():
+    job = ForkedJob()
+    job.can_list_neighbours, job.unlisted = False, 400
+    job.measure()
+    job.unlisted, job.copied = 0, 100
+    assert job.measure() == (1400, 1400, 1400)
+    assert not job.metrics["job.memory.estimated"]
+
+
+def test_copying_during_a_sweep_is_not_forgotten():
+    job = ForkedJob()
+    job.can_list_neighbours = False
+    job.before_share = lambda pid: setattr(job, "copied", 100 * (pid == WORKERS[-1]))
+    lower, _, upper = job.measure()
+    assert lower < 1400 == upper
+    assert job.metrics["job.memory.estimated"]
+
+
+def test_a_sweep_says_by_how_much_it_disproves_the_estimate():
+    job = ForkedJob()
+    job.measure()
+    job.has_credit, job.churned, job.unlisted = False, 5000, 700
+    assert job.measure() == (1700, 1700, 1700)
+    job.has_credit = True
+    assert job.measure() == (1000, 1000, 1000)
+    assert job.metrics["job.memory.disproved_bytes"] == 700 * MIB
+
+
+@pytest.mark.parametrize("maps", [True, False], ids=["mapped", "unmapped"])
+def test_shared_memory_that_changes_hands_during_a_sweep_counts_once(maps):
+    job = ForkedJob()
+    job.mapped = dict.fromkeys(job.mapped, 0 if maps else 600) | {PARENT if maps else 14: 600}
+    job.before_share = lambda pid: job.mapped.update(
+        {pid: 600} if maps else dict.fromkeys(range(PARENT, pid), 0)
+    )
+    assert job.measure()[1] == 1600
+    assert job.metrics["job.memory.estimated"]
+
+
+def test_more_readers_of_shared_memory_raise_only_the_upper_bound(unswept):
+    unswept.mapped = dict.fromkeys(unswept.mapped, 600)
+    assert unswept.measure() == (1600, 1600, 4000)
+
+
+def test_the_last_credit_is_kept_until_the_job_has_settled():
+    job = ForkedJob()
+    job.measure()
+    job.has_credit, job.reserves = False, []
+    for job.copied in (100, 200, 200):
+        job.measure()
+    assert job.reserves == [0.5, 0.5, 0]
+
+
+def test_pss_that_merely_repeats_rss_is_not_believed():
+    job = ForkedJob()
+    job.share = lambda pid: Share(1000 * MIB, 1000 * MIB)  # as under gVisor
+    assert job.measure()[1] == 1000
+    assert job.metrics["job.memory.estimated"]
+
+
+@pytest.mark.parametrize("cost", [0.005, 0.46, 20])
+@pytest.mark.parametrize("reserve", [0, 0.5])
+def test_pss_costs_its_share_of_a_core_in_the_long_run(cost, reserve):
+    now, spent = 0, 0
+    budget = Budget(lambda: now)
+    assert budget.allows(reserve=reserve)
+    for now in range(340_000):  # noqa: B007 (the budget's clock reads it)
+        if budget.allows(reserve=reserve):
+            budget.charge(cost)
+            spent += cost
+    assert spent / now == pytest.approx(0.003, rel=0.03)
+
+
+@pytest.mark.parametrize(
+    ("neighbours", "has_subgroup", "least", "most"),
+    [
+        ([], False, 1000, 1000),
+        ([(300, "program"), (100, "program")], False, 600, 600),
+        ([(300, "program"), (300, "fork")], False, 400, 700),
+        ([(300, "program"), (0, "exiting")], False, 0, 700),
+        ([(300, "program"), (0, "hidden")], False, 0, 700),
+        ([(300, "program")], True, 0, 700),
+        ([(1, "program")] * 100, False, 0, 936),
+    ],
+    ids=["alone", "programs", "a fork", "exiting", "hidden", "a subgroup", "too many"],
+)
+def test_neighbours_are_taken_from_the_pool(tmp_path, neighbours, has_subgroup, least, most):
+    group, pids = tmp_path / "group", range(20, 20 + len(neighbours))
+    group.mkdir()
+    (group / "memory.stat").write_text(f"anon {1000 * MIB}\nshmem {50 * MIB}\n")
+    (group / "cgroup.procs").write_text("".join(f"{pid}\n" for pid in [PARENT, *pids]))
+    for pid, (mib, kind) in zip(pids, neighbours, strict=True):
+        if kind != "hidden":
+            (folder := tmp_path / f"proc/{pid}").mkdir(parents=True)
+            flags, pages = 0x40 * (kind == "fork"), mib * MIB // PAGE_BYTES
+            (folder / "stat").write_text(f"{pid} (x) S 1 1 1 0 0 {flags}" + " 0" * 40)
+            (folder / "statm").write_text(f"{pages} {pages} 0 0 0 0 0")
+    files, level = Files(str(tmp_path)), Level(2, "/group", "/group/", False)
+    files.has_subfolders = lambda _: has_subgroup  # some filesystems do not count links
+    cgroups = SimpleNamespace(files=files, levels=lambda _: [level])
+    assert read_pool(cgroups, {PARENT}) == (least * MIB, most * MIB, 50 * MIB)
