@@ -13,6 +13,7 @@ from support import (
     cli,
     cli_json,
     report,
+    wait_for,
     wait_for_samples,
 )
 
@@ -31,9 +32,18 @@ def test_names_stay_text_in_a_terminal(puppet, encoding, monkeypatch):
     assert report()["phase"] == "é\x1b]0;x\x07"
 
 
-def test_the_demo_job():
-    result = cli("run", "-o", "out", "--interval=0.1", sys.executable, EXAMPLES / "demo.py", 40)
-    assert "demo.py ended with exit code 0" in result.stderr
+def test_the_demo_job(start):
+    run = start(*RUN, sys.executable, EXAMPLES / "demo.py", 40)
+
+    def demo_with_its_workers():
+        family = psutil.Process(run.pid).children()
+        return next((each for each in family if len(each.children()) == 4), None)
+
+    # It is held still until the recorder has seen it, however late that starts.
+    (demo := wait_for(demo_with_its_workers)).suspend()
+    wait_for_samples()
+    demo.resume()
+    assert "demo.py ended with exit code 0" in run.communicate()[1]
     assert [process["role"] for process in report()["processes"]] == ["main", *["worker"] * 4]
     assert report()["step"] == 40
 

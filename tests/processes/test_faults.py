@@ -19,7 +19,6 @@ from support import (
     cli,
     records,
     report,
-    run_python,
     wait_for,
     wait_for_samples,
     warnings_in,
@@ -216,17 +215,12 @@ def test_a_job_that_ends_with_no_descriptor_left_keeps_its_exit_status(puppet, u
     assert job.process.returncode == 0
 
 
-def test_a_large_tree_under_a_small_open_file_limit():
-    script = """
-import os, time
-children = [os.fork() or (time.sleep(1.5), os._exit(0)) for _ in range(100)]
-for child in children: os.waitpid(child, 0)
-"""
-    result = run_python(
-        script,
-        "--interval=0.1",
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (40, 40)),
-    )
-    assert warnings_in(result.stderr) == []
+def test_a_large_tree_under_a_small_open_file_limit(puppet):
+    job = puppet(*RUN, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (40, 40)))
+    job("children = [fork() for _ in range(100)]")
+    wait_for_samples()
+    job("for child in children: end(child)")
+    stderr = job.finish()
+    assert warnings_in(stderr) == []
     assert len(report()["processes"]) == 101
-    assert "and 91 more" in result.stderr
+    assert "and 91 more" in stderr

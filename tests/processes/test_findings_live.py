@@ -18,7 +18,6 @@ from support import (
     RUN,
     assert_one_clear_line,
     cli,
-    cli_json,
     records,
     report,
     wait_for,
@@ -38,14 +37,9 @@ def latest(name, pid):
 
 
 @pytest.fixture
-def granted(monkeypatch):
-    """A limit that nothing enforces, with 400 MiB left beside what our cgroup already holds."""
-    monkeypatch.setenv("SLURM_MEM_PER_NODE", "2000")
-    metrics = cli_json("snapshot")["metrics"]
-    room = metrics.get("job.memory.headroom_bytes", 2000 * MIB)
-    if "cgroup.memory.limit_bytes" in metrics or not room:
-        pytest.skip("this machine's cgroup decides the headroom; tests/slow has a real limit")
-    monkeypatch.setenv("SLURM_MEM_PER_NODE", str(2400 - room // MIB))
+def granted(monkeypatch, no_cgroup):
+    """A limit that nothing enforces, which a job that holds 450 MiB has passed."""
+    monkeypatch.setenv("SLURM_MEM_PER_NODE", "400")
 
 
 @pytest.mark.parametrize("name", ["SIGKILL", "SIGSEGV"])
@@ -149,11 +143,14 @@ def test_a_dip_between_samples_is_in_the_floor(puppet):
     job = puppet(*RUN[:4], "--interval", "1.5", "--")
     job("held = hold(100)")
     wait_for_samples(1)
-    job("del held; time.sleep(0.6); held = hold(100)")
-    wait_for_samples(1)
-    frame = runvitals.load("out").to_pandas()
-    dips = frame["job.memory.unreclaimable_bytes"] - frame["job.memory.floor_bytes"]
-    assert dips.max() == pytest.approx(100 * MIB, rel=0.1)
+
+    def deepest_dip():  # tried again if a sample fell into the dip, or no glance did
+        job("del held; time.sleep(0.6); held = hold(100)")
+        wait_for_samples(1)
+        frame = runvitals.load("out").to_pandas()
+        return (frame["job.memory.unreclaimable_bytes"] - frame["job.memory.floor_bytes"]).max()
+
+    wait_for(lambda: deepest_dip() == pytest.approx(100 * MIB, rel=0.1))
 
 
 @pytest.mark.parametrize(

@@ -345,14 +345,15 @@ def test_the_default_folder_is_new_each_time_and_kept_out_of_git():
     assert report(".runvitals")["outcome"]["exit_code"] == 2
 
 
-def test_no_secret_and_no_environment_reaches_the_record():
-    script = "sleep 0.5; :"
-    child = f"sh -c '{script}' sh --password hunter2 https://me:s3cret@example.com/x; :"
+def test_no_secret_and_no_environment_reaches_the_record(start):
+    script = "cat; :"
+    child = f"sh -c '{script}' sh --password hunter2 --db https://me:s3cret@example.com/x; :"
     environment = os.environ | {"MY_SETTING": "from-the-environment"}
     command = ["sh", "-c", child, "sh", "--api-key", "k3y-value", "hf_" + "Zq" * 17]
-    result = cli("run", "--interval", "0.05", "--", *command, env=environment)
-    [file] = Path(".runvitals").glob("*/*.jsonl")
-    kept = result.stderr + str(file) + file.read_text()
+    job = start(RUNVITALS, "run", "--interval", "0.05", "--", *command, env=environment)
+    [file] = wait_for(lambda: list(Path(".runvitals").glob("*/*.jsonl")))
+    wait_for(lambda: any(each["name"] == "cat" for each in records(file.parent, "process")))
+    kept = job.communicate()[1] + str(file) + file.read_text()
     assert kept.count("example.com") >= 2
     for secret in ("hunter2", "s3cret", "k3y-value", "ZqZq", "MY_SETTING", "from-the-environment"):
         assert secret not in kept

@@ -10,7 +10,7 @@ import pytest
 
 import runvitals
 
-from support import MIB, cli, report, run_python, warnings_in
+from support import MIB, RUN, cli, recorder_stopped, records, report, wait_for_samples, warnings_in
 from support.pages import Page, highest
 
 
@@ -20,9 +20,11 @@ def rows(*flags):
     return list(csv.DictReader(io.StringIO(result.stdout)))
 
 
-def test_the_csv_of_a_real_job_is_its_recording():
-    script = "import runvitals, time; runvitals.mark(step=3); x = b'x' * 10**8; time.sleep(0.6)"
-    run_python(script, "--interval", "0.1")
+def test_the_csv_of_a_real_job_is_its_recording(puppet):
+    job = puppet(*RUN)
+    job("runvitals.mark(step=3); held = hold(100)")
+    wait_for_samples(3)
+    job.finish()
     assert "ended with exit code 0" in cli("report", "out", "--csv", "out.csv").stdout
     written, recorded = pandas.read_csv("out.csv"), runvitals.load("out").to_pandas()
     assert written["job.memory.peak_bytes"].max() == report()["peak_memory_bytes"]
@@ -35,17 +37,16 @@ def test_the_csv_of_a_real_job_is_its_recording():
     assert [row["step"] for row in rows("--table", "marks")] == ["3"]
 
 
-def test_a_limit_on_memory_counts_a_spike_but_not_a_mapped_dataset():
+def test_a_limit_on_memory_counts_a_spike_but_not_a_mapped_dataset(puppet):
     Path("data").write_bytes(b"x" * 200 * MIB)
-    script = """
-import mmap, time, zlib
-with open("data", "rb") as file:
-    zlib.crc32(data := mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ))
-time.sleep(0.7)
-len(b"x" * (100 << 20))
-time.sleep(0.7)
-"""
-    run_python(script, "--interval", "0.2")
+    job = puppet(*RUN)
+    job("import zlib; data = mmap.mmap(os.open('data', os.O_RDONLY), 0, prot=mmap.PROT_READ)")
+    job("zlib.crc32(data)")
+    wait_for_samples()
+    with recorder_stopped():
+        job("spike(100)")
+    wait_for_samples()
+    job.finish()
     assert report()["peak_memory_bytes"] > 290 * MIB
     assert cli("report", "out", "--max-memory", "130MiB").returncode == 0
     result = cli("report", "out", "--max-memory", "90 MiB", "--json", "--csv", "out.csv")
@@ -55,23 +56,14 @@ time.sleep(0.7)
     assert Path("out.csv").exists()
 
 
-FORKS = """
-import os, time
-from pathlib import Path
-shared = b"x" * (120 << 20)
-for own in (0, 60 << 20):
-    if os.fork() == 0:
-        kept = b"y" * own
-        Path(f"ready-{own}").write_text(str(os.getpid()))
-        time.sleep(1.5)
-        os._exit(0)
-os.wait(), os.wait()
-"""
-
-
 @pytest.mark.parametrize("flags", [[], ["--no-pss"]], ids=["pss", "no pss"])
-def test_the_layers_of_a_real_job_add_up_and_what_forks_share_is_their_parents(flags):
-    run_python(FORKS, "--interval", "0.1", *flags)
+def test_the_layers_of_a_real_job_add_up_and_what_forks_share_is_their_parents(puppet, flags):
+    job = puppet(*RUN[:-1], *flags, "--")
+    job("shared = hold(120)")
+    idle, busy = (f"worker, pid {pid}" for pid in job("fork(), fork(lambda: hold(60))"))
+    wait_for_samples(5)
+    settled = records(kind="sample")[-1]["t"]
+    job.finish()
     page, summary = Page(), report()
     assert page.peak() == summary["peak_memory_bytes"]
     assert highest(page.curves()["limit"]) == summary["memory_limit_bytes"]
@@ -83,9 +75,7 @@ def test_the_layers_of_a_real_job_add_up_and_what_forks_share_is_their_parents(f
             used = samples["job.memory.used_bytes"][moment[0][0]]
             assert sum(sizes) == pytest.approx(used, abs=len(sizes))
 
-    idle, busy = (f"worker, pid {Path(f'ready-{own}').read_text()}" for own in (0, 60 << 20))
-    together = [index for index, (_, size) in enumerate(layers[busy]) if size]
-    middle = together[len(together) * 2 // 3]
+    middle = [t for t, _ in layers[busy]].index(pytest.approx(settled, abs=0.001))
     mib = {label.partition(",")[0]: points[middle][1] / MIB for label, points in layers.items()}
     assert 120 < mib["main"] < 135
     assert 55 < layers[busy][middle][1] / MIB < 68

@@ -299,7 +299,9 @@ def test_orphans_stay_counted_and_are_named_but_neither_awaited_nor_killed(puppe
 
 def test_a_child_that_we_inherited_is_not_part_of_the_job(start):
     script = 'sleep 600 >/dev/null 2>&1 & exec "$@"'
-    start("sh", "-c", script, "sh", *RUN, "sleep", "0.3").communicate()
+    job = start("sh", "-c", script, "sh", *RUN, "cat")
+    wait_for_samples()
+    job.communicate()
     summary = report()
     assert ([p["role"] for p in summary["processes"]], summary.get("survivors")) == (["main"], None)
 

@@ -93,6 +93,17 @@ def wait_for_samples(count=2, folder="out"):
     wait_for(lambda: len(records(folder, "sample")) >= wanted)
 
 
+@contextlib.contextmanager
+def recorder_stopped(folder="out"):
+    """What happens in the block happens between two samples."""
+    recorder = records(folder, "header")[0]["recorder"]["pid"]
+    os.kill(recorder, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(recorder, signal.SIGCONT)
+
+
 def summed(field, pids):
     """A line of smaps_rollup, summed over processes: the witness for the job's total."""
     rollups = (Path(f"/proc/{pid}/smaps_rollup").read_text() for pid in pids)

@@ -13,7 +13,7 @@ def libraries(tmp_path_factory):
     folder = tmp_path_factory.mktemp("libraries")
     compile_library("nvml.c", folder / "new" / "libnvidia-ml.so.1")
     compile_library("nvml.c", folder / "old" / "libnvidia-ml.so.1", "-DOLD_DRIVER")
-    for name in ("mac", "mount"):
+    for name in ("mac", "mount", "no_cgroup"):
         compile_library(f"{name}.c", folder / f"{name}.so")
     return folder
 
@@ -59,6 +59,12 @@ def hung_mount(libraries, monkeypatch, clean_surroundings):
     monkeypatch.setenv("LD_PRELOAD", str(libraries / "mount.so"))
     monkeypatch.setenv("MOUNT_HANGS", str(switch))
     return switch
+
+
+@pytest.fixture
+def no_cgroup(libraries, monkeypatch):
+    """Processes that the test starts see no cgroup, and so nothing of the tests beside them."""
+    monkeypatch.setenv("LD_PRELOAD", str(libraries / "no_cgroup.so"))
 
 
 @pytest.fixture(autouse=True)
