@@ -13,13 +13,7 @@ import time
 
 import psutil
 
-from runvitals.sampling.job_cpu import JobCpu
-from runvitals.sampling.job_memory import JobMemory
-from runvitals.sampling.poller import Pace
-from runvitals.sampling.sampler import Sampler
-from runvitals.sampling.slow import SlowSources
-from runvitals.sampling.sources import Sources
-from runvitals.sources.linux.files import Files
+from runvitals.sampling.sampler import Profile, open_sampler
 from runvitals.sources.processes import Job
 
 SAMPLES = 30
@@ -58,9 +52,7 @@ def beside_nvitop(pid):
     import nvitop
 
     collector = nvitop.ResourceMetricCollector(root_pids={pid})
-    sources = Sources(Job(pid), Files(keep=256))
-    slow = SlowSources(sources.files, Pace.every(1))
-    sampler = Sampler(sources, slow, JobMemory(sources, None, None), JobCpu())
+    sampler = open_sampler(Profile(Job(pid), 1, pss=False, rates=False))
     calls = sampler.sample, collector.take_snapshots
     costs = [list(map(cpu_seconds, calls)) for _ in range(2 + SAMPLES)][2:]
     ours, theirs = map(statistics.mean, zip(*costs, strict=True))

@@ -20,14 +20,7 @@ from runvitals.recording.events import Step
 from runvitals.recording.format import End, Header
 from runvitals.recording.stream import Stream
 from runvitals.recording.writer import Writer
-from runvitals.sampling.budget import Budget
-from runvitals.sampling.job_cpu import JobCpu
-from runvitals.sampling.job_memory import JobMemory
-from runvitals.sampling.poller import ONE_OFF
-from runvitals.sampling.sampler import Sampler
-from runvitals.sampling.slow import SlowSources
-from runvitals.sampling.sources import Sources
-from runvitals.sources.linux.files import Files
+from runvitals.sampling.sampler import Profile, open_sampler
 from runvitals.sources.processes import Job
 
 PAGE, GIB = 4096, 2**30
@@ -75,9 +68,7 @@ def next_process(last, t):
 
 
 def write(folder, seconds):
-    sources = Sources(Job(os.getpid()), Files())
-    slow = SlowSources(sources.files, ONE_OFF)
-    sample = Sampler(sources, slow, JobMemory(sources, Budget(), None), JobCpu()).sample()
+    sample = open_sampler(Profile(Job(os.getpid()))).sample()
     metrics = sample.metrics | {"host.cpu.total_cores": 64, "job.memory.limit_bytes": 128 * GIB}
     [main] = sample.processes
     worker = {"role": "worker", "parent_pid": main.pid, "forked": True}
@@ -86,8 +77,8 @@ def write(folder, seconds):
     writer, transcriber = Writer(folder, Stream(header)), Transcriber(0)
     for t in range(seconds):
         metrics, processes = next_metrics(metrics), [next_process(p, t) for p in processes]
-        now = sample._replace(
-            monotonic=t + noise.random() / 100, metrics=metrics, processes=processes
+        now = msgspec.structs.replace(
+            sample, monotonic=t + noise.random() / 100, metrics=metrics, processes=processes
         )
         step = Step(round(now.monotonic, 3), main.pid, t)
         writer.write([step, *transcriber.sample(now, header.time + now.monotonic)])

@@ -7,13 +7,7 @@ import time
 from types import SimpleNamespace
 
 from runvitals.sampling.chain import Chain, Direct
-from runvitals.sampling.job_cpu import JobCpu
-from runvitals.sampling.job_memory import JobMemory
-from runvitals.sampling.poller import Pace
-from runvitals.sampling.sampler import Sampler
-from runvitals.sampling.slow import SlowSources
-from runvitals.sampling.sources import Sources
-from runvitals.sources.linux.files import Files
+from runvitals.sampling.sampler import Profile, open_sampler
 from runvitals.sources.processes import Job
 from runvitals.sources.space import read_space
 
@@ -42,7 +36,7 @@ sys.stdin.read()
 class Bare:
     """The yardstick: no devices, no macmon, and the disk read on the spot."""
 
-    def __init__(self, *_):
+    def __init__(self):
         self.ask = lambda _: None
         self.devices = SimpleNamespace(add_to=lambda *_: None)
 
@@ -59,10 +53,10 @@ def cpu_seconds(sampler):
     return (time.process_time() - started) / 10
 
 
-def make_sampler(pid, kind):
-    sources = Sources(Job(pid), Files(keep=256))
-    slow = kind(sources.files, Pace.every(1))
-    return Sampler(sources, slow, JobMemory(sources, None, None), JobCpu())
+def make_sampler(pid, is_bare):
+    profile = Profile(Job(pid), 1, pss=False, rates=False)
+    sampler = open_sampler(profile)
+    return open_sampler(profile, sampler.carried._replace(slow=Bare())) if is_bare else sampler
 
 
 if __name__ == "__main__":
@@ -72,8 +66,7 @@ if __name__ == "__main__":
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", JOB], **pipes) as job:
         job.stdout.readline()
-        kinds = SlowSources, Bare, SlowSources
-        samplers = [make_sampler(job.pid, kind) for kind in kinds]
+        samplers = [make_sampler(job.pid, is_bare) for is_bare in (False, True, False)]
         costs = [list(map(cpu_seconds, samplers)) for _ in range(300)]
     whole, bare, again = map(statistics.median, zip(*costs, strict=True))
     print(f"| A sample of 17 processes | {whole * 1e3:.2f} ms |")

@@ -1,6 +1,10 @@
 """The job's true limit and headroom, on machines built in a folder."""
 
+import itertools
+
 import pytest
+
+from runvitals.sources.linux.files import Files
 
 from support import GIB, MIB
 from support.machine import Machine
@@ -174,3 +178,33 @@ def test_the_smallest_cpu_quota_binds_and_its_throttling_is_reported(version):
     assert metrics["cgroup.cpu.throttled_seconds"] == 7
     machine.write("proc/self/status", "Cpus_allowed_list:\t0-1,8\n")
     assert machine.snapshot().metrics["job.cpu.limit_cores"] == 3
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_sample_without_a_new_oom_kill_was_read_wholly_before_it(version, monkeypatch):
+    machine = Machine(version)
+    events = {1: "memory.oom_control", 2: "memory.events"}[version]
+    read, reads_left = Files.read, 0
+
+    def set_state(kills, held):
+        machine.memory("/job/task", limit=10 * GIB, anon=held)
+        machine.write(f"{machine.folder('memory', '/job/task')}/{events}", f"oom_kill {kills}\n")
+        machine.write("proc/vmstat", f"oom_kill {kills}\n")
+
+    def read_then_kill(files, path):
+        nonlocal reads_left
+        if (reads_left := reads_left - 1) == 0:
+            set_state(kills=1, held=GIB)
+        return read(files, path)
+
+    monkeypatch.setattr(Files, "read", read_then_kill)
+    for moment in itertools.count(1):  # the kill comes before each read in turn
+        set_state(kills=0, held=9 * GIB)
+        reads_left = moment
+        metrics = machine.snapshot().metrics
+        if not (metrics["cgroup.memory.oom_kills"] and metrics["host.paging.oom_kills"]):
+            assert metrics["job.memory.headroom_bytes"] == GIB
+            assert metrics["cgroup.memory.usage_bytes"] == 9 * GIB
+        if reads_left > 0:
+            break
+    assert moment > 10

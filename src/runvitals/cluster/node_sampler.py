@@ -9,22 +9,15 @@ import msgspec
 
 from runvitals.cluster.state import HEADROOM, stale_after
 from runvitals.core.errors import reason_for
-from runvitals.core.rates import Rates
 from runvitals.core.snapshot import HOST_RAM, Origin, Snapshot
 from runvitals.core.threads import start_thread
 from runvitals.core.warn import warn_once
-from runvitals.sampling.job_cpu import JobCpu
 from runvitals.sampling.limits import host_limit
-from runvitals.sampling.poller import Pace
 from runvitals.sampling.sample import Sample
-from runvitals.sampling.sampler import Sampler
-from runvitals.sampling.slow import SlowSources
+from runvitals.sampling.sampler import Profile, open_sampler
 from runvitals.sampling.snapshot import publish
-from runvitals.sampling.sources import Sources
-from runvitals.sources.linux.files import Files
 from runvitals.sources.processes import Job
 
-_FILES_KEPT = 48
 _FIRST_SAMPLE_SECONDS = 5
 _LIMIT = "job.memory.limit_bytes"
 
@@ -70,14 +63,11 @@ class NodeSampler:
         return snapshot
 
     def _run(self) -> None:
-        interval = self.interval_seconds
-        sources = Sources(Job(os.getpid()), Files(keep=_FILES_KEPT))
-        sampler = Sampler(sources, SlowSources(sources.files, Pace.every(interval)), None, JobCpu())
-        rates, due = Rates(interval), time.monotonic()
+        interval, due = self.interval_seconds, time.monotonic()
+        sampler = open_sampler(Profile(Job(os.getpid()), interval, processes=False))
         while True:
             try:
                 sample = sampler.sample()
-                sample.metrics.update(rates.update(sample.monotonic, dict(sample.metrics)))
                 _limit_to(self.offer, sample)
                 self._latest = sample, time.time()
             except Exception as error:

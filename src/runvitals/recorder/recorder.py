@@ -19,25 +19,15 @@ from runvitals.recording.command import masked
 from runvitals.recording.folders import HOME, default_folder, new_stream_name
 from runvitals.recording.stream import Stream
 from runvitals.recording.writer import Writer, warn_cannot_record
-from runvitals.sampling.budget import Budget
-from runvitals.sampling.job_cpu import JobCpu
-from runvitals.sampling.job_memory import JobMemory
-from runvitals.sampling.peaks import Peaks
-from runvitals.sampling.poller import Pace
 from runvitals.sampling.sample import Sample
-from runvitals.sampling.sampler import Sampler
-from runvitals.sampling.slow import SlowSources
-from runvitals.sampling.sources import Sources
-from runvitals.sampling.watchers import Watchers
+from runvitals.sampling.sampler import Profile, open_sampler
+from runvitals.sampling.watchers import WATCHERS
 from runvitals.sources import helper, launcher, presence
 from runvitals.sources.allocators import Report
-from runvitals.sources.descriptors import descriptor_allowance, raise_open_file_limit
-from runvitals.sources.linux.files import Files
+from runvitals.sources.descriptors import raise_open_file_limit
 from runvitals.sources.processes import Job
 
-_PSS_PATIENCE_SECONDS = 0.25
 _PARTING_SECONDS = 0.3  # helpers such as Python's resource tracker leave just after their parent
-_SHARE_OF_DESCRIPTORS = 1 / 2
 _OF_A_LIVING_JOB = ("job.memory.limit_bytes", "job.memory.headroom_bytes", "job.cpu.limit_cores")
 
 
@@ -54,14 +44,16 @@ class Recorder:
         self._inbox = Inbox(channel, plan.monotonic, allocated)
         self._root = presence.Liveness(plan.pid)
         raise_open_file_limit()  # we are a process of our own
-        job = Job(plan.pid, plan.reaper, frozenset({*plan.outsiders, os.getpid()}))
-        self._sources = Sources(job, Files(keep=descriptor_allowance(_SHARE_OF_DESCRIPTORS)))
-        patience = min(_PSS_PATIENCE_SECONDS, plan.interval_seconds / 2)
-        memory = JobMemory(self._sources, Budget() if plan.pss else None, patience)
-        slow = SlowSources(self._sources.files, Pace.every(plan.interval_seconds))
-        self._sampler = Sampler(self._sources, slow, memory, JobCpu())
-        self._peaks = Peaks(from_start=plan.mode == "run")
-        self._watchers = Watchers(self._sources, from_start=plan.mode == "run")
+        profile = Profile(
+            Job(plan.pid, plan.reaper, frozenset({*plan.outsiders, os.getpid()})),
+            plan.interval_seconds,
+            pss=plan.pss,
+            rates=False,
+            watchers=WATCHERS,
+            from_start=plan.mode == "run",
+        )
+        self._sampler = open_sampler(profile)
+        self._sources = self._sampler.sources
         self._glance_due = 0.0
         self._alarm = None if plan.mode == "record" else Alarm(plan.low_memory_signal)
         self._transcriber = Transcriber(plan.monotonic)
@@ -106,10 +98,10 @@ class Recorder:
     def _glance(self) -> None:
         """On a clock of its own, since samples may come more often than glances."""
         try:
-            self._watchers.glance()
+            self._sampler.glances.glance()
         except Exception as error:
             warn_once("glance", f"a glance at the job failed ({reason_for(error)}); it runs on")
-        self._glance_due = time.monotonic() + self._watchers.pause_seconds()
+        self._glance_due = time.monotonic() + self._sampler.glances.pause_seconds()
 
     def _told_ending(self, facts: dict[str, str]) -> format.End:
         fields = {name: facts.get(name) for name in ("how", "exit_code", "signal", "cause")}
@@ -129,12 +121,12 @@ class Recorder:
             self._sampler.roles.declare(self._inbox.take_ranks())
             sample = self._sampler.sample(reaped_cpu_seconds, self._inbox.take_allocations())
             # After the sample: a peak is sent before it is cleared, so none can slip between.
-            self._add_peak(sample, self._inbox.take_cleared_peaks(), is_last=end is not None)
-            self._watchers.add_to(sample)
+            largest_rss = int(self._listener.facts.get("largest_rss", 0)) if end else 0
+            self._sampler.add_peak(sample, self._inbox.take_cleared_peaks(), largest_rss)
             records += self._unseen_main(sample)
             self._forget_limits_once_gone(sample)
             records += self._inbox.take_records()
-            records += self._transcriber.deaths(self._watchers.take_endings())
+            records += self._transcriber.deaths(sample.endings)
             records += self._transcriber.sample(sample, time.time(), last=end is not None)
             if end and end.how != "detached" and self._plan.mode != "record":
                 living = (process for process in sample.processes if not process.exiting)
@@ -144,14 +136,6 @@ class Recorder:
         except Exception as error:
             warn_once("sample", f"a sample failed ({reason_for(error)}); the job runs on")
         self.writer.write([*records, end] if end else records)
-
-    def _add_peak(self, sample: Sample, cleared: list[tuple[int, int]], *, is_last: bool) -> None:
-        used = sample.metrics.get("job.memory.used_bytes")
-        peaks = [self._peaks.update(sample.processes, used, cleared)]
-        if is_last:
-            peaks.append(self._peaks.unseen(int(self._listener.facts.get("largest_rss", 0))))
-        if peak := max(filter(None, peaks), default=None):
-            sample.metrics["job.memory.peak_bytes"] = int(peak)
 
     def _unseen_main(self, sample: Sample) -> list[format.Record]:
         header = self.writer.stream.header

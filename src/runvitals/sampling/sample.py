@@ -1,15 +1,15 @@
-"""One reading of every source, before it is published or recorded."""
+"""A sample, before it is published or recorded."""
 
-from typing import NamedTuple
+import msgspec
 
 from runvitals.core.catalogue import METRICS
 from runvitals.core.snapshot import Metrics, Origin
 from runvitals.sources.devices import Card
-from runvitals.sources.processes import Reading
+from runvitals.sources.processes import Ending, Reading
 
 
-class Sample(NamedTuple):
-    """Gauges and raw counters; no rates."""
+class Sample(msgspec.Struct):
+    """What every source said at one time."""
 
     monotonic: float
     metrics: Metrics
@@ -17,6 +17,7 @@ class Sample(NamedTuple):
     reasons: dict[str, str]  # why a metric, or all that start with a topic, may be absent
     sources: dict[str, Origin]
     devices: list[Card]
+    endings: list[Ending] = []  # since the sample before, if a watcher follows them
 
     def missing(self, *, rates: bool = True) -> dict[str, str]:
         """The reason for each metric that is absent, and under `devices` for having none."""

@@ -3,21 +3,13 @@
 import operator
 import os
 import time
-from typing import NamedTuple
 
 from runvitals.core.catalogue import DEVICE_METRICS, METRICS
 from runvitals.core.errors import InputError
-from runvitals.core.rates import Rates
 from runvitals.core.snapshot import Device, Process, Snapshot
 from runvitals.core.text import decode
-from runvitals.sampling.budget import Budget
-from runvitals.sampling.job_cpu import JobCpu
-from runvitals.sampling.job_memory import MEMORY_METRICS, JobMemory
-from runvitals.sampling.poller import ONE_OFF
 from runvitals.sampling.sample import Sample
-from runvitals.sampling.sampler import Sampler
-from runvitals.sampling.slow import SlowSources
-from runvitals.sampling.sources import Sources
+from runvitals.sampling.sampler import Carried, Profile, open_sampler
 from runvitals.sources import launcher, presence
 from runvitals.sources.allocators import read_allocations
 from runvitals.sources.apple.system import find_macmon
@@ -26,23 +18,8 @@ from runvitals.sources.linux.files import Files
 from runvitals.sources.linux.parse import number
 from runvitals.sources.processes import Job
 
-_PSS_PATIENCE_SECONDS = 3
 _JOBS_REMEMBERED = 16
-
-
-class _Past(NamedTuple):
-    """What the last snapshot of a job leaves for the next."""
-
-    cpu: JobCpu
-    rates: Rates
-    slow: SlowSources
-
-    @classmethod
-    def none(cls, files: Files) -> "_Past":
-        return cls(JobCpu(), Rates(interval_seconds=0.1), SlowSources(files, ONE_OFF))
-
-
-_history: dict[object, _Past] = {}
+_history: dict[object, Carried] = {}
 
 
 def snapshot(pid: int | None = None, root: str | os.PathLike[str] | None = None) -> Snapshot:
@@ -58,19 +35,21 @@ def snapshot(pid: int | None = None, root: str | os.PathLike[str] | None = None)
 def take_snapshot(
     pid: int | None, root: str | os.PathLike[str] | None, *, with_job: bool, pss: bool = True
 ) -> Snapshot:
+    profile = Profile(Job(0), processes=with_job, pss=pss, needs_pss=True)
     if root is not None:
         if not isinstance(root, str | bytes | os.PathLike):
             raise InputError(f"a root is a folder, not {root!r}")
-        sources = _copied_sources(pid, os.fsdecode(root))
-        node = decode(sources.files.optional("/proc/sys/kernel/hostname").strip()) or "unknown"
-        return publish(node, _sample(sources, with_job, pss, _Past.none(sources.files)))
+        root = os.fsdecode(root)
+        sampler = open_sampler(profile._replace(job=_copied_job(pid, root), root=root))
+        node = decode(sampler.sources.files.optional("/proc/sys/kernel/hostname").strip())
+        return publish(node or "unknown", sampler.sample())
     process = find_process(os.getpid() if pid is None else pid)
     key: object = os.getpid(), process, with_job, find_macmon()  # a fork has none of our threads
-    # Taken out while in use, so that threads never share one.
-    past = _history.pop(key, None) or _Past.none(Files())
-    sample = _sample(Sources(Job(process.pid), Files()), with_job, pss, past)
-    sample.metrics.update(past.rates.update(sample.monotonic, dict(sample.metrics)))
-    _history[key] = past
+    # The entry is taken out while in use, so that threads never share one.
+    sampler = open_sampler(profile._replace(job=Job(process.pid)), _history.pop(key, None))
+    allocations = read_allocations() if with_job and process.pid == os.getpid() else []
+    sample = sampler.sample(reports=[(process.pid, each) for each in allocations])
+    _history[key] = sampler.carried
     for key in list(_history)[:-_JOBS_REMEMBERED]:
         _history.pop(key, None)
     return publish(launcher.node_name(os.environ), sample)
@@ -86,7 +65,7 @@ def find_process(pid: int) -> presence.Identity:
     return process
 
 
-def _copied_sources(pid: int | None, root: str) -> Sources:
+def _copied_job(pid: int | None, root: str) -> Job:
     if not os.path.isdir(os.path.join(root, "proc")) or not root:
         problem = "holds no proc folder" if os.path.isdir(root) else "is not a folder"
         raise InputError(f"{root!r} {problem}")
@@ -94,21 +73,7 @@ def _copied_sources(pid: int | None, root: str) -> Sources:
     if pid is not None and not files.exists(folder):
         raise InputError(f"{root!r} holds no process with PID {pid}")
     stated_pid = number(files.optional(folder + "/stat").partition(b" ")[0])
-    return Sources(Job(stated_pid or pid or 0), files, folder)
-
-
-def _sample(sources: Sources, with_job: bool, pss: bool, past: _Past) -> Sample:
-    budget = Budget() if pss else None
-    memory = JobMemory(sources, budget, _PSS_PATIENCE_SECONDS) if with_job else None
-    is_caller = with_job and sources.files.live and sources.job.pid == os.getpid()
-    reports = [(os.getpid(), each) for each in read_allocations()] if is_caller else []
-    sample = Sampler(sources, past.slow, memory, past.cpu).sample(reports=reports)
-    if memory and memory.pss_is_refused:
-        sample.sources.pop("job.memory.used", None)
-        for name in MEMORY_METRICS:
-            sample.metrics.pop(name, None)
-            sample.reasons[name] = "the PSS of these processes cannot be read"
-    return sample
+    return Job(stated_pid or pid or 0, folder=folder)
 
 
 def publish(node: str, sample: Sample) -> Snapshot:

@@ -30,11 +30,11 @@ NOT_IN_A_COPY = "a copy of a machine does not show it"
 class Sources:
     """For one thread at a time."""
 
-    def __init__(self, job: Job, files: Files, process_folder: str | None = None) -> None:
+    def __init__(self, job: Job, files: Files) -> None:
         self.job = job
         self.files = files
         self._direct = reads_directly(files)
-        folder = self.folder = process_folder or f"/proc/{job.pid}"
+        folder = self.folder = job.folder or f"/proc/{job.pid}"
         cgroups = self._cgroups = Cgroups(files, folder)
         self._proc_tree = ProcTree(files, job, folder)
         self._fallback_tree: Tree | None = None
@@ -52,13 +52,15 @@ class Sources:
             self._host("host.cpu", partial(host.read_cpu, files), "read_cpu"),
             self._host("host.io", partial(host.read_io, files), "read_io"),
             self._host("host.network", partial(host.read_network, files), "read_network"),
-            self._chain("host.paging", partial(host.read_paging, files)),
             self._chain("host.pressure", partial(pressure.read_host_pressure, files)),
             self.shm,
             self._cgroup("cgroup.memory", cgroup_memory.read_memory),
             self._cgroup("cgroup.cpu", cgroup_cpu.read_cpu),
             self._cgroup("cgroup.pressure", pressure.read_cgroup_pressure),
         ]
+        # These two hold the counts of OOM kills, which a sample reads last.
+        self.paging = self._chain("host.paging", partial(host.read_paging, files))
+        self.cgroup_oom_kills = self._cgroup("cgroup.memory", cgroup_memory.read_oom_kills)
         self.cgroup_limit = self._cgroup("cgroup.memory", cgroup_memory.read_limit)
         self.cgroup_held = self._cgroup("cgroup.memory", cgroup_memory.read_held)
         self.allowed_cpus = self._chain(

@@ -1,86 +1,138 @@
-"""How long each trainer waits for its workers or its peers, from where its thread is blocked."""
+"""How long each trainer waits for its workers or its peers, from where its threads are blocked."""
 
 from dataclasses import dataclass, field
 
-from runvitals.core.snapshot import ProcessId
-from runvitals.sources.linux.files import Files
-from runvitals.sources.linux.glance import read_wait, read_wakeups
-from runvitals.sources.processes import Reading
+from runvitals.core.snapshot import Origin, ProcessId, Skipped
+from runvitals.sampling.glances import Watcher
+from runvitals.sampling.sample import Sample
+from runvitals.sources.linux.glance import read_wait, read_wakeups, shows_waits
+from runvitals.sources.linux.threads import Threads
+from runvitals.sources.processes import Member
 
-_WORKERS_GLANCED_AT = 16
-_MOST = 0.75
+_PROCESSES_GLANCED_AT = 16
+_MOST_WORKERS = 0.75
+_BUSY_GPU = 0.9
 _EARLY_SECONDS = 20
+_NO_WCHAN = Origin(None, 0.0, [Skipped("wchan", "the kernel has not shown where a process waits")])
 
 
 @dataclass
 class _Trainer:
+    threads: Threads
     workers: list[int] = field(default_factory=list)
+    has_busy_gpu: bool = False
     glanced_seconds: float = 0.0
-    watched_seconds: float = 0.0  # the part of that which counts
+    watched_seconds: float = 0.0  # the same, less the waits for a first batch
     waited_seconds: float = 0.0
     was_waiting: bool = False
     awaits_first_batch: bool = True  # new workers have to start up, which is no starvation
 
 
-class Waits:
-    def __init__(self, files: Files) -> None:
-        self._files = files
+class _WchanWatcher(Watcher):
+    _has_seen_a_wait = False
+
+    def _can_tell(self, sample: Sample) -> bool:
+        """Some kernels show every thread as running, and then a total of 0 would mean nothing."""
+        if not self._has_seen_a_wait and self.sources.processes.source == "procfs":
+            processes = sample.processes[:_PROCESSES_GLANCED_AT]
+            self._has_seen_a_wait = any(shows_waits(self.files, each.pid) for each in processes)
+        if not self._has_seen_a_wait:
+            sample.sources["waits"] = _NO_WCHAN
+        return self._has_seen_a_wait and self.sources.processes.source == "procfs"
+
+
+class InputWaits(_WchanWatcher):
+    """For each process that has workers, the time for which it waits for their batches."""
+
+    def start(self) -> None:
         self._trainers: dict[ProcessId, _Trainer] = {}
-        self._lock_seconds: dict[ProcessId, float] = {}  # of the process that leads each rank
-        self._locked: set[ProcessId] = set()  # at the last glance, which holds until the next
+        self._has_forked = False
 
-    @property
-    def has_few_glances(self) -> bool:
-        trainers = self._trainers.values()
-        return any(each.workers and each.glanced_seconds < _EARLY_SECONDS for each in trainers)
+    def notice(self, newcomers: list[Member]) -> None:
+        self._has_forked = any(member.forked for member in newcomers)
 
-    def glance(self, seconds: float, *, after_a_fork: bool) -> None:
-        for key in self._locked & self._lock_seconds.keys():
-            self._lock_seconds[key] += seconds
-        self._locked = {
-            key for key in self._lock_seconds if read_wait(self._files, key[0]) == "lock"
-        }
+    def glance(self, seconds: float) -> None:
         for (pid, _), trainer in self._trainers.items():
             if not trainer.workers:
                 continue
             trainer.glanced_seconds += seconds
-            is_waiting = self._is_waiting(pid, trainer.workers)
-            if after_a_fork or (trainer.was_waiting and not is_waiting):
-                trainer.awaits_first_batch = after_a_fork
+            is_waiting = self._waits_for_input(pid, trainer)
+            if self._has_forked or (trainer.was_waiting and not is_waiting):
+                trainer.awaits_first_batch = self._has_forked
             trainer.was_waiting = is_waiting
             if not (is_waiting and trainer.awaits_first_batch):
                 trainer.watched_seconds += seconds
                 trainer.waited_seconds += seconds * is_waiting
 
-    def add_to(self, processes: list[Reading], seconds_since_glance: float) -> None:
-        """Give the trainers their figures, and note who their workers now are."""
+    def add_to(self, sample: Sample, seconds_since_glance: float) -> None:
         workers: dict[int, list[int]] = {}
-        for process in processes:
+        for process in sample.processes:
             if process.role == "worker":
                 workers.setdefault(process.parent_pid, []).append(process.pid)
         known, self._trainers = self._trainers, {}
-        for process in processes:
-            if process.pid in workers or process.id in known:
-                trainer = self._trainers[process.id] = known.get(process.id) or _Trainer()
-                trainer.workers = workers.get(process.pid, [])[:_WORKERS_GLANCED_AT]
+        parents = [each for each in sample.processes if each.pid in workers or each.id in known]
+        can_tell = bool(parents) and self._can_tell(sample)
+        for process in parents:
+            trainer = known.get(process.id) or _Trainer(Threads(self.files, process.pid))
+            self._trainers[process.id] = trainer
+            trainer.threads.note_count(process.threads)
+            trainer.workers = workers.get(process.pid, [])[:_PROCESSES_GLANCED_AT]
+            trainer.has_busy_gpu = _keeps_a_gpu_busy(sample, process.pid)
+            if can_tell:
                 process.watched_seconds = round(trainer.watched_seconds, 1)
                 process.input_wait_seconds = round(trainer.waited_seconds, 1)
-        self._add_ranks(processes, seconds_since_glance)
+        self.wants_more_glances = any(
+            each.workers and each.glanced_seconds < _EARLY_SECONDS
+            for each in self._trainers.values()
+        )
 
-    def _add_ranks(self, processes: list[Reading], seconds_since_glance: float) -> None:
-        candidates = (each for each in processes if each.rank is not None and each.role != "worker")
-        by_work = sorted(candidates, key=lambda process: process.cpu_seconds or 0)
-        known, self._lock_seconds = self._lock_seconds, {}
-        for process in {process.rank: process for process in by_work}.values():
-            seconds = self._lock_seconds[process.id] = known.get(process.id, 0.0)
-            seconds += seconds_since_glance * (process.id in self._locked)
-            process.lock_wait_seconds = round(seconds, 1)
-            process.wakeups = read_wakeups(self._files, process.pid)
-
-    def _is_waiting(self, pid: int, workers: list[int]) -> bool:
-        """Beside idle workers it waits for something else, such as its GPU."""
-        if (wait := read_wait(self._files, pid)) is None:
+    def _waits_for_input(self, pid: int, trainer: _Trainer) -> bool:
+        if trainer.has_busy_gpu or (wait := read_wait(self.files, pid)) is None:
             return False
-        busy = (read_wait(self._files, worker) is None for worker in workers)
-        # A lock may be the queue of pinned batches, or anything else, so it needs more proof.
-        return any(busy) if wait == "message" else sum(busy) >= len(workers) * _MOST
+        busy = (read_wait(self.files, worker) is None for worker in trainer.workers)
+        if wait == "message":  # beside idle workers, it waits for something other than them
+            return any(busy)
+        # The lock may guard the queue of pinned batches, but it is just as often a wait for
+        # another thread: backward on a GPU, for one, runs while the main thread sleeps.
+        enough = len(trainer.workers) * _MOST_WORKERS
+        return sum(busy) >= enough and not trainer.threads.any_at_work()
+
+
+@dataclass
+class _Leader:
+    threads: Threads
+    locked_seconds: float = 0.0
+    is_locked: bool = False  # at the last glance, which holds until the next
+
+
+class LockWaits(_WchanWatcher):
+    """For the busiest process of each rank, the time for which it is blocked as in a collective."""
+
+    def start(self) -> None:
+        self._leaders: dict[ProcessId, _Leader] = {}
+
+    def glance(self, seconds: float) -> None:
+        for (pid, _), leader in self._leaders.items():
+            leader.locked_seconds += seconds * leader.is_locked
+            is_locked = read_wait(self.files, pid) == "lock"
+            leader.is_locked = is_locked and not leader.threads.in_backward()
+
+    def add_to(self, sample: Sample, seconds_since_glance: float) -> None:
+        ranked = (p for p in sample.processes if p.rank is not None and p.role != "worker")
+        by_work = sorted(ranked, key=lambda process: process.cpu_seconds or 0)
+        can_tell = bool(by_work) and self._can_tell(sample)
+        known, self._leaders = self._leaders, {}
+        for process in {process.rank: process for process in by_work}.values():
+            leader = known.get(process.id) or _Leader(Threads(self.files, process.pid))
+            self._leaders[process.id] = leader
+            leader.threads.note_count(process.threads)
+            if can_tell:
+                seconds = leader.locked_seconds + seconds_since_glance * leader.is_locked
+                process.lock_wait_seconds = round(seconds, 1)
+                process.wakeups = read_wakeups(self.files, process.pid)
+
+
+def _keeps_a_gpu_busy(sample: Sample, pid: int) -> bool:
+    """Utilisation counts every process on a GPU, so it says nothing of one that shares it."""
+    own = (card for card in sample.devices if list(card.processes or ()) == [pid])
+    return any(card.metrics.get("utilisation_ratio", 0) >= _BUSY_GPU for card in own)

@@ -17,6 +17,7 @@ class Job(NamedTuple):
     pid: int
     reaper: int | None = None
     outsiders: frozenset[int] = frozenset()  # the reaper's children that are not of the job
+    folder: str | None = None  # in a copy of /proc, the main process's may be /proc/self
 
 
 class Usage(NamedTuple):
@@ -65,6 +66,12 @@ class Member(NamedTuple):
     @property
     def pid(self) -> int:
         return self.id[0]
+
+
+class Ending(NamedTuple):
+    monotonic: float
+    member: Member
+    status: int | None  # as from wait(); None if it was reaped first, before Linux 6.15
 
 
 class Share(NamedTuple):

@@ -10,6 +10,7 @@ from runvitals.sources.linux.parse import field, less, number, total
 
 _LIMIT_FILE = {1: "memory.limit_in_bytes", 2: "memory.max"}
 _USAGE_FILE = {1: "memory.usage_in_bytes", 2: "memory.current"}
+_EVENTS_FILE = {1: "memory.oom_control", 2: "memory.events"}
 _STAT_PREFIX = {1: b"total_", 2: b""}  # v1's plain keys leave out child groups
 _ANONYMOUS_KEY = {1: b"total_rss ", 2: b"anon "}
 
@@ -57,6 +58,12 @@ def read_anonymous_and_shmem(cgroups: Cgroups) -> tuple[int, int]:
     return anonymous, field(stat, _STAT_PREFIX[own.version] + b"shmem ") or 0
 
 
+def read_oom_kills(cgroups: Cgroups) -> Metrics:
+    own = cgroups.levels("memory")[0]
+    events = _text(cgroups.files, own, _EVENTS_FILE[own.version])
+    return known({"cgroup.memory.oom_kills": field(events, b"oom_kill ")})
+
+
 def read_memory(cgroups: Cgroups) -> Metrics:
     files, levels = cgroups.files, cgroups.levels("memory")
     limited = _limited_levels(cgroups)
@@ -65,30 +72,24 @@ def read_memory(cgroups: Cgroups) -> Metrics:
     stat = _text(files, level, "memory.stat")
     prefix = _STAT_PREFIX[level.version]
     inactive_file = field(stat, prefix + b"inactive_file ")
-    by_version = _v1_figures if level.version == 1 else _v2_figures
-    return known(
-        {
-            "cgroup.memory.limit_bytes": limit,
-            "cgroup.memory.usage_bytes": usage,
-            "cgroup.memory.working_set_bytes": less(usage, inactive_file),
-            "cgroup.memory.anonymous_bytes": field(stat, _ANONYMOUS_KEY[level.version]),
-            "cgroup.memory.shared_bytes": field(stat, prefix + b"shmem "),
-            "cgroup.memory.active_file_bytes": field(stat, prefix + b"active_file "),
-            "cgroup.memory.inactive_file_bytes": inactive_file,
-            **by_version(files, levels, level, stat),
-        }
-    )
+    figures: dict[str, float | None] = {
+        "cgroup.memory.limit_bytes": limit,
+        "cgroup.memory.usage_bytes": usage,
+        "cgroup.memory.working_set_bytes": less(usage, inactive_file),
+        "cgroup.memory.anonymous_bytes": field(stat, _ANONYMOUS_KEY[level.version]),
+        "cgroup.memory.shared_bytes": field(stat, prefix + b"shmem "),
+        "cgroup.memory.active_file_bytes": field(stat, prefix + b"active_file "),
+        "cgroup.memory.inactive_file_bytes": inactive_file,
+    }
+    if level.version == 1:
+        return known(figures | _v1_figures(files, level, stat))
+    return known(figures | _v2_figures(files, levels, level, stat))
 
 
-def _v1_figures(
-    files: Files, levels: list[Level], level: Level, stat: bytes
-) -> dict[str, float | None]:
+def _v1_figures(files: Files, level: Level, stat: bytes) -> dict[str, float | None]:
     return {
         "cgroup.memory.kernel_bytes": _number(files, level, "memory.kmem.usage_in_bytes"),
         "cgroup.memory.limit_hits": _number(files, level, "memory.failcnt"),
-        "cgroup.memory.oom_kills": field(
-            _text(files, levels[0], "memory.oom_control"), b"oom_kill "
-        ),
         "cgroup.memory.swap_used_bytes": field(stat, b"total_swap "),
         # v1 limits RAM and swap together.
         "cgroup.memory.swap_limit_bytes": less(
@@ -108,7 +109,6 @@ def _v2_figures(
         "cgroup.memory.high_bytes": smallest("memory.high"),
         "cgroup.memory.kernel_bytes": field(stat, b"kernel "),
         "cgroup.memory.limit_hits": field(_text(files, level, "memory.events"), b"max "),
-        "cgroup.memory.oom_kills": field(_text(files, levels[0], "memory.events"), b"oom_kill "),
         "cgroup.memory.swap_used_bytes": _number(files, level, "memory.swap.current"),
         "cgroup.memory.swap_limit_bytes": smallest("memory.swap.max"),
     }

@@ -7,24 +7,17 @@ import select
 import struct
 import threading
 import time
-from typing import NamedTuple
 
 from runvitals.core.threads import start_thread
 from runvitals.sources.errors import Absent, Unavailable
 from runvitals.sources.linux.files import Files
 from runvitals.sources.linux.pidfd import open_pidfd
 from runvitals.sources.linux.process import parse_stat
-from runvitals.sources.processes import Member
+from runvitals.sources.processes import Ending, Member
 
 _PIDFD_GET_INFO, _PIDFD_INFO_EXIT = 0xC040FF0B, 1 << 3
 _INFO = struct.Struct("Q52xi")  # which fields are wanted and filled; the status
 _STATUS_FIELD = 49
-
-
-class Ending(NamedTuple):
-    monotonic: float
-    member: Member
-    status: int | None  # as from wait(); None if it was reaped first, before Linux 6.15
 
 
 class Exits:

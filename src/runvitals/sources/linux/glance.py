@@ -8,17 +8,23 @@ from runvitals.sources.linux.parse import PAGE_BYTES, field, less, number
 
 Wait = Literal["message", "lock"]
 
-_FOR_A_MESSAGE = re.compile(rb"poll|pipe_read|pipe_wait|unix_stream_(read|data_wait)")
+_FOR_A_MESSAGE = re.compile(rb"poll|do_select|pipe_read|pipe_wait|unix_stream_(read|data_wait)")
+_IN_SELECT = (b"poll_schedule", b"do_select")  # the name depends on how the kernel was compiled
 
 
 def read_wait(files: Files, pid: int) -> Wait | None:
-    """What its main thread is blocked on. None if it runs, sleeps, or waits for a disk."""
+    """What a thread is blocked on. None if it runs, sleeps, or waits for a disk or a driver."""
     function = files.optional(f"/proc/{pid}/wchan", often=True)
     if b"futex" in function:
         return "lock"
-    if function.startswith(b"poll_schedule") and _has_no_descriptors(files, pid):
+    if function.startswith(_IN_SELECT) and _has_no_descriptors(files, pid):
         return None  # before Python 3.11, `time.sleep` is such a `select`
     return "message" if _FOR_A_MESSAGE.search(function) else None
+
+
+def shows_waits(files: Files, pid: int) -> bool:
+    """`wchan` is 0 while a thread runs, and always where the kernel cannot or will not tell."""
+    return files.optional(f"/proc/{pid}/wchan") not in (b"", b"0")
 
 
 def _has_no_descriptors(files: Files, pid: int) -> bool:

@@ -29,6 +29,10 @@ class Stat(NamedTuple):
     fields: list[bytes]  # what follows the name, from the state onwards
 
     @property
+    def state(self) -> bytes:
+        return self.fields[0]
+
+    @property
     def is_thread(self) -> bool:
         return self.fields[35:36] == [b"-1"]  # only a process has an exit signal
 

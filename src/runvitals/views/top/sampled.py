@@ -3,22 +3,15 @@
 import os
 import time
 
+from msgspec.structs import replace
+
 from runvitals.core.errors import InputError
-from runvitals.core.rates import Rates
 from runvitals.core.snapshot import ProcessId
 from runvitals.recording.command import masked, title
-from runvitals.sampling.budget import Budget
-from runvitals.sampling.job_cpu import JobCpu
-from runvitals.sampling.job_memory import JobMemory
-from runvitals.sampling.poller import ONE_OFF, Pace
 from runvitals.sampling.sample import Sample
-from runvitals.sampling.sampler import Sampler
-from runvitals.sampling.slow import SlowSources
+from runvitals.sampling.sampler import Profile, open_sampler
 from runvitals.sampling.snapshot import find_process, publish
-from runvitals.sampling.sources import Sources
 from runvitals.sources import launcher, presence
-from runvitals.sources.descriptors import descriptor_allowance
-from runvitals.sources.linux.files import Files
 from runvitals.sources.processes import Job, Reading
 from runvitals.views.top.account import FIGURES, Account
 from runvitals.views.top.scene import NodeView, ProcessRow, Scene, Trail
@@ -35,19 +28,15 @@ class Sampled:
             raise InputError(f"PID {pid} is this very command")
         self.interval_seconds = interval_seconds
         self._root = None if pid is None else presence.Liveness(find_process(pid).pid)
-        job = Job(pid or os.getpid())
-        sources = Sources(job, Files(keep=descriptor_allowance(1 / 2)))
-        pace = ONE_OFF if once else Pace.every(interval_seconds)
-        self._memory = JobMemory(sources, Budget(), pace.patience_seconds) if pid else None
-        self._sampler = Sampler(sources, SlowSources(sources.files, pace), self._memory, JobCpu())
-        self._rates = Rates(interval_seconds)
+        job, interval = Job(pid or os.getpid()), None if once else interval_seconds
+        self._sampler = open_sampler(Profile(job, interval, processes=pid is not None))
         self._trail = Trail(interval_seconds)
         self._accounts: dict[ProcessId, Account] = {}
         self._commands: dict[tuple[str, ...], list[str]] = {}
         self._node = launcher.node_name(os.environ)
         self._title = self._node
         if pid:
-            name = title(masked(sources.tree.launch(pid).command))
+            name = title(masked(self._sampler.sources.tree.launch(pid).command))
             self._title = f"{name} (pid {pid}) on {self._node}"
         self._last: tuple[NodeView, float] | None = None
         if once:  # rates take two readings
@@ -69,12 +58,11 @@ class Sampled:
         return self._root is None or self._root.lives()
 
     def _place(self, sample: Sample) -> NodeView:
-        sample.metrics.update(self._rates.update(sample.monotonic, dict(sample.metrics)))
-        snapshot = publish(self._node, sample._replace(processes=[]))
-        latest = point(sample.monotonic, snapshot, of_a_job=self._memory is not None)
+        snapshot = publish(self._node, replace(sample, processes=[]))
+        latest = point(sample.monotonic, snapshot, of_a_job=self._root is not None)
         self._trail = extended(self._trail, latest)
         place = NodeView(self._node, self._node, "ok", snapshot, self._trail)
-        if self._memory:
+        if self._root:
             self._accounts = {p.id: self._accounts.get(p.id) or Account() for p in sample.processes}
             commands = {tuple(process.command) for process in sample.processes}
             self._commands = {
@@ -83,7 +71,7 @@ class Sampled:
             }
             place = place._replace(
                 members=[self._member(sample.monotonic, each) for each in sample.processes],
-                pss_age_seconds=self._memory.pss_age_seconds,
+                pss_age_seconds=self._sampler.memory.pss_age_seconds,
             )
         self._last = place, sample.monotonic
         return place

@@ -1,0 +1,100 @@
+"""Glances: quick looks at a job between samples, for what would be over before the next one."""
+
+import time
+from collections.abc import Sequence
+
+from runvitals.core.snapshot import ProcessId
+from runvitals.sampling.sample import Sample
+from runvitals.sampling.sources import Sources
+from runvitals.sources.descriptors import descriptor_allowance
+from runvitals.sources.linux.files import Files
+from runvitals.sources.processes import Member
+
+SHARE_OF_DESCRIPTORS = 1 / 8
+_SHORTEST_SECONDS, _LONGEST_SECONDS = 0.1, 0.4
+_PAUSE_PER_AGE = 1 / 300  # what glances find adds up over a run, so an older run needs fewer
+_PAUSE_PER_COST = 300  # on a host that forks a lot, each glance costs more
+_GOLDEN_RATIO = 0.618034  # uneven pauses never fall in step with a training loop
+
+
+class Watcher:
+    """Follows one thing between samples. A subclass overrides the methods that it needs."""
+
+    wants_more_glances = False
+
+    def __init__(self, sources: Sources, files: Files, *, from_start: bool) -> None:
+        self.sources, self.files, self.from_start = sources, files, from_start
+        self.start()
+
+    def start(self) -> None:
+        """Set up its own state."""
+
+    def notice(self, newcomers: list[Member]) -> None:
+        """Called at every glance, with the processes that have just joined the job."""
+
+    def glance(self, seconds: float) -> None:
+        """Called at each regular glance, which stands for the `seconds` since the one before."""
+
+    def extra_pause(self, now: float, shortest: float) -> float | None:
+        """The pause that it asks for, if `notice` must be called between regular glances too."""
+        return None
+
+    def add_to(self, sample: Sample, seconds_since_glance: float) -> None:
+        """Add what it saw since the last sample, and learn from this one what to look at."""
+
+
+class Glances:
+    """Decides when the watchers look."""
+
+    def __init__(
+        self, sources: Sources, watchers: Sequence[type[Watcher]], *, from_start: bool
+    ) -> None:
+        self._sources = sources
+        self._files = Files(keep=descriptor_allowance(SHARE_OF_DESCRIPTORS))
+        self._watchers = [each(sources, self._files, from_start=from_start) for each in watchers]
+        self._processes: set[ProcessId] = set()
+        self._ranks: set[ProcessId] = set()
+        self._started = self._glanced_at = time.monotonic()
+        self._turn = self._cost_seconds = self._regular_due = 0.0
+
+    def pause_seconds(self) -> float:
+        """How long to wait before the next glance."""
+        now, shortest = time.monotonic(), self._pause_at(0)
+        regular = self._pause_at(now - self._started)
+        pause = min(each.extra_pause(now, shortest) or regular for each in self._watchers)
+        self._regular_due = self._glanced_at + regular - pause
+        self._turn = (self._turn + _GOLDEN_RATIO) % 1
+        return pause * (0.5 + self._turn)
+
+    def glance(self) -> None:
+        if self._sources.processes.source != "procfs":
+            return
+        now, cpu_before = time.monotonic(), time.thread_time()
+        newcomers = self._sources.tree.newcomers()
+        self._processes.update(member.id for member in newcomers)
+        for watcher in self._watchers:
+            watcher.notice(newcomers)
+        if newcomers or now >= self._regular_due:
+            for watcher in self._watchers:
+                watcher.glance(self._seconds_since_glance(now))
+            self._glanced_at = now
+        self._cost_seconds += (time.thread_time() - cpu_before - self._cost_seconds) / 10
+
+    def add_to(self, sample: Sample) -> None:
+        now, present = time.monotonic(), {process.id for process in sample.processes}
+        if not self._processes <= present:  # some of the open files are of processes that are gone
+            self._files.release_all()
+        ranks = {process.id for process in sample.processes if process.role == "rank"}
+        if not ranks <= self._ranks:  # new ranks are compared from their own start
+            self._started = now
+        self._processes, self._ranks = present, ranks
+        for watcher in self._watchers:
+            watcher.add_to(sample, self._seconds_since_glance(now))
+
+    def _pause_at(self, age: float) -> float:
+        wanted = max(self._cost_seconds * _PAUSE_PER_COST, age * _PAUSE_PER_AGE)
+        pause = max(_SHORTEST_SECONDS, min(wanted, _LONGEST_SECONDS))
+        return pause / 3 if any(each.wants_more_glances for each in self._watchers) else pause
+
+    def _seconds_since_glance(self, now: float) -> float:
+        return min(now - self._glanced_at, 2 * _LONGEST_SECONDS)
