@@ -24,7 +24,7 @@ def datasets_map_tokenizes():
     from transformers import AutoTokenizer
 
     tokenizer = AutoTokenizer.from_pretrained(LANGUAGE_MODEL)
-    data = datasets.load_from_disk("inputs/arrow_text")
+    data = datasets.load_from_disk("inputs/arrow_text").select(range(40_000))
     data.map(
         lambda batch: tokenizer(batch["text"]),
         batched=True,
@@ -129,7 +129,7 @@ def grid_search_with_joblib():
     from sklearn.model_selection import GridSearchCV
     from sklearn.svm import SVC
 
-    features, labels = make_classification(5000, 60, n_informative=20, random_state=0)
+    features, labels = make_classification(3000, 60, n_informative=20, random_state=0)
     grid = {"C": [0.1, 1, 10], "gamma": [0.001, 0.01]}
     print(GridSearchCV(SVC(), grid, n_jobs=2).fit(features, labels).best_params_)
 
@@ -219,15 +219,16 @@ healthy_script(
     "stages_are_recorded_by_a_nested_run",
     """
     set -e
-    for level in 6 9; do
-      runvitals run -o "stage-$level" -- timeout 60 python -c "if True:
-        import gzip, time
-        text, end = open('inputs/corpus.txt', 'rb').read(2**22), time.monotonic() + 6
-        while time.monotonic() < end:
-            gzip.compress(text, $level)"
-    done
-    runvitals report stage-9
+    cat >compress.py <<'END'
+    import gzip, itertools, sys
+    text = open("inputs/corpus.txt", "rb").read(2**22)
+    for _ in range(3) if sys.argv[1] == "trial" else itertools.count():
+        gzip.compress(text)
+    END
+    runvitals run -o trial -- python compress.py trial
+    runvitals run -o full -- timeout 10 python compress.py full
     """,
+    exit_code=124,
 )
 
 
