@@ -10,14 +10,16 @@ demo: .venv-demo/ready
 	.venv-demo/bin/runvitals run -- .venv-demo/bin/python examples/demo.py
 
 test: .venv/ready
-	$(BIN)/pytest -n auto tests/quick
+	$(BIN)/pytest -n logical --maxprocesses 8 --dist worksteal tests/quick
 
 # They mostly wait, so there are more workers than cores.
 test-processes: .venv/ready
-	$(BIN)/pytest -n 4 tests/processes
+	$(BIN)/pytest -n 4 --dist worksteal tests/processes
 
+# A file stays on one worker, so that it starts one browser, or one Ray cluster at a time.
 test-slow: .venv/ready-torch
-	$(BIN)/pytest tests/slow
+	$(BIN)/pytest -n 3 --dist loadfile -m 'not alone' tests/slow
+	$(BIN)/pytest -m alone tests/slow
 
 test-gpu: .venv/ready-torch
 	$(BIN)/pytest tests/gpu

@@ -88,6 +88,7 @@ def test_the_lightning_example():
     assert list(tensorboard_scalars("lightning_logs")[USED]) == [49, 99]
 
 
+@pytest.mark.alone
 def test_lightnings_loggers_get_what_the_recording_holds():
     script = """
 stores = [loggers.CSVLogger("csv"), loggers.TensorBoardLogger("board"), loggers.WandbLogger()]
@@ -181,6 +182,7 @@ def test_the_transformers_example():
     assert list(tensorboard_scalars(".")[f"train/{USED}"]) == [10, 20]
 
 
+@pytest.mark.alone
 def test_transformers_loggers_get_what_the_recording_holds():
     script = """
 every = dict.fromkeys(["eval_steps", "save_steps"], 20)

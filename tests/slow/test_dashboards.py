@@ -46,6 +46,7 @@ def test_the_example_of_a_loop_that_exports():
     assert list(tensorboard_scalars("runs")["runvitals/job.memory.used_bytes"]) == steps
 
 
+@pytest.mark.alone
 def test_a_loop_exports_what_the_recording_holds_and_leaves_the_users_steps_alone():
     script = """
 import time, mlflow, wandb, runvitals

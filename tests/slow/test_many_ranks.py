@@ -55,6 +55,7 @@ def two_nodes(start):
 
 
 @pytest.mark.parametrize("usual", [0, 0.06], ids=["the others only wait", "the others work"])
+@pytest.mark.alone
 def test_the_slow_rank_is_the_straggler(two_nodes, usual):
     summary, pids = two_nodes(f"time.sleep(0.3 if rank == 2 else {usual})")
     [finding] = summary["findings"]
@@ -74,11 +75,13 @@ def test_the_slow_rank_is_the_straggler(two_nodes, usual):
     ],
     ids=["alike", "one wait at the start", "one wait at the end", "slow by turns"],
 )
+@pytest.mark.alone
 def test_no_straggler(two_nodes, delay):
     summary, _ = two_nodes(f"time.sleep(0.03 + {delay})")
     assert (summary["outcome"]["kind"], summary["findings"]) == ("ok", [])
 
 
+@pytest.mark.alone
 def test_the_killed_rank_died_first(two_nodes):
     summary, pids = two_nodes(
         "time.sleep(0.1), (rank, step) == (3, 70) and os.kill(os.getpid(), 9)"
@@ -176,6 +179,7 @@ while time.monotonic() < until:
     assert "terminate called" not in train(script).stderr
 
 
+@pytest.mark.alone
 def test_open_mpi_ranks_meet_in_one_folder_and_the_one_that_failed_is_named(start):
     if not shutil.which("mpirun"):
         cannot_start("Open MPI is not installed")

@@ -43,6 +43,7 @@ def test_the_console_of_the_release():
 
 
 @pytest.mark.skipif("NANOTRON_SOURCE" not in os.environ, reason="NANOTRON_SOURCE names no checkout")
+@pytest.mark.alone
 def test_the_console_and_wandb_of_a_checkout():
     run_the_example(os.environ["NANOTRON_SOURCE"])
     rows = wandb_rows(".")

@@ -64,6 +64,7 @@ def drag(tab, start, end):
     tab.mouse.up()
 
 
+@pytest.mark.alone
 def test_a_real_leak_is_plotted_marked_and_zoomed(visit):
     cli("run", "-o", "out", "--", sys.executable, EXAMPLES / "demo.py")
     summary, tab = report(), visit(Page().path)

@@ -31,6 +31,7 @@ def witness_peaks(run):
 
 
 @pytest.mark.parametrize("flags", [[], ["--numpy"]], ids=["copy-on-write", "shared"])
+@pytest.mark.alone
 def test_the_peak_is_within_5_percent_of_summed_pss(start, flags):
     job = [sys.executable, EXAMPLES / "cow_dataset.py", *flags]
     run = start(RUNVITALS, "run", "-o", "out", "--", *job)
@@ -58,6 +59,7 @@ def test_a_job_that_kills_its_worker_fails_and_is_not_out_of_memory():
     assert "Not out of memory" in result.stderr
 
 
+@pytest.mark.alone
 def test_ranks_under_torchrun_with_trackers_marks_and_spawned_workers():
     Path("train.py").write_text("""
 import time, torch, runvitals
@@ -88,6 +90,7 @@ if __name__ == "__main__":
     assert summary["step"] == 19
 
 
+@pytest.mark.alone
 def test_the_rank_that_raises_is_named_and_not_those_that_torchrun_stops():
     Path("train.py").write_text("""
 import os, time
@@ -121,6 +124,7 @@ def test_real_torch_devices_get_a_tracker_and_none_is_started(puppet):
         ("starved.py --seconds 12 --control", None, None),
     ],
 )
+@pytest.mark.alone
 def test_the_findings_of_the_examples(job, kind, figure):
     script, *flags = job.split()
     cli("run", "-o", "out", "--", sys.executable, EXAMPLES / script, *flags)

@@ -12,6 +12,8 @@ from runvitals.analysis.report import build_report
 from support import MIB, PROJECT, RUNVITALS, report, warnings_in
 from support.guest import boot
 
+pytestmark = pytest.mark.alone
+
 SCRIPT = PROJECT / "tests" / "support" / "dying_in_guest.py"
 JOBS = {
     "v1": ["leaking_worker", "warned_leak"],

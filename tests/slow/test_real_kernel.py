@@ -8,6 +8,8 @@ import pytest
 from support import MIB, PROJECT, report, warnings_in
 from support.guest import boot
 
+pytestmark = pytest.mark.alone
+
 LIMIT = 256 * MIB
 
 

@@ -111,6 +111,7 @@ def preload(monkeypatch, name):
     )
 
 
+@pytest.mark.alone
 def test_thousands_of_short_lived_children_leave_nothing_behind(puppet, start):
     job, agent = puppet(*RUN), start_agent(start, "a", "--interval=0.1")
     pids = recorder_pid(), agent.pid
@@ -322,6 +323,7 @@ def test_a_recorder_killed_at_any_moment_loses_no_sample(puppet):
     job.finish()
 
 
+@pytest.mark.alone
 def test_a_thousand_processes_under_a_limit_of_256_open_files(puppet, start):
     limit = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))}
     job = puppet(RUNVITALS, "run", "-o", "out", "--interval=0.5", "--", **limit)
