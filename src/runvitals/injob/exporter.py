@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Iterable
+from typing import Any
 
 from runvitals.core.errors import InputError
 from runvitals.core.warn import warn_once
@@ -24,20 +25,28 @@ class Exporter:
         self._interval = interval_seconds
         self._targets: list[Target] = []
         self._sinks: list[Outbox] = []
-        for each in _listed(export):
+        is_many = isinstance(export, Iterable) and not (isinstance(export, str) or callable(export))
+        listed: Any = export if is_many else [] if export is None else [export]
+        for each in listed:
             if isinstance(each, str):
                 self._targets += parse_targets(each)
-            else:
+            elif callable(each):
                 self._sinks.append(_outbox_of(each))
+            else:
+                raise InputError(f"export takes names such as 'wandb', or functions, not {each!r}")
         self._targets = list(dict.fromkeys(self._targets))
-        self._open_for(own_place())  # imports are done here: a fork could inherit their locks held
-        self._pooled, self._sent_at = _Pool(), -float("inf")
+        self._open_dashboards()  # it imports, which a thread must not do while the job forks
+        self._pending: DataPoint | None = None  # the steps since the last export, as if one
+        self._pending_seconds, self._sent_at = 0.0, -float("inf")
 
     def __bool__(self) -> bool:
         return bool(self._targets or self._sinks)
 
     def add(self, step: int, stats: dict[str, float], seconds: float) -> None:
-        self._pooled.add(step, stats, seconds)
+        self._pending_seconds += seconds
+        share = seconds / self._pending_seconds if self._pending_seconds else 1
+        figures = _merged(self._pending.figures if self._pending else {}, stats, share)
+        self._pending = DataPoint(time.time(), step, figures)
         if time.monotonic() - self._sent_at >= self._interval:
             self._send()
 
@@ -47,22 +56,23 @@ class Exporter:
         for outbox in [*self._sinks, *(outbox for _, _, outbox in self._dashboards)]:
             outbox.close(deadline - time.monotonic())
 
-    def _open_for(self, place: tuple[int, bool]) -> None:
-        self._place, self._pid = place, os.getpid()
+    def _open_dashboards(self) -> None:
+        self._place, self._pid = own_place(), os.getpid()
         self._dashboards: list[tuple[Target, LoopSink, Outbox]] = []
         for target in self._targets:
-            sink = target.loop_sink(place[0])
+            sink = target.loop_sink(self._place[0])
             self._dashboards.append((target, sink, Outbox(target.title, sink.write, sink.batch)))
         self._has_sent = False
 
     def _send(self, *, is_last: bool = False) -> None:
-        reading, self._pooled, self._sent_at = self._pooled.reading(), _Pool(), time.monotonic()
+        reading, self._pending = self._pending, None
+        self._pending_seconds, self._sent_at = 0.0, time.monotonic()
         if reading is None:
             return
         for outbox in self._sinks:
             outbox.put(reading)
-        if not self._has_sent or self._pid != os.getpid():  # a rank may be given after we are made
-            self._open_for(own_place())
+        if not self._has_sent or self._pid != os.getpid():  # the rank may have been set since
+            self._open_dashboards()
         self._has_sent = True
         rank, speaks_for_node = self._place
         figures = {
@@ -77,38 +87,17 @@ class Exporter:
                 warn_once(target, f"nothing is exported to {target.title} while no run is active")
 
 
-class _Pool:
-    """The steps since the last export, as if they had been one."""
-
-    def __init__(self) -> None:
-        self._latest: DataPoint | None = None
-        self._seconds = 0.0
-
-    def add(self, step: int, stats: dict[str, float], seconds: float) -> None:
-        figures, before = dict(stats), self._latest.figures if self._latest else {}
-        self._seconds += seconds
-        for key in figures.keys() & before.keys():
-            if key.startswith("peak_"):
-                figures[key] = max(figures[key], before[key])
-            elif key == "data_wait_seconds":
-                figures[key] += before[key]
-            elif key in _RATES and self._seconds:
-                figures[key] = before[key] + (figures[key] - before[key]) * seconds / self._seconds
-        self._latest = DataPoint(time.time(), step, figures)
-
-    def reading(self) -> DataPoint | None:
-        return self._latest
-
-
-def _listed(export: Export) -> list[str | Sink]:
-    if export is None:
-        return []
-    is_many = isinstance(export, Iterable) and not isinstance(export, str) and not callable(export)
-    listed: list[str | Sink] = [*export] if is_many else [export]  # type: ignore[misc, list-item]
-    for each in listed:
-        if not isinstance(each, str) and not callable(each):
-            raise InputError(f"export takes names such as 'wandb', or functions, not {each!r}")
-    return listed
+def _merged(before: dict[str, float], stats: dict[str, float], share: float) -> dict[str, float]:
+    """Earlier steps' figures with those of one more, which took `share` of all their time."""
+    figures = dict(stats)
+    for key in figures.keys() & before.keys():
+        if key.startswith("peak_"):
+            figures[key] = max(figures[key], before[key])
+        elif key == "data_wait_seconds":
+            figures[key] += before[key]
+        elif key in _RATES:
+            figures[key] = before[key] + (figures[key] - before[key]) * share
+    return figures
 
 
 def _outbox_of(sink: Sink) -> Outbox:

@@ -12,7 +12,7 @@ P = ParamSpec("P")
 
 
 def guarded(hook: Callable[P, None]) -> Callable[P, None]:
-    """An exception costs one warning. Never for a collective: the other ranks would wait in it."""
+    """Turns an exception into one warning. Not for a collective: other ranks would wait in it."""
 
     @functools.wraps(hook)
     def call(*arguments: P.args, **options: P.kwargs) -> None:
@@ -26,7 +26,7 @@ def guarded(hook: Callable[P, None]) -> Callable[P, None]:
 
 
 def numbers_in(pairs: Iterable[tuple[Any, Any]]) -> dict[str, float]:
-    """Without what some logger would choke on: None, NaN, text, or a tensor of many values."""
+    """Leaves out what some logger would fail on: None, NaN, text, or a tensor of many values."""
     numbers = {}
     for key, value in pairs:
         try:

@@ -8,17 +8,17 @@ from runvitals.injob.sender import send
 
 T = TypeVar("T")
 
-_MARK_SECONDS = 0.25
+_SEND_SECONDS = 0.25
 
 
 class WaitClock:
-    """Of all the loaders of one loop."""
+    """Adds up the waits for all the loaders of one loop."""
 
     def __init__(self) -> None:
         self.is_in_use = False
         self._since_taken = 0.0
-        # A recording hears of neither the wait nor the time while new workers start up.
-        self._steady = self._start_ups = self._marked_at = 0.0
+        # The time in which new workers start up is left out of both figures sent to a recording.
+        self._steady = self._start_ups = self._sent_at = 0.0
         self._began: float | None = None
 
     def take(self) -> float:
@@ -34,8 +34,8 @@ class WaitClock:
             self._start_ups += now - since
         else:
             self._steady += now - since
-        if is_between_passes or now - self._marked_at >= _MARK_SECONDS:
-            self._marked_at = now
+        if is_between_passes or now - self._sent_at >= _SEND_SECONDS:
+            self._sent_at = now
             elapsed = now - self._began - self._start_ups
             send("waited", seconds=round(self._steady, 3), of_seconds=round(elapsed, 3))
 
@@ -46,7 +46,7 @@ class TimedLoader(Generic[T]):
     def __init__(self, loader: Iterable[T], clock: WaitClock) -> None:
         self._loader = loader
         self._clock = clock
-        self._itself: _TimedIterator[T] = _TimedIterator(loader, clock)  # type: ignore[arg-type]
+        self._as_iterator: _TimedIterator[T] = _TimedIterator(loader, clock)  # type: ignore[arg-type]
 
     def __iter__(self) -> Iterator[T]:
         since = time.perf_counter()
@@ -55,8 +55,8 @@ class TimedLoader(Generic[T]):
         return _TimedIterator(batches, self._clock)
 
     def __next__(self) -> T:
-        """If the loader is an iterator."""
-        return next(self._itself)
+        """This works only if the loader is itself an iterator."""
+        return next(self._as_iterator)
 
     def __len__(self) -> int:
         return len(self._loader)  # type: ignore[arg-type]
@@ -65,7 +65,7 @@ class TimedLoader(Generic[T]):
         return bool(self._loader)
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("__") or name == "_loader":  # as while it is unpickled
+        if name.startswith("__") or name == "_loader":  # unpickling asks before `_loader` is set
             raise AttributeError(name)
         return getattr(self._loader, name)
 

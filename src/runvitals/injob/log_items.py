@@ -13,7 +13,7 @@ from runvitals.injob.trackers.readers import Readers, current_readers
 from runvitals.sources.processes import MEMORY_FIELDS, Memory
 
 
-class LogItem(msgspec.Struct, frozen=True, gc=False):  # making these is much of a call's cost
+class LogItem(msgspec.Struct, frozen=True, gc=False):  # creating these is much of a call's cost
     tag: str
     scalar_value: float
     log_format: str = "human_format"

@@ -21,7 +21,8 @@ class LoopStats:
     def __init__(self, device: object, *, reset_peaks: bool) -> None:
         """Without a device it follows CUDA's current one, once the job has started that."""
         device = "cuda" if device is None else device
-        self._registered = _Registered(device) if is_registered(parse_device(device)[0]) else None
+        kind, _ = parse_device(device)
+        self._registered = _RegisteredTracker(device) if is_registered(kind) else None
         host_or_device = "cpu" if self._registered else device
         self._own = own_tracker(host_or_device, EveryStepTracker, reset_peaks=reset_peaks)
         self._own.reset()
@@ -33,8 +34,8 @@ class LoopStats:
         return stats | self._registered.read() if self._registered else stats
 
 
-class _Registered:
-    """A user's own tracker may call a driver that hangs, so it lives on a thread."""
+class _RegisteredTracker:
+    """A user's own tracker may call a driver that hangs, so it is read on a thread."""
 
     def __init__(self, device: object) -> None:
         self._device = device

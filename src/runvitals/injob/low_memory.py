@@ -1,7 +1,9 @@
-"""`on_low_memory()`: calls a job back before it is killed."""
+"""Lets a job act before it runs out of memory: `on_low_memory()`, and a last checkpoint."""
 
+import os
 import threading
 import time
+import weakref
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -9,7 +11,6 @@ from runvitals.core.errors import InputError, reason_for
 from runvitals.core.threads import start_thread
 from runvitals.core.warn import warn_once
 from runvitals.injob.trackers.readers import current_readers
-from runvitals.sampling.limits import MemoryLimit
 from runvitals.sampling.low_memory import LowMemory
 
 Callback = TypeVar("Callback", bound=Callable[[], object])
@@ -24,13 +25,38 @@ def on_low_memory(callback: Callback) -> Callback:
     """
     if not callable(callback):
         raise InputError(f"a callback is a function without arguments, not {callback!r}")
-    watch_memory(callback, threading.Event())
+    _start_watching(callback, threading.Event())
     return callback
 
 
-def watch_memory(callback: Callable[[], object], stop: threading.Event) -> None:
+class LowMemorySave:
+    """Decides, for all ranks alike, at which step to save. It watches for as long as it is kept."""
+
+    def __init__(self) -> None:
+        self._is_done = False
+        self._start()
+
+    def is_due(self, on_any_rank: Callable[[bool], bool], where: str = "") -> bool:
+        """True once. Every rank must ask at the same steps: saving from one alone deadlocks."""
+        if self._is_done:
+            return False
+        if self._pid != os.getpid():  # a fork has none of our threads
+            self._start()
+        self._is_done = on_any_rank(is_low := self._low.is_set())
+        if is_low:
+            warn_once(object(), f"memory is running low; saving a checkpoint{where}")
+        return self._is_done
+
+    def _start(self) -> None:
+        self._pid: int = os.getpid()
+        self._low, stop = threading.Event(), threading.Event()
+        weakref.finalize(self, stop.set).atexit = False
+        _start_watching(self._low.set, stop)
+
+
+def _start_watching(callback: Callable[[], object], stop: threading.Event) -> None:
     try:
-        _read_limit()  # here first, so that the thread has nothing left to import
+        _is_low(LowMemory())  # here first, so that the thread has nothing left to import
         start_thread("runvitals-low", _watch, callback, stop)
     except Exception as error:
         warn_once("on_low_memory", f"cannot watch for low memory ({reason_for(error)})")
@@ -39,15 +65,7 @@ def watch_memory(callback: Callable[[], object], stop: threading.Event) -> None:
 def _watch(callback: Callable[[], object], stop: threading.Event) -> None:
     memory = LowMemory()
     try:
-        while True:
-            limit = _read_limit()
-            room = limit and limit.headroom_bytes
-            if (
-                limit
-                and room is not None
-                and memory.check(time.monotonic(), room, limit.limit_bytes)
-            ):
-                break
+        while not _is_low(memory):
             if stop.wait(_CHECK_SECONDS):
                 return
         callback()
@@ -55,9 +73,11 @@ def _watch(callback: Callable[[], object], stop: threading.Event) -> None:
         warn_once(id(callback), f"the low-memory callback failed ({reason_for(error)})")
 
 
-def _read_limit() -> MemoryLimit | None:
+def _is_low(memory: LowMemory) -> bool:
     with (readers := current_readers()):
         limit = readers.memory_limit(readers.sources.memory.read() or {})
         if limit and not limit.origin.startswith(("cgroup", "host")):
             readers.background.start()  # under Slurm's variables, the job's own total is the usage
-        return limit
+    if limit is None or limit.headroom_bytes is None:
+        return False
+    return bool(memory.check(time.monotonic(), limit.headroom_bytes, limit.limit_bytes))

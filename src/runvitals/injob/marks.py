@@ -7,8 +7,8 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Iterator
-from typing import SupportsInt
+from collections.abc import Callable, Iterator
+from typing import Any, SupportsInt
 
 from runvitals.core.warn import warn_once
 from runvitals.injob.channel import VARIABLE
@@ -18,7 +18,7 @@ from runvitals.sources.allocators import read_allocations
 from runvitals.sources.distributed import own_rank
 
 _NAME_BYTES = 400
-_SHARE_OF_TIME, _BURST_SECONDS = 0.01, 0.02  # that reading torch's allocators may take
+_SHARE_OF_TIME, _BURST_SECONDS = 0.01, 0.02  # the most that reading torch's allocators may take
 
 _allocations_paid_off_at = 0.0
 _stacks: "dict[tuple[int, int], list[_OpenPhase]]" = {}  # by PID and thread, outermost first
@@ -32,14 +32,18 @@ def mark(step: SupportsInt | None = None) -> None:
         _send_allocations_at_exit()
         _send_rank(own_rank(), os.getpid(), channels)
         _send_allocations_if_due()
-    if step is None:
-        return
-    try:
-        if abs(number := int(step)) >= 2**63:
-            raise OverflowError
+    if step is not None and (number := whole_step(step, int)) is not None:
         send("step", step=number, thread=_thread())
+
+
+def whole_step(step: object, convert: Callable[[Any], int]) -> int | None:
+    try:
+        if abs(number := convert(step)) < 2**63:
+            return number
     except Exception:
-        warn_once("step", f"mark() ignores a {type(step).__name__} that is no 64-bit integer")
+        pass
+    warn_once("step", f"a step ({type(step).__name__}) that is no 64-bit integer is ignored")
+    return None
 
 
 @contextlib.contextmanager
@@ -116,9 +120,13 @@ def _thread() -> int:
     return 0 if (ident := threading.get_ident()) == threading.main_thread().ident else ident
 
 
+def exit_code(error: SystemExit) -> int:
+    return error.code if isinstance(error.code, int) else int(error.code is not None)
+
+
 def _is_failure(error: BaseException) -> bool:
     if isinstance(error, SystemExit):
-        return not isinstance(error.code, int | None) or bool(error.code)
+        return exit_code(error) != 0
     return not isinstance(error, StopIteration | StopAsyncIteration | GeneratorExit)
 
 

@@ -9,13 +9,12 @@ from functools import partial
 from typing import Any, SupportsIndex, TypeVar
 
 from runvitals.core.errors import InputError
-from runvitals.core.warn import warn_once
 from runvitals.injob.exporter import Export, Exporter
 from runvitals.injob.guard import guarded
 from runvitals.injob.loader import TimedLoader, WaitClock
 from runvitals.injob.loop_stats import LoopStats
-from runvitals.injob.low_memory_save import LowMemorySave
-from runvitals.injob.marks import mark, phase
+from runvitals.injob.low_memory import LowMemorySave
+from runvitals.injob.marks import mark, phase, whole_step
 from runvitals.injob.ranks import on_any_rank
 
 T = TypeVar("T")
@@ -56,7 +55,7 @@ class Monitor:
         self._loop_stats, self._save = loop_stats, save
         self._exporter = exporter or None
         self._saver = LowMemorySave() if save else None
-        self._agree = partial(on_any_rank, group=group)
+        self._on_any_rank = partial(on_any_rank, group=group)
         self._waits = WaitClock()
         self._step, self._stepped_at = 0, time.perf_counter()
         self._pid = os.getpid()
@@ -79,14 +78,14 @@ class Monitor:
             stats["data_wait_seconds"] = waited = self._waits.take()
             stats["data_wait_ratio"] = min(1.0, waited / seconds)
         self._export(stats, seconds)
-        if self._save and self._saver and self._saver.is_due(self._agree):
+        if self._save and self._saver and self._saver.is_due(self._on_any_rank):
             with phase("checkpoint"):
                 self._save()
         return stats
 
     @guarded
     def close(self) -> None:
-        """Export what is left, waiting up to 5 s. That happens at exit too."""
+        """Export what is left, waiting up to 5 s. It is called at exit too."""
         atexit.unregister(self.close)
         self._saver = None
         exporter, self._exporter = self._exporter, None
@@ -100,14 +99,8 @@ class Monitor:
         self.close()
 
     def _numbered(self, number: SupportsIndex | None) -> int:
-        try:
-            if number is not None and abs(whole := operator.index(number)) < 2**63:
-                return whole
-        except Exception:
-            pass
-        if number is not None:
-            warn_once("step", f"step() ignores a {type(number).__name__} that is no 64-bit integer")
-        return self._step + 1
+        given = None if number is None else whole_step(number, operator.index)
+        return self._step + 1 if given is None else given
 
     @guarded
     def _export(self, stats: dict[str, float], seconds: float) -> None:

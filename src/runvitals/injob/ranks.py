@@ -1,4 +1,4 @@
-"""The only collectives that we enter. Each is one that the user has asked for."""
+"""Operations across ranks. We enter a collective only when the user has asked for one."""
 
 import atexit
 import functools
@@ -17,7 +17,7 @@ from runvitals.injob.guard import numbers_in
 from runvitals.sources import launcher
 from runvitals.sources.distributed import own_rank, started_distributed
 
-# What all ranks of a node share, among the keys of trackers, log items and snapshots.
+# Keys of which less is worse: any room that is left, and the size of what a node's ranks share.
 _ROOM = re.compile(r"(^|[._/])(headroom|free|available)([._/]|$)")
 _SIZE = re.compile(r"[._/](limit|total)([._/]|$)")
 _EXIT_PAUSE_SECONDS = 0.1
@@ -39,7 +39,7 @@ def reduce(stats: Mapping[str, Any] | Iterable[Any], group: Any = None) -> dict[
 
 
 def combine(everyone: list[tuple[int, str, dict[str, float]]]) -> dict[str, float]:
-    """From each rank's number, node and stats."""
+    """The result of `reduce()`, from each rank's number, node and stats."""
     by_key: dict[str, list[tuple[float, int, str]]] = {}
     for rank, node, stats in everyone:
         for key, value in stats.items():
@@ -57,7 +57,7 @@ def combine(everyone: list[tuple[int, str, dict[str, float]]]) -> dict[str, floa
 
 
 def on_any_rank(is_so: bool, group: Any = None) -> bool:
-    """By one all-reduce."""
+    """Whether it is so on any rank. This is a collective: one all-reduce."""
     distributed = started_distributed()
     if not distributed or distributed.get_rank(group) < 0:
         return is_so
@@ -78,7 +78,7 @@ def pause_at_exit() -> None:
 
 
 def own_place() -> tuple[int, bool]:
-    """This process's rank, and whether it is the one that speaks for its node."""
+    """This process's rank, and whether it is the one that exports its node's figures."""
     rank, given = _global_rank(), launcher.rank(os.environ)
     if given and given.number == rank and given.local is not None:
         return rank, given.local == 0
@@ -92,7 +92,7 @@ def _global_rank() -> int:
 
 
 def _numbers(stats: Any) -> dict[str, float]:
-    """A rank that raised here would leave the others waiting for it."""
+    """Never raises, since the other ranks would be left waiting for this one."""
     try:
         if isinstance(stats, Mapping):
             return numbers_in(stats.items())

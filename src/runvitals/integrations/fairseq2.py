@@ -19,7 +19,7 @@ VARIABLE = "RUNVITALS_FAIRSEQ2"
 
 _OFF, _ON = ("0", "off", "false", "no"), ("", "1", "on", "true", "yes")
 _RESET_PEAKS = "reset-peaks"
-_FIRST_PRIORITY = 930  # after its device memory
+_FIRST_PRIORITY = 930  # ours are listed after fairseq2's device memory
 _THEIR_CPU_KEY = "runvitals: the recipe's own cpu tracker"
 # The name that is shown and stored, the formatter, and whether the console has it.
 _DESCRIPTORS = {
@@ -55,7 +55,7 @@ def _register(container: Any, *, reset_peaks: bool) -> None:
     from fairseq2 import metrics
     from fairseq2.metrics.recorders import MetricDescriptor, MetricRecorder
 
-    # All that can be missing is looked up before anything is registered.
+    # Look everything up before registering anything, so that a failure leaves nothing behind.
     collection = container.collection
     release = tuple(map(int, re.findall(r"\d+", fairseq2.__version__)[:2]))
     descriptors = [
@@ -95,7 +95,7 @@ class _MetricRecorder:
         self._tracker.reset()
 
     def close(self) -> None:
-        """It holds nothing of its own."""
+        """There is nothing to close."""
 
 
 def _allow_cpus(container: Any) -> None:
@@ -106,7 +106,7 @@ def _allow_cpus(container: Any) -> None:
         theirs = resolver.resolve_optional(DeviceStatTracker, key=_THEIR_CPU_KEY)
         return NOOP_DEVICE_STAT_TRACKER if theirs is None else theirs
 
-    # A second claim to a key is fatal, so the recipe's is filed under another.
+    # Registering a key twice is an error, so the recipe's own tracker goes under another key.
     def rerouted(register: Callable[..., None]) -> Callable[..., None]:
         @functools.wraps(register)
         def call(kls: type, *arguments: Any, key: object = None, **options: Any) -> None:
@@ -115,7 +115,7 @@ def _allow_cpus(container: Any) -> None:
 
         return call
 
-    if "cpu" not in container.iter_keys(DeviceStatTracker):  # or another extension has seen to it
+    if "cpu" not in container.iter_keys(DeviceStatTracker):  # else another extension has added one
         container.register(DeviceStatTracker, provide, key="cpu")
         for name in ("register", "register_type", "register_instance"):
             setattr(container, name, rerouted(getattr(container, name)))

@@ -13,11 +13,11 @@ from runvitals.core.warn import warn_once
 from runvitals.export.outbox import DataPoint, Outbox
 from runvitals.injob.guard import guarded
 from runvitals.injob.loop_stats import LoopStats
-from runvitals.injob.low_memory_save import LowMemorySave
+from runvitals.injob.low_memory import LowMemorySave
 from runvitals.injob.marks import mark, phase, stage
 from runvitals.injob.ranks import pause_at_exit
 
-_ASKING_NO_SERVER = {"CSVLogger", "TensorBoardLogger", "WandbLogger"}  # W&B has a helper for that
+_LOCAL_LOGGERS = {"CSVLogger", "TensorBoardLogger", "WandbLogger"}  # W&B uploads in the background
 _FILE_NAME = "low-memory.ckpt"
 _PATIENCE_SECONDS, _CLOSING_SECONDS = 0.05, 5
 
@@ -48,7 +48,7 @@ class RunvitalsCallback(_base()):  # type: ignore[misc]
         if not isinstance(save_on_low_memory, bool | str | os.PathLike):
             raise InputError(f"save_on_low_memory is True or a path, not {save_on_low_memory!r}")
         self._save_to, self._reset_peaks = save_on_low_memory, reset_peaks
-        self._activity = [""]
+        self._activities: list[str] = []  # outermost first: validation runs within training
         self._is_running = False
         self._loop_stats: LoopStats | None = None
         self._saver: LowMemorySave | None = None
@@ -69,10 +69,10 @@ class RunvitalsCallback(_base()):  # type: ignore[misc]
             if trainer.world_size > 1:
                 pause_at_exit()
         self._enter("train")
-        self._start_sensor(trainer)
+        self._start_loop_stats(trainer)
 
     def on_train_batch_start(self, *_: Any, **__: Any) -> None:
-        stage.switch(self._activity[-1] or None)
+        stage.switch(self._activities[-1] if self._activities else None)
 
     def on_train_batch_end(self, trainer: Any, *_: Any, **__: Any) -> None:
         if trainer.global_step == self._step:  # gradients are being accumulated
@@ -80,8 +80,8 @@ class RunvitalsCallback(_base()):  # type: ignore[misc]
         self._step = trainer.global_step
         mark(self._step)
         self._log(trainer)
-        agree = partial(trainer.strategy.reduce_boolean_decision, all=False)
-        if self._saver and self._saver.is_due(agree, f" to {self._path}"):
+        on_any_rank = partial(trainer.strategy.reduce_boolean_decision, all=False)
+        if self._saver and self._saver.is_due(on_any_rank, f" to {self._path}"):
             self._save(trainer)
 
     def on_validation_start(self, *_: Any) -> None:
@@ -99,7 +99,7 @@ class RunvitalsCallback(_base()):  # type: ignore[misc]
 
     def on_exception(self, trainer: Any, module: Any, exception: BaseException) -> None:
         stage.fail(exception)
-        self._activity, self._is_running, self._saver = [""], False, None
+        self._activities, self._is_running, self._saver = [], False, None
         self._flush()
 
     def on_train_end(self, *_: Any) -> None:
@@ -111,22 +111,21 @@ class RunvitalsCallback(_base()):  # type: ignore[misc]
         stage.switch(None)
 
     def _enter(self, activity: str) -> None:
-        self._activity.append(activity)
+        self._activities.append(activity)
         stage.switch(activity)
 
     def _leave(self, *_: Any) -> None:
-        self._activity = self._activity[:-1] or [""]
+        del self._activities[-1:]
         self.on_train_batch_start()
 
     on_validation_end = on_test_end = on_predict_end = _leave
     on_train_epoch_start = on_train_batch_start
 
     @guarded
-    def _start_sensor(self, trainer: Any) -> None:
+    def _start_loop_stats(self, trainer: Any) -> None:
         if trainer.loggers and trainer.is_global_zero:
-            self._loop_stats = LoopStats(
-                trainer.strategy.root_device, reset_peaks=self._reset_peaks
-            )
+            device = trainer.strategy.root_device
+            self._loop_stats = LoopStats(device, reset_peaks=self._reset_peaks)
 
     @guarded
     def _log(self, trainer: Any) -> None:
@@ -142,10 +141,11 @@ class RunvitalsCallback(_base()):  # type: ignore[misc]
 
     @guarded
     def _hand_to(self, logger: Any, reading: DataPoint) -> None:
-        if type(logger).__name__ in _ASKING_NO_SERVER:
+        if type(logger).__name__ in _LOCAL_LOGGERS:
             _write(logger, [reading])
             return
-        # Others may ask a server. One that answers soon is never in use on two threads at once.
+        # Others may wait for a server, so they are written to on a thread. We wait briefly for
+        # it, so that a quick logger is never in use on two threads at once.
         if (outbox := self._outboxes.get(id(logger))) is None:
             outbox = Outbox(type(logger).__name__, partial(_write, logger))
             self._outboxes[id(logger)] = outbox
@@ -174,7 +174,7 @@ class RunvitalsCallback(_base()):  # type: ignore[misc]
         except Exception as error:
             if trainer.world_size > 1:  # the others wait for us at a barrier
                 raise
-            warn_once("rescue", f"cannot save {self._path} ({reason_for(error)}); the job runs on")
+            warn_once("save", f"cannot save {self._path} ({reason_for(error)}); the job runs on")
 
 
 def _write(logger: Any, readings: list[DataPoint]) -> None:

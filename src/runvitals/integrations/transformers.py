@@ -8,7 +8,7 @@ from runvitals.core.errors import InputError
 from runvitals.core.warn import warn_once
 from runvitals.injob.guard import guarded
 from runvitals.injob.loop_stats import LoopStats
-from runvitals.injob.low_memory_save import LowMemorySave
+from runvitals.injob.low_memory import LowMemorySave
 from runvitals.injob.marks import mark, stage
 from runvitals.injob.ranks import on_any_rank
 
@@ -48,14 +48,14 @@ class RunvitalsCallback(TrainerCallback):  # type: ignore[misc]
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         mark(state.global_step)
-        # Under this strategy, an evaluation would take back the wish to save.
+        # Under this strategy, an evaluation would reset `should_save`.
         would_be_undone = control.should_evaluate and args.save_strategy == "best"
         if self._saver and not would_be_undone and self._saver.is_due(on_any_rank):
             control.should_save = True
-        self._go_on(control)
+        self._switch_stage(control)
 
     def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **_: Any) -> None:
-        # Its other logs are also what `train()` and `evaluate()` return.
+        # Only logs of the loss: the others are also what `train()` and `evaluate()` return.
         if self._loop_stats and self._is_training and logs and "loss" in logs:
             self._add_to(logs, self._loop_stats, state)
 
@@ -63,7 +63,7 @@ class RunvitalsCallback(TrainerCallback):  # type: ignore[misc]
         stage.switch("validate")
 
     def on_epoch_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        self._go_on(control)
+        self._switch_stage(control)
 
     on_evaluate = on_predict = on_save = on_epoch_end
 
@@ -71,8 +71,8 @@ class RunvitalsCallback(TrainerCallback):  # type: ignore[misc]
         self._is_training, self._saver = False, None
         stage.switch(None)
 
-    def _go_on(self, control: Any) -> None:
-        """No event comes before an evaluation or a save, but the flags say which is next."""
+    def _switch_stage(self, control: Any) -> None:
+        """No hook announces an evaluation or a save, but the flags say which is next."""
         if not self._is_training:
             stage.switch(None)
         elif control.should_evaluate:
@@ -88,13 +88,13 @@ class RunvitalsCallback(TrainerCallback):  # type: ignore[misc]
 
     def _go_before_the_loggers(self) -> None:
         """The trainer calls those of `report_to` first, and tells no callback of their list."""
-        frame: FrameType | None = sys._getframe(1)  # our own would hold itself, and the model
+        frame: FrameType | None = sys._getframe(1)  # a frame that refers to itself keeps the model
         while frame and not isinstance(frame.f_locals.get("self"), CallbackHandler):
             frame = frame.f_back
         if frame is None or self not in (handler := frame.f_locals["self"]).callbacks:
             warn_once("transformers", "cannot get ahead of the trainer's loggers, which miss out")
             return
-        # A new list, since the old one is being gone through.
+        # A new list, since the handler is iterating over the old one.
         handler.callbacks = sorted(
             handler.callbacks,
             key=lambda each: (not isinstance(each, DefaultFlowCallback), each is not self),

@@ -17,18 +17,17 @@ _STDIN, _STDOUT = 0, 1
 
 
 def main(settings: str) -> None:
-    # A scheduler sends these to every process. We stay to record how the job takes them.
+    # A scheduler sends these to every process. We stay, to record what they do to the job.
     for signum in signals.FATAL:
         signal.signal(signum, signal.SIG_IGN)
     pid, folder, interval_seconds, pss, channel_path, allocations = json.loads(settings)
     channel = None
     try:
         channel = Channel(channel_path) if channel_path else None
-        plan = RecorderOptions("record", folder, interval_seconds, pss)
-        plan.pid = pid
-        recorder = Recorder(
-            plan, _STDIN, channel, [(pid, Allocation(*each)) for each in allocations]
-        )
+        options = RecorderOptions("record", folder, interval_seconds, pss)
+        options.pid = pid
+        before = [(pid, Allocation(*each)) for each in allocations]
+        recorder = Recorder(options, _STDIN, channel, before)
         recorder.sample()
         saved = recorder.writer.saved_folder
         _reply(saved and os.path.abspath(saved))

@@ -22,11 +22,11 @@ _SIBLINGS_SECONDS = 0.5
 def print_summary(writer: Writer) -> None:
     own, folder = writer.stream, writer.saved_folder
     rank = launcher.rank(os.environ)  # each rank may have a `run` of its own
-    is_speaker = not rank or not rank.local
-    if not is_speaker and not has_failed(own):
+    is_first_on_node = not rank or not rank.local
+    if not is_first_on_node and not has_failed(own):
         return
     siblings = _siblings(own, folder) if rank and folder else []
-    if not is_speaker and not _failed_after_the_summary(own, siblings):
+    if not is_first_on_node and not _failed_after_the_summary(own, siblings):
         return
     is_shared = bool(folder and has_other_nodes(folder, own.header.node, own.header.time))
     text = summary(build_report([own, *siblings], time.time()), folder, is_one_node=is_shared)
@@ -37,11 +37,12 @@ def print_summary(writer: Writer) -> None:
 
 
 def _failed_after_the_summary(own: Stream, siblings: list[Stream]) -> bool:
-    speaker = min(siblings, key=lambda stream: stream.header.rank or 0, default=None)
-    if speaker is None or speaker.rollup.end is None:
+    """Whether we are the first failure, and came too late for the first rank's summary."""
+    first = min(siblings, key=lambda stream: stream.header.rank or 0, default=None)
+    if first is None or first.rollup.end is None:
         return False
     is_first_failure = Timeline([own, *siblings], time.time()).deciding.stream is own
-    return is_first_failure and own.end_time > speaker.end_time + _SIBLINGS_SECONDS
+    return is_first_failure and own.end_time > first.end_time + _SIBLINGS_SECONDS
 
 
 def _siblings(own: Stream, folder: str) -> list[Stream]:

@@ -1,4 +1,4 @@
-"""The pipe on which a recorder hears what only the job's parent, or the job itself, can know.
+"""The pipe that tells a recorder what only the job's parent, or the job itself, can know.
 
 A message is one line of `name=value` words. Each states totals, so losing one does no harm.
 """
@@ -27,8 +27,6 @@ def tell_ending(descriptor: int, how: str, **facts: object) -> None:
 
 
 def is_readable(descriptor: int, timeout_seconds: float) -> bool:
-    if not hasattr(select, "poll"):
-        return bool(select.select([descriptor], [], [], timeout_seconds)[0])
     poller = select.poll()  # unlike select, it takes descriptors of any number
     poller.register(descriptor, select.POLLIN)
     return bool(poller.poll(timeout_seconds * 1000))
@@ -38,8 +36,7 @@ def is_writable(descriptor: int) -> bool:
     return bool(select.select([], [descriptor], [], 0)[1])
 
 
-def is_unheard(descriptor: int) -> bool:
-    """Whether the recorder has closed its end."""
+def has_no_reader(descriptor: int) -> bool:
     poller = select.poll()
     poller.register(descriptor, select.POLLOUT)
     return any(events & (select.POLLERR | select.POLLHUP) for _, events in poller.poll(0))
@@ -53,7 +50,7 @@ class Listener:
         self._unfinished = b""
 
     def listen(self, timeout_seconds: float) -> None:
-        """Wait for news, or until the time is up."""
+        """Wait for a message, or until the time is up."""
         if not self.is_open:
             time.sleep(timeout_seconds)
         elif is_readable(self._descriptor, timeout_seconds):

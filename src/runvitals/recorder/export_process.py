@@ -1,4 +1,4 @@
-"""The process of one `--export`. The recording is its queue, so an outage loses next to nothing."""
+"""The process of one `--export`. The recording is its queue, so an outage loses little."""
 
 import json
 import logging
@@ -33,7 +33,7 @@ def main(settings: str) -> None:
     target = Target(tool, place)
     own_process.take_own_name()
     own_process.give_way()
-    _keep_only_our_own_words()
+    _silence_all_but_our_warnings()
     for name, value in _NO_TELEMETRY.items():
         os.environ.setdefault(name, value)
     is_over = threading.Event()
@@ -73,7 +73,7 @@ def _describe(header: Header, folder: str) -> JobDescription:
     return JobDescription(title(header.command), label, started, folder)
 
 
-def _keep_only_our_own_words() -> None:
+def _silence_all_but_our_warnings() -> None:
     """The tools' banners would land in the job's log, and their helpers would hold it open."""
     ours = logging.getLogger("runvitals")
     ours.addHandler(logging.StreamHandler(open(os.dup(2), "w", errors="replace")))  # noqa: SIM115

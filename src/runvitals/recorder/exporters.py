@@ -1,9 +1,11 @@
 """Starts a process for each `--export`, which follows the recording until the recorder is done."""
 
+import contextlib
 import json
 import os
 import subprocess
 import sys
+from collections.abc import Iterator
 
 from runvitals.core.errors import reason_for
 from runvitals.core.warn import warn_once
@@ -19,31 +21,26 @@ main(sys.argv[1])
 """
 
 
-class Exporters:
-    def __init__(self, plan: RecorderOptions, writer: Writer, *, quiet: bool) -> None:
-        self._processes: list[subprocess.Popen[bytes]] = []
-        if writer.folder is None:
-            return
-        recording = os.path.abspath(writer.folder), writer.stream.header.stream
-        paths = [path for path in sys.path if path not in ("", os.getcwd())]
-        for tool, place in plan.exports:
-            settings = json.dumps([tool, place, *recording, quiet])
-            try:
-                process = subprocess.Popen(
-                    [sys.executable, "-c", _BOOTSTRAP, settings, *paths],
-                    stdin=subprocess.PIPE,  # it closes when we are done, or die
-                    start_new_session=True,  # Ctrl-C is for the job
-                )
-            except OSError as error:
-                warn_once(tool, f"cannot export to {tool} ({reason_for(error)}); the job runs on")
-            else:
-                self._processes.append(process)
-
-    def finish(self) -> None:
-        """Each keeps to its own deadline."""
-        for process in self._processes:
-            if process.stdin:
-                process.stdin.close()
-        for process in self._processes:
+@contextlib.contextmanager
+def exporting(options: RecorderOptions, writer: Writer, *, quiet: bool) -> Iterator[None]:
+    """Leaving the block waits for the processes. Each keeps to a deadline of its own."""
+    paths = [path for path in sys.path if path not in ("", os.getcwd())]
+    folder, stream = writer.folder and os.path.abspath(writer.folder), writer.stream.header.stream
+    processes = []
+    for tool, place in options.exports if folder else []:
+        settings = json.dumps([tool, place, folder, stream, quiet])
+        command = [sys.executable, "-c", _BOOTSTRAP, settings, *paths]
+        try:
+            # Its stdin closes when we are done, or die. Its session keeps Ctrl-C from it.
+            process = subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
+            processes.append(process)
+        except OSError as error:
+            warn_once(tool, f"cannot export to {tool} ({reason_for(error)}); the job runs on")
+    try:
+        yield
+    finally:
+        for pipe in filter(None, (process.stdin for process in processes)):
+            pipe.close()
+        for process in processes:
             if process.wait():
                 warn_once("exporter", "an exporter died; the local record is whole")

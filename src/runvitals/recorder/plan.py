@@ -1,4 +1,4 @@
-"""What a recorder is to do. The supervisor builds one before the job starts, so it stays light."""
+"""A recorder's options. They are built before the job starts, so this imports very little."""
 
 import os
 import time
@@ -6,7 +6,7 @@ import time
 from runvitals.core.errors import CannotDo, InputError
 
 MIN_INTERVAL_SECONDS, MAX_INTERVAL_SECONDS = 0.01, 3600
-EXPORT_SECONDS = 30  # that dashboards get once the job has ended
+EXPORT_SECONDS = 30  # how long exports may go on after the job has ended
 
 
 class RecorderOptions:
@@ -30,6 +30,6 @@ class RecorderOptions:
         self.exports: list[tuple[str, str | None]] = []  # each tool, and the place in it
         # The rest is known only to a supervisor that starts the job itself.
         self.command: list[str] | None = None
-        self.reaper: int | None = None
-        self.outsiders: set[int] = set()
+        self.reaper: int | None = None  # the supervisor, which adopts the job's orphans
+        self.outsiders: set[int] = set()  # its children that are no part of the job
         self.host_oom_kills: int | None = None

@@ -1,8 +1,8 @@
-"""The signals that are meant for the job, which no process of ours may die of."""
+"""The signals that are meant for the job, and must not kill our own processes."""
 
 import signal
 
-# Every signal that kills by default, can be caught, and is no fault of our own.
+# Every signal that kills by default, can be caught, and does not report a crash of our own.
 _NAMES = "HUP INT QUIT ABRT TERM USR1 USR2 ALRM VTALRM PROF XCPU PWR"
 _REAL_TIME = range(getattr(signal, "SIGRTMIN", 1), getattr(signal, "SIGRTMAX", 0) + 1)
 

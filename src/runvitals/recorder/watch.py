@@ -13,10 +13,10 @@ from runvitals.sampling.snapshot import find_process
 from runvitals.sources.linux import own_process
 
 
-def start_watching(pid: int, plan: RecorderOptions) -> Recorder:
+def start_watching(pid: int, options: RecorderOptions) -> Recorder:
     """Take the first sample. `follow()` then goes on until the job ends or we are interrupted."""
-    plan.pid = find_process(pid).pid
-    if plan.pid == os.getpid():
+    options.pid = find_process(pid).pid
+    if options.pid == os.getpid():
         raise InputError(f"PID {pid} is this very command")
     own_process.take_own_name()
     receiving, sending = control.open_pipe()
@@ -24,11 +24,11 @@ def start_watching(pid: int, plan: RecorderOptions) -> Recorder:
         if signal.getsignal(signum) is not signal.SIG_IGN:
             signal.signal(signum, lambda *_: control.tell_ending(sending, "detached"))
     try:
-        recorder = Recorder(plan, receiving, channel=None)
+        recorder = Recorder(options, receiving, channel=None)
         recorder.writer.open()
     except OSError as error:
         is_misnamed = isinstance(error, FileExistsError | NotADirectoryError)
-        message = why_unwritable(plan.folder or HOME, error)
+        message = why_unwritable(options.folder or HOME, error)
         raise (InputError if is_misnamed else CannotDo)(message) from None
     recorder.sample()
     return recorder

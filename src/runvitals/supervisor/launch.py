@@ -8,7 +8,7 @@ import signal
 import sys
 from collections.abc import Iterable
 
-_RSS_UNIT = 1 if sys.platform == "darwin" else 1024
+RSS_UNIT = 1 if sys.platform == "darwin" else 1024  # of `ru_maxrss`
 _EXEC_SLACK_BYTES = 4 << 20
 
 
@@ -20,10 +20,6 @@ class CannotStart(Exception):
             reason = "its interpreter was not found" if "/" in program else "not found on the PATH"
         super().__init__(f"cannot run {program!r}: {reason}")
         self.exit_code = 127 if code in (errno.ENOENT, errno.ENOTDIR) else 126
-
-
-def largest_rss(usage: resource.struct_rusage) -> int:
-    return usage.ru_maxrss * _RSS_UNIT
 
 
 def start_job(
@@ -38,7 +34,7 @@ def start_job(
     if pid == 0:
         try:
             _restore_signals(mask, ignore_children)
-            os.write(writing, b"%d " % largest_rss(resource.getrusage(resource.RUSAGE_SELF)))
+            os.write(writing, b"%d " % resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
             _execute(command, environment)
         except (OSError, ValueError) as error:
             os.write(writing, b"%d" % (getattr(error, "errno", None) or errno.ENOENT))
@@ -50,18 +46,18 @@ def start_job(
     if failure:
         os.waitpid(pid, 0)
         raise CannotStart(command[0], int(failure))
-    return pid, int(rss or 0) + _EXEC_SLACK_BYTES
+    return pid, int(rss or 0) * RSS_UNIT + _EXEC_SLACK_BYTES
 
 
 def hold_closed_streams() -> None:
-    """Keep our own pipes off the numbers of standard streams that we were started without."""
+    """If stdin, stdout or stderr is closed, fill its number, so that no pipe of ours gets it."""
     while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
         pass  # the job will not inherit these
     os.close(descriptor)
 
 
-def let_go_of_descriptors() -> None:
-    """Close our copies of the job's, so that whoever is at their other end sees it close them."""
+def close_inherited_descriptors() -> None:
+    """So that when the job closes a pipe, our copy does not keep it open for the other end."""
     with contextlib.suppress(OSError):
         for descriptor in map(int, os.listdir("/dev/fd")):
             with contextlib.suppress(OSError):

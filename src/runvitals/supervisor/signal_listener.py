@@ -2,8 +2,8 @@
 
 A terminal's Ctrl-C, `kill -- -PGID` and a scheduler's sweep of a cgroup reach the job directly,
 and forwarding them would deliver them twice. The kernel does not say whom else a signal went to,
-so an idle shell stands beside the job and reports what reaches it. Being a shell, it is not hit
-by `pkill runvitals`, which would otherwise be mistaken for such a signal and never forwarded.
+so an idle shell runs beside the job and reports the signals that it gets. Being a shell, it is not
+hit by `pkill runvitals`, which would otherwise be mistaken for such a signal and never forwarded.
 """
 
 import contextlib
@@ -37,7 +37,7 @@ class SignalListener:
         with contextlib.suppress(OSError):
             self.pid = os.posix_spawn(
                 "/bin/sh",
-                # With the job's words, whatever `pkill -f` finds in both of us it finds here too.
+                # A `pkill -f` that matches the job's command line, and so ours, matches this too.
                 ["sh", "-c", _SCRIPT, *command],
                 {"SIGNALS": " ".join(f"{signum:d}" for signum in signals)},
                 file_actions=[
@@ -75,7 +75,7 @@ class SignalListener:
         os.close(self._answers)
 
     def _catch_up(self) -> bool:
-        """Whether it answers. By then it has reported all that reached it before."""
+        """Whether the shell answers. Once it has, it has reported every earlier signal."""
         with contextlib.suppress(OSError):
             os.write(self._questions, b"\n")
             while received := self.listen(_ANSWER_SECONDS):

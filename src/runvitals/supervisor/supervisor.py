@@ -23,13 +23,13 @@ from runvitals.supervisor.terminal import Terminal
 _AWAITED = signals.FATAL | {signal.SIGCHLD}
 _TERMINAL_POLL_SECONDS = 0.05
 _FINISH_SECONDS = 1.5  # for the recorder, once the job has ended
-_STILL_WORKING_SECONDS = 0.5  # on a very slow machine it gets longer, while it visibly works
+_STILL_WORKING_SECONDS = 0.5  # it gets this much more each time its CPU time has grown
 _LONGEST_FINISH_SECONDS, _REAP_SECONDS = 30, 0.2
 _HANGS = "the recorder hangs, so the record may lack its ending"
 _CUT_SHORT = "not waiting any longer for the recorder and its exports"
 
 
-def run(command: list[str], plan: RecorderOptions, *, quiet: bool) -> int:
+def run(command: list[str], options: RecorderOptions, *, quiet: bool) -> int:
     """The job's exit code. If a signal killed the job, we die by it instead of returning."""
     launch.hold_closed_streams()
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, _AWAITED)
@@ -40,29 +40,28 @@ def run(command: list[str], plan: RecorderOptions, *, quiet: bool) -> int:
     if channel := Channel.create():
         environment[VARIABLE.encode()] = os.fsencode(channel.announced(os.environ.get(VARIABLE)))
     try:
-        plan.command, plan.reaper = command, os.getpid()
-        plan.outsiders = set(own_process.children())
-        plan.host_oom_kills = own_process.host_oom_kills()
-        plan.time, plan.monotonic = time.time(), time.monotonic()
-        plan.pid, rss_floor = launch.start_job(command, environment, mask, ignore_children)
-        status = _Supervisor(plan, rss_floor).supervise(channel, quiet)
+        options.command, options.reaper = command, os.getpid()
+        options.outsiders = set(own_process.children())
+        options.host_oom_kills = own_process.host_oom_kills()
+        options.time, options.monotonic = time.time(), time.monotonic()
+        options.pid, rss_floor = launch.start_job(command, environment, mask, ignore_children)
+        status = _Supervisor(options, rss_floor).supervise(channel, quiet)
     finally:
         if channel:
             channel.close()
-    return _end_like(status)
+    return _exit_as_the_job_did(status)
 
 
 class _Supervisor:
-    def __init__(self, plan: RecorderOptions, rss_floor: int) -> None:
-        self._plan = plan
+    def __init__(self, options: RecorderOptions, rss_floor: int) -> None:
+        self._options = options
         self._rss_floor = rss_floor
-        self._cpu_seconds = 0.0
-        self._largest_rss = 0
+        self._cpu_seconds, self._largest_rss = 0.0, 0  # of the job's processes that we have reaped
         self._status: int | None = None
         self._listener: SignalListener | None = None
         self._recorder: int | None = None
         self._control = -1
-        self._terminal = Terminal.find(plan.pid)
+        self._terminal = Terminal.find(options.pid)
 
     def supervise(self, channel: Channel | None, quiet: bool) -> int:
         try:
@@ -81,29 +80,29 @@ class _Supervisor:
         if self._listener:
             self._listener.close_pipes()  # killing it would be a death for an outer recording
         self._wait_for_recorder()
-        if self._listener and self._listener.pid in self._plan.outsiders:
+        if self._listener and self._listener.pid in self._options.outsiders:
             _reap_soon(self._listener.pid)
         return self._status
 
     def _start_helpers(self, channel: Channel | None, quiet: bool) -> None:
-        launch.let_go_of_descriptors()
+        launch.close_inherited_descriptors()
         own_process.take_own_name()
-        listener = self._listener = SignalListener(signals.FATAL, self._plan.command or [])
+        listener = self._listener = SignalListener(signals.FATAL, self._options.command or [])
         if listener.pid:
-            self._plan.outsiders.add(listener.pid)
+            self._options.outsiders.add(listener.pid)
         receiving, self._control = control.open_pipe()
         self._recorder = os.fork()
         if self._recorder == 0:
             try:
                 listener.close_pipes()
                 os.close(self._control)
-                _be_the_recorder(self._plan, receiving, channel, quiet)
+                _run_recorder(self._options, receiving, channel, quiet)
             finally:
                 os._exit(0)
         os.close(receiving)
 
     def _next_signal(self) -> int:
-        # Nothing announces that the job has changed its group, so at a terminal we must look.
+        # Nothing announces that the job has changed its group, so at a terminal we poll.
         while self._terminal and not signal.sigpending() & _AWAITED:
             self._terminal.follow_job()
             time.sleep(_TERMINAL_POLL_SECONDS)
@@ -112,8 +111,8 @@ class _Supervisor:
     def _forward(self, signum: int) -> None:
         to_all = self._listener is not None and self._listener.also_received(signum)
         with contextlib.suppress(OSError):
-            if not to_all or os.getpgid(self._plan.pid) != os.getpgrp():
-                os.kill(self._plan.pid, signum)
+            if not to_all or os.getpgid(self._options.pid) != os.getpgrp():
+                os.kill(self._options.pid, signum)
 
     def _reap(self) -> None:
         with contextlib.suppress(ChildProcessError):
@@ -121,7 +120,7 @@ class _Supervisor:
                 pid, status, usage = child
                 if not os.WIFSTOPPED(status):
                     self._note_exit(pid, status, usage)
-                elif self._terminal and pid == self._plan.pid:
+                elif self._terminal and pid == self._options.pid:
                     self._terminal.job_stopped(os.WSTOPSIG(status))
 
     def _note_exit(self, pid: int, status: int, usage: resource.struct_rusage) -> None:
@@ -129,16 +128,16 @@ class _Supervisor:
             self._recorder = None
             if status:
                 _warn(f"the recorder died ({_describe(status)}); the job runs on")
-        elif pid in self._plan.outsiders:
-            self._plan.outsiders.remove(pid)
+        elif pid in self._options.outsiders:
+            self._options.outsiders.remove(pid)
         else:
             self._cpu_seconds += usage.ru_utime + usage.ru_stime
-            if (rss := launch.largest_rss(usage)) > self._rss_floor:
+            if (rss := usage.ru_maxrss * launch.RSS_UNIT) > self._rss_floor:
                 self._largest_rss = max(self._largest_rss, rss)
             control.tell(
                 self._control, cpu_seconds=self._cpu_seconds, largest_rss=self._largest_rss
             )
-            if pid == self._plan.pid and self._status is None:
+            if pid == self._options.pid and self._status is None:
                 self._status = status
                 self._tell_ending(status)
 
@@ -158,8 +157,10 @@ class _Supervisor:
                 deadline = max(deadline, now + _STILL_WORKING_SECONDS)
             is_late = now > min(deadline, started + _LONGEST_FINISH_SECONDS)
             if is_late and not self._may_be_exporting(now - started):
-                if not control.is_unheard(self._control):  # or only a thread is stuck in a driver
-                    _warn(_CUT_SHORT if self._plan.exports else _HANGS)
+                if not control.has_no_reader(
+                    self._control
+                ):  # else only a thread of it is stuck
+                    _warn(_CUT_SHORT if self._options.exports else _HANGS)
                 os.kill(self._recorder, signal.SIGKILL)
                 _reap_soon(self._recorder)
                 return
@@ -167,17 +168,17 @@ class _Supervisor:
             self._reap()
 
     def _may_be_exporting(self, waited_seconds: float) -> bool:
-        """Dashboards get longer than the recorder, unless the user wants an end."""
+        """Exports get more time than the recorder, unless the user interrupts them."""
         return (
-            bool(self._plan.exports)
+            bool(self._options.exports)
             and waited_seconds < EXPORT_SECONDS + _FINISH_SECONDS
-            and not control.is_unheard(self._control)
+            and not control.has_no_reader(self._control)
             and not signal.sigpending() & {signal.SIGINT, signal.SIGTERM}
         )
 
 
-def _be_the_recorder(
-    plan: RecorderOptions, pipe: int, channel: Channel | None, quiet: bool
+def _run_recorder(
+    options: RecorderOptions, pipe: int, channel: Channel | None, quiet: bool
 ) -> None:
     # The forwarded signals stay blocked here, so the record goes on while the job shuts down.
     for signum in (signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU):
@@ -186,19 +187,19 @@ def _be_the_recorder(
         from runvitals.recorder.closing import print_summary
         from runvitals.recorder.recorder import Recorder
 
-        recorder = Recorder(plan, pipe, channel)
+        recorder = Recorder(options, pipe, channel)
         recorder.sample()
         with contextlib.ExitStack() as cleanup:
-            if plan.exports:
-                from runvitals.recorder.exporters import Exporters
+            if options.exports:
+                from runvitals.recorder.exporters import exporting
 
-                cleanup.callback(Exporters(plan, recorder.writer, quiet=quiet).finish)
+                cleanup.enter_context(exporting(options, recorder.writer, quiet=quiet))
             recorder.follow()
             if not quiet:
                 print_summary(recorder.writer)
     except Exception as error:
         warn_once("recorder", f"the recorder failed ({reason_for(error)}); the job runs on")
-    if channel and os.getppid() != plan.reaper:  # the supervisor is not there to remove it
+    if channel and os.getppid() != options.reaper:  # the supervisor is not there to remove it
         channel.close()
     # A thread that is stuck in the kernel would hold these open, and `| tee` with them.
     for descriptor in (pipe, 0, 1, 2):
@@ -206,7 +207,7 @@ def _be_the_recorder(
 
 
 def _warn(message: str) -> None:
-    if control.is_writable(2):  # waiting on a full pipe, we could neither forward nor end
+    if control.is_writable(2):  # blocked on a full pipe, we could not forward signals or exit
         warn_once("recorder", message)
 
 
@@ -223,7 +224,7 @@ def _describe(status: int) -> str:
     return signal_name(os.WTERMSIG(status))
 
 
-def _end_like(status: int) -> int:
+def _exit_as_the_job_did(status: int) -> int:
     if not os.WIFSIGNALED(status):
         return os.WEXITSTATUS(status)
     signum = os.WTERMSIG(status)

@@ -1,6 +1,6 @@
 """Keeps the terminal with a job that makes itself the leader of a process group.
 
-A shell makes each command such a leader, so for `timeout` and the like the call changes nothing.
+A shell makes each command such a leader, so the `setpgid` of `timeout` and the like does nothing.
 Under us it would put the job in the background, where it cannot read and Ctrl-Z misses it.
 """
 

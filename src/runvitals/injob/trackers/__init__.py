@@ -1,1 +1,1 @@
-"""What a training loop calls: stat trackers and log items."""
+"""Stat trackers: the figures of one process and its device, since the last reset."""

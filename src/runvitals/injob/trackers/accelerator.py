@@ -3,6 +3,7 @@
 import os
 import threading
 import weakref
+from collections.abc import Callable
 
 from runvitals.core.allocation import Allocation
 from runvitals.core.errors import reason_for
@@ -24,33 +25,35 @@ class AcceleratorTracker:
         """Without an ordinal it follows the current device of the thread that makes it."""
         self._host = host
         self._kind, self._ordinal = kind, ordinal
-        self._leader = threading.get_ident() if ordinal is None else None
+        self._followed_thread = threading.get_ident() if ordinal is None else None
         self._reset_peaks = reset_peaks
-        self._subject: tuple[int, str, int] | None = None  # whose peaks these are
+        self._subject: tuple[int, str, int] | None = (
+            None  # the PID and device of the peaks
+        )
         self._active, self._reserved = HighWater(), HighWater()
 
     def get_stats(self) -> dict[str, float]:
         """The host-side figures, and the device's once the job has started it."""
         stats = self._host.get_stats()
-        try:
-            if allocation := self._read():
-                stats |= self._figures(allocation)
-        except Exception as error:
-            self._warn(error)
+        self._with_allocation(lambda allocation: stats.update(self._figures(allocation)))
         return stats
 
     def reset(self) -> None:
         """Start the peaks and the CPU interval anew."""
         self._host.reset()
+        self._with_allocation(self._restart_peaks)
+
+    def _with_allocation(self, action: Callable[[Allocation], None]) -> None:
         try:
             if allocation := self._read():
-                self._restart_peaks(allocation)
+                action(allocation)
         except Exception as error:
-            self._warn(error)
+            name = f"{self._kind}:{self._ordinal or 0}"
+            warn_once(name, f"cannot read {name} ({reason_for(error)}); giving host-side figures")
 
     def _read(self) -> Allocation | None:
         backend = started_backend(self._kind)
-        if backend and (self._ordinal is None or self._leader == threading.get_ident()):
+        if backend and (self._ordinal is None or self._followed_thread == threading.get_ident()):
             self._ordinal = backend.current_device()
         if allocation := read_allocation(self._kind, ordinal := self._ordinal or 0):
             if self._subject != (subject := (os.getpid(), self._kind, ordinal)):
@@ -91,10 +94,6 @@ class AcceleratorTracker:
                     tracker._observe(after)
         self._active.restart(after.active_bytes, after.peak_active_bytes)
         self._reserved.restart(after.reserved_bytes, after.peak_reserved_bytes)
-
-    def _warn(self, error: Exception) -> None:
-        device = f"{self._kind}:{self._ordinal or 0}"
-        warn_once(device, f"cannot read {device} ({reason_for(error)}); giving host-side figures")
 
 
 def _ratio(part: int | None, whole: int | None) -> float | None:

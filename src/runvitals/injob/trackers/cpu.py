@@ -3,6 +3,7 @@
 import os
 import time
 import weakref
+from collections.abc import Callable
 
 from runvitals.core.errors import reason_for
 from runvitals.core.warn import warn_once
@@ -34,21 +35,22 @@ class CpuTracker:
     def get_stats(self) -> dict[str, float]:
         """Figures for this process and its job. One that is unknown has no key."""
         stats: dict[str, float] = {}
-        try:
-            with (readers := current_readers()):
-                self._prepare(readers)
-                self._add_stats(readers, stats)
-        except Exception as error:
-            warn_once("tracker", f"the CPU tracker failed ({reason_for(error)})")
+        self._with_readers(lambda readers: self._add_stats(readers, stats))
         return stats
 
     def reset(self) -> None:
         """Start the peaks and the CPU interval anew."""
+        self._with_readers(self._restart_peaks)
+        self._clocks = time.perf_counter(), time.process_time()
+
+    def _with_readers(self, action: Callable[[Readers], None]) -> None:
         try:
             with (readers := current_readers()):
-                self._prepare(readers)
-                self._restart_peaks(readers)
-                self._clocks = time.perf_counter(), time.process_time()
+                if self._pid != readers.pid:  # forked, or unpickled in another process
+                    self._start_in_this_process()
+                _trackers.add(self)
+                readers.background.start()
+                action(readers)
         except Exception as error:
             warn_once("tracker", f"the CPU tracker failed ({reason_for(error)})")
 
@@ -57,12 +59,6 @@ class CpuTracker:
         self._rss, self._vms = HighWater(), HighWater()
         self._last_read: OwnPeaks | None = None
         self._clocks = time.perf_counter(), time.process_time()
-
-    def _prepare(self, readers: Readers) -> None:
-        if self._pid != readers.pid:  # forked, or unpickled in another process
-            self._start_in_this_process()
-        _trackers.add(self)
-        readers.background.start()
 
     def _add_stats(self, readers: Readers, stats: dict[str, float]) -> None:
         own = self._last_read = readers.sources.own_peaks.read()
@@ -73,9 +69,9 @@ class CpuTracker:
         (wall, cpu), self._clocks = self._clocks, (time.perf_counter(), time.process_time())
         if (elapsed := self._clocks[0] - wall) > 0:
             stats["cpu_percent"] = max(0.0, self._clocks[1] - cpu) / elapsed * 100
-        self._add_surroundings(readers, stats, own and own.rss_bytes)
+        self._add_host_and_job(readers, stats, own and own.rss_bytes)
 
-    def _add_surroundings(self, readers: Readers, stats: dict[str, float], rss: int | None) -> None:
+    def _add_host_and_job(self, readers: Readers, stats: dict[str, float], rss: int | None) -> None:
         host = readers.sources.memory.read() or {}
         if rss and (ram := host.get("host.memory.total_bytes")):
             stats["memory_percent"] = rss / ram * 100
@@ -111,11 +107,9 @@ class EveryStepTracker(CpuTracker):
     """Cheap enough for each step: it reads one file, and has the rest from the background."""
 
     def _read_for_restart(self, readers: Readers) -> OwnPeaks | None:
-        """Its reset follows straight on a reading."""
+        """A reset comes straight after a reading, which can therefore be used again."""
         return self._last_read or readers.sources.own_peaks.read()
 
-    def _add_surroundings(self, readers: Readers, stats: dict[str, float], rss: int | None) -> None:
+    def _add_host_and_job(self, readers: Readers, stats: dict[str, float], rss: int | None) -> None:
         latest = readers.background.latest().metrics
-        for key, name in _JOB_KEYS.items():
-            if name in latest:
-                stats[key] = latest[name]
+        stats.update({key: latest[name] for key, name in _JOB_KEYS.items() if name in latest})

@@ -4,10 +4,10 @@
 class HighWater:
     def __init__(self) -> None:
         self.peak = 0
-        self._mark = 0  # the value of the counter that is accounted for
+        self._mark = 0  # the counter's value when we last looked
 
     def observe(self, now: int, mark: int | None) -> int:
-        """A mark that has moved was set since we last looked. One that has not says nothing."""
+        """`mark` counts only if it has moved. Otherwise it may be from before the restart."""
         self.peak = max(self.peak, now)
         if mark is not None:
             if mark != self._mark:
