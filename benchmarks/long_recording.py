@@ -18,7 +18,6 @@ from runvitals.core.catalogue import METRICS
 from runvitals.recorder.transcribe import Transcriber
 from runvitals.recording.events import Step
 from runvitals.recording.format import End, Header
-from runvitals.recording.stream import Stream
 from runvitals.recording.writer import Writer
 from runvitals.sampling.sampler import Profile, open_sampler
 from runvitals.sources.processes import Job
@@ -74,7 +73,7 @@ def write(folder, seconds):
     worker = {"role": "worker", "parent_pid": main.pid, "forked": True}
     processes = [main, *(msgspec.structs.replace(main, pid=n, **worker) for n in range(100, 163))]
     header = Header(1, "long", 0, "node", "run", ["train.py"], main.pid, time.time(), 1.0)
-    writer, transcriber = Writer(folder, Stream(header)), Transcriber(0)
+    writer, transcriber = Writer(folder, header), Transcriber(0)
     for t in range(seconds):
         metrics, processes = next_metrics(metrics), [next_process(p, t) for p in processes]
         now = msgspec.structs.replace(

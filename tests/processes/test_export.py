@@ -13,7 +13,7 @@ from runvitals.export import targets
 from runvitals.export.names import dotted, for_mlflow, for_wandb
 from runvitals.export.recorded import readings
 from runvitals.recording import format
-from runvitals.recording.follow import follow
+from runvitals.recording.cursor import follow
 from runvitals.recording.stream import Stream
 from runvitals.sources.devices import Card
 
@@ -73,9 +73,9 @@ def test_each_tool_gets_its_own_units(name, wandb, mlflow):
     assert (for_wandb(name)[1], for_mlflow(name)[1]) == (wandb, mlflow)
 
 
-def totals(records, **options):
-    header, *rest = records
-    found = readings(Stream(header), rest, **{"speaks_for_node": True} | options)
+def totals(followed, **options):
+    header, frames = followed
+    found = readings(Stream(header), frames, **{"speaks_for_node": True} | options)
     return [(each.step, each.figures.get("job.memory.used_bytes")) for each in found]
 
 
@@ -103,8 +103,9 @@ def test_a_follower_waits_for_the_rest_of_a_line():
             file.write(bytes([rest.pop(0)]))
         return bool(rest)
 
-    records = list(follow("out", job.header.stream, write_a_byte))
-    assert (totals(records), type(records[-1])) == ([(0, 1), (1, 2)], format.End)
+    header, frames = follow("out", job.header.stream, write_a_byte)
+    frames = list(frames)
+    assert (totals((header, frames)), type(frames[-1].events[-1])) == ([(0, 1), (1, 2)], format.End)
 
 
 def test_unknown_figures_and_other_jobs_devices_are_left_out_and_a_node_counts_once():
@@ -115,9 +116,10 @@ def test_unknown_figures_and_other_jobs_devices_are_left_out_and_a_node_counts_o
         return found
 
     job = MadeUp().samples(250, devices=[card(0, False), card(1, True)]).end()
-    header, *records = follow("out", job.header.stream, lambda: False)
+    header, frames = follow("out", job.header.stream, lambda: False)
+    frames = list(frames)
     [first], [other] = (
-        list(readings(Stream(header), records, speaks_for_node=each)) for each in (True, False)
+        list(readings(Stream(header), frames, speaks_for_node=each)) for each in (True, False)
     )
     assert first.figures.pop("job.memory.limit_bytes") == 1000
     assert first.figures == other.figures

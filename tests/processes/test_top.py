@@ -17,7 +17,6 @@ from rich.cells import cell_len
 
 from runvitals.cli.main import _parser
 from runvitals.cli.top import _subject
-from runvitals.recording import format
 from runvitals.recording.events import Phase, Step
 from runvitals.sampling.sweep import Sweep
 from runvitals.sources.devices import Card
@@ -245,9 +244,9 @@ async def test_a_node_that_joins_a_recording_later():
 def test_a_long_recording_opens_at_its_roll_up_and_no_record_is_read_twice(monkeypatch):
     seen, add = [], ShownStream.add
 
-    def counting(stream, record):
-        seen.extend([record.t] if isinstance(record, format.SampleRecord) else [])
-        add(stream, record)
+    def counting(stream, frame):
+        seen.extend([frame.t] if frame.time else [])
+        add(stream, frame)
 
     monkeypatch.setattr(ShownStream, "add", counting)
     job = running(500, part_bytes=8000).samples(900, *[100] * 499)

@@ -12,7 +12,7 @@ import pytest
 
 import runvitals
 from runvitals.analysis.report import build_report
-from runvitals.recording import format
+from runvitals.recording import format, rollup
 from runvitals.views.summary import summary
 
 from support import MIB, assert_one_clear_line, cli, report
@@ -93,15 +93,67 @@ def test_a_file_that_was_saved_again_and_renamed_reads_the_same(save):
     assert report("my run.txt") == clean
 
 
-@pytest.mark.parametrize("damage", [(b"\n", b"\r"), (b'"pid":10', b'"pid":NaN')])
-def test_a_file_with_a_damaged_header_is_skipped_by_name(damage):
+def test_any_one_bad_byte_in_a_header_costs_no_sample_and_the_file_is_named():
+    MadeUp().samples(100, 200, 300).end()
+    file, whole = only_file(), only_file().read_bytes()
+    for at in range(whole.index(b"\n") + 1):
+        file.write_bytes(whole[:at] + b"\xff" + whole[at + 1 :])
+        result = summarised()
+        assert (result.peak_memory_bytes, result.outcome.kind) == (300, "ok"), at
+        assert (result.start_time, result.node, result.processes[0].pid) == (START, "a", 10), at
+        assert f"{file.name}: its header is damaged" in summary(result, "out"), at
+
+
+def test_a_file_whose_line_breaks_were_lost_is_read_beside_the_others():
     MadeUp(node="a").samples(100).end()
     file = only_file()
-    file.write_bytes(file.read_bytes().replace(*damage))
+    file.write_bytes(file.read_bytes().replace(b"\n", b"\r"))
     MadeUp(node="b").samples(200).end()
-    result = cli("report", "out")
-    assert result.stderr == f"runvitals: {file} is skipped: its first line is a damaged header\n"
-    assert "peak 200 B" in result.stdout
+    assert [node["peak_memory_bytes"] for node in report()["nodes"]] == [100, 200]
+    assert {each["path"] for each in report()["damage"]} == {str(file)}
+
+
+def test_a_file_truncated_under_its_writer_loses_its_series_and_not_the_summary(caplog):
+    job = MadeUp().samples(900, 100)
+    os.truncate(only_file(), 0)
+    job.samples(200, 300).end()
+    assert "was truncated" in caplog.text
+    assert (used(), summarised().peak_memory_bytes) == ([200, 300], 900)
+
+
+def test_a_file_that_lost_its_beginning_gives_what_is_left():
+    MadeUp().samples(100, 200, 300).end(exit_code=3)
+    file = only_file()
+    file.write_bytes(b"".join(file.read_bytes().splitlines(keepends=True)[-4:]))
+    result = summarised()
+    assert (result.outcome.exit_code, result.duration_seconds, result.node) == (3, 2.5, "a")
+    assert (result.start_time, result.peak_memory_bytes) == (START, None)
+    assert f"{file.name}: its beginning is missing" in summary(result, "out")
+
+
+def test_a_file_with_nothing_left_to_read_is_named():
+    MadeUp(node="a").samples(100).end()
+    file = only_file()
+    file.write_bytes(b"\xfe rubbish\n" * 20)
+    assert_one_clear_line(cli("report", "out"), f"{file} is damaged")
+    MadeUp(node="b").samples(200).end()
+    assert report()["damage"] == [{"path": str(file), "what": "none of it can be read"}]
+
+
+def test_damaged_compressed_data_is_named():
+    MadeUp().samples(*range(1, 99)).end()
+    packed = gzip.compress(only_file().read_bytes())
+    only_file().write_bytes(packed[: len(packed) // 2])
+    assert "its compressed data is cut short or damaged" in summary(summarised(), "out")
+
+
+@pytest.mark.parametrize(("first_t", "is_said"), [(0, False), (7, True)])
+def test_a_recorder_that_started_late_says_so(first_t, is_said):
+    job = MadeUp()
+    job.t = first_t
+    job.samples(100, 100).end()
+    said = "the recorder started late, so the first 7.0 s have no samples"
+    assert (said in summary(summarised(), "out")) == is_said
 
 
 def test_an_absurd_number_is_a_damaged_line():
@@ -144,7 +196,19 @@ def test_closed_files_are_compressed_and_the_last_alone_gives_the_summary():
     assert msgspec.to_builtins(summarised()) == expected
 
 
-def test_a_file_cut_within_its_roll_up_falls_back_on_the_one_before():
+@pytest.mark.parametrize(("version", "peak"), [(rollup.VERSION, 901), (1, 900), (99, 900)])
+def test_a_cache_of_another_version_is_folded_again_from_the_samples(version, peak):
+    MadeUp(part_bytes=4000).samples(900, *[200] * 60).end()
+    last = max(Path("out").iterdir())
+    stored = last.read_bytes().replace(b'"bytes":900', b'"bytes":901')
+    last.write_bytes(stored.replace(b'"version":%d' % rollup.VERSION, b'"version":%d' % version))
+    assert summarised().peak_memory_bytes == peak
+    for file in set(Path("out").iterdir()) - {last}:
+        file.unlink()
+    assert summarised().peak_memory_bytes == 901  # it is all that is left of those samples
+
+
+def test_a_file_cut_within_its_opening_falls_back_on_the_one_before():
     MadeUp(part_bytes=4000).samples(900, *[200] * 60).end()
     last = max(Path("out").iterdir())
     last.write_bytes(last.read_bytes()[: last.read_bytes().index(b"\n") + 50])

@@ -1,13 +1,11 @@
 """Made-up recordings for the rules, folded in memory through the real transcriber."""
 
-import msgspec
-
 from runvitals.analysis.report import build_report
 from runvitals.core.snapshot import Origin
 from runvitals.recorder.transcribe import Transcriber
 from runvitals.recording import format
-from runvitals.recording.rollup import Rollup
-from runvitals.recording.stream import Stream
+from runvitals.recording.frames import Decoder
+from runvitals.recording.stream import Stream, open_cache
 from runvitals.sampling.sample import Sample
 
 from support import GIB, MIB
@@ -31,7 +29,7 @@ class Recording:
         )
         self.stream, self.limit, self.t = Stream(header), limit, 0.0
         self._sources = {topic: Origin(source, 0.0, []) for topic, source in sources.items()}
-        self._transcriber = Transcriber(0.0)
+        self._transcriber, self._decoder = Transcriber(0.0), Decoder(header)
 
     def sample(self, *processes, count=1, devices=(), **changes):
         """Metrics are named with `__` for a dot. None takes one away."""
@@ -51,8 +49,8 @@ class Recording:
         return self
 
     def add(self, *records):
-        for record in records:
-            self.stream.add(record)
+        for frame in self._decoder.decode(records):
+            self.stream.add(frame)
         return self
 
     def dies(self, pid, cause=None, after=0.1, exit_code=None):
@@ -70,7 +68,7 @@ class Recording:
     def report(self, *others):
         streams = [each.stream for each in (self, *others)]
         for stream in streams:  # as a later part of the file would open
-            stream.rollup = msgspec.json.decode(msgspec.json.encode(stream.rollup), type=Rollup)
+            stream.rollup = open_cache(stream.cache())
         return build_report(streams, START + 10**7)
 
     def findings(self, *others):

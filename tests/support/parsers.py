@@ -34,7 +34,7 @@ from runvitals.recorder.transcribe import Transcriber
 from runvitals.recording import format
 from runvitals.recording.command import masked, title
 from runvitals.recording.events import Phase, Raised, Step, Waited
-from runvitals.recording.reader import parse_record
+from runvitals.recording.reader import parse_line
 from runvitals.sampling.allocations import Allocations
 from runvitals.sampling.health import Failure
 from runvitals.sampling.sample import Sample
@@ -116,7 +116,7 @@ def assert_possible(metrics):
 
 def assert_reads_back(records):
     for record in records:
-        assert parse_record(msgspec.json.encode(record)) == record
+        assert parse_line(msgspec.json.encode(record)) == [record]
 
 
 # Kernel files. An input is a file's path on one line, and then its content.
@@ -272,13 +272,15 @@ def _recording_seeds():
             host__shm__peak_bytes=5 * n * MIB,
             host__paging__swapped_in_bytes=n * GIB,
         )
-    so_far = [job.stream.header, msgspec.json.decode(msgspec.json.encode(job.stream.rollup))]
+    opening = job._decoder.context, job.stream.cache()
+    so_far = [job.stream.header, *msgspec.json.decode(msgspec.json.encode(opening))]
     count = len(job.records)
     job.dies(11, "SIGKILL").add(Raised(job.t, 10, "train"), format.Dropped(job.t, 3))
     job.end(signal=signal.SIGKILL, cgroup__memory__oom_kills=1)
     lines = msgspec.json.Encoder().encode_lines
-    endings = [job.records, so_far, so_far + job.records[count:], [so_far[0], job.stream.rollup]]
-    return [*map(lines, endings), gzip.compress(lines(job.records[:12]), mtime=0)]
+    endings = [job.records, so_far, so_far + job.records[count:], [so_far[0], job.stream.cache()]]
+    released = max((FIXTURES / "format-1" / "recording").iterdir()).read_bytes()
+    return [*map(lines, endings), released, gzip.compress(lines(job.records[:12]), mtime=0)]
 
 
 @contextlib.contextmanager

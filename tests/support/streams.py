@@ -6,7 +6,6 @@ from runvitals.core.snapshot import Origin
 from runvitals.recorder.transcribe import Transcriber
 from runvitals.recording import format
 from runvitals.recording.folders import new_stream_name
-from runvitals.recording.stream import Stream
 from runvitals.recording.writer import Writer
 from runvitals.sampling.sample import Sample
 from runvitals.sources.processes import Reading
@@ -25,7 +24,7 @@ class MadeUp:
         header = {"mode": "run", "interval_seconds": 1.0, **header}
         self.header = format.Header(
             format=1,
-            stream=new_stream_name(node),
+            stream=new_stream_name(node, header.get("sequence", 1)),
             part=0,
             node=node,
             command=["python", "train.py"],
@@ -33,7 +32,7 @@ class MadeUp:
             time=time,
             **header,
         )
-        self.writer = Writer(os.fspath(folder), Stream(self.header), part_bytes)
+        self.writer = Writer(os.fspath(folder), self.header, part_bytes)
         self._transcriber = Transcriber(0.0)
         self.t = 0
 

@@ -12,6 +12,8 @@ from runvitals.analysis.request import Request, plan_request
 from runvitals.analysis.timeline import Timeline
 from runvitals.recording.stream import Stream
 
+_LATE_START_SECONDS = 2
+
 
 class ProcessSummary(msgspec.Struct, omit_defaults=True):
     node: str
@@ -31,6 +33,11 @@ class SurvivorSummary(msgspec.Struct):
     node: str
     pid: int
     name: str
+
+
+class DamagedFile(msgspec.Struct):
+    path: str
+    what: str
 
 
 class Report(msgspec.Struct, kw_only=True, omit_defaults=True):
@@ -54,6 +61,8 @@ class Report(msgspec.Struct, kw_only=True, omit_defaults=True):
     survivors: list[SurvivorSummary] = []
     dropped_marks: int = 0
     torn_lines: int = 0
+    damage: list[DamagedFile] = []
+    unsampled_seconds: float | None = None  # at the start, if a recorder began late
     request: Request | None = None
     findings: list[Finding]
 
@@ -95,7 +104,9 @@ def build_report(attempt: list[Stream], now: float, ignored: Collection[str] = (
             for survivor in (stream.rollup.end.survivors if stream.rollup.end else [])
         ],
         dropped_marks=sum(stream.rollup.dropped_marks for stream in streams),
-        torn_lines=sum(stream.torn_lines for stream in attempt),
+        torn_lines=sum(each.lines for stream in attempt for each in stream.damage),
+        damage=[DamagedFile(*each[:2]) for stream in attempt for each in stream.damage],
+        unsampled_seconds=max(map(_unsampled_seconds, streams)) or None,
         findings=settle(candidates, ignored),
     )
     if node := report.tightest_node:
@@ -106,6 +117,12 @@ def build_report(attempt: list[Stream], now: float, ignored: Collection[str] = (
         # Ignoring a finding does not change what the job needs.
         report.request = plan_request(node, by_node[node.node], settle(candidates))
     return report
+
+
+def _unsampled_seconds(stream: Stream) -> float:
+    seconds = min(stream.rollup.first_t or 0, stream.duration_seconds)
+    is_late = stream.header.mode == "run" and seconds >= _LATE_START_SECONDS
+    return seconds if is_late else 0
 
 
 def _failed_rank(stream: Stream) -> int | None:

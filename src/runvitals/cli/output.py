@@ -56,7 +56,7 @@ def output_file(name: str) -> Iterator[TextIO]:
 
 
 def _is_a_recording(path: str) -> bool:
-    from runvitals.recording.reader import open_part
+    from runvitals.recording.parts import open_part
 
     with contextlib.suppress(OSError):
         return open_part(path) is not None

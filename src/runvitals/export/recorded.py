@@ -3,11 +3,10 @@
 from collections.abc import Iterable, Iterator
 
 from runvitals.core.catalogue import DEVICE_METRICS, METRICS
-from runvitals.core.rates import Rates
 from runvitals.core.snapshot import Metrics
 from runvitals.export.names import is_of_the_node
 from runvitals.export.outbox import DataPoint
-from runvitals.recording import format
+from runvitals.recording.frames import Frame
 from runvitals.recording.stream import Stream
 
 _CHARTED = [
@@ -38,24 +37,17 @@ _DEVICE_SHARES = {"memory.used_ratio": ("memory.used_bytes", "memory.total_bytes
 
 
 def readings(
-    stream: Stream, records: Iterable[format.Record], *, speaks_for_node: bool
+    stream: Stream, frames: Iterable[Frame], *, speaks_for_node: bool
 ) -> Iterator[DataPoint]:
-    """Their steps count samples from 0. The records are added to `stream` on the way."""
-    rates = Rates(stream.header.interval_seconds)
-    devices: Metrics = {}
-    for record in records:
-        if isinstance(record, format.Rows):
-            continue
-        stream.add(record)
-        if isinstance(record, format.DeviceRows):
-            devices = _of_devices(stream, record)
-        elif isinstance(record, format.SampleRecord):
-            metrics = format.named(stream.rollup.columns, record)
-            metrics |= rates.update(record.t, metrics)
-            figures = _of_the_job(stream, metrics) | devices | {"job.elapsed_seconds": record.t}
+    """Their steps count samples from 0. The frames are added to `stream` on the way."""
+    for frame in frames:
+        frame.rows = []  # no process is charted, and unpacking them is costly
+        stream.add(frame)
+        if frame.time is not None:
+            figures = _of_the_job(stream, frame.metrics | frame.rates) | _of_devices(frame)
+            figures["job.elapsed_seconds"] = frame.t
             own = {k: v for k, v in figures.items() if speaks_for_node or not is_of_the_node(k)}
-            yield DataPoint(record.time, stream.rollup.samples - 1, own)
-            devices = {}
+            yield DataPoint(frame.time, stream.rollup.samples - 1, own)
 
 
 def _of_the_job(stream: Stream, metrics: Metrics) -> Metrics:
@@ -68,13 +60,12 @@ def _of_the_job(stream: Stream, metrics: Metrics) -> Metrics:
     return figures
 
 
-def _of_devices(stream: Stream, rows: format.DeviceRows) -> Metrics:
+def _of_devices(frame: Frame) -> Metrics:
     figures: Metrics = {}
-    for key, metrics in format.each_row(rows):
-        life = stream.rollup.devices.get(key)
-        if life and life.device.index is not None and life.device.used_by_job is not False:
+    for device, metrics in frame.devices:
+        if device.index is not None and device.used_by_job is not False:
             chosen = _chosen(metrics, _OF_A_DEVICE, _DEVICE_SHARES)
-            figures |= {f"gpu.{life.device.index}.{name}": chosen[name] for name in chosen}
+            figures |= {f"gpu.{device.index}.{name}": chosen[name] for name in chosen}
     return figures
 
 

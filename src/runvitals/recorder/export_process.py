@@ -17,7 +17,7 @@ from runvitals.export.targets import Target
 from runvitals.injob.ranks import own_place
 from runvitals.recorder.plan import EXPORT_SECONDS
 from runvitals.recording.command import title
-from runvitals.recording.follow import follow
+from runvitals.recording.cursor import follow
 from runvitals.recording.format import Header
 from runvitals.recording.stream import Stream
 from runvitals.sources import launcher
@@ -47,9 +47,9 @@ def main(settings: str) -> None:
 def _export(
     target: Target, folder: str, name: str, is_over: threading.Event, *, quiet: bool
 ) -> None:
-    records = follow(folder, name, lambda: not is_over.wait(_POLL_SECONDS))
-    if not isinstance(header := next(records, None), Header):
+    if not (followed := follow(folder, name, lambda: not is_over.wait(_POLL_SECONDS))):
         return  # the recorder has said why there is no record
+    header, frames = followed
     run = target.job_sink(_describe(header, folder))
 
     def write(batch: list[DataPoint]) -> None:
@@ -58,7 +58,7 @@ def _export(
             warn_once("address", f"exporting to {target.title}: {run.address}")
 
     stream, outbox = Stream(header), Outbox(target.title, write, run.batch)
-    for reading in readings(stream, records, speaks_for_node=own_place()[1]):
+    for reading in readings(stream, frames, speaks_for_node=own_place()[1]):
         while len(outbox) >= _READ_AHEAD and not (is_over.is_set() and outbox.is_down):
             time.sleep(0.05)
         outbox.put(reading)

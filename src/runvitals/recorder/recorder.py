@@ -11,18 +11,18 @@ from runvitals.core.warn import warn_once
 from runvitals.injob.channel import Channel, remove_abandoned
 from runvitals.recorder.alarm import Alarm
 from runvitals.recorder.control import Listener
+from runvitals.recorder.header import new_header
 from runvitals.recorder.inbox import Inbox
 from runvitals.recorder.plan import RecorderOptions
 from runvitals.recorder.transcribe import Transcriber
 from runvitals.recording import format
 from runvitals.recording.command import masked
-from runvitals.recording.folders import HOME, default_folder, new_stream_name
-from runvitals.recording.stream import Stream
+from runvitals.recording.folders import HOME, default_folder
 from runvitals.recording.writer import Writer, warn_cannot_record
 from runvitals.sampling.sample import Sample
 from runvitals.sampling.sampler import Profile, open_sampler
 from runvitals.sampling.watchers import WATCHERS
-from runvitals.sources import helper, launcher, presence
+from runvitals.sources import helper, presence
 from runvitals.sources.allocators import Report
 from runvitals.sources.descriptors import raise_open_file_limit
 from runvitals.sources.processes import Job
@@ -58,8 +58,9 @@ class Recorder:
         self._alarm = None if plan.mode == "record" else Alarm(plan.low_memory_signal)
         self._transcriber = Transcriber(plan.monotonic)
         self._has_seen_the_job = False
-        header = self._header()
-        self.writer = Writer(plan.folder or self._default_folder(header), Stream(header))
+        command = masked(plan.command or self._sources.tree.launch(plan.pid).command)
+        folder = plan.folder or self._default_folder(command)
+        self.writer = Writer(folder, new_header(plan, command, self._sources.environment, folder))
 
     def sample(self) -> None:
         self._record(None)
@@ -150,28 +151,9 @@ class Recorder:
                 sample.metrics.pop(name, None)
         self._has_seen_the_job |= bool(sample.processes)
 
-    def _header(self) -> format.Header:
-        plan, node = self._plan, launcher.node_name(os.environ)
-        rank = launcher.rank(self._sources.environment)
-        us = presence.identify(os.getpid())
-        return format.Header(
-            format=format.FORMAT,
-            stream=new_stream_name(node),
-            part=0,
-            node=node,
-            mode=plan.mode,
-            command=masked(plan.command or self._sources.tree.launch(plan.pid).command),
-            pid=plan.pid,
-            time=round(plan.time, 3),
-            interval_seconds=plan.interval_seconds,
-            rank=rank.number if rank else None,
-            recorder=format.RecorderId(*us) if us else None,
-            host_oom_kills=plan.host_oom_kills,
-        )
-
-    def _default_folder(self, header: format.Header) -> str | None:
+    def _default_folder(self, command: list[str]) -> str | None:
         try:
-            return default_folder(header.command, self._sources.environment)
+            return default_folder(command, self._sources.environment)
         except OSError as error:
             if self._plan.mode == "watch":
                 raise

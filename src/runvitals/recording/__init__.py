@@ -1,1 +1,1 @@
-"""The file format, its writer and its reader."""
+"""The file format and its writer, one decoder and one cursor, and the roll-up."""

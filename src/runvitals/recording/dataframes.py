@@ -2,19 +2,18 @@
 
 import itertools
 
-from runvitals.recording.replay import Replay
-from runvitals.recording.tables import table_named
+from runvitals.recording.tables import Replay, table_named
 
 try:
     import pandas
 except ImportError as error:
     raise ImportError("to_pandas() needs pandas: pip install pandas") from error
 
-_ROWS_PER_CHUNK = 20_000  # rows as dicts take many times the room of a frame
+_ROWS_PER_CHUNK = 20_000  # rows as dicts take many times the room of a DataFrame
 _WHOLE_NUMBERS = ("attempt", "rank", "step", "pid", "index")
 
 
-def frame(name: str, replays: list[Replay]) -> pandas.DataFrame:
+def dataframe(name: str, replays: list[Replay]) -> pandas.DataFrame:
     table = table_named(name)
     rows = table.rows(replays)
     chunks = iter(lambda: list(itertools.islice(rows, _ROWS_PER_CHUNK)), [])

@@ -11,7 +11,8 @@ from runvitals.recording.command import title
 from runvitals.sources import launcher
 
 HOME = ".runvitals"
-PART_NAME = re.compile(r".+\.\d{4,}\.jsonl(\.gz)?")
+PART_NAME = re.compile(r"(?P<stream>.+)\.(?P<part>\d{4,})\.jsonl(\.gz)?")
+_SEQUENCE = re.compile(r"-(\d{1,9})_[0-9a-f]{6}\.\d{4,}\.jsonl")
 
 
 def default_folder(command: list[str], environment: launcher.Environment) -> str:
@@ -52,9 +53,15 @@ def has_other_nodes(folder: str, node: str, since: float) -> bool:
     return False
 
 
-def new_stream_name(node: str) -> str:
-    # Containers may share a host name and a PID, so it takes chance to be unique.
-    return f"{_slug(node)}-{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(3).hex()}"
+def next_sequence(folder: str) -> int:
+    """It orders streams without a clock. It is in their names, so no file has to be opened."""
+    found = (_SEQUENCE.search(entry.name) for entry in _entries(folder))
+    return 1 + max((int(each[1]) for each in found if each), default=0)
+
+
+def new_stream_name(node: str, sequence: int = 1) -> str:
+    # The random part keeps apart containers that share a host name and start together.
+    return f"{_slug(node)}-{time.strftime('%Y%m%d-%H%M%S')}-{sequence}_{os.urandom(3).hex()}"
 
 
 def part_name(stream: str, part: int) -> str:

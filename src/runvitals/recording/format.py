@@ -1,14 +1,13 @@
-"""The records of a recording, one to a line of JSON. docs/recording-format.md describes them.
+"""The records of a recording, one to a line of JSON. docs/reference/recording-format.md has them.
 
 `t` is always seconds since the recording's start, on a clock that never steps.
 """
 
-from collections.abc import Iterator
 from typing import Annotated, Literal
 
 import msgspec
 
-from runvitals.core.snapshot import Metrics, Skipped
+from runvitals.core.snapshot import Skipped
 from runvitals.recording.series import Bounded, Whole
 
 FORMAT = 1
@@ -27,6 +26,12 @@ class RecorderId(msgspec.Struct):
     machine: str
 
 
+class Machine(msgspec.Struct):
+    system: str  # as `uname -srm` prints it
+    page_bytes: Annotated[int, msgspec.Meta(ge=1, le=1 << 30)]
+    boot: str | None = None  # all processes of one boot share a monotonic clock
+
+
 class Header(Record, tag="header"):
     format: int
     stream: str  # one recorder's output, whose files are its parts
@@ -40,6 +45,12 @@ class Header(Record, tag="header"):
     rank: Whole | None = None
     recorder: RecorderId | None = None
     host_oom_kills: int | None = None  # before the job started
+    version: str | None = None  # of runvitals
+    machine: Machine | None = None
+    monotonic: Seconds | None = None  # that machine's clock at `time`
+    run: str | None = None  # the launcher's id for this try of the job, alike on every node
+    launch: str | None = None  # which of the run's commands, such as a Slurm step
+    sequence: int | None = None  # higher than that of every stream that was in the folder before
 
 
 class Columns(Record, tag="columns"):
@@ -133,13 +144,9 @@ class End(Record, tag="end"):
     survivors: list[Survivor] = []
 
 
-def each_row(rows: Rows | DeviceRows) -> Iterator[tuple[int, Metrics]]:
-    """Each id, and its known figures."""
-    for key, *values in zip(rows.ids, *rows.columns.values(), strict=False):
-        pairs = zip(rows.columns, values, strict=True)
-        yield key, {name: value for name, value in pairs if value is not None}
+class Cache(Record, tag="cache"):
+    """A roll-up of all earlier parts. Only the code of its version need understand `state`."""
 
-
-def named(columns: list[str], sample: SampleRecord) -> Metrics:
-    pairs = zip(columns, sample.values, strict=False)
-    return {name: value for name, value in pairs if value is not None}
+    version: int
+    samples: int
+    state: msgspec.Raw

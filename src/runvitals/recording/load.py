@@ -1,6 +1,5 @@
 """Opens a folder of recordings: its streams, and the attempts that they make up."""
 
-import itertools
 import os
 from collections.abc import Callable, Iterator
 from functools import cached_property
@@ -9,84 +8,103 @@ from typing import TYPE_CHECKING, Literal
 import msgspec
 
 from runvitals.core.errors import InputError, reason_for
+from runvitals.recording.attempts import group_attempts
+from runvitals.recording.cursor import Cursor
 from runvitals.recording.folders import HOME, latest_folder
-from runvitals.recording.format import Header, Record
-from runvitals.recording.reader import Part, open_part, read_records
-from runvitals.recording.replay import Replay
-from runvitals.recording.rollup import Rollup
-from runvitals.recording.stream import Stream
+from runvitals.recording.format import Cache, Header
+from runvitals.recording.frames import Frame
+from runvitals.recording.parts import Part, list_files, open_part
+from runvitals.recording.reader import first_lines, parse_line
+from runvitals.recording.rollup import VERSION
+from runvitals.recording.stream import Damage, Stream, open_cache
+from runvitals.recording.tables import Replay
 from runvitals.sources import presence
 
 if TYPE_CHECKING:
     import pandas
 
 Table = Literal["samples", "processes", "devices", "marks"]
-
-_RECORDS_UNTOLD = 200
+_FRAMES_BETWEEN_UPDATES = 50
 
 
 class Recording:
     """All that was recorded into one folder."""
 
-    def __init__(self, folder: str, parts: list[Part]) -> None:
+    def __init__(
+        self, folder: str, parts: list[Part], new_stream: Callable[[Header], Stream] = Stream
+    ) -> None:
         self.folder = folder
-        self._headers: dict[str, Header] = {}
-        self._paths: dict[str, dict[int, str]] = {}
-        for path, header in parts:
-            if header:
-                self._headers[header.stream] = header
-                self._paths.setdefault(header.stream, {}).setdefault(header.part, path)
+        self._parts = parts
+        self._new_stream = new_stream
+        self._read: dict[str, tuple[Stream, Cursor]] = {}
 
     @cached_property
     def attempts(self) -> list[list[Stream]]:
-        """Oldest first. Streams that overlap in time are one attempt."""
-        streams = [self._summarise(header) for header in self._headers.values()]
-        attempts: list[list[Stream]] = []
-        reached = -float("inf")
-        for stream in sorted(streams, key=lambda stream: stream.header.time):
-            if stream.header.time > reached:
-                attempts.append([])
-            attempts[-1].append(stream)
-            reached = max(reached, float("inf") if stream.is_being_written else stream.end_time)
-        return attempts
+        """Oldest first."""
+        return group_attempts(list(map(self._catch_up, self._by_stream.values())))
+
+    @property
+    def unreadable(self) -> list[Damage]:
+        """The files of which too little is left to tell their stream."""
+        return [Damage(p.path, p.damage) for p in self._parts if p.damage and not p.header]
+
+    def refresh(self) -> None:
+        """Let `attempts` take in what has been written since."""
+        known = {part.path.removesuffix(".gz"): part for part in self._parts if part.header}
+        files = list_files(self.folder)
+        new = (open_part(path) for path in files if path.removesuffix(".gz") not in known)
+        self._parts = [*known.values(), *filter(None, new)]
+        for name in ("attempts", "_by_stream"):
+            vars(self).pop(name, None)
 
     def to_pandas(self, table: Table = "samples") -> "pandas.DataFrame":
         """The series, with a row for each sample, reading of a process or of a device, or mark."""
-        from runvitals.recording.dataframes import frame
+        from runvitals.recording.dataframes import dataframe
 
         attempts = enumerate(self.attempts, 1)
-        return frame(table, [self.replay(n, each) for n, streams in attempts for each in streams])
+        return dataframe(table, [self.replay(n, s) for n, streams in attempts for s in streams])
 
     def replay(
         self, attempt: int, stream: Stream, advance: Callable[[float], None] = lambda _: None
     ) -> Replay:
-        """All of a stream's records. `advance` is told of each further share of them."""
+        """All of a stream's frames. `advance` is told of each further share of them."""
 
-        def records() -> Iterator[Record]:
-            told, files = 0.0, map(read_records, self._files(stream.header))
-            for number, record in enumerate(filter(None, itertools.chain.from_iterable(files))):
-                yield record
-                if number % _RECORDS_UNTOLD == 0:
-                    share = min(1, getattr(record, "t", 0) / (stream.rollup.t or 1))
-                    advance(max(0, share - told))
-                    told = max(told, share)
+        def frames() -> Iterator[Frame]:
+            told, paths = 0.0, _paths(self._by_stream[stream.header.stream])
+            for number, frame in enumerate(Cursor(stream.header).frames(paths)):
+                yield frame
+                if number % _FRAMES_BETWEEN_UPDATES == 0:
+                    share = max(told, min(1, frame.t / (stream.rollup.t or 1)))
+                    advance(share - told)
+                    told = share
             advance(1 - told)
 
-        return Replay(attempt, stream.header, records())
+        return Replay(attempt, stream.header, frames())
 
-    def _files(self, header: Header) -> list[str]:
-        return [path for _, path in sorted(self._paths[header.stream].items())]
+    @cached_property
+    def _by_stream(self) -> dict[str, list[Part]]:
+        streams: dict[str, list[Part]] = {}
+        for part in self._parts:
+            if part.header:
+                streams.setdefault(part.header.stream, []).append(part)
+        return streams
 
-    def _summarise(self, header: Header) -> Stream:
-        stream = Stream(header)
-        stream.recorder_alive = recorder_lives(header)
-        files = self._files(header)
-        start = next((i for i in reversed(range(len(files))) if opens_with_rollup(files[i])), 0)
-        for record in itertools.chain.from_iterable(map(read_records, files[start:])):
-            if record is None:
-                stream.torn_lines += 1
-            else:
-                stream.add(record)
+    def _catch_up(self, parts: list[Part]) -> Stream:
+        """A stream is read from its latest cache that is not stale, and then only what is new."""
+        header, paths = min(parts, key=lambda part: bool(part.damage)).header, _paths(parts)
+        assert header
+        if header.stream not in self._read:
+            start = next((n for n in sorted(paths)[::-1] if n and _has_fresh_cache(paths[n])), 0)
+            self._read[header.stream] = self._new_stream(header), Cursor(header, start)
+        stream, cursor = self._read[header.stream]
+        if stream.rollup.end is None:
+            # Asked first: a recorder that finishes meanwhile has written its ending by then.
+            stream.recorder_alive = _recorder_lives(header)
+            for frame in cursor.frames(paths):
+                stream.add(frame)
+            stream.damage = [Damage(part.path, part.damage) for part in parts if part.damage]
+            for file in cursor.files.values():
+                stream.damage += Damage.of(file)
         return stream
 
 
@@ -104,31 +122,32 @@ def locate(folder: str | os.PathLike[str] | None) -> tuple[str, list[Part]]:
     if not parts:
         problem = "holds no" if os.path.isdir(path) else "is not a runvitals"
         raise InputError(f"{path} {problem} recording")
+    if all(part.damage and not part.header for part in parts):
+        raise InputError(f"{parts[0].path} is damaged: {parts[0].damage}")
     return path, parts
 
 
 def find_parts(path: str) -> list[Part]:
     try:
-        if os.path.isfile(path):
-            files = [path]
-        else:
-            names = (name for name in os.listdir(path) if name.endswith((".jsonl", ".jsonl.gz")))
-            files = [os.path.join(path, name) for name in sorted(names)]
-        return [part for file in files if _may_be_part(file) and (part := open_part(file))]
+        return list(filter(None, map(open_part, list_files(path))))
     except OSError as error:
         raise InputError(f"cannot read {reason_for(error)}") from None
 
 
-def recorder_lives(header: Header) -> bool | None:
-    """Ask before reading: a recorder that finishes meanwhile has written its ending by then."""
+def _paths(parts: list[Part]) -> dict[int, str]:
+    return {part.header.part: part.path for part in parts if part.header}
+
+
+def _has_fresh_cache(path: str) -> bool:
+    try:
+        records = [each for line in first_lines(path, 3) for each in parse_line(line) or []]
+    except FileNotFoundError:
+        return False
+    cache = records[2] if len(records) == 3 else None  # after the header and the context
+    return isinstance(cache, Cache) and cache.version == VERSION and open_cache(cache) is not None
+
+
+def _recorder_lives(header: Header) -> bool | None:
     if header.recorder is None:
         return None
     return presence.is_alive(presence.Identity(*msgspec.structs.astuple(header.recorder)))
-
-
-def _may_be_part(path: str) -> bool:
-    return os.path.isfile(path) or os.path.isfile(path + ".gz")
-
-
-def opens_with_rollup(path: str) -> bool:
-    return any(isinstance(record, Rollup) for record in itertools.islice(read_records(path), 2))

@@ -1,121 +1,117 @@
-"""Reads one file of a recording, which a writer may have left at any byte."""
+"""Reads the records of one file, which may be growing, cut at any byte, or damaged."""
 
 import codecs
 import contextlib
+import functools
 import gzip
 import io
+import itertools
+import operator
 import os
+import re
 import zlib
-from collections.abc import Generator, Iterator
-from typing import NamedTuple, get_args
+from collections.abc import Iterator
 
 import msgspec
 
-from runvitals.core.errors import InputError
-from runvitals.core.warn import warn_once
-from runvitals.recording.events import Phase, Raised, Step, Waited
-from runvitals.recording.folders import PART_NAME
-from runvitals.recording.format import (
-    FORMAT,
-    Columns,
-    DeathRecord,
-    DeviceRecord,
-    DeviceRows,
-    Dropped,
-    End,
-    Exit,
-    Header,
-    ProcessRecord,
-    Provenance,
-    Record,
-    Rows,
-    SampleRecord,
-)
-from runvitals.recording.rollup import Rollup
+from runvitals.recording import events, format
+from runvitals.recording.format import Record
+from runvitals.recording.frames import Context
+from runvitals.recording.released import ReleasedRollup
 
-AnyRecord = (
-    Header | Columns | SampleRecord | Provenance | ProcessRecord | Rows | Exit | DeathRecord
-    | DeviceRecord | DeviceRows
-    | Step | Phase | Raised | Waited | Dropped | End | Rollup
+_KINDS: tuple[type[Record], ...] = (
+    format.Header, format.Columns, format.SampleRecord, format.Provenance, format.ProcessRecord,
+    format.Rows, format.Exit, format.DeathRecord, format.DeviceRecord, format.DeviceRows,
+    format.Dropped, format.End, format.Cache, Context, ReleasedRollup, *events.STORED,
 )  # fmt: skip
+_TAGS = {kind.__struct_config__.tag for kind in _KINDS}
 _LINE_BYTES = 64 << 20
-_HEADER_BYTES = 1 << 20
-_HEADER_START = b'{"kind":"header"'
+_MOST_JOINED = 10_000  # records that are looked for in one damaged line
 _GZIP_STARTS = (b"\x1f\x8b", b"\x1f")
-_KINDS = {kind.__struct_config__.tag for kind in get_args(AnyRecord)}
+_RECORD_START = re.compile(rb'(?=\{"kind":)')
+_UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
+_BROKEN_GZIP = (EOFError, zlib.error, gzip.BadGzipFile)
 
 
 class _Envelope(msgspec.Struct):
     kind: str
-    format: int | None = None
 
 
-_decode_record = msgspec.json.Decoder(AnyRecord).decode
-_decode_envelope = msgspec.json.Decoder(_Envelope).decode
+_decode_record = msgspec.json.Decoder(functools.reduce(operator.or_, _KINDS)).decode
 
 
-class Part(NamedTuple):
-    path: str
-    header: Header | None  # None if the file was cut within it
+class FileReader:
+    """Each call of `records()` goes on from where the last one stopped."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.is_broken = False  # its compressed data cannot be read to the end
+        self._offset = self._damaged = self._unfinished = 0
+        self._size: int | None = None
+
+    @property
+    def damaged_lines(self) -> int:
+        return self._damaged + self._unfinished
+
+    def records(self) -> Iterator[Record]:
+        # It is opened anew each time, which is when NFS looks for what has been added.
+        with _open(self.path) as file:
+            if (size := os.fstat(file.fileno()).st_size) == self._size:
+                return
+            self._unfinished = 0
+            try:
+                for line in _lines(file, self._offset):
+                    if (records := parse_line(line)) is None:
+                        if not line.endswith(b"\n") and line.count(b'{"kind":') < 2:
+                            self._unfinished = 1  # its writer may yet complete it
+                            break
+                        records, self._damaged = salvage_line(line), self._damaged + 1
+                    self._offset += len(line)
+                    yield from records
+            except _BROKEN_GZIP:
+                self.is_broken = True
+            self._size = size
 
 
-def open_part(path: str) -> Part | None:
-    """None if the file is not of a recording."""
-    with contextlib.closing(_lines(path, _HEADER_BYTES)) as lines:
-        first = next(lines, b"")
-    envelope = _envelope(first)
-    if envelope and envelope.kind == "header" and (envelope.format or 0) > FORMAT:
-        raise InputError(
-            f"{path} is in format {envelope.format}, and this runvitals reads up to {FORMAT}; "
-            "upgrade it"
-        )
-    if isinstance(header := parse_record(first), Header):
-        return Part(path, header)
-    if not (first := first.rstrip(b"\0")):  # a crash can leave zeros where data was to go
-        return Part(path, None) if PART_NAME.fullmatch(os.path.basename(path)) else None
-    if not _HEADER_START.startswith(first[: len(_HEADER_START)]):
-        return None
-    if first.endswith(b"\n") or first.count(b'{"kind":') > 1:
-        warn_once(path, f"{path} is skipped: its first line is a damaged header")
-        return None
-    return Part(path, None)
+def parse_line(line: bytes) -> list[Record] | None:
+    """None if it is damaged. A blank line, or a kind from a later version, gives no record."""
+    if not (line := line.removeprefix(codecs.BOM_UTF8).strip()):
+        return []
+    with contextlib.suppress(*_UNREADABLE):
+        record = _decode_record(line)
+        return record.migrate(line) if isinstance(record, ReleasedRollup) else [record]
+    with contextlib.suppress(*_UNREADABLE):
+        return None if msgspec.json.decode(line, type=_Envelope).kind in _TAGS else []
+    return None
 
 
-def read_records(path: str) -> Iterator[Record | None]:
-    """Each record, or None for a torn line. Kinds from a later version are passed over."""
-    for line in _lines(path, _LINE_BYTES):
-        if record := parse_record(line):
-            yield record
-        elif (envelope := _envelope(line)) is None or envelope.kind in _KINDS:
-            yield None
+def salvage_line(line: bytes) -> list[Record]:
+    """The whole records in a damaged line: a lost line break joins two."""
+    pieces = _RECORD_START.split(line, _MOST_JOINED)
+    return [each for piece in pieces for each in parse_line(piece.rstrip(b"\0")) or []]
 
 
-def parse_record(line: bytes) -> Record | None:
-    try:
-        record: Record = _decode_record(line)
-    except (msgspec.DecodeError, UnicodeError, RecursionError):
-        return None
-    return record
+def first_lines(path: str, count: int, line_bytes: int = _LINE_BYTES) -> list[bytes]:
+    """Without blank ones."""
+    found: list[bytes] = []
+    with _open(path) as file, contextlib.suppress(*_BROKEN_GZIP):
+        lines = itertools.islice(_lines(file, 0, line_bytes), 10 * count)
+        for line in itertools.islice(filter(bytes.strip, lines), count):
+            found.append(line)
+    return found
 
 
-def _envelope(line: bytes) -> _Envelope | None:
-    try:
-        return _decode_envelope(line)
-    except (msgspec.DecodeError, UnicodeError, RecursionError):
-        return None
-
-
-def _lines(path: str, limit: int) -> Generator[bytes, None, None]:
-    with _open(path) as file, contextlib.suppress(EOFError, zlib.error, gzip.BadGzipFile):
-        source = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] in _GZIP_STARTS else file
-        if source.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):  # from PowerShell
-            text = io.TextIOWrapper(source, "utf-16", errors="replace")
-            lines = (line.encode() for line in iter(lambda: text.readline(limit), ""))
-        else:
-            lines = (line for line in iter(lambda: source.readline(limit), b""))
-        for line in lines:
-            if line := line.removeprefix(codecs.BOM_UTF8).lstrip():
-                yield line
+def _lines(file: io.BufferedReader, offset: int, limit: int = _LINE_BYTES) -> Iterator[bytes]:
+    """As UTF-8, from that many bytes in."""
+    source = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] in _GZIP_STARTS else file
+    if source.peek(2)[:2] not in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+        source.seek(offset)
+        yield from iter(lambda: source.readline(limit), b"")
+        return
+    text = io.TextIOWrapper(source, "utf-16", errors="replace")  # as PowerShell saves it
+    for line in map(str.encode, iter(lambda: text.readline(limit), "")):
+        if (offset := offset - len(line)) < 0:
+            yield line
 
 
 def _open(path: str) -> io.BufferedReader:

@@ -1,4 +1,9 @@
-"""A stream's records, folded into a summary of bounded size."""
+"""A roll-up: what summaries and rules need of a stream's frames, in bounded size.
+
+It is stored only as a cache. Raise VERSION whenever `fold/` would give another result, and stored
+ones are folded again. Where their samples have been deleted they are all that is left, so give a
+new field a default, and never change the type of one.
+"""
 
 from typing import Annotated
 
@@ -11,10 +16,11 @@ from runvitals.recording.format import (
     End,
     Number,
     ProcessRecord,
-    Record,
     Seconds,
 )
 from runvitals.recording.series import Histogram, Trace, Whole
+
+VERSION = 2
 
 
 class Span(msgspec.Struct, array_like=True):
@@ -27,7 +33,7 @@ class Span(msgspec.Struct, array_like=True):
 class Peak(msgspec.Struct):
     t: Seconds
     bytes: Number
-    basis: str  # "pss", "estimate" or "high_water_mark"
+    basis: str  # "pss", "footprint", "estimate" or "high_water_mark"
     file_bytes: Number | None
     pid: Whole | None = None  # whose high-water mark rose most
     step: Whole | None = None
@@ -35,6 +41,8 @@ class Peak(msgspec.Struct):
 
 
 class Life(msgspec.Struct, omit_defaults=True):
+    """One process, from when it was first seen."""
+
     process: ProcessRecord
     highest: dict[str, Number] = {}
     exited: bool = False
@@ -99,7 +107,7 @@ class Progress(msgspec.Struct, omit_defaults=True):
     first_step: Step | None = None
     last_step: Step | None = None
     waited: Waited | None = None
-    raised_t: Seconds | None = None  # unless a step has followed
+    raised_t: Seconds | None = None  # unless it went on working
     phases: dict[str, PhaseTime] = {}
     phase_since: Seconds | None = None
 
@@ -119,14 +127,11 @@ class History(msgspec.Struct, omit_defaults=True):
     progress: dict[int, Progress] = {}  # by PID
 
 
-class Rollup(Record, tag="rollup"):
-    """All that a summary needs of the records before it."""
-
+class Rollup(msgspec.Struct, omit_defaults=True):
     t: Seconds = 0.0
     time: Seconds | None = None
     first_t: Seconds | None = None
     samples: int = 0
-    columns: list[str] = []
     spans: dict[str, Span] = {}
     peak: Peak | None = None
     held_peak_bytes: Number | None = None  # the highest peak, less the mapped files of its time
@@ -141,8 +146,9 @@ class Rollup(Record, tag="rollup"):
     why_no_devices: str | None = None
     sources: dict[str, str] = {}
     step: Whole | None = None
-    phases: dict[int, str] = {}  # by PID, the latest to change last
-    raised: Raised | None = None  # unless a step has followed
+    phase: str | None = None
+    phases: dict[int, str] = {}  # by PID, of the thread that runs its loop
+    raised: Raised | None = None  # unless the process went on working
     dropped_marks: int = 0
     end: End | None = None
     history: History = msgspec.field(default_factory=History)

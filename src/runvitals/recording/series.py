@@ -64,3 +64,12 @@ class Histogram(msgspec.Struct, array_like=True):
             if (left := left - count) <= 0:
                 return float(2 ** (size / _STEPS_PER_DOUBLING))
         return None
+
+
+def add_point(
+    traces: dict[str, Trace], name: str, t: float, value: float | None, detail: int = 16
+) -> None:
+    if value is not None:
+        if (trace := traces.get(name)) is None:
+            trace = traces[name] = Trace()
+        trace.add(t, value, detail)

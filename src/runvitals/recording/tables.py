@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 from runvitals.core.catalogue import DEVICE_METRICS, METRICS, PROCESS_METRICS
 from runvitals.core.errors import InputError
 from runvitals.core.snapshot import Metrics
-from runvitals.recording import format
 from runvitals.recording.events import Phase, Step
-from runvitals.recording.replay import Replay
+from runvitals.recording.format import Header
+from runvitals.recording.frames import Frame
 
 Row = dict[str, Any]
 
@@ -18,17 +18,25 @@ _DEVICE_LABELS = ["id", "kind", "index", "name", "rank", "step"]
 _LABELS = {*_COMMON, *_PROCESS_LABELS, *_DEVICE_LABELS, "phase"}
 
 
+class Replay(NamedTuple):
+    """A stream's frames from its start, to be gone through once."""
+
+    attempt: int
+    header: Header
+    frames: Iterator[Frame]
+
+
 class SeriesTable(NamedTuple):
-    read: Callable[[Replay], Iterator[Row]]
+    read: Callable[[Header, Frame], Iterator[Row]]
     labels: list[str]
     figures: list[str]
 
     def rows(self, replays: Iterable[Replay]) -> Iterator[Row]:
-        for replay in replays:
-            header = replay.header
-            for row in self.read(replay):
-                time = header.time + row["elapsed_seconds"]
-                yield {"time": time, "attempt": replay.attempt, "node": header.node} | row
+        for attempt, header, frames in replays:
+            for frame in frames:
+                for row in self.read(header, frame):
+                    time = header.time + row["elapsed_seconds"]
+                    yield {"time": time, "attempt": attempt, "node": header.node} | row
 
 
 def table_named(name: str) -> SeriesTable:
@@ -37,46 +45,32 @@ def table_named(name: str) -> SeriesTable:
     return _TABLES[name]
 
 
-def _samples(replay: Replay) -> Iterator[Row]:
-    for record in replay:
-        if isinstance(record, format.SampleRecord):
-            yield {
-                "time": record.time,
-                "elapsed_seconds": record.t,
-                "rank": replay.header.rank,
-                "step": replay.so_far.rollup.step,
-                "phase": replay.so_far.phase,
-                **_figures(replay.metrics(record)),
-            }
+def _samples(header: Header, frame: Frame) -> Iterator[Row]:
+    if frame.time is not None:
+        labels = {"rank": header.rank, "step": frame.context.step, "phase": frame.context.phase}
+        figures = _figures(frame.metrics | frame.rates)
+        yield {"time": frame.time, "elapsed_seconds": frame.t, **labels, **figures}
 
 
-def _processes(replay: Replay) -> Iterator[Row]:
-    for record in replay:
-        if isinstance(record, format.Rows):
-            for key, figures in format.each_row(record):
-                if life := replay.so_far.rollup.lives.get(key):
-                    labels = {name: getattr(life.process, name) for name in _PROCESS_LABELS}
-                    yield {"elapsed_seconds": record.t, **labels, **_figures(figures)}
+def _processes(_: Header, frame: Frame) -> Iterator[Row]:
+    for t, process, figures in frame.processes():
+        labels = {name: getattr(process, name) for name in _PROCESS_LABELS}
+        yield {"elapsed_seconds": t, **labels, **_figures(figures)}
 
 
-def _devices(replay: Replay) -> Iterator[Row]:
-    for record in replay:
-        if isinstance(record, format.DeviceRows):
-            rollup, rank = replay.so_far.rollup, replay.header.rank
-            for key, figures in format.each_row(record):
-                if life := rollup.devices.get(key):
-                    device = life.device
-                    values = device.uuid, device.type, device.index, device.name, rank, rollup.step
-                    labels = dict(zip(_DEVICE_LABELS, values, strict=True))
-                    yield {"elapsed_seconds": record.t, **labels, **_figures(figures)}
+def _devices(header: Header, frame: Frame) -> Iterator[Row]:
+    for each, figures in frame.devices:
+        values = each.uuid, each.type, each.index, each.name, header.rank, frame.context.step
+        labels = dict(zip(_DEVICE_LABELS, values, strict=True))
+        yield {"elapsed_seconds": frame.t, **labels, **_figures(figures)}
 
 
-def _marks(replay: Replay) -> Iterator[Row]:
-    for record in replay:
-        if isinstance(record, Step):
-            yield {"elapsed_seconds": record.t, "pid": record.pid, "step": record.step}
-        elif isinstance(record, Phase):
-            yield {"elapsed_seconds": record.t, "pid": record.pid, "phase": record.name}
+def _marks(_: Header, frame: Frame) -> Iterator[Row]:
+    for event in frame.events:
+        if isinstance(event, Step):
+            yield {"elapsed_seconds": event.t, "pid": event.pid, "step": event.step}
+        elif isinstance(event, Phase):
+            yield {"elapsed_seconds": event.t, "pid": event.pid, "phase": event.name}
 
 
 def _figures(metrics: Metrics) -> Metrics:

@@ -10,7 +10,8 @@ import msgspec
 from runvitals.core.errors import reason_for
 from runvitals.core.warn import warn_once
 from runvitals.recording.folders import part_name
-from runvitals.recording.format import End, Record
+from runvitals.recording.format import End, Header, Record
+from runvitals.recording.frames import Decoder
 from runvitals.recording.stream import Stream
 
 _PART_BYTES = 8 << 20
@@ -19,16 +20,17 @@ _GZIP = 16 + zlib.MAX_WBITS
 
 
 class Writer:
-    def __init__(self, folder: str | None, stream: Stream, part_bytes: int = _PART_BYTES) -> None:
+    def __init__(self, folder: str | None, header: Header, part_bytes: int = _PART_BYTES) -> None:
         """Without a folder, records still add up in `stream`."""
         self.folder = folder
-        self.stream = stream
+        self.stream = Stream(header)
+        self._decoder = Decoder(header)
         self._parts = 0
         self._part_bytes = part_bytes
         self._encode = msgspec.json.Encoder().encode
         self._path = ""
         self._descriptor: int | None = None
-        self._size = 0
+        self._opening_size = self._size = 0  # the second is of what follows the opening
         self._retry_at = 0.0
 
     @property
@@ -42,12 +44,12 @@ class Writer:
             try:
                 self._store(self.folder, self._lines(records), is_last=is_last)
             except OSError as error:
-                # The next part opens with a roll-up, so the summary loses nothing to the gap.
+                # The next part opens with a cache, so the summary loses nothing to the gap.
                 self.close()
                 self._retry_at = time.monotonic() + _RETRY_SECONDS
                 warn_cannot_record(self.folder, error)
-        for record in records:
-            self.stream.add(record)
+        for frame in self._decoder.decode(records):
+            self.stream.add(frame)
 
     def open(self) -> None:
         """Start the first file now, and raise if that fails."""
@@ -61,9 +63,12 @@ class Writer:
                 os.close(descriptor)
 
     def _store(self, folder: str, lines: bytes, *, is_last: bool) -> None:
-        if self._descriptor is not None and not os.fstat(self._descriptor).st_nlink:
-            self.close()
-            warn_once("record", f"the record in {folder} was deleted; only its summary is whole")
+        if self._descriptor is not None:
+            status = os.fstat(self._descriptor)
+            if not status.st_nlink or status.st_size < self._opening_size + self._size:
+                self.close()  # what follows needs a header and a context of its own
+                what = "truncated" if status.st_nlink else "deleted"
+                warn_once("record", f"the record in {folder} was {what}; only its summary is whole")
         # Making a folder again that the job has removed could break the job's own `mkdir`.
         if self._descriptor is None and (is_last or not self._parts):
             os.makedirs(folder, exist_ok=True)
@@ -81,16 +86,17 @@ class Writer:
         header = msgspec.structs.replace(self.stream.header, part=self._parts)
         opening: list[Record] = [header]
         if self._parts or self.stream.rollup.samples:
-            opening.append(self.stream.rollup)
+            opening += self._decoder.context, self.stream.cache()
         path = os.path.join(folder, part_name(header.stream, header.part))
         descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND, 0o666)
         try:
-            _write_all(descriptor, self._lines(opening))
+            _write_all(descriptor, lines := self._lines(opening))
         except OSError:
             os.unlink(path)
             os.close(descriptor)
             raise
-        self._descriptor, self._path, self._size = descriptor, path, 0
+        self._descriptor, self._path, self._opening_size = descriptor, path, len(lines)
+        self._size = 0
         self._parts += 1
         return descriptor
 

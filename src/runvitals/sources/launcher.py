@@ -64,6 +64,18 @@ def job_name(environment: Environment) -> str | None:
     return f"mpi-{job}" if job and "OMPI_COMM_WORLD_RANK" in environment else None
 
 
+def run_ids(environment: Environment) -> tuple[str | None, str | None]:
+    """An id for this try of the job, and one for the launch within it that started this process."""
+    name = job_name(environment)
+    if "SLURM_JOB_ID" in environment:
+        restarts, launch = environment.get("SLURM_RESTART_COUNT"), environment.get("SLURM_STEP_ID")
+    elif environment.get("TORCHELASTIC_RUN_ID") == "none":  # it tells no launch from the next
+        return None, None
+    else:
+        restarts, launch = environment.get("TORCHELASTIC_RESTART_COUNT"), name
+    return name and decode(f"{name}/{restarts or 0}"), launch and decode(launch)
+
+
 def rendezvous_name(command: list[str]) -> str | None:
     """The same, for a command that starts torchrun with an id."""
     line = " ".join(command)

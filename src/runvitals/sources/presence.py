@@ -76,8 +76,11 @@ def _is_hidden(pid: int) -> bool:
     return False
 
 
+def boot_id() -> str | None:
+    return Files().optional("/proc/sys/kernel/random/boot_id").decode().strip() or None
+
+
 def _linux_machine() -> str:
-    boot = Files().optional("/proc/sys/kernel/random/boot_id").decode().strip()
     namespace = "/proc/self/ns/pid"
     inode = os.stat(namespace).st_ino if os.path.exists(namespace) else 0
-    return f"{boot or os.uname().nodename}/{inode}"
+    return f"{boot_id() or os.uname().nodename}/{inode}"

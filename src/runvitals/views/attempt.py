@@ -4,10 +4,10 @@ import contextlib
 import time
 from collections.abc import Collection, Iterator
 
-from runvitals.analysis.report import build_report, without_nested
+from runvitals.analysis.report import DamagedFile, build_report, without_nested
 from runvitals.core.errors import InputError
 from runvitals.recording.load import Recording
-from runvitals.recording.replay import Replay
+from runvitals.recording.tables import Replay
 
 
 class Attempt:
@@ -26,6 +26,7 @@ class Attempt:
         self.streams = without_nested(attempts[self._number - 1])
         self.report = build_report(attempts[self._number - 1], time.time(), ignored)
         self.report.attempt, self.report.attempts = self._number, len(attempts)
+        self.report.damage += [DamagedFile(*each[:2]) for each in recording.unreadable]
 
     @contextlib.contextmanager
     def replays(self, doing: str) -> Iterator[list[Replay]]:

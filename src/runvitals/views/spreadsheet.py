@@ -7,8 +7,7 @@ from datetime import datetime, timedelta, timezone
 from typing import TextIO
 
 from runvitals.core.text import printable
-from runvitals.recording.replay import Replay
-from runvitals.recording.tables import SeriesTable
+from runvitals.recording.tables import Replay, SeriesTable
 
 # Where a decimal has a comma, a spreadsheet begins a new cell after each semicolon.
 _BEFORE_A_FORMULA = re.compile(r"""(^|;)(?=[\s"]*[-=+@\uff0d\uff1d\uff0b\uff20])""")

@@ -1,5 +1,6 @@
 """The summary of a recording. Plain text: it mostly lands in a log, just as the job ends."""
 
+import os
 import textwrap
 
 from runvitals.analysis.node import NodeSummary
@@ -13,7 +14,7 @@ from runvitals.views.findings import finding_blocks, request_lines
 from runvitals.views.summary_tables import Table, node_table, process_table
 
 _PROCESSES_SHOWN = 10
-_SURVIVORS_SHOWN = 8
+_SURVIVORS_SHOWN, _FILES_SHOWN = 8, 4
 _LARGE_FILE_SHARE, _LARGE_FILE_BYTES = 0.25, 256 << 20
 _LABEL_WIDTH, _TEXT_WIDTH = 11, 89
 
@@ -116,8 +117,13 @@ def record_lines(report: Report, folder: str | None) -> list[str]:
     lines = [folder or "not saved"]
     if (report.attempts or 1) > 1:
         lines[0] += f" (attempt {report.attempt} of {report.attempts})"
-    if report.torn_lines:
-        lines.append(f"{counted(report.torn_lines, 'damaged line')} skipped")
+    if late := report.unsampled_seconds:
+        lines.append(f"the recorder started late, so the first {duration(late)} have no samples")
+    lines += [
+        f"{os.path.basename(each.path)}: {each.what}" for each in report.damage[:_FILES_SHOWN]
+    ]
+    if (more := len(report.damage) - _FILES_SHOWN) > 0:
+        lines.append(f"and {more} more, which `runvitals report --json` has")
     if report.dropped_marks:
         lines.append(f"{counted(report.dropped_marks, 'mark')} dropped, as the channel was full")
     return lines

@@ -4,11 +4,11 @@ import heapq
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from runvitals.recording import format
 from runvitals.recording.events import Phase
-from runvitals.recording.replay import Replay
-from runvitals.recording.rollup import Peak, Rollup
+from runvitals.recording.frames import Frame
+from runvitals.recording.rollup import Peak
 from runvitals.recording.stream import Stream
+from runvitals.recording.tables import Replay
 from runvitals.views.page.layers import ChartLayers, Layer
 from runvitals.views.page.phases import Phases
 from runvitals.views.page.shares import MAPPED_FILES, SHARED_MEMORY, Key, Shares, Values
@@ -47,49 +47,49 @@ def node_moments(
 def _read(
     stream: Stream, replay: Replay, start_time: float, layers: ChartLayers, phases: Phases
 ) -> Iterator[Moment]:
-    offset = replay.header.time - start_time
-    shares, has_changed, t = Shares(layers), False, 0.0
-    devices: Values = {}
+    offset, t = replay.header.time - start_time, 0.0
+    shares, open_phases = Shares(layers), set()
     moved: tuple[float, float] | None = None
-    for record in replay:
-        rollup = replay.so_far.rollup
-        if isinstance(record, format.SampleRecord):
-            if has_changed:
-                shares.regroup(rollup.lives)
-            t, metrics = record.t, replay.metrics(record)
-            values = devices | shares.divide(metrics)
-            values.update(metrics.items())
-            limit, room = map(metrics.get, ("job.memory.limit_bytes", "job.memory.headroom_bytes"))
-            if limit is not None and room is not None:
-                values["counted"] = limit - room
-            if rollup.step is not None:
-                values["step"] = rollup.step
-            total = metrics.get("job.io.moved_bytes")
-            if moved and total is not None and t > moved[0] and total >= moved[1]:
-                values["job traffic"] = (total - moved[1]) / (t - moved[0])
-            moved, devices, has_changed = None if total is None else (t, total), {}, False
-            if replay.header.mode == "run" and stream.rollup.end and t == stream.rollup.t:
-                values = _closing(values, stream.rollup.peak)
-            yield Moment(t + offset, values)
-        elif isinstance(record, format.DeviceRows):
-            for key, figures in format.each_row(record):
-                if life := rollup.devices.get(key):
-                    devices |= {(name, life.device.uuid): x for name, x in figures.items()}
-        elif isinstance(record, format.Rows):
-            shares.add(record, rollup.lives)
-            has_changed = True
-        elif isinstance(record, Phase):
-            phases.enter((replay, record.pid), record.name, record.t + offset)
-        elif isinstance(record, format.Exit | Rollup):
-            has_changed = True
-            if isinstance(record, format.Exit) and (gone := rollup.lives.get(record.id)):
-                phases.enter((replay, gone.process.pid), "", record.t + offset)
-    for pid in replay.so_far.rollup.phases:
-        phases.enter((replay, pid), "", t + offset)
+    for frame in replay.frames:
+        for event in frame.events:
+            if isinstance(event, Phase):
+                open_phases.add(thread := (replay.header.stream, event.pid, event.thread))
+                phases.enter(thread, event.name, event.t + offset)
+        for ended_t, process in frame.ended:
+            for thread in [each for each in open_phases if each[1] == process.pid]:
+                phases.enter(thread, "", ended_t + offset)
+                open_phases.remove(thread)
+        shares.add(frame)
+        if frame.time is None:
+            continue
+        t, values = frame.t, _values(frame) | shares.divide(frame.metrics)
+        total = frame.metrics.get("job.io.moved_bytes")
+        if moved and total is not None and t > moved[0] and total >= moved[1]:
+            values["job traffic"] = (total - moved[1]) / (t - moved[0])
+        moved = None if total is None else (t, total)
+        if replay.header.mode == "run" and stream.rollup.end and t == stream.rollup.t:
+            values = _closing(values, stream.rollup.peak)
+        yield Moment(t + offset, values)
+    for thread in open_phases:
+        phases.enter(thread, "", t + offset)
+
+
+def _values(frame: Frame) -> Values:
+    values: Values = {
+        (name, device.uuid): x for device, figures in frame.devices for name, x in figures.items()
+    }
+    values.update(frame.metrics.items())
+    values.update(frame.rates.items())
+    limit, room = map(values.get, ("job.memory.limit_bytes", "job.memory.headroom_bytes"))
+    if limit is not None and room is not None:
+        values["counted"] = limit - room
+    if frame.context.step is not None:
+        values["step"] = frame.context.step
+    return values
 
 
 def _closing(values: Values, peak: Peak | None) -> Values:
-    """As a command ends, the kernel tells of its largest process, but not of when that was."""
+    """The last sample has the peak of the largest process, but not when that was reached."""
     if values.get(PEAK) == values.get(TOTAL):
         return values
     is_the_peak = peak is not None and values.get(PEAK) == peak.bytes

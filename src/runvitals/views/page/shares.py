@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from runvitals.core.snapshot import Metrics
 from runvitals.recording import format
-from runvitals.recording.rollup import Life
+from runvitals.recording.frames import Frame
 from runvitals.views.page.layers import ChartLayers, Layer
 
 Key = str | tuple[object, ...]  # a metric's name, or what else a series is known by
@@ -20,7 +20,6 @@ SHARED_MEMORY, MAPPED_FILES = "shared memory", "mapped files"
 
 @dataclass
 class _Holder:
-    life: Life
     t: float
     figures: Metrics
     held: float
@@ -38,34 +37,29 @@ class _Claim:
 class Shares:
     def __init__(self, layers: ChartLayers) -> None:
         self._layers = layers
-        self._members: dict[int, _Holder] = {}
+        self._holders: dict[int, _Holder] = {}
         self._claims: dict[tuple[Layer, int | None], _Claim] = {}
         self._of_the_rows: Values = {}
 
-    def add(self, rows: format.Rows, lives: dict[int, Life]) -> None:
-        for key, figures in format.each_row(rows):
-            if life := lives.get(key):
-                self._members[key] = self._updated(self._members.get(key), life, rows.t, figures)
-
-    def regroup(self, lives: dict[int, Life]) -> None:
-        """After rows, and after processes have gone."""
-        self._members = {
-            key: member
-            for key, member in self._members.items()
-            if key in lives and not lives[key].exited
-        }
+    def add(self, frame: Frame) -> None:
+        if not (frame.rows or frame.ended or frame.cache):
+            return
+        living = frame.context.processes
+        for t, process, figures in frame.processes():
+            self._holders[process.id] = _updated(self._holders.get(process.id), t, figures)
+        self._holders = {key: each for key, each in self._holders.items() if key in living}
         claims: dict[tuple[Layer, int | None], _Claim] = defaultdict(_Claim)
         values: Values = defaultdict(float)
-        for member in self._members.values():
-            process, figures = self._layers.at_last(member.life.process), member.figures
+        for key, holder in self._holders.items():
+            process, figures = self._layers.at_last(living[key]), holder.figures
             claim = claims[self._layers.of(process), process.rank]
-            if _is_a_fork(member.life.process):
-                claim.likely += max(0, member.held - member.inherited)
+            if _is_a_fork(living[key]):
+                claim.likely += max(0, holder.held - holder.inherited)
                 claim.faults += figures.get("minor_faults", 0) + 1
             else:
-                claim.certain += member.held
-            if process.rank is not None and member.cores is not None:
-                values["rank cores", process.rank] += member.cores
+                claim.certain += holder.held
+            if process.rank is not None and holder.cores is not None:
+                values["rank cores", process.rank] += holder.cores
             if figures.get("open_files", 0) > values.get("open files", 0):
                 values["open files"] = figures["open_files"]
                 if limit := figures.get("open_files_limit"):
@@ -93,15 +87,16 @@ class Shares:
                 values[key] = values.get(key, 0) + round(share)
         return values
 
-    def _updated(self, old: _Holder | None, life: Life, t: float, figures: Metrics) -> _Holder:
-        held = _held(figures)
-        new = _Holder(life, t, figures, held, old.inherited if old else held)
-        private = figures.get("private_bytes")
-        if private is not None and (old is None or private != old.figures.get("private_bytes")):
-            new.inherited = max(0, held - private)  # PSS has just been read
-        if old and t > old.t and "cpu_seconds" in figures and "cpu_seconds" in old.figures:
-            new.cores = max(0, figures["cpu_seconds"] - old.figures["cpu_seconds"]) / (t - old.t)
-        return new
+
+def _updated(old: _Holder | None, t: float, figures: Metrics) -> _Holder:
+    held = _held(figures)
+    new = _Holder(t, figures, held, old.inherited if old else held)
+    private = figures.get("private_bytes")
+    if private is not None and (old is None or private != old.figures.get("private_bytes")):
+        new.inherited = max(0, held - private)  # PSS has just been read
+    if old and t > old.t and "cpu_seconds" in figures and "cpu_seconds" in old.figures:
+        new.cores = max(0, figures["cpu_seconds"] - old.figures["cpu_seconds"]) / (t - old.t)
+    return new
 
 
 def _is_a_fork(process: format.ProcessRecord) -> bool:

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from runvitals.analysis.node import NodeSummary
 from runvitals.analysis.report import Report
-from runvitals.recording.replay import Replay
 from runvitals.recording.stream import Stream
+from runvitals.recording.tables import Replay
 from runvitals.views.attempt import Attempt
 from runvitals.views.page.layers import ChartLayers, Layer
 from runvitals.views.page.moments import TOTAL, node_moments

@@ -6,8 +6,7 @@ from runvitals.analysis.outcome import FAILURES, outcome_of
 from runvitals.analysis.report import Report, build_report
 from runvitals.cluster.state import stale_after
 from runvitals.core.units import duration, rank_ranges
-from runvitals.recording.growing import GrowingRecording
-from runvitals.recording.load import load
+from runvitals.recording.load import Recording, locate
 from runvitals.recording.stream import Stream
 from runvitals.views.summary import headline
 from runvitals.views.top.moments import ShownStream
@@ -20,7 +19,7 @@ _STATUSES = {"ok": "ended", "signal": "killed", "oom_kill": "OOM kill", "cut_off
 class Recorded:
     def __init__(self, folder: str, interval_seconds: float) -> None:
         self.interval_seconds = interval_seconds
-        self._recording = GrowingRecording(load(folder).folder, ShownStream)
+        self._recording = Recording(*locate(folder), ShownStream)
         self._heard: dict[str, tuple[int, float]] = {}  # how many samples, and when the last came
         self._report: Report | None = None
         self._outcomes: dict[str, str] = {}

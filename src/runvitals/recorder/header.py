@@ -1,0 +1,43 @@
+"""The header of a new stream: which run it belongs to, what writes it, and on what machine."""
+
+import os
+
+from runvitals import __version__
+from runvitals.recorder.plan import RecorderOptions
+from runvitals.recording.folders import new_stream_name, next_sequence
+from runvitals.recording.format import FORMAT, Header, Machine, RecorderId
+from runvitals.sources import launcher, presence
+
+
+def new_header(
+    options: RecorderOptions,
+    command: list[str],
+    environment: launcher.Environment,
+    folder: str | None,
+) -> Header:
+    """`command` and `environment` are the job's. The command must be masked already."""
+    node, rank = launcher.node_name(os.environ), launcher.rank(environment)
+    run, launch = launcher.run_ids(environment)
+    sequence = next_sequence(folder) if folder else 1
+    us, uname = presence.identify(os.getpid()), os.uname()
+    system = f"{uname.sysname} {uname.release} {uname.machine}"
+    return Header(
+        format=FORMAT,
+        stream=new_stream_name(node, sequence),
+        part=0,
+        node=node,
+        mode=options.mode,
+        command=command,
+        pid=options.pid,
+        time=round(options.time, 3),
+        interval_seconds=options.interval_seconds,
+        rank=rank.number if rank else None,
+        recorder=RecorderId(*us) if us else None,
+        host_oom_kills=options.host_oom_kills,
+        version=__version__,
+        machine=Machine(system, os.sysconf("SC_PAGE_SIZE"), presence.boot_id()),
+        monotonic=round(options.monotonic, 3),
+        run=run,
+        launch=launch,
+        sequence=sequence,
+    )

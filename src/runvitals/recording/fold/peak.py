@@ -1,0 +1,100 @@
+"""Folds the job's memory peak: its size, its basis, and the process and phase that it came in."""
+
+from typing import NamedTuple
+
+from runvitals.core.snapshot import Metrics
+from runvitals.recording.events import Phase
+from runvitals.recording.fold.processes import MarkRise
+from runvitals.recording.format import Header
+from runvitals.recording.frames import Frame
+from runvitals.recording.rollup import Peak, Rollup
+
+_BUCKETS = 256
+_SPIKE = 1.02  # a peak this far above the sampled total came from a high-water mark
+
+
+class _PhaseMarks(NamedTuple):
+    """What a process's high-water marks at its changes of phase have shown."""
+
+    phase: str | None = None  # that it is in
+    bytes: float = 0
+    risen_in: str | None = None  # the phase in which the mark last rose
+    risen_to_bytes: float = 0
+
+
+class PeakFold:
+    def __init__(self, header: Header) -> None:
+        self._interval_seconds = header.interval_seconds
+        self._marks: dict[int, _PhaseMarks] = {}  # by PID
+        self._rise = MarkRise()  # the largest since the last sample
+        self._entered: list[str] = []  # since the last sample
+        self._sampled_phase: str | None = None
+
+    def note_phases(self, frame: Frame, rise: MarkRise) -> None:
+        self._rise = max(self._rise, rise, key=lambda each: each.bytes)
+        for event in frame.events:
+            if isinstance(event, Phase) and frame.context.is_of_the_loop(event):
+                self._entered.append(event.name)
+                if mark := event.peak_rss_bytes:
+                    old = self._marks.get(event.pid) or _PhaseMarks()
+                    risen = (old.phase, mark) if mark > old.bytes * _SPIKE else old[2:]
+                    self._marks[event.pid] = _PhaseMarks(event.name or None, mark, *risen)
+
+    def add_sample(self, rollup: Rollup, frame: Frame, metrics: Metrics) -> None:
+        if (peak := metrics.get("job.memory.peak_bytes")) is not None:
+            self._add_peak(rollup, frame.t, peak, metrics)
+            _add_to_buckets(rollup, frame.t, peak, self._interval_seconds)
+        self._rise, self._entered, self._sampled_phase = MarkRise(), [], rollup.phase
+        if self._marks:
+            living = {process.pid for process in frame.context.processes.values()}
+            self._marks = {pid: marks for pid, marks in self._marks.items() if pid in living}
+
+    def _add_peak(self, rollup: Rollup, t: float, peak: float, metrics: Metrics) -> None:
+        if rollup.peak is None or peak > rollup.peak.bytes:
+            used = metrics.get("job.memory.used_bytes", 0)
+            held = metrics.get("job.memory.unreclaimable_bytes")
+            basis, phase = (
+                "estimate" if metrics.get("job.memory.estimated") else "pss",
+                rollup.phase,
+            )
+            if peak > used * _SPIKE:
+                basis, phase = "high_water_mark", self._phase_of_spike(peak)
+            elif basis == "pss" and rollup.sources.get("job.memory.used") == "footprint":
+                basis = "footprint"
+            files = None if held is None else used - held
+            rollup.peak = Peak(t, peak, basis, files, self._rise.pid, rollup.step, phase)
+        if (files := _mapped_files(rollup, metrics)) is not None:
+            rollup.held_peak_bytes = max(rollup.held_peak_bytes or 0, peak - files)
+
+    def _phase_of_spike(self, peak: float) -> str | None:
+        """Of one between two samples. None where it may have been any of several."""
+        _, pid, to_bytes = self._rise
+        if pid is None and self._marks:  # it has ended since, so only its own marks are known
+            pid, to_bytes = max(self._marks, key=lambda each: self._marks[each].bytes), peak / 2
+        if marks := self._marks.get(pid or 0):
+            return marks.risen_in if marks.risen_to_bytes * _SPIKE >= to_bytes else marks.phase
+        others = [name for name in self._entered if name and name != self._sampled_phase]
+        return None if others[1:] else others[0] if others else self._sampled_phase
+
+
+def _mapped_files(rollup: Rollup, metrics: Metrics) -> float | None:
+    """Once the job has gone, those that it had last."""
+    names = "job.memory.used_bytes", "job.memory.unreclaimable_bytes"
+    if names[0] not in metrics:
+        metrics = {name: span.last for name, span in rollup.spans.items()}
+    used, held = map(metrics.get, names)
+    return None if used is None or held is None else used - held
+
+
+def _add_to_buckets(rollup: Rollup, t: float, peak: float, interval_seconds: float) -> None:
+    rollup.bucket_seconds = rollup.bucket_seconds or interval_seconds
+    _keep_highest(rollup.bucket_peaks, int(t / rollup.bucket_seconds), peak)
+    if len(rollup.bucket_peaks) > _BUCKETS:
+        narrow, rollup.bucket_peaks = rollup.bucket_peaks, {}
+        rollup.bucket_seconds *= 2
+        for bucket, highest in narrow.items():
+            _keep_highest(rollup.bucket_peaks, bucket // 2, highest)
+
+
+def _keep_highest(peaks: dict[int, float], bucket: int, value: float) -> None:
+    peaks[bucket] = max(value, peaks.get(bucket, value))

@@ -1,0 +1,146 @@
+"""Turns records into frames. Nothing else has to know how records refer to each other."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+import msgspec
+
+from runvitals.core.rates import Rates
+from runvitals.core.snapshot import Metrics
+from runvitals.recording import format
+from runvitals.recording.events import Phase, Step
+from runvitals.recording.format import DeviceRecord, ProcessRecord, Record
+from runvitals.recording.series import Whole
+
+
+class Context(Record, tag="context"):
+    """What holds from earlier records. A part opens with it, so that it can be read alone."""
+
+    columns: list[str] = []
+    sources: format.Provenance | None = None
+    processes: dict[int, ProcessRecord] = {}  # the living
+    devices: dict[int, DeviceRecord] = {}
+    step: Whole | None = None
+    phases: list[Phase] = []  # of each thread that is in one, the latest to change last
+    loop_threads: dict[int, int] = {}  # by PID, where it is not the main thread that marks steps
+
+    def is_of_the_loop(self, phase: Phase) -> bool:
+        """Or it is of a thread on the side, such as one that prefetches batches."""
+        return phase.thread == self.loop_threads.get(phase.pid, 0)
+
+    @property
+    def phase(self) -> str | None:
+        """The latest to be entered of those that are open. A side thread's is the last resort."""
+        return max(reversed(self.phases), key=self.is_of_the_loop).name if self.phases else None
+
+
+class ProcessFigures(NamedTuple):
+    t: float
+    process: ProcessRecord
+    figures: Metrics
+
+
+class Frame(msgspec.Struct):
+    """The job at one time, and what has happened since the frame before.
+
+    `context` is the decoder's own, so it holds only until the next frame is asked for.
+    """
+
+    context: Context
+    t: float
+    time: float | None = None  # None if the frame has no sample
+    metrics: Metrics = {}
+    rates: Metrics = {}
+    devices: list[tuple[DeviceRecord, Metrics]] = []
+    described: list[ProcessRecord] = []  # new, renamed, or after an exec
+    ended: list[tuple[float, ProcessRecord]] = []
+    events: list[Record] = []  # the job's own, deaths, the end, and any other kind
+    cache: format.Cache | None = None
+    rows: list[tuple[format.Rows, list[ProcessRecord | None]]] = []
+
+    def processes(self) -> Iterator[ProcessFigures]:
+        """Those that were written down this time. Unpacking them is most of a frame's cost."""
+        for rows, processes in self.rows:
+            for process, figures in zip(processes, _figures(rows.columns), strict=False):
+                if process:
+                    yield ProcessFigures(rows.t, process, figures)
+
+
+class Decoder:
+    def __init__(self, header: format.Header) -> None:
+        self.context = Context()
+        self._rates = Rates(header.interval_seconds)
+        self._t = 0.0
+
+    def decode(self, records: Iterable[Record]) -> Iterator[Frame]:
+        """A sample or a cache closes a frame, and so does the last of these records."""
+        frame = None
+        for record in records:
+            frame = frame or Frame(self.context, self._t)
+            self._add(frame, record)
+            if isinstance(record, format.SampleRecord | format.Cache):
+                yield frame
+                frame = None
+        if frame:
+            yield frame
+
+    def _add(self, frame: Frame, record: Record) -> None:
+        context = self.context
+        match record:
+            case format.SampleRecord():
+                frame.t, frame.time, self._t = record.t, record.time, record.t
+                frame.metrics = _known(context.columns, record.values)
+                frame.rates = self._rates.update(record.t, frame.metrics)
+            case format.Rows():
+                frame.rows.append((record, list(map(context.processes.get, record.ids))))
+            case format.DeviceRows():
+                pairs = zip(record.ids, _figures(record.columns), strict=False)
+                frame.devices = [(context.devices[k], x) for k, x in pairs if k in context.devices]
+                frame.t = record.t
+            case ProcessRecord():
+                context.processes[record.id] = record
+                frame.described.append(record)
+            case format.Exit():
+                if process := context.processes.pop(record.id, None):
+                    frame.ended.append((record.t, process))
+                    self._forget(process)
+            case DeviceRecord():
+                context.devices[record.id] = record
+            case format.Columns():
+                context.columns = record.names
+            case format.Provenance():
+                context.sources = record
+            case Context():
+                self.context = frame.context = record
+            case format.Cache():
+                frame.cache = record
+            case format.Header():
+                pass
+            case _:
+                self._follow_marks(record)
+                frame.events.append(record)
+
+    def _follow_marks(self, record: Record) -> None:
+        context = self.context
+        if isinstance(record, Step):
+            context.step = record.step
+            context.loop_threads.pop(record.pid, None)
+            if record.thread:
+                context.loop_threads[record.pid] = record.thread
+        elif isinstance(record, Phase):
+            others = [p for p in context.phases if p.pid != record.pid or p.thread != record.thread]
+            context.phases = [*others, record] if record.name else others
+
+    def _forget(self, process: ProcessRecord) -> None:
+        context = self.context
+        if process.role != "main":  # whose phase stays, as the one in which the job ended
+            context.phases = [phase for phase in context.phases if phase.pid != process.pid]
+            context.loop_threads.pop(process.pid, None)
+
+
+def _figures(columns: Mapping[str, list[float | None]]) -> Iterator[Metrics]:
+    return (_known(columns, values) for values in zip(*columns.values(), strict=False))
+
+
+def _known(names: Iterable[str], values: Iterable[float | None]) -> Metrics:
+    return {name: value for name, value in zip(names, values, strict=False) if value is not None}
