@@ -11,7 +11,7 @@ import time
 
 import runvitals
 from runvitals.recorder.control import open_pipe
-from runvitals.recorder.plan import RecorderOptions
+from runvitals.recorder.options import RecorderOptions
 from runvitals.recorder.recorder import Recorder
 
 
@@ -36,9 +36,9 @@ def measure(count, open_files):
         items = median_microseconds(runvitals.log_items)
         kept = len(os.listdir("/proc/self/fd")) - before
         with tempfile.TemporaryDirectory() as folder:
-            plan = RecorderOptions("watch", folder, 1, pss=False)
-            plan.pid = os.getpid()
-            recorder = Recorder(plan, open_pipe()[0], channel=None)
+            options = RecorderOptions("watch", folder, 1, pss=False)
+            options.pid = os.getpid()
+            recorder = Recorder(options, open_pipe()[0], channel=None)
             sample = median_microseconds(recorder.sample)
             assert recorder.writer.stream.rollup.spans["job.processes"].last == count + 1
     finally:

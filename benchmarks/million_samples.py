@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from runvitals.recorder.plan import RecorderOptions
+from runvitals.recorder.options import RecorderOptions
 from runvitals.recorder.watch import start_watching
 
 

@@ -18,7 +18,7 @@ import pytest
 
 import runvitals
 from runvitals.recorder import recorder, watch
-from runvitals.recorder.plan import RecorderOptions
+from runvitals.recorder.options import RecorderOptions
 from runvitals.recording import writer
 
 from support import (

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from runvitals.core.errors import InputError
 from runvitals.core.text import printable
-from runvitals.recorder.plan import RecorderOptions
+from runvitals.recorder.options import RecorderOptions
 
 
 def say(message: str) -> None:
@@ -70,5 +70,5 @@ def add_recording_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--quiet", action="store_true", help="print no summary")
 
 
-def recording_plan(options: argparse.Namespace) -> RecorderOptions:
+def recorder_options(options: argparse.Namespace) -> RecorderOptions:
     return RecorderOptions(options.verb, options.output, options.interval, pss=not options.no_pss)

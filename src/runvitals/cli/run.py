@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 
-from runvitals.cli.common import add_recording_arguments, recording_plan, say
+from runvitals.cli.common import add_recording_arguments, recorder_options, say
 from runvitals.core.errors import InputError
 
 
@@ -35,12 +35,13 @@ def main(options: argparse.Namespace) -> int:
     command = options.command[1:] if options.command[:1] == ["--"] else options.command
     if not command:
         raise InputError("name a command, as in `runvitals run -- python train.py`")
-    plan = recording_plan(options)
-    plan.low_memory_signal = options.signal_on_low_memory
+    recording = recorder_options(options)
+    recording.low_memory_signal = options.signal_on_low_memory
     if options.export:
         from runvitals.export.targets import parse_targets
 
-        plan.exports = [*dict.fromkeys(t for text in options.export for t in parse_targets(text))]
+        targets = (target for text in options.export for target in parse_targets(text))
+        recording.exports = [*dict.fromkeys(targets)]
 
     # The job's PYTHONPATH may hold a `resource.py` or `select.py` of its own.
     standard = os.path.dirname(os.__file__)
@@ -50,7 +51,7 @@ def main(options: argparse.Namespace) -> int:
     from runvitals.supervisor.launch import CannotStart
 
     try:
-        return supervisor.run(command, plan, quiet=options.quiet)
+        return supervisor.run(command, recording, quiet=options.quiet)
     except CannotStart as error:
         say(str(error))
         return error.exit_code

@@ -3,7 +3,7 @@
 import argparse
 import time
 
-from runvitals.cli.common import add_recording_arguments, recording_plan, say
+from runvitals.cli.common import add_recording_arguments, recorder_options, say
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -12,13 +12,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(options: argparse.Namespace) -> int:
-    plan = recording_plan(options)  # first, as the imports fail on a system that it refuses
+    recording = recorder_options(options)  # first, as the imports fail on a system that it refuses
 
     from runvitals.analysis.report import build_report
     from runvitals.recorder.watch import start_watching
     from runvitals.views.summary import summary
 
-    recorder = start_watching(options.pid, plan)
+    recorder = start_watching(options.pid, recording)
     writer = recorder.writer
     if not options.quiet:
         say(f"recording PID {options.pid} to {writer.folder}; Ctrl-C stops only the recording")

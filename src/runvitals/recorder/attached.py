@@ -10,7 +10,7 @@ from runvitals.core.errors import reason_for
 from runvitals.core.warn import warn_once
 from runvitals.injob.channel import Channel
 from runvitals.recorder import signals
-from runvitals.recorder.plan import RecorderOptions
+from runvitals.recorder.options import RecorderOptions
 from runvitals.recorder.recorder import Recorder
 
 _STDIN, _STDOUT = 0, 1

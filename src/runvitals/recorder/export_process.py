@@ -15,7 +15,7 @@ from runvitals.export.recorded import readings
 from runvitals.export.sinks import JobDescription
 from runvitals.export.targets import Target
 from runvitals.injob.ranks import own_place
-from runvitals.recorder.plan import EXPORT_SECONDS
+from runvitals.recorder.options import EXPORT_SECONDS
 from runvitals.recording.command import title
 from runvitals.recording.cursor import follow
 from runvitals.recording.format import Header

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from runvitals.core.errors import reason_for
 from runvitals.core.warn import warn_once
-from runvitals.recorder.plan import RecorderOptions
+from runvitals.recorder.options import RecorderOptions
 from runvitals.recording.writer import Writer
 
 # It looks for modules where we do. The working folder may hold a `wandb` or `mlflow.py`.

@@ -3,7 +3,7 @@
 import os
 
 from runvitals import __version__
-from runvitals.recorder.plan import RecorderOptions
+from runvitals.recorder.options import RecorderOptions
 from runvitals.recording.folders import new_stream_name, next_sequence
 from runvitals.recording.format import FORMAT, Header, Machine, RecorderId
 from runvitals.sources import launcher, presence

@@ -13,7 +13,7 @@ from runvitals.core.warn import warn_once
 from runvitals.injob.channel import VARIABLE, Channel
 from runvitals.injob.marks import exit_code
 from runvitals.recorder import control
-from runvitals.recorder.plan import RecorderOptions
+from runvitals.recorder.options import RecorderOptions
 from runvitals.sources.allocators import read_allocations
 
 _START_SECONDS, _FINISH_SECONDS = 15, 5

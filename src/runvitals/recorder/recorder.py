@@ -13,7 +13,7 @@ from runvitals.recorder.alarm import Alarm
 from runvitals.recorder.control import Listener
 from runvitals.recorder.header import new_header
 from runvitals.recorder.inbox import Inbox
-from runvitals.recorder.plan import RecorderOptions
+from runvitals.recorder.options import RecorderOptions
 from runvitals.recorder.transcribe import Transcriber
 from runvitals.recording import format
 from runvitals.recording.command import masked
@@ -34,46 +34,48 @@ _OF_A_LIVING_JOB = ("job.memory.limit_bytes", "job.memory.headroom_bytes", "job.
 class Recorder:
     def __init__(
         self,
-        plan: RecorderOptions,
+        options: RecorderOptions,
         control: int,
         channel: Channel | None,
         allocated: Iterable[Report] = (),
     ) -> None:
-        self._plan = plan
+        self._options = options
         self._listener = Listener(control)
-        self._inbox = Inbox(channel, plan.monotonic, allocated)
-        self._root = presence.Liveness(plan.pid)
+        self._inbox = Inbox(channel, options.monotonic, allocated)
+        self._root = presence.Liveness(options.pid)
         raise_open_file_limit()  # we are a process of our own
         profile = Profile(
-            Job(plan.pid, plan.reaper, frozenset({*plan.outsiders, os.getpid()})),
-            plan.interval_seconds,
-            pss=plan.pss,
+            Job(options.pid, options.reaper, frozenset({*options.outsiders, os.getpid()})),
+            options.interval_seconds,
+            pss=options.pss,
             rates=False,
             watchers=WATCHERS,
-            from_start=plan.mode == "run",
+            from_start=options.mode == "run",
         )
         self._sampler = open_sampler(profile)
         self._sources = self._sampler.sources
         self._glance_due = 0.0
-        self._alarm = None if plan.mode == "record" else Alarm(plan.low_memory_signal)
-        self._transcriber = Transcriber(plan.monotonic)
+        self._alarm = None if options.mode == "record" else Alarm(options.low_memory_signal)
+        self._transcriber = Transcriber(options.monotonic)
         self._has_seen_the_job = False
-        command = masked(plan.command or self._sources.tree.launch(plan.pid).command)
-        folder = plan.folder or self._default_folder(command)
-        self.writer = Writer(folder, new_header(plan, command, self._sources.environment, folder))
+        command = masked(options.command or self._sources.tree.launch(options.pid).command)
+        folder = options.folder or self._default_folder(command)
+        self.writer = Writer(
+            folder, new_header(options, command, self._sources.environment, folder)
+        )
 
     def sample(self) -> None:
         self._record(None)
 
     def follow(self) -> None:
         """Go on from the first sample to the end of the job."""
-        interval = self._plan.interval_seconds
+        interval = self._options.interval_seconds
         due = time.monotonic() + interval
         remove_abandoned()
         while (end := self._wait_until(due)) is None:
             self._record(None)
             due += interval * ((time.monotonic() - due) // interval + 1)  # late ones are skipped
-        if end.how in ("exited", "signalled", "gone") and self._plan.mode != "record":
+        if end.how in ("exited", "signalled", "gone") and self._options.mode != "record":
             self._let_helpers_leave()
         self._record(end)
         self.writer.close()
@@ -85,7 +87,7 @@ class Recorder:
             listener.listen(max(0, min(due, self._glance_due) - time.monotonic()))
             if "how" in listener.facts:
                 return self._told_ending(listener.facts)
-            is_supervised = self._plan.reaper and listener.is_open
+            is_supervised = self._options.reaper and listener.is_open
             if not is_supervised and not self._root.lives():
                 listener.listen(0)  # its last words may have crossed our check
                 if "how" not in listener.facts:
@@ -129,7 +131,7 @@ class Recorder:
             records += self._inbox.take_records()
             records += self._transcriber.deaths(sample.endings)
             records += self._transcriber.sample(sample, time.time(), last=end is not None)
-            if end and end.how != "detached" and self._plan.mode != "record":
+            if end and end.how != "detached" and self._options.mode != "record":
                 living = (process for process in sample.processes if not process.exiting)
                 end.survivors = [format.Survivor(process.pid, process.name) for process in living]
             if self._alarm and not end:
@@ -155,7 +157,7 @@ class Recorder:
         try:
             return default_folder(command, self._sources.environment)
         except OSError as error:
-            if self._plan.mode == "watch":
+            if self._options.mode == "watch":
                 raise
             warn_cannot_record(HOME, error)
             return None

@@ -5,7 +5,7 @@ import signal
 
 from runvitals.core.errors import CannotDo, InputError
 from runvitals.recorder import control
-from runvitals.recorder.plan import RecorderOptions
+from runvitals.recorder.options import RecorderOptions
 from runvitals.recorder.recorder import Recorder
 from runvitals.recording.folders import HOME
 from runvitals.recording.writer import why_unwritable

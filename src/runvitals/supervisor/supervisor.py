@@ -14,7 +14,7 @@ from runvitals.core.text import signal_name
 from runvitals.core.warn import warn_once
 from runvitals.injob.channel import VARIABLE, Channel
 from runvitals.recorder import control, signals
-from runvitals.recorder.plan import EXPORT_SECONDS, RecorderOptions
+from runvitals.recorder.options import EXPORT_SECONDS, RecorderOptions
 from runvitals.sources.linux import own_process
 from runvitals.supervisor import launch
 from runvitals.supervisor.signal_listener import SignalListener
@@ -157,9 +157,7 @@ class _Supervisor:
                 deadline = max(deadline, now + _STILL_WORKING_SECONDS)
             is_late = now > min(deadline, started + _LONGEST_FINISH_SECONDS)
             if is_late and not self._may_be_exporting(now - started):
-                if not control.has_no_reader(
-                    self._control
-                ):  # else only a thread of it is stuck
+                if not control.has_no_reader(self._control):  # else only a thread of it is stuck
                     _warn(_CUT_SHORT if self._options.exports else _HANGS)
                 os.kill(self._recorder, signal.SIGKILL)
                 _reap_soon(self._recorder)

@@ -27,9 +27,7 @@ class AcceleratorTracker:
         self._kind, self._ordinal = kind, ordinal
         self._followed_thread = threading.get_ident() if ordinal is None else None
         self._reset_peaks = reset_peaks
-        self._subject: tuple[int, str, int] | None = (
-            None  # the PID and device of the peaks
-        )
+        self._subject: tuple[int, str, int] | None = None  # the PID and device of the peaks
         self._active, self._reserved = HighWater(), HighWater()
 
     def get_stats(self) -> dict[str, float]:
