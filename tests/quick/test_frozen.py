@@ -21,6 +21,7 @@ from support.pages import Page
 
 FIXTURES = PROJECT / "tests" / "fixtures"
 FROZEN = FIXTURES / "format-1"
+RELEASED = FIXTURES / "released"
 
 
 def parameters(function):
@@ -112,3 +113,27 @@ def test_a_snapshot_and_a_state_open_whole():
     decoded = msgspec.convert(frozen("snapshot.json"), type(runvitals.snapshot()))
     assert_holds(msgspec.to_builtins(decoded), frozen("snapshot.json"))
     assert_holds(cli_json("cluster", "--state", FROZEN / "cluster.json"), frozen("cluster.json"))
+
+
+def released(name):
+    """What the first release said of a recording that it made in tools/guest, with small parts."""
+    return json.loads((RELEASED / "expected.json").read_text())[name]
+
+
+@pytest.mark.parametrize("name", ["oom", "ranks"])
+def test_what_the_first_release_wrote_reads_as_it_read_it(name):
+    for attempt, expected in enumerate(released(name)["reports"], 1):
+        assert_holds(cli_json("report", RELEASED / name, "--attempt", attempt), expected)
+    for table, expected in released(name)["tables"].items():
+        digests = {
+            label: [x.count(), round(float(x.sum()), 3) if x.dtype.kind in "if" else x.nunique()]
+            for label, x in runvitals.load(RELEASED / name).to_pandas(table).items()
+        }
+        assert_holds(digests, expected)
+
+
+def test_its_last_part_alone_still_gives_the_summary():
+    last = max((RELEASED / "oom").iterdir())
+    assert b'"kind":"rollup"' in last.read_bytes()
+    assert_holds(cli_json("report", last), released("oom")["reports"][0])
+    assert runvitals.load(last).to_pandas()["job.memory.used_bytes"].max() > 200 * 2**20
