@@ -16,17 +16,18 @@ import pytest
 from rich.cells import cell_len
 
 from runvitals.cli.main import _parser
-from runvitals.cli.top import _subject
+from runvitals.cli.top import _source
 from runvitals.recording.events import Phase, Step
 from runvitals.sampling.sweep import Sweep
 from runvitals.sources.devices import Card
 from runvitals.views.top.app import Top
+from runvitals.views.top.controls import Controls
 from runvitals.views.top.feed import Feed
+from runvitals.views.top.layout import screen_lines
 from runvitals.views.top.lines import plain
 from runvitals.views.top.moments import ShownStream
-from runvitals.views.top.page import Page
-from runvitals.views.top.recorded import Recorded
-from runvitals.views.top.sampled import Sampled
+from runvitals.views.top.recorded import RecordingSource
+from runvitals.views.top.sampled import MachineSource
 
 from support import (
     GIB,
@@ -54,9 +55,9 @@ def asynchronous(test):
     return run
 
 
-def subject_of(*arguments):
+def source_of(*arguments):
     options = _parser(["top"]).parse_args(["top", "--interval", "0.1", *map(str, arguments)])
-    return _subject(options, once=False)
+    return _source(options, once=False)
 
 
 class User:
@@ -78,13 +79,13 @@ class User:
 
 
 @contextlib.asynccontextmanager
-async def top(*arguments, subject=None):
-    async with Top(Feed(subject or subject_of(*arguments))).run_test(size=(80, 24)) as pilot:
+async def top(*arguments, source=None):
+    async with Top(Feed(source or source_of(*arguments))).run_test(size=(80, 24)) as pilot:
         yield User(pilot)
 
 
-def drawn(subject, width=80, height=24):
-    lines = Page().screen(subject.read(), width, height, is_paused=False)
+def drawn(source, width=80, height=24):
+    lines = screen_lines(Controls(), source.read(), width, height)
     assert [cell_len(plain(runs)) for runs in lines] == [width] * height
     return "\n".join(map(plain, lines))
 
@@ -158,17 +159,17 @@ def test_pss_is_read_only_as_the_budget_allows(puppet, monkeypatch):
 
     monkeypatch.setattr("runvitals.sampling.job_memory.Sweep", Costly)
     job = puppet()
-    subject = Sampled(job.pid, 1)
+    source = MachineSource(job.pid, 1)
     job("kept = [hold(8)]")
-    wait_for(lambda: "private_bytes" in subject.read().places[0].members[0].figures)
-    before = subject.read().places[0].members[0].figures
+    wait_for(lambda: "private_bytes" in source.read().nodes[0].processes[0].figures)
+    before = source.read().nodes[0].processes[0].figures
     for _ in range(3):
         job("kept.append(hold(20))")
-        after = subject.read().places[0].members[0].figures
+        after = source.read().nodes[0].processes[0].figures
     assert len(sweeps) == 1
     assert after["rss_bytes"] > before["rss_bytes"] + 50 * MIB
     assert after["common_bytes"] == before["common_bytes"]  # growth does not pass for shared
-    assert "job about " in drawn(subject)
+    assert "job about " in drawn(source)
 
 
 @asynchronous
@@ -182,7 +183,7 @@ async def test_a_real_recording_to_its_end_and_a_pause(puppet):
         await user.sees("PAUSED")
         frozen = user.screen
         job(f"runvitals.mark(step=2); phase = runvitals.phase({HOSTILE!r}); phase.__enter__()")
-        await asyncio.to_thread(wait_for, lambda: "step 2" in user.app._feed.news.scene.headline)
+        await asyncio.to_thread(wait_for, lambda: "step 2" in user.app._feed.latest.data.headline)
         await user.press("up")  # which draws it anew
         assert user.screen == frozen
         await user.press("space")
@@ -224,7 +225,7 @@ async def test_sorting_and_scrolling_a_thousand_processes_beside_eight_gpus():
         await user.press("t")
         await user.sees(r"NAME *\n +10  main")
     for width, height in [(1, 1), (20, 3), (40, 10), (61, 30), (300, 90)]:
-        drawn(Recorded("out", 1), width, height)
+        drawn(RecordingSource("out", 1), width, height)
 
 
 @asynchronous
@@ -250,22 +251,22 @@ def test_a_long_recording_opens_at_its_roll_up_and_no_record_is_read_twice(monke
 
     monkeypatch.setattr(ShownStream, "add", counting)
     job = running(500, part_bytes=8000).samples(900, *[100] * 499)
-    subject = Recorded("out", 1)
-    assert "job 100 B · peak 900 B" in drawn(subject)
+    source = RecordingSource("out", 1)
+    assert "job 100 B · peak 900 B" in drawn(source)
     assert 0 < len(seen) < 100
     for count in (1, 3, 200, 1):  # the third takes it through parts that are compressed by then
         job.samples(*[100 + count] * count)
-        assert f"job {100 + count} B" in drawn(subject)
+        assert f"job {100 + count} B" in drawn(source)
     assert seen == list(range(int(seen[0]), job.t))
 
 
 def test_the_headline_keeps_up_while_the_rules_wait_their_turn(monkeypatch):
     monkeypatch.setattr("runvitals.views.top.recorded._PAUSE_PER_COST", 1e12)
     job = running(20).samples(5)
-    subject = Recorded("out", 1)
-    subject.read()
+    source = RecordingSource("out", 1)
+    source.read()
     job.samples(*[5] * 20).writer.write([Step(20, 10, 7), Phase(20, 10, "eval")])
-    assert "running for 20 s, at step 7, in phase eval" in drawn(subject)
+    assert "running for 20 s, at step 7, in phase eval" in drawn(source)
 
 
 def test_half_a_line_waits_for_its_other_half():
@@ -273,10 +274,10 @@ def test_half_a_line_waits_for_its_other_half():
     [path] = Path("out").iterdir()
     whole = path.read_bytes()
     path.write_bytes(whole[:-9])
-    subject = Recorded("out", 1)
-    assert "job 100 B" in drawn(subject)
+    source = RecordingSource("out", 1)
+    assert "job 100 B" in drawn(source)
     path.write_bytes(whole)
-    assert "job 200 B" in drawn(subject)
+    assert "job 200 B" in drawn(source)
 
 
 @pytest.mark.parametrize(
@@ -290,7 +291,7 @@ def test_half_a_line_waits_for_its_other_half():
 )
 def test_time_left_is_given_only_while_headroom_falls_steadily(rooms, expected):
     with_room(running(len(rooms)), *rooms)
-    screen = drawn(Recorded("out", 60))
+    screen = drawn(RecordingSource("out", 60))
     assert "600 B left of 1000 B" in screen
     assert re.findall(r"runs out in \d+ \w+", screen) == expected
 
@@ -299,7 +300,7 @@ def test_a_gap_stays_a_gap_and_unknown_is_not_zero():
     job = with_room(running(10), 1000, 1000, 1000)
     job.t += 4
     with_room(job, 0, 0, 0)
-    screen = drawn(Recorded("out", 1))
+    screen = drawn(RecordingSource("out", 1))
     assert re.search(r"^Memory .* ▁▁▁    ▇▇▇$", screen, re.M)
     assert re.search(r"^CPU +\? +-  - ", screen, re.M)
     assert re.search(r"^/dev/shm +\? +-  unknown: ", screen, re.M)
@@ -307,17 +308,17 @@ def test_a_gap_stays_a_gap_and_unknown_is_not_zero():
 
 def test_a_recording_that_has_fallen_silent_is_stale():
     job = with_room(running(40), *range(900, 700, -10))
-    subject = Recorded("out", 1)
-    screen = drawn(subject)
+    source = RecordingSource("out", 1)
+    screen = drawn(source)
     assert re.search(r"STALE \n.*\nFigures from \d\d s ago", screen)
     assert "runs out" not in screen
     job.samples(5)  # by its own clock this is old too, but it has only just come
-    assert " LIVE " in drawn(subject)
+    assert " LIVE " in drawn(source)
 
 
 def test_a_finished_recording_shows_the_job_before_it_let_go():
     MadeUp().samples(950, *[500] * 70, 800, 20).end()
-    assert "job 800 B · peak 950 B" in drawn(Recorded("out", 1))
+    assert "job 800 B · peak 950 B" in drawn(RecordingSource("out", 1))
 
 
 @asynchronous
@@ -336,11 +337,11 @@ async def test_an_agent_that_dies_and_returns(start):
 async def test_a_thousand_nodes_whose_poll_fails_and_hangs():
     nodes = [node(f"{'long-' * 20}{n}", (n + 1) * MIB, [gpu(GIB)]) for n in range(999)]
     nodes.append({"node": HOSTILE, "status": "unreachable", "reason": HOSTILE})
-    subject = subject_of(*saved(*nodes))
-    read, may_answer, is_stuck = subject.read, threading.Event(), threading.Event()
+    source = source_of(*saved(*nodes))
+    read, may_answer, is_stuck = source.read, threading.Event(), threading.Event()
     may_answer.set()
-    subject.read = lambda: (may_answer.is_set() or is_stuck.set() or may_answer.wait()) and read()
-    async with top(subject=subject) as user:
+    source.read = lambda: (may_answer.is_set() or is_stuck.set() or may_answer.wait()) and read()
+    async with top(source=source) as user:
         await user.sees(r"^long.*….*long-0 +ok .* 1.0 MiB +1: 1.0 GiB")
         os.rename("state.json", "elsewhere")
         await user.sees(r"STALE \n.*\nStale: .*state.json")
@@ -351,17 +352,17 @@ async def test_a_thousand_nodes_whose_poll_fails_and_hangs():
         assert await asyncio.to_thread(is_stuck.wait, PATIENCE_SECONDS)
         await user.press("end")
         await user.sees(re.escape(f"{SPELLED}: {SPELLED}"))
-        late = user.app._feed.news.at(time.monotonic() + 3600)
-        assert (late.places[0].status, late.trouble) == ("stale", "the next reading is late")
+        late = user.app._feed.latest.at(time.monotonic() + 3600)
+        assert (late.nodes[0].status, late.trouble) == ("stale", "the next reading is late")
         await user.press("q")
     may_answer.set()
 
 
 def test_an_old_saved_state_does_not_pass_for_live():
-    subject = subject_of(*saved(node("a")))
-    assert " LIVE " in drawn(subject)
+    source = source_of(*saved(node("a")))
+    assert " LIVE " in drawn(source)
     os.utime("state.json", (0, time.time() - 7200))
-    assert re.search(r"SAVED \n(.*\n)+state.json was saved 2 h 0 min ago", drawn(subject))
+    assert re.search(r"SAVED \n(.*\n)+state.json was saved 2 h 0 min ago", drawn(source))
 
 
 def test_without_a_terminal_it_prints_once_in_any_locale_and_needs_no_textual(nvml, puppet):

@@ -33,7 +33,7 @@ def main(options: argparse.Namespace) -> int:
         from runvitals.cluster.agent import listen, serve
     except ModuleNotFoundError as error:
         raise missing_extra(error, "cluster") from None
-    from runvitals.cluster.node_sampler import NodeSampler, Offer
+    from runvitals.cluster.node_sampler import AgentSettings, NodeSampler
     from runvitals.cluster.protocol import PORT, read_token
     from runvitals.sources import launcher
 
@@ -45,7 +45,9 @@ def main(options: argparse.Namespace) -> int:
     with listen(options.host, port, is_guarded=options.no_auth or bool(token)) as listener:
         host, port, *_ = listener.getsockname()
         url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-        node_sampler = NodeSampler(Offer(name, options.scope, options.max_memory), options.interval)
+        node_sampler = NodeSampler(
+            AgentSettings(name, options.scope, options.max_memory), options.interval
+        )
         node_sampler.start()
         serve(listener, node_sampler, token, lambda: say(f"{name} serves at {url}"))
     return 0

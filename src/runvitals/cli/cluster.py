@@ -4,6 +4,7 @@ import argparse
 
 from runvitals.cli.common import print_json
 from runvitals.cli.nodes import add_cluster_arguments, age_notes, read_cluster
+from runvitals.cluster.state import FORMAT
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -12,11 +13,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(options: argparse.Namespace) -> int:
-    state = read_cluster(options)
+    nodes = read_cluster(options)
     if options.json:
-        print_json(state)
+        print_json({"format": FORMAT, "nodes": nodes})
     else:
         from runvitals.views.cluster import print_nodes
 
-        print_nodes(state.nodes, age_notes(options))
+        print_nodes(nodes, age_notes(options))
     return 0

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from runvitals.cli.common import ranged, say
 from runvitals.cluster.protocol import read_token
 from runvitals.cluster.saved import age_note, read_state
-from runvitals.cluster.state import Node, State, merged
+from runvitals.cluster.state import Node, merged
 from runvitals.cluster.typed import typed_nodes
 from runvitals.core.errors import InputError, missing_extra
 
@@ -35,7 +35,7 @@ def names_a_cluster(options: argparse.Namespace) -> bool:
     return any([options.agent, options.node, options.prometheus, options.ray, options.state])
 
 
-def read_cluster(options: argparse.Namespace, *, may_exit: bool = True) -> State:
+def read_cluster(options: argparse.Namespace, *, may_exit: bool = True) -> list[Node]:
     """`may_exit` ends the process if Ray hangs. Otherwise the call hangs with it."""
     if not names_a_cluster(options):
         raise InputError("name a cluster with --agent, --prometheus, --ray, --state or --node")

@@ -49,7 +49,7 @@ def main(options: argparse.Namespace) -> int:
     request = _request(options)
     if options.emit:
         check_form(options.emit, options.parallel, request.shape)
-    plan = place_on_cluster(request, read_cluster(options).nodes)
+    plan = place_on_cluster(request, read_cluster(options))
     if options.json:
         print_json(plan)
     elif options.emit:

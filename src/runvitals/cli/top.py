@@ -9,7 +9,7 @@ from runvitals.cli.nodes import add_cluster_arguments, age_notes, names_a_cluste
 from runvitals.core.errors import InputError, missing_extra
 
 if TYPE_CHECKING:
-    from runvitals.views.top.scene import Subject
+    from runvitals.views.top.model import DataSource
 
 _LOCAL_SECONDS, _CLUSTER_SECONDS, _SERVER_SECONDS = 1, 2, 15
 
@@ -31,23 +31,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(options: argparse.Namespace) -> int:
     if not _has_a_terminal():
-        from runvitals.views.top.page import print_once
+        from runvitals.views.top.layout import print_once
 
-        print_once(_subject(options, once=True).read())
+        print_once(_source(options, once=True).read())
         return 0
-    subject = _subject(options, once=False)
+    source = _source(options, once=False)
     try:
         from runvitals.views.top.terminal import show
     except ModuleNotFoundError as error:
         raise missing_extra(error, "ui") from None
-    return show(subject, say)
+    return show(source, say)
 
 
 def _has_a_terminal() -> bool:
     return os.isatty(0) and os.isatty(1) and os.getenv("TERM") != "dumb"
 
 
-def _subject(options: argparse.Namespace, *, once: bool) -> "Subject":
+def _source(options: argparse.Namespace, *, once: bool) -> "DataSource":
     named = {
         "a folder": options.folder is not None,
         "--pid": options.pid is not None,
@@ -56,19 +56,19 @@ def _subject(options: argparse.Namespace, *, once: bool) -> "Subject":
     if len(given := [name for name in named if named[name]]) > 1:
         raise InputError(f"top shows one thing at a time, not {' and '.join(given)}")
     if named["a cluster"]:
-        from runvitals.views.top.polled import Polled
+        from runvitals.views.top.polled import ClusterSource
 
         usual = _SERVER_SECONDS if options.ray or options.prometheus else _CLUSTER_SECONDS
-        return Polled(
+        return ClusterSource(
             lambda: (read_cluster(options, may_exit=once), age_notes(options)),
             options.interval or usual,
         )
     if options.folder is not None:
-        from runvitals.views.top.recorded import Recorded
+        from runvitals.views.top.recorded import RecordingSource
 
         if options.folder.isdecimal() and not os.path.exists(options.folder):
             raise InputError(f"there is no folder {options.folder}; a process takes --pid")
-        return Recorded(options.folder, options.interval or _LOCAL_SECONDS)
-    from runvitals.views.top.sampled import Sampled
+        return RecordingSource(options.folder, options.interval or _LOCAL_SECONDS)
+    from runvitals.views.top.sampled import MachineSource
 
-    return Sampled(options.pid, options.interval or _LOCAL_SECONDS, once=once)
+    return MachineSource(options.pid, options.interval or _LOCAL_SECONDS, once=once)

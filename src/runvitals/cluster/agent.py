@@ -100,7 +100,7 @@ async def _answer(
     if path == "/state":
         body, headers["Content-Type"] = msgspec.json.encode(snapshot), "application/json"
     else:
-        body = exposition(snapshot, sampler.offer.scope, sampler.age_seconds or 0, interval)
+        body = exposition(snapshot, sampler.settings.scope, sampler.age_seconds or 0, interval)
         headers["Content-Type"] = CONTENT_TYPE
     return web.Response(body=body, headers=headers)
 

@@ -22,8 +22,8 @@ _FIRST_SAMPLE_SECONDS = 5
 _LIMIT = "job.memory.limit_bytes"
 
 
-class Offer(NamedTuple):
-    """Whose memory a node offers, under which name."""
+class AgentSettings(NamedTuple):
+    """The node's name, and which memory it offers."""
 
     name: str
     scope: str
@@ -31,8 +31,8 @@ class Offer(NamedTuple):
 
 
 class NodeSampler:
-    def __init__(self, offer: Offer, interval_seconds: float) -> None:
-        self.offer, self.interval_seconds = offer, interval_seconds
+    def __init__(self, settings: AgentSettings, interval_seconds: float) -> None:
+        self.settings, self.interval_seconds = settings, interval_seconds
         self._latest: tuple[Sample, float] | None = None
         self._has_sampled = threading.Event()
 
@@ -54,7 +54,7 @@ class NodeSampler:
         if self._latest is None:
             return None
         sample, taken = self._latest
-        snapshot, age = publish(self.offer.name, sample), time.monotonic() - sample.monotonic
+        snapshot, age = publish(self.settings.name, sample), time.monotonic() - sample.monotonic
         snapshot.time = taken
         snapshot.sources = {
             topic: msgspec.structs.replace(origin, age_seconds=round(origin.age_seconds + age, 2))
@@ -68,7 +68,7 @@ class NodeSampler:
         while True:
             try:
                 sample = sampler.sample()
-                _limit_to(self.offer, sample)
+                _limit_to(self.settings, sample)
                 self._latest = sample, time.time()
             except Exception as error:
                 warn_once("sample", f"a sample failed ({reason_for(error)})")
@@ -77,9 +77,9 @@ class NodeSampler:
             time.sleep(max(0, due - time.monotonic()))
 
 
-def _limit_to(offer: Offer, sample: Sample) -> None:
+def _limit_to(settings: AgentSettings, sample: Sample) -> None:
     metrics = sample.metrics
-    if offer.scope == "host":  # the agent's own cgroup says nothing of the node
+    if settings.scope == "host":  # the agent's own cgroup says nothing of the node
         for name in [name for name in metrics if name.startswith(("cgroup.", "job."))]:
             del metrics[name]
             sample.reasons[name] = "the agent's scope is the host"
@@ -90,7 +90,7 @@ def _limit_to(offer: Offer, sample: Sample) -> None:
             sample.sources["job.memory.limit"] = Origin(HOST_RAM, 0.0, [])
         if cores := metrics.get("host.cpu.total_cores"):
             metrics["job.cpu.limit_cores"] = cores
-    if offer.most_bytes is not None and metrics.get(_LIMIT, 0) > offer.most_bytes:
+    if settings.most_bytes is not None and metrics.get(_LIMIT, 0) > settings.most_bytes:
         sample.sources["job.memory.limit"] = Origin("--max-memory", 0.0, [])
         for name in metrics.keys() & {_LIMIT, HEADROOM}:
-            metrics[name] = min(metrics[name], offer.most_bytes)
+            metrics[name] = min(metrics[name], settings.most_bytes)

@@ -1,4 +1,4 @@
-"""A cluster's state, as `cluster --json` prints it, whatever it came from."""
+"""A cluster's nodes, as `cluster --json` prints them, whichever source they came from."""
 
 import time
 from typing import Annotated, Literal
@@ -28,11 +28,6 @@ class Node(msgspec.Struct):
     reason: str | None = None
     snapshot: Snapshot | None = None
     address: str | None = None  # as its source knows it: a URL, a target, or a node's id
-
-
-class State(msgspec.Struct):
-    format: int
-    nodes: list[Node]
 
 
 def stale_after(interval_seconds: float | None) -> float:
@@ -98,7 +93,7 @@ def new_snapshot(node: str, source: str, metrics: Metrics, devices: list[Device]
     )
 
 
-def merged(sources: list[list[Node]]) -> State:
+def merged(sources: list[list[Node]]) -> list[Node]:
     """A node listed twice is taken from the first source, and there from its best entry."""
     kept: dict[str, Node] = {}
     for nodes in sources:
@@ -112,7 +107,7 @@ def merged(sources: list[list[Node]]) -> State:
                 own[node.node] = best
                 _warn_twice(best, other)
         kept |= own
-    return State(FORMAT, list(kept.values()))
+    return list(kept.values())
 
 
 def _warn_twice(kept: Node, other: Node) -> None:

@@ -85,25 +85,22 @@ class _Planner:
             nodes = [number for number, group in enumerate(groups) for _ in group]
             if self.layers.pack_together(capacities, nodes):
                 pack = partial(self.layers.pack_together, nodes=nodes)
-        split = pack(capacities) or []
-        low, high = Fraction(self.layers.total, sum(capacities)), self._worst(split, capacities)
+        shards = self._shards(pack(capacities) or [], places)
+        low, high = Fraction(self.layers.total, sum(capacities)), _worst_ratio(shards)
         while high - low > (0 if self.is_exact else _INEXACT_PRECISION):
             middle = (low + high) / 2
-            if better := pack(_scaled(capacities, middle)):
-                split = better
-            else:
+            if not (better := pack(_scaled(capacities, middle))):
                 low = middle
-                below = [-share - 1 for share in _scaled(capacities, -high)]
-                if not (better := pack(below) if self.is_exact else split):
+                if not self.is_exact:
+                    continue
+                # If nothing fits just below the present ratio either, that ratio is the best.
+                if not (better := pack([-share - 1 for share in _scaled(capacities, -high)])):
                     break
-                split = better
-            high = self._worst(split, capacities)
+            shards = self._shards(better, places)
+            high = _worst_ratio(shards)
         # People and programs expect GPU 0 to come before GPU 1.
-        split = self.layers.in_this_order(_scaled(capacities, high)) or split
-        return [
-            Shard(places[index].node, places[index].device, start, end, held, capacities[index])
-            for index, start, end, held in self._ranges(split)
-        ]
+        in_order = self.layers.in_this_order(_scaled(capacities, high))
+        return self._shards(in_order, places) if in_order else shards
 
     def _least_count(self, capacities: Iterable[int]) -> int:
         """How many of them it would take if layers could be cut anywhere."""
@@ -112,15 +109,13 @@ class _Planner:
     def _pack(self, capacities: list[int]) -> Split | None:
         return self.layers.pack(capacities, is_exact=self.is_exact)
 
-    def _ranges(self, split: Split) -> list[tuple[int, int, int, int]]:
-        starts, sums = [0, *(end for _, end in split)], self.layers.sums
-        return [
-            (index, start, end, sums[end] - sums[start])
-            for (index, end), start in zip(split, starts, strict=False)
-        ]
-
-    def _worst(self, split: Split, capacities: list[int]) -> Fraction:
-        return max(Fraction(held, capacities[index]) for index, _, _, held in self._ranges(split))
+    def _shards(self, split: Split, places: list[Place]) -> list[Shard]:
+        shards, start = [], 0
+        for index, end in split:
+            place, held = places[index], self.layers.sums[end] - self.layers.sums[start]
+            shards.append(Shard(place.node, place.device, start, end, held, place.capacity_bytes))
+            start = end
+        return shards
 
 
 def _worst_ratio(shards: list[Shard]) -> Fraction:

@@ -1,1 +1,1 @@
-"""The live view: subjects give scenes, a page lays one out, and the app takes the keys."""
+"""`top`: a source reads `ScreenData`, the layout makes lines of it, and the app shows them."""

@@ -1,4 +1,4 @@
-"""Reads a subject on a thread, so that neither a slow source nor a hung one holds up the keys."""
+"""Reads a source on a thread, so that the keys still work while it is slow or hung."""
 
 import threading
 import time
@@ -8,35 +8,35 @@ from typing import NamedTuple
 from runvitals.cluster.state import stale_after
 from runvitals.core.errors import CannotDo, InputError, reason_for
 from runvitals.core.threads import start_thread
-from runvitals.views.top.scene import Scene, Subject
+from runvitals.views.top.model import DataSource, ScreenData
 
 
-class News(NamedTuple):
-    scene: Scene
+class Update(NamedTuple):
+    data: ScreenData
     monotonic: float
-    patience_seconds: float  # for the next
+    patience_seconds: float  # how long the next reading may take before this one is stale
     trouble: str = ""  # why the reading after it failed
 
-    def at(self, monotonic: float) -> Scene:
-        """The scene with the ages of that time, and marked if it is out of date."""
-        scene, waited = self.scene, monotonic - self.monotonic
+    def at(self, monotonic: float) -> ScreenData:
+        """The data with the ages of that time, and marked if it is out of date."""
+        data, waited = self.data, monotonic - self.monotonic
         is_stale = bool(self.trouble) or waited > self.patience_seconds
-        places = [
-            place._replace(
-                status="stale" if is_stale and place.is_current else place.status,
-                age_seconds=None if place.age_seconds is None else place.age_seconds + waited,
+        nodes = [
+            node._replace(
+                status="stale" if is_stale and node.is_current else node.status,
+                age_seconds=None if node.age_seconds is None else node.age_seconds + waited,
             )
-            for place in scene.places
+            for node in data.nodes
         ]
         trouble = (self.trouble or "the next reading is late") * is_stale
-        return scene._replace(places=places, trouble=trouble)
+        return data._replace(nodes=nodes, trouble=trouble)
 
 
 class Feed:
-    def __init__(self, subject: Subject) -> None:
-        self.news: News | None = None
-        self.error: Exception | None = None  # of the first reading, after which there is no other
-        self._subject = subject
+    def __init__(self, source: DataSource) -> None:
+        self.latest: Update | None = None
+        self.error: Exception | None = None  # set if the first reading fails, which ends the feed
+        self._source = source
         self._is_over = threading.Event()
 
     def start(self, notify: Callable[[], object]) -> None:
@@ -46,18 +46,18 @@ class Feed:
         self._is_over.set()
 
     def _run(self, notify: Callable[[], object]) -> None:
-        interval, pause = self._subject.interval_seconds, 0.0
+        interval, pause = self._source.interval_seconds, 0.0
         while not self.error and not self._is_over.wait(pause):
             started = time.monotonic()
             try:
-                scene = self._subject.read()
+                data = self._source.read()
                 now = time.monotonic()
-                self.news = News(scene, now, stale_after(interval) + now - started)
+                self.latest = Update(data, now, stale_after(interval) + now - started)
             except Exception as error:
                 is_plain = isinstance(error, InputError | CannotDo)
-                if self.news:
+                if self.latest:
                     trouble = str(error) if is_plain else reason_for(error)
-                    self.news = self.news._replace(trouble=trouble)
+                    self.latest = self.latest._replace(trouble=trouble)
                 else:
                     self.error = error
             notify()

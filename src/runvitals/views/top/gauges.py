@@ -1,24 +1,16 @@
-"""A place's memory, CPU, /dev/shm and devices, each with a bar and its history."""
+"""A node's memory, CPU, /dev/shm and devices, each with a bar and its history."""
 
-from runvitals.cluster.state import HEADROOM, free_memory
+from runvitals.cluster.state import HEADROOM, memory_limit
 from runvitals.core.snapshot import Device, Metrics, Snapshot
-from runvitals.core.units import UNKNOWN, by_unit, counted, duration, percent, size
+from runvitals.core.units import UNKNOWN, by_unit, counted, percent, size
 from runvitals.views.labels import device_label
-from runvitals.views.top.drawing import Values, bar, chart, rule
-from runvitals.views.top.lines import Line, Piece, fitted, line, listed, plain, width_of
-from runvitals.views.top.scene import NodeView
-from runvitals.views.top.trail import (
-    cpu_use,
-    memory_limit,
-    memory_taken,
-    series,
-    span_in_steps,
-    time_left,
-)
+from runvitals.views.top.charts import sparkline
+from runvitals.views.top.drawing import bar, percent_or_unknown, rough_duration
+from runvitals.views.top.lines import Line, Piece, fitted, labelled, line, listed, width_of
+from runvitals.views.top.model import NodeView, share_of
 
-_LABEL, _WORDS, _AXIS = 9, 31, 10
+_WORDS_WIDTH = 31
 _SOON_SECONDS = 300
-_MOST_STRETCH = 3
 _SLOWED_BY = {"throttled.thermal": "hot", "throttled.hardware": "slow"}
 _HOST = {
     "Host": {
@@ -34,94 +26,58 @@ _HOST = {
 }  # fmt: skip
 
 
-def gauges(place: NodeView, snapshot: Snapshot, width: int) -> list[Line]:
-    metrics, has_a_job = snapshot.metrics, place.members is not None
-    bar_width = max(6, min(40, width // 5))
-    past_width = max(0, width - _LABEL - bar_width - _WORDS - 7)
+def gauges(node: NodeView, snapshot: Snapshot, width: int) -> list[Line]:
+    metrics, bar_width = snapshot.metrics, max(6, min(40, width // 5))
 
-    def gauge(label: str, ratio: float | None, marks: Line, words: Piece, past: str) -> Line:
-        share = fitted(UNKNOWN if ratio is None else percent(ratio), 5, right=True)
-        start = line(fitted((label, "bold"), _LABEL), marks, share, "  ")
-        if ratio is None or not past_width:
+    def gauge(label: str, ratio: float | None, marks: Line, words: Piece, series: str) -> Line:
+        start = labelled(label, marks, fitted(percent_or_unknown(ratio), 5, right=True), "  ")
+        if ratio is None or (room := width - width_of(start) - _WORDS_WIDTH) <= 0:
             return line(start, words)
-        return line(start, fitted(words, _WORDS), sparkline(place, past, past_width))
+        return line(start, fitted(words, _WORDS_WIDTH), sparkline(node, series, room))
 
     def unknown(name: str) -> Piece:
         return f"unknown: {snapshot.missing.get(name) or 'not reported'}", "dim"
 
-    limit, room = memory_limit(metrics), free_memory(snapshot)
-    taken, own = share_of(memory_taken(snapshot), limit), metrics.get("job.memory.used_bytes")
-    left = line((f"{size(room)} left", "bold"), f" of {size(limit)}" * bool(limit))
-    marks = bar(taken, bar_width, own=share_of(own, limit))
-    lines = [gauge("Memory", taken, marks, unknown(HEADROOM) if room is None else left, "memory")]
-    lines.append(line(" " * _LABEL, _about_memory(place, snapshot)))
-
-    cores, most = cpu_use(metrics, of_a_job=has_a_job)
-    busy, of_most = share_of(cores, most), f" of {counted(most, 'core')}" if most else " cores"
-    words = line(UNKNOWN if cores is None else f"{cores:.1f}", of_most)
-    if throttled := metrics.get("cgroup.cpu.throttled_ratio"):
-        words = line(
-            plain(words).removesuffix(" cores"), (f", throttled {percent(throttled)}", "red")
-        )
-    elif not has_a_job and (usable := metrics.get("job.cpu.limit_cores", most)) != most:
-        words = line(words, f", limit {usable:g}")
-    lines.append(gauge("CPU", busy, bar(busy, bar_width, "cyan"), words, "cpu"))
-
+    limit, free, taken = memory_limit(metrics), node.free_bytes, node.memory_ratio
+    left = line((f"{size(free)} left", "bold"), f" of {size(limit)}" * bool(limit))
+    marks = bar(taken, bar_width, own=share_of(metrics.get("job.memory.used_bytes"), limit))
     used, total = metrics.get("host.shm.used_bytes"), metrics.get("host.shm.total_bytes")
-    full = share_of(used, total)
     held = unknown("host.shm.used_bytes") if used is None else f"{size(used)} of {size(total)}"
-    return [*lines, gauge("/dev/shm", full, bar(full, bar_width), held, "shm")]
+    busy, full = share_of(*node.cores), share_of(used, total)
+    return [
+        gauge("Memory", taken, marks, unknown(HEADROOM) if free is None else left, "memory"),
+        labelled("", _about_memory(node, snapshot)),
+        gauge("CPU", busy, bar(busy, bar_width, "cyan"), _about_cpu(node), "cpu"),
+        gauge("/dev/shm", full, bar(full, bar_width), held, "shm"),
+    ]
 
 
 def host_lines(metrics: Metrics) -> list[Line]:
-    return [
-        line(fitted((label, "bold"), _LABEL), _host_figures(metrics, words))
-        for label, words in _HOST.items()
-    ]
+    return [labelled(label, _host_figures(metrics, words)) for label, words in _HOST.items()]
 
 
-def device_lines(place: NodeView, snapshot: Snapshot, width: int) -> list[Line]:
-    if not snapshot.devices:
-        why = snapshot.missing.get("devices") or "none is reported"
-        return [line(fitted(("GPU", "bold"), _LABEL), (why, "dim"))]
-    return [_device(place, device, width) for device in snapshot.devices]
+def device_lines(node: NodeView, snapshot: Snapshot, width: int) -> list[Line]:
+    why = snapshot.missing.get("devices") or "none is reported"
+    lines = [_device(node, device, width) for device in snapshot.devices]
+    return lines or [labelled("GPU", (why, "dim"))]
 
 
-def charts(place: NodeView, width: int, height: int) -> list[Line]:
-    """Memory and CPU side by side, with a rule on top."""
-    whose = "Job" if place.members is not None else "Used"
-    wide = width * 3 // 5
-    sides = [
-        _chart(place, f"{whose} memory", "memory", wide - 1, height),
-        _chart(place, "CPU", "cpu", width - wide, height),
-    ]
-    return [line(left, " ", right) for left, right in zip(*sides, strict=True)]
-
-
-def sparkline(place: NodeView, name: str, width: int) -> Line:
-    return _history(place, name, width, 1)[0][0]
-
-
-def share_of(part: float | None, whole: float | None) -> float | None:
-    return None if part is None or not whole else part / whole
-
-
-def forecast(place: NodeView) -> Line:
-    if not place.is_current or (seconds := time_left(place.trail)) is None:
+def forecast(node: NodeView) -> Line:
+    if not node.is_current or (seconds := node.history.time_left()) is None:
         return line()
-    rough = duration(seconds) if seconds < 120 else " ".join(duration(seconds).split()[:2])
-    return line((f"runs out in {rough}", "bold red" if seconds < _SOON_SECONDS else "bold yellow"))
+    style = "bold red" if seconds < _SOON_SECONDS else "bold yellow"
+    return line((f"runs out in {rough_duration(seconds)}", style))
 
 
-def _about_memory(place: NodeView, snapshot: Snapshot) -> Line:
+def _about_memory(node: NodeView, snapshot: Snapshot) -> Line:
     metrics, facts = snapshot.metrics, []
-    if place.members is not None:
+    if node.has_a_job:
         used = metrics.get("job.memory.used_bytes")
         about = "about " * bool(metrics.get("job.memory.estimated"))
         facts.append(line("job unknown" if used is None else f"job {about}{size(used)}"))
-    if place.peak_bytes:
-        facts.append(line(f"peak {size(place.peak_bytes)}"))
-    facts.append(forecast(place))
+    if node.peak_bytes:
+        facts.append(line(f"peak {size(node.peak_bytes)}"))
+    facts.append(forecast(node))
     if kills := metrics.get("cgroup.memory.oom_kills"):
         facts.append(line((f"{counted(kills, 'OOM kill')} in the cgroup", "yellow")))
     if (origin := snapshot.sources.get("job.memory.limit")) and origin.source:
@@ -129,28 +85,34 @@ def _about_memory(place: NodeView, snapshot: Snapshot) -> Line:
     return listed(facts)
 
 
+def _about_cpu(node: NodeView) -> Line:
+    cores, most = node.cores
+    words = UNKNOWN if cores is None else f"{cores:.1f}"
+    words += f" of {counted(most, 'core')}" if most else " cores"
+    if throttled := node.metrics.get("cgroup.cpu.throttled_ratio"):
+        return line(words.removesuffix(" cores"), (f", throttled {percent(throttled)}", "red"))
+    usable = most if node.has_a_job else node.metrics.get("job.cpu.limit_cores", most)
+    return line(words, "" if usable == most else f", limit {usable:g}")
+
+
+def _figure(metrics: Metrics, name: str) -> str:
+    return by_unit(name, metrics[name]) if name in metrics else UNKNOWN
+
+
 def _host_figures(metrics: Metrics, words: dict[str, str]) -> Line:
     if not words.keys() & metrics.keys():
         return line(("unknown", "dim"))
-    return listed(
-        form.format(by_unit(name, metrics[name]) if name in metrics else UNKNOWN)
-        for name, form in words.items()
-    )
+    return listed(form.format(_figure(metrics, name)) for name, form in words.items())
 
 
-def _device(place: NodeView, device: Device, width: int) -> Line:
+def _device(node: NodeView, device: Device, width: int) -> Line:
     metrics = device.metrics
     model = device.name.removeprefix("NVIDIA ").removeprefix("GeForce ")
     name = fitted(model + ", unified" * device.unified, min(24, max(8, width - 68)))
-    start = line(fitted((device_label(device), "bold"), _LABEL), name, " ")
+    start = labelled(device_label(device), name, " ")
     if not metrics:
         why = next(iter(device.missing.values()), "it gave no reading")
         return line(start, (f"unknown: {why}", "dim"))
-
-    def figure(name: str, room: int) -> Line:
-        return fitted(
-            by_unit(name, metrics[name]) if name in metrics else UNKNOWN, room, right=True
-        )
 
     total, free = metrics.get("memory.total_bytes"), metrics.get("memory.free_bytes")
     used = metrics.get("memory.used_bytes", None if free is None or not total else total - free)
@@ -163,51 +125,10 @@ def _device(place: NodeView, device: Device, width: int) -> Line:
         start,
         bar(share_of(used, total), min(30, max(10, width // 4 - 12)), own=own),
         fitted(held, 16, right=True),
-        figure("temperature_celsius", 6),
-        figure("power_watts", 6),
+        fitted(_figure(metrics, "temperature_celsius"), 6, right=True),
+        fitted(_figure(metrics, "power_watts"), 6, right=True),
         (f"  {slowed:>4}", "bold red") if slowed else ("  busy", "dim"),
-        figure("utilisation_ratio", 5),
+        fitted(_figure(metrics, "utilisation_ratio"), 5, right=True),
         " ",
     )
-    return line(start, sparkline(place, f"device {device.id}", max(1, width - width_of(start))))
-
-
-def _chart(place: NodeView, title: str, name: str, width: int, height: int) -> list[Line]:
-    axis = _AXIS if name == "memory" else 6
-    steps = max(1, width - axis)
-    # A short history is drawn wider, so that it does not huddle in a corner.
-    stretch = min(_MOST_STRETCH, max(1, steps // span_in_steps(place.trail)))
-    rows, top = _history(place, name, steps, height - 1, stretch)
-    limit = memory_limit(place.snapshot.metrics) if place.snapshot else None
-    about = f"last {duration(steps // stretch * place.trail.step_seconds)}"
-    about += ", up to the limit" * (name == "memory" and top == limit)
-    labels = {0: size(top) if name == "memory" else f"{top:.3g}", height - 2: "0"}
-    return [
-        fitted(rule(title, about, width), width),
-        *(
-            line(
-                (f"{labels[row]} ┤".rjust(axis) if row in labels else "│".rjust(axis), "dim"), text
-            )
-            for row, text in enumerate(rows)
-        ),
-    ]
-
-
-def _history(
-    place: NodeView, name: str, width: int, height: int, stretch: int = 1
-) -> tuple[list[Line], float]:
-    """A chart's rows, and the value at its top."""
-    values: Values = [each for each in series(place.trail, name, width) for _ in range(stretch)]
-    values = values[-width:]
-    metrics = place.snapshot.metrics if place.snapshot else {}
-    highest = max(filter(None, values), default=0)
-    limits = (each.figures.get("limit") for each in reversed(place.trail.points))
-    top, style = {
-        "memory": (next(filter(None, limits), None), "magenta"),
-        "cpu": (cpu_use(metrics, of_a_job=place.members is not None)[1], "cyan"),
-        "shm": (metrics.get("host.shm.total_bytes"), "blue"),
-    }.get(name, (1.0, "green"))
-    # Under a limit that is far off, growth would not show.
-    if not top or (name == "memory" and place.members is not None and highest < top / 3):
-        top = highest * 1.25
-    return chart(values, top, style, height), top
+    return line(start, sparkline(node, f"device {device.id}", max(1, width - width_of(start))))

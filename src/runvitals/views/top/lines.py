@@ -1,6 +1,6 @@
-"""Lines of styled text. All text comes in through `line`, where it loses any power to steer.
+"""Lines of styled text. All text comes in through `line`, which escapes control characters.
 
-rich's `Text` would do, but laying a screen out with it took as long as all else together.
+rich's `Text` is not used, because layout with it costs as much as the rest of a refresh.
 """
 
 import textwrap
@@ -16,6 +16,7 @@ Piece = str | Run | Line
 
 _ASCII = str.maketrans("▁▂▃▄▅▆▇█■□·─│├└┤…▲▼", "_..-==###+.-||`|~^v")
 _LONGEST = 2000
+LABEL_WIDTH = 9
 
 
 def line(*pieces: Piece) -> Line:
@@ -54,6 +55,10 @@ def fitted(piece: Piece, width: int, *, right: bool = False) -> Line:
     return kept
 
 
+def labelled(label: str, *pieces: Piece, style: str = "bold") -> Line:
+    return line(fitted((label, style), LABEL_WIDTH), *pieces)
+
+
 def restyled(runs: Line, style: str) -> Line:
     return [(plain(runs), style)]
 
@@ -72,7 +77,7 @@ def wrapped(text: str, width: int, style: str = "") -> list[Line]:
 
 
 def finished(runs: Line, encoding: str | None) -> Line:
-    """In as few runs as may be, and in characters that the terminal has."""
+    """Merges runs of one style, and falls back to ASCII if the encoding is not Unicode."""
     merged: Line = []
     for text, style in runs:
         if merged and merged[-1][1] == style:

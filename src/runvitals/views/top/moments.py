@@ -9,8 +9,8 @@ from runvitals.recording import format
 from runvitals.recording.frames import Frame
 from runvitals.recording.stream import Stream
 from runvitals.views.top.account import FIGURES, Account
-from runvitals.views.top.scene import ProcessRow, Trail, TrailPoint
-from runvitals.views.top.trail import LENGTH, point
+from runvitals.views.top.history import LENGTH, HistoryPoint, RecentHistory, history_point
+from runvitals.views.top.model import ProcessRow
 
 _USED = "job.memory.used_bytes"
 _LAST_SECONDS = 60
@@ -29,26 +29,26 @@ class ShownStream(Stream):
         super().__init__(header)
         # The first is the fullest of the job's last minute, and the last is the latest.
         self.moments: deque[ShownSample] = deque()
-        self._points: deque[TrailPoint] = deque(maxlen=LENGTH)
+        self._points: deque[HistoryPoint] = deque(maxlen=LENGTH)
         self._accounts: dict[int, Account] = {}  # of the living
         self._pss_t: float | None = None
 
     @property
-    def trail(self) -> Trail:
-        return Trail(self.header.interval_seconds, tuple(self._points))
+    def history(self) -> RecentHistory:
+        return RecentHistory(self.header.interval_seconds, tuple(self._points))
 
-    def members(self, moment: ShownSample, blamed: set[int]) -> list[ProcessRow]:
+    def processes(self, moment: ShownSample, blamed: set[int]) -> list[ProcessRow]:
         """Those that were there, and those that a finding names."""
-        members = []
+        processes = []
         for key, life in self.rollup.lives.items():
             process, was_there = life.process, key in moment.figures
             if was_there or process.pid in blamed:
                 labels = process.name, process.role, process.rank, process.command
                 figures = moment.figures.get(key) or life.last
-                members.append(
+                processes.append(
                     ProcessRow(process.pid, process.parent_pid, *labels, figures, not was_there)
                 )
-        return members
+        return processes
 
     def add(self, frame: Frame) -> None:
         super().add(frame)
@@ -65,7 +65,7 @@ class ShownStream(Stream):
         if frame.metrics.get("job.memory.estimated") == 0:
             self._pss_t = frame.t
         snapshot, moments = self._snapshot(frame), self.moments
-        self._points.append(point(frame.t, snapshot, of_a_job=True))
+        self._points.append(history_point(frame.t, snapshot, of_a_job=True))
         used = frame.metrics.get(_USED, 0)
         while moments and moments[-1].snapshot.metrics.get(_USED, 0) * _AS_FULL <= used:
             moments.pop()

@@ -1,46 +1,45 @@
-"""A cluster, asked again and again."""
+"""A cluster as a source for `top`, polled at each reading."""
 
 import time
 from collections.abc import Callable
 
-from runvitals.cluster.state import Node, State
+from runvitals.cluster.state import Node
 from runvitals.views.cluster import remark_on, totals
-from runvitals.views.top.scene import NodeView, Scene, Trail, TrailPoint
-from runvitals.views.top.trail import LENGTH, extended, point
+from runvitals.views.top.history import LENGTH, HistoryPoint, RecentHistory, history_point
+from runvitals.views.top.model import NodeView, ScreenData
 
 _POINTS_IN_ALL, _LEAST_POINTS = 30_000, 30
 
 
-class Polled:
-    def __init__(self, poll: Callable[[], tuple[State, list[str]]], seconds: float) -> None:
-        """`poll` gives the state, and a note on each part of it that was saved long ago."""
+class ClusterSource:
+    def __init__(self, poll: Callable[[], tuple[list[Node], list[str]]], seconds: float) -> None:
+        """`poll` gives the nodes, and a note on each file of them that was saved long ago."""
         self.interval_seconds = seconds
         self._poll = poll
-        self._trails: dict[str, Trail] = {}
+        self._points: dict[str, tuple[HistoryPoint, ...]] = {}
 
-    def read(self) -> Scene:
+    def read(self) -> ScreenData:
         started = time.monotonic()
-        state, notes = self._poll()
-        # One slow node delays every poll, which is no gap in the histories of the others.
+        nodes, notes = self._poll()
+        # One slow node delays every poll, which must not show as a gap in the other histories.
         step = max(self.interval_seconds, time.monotonic() - started)
-        length = min(LENGTH, max(_LEAST_POINTS, _POINTS_IN_ALL // max(1, len(state.nodes))))
-        places = [self._place(node, started, step, length) for node in state.nodes]
-        self._trails = {place.key: place.trail for place in places}
-        counts, *free = totals(state.nodes)
-        return Scene(
+        length = min(LENGTH, max(_LEAST_POINTS, _POINTS_IN_ALL // max(1, len(nodes))))
+        views = [self._node_view(node, started, step, length) for node in nodes]
+        self._points = {view.key: view.history.points for view in views}
+        counts, *free = totals(nodes)
+        return ScreenData(
             "cluster",
-            places,
+            views,
             is_a_list=True,
             headline=counts,
             is_saved=bool(notes),
             notes=free + notes,
         )
 
-    def _place(self, node: Node, t: float, step: float, length: int) -> NodeView:
-        trail = self._trails.get(node.node, Trail(step))._replace(step_seconds=step)
+    def _node_view(self, node: Node, t: float, step: float, length: int) -> NodeView:
+        point = HistoryPoint(t, {})
         if node.snapshot and node.status == "ok":
-            trail = extended(trail, point(t, node.snapshot, of_a_job=False), length)
-        else:
-            trail = extended(trail, TrailPoint(t, {}), length)
-        facts = node.status, node.snapshot, trail, node.age_seconds, remark_on(node) or ""
+            point = history_point(t, node.snapshot, of_a_job=False)
+        history = RecentHistory(step, self._points.get(node.node, ())).extended(point, length)
+        facts = node.status, node.snapshot, history, node.age_seconds, remark_on(node)
         return NodeView(node.node, node.node, *facts)

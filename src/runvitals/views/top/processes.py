@@ -5,72 +5,73 @@ from typing import NamedTuple
 
 from runvitals.core.units import UNKNOWN, size
 from runvitals.views.top.lines import Piece, line
-from runvitals.views.top.scene import ProcessRow
+from runvitals.views.top.model import ProcessRow
 from runvitals.views.top.table import Column
 
-_DEEPEST = 16  # characters of a branch
+_LONGEST_PREFIX = 16
 _ROLES = {"main": "bold", "rank": "bold", "other": "dim"}
 _WIDE = 110
 
 
-class Branch(NamedTuple):
-    member: ProcessRow
-    twig: str
+class TreeRow(NamedTuple):
+    process: ProcessRow
+    prefix: str  # the lines that join it to its parent
 
 
-def tree(members: Sequence[ProcessRow]) -> list[Branch]:
+def tree(processes: Sequence[ProcessRow]) -> list[TreeRow]:
     """Each under its parent. One whose parent has gone is a root."""
     children: dict[int | None, list[ProcessRow]] = {}
     seen: set[int | None] = set()
-    for member in members:  # parents come first, so a reused PID cannot make a loop
-        children.setdefault(member.parent_pid if member.parent_pid in seen else None, []).append(
-            member
-        )
-        seen.add(member.pid)
-    branches = []
+    for process in processes:  # parents come first, so a reused PID cannot make a loop
+        parent = process.parent_pid if process.parent_pid in seen else None
+        children.setdefault(parent, []).append(process)
+        seen.add(process.pid)
+    rows = []
     waiting = [(root, "", "") for root in reversed(children.pop(None, []))]
     while waiting:
-        member, twig, stem = waiting.pop()
-        branches.append(Branch(member, twig[-_DEEPEST:]))
-        for place, child in enumerate(reversed(children.pop(member.pid, []))):
-            twig, below = ("├ ", "│ ") if place else ("└ ", "  ")
-            waiting.append((child, stem + twig, (stem + below)[-_DEEPEST:]))
-    return branches
+        process, prefix, indent = waiting.pop()
+        rows.append(TreeRow(process, prefix[-_LONGEST_PREFIX:]))
+        for siblings_after, child in enumerate(reversed(children.pop(process.pid, []))):
+            prefix, below = ("├ ", "│ ") if siblings_after else ("└ ", "  ")
+            waiting.append((child, indent + prefix, (indent + below)[-_LONGEST_PREFIX:]))
+    return rows
 
 
 def process_columns(
-    members: Sequence[ProcessRow], blamed: set[int], width: int, *, as_a_tree: bool
-) -> list[Column[Branch]]:
-    known = {name for member in members for name in member.figures}
+    processes: Sequence[ProcessRow], blamed: set[int], width: int, *, as_a_tree: bool
+) -> list[Column[TreeRow]]:
+    known = {name for process in processes for name in process.figures}
 
-    def name(branch: Branch) -> Piece:
-        member = branch.member
+    def name(row: TreeRow) -> Piece:
+        process = row.process
         return line(
-            (branch.twig * as_a_tree, "dim"),
-            ("! " * (member.pid in blamed), "bold red"),
-            ("ended: " * member.has_ended, "red"),
-            (member.name, "bold red" if member.pid in blamed else ""),
-            (" ".join(["", *map(_shortened, member.command[1:])]), "dim"),
+            (row.prefix * as_a_tree, "dim"),
+            ("! " * (process.pid in blamed), "bold red"),
+            ("ended: " * process.has_ended, "red"),
+            (process.name, "bold red" if process.pid in blamed else ""),
+            (" ".join(["", *map(_shortened, process.command[1:])]), "dim"),
         )
 
-    def rank(branch: Branch) -> str:
-        return "" if branch.member.rank is None else str(branch.member.rank)
+    def pid(row: TreeRow) -> int:
+        return row.process.pid
 
-    def role(branch: Branch) -> Piece:
-        return branch.member.role, _ROLES.get(branch.member.role, "")
+    def rank(row: TreeRow) -> str:
+        return "" if row.process.rank is None else str(row.process.rank)
 
-    columns: list[Column[Branch]] = [
-        Column("PID", 7, lambda b: str(b.member.pid), lambda b: b.member.pid, "N", is_rising=True),
-        Column("ROLE", 6, role, lambda b: b.member.role, is_text=True),
-        Column("RANK", 5, rank, lambda b: b.member.rank, is_rising=True),
+    def role(row: TreeRow) -> Piece:
+        return row.process.role, _ROLES.get(row.process.role, "")
+
+    columns: list[Column[TreeRow]] = [
+        Column("PID", 7, lambda r: str(pid(r)), pid, "N", is_rising=True),
+        Column("ROLE", 6, role, lambda r: r.process.role, is_text=True),
+        Column("RANK", 5, rank, lambda r: r.process.rank, is_rising=True),
         _figure("CPU%", 5, "cores", lambda cores: f"{cores * 100:.0f}", "P"),
     ]
     if "footprint_bytes" in known:
         columns.append(_figure("FOOTPRINT", 10, "footprint_bytes", size, "M"))
     else:
-        columns.append(
-            _figure("PRIVATE", 9, "private_bytes", size, "M" * ("private_bytes" in known))
-        )
+        hotkey = "M" if "private_bytes" in known else ""  # the first column with it takes the key
+        columns.append(_figure("PRIVATE", 9, "private_bytes", size, hotkey))
         columns.append(_figure("SHARED", 9, "common_bytes", size))
     columns.append(_figure("RSS", 9, "rss_bytes", size, "M"))
     if "device_memory_bytes" in known:
@@ -79,7 +80,7 @@ def process_columns(
         columns.append(_figure("PSS", 9, "pss_bytes", size))
         columns.append(_figure("THREADS", 8, "threads", "{:.0f}".format))
         columns.append(_figure("FILES", 6, "open_files", "{:.0f}".format))
-    return [*columns, Column("NAME", 0, name, lambda b: b.member.name, is_text=True)]
+    return [*columns, Column("NAME", 0, name, lambda r: r.process.name, is_text=True)]
 
 
 def _shortened(word: str) -> str:
@@ -89,14 +90,14 @@ def _shortened(word: str) -> str:
 
 def _figure(
     heading: str, width: int, name: str, show: Callable[[float], str], hotkey: str = ""
-) -> Column[Branch]:
-    def value(branch: Branch) -> float | None:
-        member = branch.member
-        return None if member.has_ended and name == "cores" else member.figures.get(name)
+) -> Column[TreeRow]:
+    def value(row: TreeRow) -> float | None:
+        process = row.process
+        return None if process.has_ended and name == "cores" else process.figures.get(name)
 
-    def cell(branch: Branch) -> Piece:
-        if (known := value(branch)) is None:
+    def cell(row: TreeRow) -> Piece:
+        if (known := value(row)) is None:
             return UNKNOWN, "dim"
-        return show(known), "dim" * branch.member.has_ended
+        return show(known), "dim" * row.process.has_ended
 
     return Column(heading, width, cell, value, hotkey)

@@ -9,14 +9,14 @@ from runvitals.core.units import duration, rank_ranges
 from runvitals.recording.load import Recording, locate
 from runvitals.recording.stream import Stream
 from runvitals.views.summary import headline
+from runvitals.views.top.model import NodeView, ScreenData
 from runvitals.views.top.moments import ShownStream
-from runvitals.views.top.scene import NodeView, Scene
 
 _PAUSE_PER_COST = 200  # the rules of a large job are not run at every reading
 _STATUSES = {"ok": "ended", "signal": "killed", "oom_kill": "OOM kill", "cut_off": "cut off"}
 
 
-class Recorded:
+class RecordingSource:
     def __init__(self, folder: str, interval_seconds: float) -> None:
         self.interval_seconds = interval_seconds
         self._recording = Recording(*locate(folder), ShownStream)
@@ -25,16 +25,16 @@ class Recorded:
         self._outcomes: dict[str, str] = {}
         self._report_due = 0.0
 
-    def read(self) -> Scene:
+    def read(self) -> ScreenData:
         recording = self._recording
         recording.refresh()
         attempts, now = recording.attempts or [[]], time.time()
         report = self._fresh_report(attempts[-1], now)
         streams = [stream for stream in attempts[-1] if isinstance(stream, ShownStream)]
         streams.sort(key=lambda stream: (stream.header.rank or 0, stream.header.node))
-        return Scene(
+        return ScreenData(
             recording.folder + f" (attempt {len(attempts)})" * (len(attempts) > 1),
-            [self._place(stream, report, now) for stream in streams],
+            [self._node_view(stream, report, now) for stream in streams],
             is_a_list=len(streams) > 1,
             headline=headline(report),
             has_ended="running" not in self._outcomes.values(),
@@ -60,36 +60,36 @@ class Recorded:
             )
         return self._report
 
-    def _place(self, stream: ShownStream, report: Report, now: float) -> NodeView:
+    def _node_view(self, stream: ShownStream, report: Report, now: float) -> NodeView:
         header, rollup = stream.header, stream.rollup
         kind, age = outcome_of(stream, now).kind, self._silence(stream, now)
         ranks = rank_ranges(list(stream.trainers))
         step = None if rollup.step is None else f"step {rollup.step}"
-        place = NodeView(
+        view = NodeView(
             key=header.stream,
             name=header.node + f" rank {ranks}" * bool(ranks),
             status=_STATUSES.get(kind, kind),
             snapshot=None,
-            trail=stream.trail,
+            history=stream.history,
             age_seconds=age,
             remark=", ".join(filter(None, [step, stream.phase])),
-            members=[],
+            processes=[],
             peak_bytes=rollup.peak.bytes if rollup.peak else None,
         )
         if not stream.moments:
-            return place
+            return view
         # A job's very last sample shows little but its leaving.
-        moment = stream.moments[-1 if place.is_current else 0]
+        moment = stream.moments[-1 if view.is_current else 0]
         age += max(0, rollup.t - moment.t)
-        if not place.is_current:
-            place = place._replace(when=f"{duration(moment.t)} in, the fullest of its last minute")
+        if not view.is_current:
+            view = view._replace(when=f"{duration(moment.t)} in, the fullest of its last minute")
         elif age > stale_after(header.interval_seconds) + self.interval_seconds:
-            place = place._replace(status="stale")
+            view = view._replace(status="stale")
         blamed = {pid for each in report.findings if each.node == header.node for pid in each.pids}
-        return place._replace(
+        return view._replace(
             snapshot=moment.snapshot,
             age_seconds=age,
-            members=stream.members(moment, blamed),
+            processes=stream.processes(moment, blamed),
             pss_age_seconds=None if moment.pss_t is None else moment.t - moment.pss_t,
         )
 

@@ -14,14 +14,14 @@ from runvitals.sampling.snapshot import find_process, publish
 from runvitals.sources import launcher, presence
 from runvitals.sources.processes import Job, Reading
 from runvitals.views.top.account import FIGURES, Account
-from runvitals.views.top.scene import NodeView, ProcessRow, Scene, Trail
-from runvitals.views.top.trail import extended, point
+from runvitals.views.top.history import RecentHistory, history_point
+from runvitals.views.top.model import NodeView, ProcessRow, ScreenData
 
 _RATE_SECONDS = 0.3
 _COMMAND_CHARACTERS = 400
 
 
-class Sampled:
+class MachineSource:
     def __init__(self, pid: int | None, interval_seconds: float, *, once: bool = False) -> None:
         """With `once` there will be no second reading, so the first waits for all it can get."""
         if pid == os.getpid():
@@ -30,7 +30,7 @@ class Sampled:
         self._root = None if pid is None else presence.Liveness(find_process(pid).pid)
         job, interval = Job(pid or os.getpid()), None if once else interval_seconds
         self._sampler = open_sampler(Profile(job, interval, processes=pid is not None))
-        self._trail = Trail(interval_seconds)
+        self._history = RecentHistory(interval_seconds)
         self._accounts: dict[ProcessId, Account] = {}
         self._commands: dict[tuple[str, ...], list[str]] = {}
         self._node = launcher.node_name(os.environ)
@@ -40,28 +40,28 @@ class Sampled:
             self._title = f"{name} (pid {pid}) on {self._node}"
         self._last: tuple[NodeView, float] | None = None
         if once:  # rates take two readings
-            self._place(self._sampler.sample())
-            self._trail = Trail(interval_seconds)
+            self._node_view(self._sampler.sample())
+            self._history = RecentHistory(interval_seconds)
             time.sleep(_RATE_SECONDS)
 
-    def read(self) -> Scene:
+    def read(self) -> ScreenData:
         sample = self._sampler.sample() if self._lives() else None
         if sample and self._lives():  # a job's cgroup may go with it, so ask afterwards too
-            return Scene(self._title, [self._place(sample)])
-        places = []
+            return ScreenData(self._title, [self._node_view(sample)])
+        nodes = []
         if self._last:
-            place, seen = self._last
-            places = [place._replace(status="ended", age_seconds=time.monotonic() - seen)]
-        return Scene(self._title, places, headline="The job has ended", has_ended=True)
+            view, seen = self._last
+            nodes = [view._replace(status="ended", age_seconds=time.monotonic() - seen)]
+        return ScreenData(self._title, nodes, headline="The job has ended", has_ended=True)
 
     def _lives(self) -> bool:
         return self._root is None or self._root.lives()
 
-    def _place(self, sample: Sample) -> NodeView:
+    def _node_view(self, sample: Sample) -> NodeView:
         snapshot = publish(self._node, replace(sample, processes=[]))
-        latest = point(sample.monotonic, snapshot, of_a_job=self._root is not None)
-        self._trail = extended(self._trail, latest)
-        place = NodeView(self._node, self._node, "ok", snapshot, self._trail)
+        latest = history_point(sample.monotonic, snapshot, of_a_job=self._root is not None)
+        self._history = self._history.extended(latest)
+        view = NodeView(self._node, self._node, "ok", snapshot, self._history)
         if self._root:
             self._accounts = {p.id: self._accounts.get(p.id) or Account() for p in sample.processes}
             commands = {tuple(process.command) for process in sample.processes}
@@ -69,14 +69,14 @@ class Sampled:
                 words: self._commands.get(words) or masked(list(words), _COMMAND_CHARACTERS)
                 for words in commands
             }
-            place = place._replace(
-                members=[self._member(sample.monotonic, each) for each in sample.processes],
+            view = view._replace(
+                processes=[self._process_row(sample.monotonic, each) for each in sample.processes],
                 pss_age_seconds=self._sampler.memory.pss_age_seconds,
             )
-        self._last = place, sample.monotonic
-        return place
+        self._last = view, sample.monotonic
+        return view
 
-    def _member(self, t: float, process: Reading) -> ProcessRow:
+    def _process_row(self, t: float, process: Reading) -> ProcessRow:
         account = self._accounts[process.id]
         figures = ((name, getattr(process, name)) for name in FIGURES)
         account.update(t, {name: value for name, value in figures if value is not None})

@@ -34,7 +34,7 @@ def ordered(rows: list[Row], columns: list[Column[Row]], order: Order) -> list[R
         return rows
     keyed = [(column.key(row), row) for row in rows]
     known = [(key, row) for key, row in keyed if key is not None]
-    known.sort(key=lambda pair: pair[0], reverse=_falls(column, order))
+    known.sort(key=lambda pair: pair[0], reverse=_is_descending(column, order))
     return [row for _, row in known] + [row for key, row in keyed if key is None]
 
 
@@ -42,7 +42,7 @@ def headings(columns: list[Column[Row]], order: Order, width: int) -> Line:
     def heading(column: Column[Row]) -> Piece:
         if column.heading != order.heading:
             return column.heading, "bold"
-        return column.heading + "▲▼"[_falls(column, order)], "bold cyan"
+        return column.heading + "▲▼"[_is_descending(column, order)], "bold cyan"
 
     return _joined(columns, heading, width)
 
@@ -60,5 +60,5 @@ def _joined(columns: list[Column[Row]], cell: Callable[[Column[Row]], Piece], wi
     return fitted(line(*pieces, last) if last else line(*pieces[:-1]), width)
 
 
-def _falls(column: Column[Row], order: Order) -> bool:
+def _is_descending(column: Column[Row], order: Order) -> bool:
     return (column.is_text or column.is_rising) == order.is_reversed

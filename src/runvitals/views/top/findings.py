@@ -1,0 +1,29 @@
+"""Findings, in as much detail as there is room for."""
+
+from collections.abc import Sequence
+
+from runvitals.analysis.findings import Finding
+from runvitals.views.top.drawing import rule
+from runvitals.views.top.lines import LABEL_WIDTH, Line, labelled, wrapped
+
+
+def finding_lines(
+    findings: Sequence[Finding], width: int, height: int, *, with_node: bool
+) -> list[Line]:
+    """Summaries first, and then as much of the evidence and advice as there is room for."""
+    room = width - LABEL_WIDTH
+    heads = [wrapped(f.summary + f", on {f.node}" * with_node, room, "bold") for f in findings]
+    spare = height - 1 - sum(map(len, heads))
+    lines = []
+    for finding, head in zip(findings, heads, strict=True):
+        rest = []
+        paragraphs = [wrapped(detail, room) for detail in finding.details]
+        for paragraph in [*paragraphs, wrapped(finding.advice, room, "cyan")]:
+            spare -= len(paragraph)
+            rest += paragraph * (spare >= 0)  # whole or not at all
+        style = "bold red" if finding.severity == "problem" else "bold yellow"
+        for number, text in enumerate(head + rest):
+            label = "" if number else finding.severity.capitalize()
+            lines.append(labelled(label, text, style=style))
+    about = f"{len(findings)} · f shows all" * (spare < 0)
+    return [rule("Findings", about, width), *lines[: max(1, height - 1)]] if findings else []
