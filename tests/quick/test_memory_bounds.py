@@ -155,6 +155,14 @@ def test_shared_memory_that_changes_hands_during_a_sweep_counts_once(maps):
     assert job.metrics["job.memory.estimated"]
 
 
+def test_readers_that_exit_during_a_sweep_do_not_take_shared_memory_with_them():
+    job = ForkedJob()
+    job.mapped = dict.fromkeys(job.mapped, 600)
+    share = job.share(PARENT)
+    job.share = lambda pid: setattr(job, "mapped", {PARENT: 600}) or (pid == PARENT and share)
+    assert job.measure()[1] == 1600
+
+
 def test_more_readers_of_shared_memory_raise_only_the_upper_bound(unswept):
     unswept.mapped = dict.fromkeys(unswept.mapped, 600)
     assert unswept.measure() == (1600, 1600, 4000)

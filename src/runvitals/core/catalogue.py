@@ -83,8 +83,8 @@ _METRICS = [
     ),
     _gauge(
         "job.memory.disproved_bytes",
-        "How far a PSS reading in this sample fell short of the lower bound of the job's memory "
-        "total, which shows that the estimates before it were too high.",
+        "By how much a PSS reading in this sample lowered the estimate of the job's anonymous "
+        "memory.",
     ),
     _gauge(
         "job.memory.peak_bytes",

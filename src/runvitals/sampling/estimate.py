@@ -75,7 +75,9 @@ class Estimate:
         def mapped(kind: int) -> _MappedMemory:
             pss, error = sweep.pss[kind], sweep.error[kind]
             sizes = {key: each[kind] for key, each in self._swept.items()}
-            return _MappedMemory(sizes, within(carried[kind], pss - error, pss), pss + error)
+            return _MappedMemory(
+                sizes, within(carried[kind], pss - error, pss + error), pss + error
+            )
 
         self._shmem, self._file = mapped(1), mapped(2)
 

@@ -53,7 +53,7 @@ class JobMemory:
         if any(process.footprint_bytes for process in processes):
             return _by_footprint(processes)
         total, exact, disproved = self._estimate.update(_holders(processes)), False, 0
-        if self._sweep is None and self._is_due(_holders(processes), total):
+        if self._sweep is None and self._is_due(processes, total):
             with contextlib.suppress(RuntimeError):  # with no thread to be had, we estimate
                 self._sweep = Sweep(self._sources.tree, _holders(processes))
         if self._sweep and self._sweep.finished(self._patience):
@@ -62,7 +62,7 @@ class JobMemory:
                 return None
             carried = self._estimate.update(_holders(processes))
             total, exact = self._correct(sweep, _holders(processes), carried)
-            disproved = max(0, carried.lower - total.upper)
+            disproved = max(0, carried.usage.anonymous - total.usage.anonymous)
         self._drift = total.drift
 
         holders = _holders(processes)
@@ -77,8 +77,10 @@ class JobMemory:
             metrics["job.memory.anonymous_bytes"] = usage.anonymous
         return Measurement(processes, metrics, "counters" if self._swept_at is None else "pss")
 
-    def _is_due(self, holders: list[Reading], total: Total) -> bool:
-        if self._budget is None or not holders:
+    def _is_due(self, processes: list[Reading], total: Total) -> bool:
+        holders = _holders(processes)
+        # A fork that is exiting shows no memory, but takes a share of the others' until it is done.
+        if self._budget is None or not holders or any(p.exiting and p.forked for p in processes):
             return False
         negligible = sum(total.usage) * NEGLIGIBLE
         if total.drift > negligible or self._shares.keys() != {process.id for process in holders}:

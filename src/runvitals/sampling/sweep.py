@@ -47,17 +47,15 @@ class Sweep:
         """A page is divided anew whenever a process gains or loses it, so PSS from before that
         and PSS from after it count some pages twice and others not at all."""
         now = {process.id: process for process in after}
-        errors = [
-            Usage(p.resident.anonymous) for p in after if p.forked and p.id not in self._before
-        ]
+        errors = [_unread(p, None) for p in after if p.id not in self._before]
         kept = {}
         for key, old in self._before.items():
             new, share = now.get(key), self.shares.get(key)
-            if not new or (new.image, new.forked) != (old.image, old.forked):
-                errors.append(old.resident._replace(anonymous=_inherited(old, share)))
-            elif share:
+            if share and new and (new.image, new.forked) == (old.image, old.forked):
                 kept[key] = share
                 errors.append(_error(old, share, new))
+            else:
+                errors.append(_unread(old, share))
         if not kept or self._is_faked():
             return NO_SWEEP
         faults = {key: self._before[key].minor_faults or 0 for key in kept}
@@ -81,6 +79,11 @@ class Sweep:
             warn_once("pss", f"cannot read PSS ({reason_for(error)})")
             self.shares.clear()
         self.cpu_seconds = time.thread_time() - started
+
+
+def _unread(process: Reading, share: Share | None) -> Usage:
+    """One that is left out of the sum may still have taken a share of others' pages."""
+    return process.resident._replace(anonymous=_inherited(process, share))
 
 
 def _error(old: Reading, share: Share, new: Reading) -> Usage:
