@@ -193,6 +193,15 @@ def test_only_a_failure_is_reported_and_for_the_innermost_phase(inbox, error):
     assert [event.phase for event in inbox.take(Raised)] == ["data"] * (error in FAILURES)
 
 
+def test_a_later_error_is_not_taken_for_one_that_was_handled(inbox, monkeypatch):
+    monkeypatch.setattr(marks, "id", lambda _: 1, raising=False)  # as when an address is reused
+    with pytest.raises(KeyError), runvitals.phase("train"):
+        with contextlib.suppress(KeyError), runvitals.phase("data"):
+            raise KeyError
+        raise KeyError
+    assert [event.phase for event in inbox.take(Raised)] == ["train"]
+
+
 @pytest.mark.parametrize("error", NO_FAILURES + FAILURES, ids=repr)
 def test_only_a_failure_is_reported_for_a_stage(inbox, error):
     marks.stage.switch("train")

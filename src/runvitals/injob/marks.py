@@ -80,8 +80,7 @@ class _OpenPhase:
 
     def report(self, error: BaseException) -> None:
         """Send `raised`, unless this is no failure or an inner phase has reported it."""
-        # Holding the exception itself would keep its frames, and their tensors, alive.
-        fingerprint = id(error), type(error)
+        fingerprint = _fingerprint(error)
         if VARIABLE in os.environ and _is_failure(error) and self.reported_error != fingerprint:
             send("raised", phase=self.name)
             _send_allocations()  # it may be the device's out-of-memory error
@@ -118,6 +117,14 @@ stage = _Stage()  # shared by all callbacks, so that the next trainer ends a fai
 
 def _thread() -> int:
     return 0 if (ident := threading.get_ident()) == threading.main_thread().ident else ident
+
+
+def _fingerprint(error: BaseException) -> object:
+    """Holding the exception would keep its frames' tensors alive, and its id alone is reused."""
+    origin = error.__traceback__
+    while origin and origin.tb_next:
+        origin = origin.tb_next
+    return id(error), type(error), origin and (origin.tb_frame.f_code, origin.tb_lasti)
 
 
 def exit_code(error: SystemExit) -> int:

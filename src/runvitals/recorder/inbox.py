@@ -13,7 +13,7 @@ from runvitals.core.allocation import Allocation
 from runvitals.injob.channel import EVENT_BYTES, PLAIN_FIELDS, Channel
 from runvitals.recording import events
 from runvitals.recording.events import Event
-from runvitals.recording.format import Dropped, Record, Seconds
+from runvitals.recording.format import Dropped, Record
 from runvitals.sources.allocators import Report
 
 E = TypeVar("E", bound=Event)
@@ -40,7 +40,7 @@ class Inbox:
         self._incomplete: dict[Hashable, bytes] = {}
         self._arrivals = itertools.count()
         self._kept: defaultdict[type[Event], _Thinner] = defaultdict(_Thinner)
-        self._dropped = Dropped(0.0, 0)
+        self._dropped, self._latest_t = 0, 0.0
 
     def drain(self) -> None:
         if self._channel is None:
@@ -62,8 +62,8 @@ class Inbox:
 
     def take_records(self) -> list[Record]:
         stored = self.take(*events.STORED)
-        dropped, self._dropped = self._dropped, Dropped(0.0, 0)
-        return [*stored, dropped] if dropped.marks else [*stored]
+        dropped, self._dropped = min(self._dropped, 2**63 - 1), 0
+        return [*stored, Dropped(self._latest_t, dropped)] if dropped else [*stored]
 
     def take_ranks(self) -> dict[int, int]:
         return {event.pid: event.rank for event in self.take(events.OwnRank)}
@@ -87,18 +87,18 @@ class Inbox:
     def _accept(self, message: bytes) -> None:
         label, pid, monotonic, dropped, value = message.split(b" ", 4)
         tag, *framing = label.decode().split(":")
-        header = [int(pid), round(float(monotonic) - self._started, 3), int(dropped)]
-        sender, t, lost = msgspec.convert(header, tuple[events.Count, Seconds, events.Count])
         if framing:
             serial, index, count = map(int, framing)
-            value = self._join((sender, monotonic, serial), index, count, value)
+            value = self._join((pid, monotonic, serial), index, count, value)
             if index < count - 1:
                 return
-        if lost := lost + bool(framing and not value):
-            self._dropped = Dropped(t, min(self._dropped.marks + lost, 2**63 - 1))
+            self._dropped += not value
+        self._dropped += max(0, int(dropped))
         fields = msgspec.json.decode(value) if framing else _plain_fields(tag, value)
-        event = msgspec.convert({**fields, "t": t, "pid": sender}, _KINDS[tag])
+        t = round(float(monotonic) - self._started, 3)
+        event = msgspec.convert({**fields, "t": t, "pid": int(pid)}, _KINDS[tag])
         self._kept[type(event)].add(next(self._arrivals), event)
+        self._latest_t = t
 
     def _join(self, key: Hashable, index: int, count: int, piece: bytes) -> bytes:
         """An event's pieces so far. Empty if they are too many, or the earlier ones are lost."""

@@ -83,7 +83,8 @@ class Allocated(Event, tag="allocation"):
     allocation: Allocation
 
     def __post_init__(self) -> None:
-        msgspec.convert(self.peaks(), list[Count])  # a recording could not hold other figures
+        if not all(0 <= each < 2**63 for each in self.peaks()):
+            raise ValueError("a recording cannot hold this figure")
 
     def series(self) -> Hashable:
         return self.pid, self.allocation.kind, self.allocation.ordinal
