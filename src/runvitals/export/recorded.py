@@ -39,7 +39,7 @@ _DEVICE_SHARES = {"memory.used_ratio": ("memory.used_bytes", "memory.total_bytes
 def readings(
     stream: Stream, frames: Iterable[Frame], *, speaks_for_node: bool
 ) -> Iterator[DataPoint]:
-    """Their steps count samples from 0. The frames are added to `stream` on the way."""
+    """One for each sample, whose number is its step. The frames are also added to `stream`."""
     for frame in frames:
         frame.rows = []  # no process is charted, and unpacking them is costly
         stream.add(frame)

@@ -19,17 +19,14 @@ class _Memory(NamedTuple):
     least_reserve: int = 0
 
 
-def uses_gpus(nodes: list[Node], on: str) -> bool:
-    """A GPU that cannot be read is still a GPU: its shard must not be planned against RAM."""
-    snapshots = (node.snapshot for node in nodes if node.snapshot)
-    has_gpus = any(each.devices or has_failed_driver(each) for each in snapshots)
-    return on == "gpu" or (on == "auto" and has_gpus)
-
-
 def find_places(
-    nodes: list[Node], *, on_gpus: bool, reserve: int | None, most: int | None
+    nodes: list[Node], on: str, reserve: int | None, most: int | None
 ) -> tuple[list[Place], list[Excluded]]:
     """Without a `reserve`, measured memory gets the default one. No place offers over `most`."""
+    # A GPU that cannot be read is still a GPU: its shard must not be planned against RAM.
+    snapshots = (node.snapshot for node in nodes if node.snapshot)
+    has_gpus = any(each.devices or has_failed_driver(each) for each in snapshots)
+    on_gpus = on == "gpu" or (on == "auto" and has_gpus)
     places, excluded = [], []
     for node in nodes:
         for device, free, least in _memories(node, on_gpus):

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from runvitals.cluster.state import Node
 from runvitals.core.errors import InputError
 from runvitals.core.sizes import MOST_BYTES
-from runvitals.placement.capacity import find_places, no_room, uses_gpus
+from runvitals.placement.capacity import find_places, no_room
 from runvitals.placement.pipeline import pipeline_fits, plan_pipeline
 from runvitals.placement.plan import Excluded, Place, Plan
 from runvitals.placement.shape import MOST_LAYERS, Shape
@@ -63,7 +63,8 @@ class PlanRequest(NamedTuple):
 
 def place_on_cluster(request: PlanRequest, nodes: list[Node]) -> Plan:
     """A refusal also says which other requests would fit."""
-    shape, (places, excluded) = request.shape, _places(request, nodes)
+    shape = request.shape
+    places, excluded = find_places(nodes, request.on, request.reserve, request.most)
     if request.parallel == "tensor":
         plan = plan_tensor(shape, request.tokens, places)
     else:
@@ -82,14 +83,9 @@ def _alternatives(request: PlanRequest, nodes: list[Node], places: list[Place]) 
         yield "a pipeline (--parallel pipeline)"
     if request.context and not overflows(1):
         yield f"a context of {bisect_left(range(1, request.context), True, key=overflows)}"
-    in_ram, _ = _places(request._replace(on="cpu"), nodes)
-    if uses_gpus(nodes, request.on) and _fits(request, in_ram):
+    in_ram, _ = find_places(nodes, "cpu", request.reserve, request.most)
+    if in_ram != places and _fits(request, in_ram):
         yield "CPU memory (--on cpu)"
-
-
-def _places(request: PlanRequest, nodes: list[Node]) -> tuple[list[Place], list[Excluded]]:
-    on_gpus = uses_gpus(nodes, request.on)
-    return find_places(nodes, on_gpus=on_gpus, reserve=request.reserve, most=request.most)
 
 
 def _fits(request: PlanRequest, places: list[Place]) -> bool:

@@ -14,13 +14,12 @@ class Attempt:
     def __init__(
         self, recording: Recording, number: int | None = None, ignored: Collection[str] = ()
     ) -> None:
-        """By default, the last. `ignored` has the kinds of finding to leave out."""
+        """`number` counts from 1, and defaults to the last. `ignored` has kinds of finding."""
         attempts = recording.attempts or [[]]
         self._number = len(attempts) if number is None else number
         if not 1 <= self._number <= len(attempts):
-            raise InputError(
-                f"{recording.folder} has no attempt {number}; its last is {len(attempts)}"
-            )
+            last = len(attempts)
+            raise InputError(f"{recording.folder} has no attempt {number}; its last is {last}")
         self._recording = recording
         self.folder = recording.folder
         self.streams = without_nested(attempts[self._number - 1])

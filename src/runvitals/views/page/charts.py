@@ -11,8 +11,8 @@ from runvitals.views.labels import distinct_label
 from runvitals.views.page.layers import Layer
 from runvitals.views.page.marks import DeathMark, FindingMark, death_marks, finding_marks
 from runvitals.views.page.moments import TOTAL
-from runvitals.views.page.panels import MEMORY, PANELS, Panel, Style, Trace, Unit
-from runvitals.views.page.phases import Phases, Spells
+from runvitals.views.page.panels import MEMORY, PANELS, Panel, Plot, Style, Unit
+from runvitals.views.page.phases import Intervals, phase_lanes
 from runvitals.views.page.shares import MAPPED_FILES, SHARED_MEMORY, Key
 from runvitals.views.page.thinning import Series
 from runvitals.views.page.tracks import Track, read_tracks
@@ -36,7 +36,7 @@ class Chart(msgspec.Struct):
 class NodeCharts(msgspec.Struct):
     node: str | None  # None compares them all
     charts: list[Chart]
-    phases: list[tuple[str, Spells]]
+    phases: list[tuple[str, Intervals]]
     deaths: list[DeathMark]
 
 
@@ -67,11 +67,11 @@ def build_charts(attempt: Attempt) -> Charts:
 def _view(tracks: list[Track], report: Report, start: float, numbered: _Numbered) -> NodeCharts:
     charts = [chart for panel in PANELS if (chart := _chart(panel, tracks, report, numbered))]
     streams = [stream for track in tracks for stream in track.streams]
-    telling = [stream.rollup.peak.phase for stream in streams if stream.rollup.peak]
-    telling += [str(finding.evidence.get("phase")) for finding in report.findings]
-    lanes = Phases.lanes([track.phases for track in tracks], telling)
+    notable = [stream.rollup.peak.phase for stream in streams if stream.rollup.peak]
+    notable += [str(finding.evidence.get("phase")) for finding in report.findings]
+    lanes = phase_lanes([track.phases for track in tracks], notable)
     node = printable(tracks[0].node.node) if len(tracks) == 1 else None
-    phases = [(printable(name), spells) for name, spells in lanes.items()]
+    phases = [(printable(name), intervals) for name, intervals in lanes.items()]
     return NodeCharts(node, charts, phases, death_marks(streams, start))
 
 
@@ -120,12 +120,12 @@ def _lines(panel: Panel, tracks: list[Track]) -> Iterator[_Found]:
             yield from ((who, "line", series, who) for who, series in owned)
 
 
-def _is_the_hosts(line: Trace, track: Track) -> bool:
+def _is_the_hosts(line: Plot, track: Track) -> bool:
     """Whether the host's series is shown because the cgroup has none."""
     return line.names[0].startswith("cgroup.") and line.names[0] not in track.thinned.lines
 
 
-def _limits(line: Trace, owned: list[tuple[str, Series]]) -> Iterator[_Found]:
+def _limits(line: Plot, owned: list[tuple[str, Series]]) -> Iterator[_Found]:
     """Owners that have the same limit share one curve."""
     alike: dict[object, list[tuple[str, Series]]] = {}
     for who, series in owned:
@@ -136,7 +136,7 @@ def _limits(line: Trace, owned: list[tuple[str, Series]]) -> Iterator[_Found]:
         yield line.label + whose, "limit", longest, None
 
 
-def _series_of(line: Trace, track: Track) -> list[tuple[str, Series]]:
+def _series_of(line: Plot, track: Track) -> list[tuple[str, Series]]:
     """Each series comes with the label of its rank or device, or with an empty one."""
     lines, node = track.thinned.lines, track.node
     owners: dict[str, object] = {"": None}

@@ -10,14 +10,14 @@ from runvitals.recording.rollup import Peak
 from runvitals.recording.stream import Stream
 from runvitals.recording.tables import Replay
 from runvitals.views.page.layers import ChartLayers, Layer
-from runvitals.views.page.phases import Phases
-from runvitals.views.page.shares import MAPPED_FILES, SHARED_MEMORY, Key, Shares, Values
+from runvitals.views.page.phases import PhaseIntervals
+from runvitals.views.page.shares import MAPPED_FILES, SHARED_MEMORY, Shares, Values, name_of
 
 TOTAL, PEAK, UNSEEN_PEAK = "job.memory.used_bytes", "job.memory.peak_bytes", "unseen peak"
 
 _EDGE_SECONDS = 0.001
-# With a stream for each rank, these add up. All else is of the node, and each stream has it whole.
-_OF_ONE_STREAM = {
+# With a stream for each rank, these add up. All others describe the node, and are alike in each.
+_ADDITIVE = {
     TOTAL, PEAK, SHARED_MEMORY, MAPPED_FILES, "job.cpu.used_cores", "job traffic",
     "memory.job_bytes", "allocator.active_bytes",
 }  # fmt: skip
@@ -29,7 +29,10 @@ class Moment(NamedTuple):
 
 
 def node_moments(
-    replays: list[tuple[Stream, Replay]], start_time: float, layers: ChartLayers, phases: Phases
+    replays: list[tuple[Stream, Replay]],
+    start_time: float,
+    layers: ChartLayers,
+    phases: PhaseIntervals,
 ) -> Iterator[Moment]:
     interval = max(replay.header.interval_seconds for _, replay in replays)
     silence = 2.5 * interval + 0.5  # a sample may wait for a reading of PSS
@@ -45,7 +48,7 @@ def node_moments(
 
 
 def _read(
-    stream: Stream, replay: Replay, start_time: float, layers: ChartLayers, phases: Phases
+    stream: Stream, replay: Replay, start_time: float, layers: ChartLayers, phases: PhaseIntervals
 ) -> Iterator[Moment]:
     offset, t = replay.header.time - start_time, 0.0
     shares, open_phases = Shares(layers), set()
@@ -68,7 +71,7 @@ def _read(
             values["job traffic"] = (total - moved[1]) / (t - moved[0])
         moved = None if total is None else (t, total)
         if replay.header.mode == "run" and stream.rollup.end and t == stream.rollup.t:
-            values = _closing(values, stream.rollup.peak)
+            values = _last_sample(values, stream.rollup.peak)
         yield Moment(t + offset, values)
     for thread in open_phases:
         phases.enter(thread, "", t + offset)
@@ -88,7 +91,7 @@ def _values(frame: Frame) -> Values:
     return values
 
 
-def _closing(values: Values, peak: Peak | None) -> Values:
+def _last_sample(values: Values, peak: Peak | None) -> Values:
     """The last sample has the peak of the largest process, but not when that was reached."""
     if values.get(PEAK) == values.get(TOTAL):
         return values
@@ -99,37 +102,36 @@ def _closing(values: Values, peak: Peak | None) -> Values:
 def _merged(streams: list[Iterator[Moment]], silence: float) -> Iterator[Moment]:
     """One moment for each round in which the streams take their samples."""
     latest: dict[int, Moment] = {}  # of those that have begun and not ended
-    heard: set[int] = set()
+    sampled: set[int] = set()
     t = 0.0
-    for next_t, number, values in heapq.merge(
-        *map(_numbered, range(len(streams)), streams), key=lambda event: event[0]
-    ):
-        if number in heard or (heard and next_t - t > silence):
-            yield _summed(t, latest, heard, silence)
-            heard.clear()
+    numbered = map(_numbered, range(len(streams)), streams)
+    for next_t, number, values in heapq.merge(*numbered, key=lambda event: event[0]):
+        if number in sampled or (sampled and next_t - t > silence):
+            yield _summed(t, latest, sampled, silence)
+            sampled.clear()
         if values is None:
             latest.pop(number, None)
         else:
-            heard.add(number)
+            sampled.add(number)
             t, latest[number] = next_t, Moment(next_t, values)
 
 
 def _numbered(number: int, moments: Iterator[Moment]) -> Iterator[tuple[float, int, Values | None]]:
-    """None follows its last values."""
+    """Ends with None for the values, to mark the end of the stream."""
     t = 0.0
     for t, values in moments:
         yield t, number, values
     yield t, number, None
 
 
-def _summed(t: float, latest: dict[int, Moment], heard: set[int], silence: float) -> Moment:
+def _summed(t: float, latest: dict[int, Moment], sampled: set[int], silence: float) -> Moment:
     total: Values = {}
     fresh = {number: moment for number, moment in latest.items() if t - moment.t <= silence}
     for number, (_, values) in sorted(fresh.items(), key=lambda pair: pair[1].t):
-        if number not in heard:
+        if number not in sampled:
             values = _without_its_spike(values)
         for key, value in values.items():
-            if not _adds_up(key):
+            if not isinstance(key, Layer) and name_of(key) not in _ADDITIVE:
                 total[key] = value
             elif len(fresh) == len(latest):  # a silent stream's part is unknown
                 total[key] = value + total.get(key, 0)
@@ -139,7 +141,3 @@ def _summed(t: float, latest: dict[int, Moment], heard: set[int], silence: float
 def _without_its_spike(values: Values) -> Values:
     rest = {key: value for key, value in values.items() if key not in (PEAK, UNSEEN_PEAK)}
     return rest | {PEAK: values[TOTAL]} if TOTAL in values else rest
-
-
-def _adds_up(key: Key) -> bool:
-    return isinstance(key, Layer) or (key if isinstance(key, str) else key[0]) in _OF_ONE_STREAM

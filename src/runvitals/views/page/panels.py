@@ -3,13 +3,12 @@
 from typing import Literal, NamedTuple
 
 from runvitals.views.page.moments import PEAK, UNSEEN_PEAK
-from runvitals.views.page.shares import Key
 
 Style = Literal["line", "faint", "limit", "total", "dot", "layer", "pale layer"]
 Unit = Literal["bytes", "bytes/s", "cores", "ratio", "count", "watts", "celsius"]
 
 
-class Trace:
+class Plot:
     """Shows the first of `names` that has data. For ranks and devices it is drawn once for each."""
 
     def __init__(self, label: str, *names: str, style: Style = "line") -> None:
@@ -19,7 +18,7 @@ class Trace:
 class Panel(NamedTuple):
     title: str
     unit: Unit
-    lines: list[Trace]  # when nodes are compared, only the first, limits and dots are shown
+    lines: list[Plot]  # when nodes are compared, only the first, limits and dots are shown
     findings: tuple[str, ...] = ()  # the kinds that it is evidence for
     least: float = 0  # without such a finding, it is left out unless some value reaches this
     note: str = ""
@@ -29,8 +28,8 @@ class Panel(NamedTuple):
         return self.lines[0].names[0].startswith("rank ")
 
 
-def _pressure(label: str, resource: str) -> Trace:
-    return Trace(label, f"cgroup.pressure.{resource}_ratio", f"host.pressure.{resource}_ratio")
+def _pressure(label: str, resource: str) -> Plot:
+    return Plot(label, f"cgroup.pressure.{resource}_ratio", f"host.pressure.{resource}_ratio")
 
 
 _NEVER = float("inf")
@@ -38,64 +37,60 @@ _OF_MEMORY = "oom_kill", "near_limit", "memory_growth", "copy_on_write", "memory
 _WITH_WORKERS = "with its workers"
 
 MEMORY = Panel("Memory", "bytes", [
-    Trace("the job", PEAK, style="total"),
-    Trace("peak, at a time unknown", UNSEEN_PEAK, style="dot"),
-    Trace("all that counts against it", "counted", style="faint"),
-    Trace("limit", "job.memory.limit_bytes", style="limit"),
+    Plot("the job", PEAK, style="total"),
+    Plot("peak, at a time unknown", UNSEEN_PEAK, style="dot"),
+    Plot("all that counts against it", "counted", style="faint"),
+    Plot("limit", "job.memory.limit_bytes", style="limit"),
 ], _OF_MEMORY)  # fmt: skip
 
 PANELS = [
     MEMORY,
-    Panel("Memory by rank", "bytes", [Trace("", "rank memory")], note=_WITH_WORKERS),
+    Panel("Memory by rank", "bytes", [Plot("", "rank memory")], note=_WITH_WORKERS),
     Panel("/dev/shm", "bytes", [
-        Trace("in use", "host.shm.peak_bytes"),
-        Trace("size", "host.shm.total_bytes", style="limit"),
+        Plot("in use", "host.shm.peak_bytes"),
+        Plot("size", "host.shm.total_bytes", style="limit"),
     ], ("shm_full",), least=16 << 20),
     Panel("Swap", "bytes", [
-        Trace("in use", "cgroup.memory.swap_used_bytes", "host.swap.used_bytes"),
+        Plot("in use", "cgroup.memory.swap_used_bytes", "host.swap.used_bytes"),
     ], ("swapping",), least=16 << 20),
     Panel("Open files", "count", [
-        Trace("most of one process", "open files"),
-        Trace("its limit", "open files limit", style="limit"),
+        Plot("most of one process", "open files"),
+        Plot("its limit", "open files limit", style="limit"),
     ], ("fd_growth",), least=_NEVER),
     Panel("CPU", "cores", [
-        Trace("the job", "job.cpu.used_cores"),
-        Trace("limit", "job.cpu.limit_cores", style="limit"),
+        Plot("the job", "job.cpu.used_cores"),
+        Plot("limit", "job.cpu.limit_cores", style="limit"),
     ], ("input_starved", "stalled")),
-    Panel("CPU by rank", "cores", [Trace("", "rank cores")], ("straggler",), note=_WITH_WORKERS),
+    Panel("CPU by rank", "cores", [Plot("", "rank cores")], ("straggler",), note=_WITH_WORKERS),
     Panel("Throttling", "ratio", [
-        Trace("quota used up", "cgroup.cpu.throttled_ratio"),
+        Plot("quota used up", "cgroup.cpu.throttled_ratio"),
     ], ("cpu_throttled",), note="share of quota periods"),
     Panel("GPU memory", "bytes", [
-        Trace("", "memory.job_bytes"),
-        Trace("tensors", "allocator.active_bytes", style="faint"),
-        Trace("size", "memory.limit_bytes", "memory.total_bytes", style="limit"),
+        Plot("", "memory.job_bytes"),
+        Plot("tensors", "allocator.active_bytes", style="faint"),
+        Plot("size", "memory.limit_bytes", "memory.total_bytes", style="limit"),
     ], ("gpu_memory_growth",), note="of the job"),
     Panel("GPU memory of all processes", "bytes", [
-        Trace("", "memory.used_bytes"),
-        Trace("size", "memory.total_bytes", style="limit"),
+        Plot("", "memory.used_bytes"),
+        Plot("size", "memory.total_bytes", style="limit"),
     ]),
-    Panel("GPU utilisation", "ratio", [Trace("", "utilisation_ratio")]),
+    Panel("GPU utilisation", "ratio", [Plot("", "utilisation_ratio")]),
     Panel("GPU power", "watts", [
-        Trace("", "power_watts"),
-        Trace("cap", "power_limit_watts", style="limit"),
+        Plot("", "power_watts"),
+        Plot("cap", "power_limit_watts", style="limit"),
     ]),
-    Panel("GPU temperature", "celsius", [Trace("", "temperature_celsius")], ("gpu_throttled",)),
+    Panel("GPU temperature", "celsius", [Plot("", "temperature_celsius")], ("gpu_throttled",)),
     Panel("I/O", "bytes/s", [
-        Trace("the job, pipes included", "job traffic"),
-        Trace("host disks, read", "host.io.read_bytes_per_second"),
-        Trace("host disks, written", "host.io.written_bytes_per_second"),
-        Trace("host network, in", "host.network.received_bytes_per_second"),
-        Trace("host network, out", "host.network.sent_bytes_per_second"),
+        Plot("the job, pipes included", "job traffic"),
+        Plot("host disks, read", "host.io.read_bytes_per_second"),
+        Plot("host disks, written", "host.io.written_bytes_per_second"),
+        Plot("host network, in", "host.network.received_bytes_per_second"),
+        Plot("host network, out", "host.network.sent_bytes_per_second"),
     ]),
     Panel("Pressure", "ratio", [
         _pressure("memory", "memory"), _pressure("CPU", "cpu"), _pressure("I/O", "io"),
     ], note="share of the last 10 s in which a task waited"),
-    Panel("Step", "count", [Trace("step", "step")]),
+    Panel("Step", "count", [Plot("step", "step")]),
 ]  # fmt: skip
 
-_NAMES = {name for panel in PANELS for line in panel.lines for name in line.names}
-
-
-def is_plotted(key: Key) -> bool:
-    return (key if isinstance(key, str) else key[0]) in _NAMES
+PLOTTED = {name for panel in PANELS for line in panel.lines for name in line.names}

@@ -1,7 +1,7 @@
 """Divides a job's total among its processes, so that the parts add up to it.
 
-Pages that a fork inherited are its parent's. So a process that is no fork has its anonymous memory,
-and the forks divide the rest: first by what each is known to own, then by their page faults.
+Pages that a fork inherited are its parent's. So a process that is not a fork gets its anonymous
+memory, and forks divide the rest: first by what each is known to own, then by page faults.
 """
 
 from collections import defaultdict
@@ -19,7 +19,7 @@ SHARED_MEMORY, MAPPED_FILES = "shared memory", "mapped files"
 
 
 @dataclass
-class _Holder:
+class _ProcessState:
     t: float
     figures: Metrics
     held: float
@@ -29,49 +29,49 @@ class _Holder:
 
 @dataclass
 class _Claim:
-    certain: float = 0  # by those that are no forks
-    likely: float = 0
+    certain: float = 0  # held by processes that are not forks
+    likely: float = 0  # what forks have gained since they were forked
     faults: float = 0
 
 
 class Shares:
     def __init__(self, layers: ChartLayers) -> None:
         self._layers = layers
-        self._holders: dict[int, _Holder] = {}
+        self._states: dict[int, _ProcessState] = {}
         self._claims: dict[tuple[Layer, int | None], _Claim] = {}
-        self._of_the_rows: Values = {}
+        self._from_processes: Values = {}
 
     def add(self, frame: Frame) -> None:
         if not (frame.rows or frame.ended or frame.cache):
             return
         living = frame.context.processes
         for t, process, figures in frame.processes():
-            self._holders[process.id] = _updated(self._holders.get(process.id), t, figures)
-        self._holders = {key: each for key, each in self._holders.items() if key in living}
+            self._states[process.id] = _updated(self._states.get(process.id), t, figures)
+        self._states = {key: each for key, each in self._states.items() if key in living}
         claims: dict[tuple[Layer, int | None], _Claim] = defaultdict(_Claim)
         values: Values = defaultdict(float)
-        for key, holder in self._holders.items():
-            process, figures = self._layers.at_last(living[key]), holder.figures
+        for key, state in self._states.items():
+            process, figures = self._layers.at_last(living[key]), state.figures
             claim = claims[self._layers.of(process), process.rank]
             if _is_a_fork(living[key]):
-                claim.likely += max(0, holder.held - holder.inherited)
+                claim.likely += max(0, state.held - state.inherited)
                 claim.faults += figures.get("minor_faults", 0) + 1
             else:
-                claim.certain += holder.held
-            if process.rank is not None and holder.cores is not None:
-                values["rank cores", process.rank] += holder.cores
+                claim.certain += state.held
+            if process.rank is not None and state.cores is not None:
+                values["rank cores", process.rank] += state.cores
             if figures.get("open_files", 0) > values.get("open files", 0):
                 values["open files"] = figures["open_files"]
                 if limit := figures.get("open_files_limit"):
                     values["open files limit"] = limit
-        self._claims, self._of_the_rows = claims, values
+        self._claims, self._from_processes = claims, values
 
     def divide(self, metrics: Metrics) -> Values:
         if (used := metrics.get("job.memory.used_bytes")) is None:
             return {}
         held = metrics.get("job.memory.unreclaimable_bytes", used)
         pool = metrics.get("job.memory.anonymous_bytes", held)
-        values = dict(self._of_the_rows)
+        values = dict(self._from_processes)
         if "job.memory.anonymous_bytes" in metrics:
             values[SHARED_MEMORY], values[MAPPED_FILES] = held - pool, used - held
         claims = self._claims.values()
@@ -88,9 +88,13 @@ class Shares:
         return values
 
 
-def _updated(old: _Holder | None, t: float, figures: Metrics) -> _Holder:
+def name_of(key: Key) -> object:
+    return key if isinstance(key, str) else key[0]
+
+
+def _updated(old: _ProcessState | None, t: float, figures: Metrics) -> _ProcessState:
     held = _held(figures)
-    new = _Holder(t, figures, held, old.inherited if old else held)
+    new = _ProcessState(t, figures, held, old.inherited if old else held)
     private = figures.get("private_bytes")
     if private is not None and (old is None or private != old.figures.get("private_bytes")):
         new.inherited = max(0, held - private)  # PSS has just been read

@@ -1,12 +1,11 @@
 """Thins a node's series for the page, keeping each stretch's highest, lowest and gaps."""
 
-import itertools
-from collections.abc import Callable, Iterable
-
 import msgspec
 
+from runvitals.views.page.layers import Layer
 from runvitals.views.page.moments import TOTAL, Moment
-from runvitals.views.page.shares import Key
+from runvitals.views.page.panels import PLOTTED
+from runvitals.views.page.shares import MAPPED_FILES, SHARED_MEMORY, Key, name_of
 
 Column = list[float | None]
 
@@ -25,25 +24,22 @@ class Series(msgspec.Struct):
             self.y.append(value)
 
 
-class Thinned:
-    def __init__(self, is_line: Callable[[Key], bool], is_stacked: Callable[[Key], bool]) -> None:
-        self._is_line, self._is_stacked = is_line, is_stacked
+class ThinnedSeries:
+    def __init__(self, devices: set[str]) -> None:
+        self._devices = devices  # the ids of those to plot
         self.lines: dict[Key, Series] = {}
         self.stack: list[Moment] = []  # all layers are kept at the times that the total is
         self._known: set[Key] = set()
         self._stacked: list[Key] = []
 
-    def add(self, moments: Iterable[Moment], stretch_of: Callable[[float], object]) -> None:
-        for _, group in itertools.groupby(moments, lambda moment: stretch_of(moment.t)):
-            self._add_stretch(list(group))
-
-    def _add_stretch(self, moments: list[Moment]) -> None:
+    def add_stretch(self, moments: list[Moment]) -> None:
         readings = [moment.values for moment in moments]
         for key in set().union(*readings) - self._known:
             self._known.add(key)
-            if self._is_line(key):
+            is_of_a_device = isinstance(key, tuple) and isinstance(key[-1], str)
+            if name_of(key) in PLOTTED and (not is_of_a_device or key[-1] in self._devices):
                 self.lines[key] = Series()
-            elif self._is_stacked(key):
+            elif isinstance(key, Layer) or key in (TOTAL, SHARED_MEMORY, MAPPED_FILES):
                 self._stacked.append(key)
         for key, series in self.lines.items():
             column = [values.get(key) for values in readings]

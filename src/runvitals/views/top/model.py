@@ -16,7 +16,7 @@ class ProcessRow(NamedTuple):
     role: str
     rank: int | None
     command: list[str]
-    figures: Metrics  # as the catalogue names them, with `cores` and `common_bytes`
+    figures: Metrics  # from `process_figures`
     has_ended: bool = False
 
 

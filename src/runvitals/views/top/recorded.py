@@ -10,9 +10,9 @@ from runvitals.recording.load import Recording, locate
 from runvitals.recording.stream import Stream
 from runvitals.views.summary import headline
 from runvitals.views.top.model import NodeView, ScreenData
-from runvitals.views.top.moments import ShownStream
+from runvitals.views.top.stream import ShownStream
 
-_PAUSE_PER_COST = 200  # the rules of a large job are not run at every reading
+_PAUSE_PER_COST = 200  # after running the rules, wait this many times as long as they took
 _STATUSES = {"ok": "ended", "signal": "killed", "oom_kill": "OOM kill", "cut_off": "cut off"}
 
 
@@ -20,7 +20,7 @@ class RecordingSource:
     def __init__(self, folder: str, interval_seconds: float) -> None:
         self.interval_seconds = interval_seconds
         self._recording = Recording(*locate(folder), ShownStream)
-        self._heard: dict[str, tuple[int, float]] = {}  # how many samples, and when the last came
+        self._arrivals: dict[str, tuple[int, float]] = {}  # count of samples, and when it rose
         self._report: Report | None = None
         self._outcomes: dict[str, str] = {}
         self._report_due = 0.0
@@ -49,20 +49,19 @@ class RecordingSource:
             started = time.thread_time()
             self._report, self._outcomes = build_report(attempt, now), outcomes
             self._report_due = time.monotonic() + (time.thread_time() - started) * _PAUSE_PER_COST
-        elif self._report.outcome.kind == "running":  # its headline cannot wait for the rules
+        elif self._report.outcome.kind == "running":  # keep the headline current meanwhile
             report = self._report
             leader = next(stream for stream in attempt if stream.header.node == report.node)
             if leader.rollup.step is not None:
                 report.step = leader.rollup.step
             report.phase = leader.phase
-            report.duration_seconds = max(each.end_time for each in attempt) - (
-                report.start_time or 0
-            )
+            end = max(each.end_time for each in attempt)
+            report.duration_seconds = end - (report.start_time or 0)
         return self._report
 
     def _node_view(self, stream: ShownStream, report: Report, now: float) -> NodeView:
         header, rollup = stream.header, stream.rollup
-        kind, age = outcome_of(stream, now).kind, self._silence(stream, now)
+        kind, age = outcome_of(stream, now).kind, self._seconds_since_sample(stream, now)
         ranks = rank_ranges(list(stream.trainers))
         step = None if rollup.step is None else f"step {rollup.step}"
         view = NodeView(
@@ -76,29 +75,29 @@ class RecordingSource:
             processes=[],
             peak_bytes=rollup.peak.bytes if rollup.peak else None,
         )
-        if not stream.moments:
+        if not stream.samples:
             return view
-        # A job's very last sample shows little but its leaving.
-        moment = stream.moments[-1 if view.is_current else 0]
-        age += max(0, rollup.t - moment.t)
+        # By its last sample a job has freed most of its memory, so show a fuller one.
+        sample = stream.samples[-1 if view.is_current else 0]
+        age += max(0, rollup.t - sample.t)
         if not view.is_current:
-            view = view._replace(when=f"{duration(moment.t)} in, the fullest of its last minute")
+            view = view._replace(when=f"{duration(sample.t)} in, the fullest of its last minute")
         elif age > stale_after(header.interval_seconds) + self.interval_seconds:
             view = view._replace(status="stale")
         blamed = {pid for each in report.findings if each.node == header.node for pid in each.pids}
         return view._replace(
-            snapshot=moment.snapshot,
+            snapshot=sample.snapshot,
             age_seconds=age,
-            processes=stream.processes(moment, blamed),
-            pss_age_seconds=None if moment.pss_t is None else moment.t - moment.pss_t,
+            processes=stream.processes(sample, blamed),
+            pss_age_seconds=None if sample.pss_t is None else sample.t - sample.pss_t,
         )
 
-    def _silence(self, stream: ShownStream, now: float) -> float:
-        """The writer's clock may differ from ours, so it counts only until a sample arrives."""
+    def _seconds_since_sample(self, stream: ShownStream, now: float) -> float:
+        """The writer's clock may differ from ours, so it is trusted only for the first reading."""
         name, rollup = stream.header.stream, stream.rollup
-        if name not in self._heard:
+        if name not in self._arrivals:
             seconds = max(0, now - (rollup.time or stream.header.time))
-            self._heard[name] = rollup.samples, time.monotonic() - seconds
-        elif self._heard[name][0] != rollup.samples:
-            self._heard[name] = rollup.samples, time.monotonic()
-        return time.monotonic() - self._heard[name][1]
+            self._arrivals[name] = rollup.samples, time.monotonic() - seconds
+        elif self._arrivals[name][0] != rollup.samples:
+            self._arrivals[name] = rollup.samples, time.monotonic()
+        return time.monotonic() - self._arrivals[name][1]

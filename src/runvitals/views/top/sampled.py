@@ -2,20 +2,21 @@
 
 import os
 import time
+from functools import partial
 
 from msgspec.structs import replace
 
 from runvitals.core.errors import InputError
-from runvitals.core.snapshot import ProcessId
+from runvitals.core.snapshot import Metrics, ProcessId
 from runvitals.recording.command import masked, title
 from runvitals.sampling.sample import Sample
 from runvitals.sampling.sampler import Profile, open_sampler
 from runvitals.sampling.snapshot import find_process, publish
 from runvitals.sources import launcher, presence
 from runvitals.sources.processes import Job, Reading
-from runvitals.views.top.account import FIGURES, Account
 from runvitals.views.top.history import RecentHistory, history_point
 from runvitals.views.top.model import NodeView, ProcessRow, ScreenData
+from runvitals.views.top.process_figures import process_figures
 
 _RATE_SECONDS = 0.3
 _COMMAND_CHARACTERS = 400
@@ -31,7 +32,7 @@ class MachineSource:
         job, interval = Job(pid or os.getpid()), None if once else interval_seconds
         self._sampler = open_sampler(Profile(job, interval, processes=pid is not None))
         self._history = RecentHistory(interval_seconds)
-        self._accounts: dict[ProcessId, Account] = {}
+        self._figures: dict[ProcessId, Metrics] = {}
         self._commands: dict[tuple[str, ...], list[str]] = {}
         self._node = launcher.node_name(os.environ)
         self._title = self._node
@@ -63,7 +64,7 @@ class MachineSource:
         self._history = self._history.extended(latest)
         view = NodeView(self._node, self._node, "ok", snapshot, self._history)
         if self._root:
-            self._accounts = {p.id: self._accounts.get(p.id) or Account() for p in sample.processes}
+            self._figures = {p.id: self._figures.get(p.id, {}) for p in sample.processes}
             commands = {tuple(process.command) for process in sample.processes}
             self._commands = {
                 words: self._commands.get(words) or masked(list(words), _COMMAND_CHARACTERS)
@@ -77,9 +78,8 @@ class MachineSource:
         return view
 
     def _process_row(self, t: float, process: Reading) -> ProcessRow:
-        account = self._accounts[process.id]
-        figures = ((name, getattr(process, name)) for name in FIGURES)
-        account.update(t, {name: value for name, value in figures if value is not None})
+        figures = process_figures(self._figures[process.id], t, partial(getattr, process))
+        self._figures[process.id] = figures
         command = [] if process.forked else self._commands[tuple(process.command)]
         labels = process.name, process.role, process.rank, command
-        return ProcessRow(process.pid, process.parent_pid, *labels, account.figures)
+        return ProcessRow(process.pid, process.parent_pid, *labels, figures)

@@ -8,13 +8,13 @@ from runvitals.core.snapshot import Device, Metrics, Origin, Snapshot
 from runvitals.recording import format
 from runvitals.recording.frames import Frame
 from runvitals.recording.stream import Stream
-from runvitals.views.top.account import FIGURES, Account
 from runvitals.views.top.history import LENGTH, HistoryPoint, RecentHistory, history_point
 from runvitals.views.top.model import ProcessRow
+from runvitals.views.top.process_figures import process_figures
 
 _USED = "job.memory.used_bytes"
 _LAST_SECONDS = 60
-_AS_FULL = 0.99
+_AS_FULL = 0.99  # a later sample that is at least this full replaces an earlier one
 
 
 class ShownSample(NamedTuple):
@@ -28,51 +28,46 @@ class ShownStream(Stream):
     def __init__(self, header: format.Header) -> None:
         super().__init__(header)
         # The first is the fullest of the job's last minute, and the last is the latest.
-        self.moments: deque[ShownSample] = deque()
+        self.samples: deque[ShownSample] = deque()
         self._points: deque[HistoryPoint] = deque(maxlen=LENGTH)
-        self._accounts: dict[int, Account] = {}  # of the living
+        self._figures: dict[int, Metrics] = {}  # of the living processes
         self._pss_t: float | None = None
 
     @property
     def history(self) -> RecentHistory:
         return RecentHistory(self.header.interval_seconds, tuple(self._points))
 
-    def processes(self, moment: ShownSample, blamed: set[int]) -> list[ProcessRow]:
-        """Those that were there, and those that a finding names."""
-        processes = []
+    def processes(self, sample: ShownSample, blamed: set[int]) -> list[ProcessRow]:
+        """Those that were alive at the sample, and those that a finding names."""
+        rows = []
         for key, life in self.rollup.lives.items():
-            process, was_there = life.process, key in moment.figures
-            if was_there or process.pid in blamed:
-                labels = process.name, process.role, process.rank, process.command
-                figures = moment.figures.get(key) or life.last
-                processes.append(
-                    ProcessRow(process.pid, process.parent_pid, *labels, figures, not was_there)
-                )
-        return processes
+            p, has_ended = life.process, key not in sample.figures
+            if not has_ended or p.pid in blamed:
+                labels = p.pid, p.parent_pid, p.name, p.role, p.rank, p.command
+                rows.append(ProcessRow(*labels, sample.figures.get(key) or life.last, has_ended))
+        return rows
 
     def add(self, frame: Frame) -> None:
         super().add(frame)
-        self._accounts = {k: self._accounts.get(k) or Account() for k in frame.context.processes}
-        for t, process, figures in frame.processes():
-            account = self._accounts.get(process.id)
-            shown = {name: figures[name] for name in FIGURES if name in figures}
-            if account and "rss_bytes" in shown and account.update(t, shown):
-                self._pss_t = t
-        if frame.time is not None and (_USED in frame.metrics or not self.moments):
-            self._add_moment(frame)
+        self._figures = figures = {k: self._figures.get(k, {}) for k in frame.context.processes}
+        for t, process, reading in frame.processes():
+            if process.id in figures and "rss_bytes" in reading:
+                figures[process.id] = process_figures(figures[process.id], t, reading.get)
+                self._pss_t = figures[process.id].get("pss_t", self._pss_t)
+        if frame.time is not None and (_USED in frame.metrics or not self.samples):
+            self._add_sample(frame)
 
-    def _add_moment(self, frame: Frame) -> None:
+    def _add_sample(self, frame: Frame) -> None:
         if frame.metrics.get("job.memory.estimated") == 0:
             self._pss_t = frame.t
-        snapshot, moments = self._snapshot(frame), self.moments
+        snapshot, samples = self._snapshot(frame), self.samples
         self._points.append(history_point(frame.t, snapshot, of_a_job=True))
         used = frame.metrics.get(_USED, 0)
-        while moments and moments[-1].snapshot.metrics.get(_USED, 0) * _AS_FULL <= used:
-            moments.pop()
-        while moments and moments[0].t < frame.t - _LAST_SECONDS:
-            moments.popleft()
-        figures = {key: account.figures for key, account in self._accounts.items()}
-        moments.append(ShownSample(frame.t, snapshot, figures, self._pss_t))
+        while samples and samples[-1].snapshot.metrics.get(_USED, 0) * _AS_FULL <= used:
+            samples.pop()
+        while samples and samples[0].t < frame.t - _LAST_SECONDS:
+            samples.popleft()
+        samples.append(ShownSample(frame.t, snapshot, self._figures, self._pss_t))
 
     def _snapshot(self, frame: Frame) -> Snapshot:
         context, read = frame.context, {device.id: figures for device, figures in frame.devices}
