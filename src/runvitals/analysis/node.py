@@ -8,12 +8,17 @@ from runvitals.analysis.devices import DeviceSummary, summarise_devices
 from runvitals.analysis.trend import is_flat
 from runvitals.recording.stream import Stream
 
+_FAR_APART, _FAR_APART_BYTES = 0.1, 64 << 20  # the bounds of a peak
+
 
 class NodeSummary(msgspec.Struct, omit_defaults=True):
     node: str
     ranks: list[int] = []
     peak_memory_bytes: int | None = None
     peak_memory_basis: str | None = None
+    peak_memory_lower_bound_bytes: int | None = None
+    peak_memory_upper_bound_bytes: int | None = None
+    peak_memory_is_uncertain: bool = False  # those bounds are far apart
     peak_file_bytes: int | None = None
     peak_unreclaimable_bytes: int | None = None
     memory_is_flat: bool = False
@@ -34,6 +39,13 @@ class NodeSummary(msgspec.Struct, omit_defaults=True):
     def share_of_limit(self) -> float:
         return (self.peak_memory_bytes or 0) / (self.memory_limit_bytes or float("inf"))
 
+    @property
+    def peak_margins(self) -> tuple[int, int]:
+        """How far the true peak may be below the reported one, and how far above."""
+        peak = self.peak_memory_bytes or 0
+        lower, upper = self.peak_memory_lower_bound_bytes, self.peak_memory_upper_bound_bytes
+        return peak - (lower or peak), (upper or peak) - peak
+
 
 def summarise_node(streams: list[Stream]) -> NodeSummary:
     """With several streams, one for each rank, what is used adds up and what is shared does not."""
@@ -52,7 +64,7 @@ def summarise_node(streams: list[Stream]) -> NodeSummary:
         node.cpu_throttled_ratio = None if throttled is None else round(throttled / periods, 4)
     _add_peak(node, streams)
     traces = (stream.rollup.history.traces.get("job.memory.used_bytes") for stream in streams)
-    node.memory_is_flat = all(map(is_flat, traces))
+    node.memory_is_flat = all(map(is_flat, traces)) and not node.peak_memory_is_uncertain
     _add_cpu(node, streams)
     node.devices, node.other_devices = summarise_devices(streams)
     if not node.devices and not node.other_devices:
@@ -74,6 +86,19 @@ def _add_peak(node: NodeSummary, streams: list[Stream]) -> None:
     held = [stream.rollup.held_peak_bytes for stream in streams if stream.rollup.peak]
     if None not in held:
         node.peak_unreclaimable_bytes = int(min(sum(filter(None, held)), node.peak_memory_bytes))
+    _add_bounds(node, node.peak_memory_bytes, streams)
+
+
+def _add_bounds(node: NodeSummary, peak: int, streams: list[Stream]) -> None:
+    below = above = 0.0
+    for rollup in (stream.rollup for stream in streams):
+        if rollup.peak and rollup.peak_bounds:
+            held = rollup.held_peak_bytes or rollup.peak.bytes
+            below += max(0, held - rollup.peak_bounds.lower)
+            above += max(0, rollup.peak_bounds.upper - held)
+            node.peak_memory_lower_bound_bytes = int(max(1, peak - below))
+            node.peak_memory_upper_bound_bytes = int(peak + above)
+    node.peak_memory_is_uncertain = below + above > max(peak * _FAR_APART, _FAR_APART_BYTES)
 
 
 def _joint_peak(streams: list[Stream]) -> float:

@@ -39,7 +39,7 @@ def plan_request(
         ran_out = any(map(ran_out_of_memory, findings))
         if (ran_out or "swapping" in kinds) and node.memory_limit_source != HOST_RAM:
             need = max(need, node.memory_limit_bytes or 0)
-        request.memory_bytes = round_up_bytes(need * _MARGIN)
+        request.memory_bytes = round_up_bytes(max(need * _MARGIN, need + node.peak_margins[1]))
         request.memory_is_a_floor = ran_out or bool(kinds & {"memory_growth", "swapping"})
     levels = [stream.rollup.history.core_levels.quantile(_BUSY) for stream in streams]
     if cores := max(sum(filter(None, levels)), node.mean_cpu_cores or 0) * _SLACK:

@@ -38,6 +38,26 @@ class Peak(msgspec.Struct):
     pid: Whole | None = None  # whose high-water mark rose most
     step: Whole | None = None
     phase: str | None = None
+    copied_bytes: Number = 0
+
+
+class Unconfirmed(msgspec.Struct):
+    """The estimates since PSS was last read, and the peaks as they were before those."""
+
+    surest: Peak  # the highest without its copies
+    since: Seconds
+    peak_before: Peak | None
+    held_peak_before: Number
+
+
+class PeakBounds(msgspec.Struct):
+    """Of the peak without mapped files. A sample is open while a later one may narrow its bound."""
+
+    lower: Number = 0
+    upper: Number = 0
+    final: Number = 0  # the upper bound of the samples that are no longer open
+    open_upper: Number = 0
+    open_uncopied: Number = 0  # the highest total without its copies
 
 
 class Life(msgspec.Struct, omit_defaults=True):
@@ -135,6 +155,8 @@ class Rollup(msgspec.Struct, omit_defaults=True):
     spans: dict[str, Span] = {}
     peak: Peak | None = None
     held_peak_bytes: Number | None = None  # the highest peak, less the mapped files of its time
+    peak_bounds: PeakBounds | None = None  # the first release recorded none
+    unconfirmed: Unconfirmed | None = None
     bucket_seconds: Annotated[float, msgspec.Meta(ge=0, le=1e12)] = 0.0
     bucket_peaks: dict[int, Number] = {}  # the highest total in each stretch of time
     oom_kills: int = 0

@@ -88,6 +88,12 @@ def _memory(node: NodeSummary, phase: str | None, where: str) -> list[str]:
     lines = [f"peak {about}{size(peak)}{share}{flat}{moment(None, phase)}{where}"]
     if node.peak_memory_basis == "high_water_mark":
         lines.append("reached between two samples, as a high-water mark shows")
+    if node.peak_memory_is_uncertain:
+        below, above = node.peak_margins
+        lines.append(
+            f"uncertain: between {size(peak - below)} and {size(peak + above)}, as what its "
+            "processes share was not measured then"
+        )
     if (files := node.peak_file_bytes or 0) > max(_LARGE_FILE_BYTES, peak * _LARGE_FILE_SHARE):
         lines.append(f"{size(files)} of that is mapped files, which the kernel can drop")
     if node.oom_kills:

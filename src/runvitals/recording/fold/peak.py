@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from runvitals.core.snapshot import Metrics
 from runvitals.recording.events import Phase
+from runvitals.recording.fold import estimates
 from runvitals.recording.fold.processes import MarkRise
 from runvitals.recording.format import Header
 from runvitals.recording.frames import Frame
@@ -42,29 +43,35 @@ class PeakFold:
 
     def add_sample(self, rollup: Rollup, frame: Frame, metrics: Metrics) -> None:
         if (peak := metrics.get("job.memory.peak_bytes")) is not None:
-            self._add_peak(rollup, frame.t, peak, metrics)
+            estimates.confirm(rollup, metrics)
+            self._add_peak(rollup, frame, self._describe(rollup, frame.t, peak, metrics), metrics)
             _add_to_buckets(rollup, frame.t, peak, self._interval_seconds)
         self._rise, self._entered, self._sampled_phase = MarkRise(), [], rollup.phase
         if self._marks:
             living = {process.pid for process in frame.context.processes.values()}
             self._marks = {pid: marks for pid, marks in self._marks.items() if pid in living}
 
-    def _add_peak(self, rollup: Rollup, t: float, peak: float, metrics: Metrics) -> None:
-        if rollup.peak is None or peak > rollup.peak.bytes:
-            used = metrics.get("job.memory.used_bytes", 0)
-            held = metrics.get("job.memory.unreclaimable_bytes")
-            basis, phase = (
-                "estimate" if metrics.get("job.memory.estimated") else "pss",
-                rollup.phase,
-            )
-            if peak > used * _SPIKE:
-                basis, phase = "high_water_mark", self._phase_of_spike(peak)
-            elif basis == "pss" and rollup.sources.get("job.memory.used") == "footprint":
-                basis = "footprint"
-            files = None if held is None else used - held
-            rollup.peak = Peak(t, peak, basis, files, self._rise.pid, rollup.step, phase)
+    def _add_peak(self, rollup: Rollup, frame: Frame, peak: Peak, metrics: Metrics) -> None:
+        if metrics.get("job.memory.estimated") and "job.memory.disproved_bytes" in metrics:
+            estimates.add_estimate(rollup, peak)
+        if rollup.peak is None or peak.bytes > rollup.peak.bytes:
+            rollup.peak = peak
         if (files := _mapped_files(rollup, metrics)) is not None:
-            rollup.held_peak_bytes = max(rollup.held_peak_bytes or 0, peak - files)
+            rollup.held_peak_bytes = max(rollup.held_peak_bytes or 0, peak.bytes - files)
+        held = peak.bytes - (files or 0)
+        estimates.add_bounds(rollup, held, metrics, after_exit=bool(frame.ended))
+
+    def _describe(self, rollup: Rollup, t: float, peak: float, metrics: Metrics) -> Peak:
+        used = metrics.get("job.memory.used_bytes", 0)
+        held = metrics.get("job.memory.unreclaimable_bytes")
+        basis, phase = "estimate" if metrics.get("job.memory.estimated") else "pss", rollup.phase
+        if peak > used * _SPIKE:
+            basis, phase = "high_water_mark", self._phase_of_spike(peak)
+        elif basis == "pss" and rollup.sources.get("job.memory.used") == "footprint":
+            basis = "footprint"
+        files = None if held is None else used - held
+        copied = metrics.get("job.memory.copied_bytes", 0)
+        return Peak(t, peak, basis, files, self._rise.pid, rollup.step, phase, copied)
 
     def _phase_of_spike(self, peak: float) -> str | None:
         """Of one between two samples. None where it may have been any of several."""
