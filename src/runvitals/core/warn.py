@@ -3,6 +3,7 @@
 import contextlib
 import sys
 
+from runvitals.core.errors import reason_for
 from runvitals.core.text import printable
 
 _given: set[object] = set()
@@ -20,3 +21,18 @@ def warn_once(cause: object, message: str) -> None:
     except Exception:  # the import and the job's handlers may need a descriptor when none is left
         with contextlib.suppress(Exception):
             sys.stderr.write(f"runvitals: {printable(message)}\n")
+
+
+class warn_on_error(contextlib.ContextDecorator):
+    """Turns an exception into one warning that begins with `what`. A generator would cost more."""
+
+    def __init__(self, what: str) -> None:
+        self._what = what
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> bool:
+        if isinstance(error, Exception):
+            warn_once(self._what, f"{self._what} ({reason_for(error)}); the job runs on")
+        return isinstance(error, Exception)

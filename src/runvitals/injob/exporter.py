@@ -26,7 +26,7 @@ class Exporter:
         self._targets: list[Target] = []
         self._sinks: list[Outbox] = []
         is_many = isinstance(export, Iterable) and not (isinstance(export, str) or callable(export))
-        listed: Any = export if is_many else [] if export is None else [export]
+        listed: Any = export if is_many else [export]
         for each in listed:
             if isinstance(each, str):
                 self._targets += parse_targets(each)
@@ -38,9 +38,6 @@ class Exporter:
         self._open_dashboards()  # it imports, which a thread must not do while the job forks
         self._pending: DataPoint | None = None  # the steps since the last export, as if one
         self._pending_seconds, self._sent_at = 0.0, -float("inf")
-
-    def __bool__(self) -> bool:
-        return bool(self._targets or self._sinks)
 
     def add(self, step: int, stats: dict[str, float], seconds: float) -> None:
         self._pending_seconds += seconds

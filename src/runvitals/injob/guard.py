@@ -1,28 +1,17 @@
 """Keeps our faults out of the training loop."""
 
-import functools
 import math
 from collections.abc import Callable, Iterable
 from typing import Any, ParamSpec
 
-from runvitals.core.errors import reason_for
-from runvitals.core.warn import warn_once
+from runvitals.core.warn import warn_on_error
 
 P = ParamSpec("P")
 
 
 def guarded(hook: Callable[P, None]) -> Callable[P, None]:
     """Turns an exception into one warning. Not for a collective: other ranks would wait in it."""
-
-    @functools.wraps(hook)
-    def call(*arguments: P.args, **options: P.kwargs) -> None:
-        try:
-            hook(*arguments, **options)
-        except Exception as error:
-            name = hook.__qualname__
-            warn_once(name, f"{name} failed ({reason_for(error)}); the job runs on")
-
-    return call
+    return warn_on_error(f"{hook.__qualname__} failed")(hook)
 
 
 def numbers_in(pairs: Iterable[tuple[Any, Any]]) -> dict[str, float]:

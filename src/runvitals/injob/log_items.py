@@ -1,14 +1,13 @@
 """Memory logs for a trainer and its workers, with nanotron's tags, order and meanings."""
 
+import functools
 import itertools
-import weakref
 from collections.abc import Iterable
 
 import msgspec
 
-from runvitals.core.errors import reason_for
 from runvitals.core.snapshot import Metrics, ProcessId
-from runvitals.core.warn import warn_once
+from runvitals.core.warn import warn_on_error
 from runvitals.injob.trackers.readers import Readers, current_readers
 from runvitals.sources.processes import MEMORY_FIELDS, Memory
 
@@ -26,19 +25,13 @@ def log_items(extended: bool = False) -> list[LogItem]:
     the job's total, limit and headroom.
     """
     items: list[LogItem] = []
-    try:
-        with (readers := current_readers()):
-            host = readers.sources.memory.read() or {}
-            items += _host_items(host)
-            numbers = _numbers.get(readers) or _numbers.setdefault(
-                readers, _WorkerNumbers(readers.pid)
-            )
-            if (memory := readers.sources.process_memory.read()) is not None:
-                items += numbers.items(memory)
-            if extended:
-                items += _extended_items(readers, numbers, host)
-    except Exception as error:
-        warn_once("log_items", f"log_items() failed ({reason_for(error)})")
+    with warn_on_error("log_items() failed"), (readers := current_readers()):
+        host, numbers = readers.sources.memory.read() or {}, _worker_numbers(readers)
+        items += _host_items(host)
+        if (memory := readers.sources.process_memory.read()) is not None:
+            items += numbers.items(memory)
+        if extended:
+            items += _extended_items(readers, numbers, host)
     return items
 
 
@@ -54,15 +47,15 @@ class _ProcessItems:
         self.memory = memory
         if None in memory:
             self.items = _items(zip(self.tags, memory, strict=True))
-        else:
+        else:  # the usual case, and faster
             self.items = list(map(LogItem, self.tags, memory))  # type: ignore[arg-type]
 
 
 class _WorkerNumbers:
     """A worker keeps its index for life, and a new one takes the lowest that is free."""
 
-    def __init__(self, main_pid: int) -> None:
-        self._main_pid = main_pid
+    def __init__(self, readers: Readers) -> None:
+        self._main_pid = readers.pid
         self.entries: dict[ProcessId, _ProcessItems] = {}  # in order of index
 
     def items(self, memory: dict[ProcessId, Memory]) -> list[LogItem]:
@@ -85,7 +78,7 @@ class _WorkerNumbers:
         self.entries = dict(sorted(entries.items(), key=lambda pair: pair[1].index))
 
 
-_numbers: "weakref.WeakKeyDictionary[Readers, _WorkerNumbers]" = weakref.WeakKeyDictionary()
+_worker_numbers = functools.lru_cache(maxsize=1)(_WorkerNumbers)  # a fork has readers of its own
 
 
 def _host_items(host: Metrics) -> list[LogItem]:

@@ -7,9 +7,9 @@ import weakref
 from collections.abc import Callable
 from typing import TypeVar
 
-from runvitals.core.errors import InputError, reason_for
+from runvitals.core.errors import InputError
 from runvitals.core.threads import start_thread
-from runvitals.core.warn import warn_once
+from runvitals.core.warn import warn_on_error, warn_once
 from runvitals.injob.trackers.readers import current_readers
 from runvitals.sampling.low_memory import LowMemory
 
@@ -55,22 +55,18 @@ class LowMemorySave:
 
 
 def _start_watching(callback: Callable[[], object], stop: threading.Event) -> None:
-    try:
+    with warn_on_error("cannot watch for low memory"):
         _is_low(LowMemory())  # here first, so that the thread has nothing left to import
         start_thread("runvitals-low", _watch, callback, stop)
-    except Exception as error:
-        warn_once("on_low_memory", f"cannot watch for low memory ({reason_for(error)})")
 
 
 def _watch(callback: Callable[[], object], stop: threading.Event) -> None:
     memory = LowMemory()
-    try:
+    with warn_on_error("the low-memory callback failed"):
         while not _is_low(memory):
             if stop.wait(_CHECK_SECONDS):
                 return
         callback()
-    except Exception as error:
-        warn_once(id(callback), f"the low-memory callback failed ({reason_for(error)})")
 
 
 def _is_low(memory: LowMemory) -> bool:

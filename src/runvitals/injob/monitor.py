@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any, SupportsIndex, TypeVar
 
 from runvitals.core.errors import InputError
+from runvitals.core.warn import warn_on_error
 from runvitals.injob.exporter import Export, Exporter
 from runvitals.injob.guard import guarded
 from runvitals.injob.loader import TimedLoader, WaitClock
@@ -40,7 +41,7 @@ def monitor(
         raise InputError(f"the interval is a number of seconds, not {interval!r}")
     if save_on_low_memory is not None and not callable(save_on_low_memory):
         raise InputError(f"save_on_low_memory is a function to call, not {save_on_low_memory!r}")
-    exporter = Exporter(export, interval)
+    exporter = None if export is None else Exporter(export, interval)
     return Monitor(LoopStats(device, reset_peaks=reset_peaks), exporter, save_on_low_memory, group)
 
 
@@ -48,12 +49,11 @@ class Monitor:
     def __init__(
         self,
         loop_stats: LoopStats,
-        exporter: Exporter,
+        exporter: Exporter | None,
         save: Callable[[], object] | None,
         group: Any,
     ) -> None:
-        self._loop_stats, self._save = loop_stats, save
-        self._exporter = exporter or None
+        self._loop_stats, self._exporter, self._save = loop_stats, exporter, save
         self._saver = LowMemorySave() if save else None
         self._on_any_rank = partial(on_any_rank, group=group)
         self._waits = WaitClock()
@@ -69,7 +69,8 @@ class Monitor:
 
     def step(self, number: SupportsIndex | None = None) -> dict[str, float]:
         """End a step, by default the next from 1, and give the figures since the last."""
-        self._pid, self._step = os.getpid(), self._numbered(number)
+        given = None if number is None else whole_step(number, operator.index)
+        self._pid, self._step = os.getpid(), self._step + 1 if given is None else given
         mark(self._step)
         stats = self._loop_stats.read()
         before, self._stepped_at = self._stepped_at, time.perf_counter()
@@ -77,7 +78,9 @@ class Monitor:
         if self._waits.is_in_use and seconds > 0:
             stats["data_wait_seconds"] = waited = self._waits.take()
             stats["data_wait_ratio"] = min(1.0, waited / seconds)
-        self._export(stats, seconds)
+        if self._exporter:
+            with warn_on_error("an export failed"):
+                self._exporter.add(self._step, stats, seconds)
         if self._save and self._saver and self._saver.is_due(self._on_any_rank):
             with phase("checkpoint"):
                 self._save()
@@ -97,12 +100,3 @@ class Monitor:
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-    def _numbered(self, number: SupportsIndex | None) -> int:
-        given = None if number is None else whole_step(number, operator.index)
-        return self._step + 1 if given is None else given
-
-    @guarded
-    def _export(self, stats: dict[str, float], seconds: float) -> None:
-        if self._exporter:
-            self._exporter.add(self._step, stats, seconds)

@@ -10,8 +10,7 @@ from collections.abc import Iterable, Mapping
 from statistics import fmean
 from typing import Any
 
-from runvitals.core.errors import reason_for
-from runvitals.core.warn import warn_once
+from runvitals.core.warn import warn_on_error
 from runvitals.export.names import is_of_the_node
 from runvitals.injob.guard import numbers_in
 from runvitals.sources import launcher
@@ -93,10 +92,8 @@ def _global_rank() -> int:
 
 def _numbers(stats: Any) -> dict[str, float]:
     """Never raises, since the other ranks would be left waiting for this one."""
-    try:
+    with warn_on_error("reduce() takes a dict or log items"):
         if isinstance(stats, Mapping):
             return numbers_in(stats.items())
         return numbers_in((item.tag, item.scalar_value) for item in stats)
-    except Exception as error:
-        warn_once("reduce", f"reduce() takes a dict or log items ({reason_for(error)})")
-        return {}
+    return {}

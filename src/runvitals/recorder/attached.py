@@ -6,8 +6,7 @@ import os
 import signal
 
 from runvitals.core.allocation import Allocation
-from runvitals.core.errors import reason_for
-from runvitals.core.warn import warn_once
+from runvitals.core.warn import warn_on_error
 from runvitals.injob.channel import Channel
 from runvitals.recorder import signals
 from runvitals.recorder.options import RecorderOptions
@@ -22,7 +21,7 @@ def main(settings: str) -> None:
         signal.signal(signum, signal.SIG_IGN)
     pid, folder, interval_seconds, pss, channel_path, allocations = json.loads(settings)
     channel = None
-    try:
+    with warn_on_error("the recorder failed"):
         channel = Channel(channel_path) if channel_path else None
         options = RecorderOptions("record", folder, interval_seconds, pss)
         options.pid = pid
@@ -32,8 +31,6 @@ def main(settings: str) -> None:
         saved = recorder.writer.saved_folder
         _reply(saved and os.path.abspath(saved))
         recorder.follow()
-    except Exception as error:
-        warn_once("recorder", f"the recorder failed ({reason_for(error)}); the job runs on")
     _reply(None)
     if channel:
         channel.close()

@@ -47,14 +47,13 @@ def _failed_after_the_summary(own: Stream, siblings: list[Stream]) -> bool:
 
 def _siblings(own: Stream, folder: str) -> list[Stream]:
     """The other ranks of this attempt on this node, which get a moment to end as well."""
-    try:
+    with contextlib.suppress(InputError, OSError):
         siblings = _read_siblings(own, folder)
-        if any(stream.is_being_written for stream in siblings):
-            time.sleep(_SIBLINGS_SECONDS)
-            siblings = _read_siblings(own, folder)
-    except (InputError, OSError):
-        return []
-    return siblings
+        if not any(stream.is_being_written for stream in siblings):
+            return siblings
+        time.sleep(_SIBLINGS_SECONDS)
+        return _read_siblings(own, folder)
+    return []
 
 
 def _read_siblings(own: Stream, folder: str) -> list[Stream]:

@@ -1,22 +1,42 @@
-"""Starts a process for each `--export`, which follows the recording until the recorder is done."""
+"""A process for each `--export`. The recording is its queue, so an outage loses little."""
 
 import contextlib
 import json
+import logging
 import os
 import subprocess
 import sys
+import threading
+import time
 from collections.abc import Iterator
 
+from runvitals.analysis.outcome import outcome_of
 from runvitals.core.errors import reason_for
-from runvitals.core.warn import warn_once
-from runvitals.recorder.options import RecorderOptions
+from runvitals.core.threads import start_thread
+from runvitals.core.warn import warn_on_error, warn_once
+from runvitals.export.outbox import DataPoint, Outbox
+from runvitals.export.recorded import readings
+from runvitals.export.sinks import JobDescription
+from runvitals.export.targets import Target
+from runvitals.injob.ranks import own_place
+from runvitals.recorder.options import EXPORT_SECONDS, RecorderOptions
+from runvitals.recording.command import title
+from runvitals.recording.cursor import follow
+from runvitals.recording.format import Header
+from runvitals.recording.stream import Stream
 from runvitals.recording.writer import Writer
+from runvitals.sources import launcher
+from runvitals.sources.linux import own_process
+
+_POLL_SECONDS = 0.5
+_READ_AHEAD = 200
+_NO_TELEMETRY = {"MLFLOW_DISABLE_TELEMETRY": "true", "WANDB_ERROR_REPORTING": "false"}
 
 # It looks for modules where we do. The working folder may hold a `wandb` or `mlflow.py`.
 _BOOTSTRAP = """\
 import sys
 sys.path[:] = sys.argv[2:]
-from runvitals.recorder.export_process import main
+from runvitals.recorder.exporters import main
 main(sys.argv[1])
 """
 
@@ -44,3 +64,64 @@ def exporting(options: RecorderOptions, writer: Writer, *, quiet: bool) -> Itera
         for process in processes:
             if process.wait():
                 warn_once("exporter", "an exporter died; the local record is whole")
+
+
+def main(settings: str) -> None:
+    tool, place, folder, stream, quiet = json.loads(settings)
+    target = Target(tool, place)
+    own_process.take_own_name()
+    own_process.give_way()
+    _silence_all_but_our_warnings()
+    for name, value in _NO_TELEMETRY.items():
+        os.environ.setdefault(name, value)
+    is_over = threading.Event()
+    start_thread("runvitals-deadline", _keep_deadline, target, is_over)
+    with warn_on_error(f"the export to {target.title} failed"):
+        _export(target, folder, stream, is_over, quiet=quiet)
+
+
+def _export(
+    target: Target, folder: str, name: str, is_over: threading.Event, *, quiet: bool
+) -> None:
+    if not (followed := follow(folder, name, lambda: not is_over.wait(_POLL_SECONDS))):
+        return  # the recorder has said why there is no record
+    header, frames = followed
+    run = target.job_sink(_describe(header, folder))
+
+    def write(batch: list[DataPoint]) -> None:
+        run.write(batch)
+        if run.address and not quiet:
+            warn_once("address", f"exporting to {target.title}: {run.address}")
+
+    stream, outbox = Stream(header), Outbox(target.title, write, run.batch)
+    for reading in readings(stream, frames, speaks_for_node=own_place()[1]):
+        while len(outbox) >= _READ_AHEAD and not (is_over.is_set() and outbox.is_down):
+            time.sleep(0.05)
+        outbox.put(reading)
+    outbox.close(EXPORT_SECONDS)
+    run.finish(has_failed=outcome_of(stream, time.time()).kind != "ok")
+
+
+def _describe(header: Header, folder: str) -> JobDescription:
+    rank = launcher.rank(os.environ)
+    label = f"{header.node}-rank-{rank.number}" if rank and rank.local else header.node
+    started = time.strftime("%Y%m%d-%H%M%S", time.localtime(header.time))
+    return JobDescription(title(header.command), label, started, folder)
+
+
+def _silence_all_but_our_warnings() -> None:
+    """The tools' banners would land in the job's log, and their helpers would hold it open."""
+    ours = logging.getLogger("runvitals")
+    ours.addHandler(logging.StreamHandler(open(os.dup(2), "w", errors="replace")))  # noqa: SIM115
+    ours.propagate = False
+    null = os.open(os.devnull, os.O_WRONLY)
+    os.dup2(null, 1)
+    os.dup2(null, 2)
+
+
+def _keep_deadline(target: Target, is_over: threading.Event) -> None:
+    os.read(0, 1)
+    is_over.set()
+    time.sleep(EXPORT_SECONDS)
+    warn_once("late", f"{target.title} does not answer, so its copy is cut short")
+    os._exit(0)

@@ -27,7 +27,7 @@ class Event(Record):
     pid: Count
 
     def series(self) -> Hashable:
-        return self.pid
+        return self.pid, getattr(self, "thread", 0)
 
     def peaks(self) -> Sequence[int]:
         return ()
@@ -37,9 +37,6 @@ class Step(Event, tag="step"):
     step: Whole
     thread: Whole = 0  # 0 is the main thread, and any other has its `threading.get_ident()`
 
-    def series(self) -> Hashable:
-        return self.pid, self.thread
-
 
 class Phase(Event, tag="phase"):
     first_kept = 200
@@ -47,9 +44,6 @@ class Phase(Event, tag="phase"):
     name: str  # the innermost that is open on the thread; empty on leaving the outermost
     thread: Whole = 0
     peak_rss_bytes: Count | None = None  # the highest RSS of the process so far
-
-    def series(self) -> Hashable:
-        return self.pid, self.thread
 
     def peaks(self) -> Sequence[int]:
         return [self.peak_rss_bytes or 0]

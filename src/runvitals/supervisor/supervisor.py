@@ -11,7 +11,7 @@ import time
 
 from runvitals.core.errors import reason_for
 from runvitals.core.text import signal_name
-from runvitals.core.warn import warn_once
+from runvitals.core.warn import warn_on_error, warn_once
 from runvitals.injob.channel import VARIABLE, Channel
 from runvitals.recorder import control, signals
 from runvitals.recorder.options import EXPORT_SECONDS, RecorderOptions
@@ -134,9 +134,8 @@ class _Supervisor:
             self._cpu_seconds += usage.ru_utime + usage.ru_stime
             if (rss := usage.ru_maxrss * launch.RSS_UNIT) > self._rss_floor:
                 self._largest_rss = max(self._largest_rss, rss)
-            control.tell(
-                self._control, cpu_seconds=self._cpu_seconds, largest_rss=self._largest_rss
-            )
+            totals = {"cpu_seconds": self._cpu_seconds, "largest_rss": self._largest_rss}
+            control.tell(self._control, **totals)
             if pid == self._options.pid and self._status is None:
                 self._status = status
                 self._tell_ending(status)
@@ -181,7 +180,7 @@ def _run_recorder(
     # The forwarded signals stay blocked here, so the record goes on while the job shuts down.
     for signum in (signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU):
         signal.signal(signum, signal.SIG_IGN)
-    try:
+    with warn_on_error("the recorder failed"):
         from runvitals.recorder.closing import print_summary
         from runvitals.recorder.recorder import Recorder
 
@@ -195,8 +194,6 @@ def _run_recorder(
             recorder.follow()
             if not quiet:
                 print_summary(recorder.writer)
-    except Exception as error:
-        warn_once("recorder", f"the recorder failed ({reason_for(error)}); the job runs on")
     if channel and os.getppid() != options.reaper:  # the supervisor is not there to remove it
         channel.close()
     # A thread that is stuck in the kernel would hold these open, and `| tee` with them.

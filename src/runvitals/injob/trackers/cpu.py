@@ -3,15 +3,14 @@
 import os
 import time
 import weakref
-from collections.abc import Callable
 
-from runvitals.core.errors import reason_for
-from runvitals.core.warn import warn_once
+from runvitals.core.warn import warn_on_error
 from runvitals.injob.peak_rss import keep_peak_rss
 from runvitals.injob.trackers.high_water import HighWater
 from runvitals.injob.trackers.readers import Readers, current_readers
 from runvitals.sources.processes import OwnPeaks
 
+_FAILED = "the CPU tracker failed"
 _LOAD_KEYS = {f"load_average_{span}": f"host.load.average_{span}" for span in ("1m", "5m", "15m")}
 _JOB_KEYS = {
     "job_memory_used_bytes": "job.memory.used_bytes",
@@ -35,24 +34,23 @@ class CpuTracker:
     def get_stats(self) -> dict[str, float]:
         """Figures for this process and its job. One that is unknown has no key."""
         stats: dict[str, float] = {}
-        self._with_readers(lambda readers: self._add_stats(readers, stats))
+        with warn_on_error(_FAILED), (readers := current_readers()):
+            self._prepare(readers)
+            self._add_stats(readers, stats)
         return stats
 
     def reset(self) -> None:
         """Start the peaks and the CPU interval anew."""
-        self._with_readers(self._restart_peaks)
-        self._clocks = time.perf_counter(), time.process_time()
+        with warn_on_error(_FAILED), (readers := current_readers()):
+            self._prepare(readers)
+            self._restart_peaks(readers)
+            self._clocks = time.perf_counter(), time.process_time()
 
-    def _with_readers(self, action: Callable[[Readers], None]) -> None:
-        try:
-            with (readers := current_readers()):
-                if self._pid != readers.pid:  # forked, or unpickled in another process
-                    self._start_in_this_process()
-                _trackers.add(self)
-                readers.background.start()
-                action(readers)
-        except Exception as error:
-            warn_once("tracker", f"the CPU tracker failed ({reason_for(error)})")
+    def _prepare(self, readers: Readers) -> None:
+        if self._pid != readers.pid:  # forked, or unpickled in another process
+            self._start_in_this_process()
+        _trackers.add(self)
+        readers.background.start()
 
     def _start_in_this_process(self) -> None:
         self._pid = os.getpid()

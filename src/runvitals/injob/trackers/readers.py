@@ -40,7 +40,7 @@ _readers: dict[int, Readers] = {}
 
 
 def current_readers() -> Readers:
-    """This process's probe. A forked child gets its own."""
+    """This process's readers. A forked child gets its own."""
     pid = os.getpid()
     return _readers.get(pid) or _readers.setdefault(pid, Readers())
 
