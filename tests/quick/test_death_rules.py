@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from runvitals.analysis import findings
+from runvitals.analysis.rules import oom_kill
 from runvitals.recording.events import Phase, Step
 from runvitals.sources.devices import Card
 from runvitals.views.summary import summary
@@ -253,8 +254,7 @@ def test_a_healthy_job_is_told_what_to_ask_for():
 
 
 def test_a_rule_that_fails_does_not_take_the_report_with_it(monkeypatch, caplog):
-    broken = findings.RULES[0]._replace(find=lambda _: 1 / 0)
-    monkeypatch.setattr(findings, "RULES", [broken, *findings.RULES[1:]])
+    monkeypatch.setitem(findings.RULES, oom_kill.RULE, lambda _: 1 / 0)
     assert running().end(signal=signal.SIGSEGV).findings() == [("problem", "killed", 10)]
     assert "the rule oom_kill failed" in caplog.text
 

@@ -5,6 +5,7 @@ import signal
 from runvitals.analysis.deaths import TOGETHER_SECONDS
 from runvitals.analysis.events import Death, Stall
 from runvitals.analysis.outcome import TIMED_OUT
+from runvitals.analysis.wording import is_loader
 from runvitals.recording.rollup import Life
 
 # How long a job may take to notice a death. A rank is missed only when a collective times out.
@@ -78,6 +79,10 @@ def _stands_out(death: Death, deaths: list[Death]) -> bool:
         return False
     if death.signal not in _GENTLE or _was_passed_on(death, deaths):
         return True
+    # A pool that closes terminates whichever of its workers are slow to leave.
+    is_pool = death.role == "worker" and not is_loader(death.life)
+    if is_pool and all(life.exited and life.exit_t == death.life.exit_t for life in siblings):
+        return False
     # A parent stops the rest gently when one has failed, or when it fails itself.
     teammates = [other for other in deaths if other is not death and other.role == death.role]
     before = any(0 <= death.t - other.t < NOTICED_SECONDS["worker"] for other in teammates)

@@ -6,14 +6,14 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
-from runvitals.analysis.rule import Draft, Rule, Scope, Topic
+from runvitals.analysis.rule import Draft, Evidence, Rule, Scope, Topic
 from runvitals.analysis.rules import RULES
 from runvitals.analysis.timeline import Timeline
 from runvitals.core.errors import reason_for
 from runvitals.core.warn import warn_once
 
 _SAME_TIME_SECONDS = 10
-_MOMENTARY = Topic.DEATH | Topic.SILENCE | Topic.OUT_OF_MEMORY | Topic.SPIKE  # the rest last
+_MOMENTARY = Topic.OUT_OF_MEMORY | Topic.SPIKE
 
 
 class Finding(msgspec.Struct, omit_defaults=True):
@@ -31,9 +31,11 @@ class Finding(msgspec.Struct, omit_defaults=True):
 
 class Candidate(NamedTuple):
     rule: Rule
-    draft: Draft
-    topic: Topic
+    draft: Draft[Evidence]
     finding: Finding
+
+    def is_about(self, topics: Topic) -> bool:
+        return bool((self.draft.topic or self.rule.topic) & topics)
 
 
 def ran_out_of_memory(finding: Finding) -> bool:
@@ -43,12 +45,10 @@ def ran_out_of_memory(finding: Finding) -> bool:
 
 def run_rules(timeline: Timeline) -> list[Candidate]:
     found = []
-    for rule in RULES:
+    for rule, find in RULES.items():
         for case in [timeline.deciding] if rule.scope is Scope.ATTEMPT else timeline.cases:
             try:
-                for draft in rule.find(case):
-                    topic = draft.topic or rule.topic
-                    found.append(Candidate(rule, draft, topic, _finding(rule, draft)))
+                found += [Candidate(rule, draft, _finding(rule, draft)) for draft in find(case)]
             except Exception as error:
                 kind = rule.kind
                 warn_once(kind, f"the rule {kind} failed ({reason_for(error)}) and is left out")
@@ -58,47 +58,41 @@ def run_rules(timeline: Timeline) -> list[Candidate]:
 def settle(candidates: list[Candidate], ignored: Collection[str] = ()) -> list[Finding]:
     """Problems first. An ignored kind has no effect on the others."""
     heeded = [each for each in candidates if each.rule.kind not in ignored]
-    kept = [each for each in heeded if not any(_replaces(p, each) for p in _problems(heeded))]
+    kept = [each for each in heeded if not any(_replaces(other, each) for other in heeded)]
     findings: dict[object, Finding] = {}
     for each in kept:
-        finding, key = each.finding, _identity(each)
-        if any(_explains(problem, each) for problem in _problems(kept)):
+        rule, draft, finding = each
+        if any(_explains(other, each) for other in kept):
             finding = msgspec.structs.replace(finding, severity="note")
+        # Several streams may have seen the same thing. Of those, the first problem stands.
+        subject = () if rule.scope is Scope.NODE else (*finding.pids, draft.evidence.device)
+        key = rule, finding.node, subject
         if key not in findings or (findings[key].severity, finding.severity) == ("note", "problem"):
             findings[key] = finding
     return sorted(findings.values(), key=lambda finding: finding.severity != "problem")
 
 
-def _problems(candidates: list[Candidate]) -> list[Candidate]:
-    return [each for each in candidates if each.draft.is_problem]
+def _replaces(one: Candidate, other: Candidate) -> bool:
+    """Whether it is a problem that the other tells under a poorer name."""
+    is_declared = one.draft.is_problem and other.is_about(one.rule.replaces)
+    return is_declared and _belong_together(one, other)
 
 
-def _identity(candidate: Candidate) -> object:
-    """Findings with the same one are repeats, from streams that saw the same thing."""
-    rule, draft, _, finding = candidate
-    subject = () if rule.scope is Scope.NODE else (*finding.pids, draft.evidence.device)
-    return rule, finding.node, subject
-
-
-def _replaces(problem: Candidate, other: Candidate) -> bool:
-    """Whether the other tells the same under a poorer name."""
-    return bool(other.topic & problem.rule.replaces) and _belong_together(problem, other)
-
-
-def _explains(problem: Candidate, other: Candidate) -> bool:
-    """Whether the other led up to the problem, or came of it."""
-    incident = other.draft.event and other.draft.case.timeline.incident_of.get(other.draft.event)
-    if incident and problem.draft.event is incident.cause is not other.draft.event:
+def _explains(one: Candidate, other: Candidate) -> bool:
+    """Whether it is a problem that the other led up to, or came of."""
+    if not one.draft.is_problem:
+        return False
+    incident = one.draft.event and one.draft.case.timeline.incident_of.get(one.draft.event)
+    if incident and one.draft.event is incident.cause and other.draft.event in incident.aftermath:
         return True
-    its_own = set(other.finding.pids) <= set(problem.finding.pids)
-    is_in_reach = its_own or not problem.rule.explains_only_its_processes
-    is_declared = bool(other.topic & problem.rule.explains)
-    return is_declared and is_in_reach and _belong_together(problem, other)
+    if one.rule.explains_only_its_processes and set(other.finding.pids) - set(one.finding.pids):
+        return False
+    return other.is_about(one.rule.explains) and _belong_together(one, other)
 
 
 def _belong_together(one: Candidate, other: Candidate) -> bool:
     """On one node: in one incident if both tell of events, or else at the same time."""
-    if one.rule is other.rule or one.finding.node != other.finding.node:
+    if one.finding.node != other.finding.node:
         return False
     if one.draft.event and other.draft.event:
         incident = one.draft.case.timeline.incident_of.get(one.draft.event)
@@ -108,11 +102,13 @@ def _belong_together(one: Candidate, other: Candidate) -> bool:
 
 
 def _period(candidate: Candidate) -> tuple[float, float]:
+    """A state, such as growth, lasts from when it began. What has no time held all along."""
     start, end = candidate.finding.start_time, candidate.finding.end_time
-    return start or -math.inf, end if end and candidate.topic & _MOMENTARY else math.inf
+    is_momentary = candidate.draft.event or candidate.is_about(_MOMENTARY)
+    return start or -math.inf, end if end and is_momentary else math.inf
 
 
-def _finding(rule: Rule, draft: Draft) -> Finding:
+def _finding(rule: Rule, draft: Draft[Evidence]) -> Finding:
     case, figures = draft.case, msgspec.structs.asdict(draft.evidence)
     finding = Finding(
         kind=rule.kind,

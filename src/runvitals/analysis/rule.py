@@ -1,8 +1,9 @@
 """What a rule declares of itself, and the drafts of findings that it gives."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from enum import Enum, Flag, auto
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import msgspec
 
@@ -31,6 +32,7 @@ class Topic(Flag):
     SHARED_GROWTH = auto()
     SWAPPING = auto()
     INPUT_WAIT = auto()
+    MEMORY_PRESSURE = LOW_MEMORY | SWAPPING
     MEMORY_USE = SPIKE | GROWTH | SHARED_GROWTH | SWAPPING
 
 
@@ -44,7 +46,11 @@ class Evidence(msgspec.Struct, kw_only=True):
     device: str | None = None
 
 
-class Draft(NamedTuple):
+_Evidence = TypeVar("_Evidence", bound=Evidence, covariant=True)
+
+
+@dataclass(frozen=True)
+class Draft(Generic[_Evidence]):
     """A finding as its rule sees it, before it is weighed against the others."""
 
     case: Case
@@ -52,19 +58,17 @@ class Draft(NamedTuple):
     summary: str
     details: Sequence[str | None]  # None is left out
     advice: str
-    evidence: Evidence
+    evidence: _Evidence
     at_fault: Sequence[Life] = ()
     event: TimelineEvent | None = None  # that it tells of, which ties it to an incident
     topic: Topic | None = None  # if not its rule's
 
 
-Drafts = Iterator[Draft]
+Drafts = Iterator[Draft[_Evidence]]
 
 
 class Rule(NamedTuple):
     kind: str
-    find: Callable[[Case], Drafts]
-    evidence: type[Evidence]
     scope: Scope
     topic: Topic = Topic.NONE
     # A problem of this rule makes a note of what it explains, and removes what it replaces.

@@ -1,8 +1,10 @@
-"""One rule to a file, whose `RULE` declares it."""
+"""One rule to a file, with its declaration `RULE` and its `find(case) -> Drafts[ItsEvidence]`."""
 
+from collections.abc import Callable
 from importlib import import_module
 
-from runvitals.analysis.rule import Rule
+from runvitals.analysis.case import Case
+from runvitals.analysis.rule import Drafts, Evidence, Rule
 
 # In the order in which their findings are shown.
 _FILES = (
@@ -11,4 +13,5 @@ _FILES = (
     "near_limit", "cpu_throttled", "gpu_throttled", "straggler", "input_starved",
 )  # fmt: skip
 
-RULES: list[Rule] = [import_module(f"{__name__}.{name}").RULE for name in _FILES]
+_MODULES = [import_module(f"{__name__}.{name}") for name in _FILES]
+RULES: dict[Rule, Callable[[Case], Drafts[Evidence]]] = {each.RULE: each.find for each in _MODULES}

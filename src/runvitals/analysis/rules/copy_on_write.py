@@ -1,5 +1,6 @@
 """Forked workers copied memory that they began by sharing with their parent."""
 
+import math
 from itertools import pairwise, takewhile
 
 from runvitals.analysis.case import Case
@@ -9,7 +10,16 @@ from runvitals.analysis.wording import describe
 from runvitals.core.units import percent, size
 from runvitals.recording.rollup import Life
 
+RULE = Rule(
+    "copy_on_write",
+    Scope.STREAM,
+    Topic.GROWTH,
+    explains=Topic.MEMORY_PRESSURE,
+    label="copy-on-write",
+)
+
 _LEAST_BYTES_EACH, _LEAST_SHARE = 24 << 20, 0.2  # the share is of the peak
+_PROBLEM_BYTES, _SHARE_OF_LIMIT = 128 << 20, 0.2
 # Any Python worker copies the objects of its imported modules when it first collects garbage:
 # 45 MiB with torch, 110 MiB with Transformers. The mapped libraries show how much is imported.
 _MOST_FOR_IMPORTS = 192 << 20
@@ -25,7 +35,7 @@ class CopyEvidence(Evidence):
     workers: int
 
 
-def find(case: Case) -> Drafts:
+def find(case: Case) -> Drafts[CopyEvidence]:
     points, peak = case.trace("job.memory.copied_bytes").points, case.rollup.peak
     if len(points) < 2 or peak is None:
         return
@@ -39,8 +49,9 @@ def find(case: Case) -> Drafts:
     # By RSS too: the PSS of libraries shrinks with every other job that has them loaded.
     libraries = max(peak.file_bytes or 0, *map(_mapped_bytes, case.lives))
     may_be_imports = each < _LEAST_BYTES_EACH + min(_MOST_FOR_IMPORTS, libraries)
-    rises = sum(after.high - before.high > copied / 50 for before, after in pairwise(points))
-    is_gradual = rises > len(case.workers) + 4  # a collection is one rise for each worker
+    # Reading a dataset copies a little at each sample. A collection is one jump for each worker.
+    rises = sorted(after.high - before.high for before, after in pairwise(points))
+    is_gradual = sum(max(0, rise) for rise in rises[: -len(case.workers) - 4]) > copied / 5
     if each < _LEAST_BYTES_EACH or (may_be_imports and not is_gradual):
         return
     done = next(point.t for point in points if point.high >= copied * 0.98)
@@ -55,7 +66,8 @@ def find(case: Case) -> Drafts:
         "Reading a Python object, or collecting garbage, writes to it and so copies its page.",
     ]
     seen = CopyEvidence(copied, each, len(copiers), since_seconds=since, elapsed_seconds=done)
-    is_problem = not (may_be_imports and has_levelled)
+    is_threat = copied >= (case.last("job.memory.limit_bytes") or math.inf) * _SHARE_OF_LIMIT
+    is_problem = is_threat or (copied >= _PROBLEM_BYTES and not (may_be_imports and has_levelled))
     yield Draft(case, is_problem, summary, details, _ADVICE, seen, copiers)
 
 
@@ -68,14 +80,3 @@ def _copiers(case: Case, t: float) -> list[Life]:
 
 def _mapped_bytes(life: Life) -> float:
     return life.highest.get("shared_bytes", 0) - life.highest.get("shmem_bytes", 0)
-
-
-RULE = Rule(
-    "copy_on_write",
-    find,
-    CopyEvidence,
-    Scope.STREAM,
-    Topic.GROWTH,
-    explains=Topic.LOW_MEMORY | Topic.SWAPPING,
-    label="copy-on-write",
-)

@@ -4,6 +4,8 @@ from runvitals.analysis.case import Case
 from runvitals.analysis.rule import Draft, Drafts, Evidence, Rule, Scope, Topic
 from runvitals.core.units import counted, decimal, duration, percent
 
+RULE = Rule("cpu_throttled", Scope.NODE, explains=Topic.INPUT_WAIT)
+
 _LEAST_SHARE, _LEAST_PERIODS = 0.25, 50  # a period is 0.1 s by default
 _OWN_SHARE = 0.25  # of the quota; under that, others in the group used it up
 
@@ -15,7 +17,7 @@ class QuotaEvidence(Evidence):
     used_cores: float
 
 
-def find(case: Case) -> Drafts:
+def find(case: Case) -> Drafts[QuotaEvidence]:
     periods = case.stream.rise("cgroup.cpu.periods")
     throttled = case.stream.rise("cgroup.cpu.throttled_periods")
     quota, used = case.last("cgroup.cpu.limit_cores"), case.stream.rise("job.cpu.used_seconds")
@@ -37,6 +39,3 @@ def find(case: Case) -> Drafts:
     details = [f"It used {decimal(cores)} cores on average{waited}."]
     seen = QuotaEvidence(share, held_back, quota, cores)
     yield Draft(case, cores >= quota * _OWN_SHARE, summary, details, advice, seen)
-
-
-RULE = Rule("cpu_throttled", find, QuotaEvidence, Scope.NODE, explains=Topic.INPUT_WAIT)

@@ -6,6 +6,14 @@ from runvitals.analysis.rule import Draft, Drafts, Evidence, Rule, Scope, Topic
 from runvitals.analysis.wording import describe_limit, moment
 from runvitals.core.units import percent, size
 
+RULE = Rule(
+    "near_limit",
+    Scope.NODE,
+    Topic.OUT_OF_MEMORY,
+    explains=Topic.MEMORY_USE | Topic.SILENCE,
+    replaces=Topic.LOW_MEMORY,
+)
+
 _NEAR = 0.15  # the share of the limit that was left
 _SAMPLES_AHEAD = 2  # growth that would have used up the room by then explains a cut
 _ADVICE = (
@@ -23,7 +31,7 @@ class CutOffEvidence(Evidence):
     certain: bool = False
 
 
-def find(case: Case) -> Drafts:
+def find(case: Case) -> Drafts[CutOffEvidence]:
     limit, room = case.last("job.memory.limit_bytes"), case.last("job.memory.headroom_bytes")
     if case.outcome.kind != "cut_off" or not limit or room is None:
         return
@@ -41,14 +49,3 @@ def find(case: Case) -> Drafts:
     ]
     seen = CutOffEvidence(limit, room, used, climb.what, climb.pid, elapsed_seconds=t)
     yield Draft(case, True, summary, details, _ADVICE, seen, climb.lives)
-
-
-RULE = Rule(
-    "near_limit",
-    find,
-    CutOffEvidence,
-    Scope.NODE,
-    Topic.OUT_OF_MEMORY,
-    explains=Topic.MEMORY_USE | Topic.SILENCE,
-    replaces=Topic.LOW_MEMORY,
-)

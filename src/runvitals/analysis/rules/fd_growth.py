@@ -12,6 +12,9 @@ from runvitals.core.units import decimal, duration
 from runvitals.recording.rollup import Life
 from runvitals.recording.series import Trace
 
+# Shared memory grows with the tensors that hold the files open.
+RULE = Rule("fd_growth", Scope.STREAM, replaces=Topic.SHARED_GROWTH, label="open files grow")
+
 _LEAST_FILES, _LEAST_SHARE = 30, 0.1
 _NEAR_LIMIT = 0.9
 _LAST_SECONDS = 10  # a process that ended before these has closed its files
@@ -26,7 +29,7 @@ class OpenFilesEvidence(Evidence):
     seconds_left: float | None
 
 
-def find(case: Case) -> Drafts:
+def find(case: Case) -> Drafts[OpenFilesEvidence]:
     found = []
     for life in case.lives:
         if life.exit_t is not None and life.exit_t < case.end_t - _LAST_SECONDS:
@@ -58,7 +61,7 @@ def _up_to_the_limit(trace: Trace, limit: float) -> Trend | None:
 
 def _describe(
     case: Case, lives: list[Life], worst: Life, trend: Trend, left: float | None
-) -> Draft:
+) -> Draft[OpenFilesEvidence]:
     count, limit = worst.highest.get("open_files"), worst.last.get("open_files_limit")
     each_step, rate = per_step(case, trend), trend.per_second
     pace = f"{decimal(rate)} a second" if rate >= 0.1 else f"{decimal(rate * 3600)} an hour"
@@ -74,14 +77,3 @@ def _describe(
     summary = f"{describe(lives)} kept opening files, {pace}"
     seen = OpenFilesEvidence(rate, each_step, count, limit, left, since_seconds=trend.start)
     return Draft(case, is_urgent(trend, left), summary, details, advice, seen, lives)
-
-
-# Shared memory grows with the tensors that hold the files open.
-RULE = Rule(
-    "fd_growth",
-    find,
-    OpenFilesEvidence,
-    Scope.STREAM,
-    replaces=Topic.SHARED_GROWTH,
-    label="open files grow",
-)

@@ -6,6 +6,8 @@ from runvitals.analysis.rule import Draft, Drafts, Evidence, Rule, Scope, Topic
 from runvitals.analysis.wording import describe_ranks
 from runvitals.core.units import duration
 
+RULE = Rule("killed", Scope.STREAM, Topic.SILENCE, label="death")
+
 _ADVICE = "Its recorder went with it. Look for a lost node, a preemption, or a killed container."
 
 
@@ -14,7 +16,7 @@ class SilenceEvidence(Evidence):
     silent: bool = True
 
 
-def find(case: Case) -> Drafts:
+def find(case: Case) -> Drafts[SilenceEvidence]:
     failure = case.timeline.failure
     for silence in case.timeline.select(Silence, case):
         if failure and silence is failure.cause:
@@ -28,6 +30,3 @@ def find(case: Case) -> Drafts:
         details = [f"That record stops with no ending, {when} the rest of the job failed."]
         seen = SilenceEvidence(ranks or None, elapsed_seconds=silence.t, step=case.rollup.step)
         yield Draft(case, silence is failure.cause, summary, details, _ADVICE, seen, lives, silence)
-
-
-RULE = Rule("killed", find, SilenceEvidence, Scope.STREAM, Topic.SILENCE, label="death")

@@ -10,6 +10,8 @@ from runvitals.analysis.wording import describe_device
 from runvitals.core.units import duration
 from runvitals.recording.rollup import DeviceLife
 
+RULE = Rule("gpu_memory_growth", Scope.STREAM, label="GPU memory growth")
+
 _LEAST_BYTES, _LEAST_SHARE = 32 << 20, 0.03
 # Where torch says what its tensors hold, that goes first: the growth of its cache is no leak.
 _MEASURES = ("allocator.active_bytes", "memory.job_bytes")
@@ -24,7 +26,7 @@ class DeviceGrowthEvidence(GrowthEvidence):
     measured_by: str
 
 
-def find(case: Case) -> Drafts:
+def find(case: Case) -> Drafts[DeviceGrowthEvidence]:
     growing = []
     for life in case.rollup.devices.values():
         name = next((name for name in _MEASURES if name in life.traces), None)
@@ -57,8 +59,3 @@ def _seconds_left(life: DeviceLife, trend: Trend) -> float | None:
     total = life.highest.get("memory.limit_bytes", life.highest.get("memory.total_bytes"))
     rooms = at_the_end + ([total - trend.level - trend.swing] if total else [])
     return max(0, min(rooms)) / trend.per_second if rooms else None
-
-
-RULE = Rule(
-    "gpu_memory_growth", find, DeviceGrowthEvidence, Scope.STREAM, label="GPU memory growth"
-)

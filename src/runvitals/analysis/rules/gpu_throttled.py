@@ -6,6 +6,8 @@ from runvitals.analysis.rule import Draft, Drafts, Evidence, Rule, Scope
 from runvitals.analysis.wording import describe_device
 from runvitals.core.units import percent
 
+RULE = Rule("gpu_throttled", Scope.STREAM)
+
 _LEAST_SHARE, _LEAST_SECONDS = 0.1, 5
 _CAUSES = {
     "thermal": ("heat", "Check its cooling, or move to another node."),
@@ -20,7 +22,7 @@ class ThrottleEvidence(Evidence):
     peak_temperature_celsius: float | None
 
 
-def find(case: Case) -> Drafts:
+def find(case: Case) -> Drafts[ThrottleEvidence]:
     slowed = [
         (share, cause, device)
         for device in summarise_devices([case.stream])[0]
@@ -38,6 +40,3 @@ def find(case: Case) -> Drafts:
     uuids = sorted({each.id for _, _, each in slowed})
     seen = ThrottleEvidence(uuids, cause, share, celsius, device=device.id)
     yield Draft(case, bool(device.used_by_job), summary, details, advice, seen)
-
-
-RULE = Rule("gpu_throttled", find, ThrottleEvidence, Scope.STREAM)

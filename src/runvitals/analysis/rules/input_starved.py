@@ -8,6 +8,8 @@ from runvitals.analysis.time_shares import HOW_MEASURED, input_waits
 from runvitals.analysis.wording import describe, is_loader
 from runvitals.core.units import counted, duration, percent
 
+RULE = Rule("input_starved", Scope.STREAM, Topic.INPUT_WAIT)
+
 _LEAST_SHARE, _LEAST_SECONDS = 0.35, 5
 _MOST_WITHOUT_LOADER = 0.9  # a parent that only waits is no trainer, but hands out work
 _BUSY_CORES = 0.5
@@ -21,7 +23,7 @@ class StarvedEvidence(Evidence):
     workers_wanted: int | None
 
 
-def find(case: Case) -> Drafts:
+def find(case: Case) -> Drafts[StarvedEvidence]:
     waits = input_waits(case)
     starved = [w for w in waits if w.share >= _LEAST_SHARE and w.of_seconds >= _LEAST_SECONDS]
     if not starved:
@@ -60,6 +62,3 @@ def _advice(case: Case, wanted: int | None, cores: float | None) -> str:
         f"The workers mostly wait, as for storage: about {wanted} would keep up. Or put the data "
         "on a faster disk."
     )
-
-
-RULE = Rule("input_starved", find, StarvedEvidence, Scope.STREAM, Topic.INPUT_WAIT)

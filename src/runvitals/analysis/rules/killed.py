@@ -9,6 +9,8 @@ from runvitals.analysis.rule import Draft, Drafts, Evidence, Rule, Scope, Topic
 from runvitals.analysis.wording import describe, moment, what_followed
 from runvitals.core.units import duration, percent, rank_ranges
 
+RULE = Rule("killed", Scope.ATTEMPT, Topic.DEATH, label="death")
+
 _NEAR_LIMIT = 0.9
 _KILLED_IN_A_SHELL = 137
 _CRASH_ADVICE = (
@@ -40,7 +42,7 @@ class DeathEvidence(Evidence):
     rival_ranks: list[int] | None = None
 
 
-def find(case: Case) -> Drafts:
+def find(case: Case) -> Drafts[DeathEvidence]:
     timeline, noted = case.timeline, set()
     for incident in timeline.incidents:
         if (death := incident.first_death) is None:
@@ -55,7 +57,7 @@ def find(case: Case) -> Drafts:
         yield from _by_the_exit_code(case, deaths)
 
 
-def _as_the_cause(death: Death, rivals: list[TimelineEvent]) -> Draft:
+def _as_the_cause(death: Death, rivals: list[TimelineEvent]) -> Draft[DeathEvidence]:
     first = "" if death.role == "main" and death.signal else " first,"
     seen, details = _facts(death, what_followed(death))
     advice = _advice(death) + (" More RAM will not help." if seen.out_of_memory is False else "")
@@ -77,7 +79,7 @@ def _as_the_cause(death: Death, rivals: list[TimelineEvent]) -> Draft:
     return Draft(death.case, is_problem, summary, details, advice, seen, [death.life], death)
 
 
-def _as_an_aside(death: Death) -> Draft:
+def _as_an_aside(death: Death) -> Draft[DeathEvidence]:
     sequel = "The job went on."
     if death.was_restarted:
         sequel = "The launcher restarted its ranks."
@@ -88,7 +90,7 @@ def _as_an_aside(death: Death) -> Draft:
     return Draft(death.case, False, summary, details, advice, seen, [death.life], death)
 
 
-def _by_the_exit_code(case: Case, deaths: list[Death]) -> Drafts:
+def _by_the_exit_code(case: Case, deaths: list[Death]) -> Drafts[DeathEvidence]:
     """What the command's exit code tells, where no death is to blame."""
     timers = {death.life.process.pid for death in deaths if death.exit_code == TIMED_OUT}
     stopped = [d for d in deaths if d.signal and d.life.process.parent_pid in timers]
@@ -143,6 +145,3 @@ def _memory_verdict(death: Death) -> tuple[bool | None, str]:
             "earlyoom, systemd-oomd, Slurm's or Ray's may have acted first."
         )
     return False, f"Not out of memory: the kernel's OOM count did not move{used}."
-
-
-RULE = Rule("killed", find, DeathEvidence, Scope.ATTEMPT, Topic.DEATH, label="death")

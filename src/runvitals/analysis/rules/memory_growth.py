@@ -17,6 +17,8 @@ from runvitals.core.units import duration
 from runvitals.recording.rollup import Life
 from runvitals.recording.series import Trace
 
+RULE = Rule("memory_growth", Scope.STREAM, explains=Topic.MEMORY_PRESSURE)
+
 _LEAST_BYTES, _LEAST_SHARE = 16 << 20, 0.03
 # Caches and allocators creep by a few percent, so growth needs more than that to be a problem.
 _CREEP_SHARE, _MOST_CREEP_BYTES = 0.04, 256 << 20
@@ -41,7 +43,7 @@ class MemoryGrowthEvidence(GrowthEvidence):
     headroom_bytes: float | None
 
 
-def find(case: Case) -> Drafts:
+def find(case: Case) -> Drafts[MemoryGrowthEvidence]:
     has_troughs = case.span("job.memory.floor_bytes") is not None
     own = find_trend(case.trace("own"), _LEAST_BYTES, _LEAST_SHARE, has_troughs=has_troughs)
     shared = find_trend(case.trace("shared"), _LEAST_BYTES)
@@ -87,7 +89,9 @@ def _may_be_the_jobs(case: Case, trend: Trend) -> bool:
     return faulted + (moved.max - moved.first if moved else 0) >= trend.rise
 
 
-def _describe(case: Case, trend: Trend, subject: str, what: str, lives: list[Life]) -> Draft:
+def _describe(
+    case: Case, trend: Trend, subject: str, what: str, lives: list[Life]
+) -> Draft[MemoryGrowthEvidence]:
     rooms = case.trace("job.memory.headroom_bytes").points
     lately = [p.low for p in rooms if trend.end - trend.seconds / 5 <= p.t <= trend.end]
     room, ceiling = min(lately, default=None), f"{describe_limit(case)} is reached"
@@ -123,12 +127,3 @@ def _died_while_loading(case: Case, room: float | None) -> bool:
     cause = case.timeline.failure and case.timeline.failure.cause
     is_early = isinstance(cause, Death) and cause.role == "rank" and cause.t < _START_UP_SECONDS
     return is_early and (room is None or room > (case.last("job.memory.limit_bytes") or 0) / 10)
-
-
-RULE = Rule(
-    "memory_growth",
-    find,
-    MemoryGrowthEvidence,
-    Scope.STREAM,
-    explains=Topic.LOW_MEMORY | Topic.SWAPPING,
-)

@@ -8,6 +8,8 @@ from runvitals.analysis.wording import describe, moment
 from runvitals.core.units import duration, percent, size
 from runvitals.recording.rollup import Peak
 
+RULE = Rule("memory_spike", Scope.STREAM, Topic.SPIKE, replaces=Topic.LOW_MEMORY)
+
 _USUAL = 0.8  # the share of samples at or under the usual level
 _NOTED_TIMES, _NOTED_BYTES = 2, 128 << 20
 _PROBLEM_TIMES, _PROBLEM_BYTES = 4, 256 << 20
@@ -25,7 +27,7 @@ class SpikeEvidence(Evidence):
     usual_bytes: float
 
 
-def find(case: Case) -> Drafts:
+def find(case: Case) -> Drafts[SpikeEvidence]:
     peak, usual = case.rollup.peak, case.history.memory_levels.quantile(_USUAL)
     if not peak or not usual or not _follows_a_steady_time(case, peak):
         return
@@ -68,8 +70,3 @@ def _follows_a_steady_time(case: Case, peak: Peak) -> bool:
     level = statistics.median(point.low for point in points)
     steady = [p for p in points if p.t < peak.t and abs(p.low - level) <= level / 4]
     return len(steady) >= _STEADY_POINTS
-
-
-RULE = Rule(
-    "memory_spike", find, SpikeEvidence, Scope.STREAM, Topic.SPIKE, replaces=Topic.LOW_MEMORY
-)

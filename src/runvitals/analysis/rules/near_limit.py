@@ -5,6 +5,8 @@ from runvitals.analysis.rule import Draft, Drafts, Evidence, Rule, Scope, Topic
 from runvitals.analysis.wording import describe_limit
 from runvitals.core.units import size
 
+RULE = Rule("near_limit", Scope.NODE, Topic.LOW_MEMORY)
+
 _NOTED, _PROBLEM = 0.1, 0.05  # the share of the limit that was left
 _ADVICE = "A larger batch or one more worker may get it killed. Ask for more memory, or use less."
 
@@ -15,7 +17,7 @@ class HeadroomEvidence(Evidence):
     used_ratio: float
 
 
-def find(case: Case) -> Drafts:
+def find(case: Case) -> Drafts[HeadroomEvidence]:
     limit, peak = case.last("job.memory.limit_bytes"), case.rollup.peak
     rooms = case.trace("job.memory.headroom_bytes").points
     if not limit or not rooms:
@@ -35,6 +37,3 @@ def find(case: Case) -> Drafts:
     details = [f"Its own processes held {size(held)} that cannot be dropped." if held else None]
     seen = HeadroomEvidence(limit, least, 1 - least / limit, elapsed_seconds=t)
     yield Draft(case, least <= limit * _PROBLEM, summary, details, _ADVICE, seen)
-
-
-RULE = Rule("near_limit", find, HeadroomEvidence, Scope.NODE, Topic.LOW_MEMORY)

@@ -8,6 +8,9 @@ from runvitals.analysis.wording import LIMIT_NAMES, describe, describe_limit, mo
 from runvitals.core.codes import LimitSource
 from runvitals.core.units import counted, duration, size
 
+_RETOLD = Topic.DEATH | Topic.OUT_OF_MEMORY | Topic.LOW_MEMORY | Topic.SPIKE
+RULE = Rule("oom_kill", Scope.NODE, explains=Topic.MEMORY_USE, replaces=_RETOLD, label="OOM kill")
+
 _ADVICE = {
     "process": "If it kept growing, find what it keeps and let go of it. If that is its true size, "
     "ask for more memory or use smaller batches.",
@@ -33,7 +36,7 @@ class OomEvidence(Evidence):
     grew_pid: int | None
 
 
-def find(case: Case) -> Drafts:
+def find(case: Case) -> Drafts[OomEvidence]:
     """One finding is kept, so a fatal kill goes first."""
     kills = case.timeline.select(OutOfMemory, case)
     for event in sorted(kills, key=lambda event: not event.could_be_fatal):
@@ -41,7 +44,7 @@ def find(case: Case) -> Drafts:
             yield _describe(case, event)
 
 
-def _describe(case: Case, event: OutOfMemory) -> Draft:
+def _describe(case: Case, event: OutOfMemory) -> Draft[OomEvidence]:
     kill, victim = event.kill, event.victim
     used, room = map(kill.before.get, ("job.memory.used_bytes", "job.memory.headroom_bytes"))
     used = used and used + case.held_by_other_ranks(kill.after)
@@ -86,15 +89,3 @@ def _describe(case: Case, event: OutOfMemory) -> Draft:
     ]
     advice = _ADVICE[climb.what]
     return Draft(case, True, f"{summary}, at {where}", details, advice, seen, lives, event)
-
-
-RULE = Rule(
-    "oom_kill",
-    find,
-    OomEvidence,
-    Scope.NODE,
-    Topic.OUT_OF_MEMORY,
-    explains=Topic.MEMORY_USE,
-    replaces=Topic.DEATH | Topic.OUT_OF_MEMORY | Topic.LOW_MEMORY | Topic.SPIKE,
-    label="OOM kill",
-)

@@ -8,6 +8,14 @@ from runvitals.analysis.rule import Draft, Drafts, Evidence, Rule, Scope, Topic
 from runvitals.analysis.wording import describe, what_followed
 from runvitals.core.units import percent, size
 
+RULE = Rule(
+    "shm_full",
+    Scope.NODE,
+    explains=Topic.SHARED_GROWTH | Topic.STALL,
+    replaces=Topic.DEATH,
+    label="/dev/shm full",
+)
+
 # The batch that did not fit is not in the figure, and SIGBUS is a strong sign by itself.
 _FULL, _FULL_BESIDE_SIGBUS = 0.9, 0.7
 _BEFORE_SECONDS = 10
@@ -21,7 +29,7 @@ class ShmEvidence(Evidence):
     signal: str | None
 
 
-def find(case: Case) -> Drafts:
+def find(case: Case) -> Drafts[ShmEvidence]:
     if not (total := case.last("host.shm.total_bytes")):
         return
     points = case.trace("host.shm.peak_bytes").points
@@ -56,14 +64,3 @@ def find(case: Case) -> Drafts:
     seen = ShmEvidence(total, used, request, victim.signal if victim else None, elapsed_seconds=t)
     lives = [victim.life] if victim else []
     yield Draft(case, bool(victim) or is_fatal, summary, details, advice, seen, lives, event)
-
-
-RULE = Rule(
-    "shm_full",
-    find,
-    ShmEvidence,
-    Scope.NODE,
-    explains=Topic.SHARED_GROWTH | Topic.STALL,
-    replaces=Topic.DEATH,
-    label="/dev/shm full",
-)

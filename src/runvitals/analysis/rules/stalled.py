@@ -7,6 +7,8 @@ from runvitals.analysis.rule import Draft, Drafts, Evidence, Rule, Scope, Topic
 from runvitals.analysis.wording import moment
 from runvitals.core.units import duration
 
+RULE = Rule("stalled", Scope.ATTEMPT, Topic.STALL)
+
 _IDLE = (
     "Since then its processes have used next to no CPU, and read and written nothing.",
     "a lock, a queue, a peer or a filesystem that does not answer",
@@ -22,7 +24,7 @@ class StallEvidence(Evidence):
     idle: bool
 
 
-def find(case: Case) -> Drafts:
+def find(case: Case) -> Drafts[StallEvidence]:
     """When one rank hangs all do, so one stream's stall stands for the job's."""
     if stalls := case.timeline.select(Stall):
         yield _describe(max(stalls, key=lambda stall: (_is_stuck(stall), stall.case is case)))
@@ -37,7 +39,7 @@ def _is_stuck(stall: Stall) -> bool:
     return stall.is_idle and (stall.has_steps or has_failed)
 
 
-def _describe(stall: Stall) -> Draft:
+def _describe(stall: Stall) -> Draft[StallEvidence]:
     case, (state, suspects) = stall.case, _IDLE if stall.is_idle else _BUSY
     there = [life for life in case.lives if life.exit_t is None or life.exit_t > stall.t + 5]
     trainers = [life for life in there if life.process.role == "rank"]
@@ -59,6 +61,3 @@ def _describe(stall: Stall) -> Draft:
     ]
     advice = f"Look for {suspects}. `py-spy dump --pid {pid}` shows where a live process is."
     return Draft(case, _is_stuck(stall), summary, details, advice, seen, trainers, stall)
-
-
-RULE = Rule("stalled", find, StallEvidence, Scope.ATTEMPT, Topic.STALL)

@@ -7,6 +7,8 @@ from runvitals.analysis.time_shares import HOW_MEASURED
 from runvitals.analysis.wording import describe_ranks
 from runvitals.core.units import decimal, duration, percent
 
+RULE = Rule("straggler", Scope.ATTEMPT, explains=Topic.INPUT_WAIT, explains_only_its_processes=True)
+
 _OF_ITS_INPUT = "Look at its share of the data, its storage, and the cores that its workers have."
 _OF_ITS_WORK = (
     "Look for work that only it does, for larger batches or samples, and for a slow or crowded "
@@ -23,7 +25,7 @@ class StragglerEvidence(Evidence):
     waits_for_input: bool | None = None
 
 
-def find(case: Case) -> Drafts:
+def find(case: Case) -> Drafts[StragglerEvidence]:
     ranks = all_ranks(case)
     if len({rank.number for rank in ranks}) < 2:
         return
@@ -34,7 +36,7 @@ def find(case: Case) -> Drafts:
         yield _describe(lags)
 
 
-def _describe(lags: list[Lag]) -> Draft:
+def _describe(lags: list[Lag]) -> Draft[StragglerEvidence]:
     worst = max(lags, key=lambda lag: abs(lag.own - lag.usual))
     rank, basis, own, usual, seconds, phase = worst
     lives = [lag.rank.life for lag in lags]
@@ -61,13 +63,3 @@ def _describe(lags: list[Lag]) -> Draft:
     advice = _OF_ITS_INPUT if is_of_input else _OF_ITS_WORK.format(pid=rank.life.process.pid)
     # Ranks that do not keep step may be tasks that have nothing in common.
     return Draft(rank.case, basis != "steps", summary, details, advice, seen, lives)
-
-
-RULE = Rule(
-    "straggler",
-    find,
-    StragglerEvidence,
-    Scope.ATTEMPT,
-    explains=Topic.INPUT_WAIT,
-    explains_only_its_processes=True,
-)

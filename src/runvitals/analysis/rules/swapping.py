@@ -4,6 +4,8 @@ from runvitals.analysis.case import Case
 from runvitals.analysis.rule import Draft, Drafts, Evidence, Rule, Scope, Topic
 from runvitals.core.units import size
 
+RULE = Rule("swapping", Scope.NODE, Topic.SWAPPING, explains=Topic.INPUT_WAIT | Topic.LOW_MEMORY)
+
 _LEAST_BYTES = 32 << 20
 _LEAST_FAULTS = 500  # each reads up to eight pages
 
@@ -14,7 +16,7 @@ class SwapEvidence(Evidence):
     major_faults: float
 
 
-def find(case: Case) -> Drafts:
+def find(case: Case) -> Drafts[SwapEvidence]:
     most = max((life.highest.get("swap_bytes", 0) for life in case.lives), default=0)
     if most < _LEAST_BYTES:
         return
@@ -33,13 +35,3 @@ def find(case: Case) -> Drafts:
         SwapEvidence(in_swap, read_back, faults),
     )
     yield Draft(case, True, summary, [detail], advice, seen, swapped)
-
-
-RULE = Rule(
-    "swapping",
-    find,
-    SwapEvidence,
-    Scope.NODE,
-    Topic.SWAPPING,
-    explains=Topic.INPUT_WAIT | Topic.LOW_MEMORY,
-)
