@@ -47,7 +47,7 @@ def _was_restarted(death: Death) -> bool:
 
 
 def _raised_t(death: Death) -> float | None:
-    """When a rank's last exception left a phase. Exits come in any order, after their clean-up."""
+    """When a rank's last exception left a phase, unless it was handled."""
     progress = death.case.history.progress.get(death.life.process.pid)
     t = progress.raised_t if progress and death.is_an_error_of_a_rank else None
     return t if t is not None and 0 <= death.t - t < UNWINDING_SECONDS else None

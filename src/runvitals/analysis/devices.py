@@ -30,15 +30,14 @@ class DeviceSummary(msgspec.Struct, kw_only=True, omit_defaults=True):
     energy_basis: str | None = None
     peak_temperature_celsius: float | None = None
     throttled_ratios: dict[str, float] = {}
-    unread_seconds: float | None = None  # left out of the means, where that is much
+    unread_seconds: float | None = None  # time without readings, if there was much of it
     unmeasured: str | None = None  # why, if it has no figures at all
 
 
 def summarise_devices(streams: list[Stream]) -> tuple[list[DeviceSummary], int]:
-    """The job's devices, and how many others it could see.
+    """The devices that the job was seen on, and how many others it could see.
 
-    They are those that it was seen on. If there are none, they are those that it could see, less
-    any that only others were seen on.
+    If it was seen on none, every device that it may have used counts as its own.
     """
     by_id: dict[str, list[DeviceLife]] = {}
     for stream in streams:

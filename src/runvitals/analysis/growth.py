@@ -1,5 +1,6 @@
 """Words and figures that the rules about growth, and about deaths from it, have in common."""
 
+import math
 from typing import NamedTuple
 
 from runvitals.analysis.case import Case
@@ -35,14 +36,34 @@ class Climb(NamedTuple):
         return self.lives[0].process.pid if self.what == "process" else None
 
 
-def is_urgent(trend: Trend, seconds_left: float | None) -> bool:
-    """Growth that leaves far more time than such a run takes is only noted."""
-    ahead = trend.end * (_LATE_RUNS_AHEAD if trend.is_late else _RUNS_AHEAD)
-    patience = min(max(ahead, 2 * _DAY), 30 * _DAY)
-    return not trend.is_late if seconds_left is None else seconds_left < patience
+class Growth:
+    """A trend, set against the job's steps and the room that is left for it."""
+
+    def __init__(self, case: Case, trend: Trend, room: float | None) -> None:
+        self.trend, self.per_step = trend, _per_step(case, trend)
+        self.seconds_left = None if room is None else max(0, room) / trend.per_second
+        self.runway = math.inf if self.seconds_left is None else self.seconds_left
+        # Growth that leaves far more time than such a run takes is only noted.
+        ahead = trend.end * (_LATE_RUNS_AHEAD if trend.is_late else _RUNS_AHEAD)
+        patience = min(max(ahead, 2 * _DAY), 30 * _DAY)
+        self.is_urgent = not trend.is_late if room is None else self.runway < patience
+
+    def pace(self) -> str:
+        """Such as "40.0 MiB/s (2.0 MiB a step)"."""
+        rate = self.trend.per_second
+        text = f"{size(rate)}/s" if rate >= 2**16 else f"{size(rate * 3600)} an hour"
+        return text + (f" ({size(self.per_step)} a step)" if self.per_step else "")
+
+    def history(self) -> str:
+        rise, seconds = size(self.trend.rise), duration(self.trend.seconds)
+        return f"It rose by {rise} in the last {seconds}, without levelling off."
+
+    def outlook(self, ending: str) -> str | None:
+        left = self.seconds_left
+        return None if left is None else f"At that rate {ending} in {duration(left)}."
 
 
-def per_step(case: Case, trend: Trend) -> float | None:
+def _per_step(case: Case, trend: Trend) -> float | None:
     steps = [point for point in case.trace("step").points if trend.start <= point.t <= trend.end]
     if len(steps) < 2 or steps[-1].t - steps[0].t < trend.seconds / 2:
         return None
@@ -50,18 +71,6 @@ def per_step(case: Case, trend: Trend) -> float | None:
     if counts != sorted(counts) or counts[0] == counts[-1]:  # they start anew in each epoch
         return None
     return trend.per_second * (steps[-1].t - steps[0].t) / (counts[-1] - counts[0])
-
-
-def pace(trend: Trend, each_step: float | None) -> str:
-    """Such as "40.0 MiB/s (2.0 MiB a step)"."""
-    rate = trend.per_second
-    text = f"{size(rate)}/s" if rate >= 2**16 else f"{size(rate * 3600)} an hour"
-    return text + (f" ({size(each_step)} a step)" if each_step else "")
-
-
-def how_it_rose(trend: Trend) -> str:
-    rise, seconds = size(trend.rise), duration(trend.seconds)
-    return f"It rose by {rise} in the last {seconds}, without levelling off."
 
 
 def faulted_bytes(life: Life) -> float:

@@ -1,6 +1,7 @@
 """Groups the events that belong together, and decides which of them came first."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from runvitals.analysis.blame import NOTICED_SECONDS
 from runvitals.analysis.deaths import TOGETHER_SECONDS
@@ -15,9 +16,7 @@ _AFTERMATH_SECONDS = 10  # of an incident that the job got over
 class Incident:
     cause: TimelineEvent
     aftermath: list[TimelineEvent]
-    rivals: list[TimelineEvent] = field(
-        default_factory=list
-    )  # each may have been the cause instead
+    rivals: Sequence[TimelineEvent] = ()  # each may have been the cause instead
 
     @property
     def events(self) -> list[TimelineEvent]:
@@ -32,21 +31,18 @@ class Incident:
 
 
 def first_to_fail(events: list[TimelineEvent]) -> TimelineEvent | None:
-    """The earliest event that could be fatal, allowing for slow exits and skewed clocks."""
+    """The earliest event that could be fatal."""
     suspects = [event for event in events if event.could_be_fatal]
     if not suspects:
         return None
-    first_of_stream = {event.case: event for event in reversed(suspects)}
-    first = suspects[0]
-    likelier = (
-        event
-        for event in suspects
-        if event is first_of_stream[event.case]
-        and event.is_spontaneous
-        and (event is first or event.case.node != first.case.node)
-        and event.time - first.time < _SKEW_SECONDS
-    )
-    first = next(likelier, first)
+    # Clocks may differ, so what no peer can cause goes before a slightly earlier error elsewhere.
+    first, first_of_stream = suspects[0], {event.case: event for event in reversed(suspects)}
+    for event in suspects:
+        is_elsewhere = event is first_of_stream[event.case] and event.case.node != first.case.node
+        is_close = event is first or (is_elsewhere and event.time - first.time < _SKEW_SECONDS)
+        if event.is_spontaneous and is_close:
+            return event
+    # Exits come in any order after their clean-up, so exceptions go by when they were raised.
     if first.raised_t is None:
         return first
     raised = (event for event in suspects if event.raised_t is not None)
@@ -59,19 +55,15 @@ def find_failure(events: list[TimelineEvent]) -> Incident | None:
         return None
     cause, rivals = _stall_behind(first, events) or first, _rivals(first, events)
     if silence := _silence_before(first, events):
-        is_long_before = first.time - silence.time > 2 * silence.case.interval_seconds + 1
+        unsure_seconds = 2 * silence.case.interval_seconds + _CLOSE_SECONDS
         # Ranks that all fail at once have most likely lost the same peer.
-        if is_long_before or rivals or not isinstance(first, Death):
+        if first.time - silence.time > unsure_seconds or rivals or not isinstance(first, Death):
             cause = silence
         else:
             rivals.append(silence)
-    later = [
-        event
-        for event in events
-        if event.can_follow
-        and (event.time >= cause.time or event.could_be_fatal or isinstance(event, Stall))
-    ]
-    return Incident(cause, [e for e in dict.fromkeys([first, *later]) if e is not cause], rivals)
+    later = (e for e in events if e.time >= cause.time or e.could_be_fatal or isinstance(e, Stall))
+    aftermath = dict.fromkeys([first, *(event for event in later if event.can_follow)])
+    return Incident(cause, [event for event in aftermath if event is not cause], rivals)
 
 
 def group_incidents(events: list[TimelineEvent], failure: Incident | None) -> list[Incident]:
@@ -89,7 +81,7 @@ def group_incidents(events: list[TimelineEvent], failure: Incident | None) -> li
 
 
 def _stall_behind(first: TimelineEvent, events: list[TimelineEvent]) -> TimelineEvent | None:
-    """When a stalled job ends with no child lost, someone has lost patience with it."""
+    """A stalled job that ends with no child lost was ended because it had stalled."""
     is_its_end = isinstance(first, FailedEnd) or (isinstance(first, Death) and first.role == "main")
     stalls = (event for event in events if isinstance(event, Stall) and event.case is first.case)
     return next(stalls, None) if is_its_end else None

@@ -18,7 +18,7 @@ from runvitals.recording.rollup import Life
 from runvitals.recording.series import Trace
 
 _LEAST_GAP, _LEAST_SECONDS = 0.2, 3
-_GLANCE_NOISE = 0.4  # of a share that was glanced at for one second
+_SAMPLING_NOISE = 0.4  # of a share that was estimated from `wchan` over one second
 _STRETCHES, _LEAST_STRETCHES = 5, 4  # a wait at one barrier, however long, is not in most of them
 _FIRST_WAIT_SECONDS = 0.5
 _LEAST_SHARE_OF_LIFE = 0.25
@@ -43,7 +43,7 @@ class Lag(NamedTuple):
 
 
 def find_lags(ranks: list[RankProcess]) -> list[Lag]:
-    """By the first sign that shows any."""
+    """By the first sign that shows any. The more exact signs are tried first."""
     for sign in (_by_input, _by_phases, _by_locks, _by_steps):
         if lags := list(sign(ranks)):
             return lags
@@ -57,12 +57,12 @@ def all_ranks(case: Case) -> list[RankProcess]:
 
 
 def awaited_by(life: Life, ranks: list[RankProcess], time: float) -> list[RankProcess]:
-    """The ranks that were not waiting, if this one had long been, as until a timeout."""
+    """The ranks that were not waiting, if this one had been blocked up to its death."""
     waits = _counters(ranks, "lock_wait_seconds")
     own = next((counter for rank, counter in waits if rank.life is life), None)
     if own is None:
         return []
-    end = min(time, own.times[-1]) - 1  # its error takes a moment
+    end = min(time, own.times[-1]) - 1  # it stops waiting a moment before it exits
     span = end - _LAST_WAIT_SECONDS, end
     if own.times[0] > span[0] or own.rate(*span) < _BLOCKED:
         return []
@@ -76,7 +76,7 @@ def _by_input(ranks: list[RankProcess]) -> Iterator[Lag]:
 
 
 def _by_phases(ranks: list[RankProcess]) -> Iterator[Lag]:
-    """In the phase that holds the collective, it is the quick ranks that take longer."""
+    """Phases that hold the collective are skipped, since there the quick ranks take longer."""
     shares = [phase_shares(rank.case, rank.life) for rank in ranks]
     locked = {
         id(r.life): c.rate(c.times[0], c.times[-1])
@@ -99,11 +99,12 @@ def _standing_out(pairs: list[tuple[RankProcess, TimeShare | None]]) -> Iterator
         return
     usual = median_low(share.share for _, share in known)
     for rank, (own, seconds, _, basis) in known:
-        if own - usual >= (_least_glanced_gap(seconds) if basis == "wchan" else _LEAST_GAP):
+        if own - usual >= (_least_sampled_gap(seconds) if basis == "wchan" else _LEAST_GAP):
             yield Lag(rank, basis, own, usual, seconds)
 
 
 def _by_locks(ranks: list[RankProcess]) -> Iterator[Lag]:
+    """The slow rank is the one that is seldom blocked, while the others wait for it."""
     waits = _counters(ranks, "lock_wait_seconds")
     if len(waits) < 2:
         return
@@ -123,7 +124,7 @@ def _by_locks(ranks: list[RankProcess]) -> Iterator[Lag]:
         sum(each.rate(*span) == 0 for each in wakeups) < max(1, len(wakeups) / 2)
         for span in spans[1:]
     ]
-    least = _least_glanced_gap(seconds)
+    least = _least_sampled_gap(seconds)
     for (rank, _), own in zip(waits, shares, strict=True):
         overall, *gaps = (theirs - its for theirs, its in zip(usual, own, strict=True))
         showing = sum(gap >= least / 2 for gap in itertools.compress(gaps, woke))
@@ -146,8 +147,8 @@ def _by_steps(ranks: list[RankProcess]) -> Iterator[Lag]:
             yield Lag(rank, "steps", pace, usual, seconds)
 
 
-class _Counter:
-    """Its value at any time of day."""
+class _RisingCounter:
+    """A rising counter, interpolated on the clock that all streams share."""
 
     def __init__(self, trace: Trace, started: float) -> None:
         self.times = [started + point.t for point in trace.points]
@@ -166,19 +167,19 @@ class _Counter:
         return low + (high - low) * (time - t0) / (t1 - t0)
 
 
-def _counters(ranks: list[RankProcess], name: str) -> list[tuple[RankProcess, _Counter]]:
-    """On CPUs, a rank that waits for a peer sleeps on a lock. On a GPU it spins, so none tell."""
+def _counters(ranks: list[RankProcess], name: str) -> list[tuple[RankProcess, _RisingCounter]]:
+    """On CPUs, a rank that waits for a peer sleeps on a lock. On a GPU it spins instead."""
     if any(map(_may_use_a_device, {rank.case for rank in ranks})):
         return []
     return [
-        (rank, _Counter(trace, rank.case.start_time))
+        (rank, _RisingCounter(trace, rank.case.start_time))
         for rank in ranks
         if (trace := rank.life.traces.get(name)) and len(trace.points) > 1
     ]
 
 
-def _least_glanced_gap(seconds: float) -> float:
-    return _LEAST_GAP + _GLANCE_NOISE / math.sqrt(seconds)
+def _least_sampled_gap(seconds: float) -> float:
+    return _LEAST_GAP + _SAMPLING_NOISE / math.sqrt(seconds)
 
 
 def _may_use_a_device(case: Case) -> bool:

@@ -26,7 +26,7 @@ def outcome_of(stream: Stream, now: float) -> Outcome:
     if end is None:
         return Outcome("running" if _is_running(stream, now) else "cut_off")
     if end.how == "signalled":
-        kind = "oom_kill" if end.signal == _SIGKILL and _oom_killer_struck(stream) else "signal"
+        kind = "oom_kill" if end.signal == _SIGKILL and _was_oom_killed(stream) else "signal"
         return Outcome(kind, signal=end.signal, signal_name=end.cause)
     if end.how == "exited":
         return Outcome("ok" if end.exit_code == 0 else "failed", exit_code=end.exit_code)
@@ -46,7 +46,7 @@ def _is_running(stream: Stream, now: float) -> bool:
     return now - (stream.rollup.time or stream.header.time) < patience
 
 
-def _oom_killer_struck(stream: Stream) -> bool:
+def _was_oom_killed(stream: Stream) -> bool:
     """A kill counted while the command went on living was of some other process."""
     kill, last_seen = stream.rollup.last_oom_kill, stream.rollup.main_last_seen
     return kill is not None and (last_seen is None or kill >= last_seen - _DYING_SECONDS)

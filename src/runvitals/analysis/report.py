@@ -10,6 +10,7 @@ from runvitals.analysis.node import NodeSummary, summarise_node
 from runvitals.analysis.outcome import Outcome, has_failed
 from runvitals.analysis.request import Request, plan_request
 from runvitals.analysis.timeline import Timeline
+from runvitals.recording.rollup import Life
 from runvitals.recording.stream import Stream
 
 _LATE_START_SECONDS = 2
@@ -96,7 +97,7 @@ def build_report(attempt: list[Stream], now: float, ignored: Collection[str] = (
         step=next((step for step in steps if step is not None), None),
         phase=_phase(deciding, outcome),
         nodes=[summarise_node(by_node[name]) for name in sorted(by_node)],
-        processes=[process for stream in streams for process in _processes(stream)],
+        processes=[_process(case.node, life) for case in timeline.cases for life in case.lives],
         processes_left_out=sum(stream.rollup.lives_left_out for stream in streams),
         survivors=[
             SurvivorSummary(stream.header.node, survivor.pid, survivor.name)
@@ -161,24 +162,19 @@ def without_nested(streams: list[Stream]) -> list[Stream]:
     return sorted(kept, key=lambda stream: stream.header.time)
 
 
-def _processes(stream: Stream) -> list[ProcessSummary]:
-    summaries = []
-    for life in stream.rollup.lives.values():
-        process, highest = life.process, life.highest
-        peaks = {name: int(value) for name, value in highest.items()}
-        summaries.append(
-            ProcessSummary(
-                node=stream.header.node,
-                pid=process.pid,
-                name=process.name,
-                role=process.role,
-                rank=process.rank,
-                peak_rss_bytes=peaks.get("peak_rss_bytes"),
-                peak_pss_bytes=peaks.get("pss_bytes"),
-                peak_private_bytes=peaks.get("private_bytes"),
-                peak_footprint_bytes=peaks.get("footprint_bytes"),
-                peak_device_memory_bytes=peaks.get("device_memory_bytes"),
-                cpu_seconds=highest.get("cpu_seconds"),
-            )
-        )
-    return summaries
+def _process(node: str, life: Life) -> ProcessSummary:
+    process = life.process
+    peaks = {name: int(value) for name, value in life.highest.items()}
+    return ProcessSummary(
+        node=node,
+        pid=process.pid,
+        name=process.name,
+        role=process.role,
+        rank=process.rank,
+        peak_rss_bytes=peaks.get("peak_rss_bytes"),
+        peak_pss_bytes=peaks.get("pss_bytes"),
+        peak_private_bytes=peaks.get("private_bytes"),
+        peak_footprint_bytes=peaks.get("footprint_bytes"),
+        peak_device_memory_bytes=peaks.get("device_memory_bytes"),
+        cpu_seconds=life.highest.get("cpu_seconds"),
+    )

@@ -56,6 +56,7 @@ def find_trend(
         steps = (abs(b.low - a.low) for a, b in itertools.pairwise(points[-_SINGLE_SAMPLES:]))
         least_rise = max(least_rise, 2 * statistics.median(steps))
     length = points[-1].t - points[0].start
+    # Growth that began in the second half is looked for in ever shorter windows.
     late = itertools.takewhile(
         lambda share: share * length >= _LEAST_LATE_SECONDS, (0.4 * 0.75**n for n in range(99))
     )
@@ -93,7 +94,7 @@ def rate_between(trace: Trace, start: float, end: float) -> float | None:
 
 
 def _before_a_slow_exit(points: list[Point]) -> list[Point] | None:
-    """It is told from further work by half of the memory going, and none coming back."""
+    """The points before a slow exit, in which half of the memory goes and none comes back."""
     if not points:
         return None
     before = _before_winding_down(points, min(_SLOW_EXIT_SECONDS, points[-1].t / 4))
@@ -104,7 +105,7 @@ def _before_a_slow_exit(points: list[Point]) -> list[Point] | None:
 
 
 def _before_winding_down(points: list[Point], seconds: float = 0) -> list[Point]:
-    """A job lets go of its memory in its last moments."""
+    """The points before the last moments, in which a job lets go of its memory."""
     if not points:
         return []
     end = points[-1].t

@@ -56,11 +56,10 @@ def describe_limit(case: Case) -> str:
 
 def limit_label(source: str | None) -> str:
     """For a limit's figure, from a report's `memory_limit_source`. Slurm's is its variable."""
-    labels = {
-        LimitSource.CGROUP: "cgroup limit",
-        LimitSource.HOST: f"{source}; no limit is visible",
-    }
-    return labels.get(LimitSource.from_words(source), source) if source else "limit"
+    code = LimitSource.from_words(source) if source else None
+    if code is LimitSource.HOST:
+        return f"{source}; no limit is visible"
+    return "cgroup limit" if code is LimitSource.CGROUP else source or "limit"
 
 
 def moment(step: int | None, phase: str | None) -> str:

@@ -19,7 +19,7 @@ RULE = Rule(
 )
 
 _LEAST_BYTES_EACH, _LEAST_SHARE = 24 << 20, 0.2  # the share is of the peak
-_PROBLEM_BYTES, _SHARE_OF_LIMIT = 128 << 20, 0.2
+_PROBLEM_BYTES, _SHARE_OF_LIMIT = 128 << 20, 0.2  # less than both is only noted
 # Any Python worker copies the objects of its imported modules when it first collects garbage:
 # 45 MiB with torch, 110 MiB with Transformers. The mapped libraries show how much is imported.
 _MOST_FOR_IMPORTS = 192 << 20

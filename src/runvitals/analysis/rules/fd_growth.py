@@ -1,15 +1,13 @@
 """A process keeps opening files, and will reach its limit or has."""
 
-import math
 from itertools import pairwise
 
 from runvitals.analysis.case import Case
-from runvitals.analysis.growth import is_urgent, per_step
+from runvitals.analysis.growth import Growth
 from runvitals.analysis.rule import Draft, Drafts, Evidence, Rule, Scope, Topic
 from runvitals.analysis.trend import Trend, find_trend
 from runvitals.analysis.wording import describe
-from runvitals.core.units import decimal, duration
-from runvitals.recording.rollup import Life
+from runvitals.core.units import decimal
 from runvitals.recording.series import Trace
 
 # Shared memory grows with the tensors that hold the files open.
@@ -18,6 +16,8 @@ RULE = Rule("fd_growth", Scope.STREAM, replaces=Topic.SHARED_GROWTH, label="open
 _LEAST_FILES, _LEAST_SHARE = 30, 0.1
 _NEAR_LIMIT = 0.9
 _LAST_SECONDS = 10  # a process that ended before these has closed its files
+_AT_THE_LIMIT = "It was at or about that limit when the job ended. RAM is not to blame."
+_ADVICE = "Close files and sockets that are done with. A higher `ulimit -n` only puts it off."
 _SHARED_TENSORS = "Each tensor from a DataLoader worker holds one: clone what you keep of a batch."
 
 
@@ -37,12 +37,23 @@ def find(case: Case) -> Drafts[OpenFilesEvidence]:
         trace, limit = life.traces.get("open_files") or Trace(), life.last.get("open_files_limit")
         fatal = _up_to_the_limit(trace, limit) if limit and case.has_failed else None
         if trend := find_trend(trace, _LEAST_FILES, _LEAST_SHARE) or fatal:
-            count = life.highest.get("open_files", trend.level)
-            left = max(0, limit - count) / trend.per_second if limit else None
-            found.append((0 if fatal else left, life, trend))
-    if found:
-        left, worst, trend = min(found, key=lambda each: math.inf if each[0] is None else each[0])
-        yield _describe(case, [life for _, life, _ in found], worst, trend, left)
+            room = limit - life.highest.get("open_files", trend.level) if limit else None
+            found.append((Growth(case, trend, 0 if fatal else room), life))
+    if not found:
+        return
+    growth, worst = min(found, key=lambda each: each[0].runway)
+    count, limit = worst.highest.get("open_files"), worst.last.get("open_files_limit")
+    rate, left, lives = growth.trend.per_second, growth.seconds_left, [life for _, life in found]
+    pace = f"{decimal(rate)} a second" if rate >= 0.1 else f"{decimal(rate * 3600)} an hour"
+    pace += f" ({decimal(growth.per_step)} a step)" if growth.per_step else ""
+    summary = f"{describe(lives)} kept opening files, {pace}"
+    allowed = limit or "an unknown number"
+    outlook = _AT_THE_LIMIT if left == 0 else growth.outlook("the limit is reached")
+    details = [f"It was seen with {count} open, of {allowed} allowed.", outlook]
+    advice = f"{_SHARED_TENSORS} {_ADVICE}" if worst.highest.get("shmem_bytes") else _ADVICE
+    seen = OpenFilesEvidence(rate, growth.per_step, count, limit, left)
+    seen.since_seconds = growth.trend.start
+    yield Draft(case, growth.is_urgent, summary, details, advice, seen, lives)
 
 
 def _up_to_the_limit(trace: Trace, limit: float) -> Trend | None:
@@ -57,23 +68,3 @@ def _up_to_the_limit(trace: Trace, limit: float) -> Trend | None:
     if end.high < limit * _NEAR_LIMIT and not was_still_rising:
         return None
     return Trend(start.t, end.t, sum(rises) / (end.t - start.t), end.high, 0)
-
-
-def _describe(
-    case: Case, lives: list[Life], worst: Life, trend: Trend, left: float | None
-) -> Draft[OpenFilesEvidence]:
-    count, limit = worst.highest.get("open_files"), worst.last.get("open_files_limit")
-    each_step, rate = per_step(case, trend), trend.per_second
-    pace = f"{decimal(rate)} a second" if rate >= 0.1 else f"{decimal(rate * 3600)} an hour"
-    pace += f" ({decimal(each_step)} a step)" if each_step else ""
-    details = [f"It was seen with {count} open, of {limit or 'an unknown number'} allowed."]
-    if left:
-        details.append(f"At that rate the limit is reached in {duration(left)}.")
-    elif left == 0:
-        details.append("It was at or about that limit when the job ended. RAM is not to blame.")
-    advice = "Close files and sockets that are done with. A higher `ulimit -n` only puts it off."
-    if worst.highest.get("shmem_bytes"):
-        advice = f"{_SHARED_TENSORS} {advice}"
-    summary = f"{describe(lives)} kept opening files, {pace}"
-    seen = OpenFilesEvidence(rate, each_step, count, limit, left, since_seconds=trend.start)
-    return Draft(case, is_urgent(trend, left), summary, details, advice, seen, lives)

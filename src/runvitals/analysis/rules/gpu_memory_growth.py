@@ -1,13 +1,10 @@
 """The job's memory on a device was still rising steadily at the end."""
 
-import math
-
 from runvitals.analysis.case import Case
-from runvitals.analysis.growth import GrowthEvidence, how_it_rose, is_urgent, pace, per_step
+from runvitals.analysis.growth import Growth, GrowthEvidence
 from runvitals.analysis.rule import Draft, Drafts, Rule, Scope
 from runvitals.analysis.trend import Trend, find_trend
 from runvitals.analysis.wording import describe_device
-from runvitals.core.units import duration
 from runvitals.recording.rollup import DeviceLife
 
 RULE = Rule("gpu_memory_growth", Scope.STREAM, label="GPU memory growth")
@@ -31,31 +28,24 @@ def find(case: Case) -> Drafts[DeviceGrowthEvidence]:
     for life in case.rollup.devices.values():
         name = next((name for name in _MEASURES if name in life.traces), None)
         if name and (trend := find_trend(life.traces[name], _LEAST_BYTES, _LEAST_SHARE)):
-            growing.append((_seconds_left(life, trend), name, life, trend))
+            growing.append((Growth(case, trend, _room(life, trend)), name, life.device))
     if not growing:
         return
-    left, name, life, trend = min(
-        growing, key=lambda each: math.inf if each[0] is None else each[0]
-    )
-    device, each_step = life.device, per_step(case, trend)
+    growth, name, device = min(growing, key=lambda each: each[0].runway)
     label = describe_device(device.uuid, device.type, device.index)
-    summary = f"The job's memory on {label} grew by {pace(trend, each_step)}"
-    details = [
-        how_it_rose(trend),
-        f"It grew on {len(growing)} devices in all." if len(growing) > 1 else None,
-        None if left is None else f"At that rate the device is full in {duration(left)}.",
-    ]
-    uuids = [each.device.uuid for _, _, each, _ in growing]
-    seen = DeviceGrowthEvidence(trend.per_second, each_step, left, uuids, name)
-    seen.device, seen.since_seconds = device.uuid, trend.start
+    summary = f"The job's memory on {label} grew by {growth.pace()}"
+    others = f"It grew on {len(growing)} devices in all." if len(growing) > 1 else None
+    details = [growth.history(), others, growth.outlook("the device is full")]
+    figures = growth.trend.per_second, growth.per_step, growth.seconds_left
+    seen = DeviceGrowthEvidence(*figures, [each.uuid for _, _, each in growing], name)
+    seen.device, seen.since_seconds = device.uuid, growth.trend.start
     holders = [each for each in case.lives if each.highest.get("device_memory_bytes")]
     at_fault = holders if len(holders) == 1 else []
-    yield Draft(case, is_urgent(trend, left), summary, details, _ADVICE, seen, at_fault)
+    yield Draft(case, growth.is_urgent, summary, details, _ADVICE, seen, at_fault)
 
 
-def _seconds_left(life: DeviceLife, trend: Trend) -> float | None:
+def _room(life: DeviceLife, trend: Trend) -> float | None:
     free = life.traces.get("memory.free_bytes")
     at_the_end = [point.low for point in free.points if point.t <= trend.end][-1:] if free else []
     total = life.highest.get("memory.limit_bytes", life.highest.get("memory.total_bytes"))
-    rooms = at_the_end + ([total - trend.level - trend.swing] if total else [])
-    return max(0, min(rooms)) / trend.per_second if rooms else None
+    return min(at_the_end + ([total - trend.level - trend.swing] if total else []), default=None)

@@ -2,7 +2,8 @@
 
 from runvitals.analysis.blame import BY_CHOICE, CRASHES
 from runvitals.analysis.case import Case
-from runvitals.analysis.events import Death, TimelineEvent
+from runvitals.analysis.events import Death
+from runvitals.analysis.incidents import Incident
 from runvitals.analysis.lag import all_ranks, awaited_by
 from runvitals.analysis.outcome import TIMED_OUT
 from runvitals.analysis.rule import Draft, Drafts, Evidence, Rule, Scope, Topic
@@ -48,7 +49,7 @@ def find(case: Case) -> Drafts[DeathEvidence]:
         if (death := incident.first_death) is None:
             continue
         if incident is timeline.failure and death.could_be_fatal:
-            yield _as_the_cause(death, incident.rivals)
+            yield _as_the_cause(death, incident)
         elif (sort := (type(incident.cause), death.was_restarted, death.signal)) not in noted:
             noted.add(sort)  # a job may get over many deaths of one sort
             yield _as_an_aside(death)
@@ -57,7 +58,7 @@ def find(case: Case) -> Drafts[DeathEvidence]:
         yield from _by_the_exit_code(case, deaths)
 
 
-def _as_the_cause(death: Death, rivals: list[TimelineEvent]) -> Draft[DeathEvidence]:
+def _as_the_cause(death: Death, incident: Incident) -> Draft[DeathEvidence]:
     first = "" if death.role == "main" and death.signal else " first,"
     seen, details = _facts(death, what_followed(death))
     advice = _advice(death) + (" More RAM will not help." if seen.out_of_memory is False else "")
@@ -68,7 +69,7 @@ def _as_the_cause(death: Death, rivals: list[TimelineEvent]) -> Draft[DeathEvide
         awaited = _named(seen.awaited_ranks)
         details.append(f"It had been waiting, as in a collective, and {awaited} had not.")
         advice = f"If its error is a timeout, look at what held {awaited} up."
-    elif ranks := {each.rank or 0 for each in rivals if isinstance(each, Death)}:
+    elif ranks := {each.rank or 0 for each in incident.rivals if isinstance(each, Death)}:
         seen.rival_ranks = sorted(ranks)
         details.append(f"At almost the same moment, {_named(seen.rival_ranks)} ended alike.")
         if is_error:

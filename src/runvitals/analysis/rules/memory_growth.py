@@ -2,18 +2,10 @@
 
 from runvitals.analysis.case import Case
 from runvitals.analysis.events import Death
-from runvitals.analysis.growth import (
-    GrowthEvidence,
-    faulted_bytes,
-    how_it_rose,
-    is_urgent,
-    pace,
-    per_step,
-)
+from runvitals.analysis.growth import Growth, GrowthEvidence, faulted_bytes
 from runvitals.analysis.rule import Draft, Drafts, Rule, Scope, Topic
 from runvitals.analysis.trend import Trend, find_trend, rate_between
 from runvitals.analysis.wording import describe, describe_limit
-from runvitals.core.units import duration
 from runvitals.recording.rollup import Life
 from runvitals.recording.series import Trace
 
@@ -33,8 +25,8 @@ _ADVICE = {
     "released. Clone a worker's batch before keeping any of it.",
     "processes": "Look for pools or loaders that are made anew and never closed.",
     "job": "No one process accounts for it. `load().to_pandas('processes')` has each one's series.",
+    "little": "That is too little to tell a leak from a cache. A longer run would show which.",
 }
-_TOO_LITTLE = "That is too little to tell a leak from a cache. A longer run would show which it is."
 
 
 class MemoryGrowthEvidence(GrowthEvidence):
@@ -49,19 +41,35 @@ def find(case: Case) -> Drafts[MemoryGrowthEvidence]:
     shared = find_trend(case.trace("shared"), _LEAST_BYTES)
     if shared and not _may_be_the_jobs(case, shared):
         shared = None
-    if shared and (own is None or shared.per_second > own.per_second * 1.5):
-        yield _describe(case, shared, "Shared memory", "shared_memory", [])
-    elif own:
-        culprits = _culprits(case, own)
-        more = rate_between(case.trace("job.processes"), own.start, own.end) or 0
-        if more * own.seconds >= 3:
-            yield _describe(case, own, "With ever more processes, the job", "processes", [])
-        elif culprits:
-            is_shared = shared is not None and shared.per_second > own.per_second / 2
-            what = "shared_memory" if is_shared else "process"
-            yield _describe(case, own, describe(culprits), what, culprits)
-        else:
-            yield _describe(case, own, "The job", "job", [])
+    trend = shared if shared and (not own or shared.per_second > own.per_second * 1.5) else own
+    if trend is None:
+        return
+    subject, what, lives = _grower(case, trend, shared)
+    room, ending = _room(case, trend, what)
+    growth, peak = Growth(case, trend, room), case.rollup.peak
+    creep = min(_MOST_CREEP_BYTES, _LEAST_BYTES + (peak.bytes if peak else 0) * _CREEP_SHARE)
+    # A loop that marks steps is likely to be run for far more of them.
+    matters = trend.rise >= creep or growth.per_step is not None or growth.runway < _SOON_SECONDS
+    is_problem = matters and growth.is_urgent and not _died_while_loading(case, room)
+    details = [growth.history(), growth.outlook(ending) if matters else None]
+    summary, advice = f"{subject} grew by {growth.pace()}", _ADVICE[what if matters else "little"]
+    figures = trend.per_second, growth.per_step, growth.seconds_left
+    seen = MemoryGrowthEvidence(*figures, what, trend.rise, room, since_seconds=trend.start)
+    topic = Topic.SHARED_GROWTH if what == "shared_memory" else Topic.GROWTH
+    yield Draft(case, is_problem, summary, details, advice, seen, lives, topic=topic)
+
+
+def _grower(case: Case, trend: Trend, shared: Trend | None) -> tuple[str, str, list[Life]]:
+    """What grew, in words and as a code, and the processes that account for it."""
+    if trend is shared:
+        return "Shared memory", "shared_memory", []
+    more = rate_between(case.trace("job.processes"), trend.start, trend.end) or 0
+    if more * trend.seconds >= 3:
+        return "With ever more processes, the job", "processes", []
+    if not (culprits := _culprits(case, trend)):
+        return "The job", "job", []
+    is_shared = shared is not None and shared.per_second > trend.per_second / 2
+    return describe(culprits), "shared_memory" if is_shared else "process", culprits
 
 
 def _culprits(case: Case, trend: Trend) -> list[Life]:
@@ -89,37 +97,15 @@ def _may_be_the_jobs(case: Case, trend: Trend) -> bool:
     return faulted + (moved.max - moved.first if moved else 0) >= trend.rise
 
 
-def _describe(
-    case: Case, trend: Trend, subject: str, what: str, lives: list[Life]
-) -> Draft[MemoryGrowthEvidence]:
+def _room(case: Case, trend: Trend, what: str) -> tuple[float | None, str]:
+    """The bytes that are left, and what happens when they are gone."""
     rooms = case.trace("job.memory.headroom_bytes").points
     lately = [p.low for p in rooms if trend.end - trend.seconds / 5 <= p.t <= trend.end]
-    room, ceiling = min(lately, default=None), f"{describe_limit(case)} is reached"
-    shm = case.span("host.shm.free_bytes")
-    fills_shm = shm and shm.first - shm.min >= trend.rise / 2
-    if what == "shared_memory" and shm and fills_shm and shm.min < (room or float("inf")):
-        room, ceiling = shm.min, "/dev/shm is full"
-    left = None if room is None else room / trend.per_second
-    each_step = per_step(case, trend)
-    details, advice = [how_it_rose(trend)], _TOO_LITTLE
-    if (
-        matters := _is_large(case, trend)
-        or bool(each_step)
-        or (left is not None and left < _SOON_SECONDS)
-    ):
-        details += [] if left is None else [f"At that rate {ceiling} in {duration(left)}."]
-        advice = _ADVICE[what]
-    is_problem = matters and is_urgent(trend, left) and not _died_while_loading(case, room)
-    summary = f"{subject} grew by {pace(trend, each_step)}"
-    seen = MemoryGrowthEvidence(trend.per_second, each_step, left, what, trend.rise, room)
-    seen.since_seconds = trend.start
-    topic = Topic.SHARED_GROWTH if what == "shared_memory" else Topic.GROWTH
-    return Draft(case, is_problem, summary, details, advice, seen, lives, topic=topic)
-
-
-def _is_large(case: Case, trend: Trend) -> bool:
-    peak = case.rollup.peak.bytes if case.rollup.peak else trend.level
-    return trend.rise >= min(_MOST_CREEP_BYTES, _LEAST_BYTES + peak * _CREEP_SHARE)
+    room, shm = min(lately, default=None), case.span("host.shm.free_bytes")
+    fills_shm = what == "shared_memory" and shm and shm.first - shm.min >= trend.rise / 2
+    if shm and fills_shm and (not room or shm.min < room):
+        return shm.min, "/dev/shm is full"
+    return room, f"{describe_limit(case)} is reached"
 
 
 def _died_while_loading(case: Case, room: float | None) -> bool:

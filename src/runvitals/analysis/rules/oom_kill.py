@@ -45,7 +45,7 @@ def find(case: Case) -> Drafts[OomEvidence]:
 
 
 def _describe(case: Case, event: OutOfMemory) -> Draft[OomEvidence]:
-    kill, victim = event.kill, event.victim
+    kill, victim, failure = event.kill, event.victim, case.timeline.failure
     used, room = map(kill.before.get, ("job.memory.used_bytes", "job.memory.headroom_bytes"))
     used = used and used + case.held_by_other_ranks(kill.after)
     limit = kill.before.get("job.memory.limit_bytes") or case.last("job.memory.limit_bytes")
@@ -71,9 +71,8 @@ def _describe(case: Case, event: OutOfMemory) -> Draft[OomEvidence]:
     )
     lives = [victim.life] if victim else []
     who = describe(lives) if victim else "A process too short-lived to be seen"
-    where = (
-        LIMIT_NAMES[LimitSource.HOST] if is_hosts else f"{describe_limit(case)} of {size(limit)}"
-    )
+    where = f"{describe_limit(case)} of {size(limit)}"
+    where = LIMIT_NAMES[LimitSource.HOST] if is_hosts else where
     summary = f"{who} was {'' if seen.certain else 'probably '}killed for running out of memory"
     readings = f"At the last sample before, the job held {size(used)}"
     readings += f" ({size(rss)} resident in that process)" if rss else ""
@@ -85,7 +84,7 @@ def _describe(case: Case, event: OutOfMemory) -> Draft[OomEvidence]:
         None if used is None else readings,
         climb.sentence,
         _HIDDEN_LIMIT if is_sudden and is_hosts else None,
-        what_followed(victim),
+        what_followed(victim) if failure and failure.cause is event else None,
     ]
     advice = _ADVICE[climb.what]
     return Draft(case, True, f"{summary}, at {where}", details, advice, seen, lives, event)

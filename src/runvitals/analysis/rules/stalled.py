@@ -33,10 +33,11 @@ def find(case: Case) -> Drafts[StallEvidence]:
 def _is_stuck(stall: Stall) -> bool:
     """A busy job may be evaluating, and an idle one without steps may be a server."""
     outcome = stall.case.outcome
+    if outcome.exit_code == TIMED_OUT:  # which is also how servers are ended
+        return stall.has_steps
     if outcome.kind == "cut_off" or (outcome.kind == "signal" and outcome.signal_name != "SIGINT"):
         return True
-    has_failed = outcome.kind == "failed" and outcome.exit_code != TIMED_OUT
-    return stall.is_idle and (stall.has_steps or has_failed)
+    return stall.is_idle and (stall.has_steps or outcome.kind == "failed")
 
 
 def _describe(stall: Stall) -> Draft[StallEvidence]:
@@ -49,15 +50,11 @@ def _describe(stall: Stall) -> Draft[StallEvidence]:
     pid = trainers[0].process.pid if trainers else case.stream.header.pid
     seen = StallEvidence(stall.seconds, stall.is_idle, since_seconds=stall.t)
     seen.step, seen.phase = case.rollup.step, case.stream.phase
-    what, usual = "progress", None
+    where, what, usual = moment(seen.step, seen.phase), "progress", None
     if stall.has_steps:
         longest = duration(case.history.longest_step_seconds)
         what, usual = "step", f"Steps had never been more than {longest} apart."
     summary = f"The job made no {what} in its last {duration(stall.seconds)}"
-    details = [
-        f"It stopped after {duration(stall.t)}{moment(seen.step, seen.phase)}.",
-        state,
-        usual,
-    ]
+    details = [f"It stopped after {duration(stall.t)}{where}.", state, usual]
     advice = f"Look for {suspects}. `py-spy dump --pid {pid}` shows where a live process is."
     return Draft(case, _is_stuck(stall), summary, details, advice, seen, trainers, stall)

@@ -56,10 +56,8 @@ def _describe(lags: list[Lag]) -> Draft[StragglerEvidence]:
     numbers = sorted(lag.rank.number for lag in lags)
     seen = StragglerEvidence(rank.number, numbers, lost, basis, seconds, phase=phase)
     seen.waits_for_input = is_of_input or None
-    summary, details = (
-        f"{describe_ranks(lives)} {what}",
-        [sign, f"That is over {duration(seconds)}."],
-    )
+    summary = f"{describe_ranks(lives)} {what}"
+    details = [sign, f"That is over {duration(seconds)}."]
     advice = _OF_ITS_INPUT if is_of_input else _OF_ITS_WORK.format(pid=rank.life.process.pid)
     # Ranks that do not keep step may be tasks that have nothing in common.
     return Draft(rank.case, basis != "steps", summary, details, advice, seen, lives)

@@ -30,8 +30,6 @@ def find(case: Case) -> Drafts[SwapEvidence]:
         in_swap = min(in_swap, max(most, group.max))
     summary = f"The job was slowed by swapping, with up to {size(in_swap)} in swap"
     detail = f"The host read {size(read_back)} back, and the job waited for a disk {faults} times."
-    advice, seen = (
-        "Ask for more memory, or keep less in it.",
-        SwapEvidence(in_swap, read_back, faults),
-    )
+    advice = "Ask for more memory, or keep less in it."
+    seen = SwapEvidence(in_swap, read_back, faults)
     yield Draft(case, True, summary, [detail], advice, seen, swapped)
