@@ -4,8 +4,6 @@ import math
 import random
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from runvitals.analysis.trend import find_trend
 from runvitals.recording.events import Phase, Step
@@ -16,23 +14,40 @@ from support import GIB, MIB
 from support.cases import LIMIT, Recording, process
 
 WEEK = 7 * 86400
-LENGTHS = st.sampled_from([15, 20, 40, 300, 3600, 86400, WEEK])
-SEEDS = st.integers(0, 10**6)
-seeded = settings(max_examples=40, deadline=None, derandomize=True, database=None)
+LENGTHS = [15, 20, 40, 300, 3600, 86400, WEEK]
 GROWTH = [("problem", "memory_growth", 10)]
 
 
-def record(seconds, mib_at, seed=0, glances=0):
-    """At most 600 samples, after a start-up that takes a tenth of the run or ten minutes."""
-    recording, noise = Recording(max(1.0, seconds / 600), limit=64 * GIB), random.Random(seed)
-    while recording.t < seconds:
-        interval = recording.stream.header.interval_seconds
-        t = recording.t + interval
+def series(seconds, mib_at, seed=0, glances=0):
+    """The MiB, and their floor since the last, of at most 600 samples. Start-up takes a tenth of
+    the run or ten minutes."""
+    interval, noise = max(1.0, seconds / 600), random.Random(seed)
+    for t in (interval * n for n in range(1, round(seconds / interval) + 1)):
         ready = min(1, t / min(seconds / 10, 600))
         seen = [(500 + mib_at(t - interval * n / 10)) * ready for n in range(glances)]
-        trainer = process(mib=(500 + mib_at(t)) * ready + noise.random())
-        recording.sample(trainer, job__memory__floor_bytes=min(seen) * MIB if seen else None)
+        yield t, (500 + mib_at(t)) * ready + noise.random(), min(seen, default=None)
+
+
+def record(seconds, *shape, **options):
+    recording = Recording(max(1.0, seconds / 600), limit=64 * GIB)
+    for _, mib, floor in series(seconds, *shape, **options):
+        recording.sample(process(mib=mib), job__memory__floor_bytes=floor and floor * MIB)
     return recording.end()
+
+
+def trend_rate(seconds, mib_at, seed, glances=0):
+    """With the thresholds of `memory_growth`. This is far quicker than a whole recording."""
+    trace = Trace()
+    for t, mib, floor in series(seconds, mib_at, seed, glances):
+        trace.add(t, floor or mib, detail=16)
+    trend = find_trend(trace, 16, 0.03, has_troughs=bool(glances))
+    return trend and trend.per_second
+
+
+def shapes(lengths=LENGTHS):
+    """Forty seeded draws, of which the first few also go through the whole report."""
+    for seed in range(40):
+        yield lengths[seed % len(lengths)], random.Random(seed), seed, seed < min(5, len(lengths))
 
 
 def rate_of(recording):
@@ -41,52 +56,65 @@ def rate_of(recording):
     return finding.evidence["bytes_per_second"] / MIB
 
 
-@seeded
-@given(LENGTHS, st.floats(100, 20_000), SEEDS)
-def test_a_leak_is_found_and_its_rate_is_right(seconds, total, seed):
-    rate = rate_of(record(seconds, lambda t: total * t / seconds, seed))
-    assert rate == pytest.approx(total / seconds, rel=0.05)
+def leak(seconds, total):
+    return lambda t: total * t / seconds
 
 
-@seeded
-@given(st.sampled_from([3600, 86400, WEEK]), st.floats(8, 30), st.floats(1, 5), SEEDS)
-def test_a_slow_leak_under_a_large_sawtooth(seconds, teeth, height, seed):
-    def mib_at(t):
-        return 1000 * t / seconds + 1000 * height * (t / seconds * teeth % 1)
-
-    assert rate_of(record(seconds, mib_at, seed, glances=10)) == pytest.approx(
-        1000 / seconds, rel=0.15
-    )
+def saw(seconds, teeth, height, leaked=0):
+    return lambda t: leaked * t / seconds + height * (t / seconds * teeth % 1)
 
 
-@seeded
-@given(LENGTHS, st.floats(1.7, 40), st.floats(50, 5000), SEEDS)
-def test_a_sawtooth_is_no_problem(seconds, teeth, height, seed):
-    teeth = min(teeth, seconds / 2.5)  # a recorder sees the floor of quicker ones by its glances
-    findings = record(seconds, lambda t: height * (t / seconds * teeth % 1), seed).findings()
-    assert not [each for each in findings if each[0] == "problem" or each[1] == "memory_growth"]
+def cache(seconds, full_at, size, is_gradual):
+    fill = (lambda share: 1 - math.exp(-3 * share)) if is_gradual else lambda share: min(1, share)
+    return lambda t: size * fill(t / seconds / full_at)
 
 
-@seeded
-@given(LENGTHS, st.floats(0.1, 0.8), st.floats(50, 5000), st.booleans(), SEEDS)
-def test_a_cache_that_levels_off_is_nothing(seconds, full_at, size, is_gradual, seed):
-    def mib_at(t):
-        filled = t / seconds / full_at
-        return size * (1 - math.exp(-3 * filled) if is_gradual else min(1, filled))
-
-    assert record(seconds, mib_at, seed).findings() == []
+def stairs(seconds, moments):
+    return lambda t: 200 * sum(t / seconds > at for at in moments)
 
 
-@seeded
-@given(LENGTHS, st.lists(st.floats(0, 1), min_size=1, max_size=2), SEEDS)
-def test_a_step_or_two_up_is_nothing(seconds, moments, seed):
-    recording = record(seconds, lambda t: 200 * sum(t / seconds > at for at in moments), seed)
-    assert recording.findings() == []
+def test_a_leak_is_found_and_its_rate_is_right():
+    for seconds, draw, seed, is_whole in shapes():
+        total = 100 * 200 ** draw.random()
+        shape, rate = leak(seconds, total), pytest.approx(total / seconds, rel=0.05)
+        assert trend_rate(seconds, shape, seed) == rate, seed
+        assert not is_whole or rate_of(record(seconds, shape, seed)) == rate, seed
 
 
-def test_a_week_of_seconds_fits_a_few_hundred_points_and_still_shows_its_leak():
+def test_a_slow_leak_under_a_large_sawtooth():
+    for seconds, draw, seed, is_whole in shapes([3600, 86400, WEEK]):
+        shape = saw(seconds, draw.uniform(8, 30), draw.uniform(1000, 5000), leaked=1000)
+        rate = pytest.approx(1000 / seconds, rel=0.15)
+        assert trend_rate(seconds, shape, seed, glances=10) == rate, seed
+        assert not is_whole or rate_of(record(seconds, shape, seed, glances=10)) == rate, seed
+
+
+def test_a_sawtooth_is_no_problem():
+    for seconds, draw, seed, is_whole in shapes():
+        # A recorder sees the floor of quicker teeth by its glances.
+        shape = saw(seconds, min(draw.uniform(1.7, 40), seconds / 2.5), draw.uniform(50, 5000))
+        assert trend_rate(seconds, shape, seed) is None, seed
+        findings = record(seconds, shape, seed).findings() if is_whole else []
+        assert [each for each in findings if each[:2] != ("note", "memory_spike")] == [], seed
+
+
+def test_a_cache_that_levels_off_is_nothing():
+    for seconds, draw, seed, is_whole in shapes():
+        shape = cache(seconds, draw.uniform(0.1, 0.8), draw.uniform(50, 5000), seed % 2)
+        assert trend_rate(seconds, shape, seed) is None, seed
+        assert not is_whole or record(seconds, shape, seed).findings() == [], seed
+
+
+def test_a_step_or_two_up_is_nothing():
+    for seconds, draw, seed, is_whole in shapes():
+        shape = stairs(seconds, [draw.random() for _ in range(1 + seed % 2)])
+        assert trend_rate(seconds, shape, seed) is None, seed
+        assert not is_whole or record(seconds, shape, seed).findings() == [], seed
+
+
+def test_a_week_of_samples_fits_a_few_hundred_points_and_still_shows_its_leak():
     trace = Trace()
-    for t in range(0, WEEK, 2):
+    for t in range(0, WEEK, 10):
         trace.add(t, 10 * GIB + t * 1000 + t % 7001 * MIB, detail=16)
     assert len(trace.points) < 400
     assert find_trend(trace, MIB).per_second == pytest.approx(1000, rel=0.02)

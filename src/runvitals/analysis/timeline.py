@@ -10,6 +10,8 @@ from runvitals.analysis.incidents import find_failure, first_to_fail, group_inci
 from runvitals.analysis.stall import find_stall
 from runvitals.recording.stream import Stream
 
+# Each finds one more kind of event in a stream, given its deaths, which are weighed by then.
+_FINDERS = (find_oom_kills,)
 _Kind = TypeVar("_Kind", bound=TimelineEvent)
 _WITHOUT_FAILURE = ("running", "cut_off", "ended", "ok")  # the first that any stream has, stands
 
@@ -38,7 +40,8 @@ class Timeline:
 def _events_of(case: Case) -> list[TimelineEvent]:
     stall, deaths = find_stall(case), find_deaths(case)
     weigh_deaths(deaths, stall)
-    events: list[TimelineEvent] = [*find_oom_kills(case, deaths), *deaths, *filter(None, [stall])]
+    events: list[TimelineEvent] = [event for find in _FINDERS for event in find(case, deaths)]
+    events += [*deaths, *filter(None, [stall])]
     if case.outcome.kind == "cut_off":
         events.append(Silence(case, case.end_t))
     if case.has_failed and not any(death.could_be_fatal for death in deaths):
