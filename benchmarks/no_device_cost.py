@@ -4,7 +4,6 @@ import statistics
 import subprocess
 import sys
 import time
-from types import SimpleNamespace
 
 from runvitals.sampling.chain import Chain, Direct
 from runvitals.sampling.sampler import Profile, open_sampler
@@ -38,7 +37,7 @@ class Bare:
 
     def __init__(self):
         self.ask = lambda _: None
-        self.devices = SimpleNamespace(add_to=lambda *_: None)
+        self.add_devices = lambda *_: None
 
     def groups(self, memory):
         disk = Direct(lambda: read_space("host.disk", "/proc/self/cwd"))

@@ -357,3 +357,13 @@ def test_no_secret_and_no_environment_reaches_the_record(start):
     assert kept.count("example.com") >= 2
     for secret in ("hunter2", "s3cret", "k3y-value", "ZqZq", "MY_SETTING", "from-the-environment"):
         assert secret not in kept
+
+
+def test_a_limit_is_stored_with_the_code_of_its_source(puppet, monkeypatch):
+    monkeypatch.setenv("SLURM_MEM_PER_NODE", "2000")
+    live = cli_json("snapshot")["sources"]["job.memory.limit"]
+    puppet(*RUN)
+    wait_for_samples()
+    assert live["code"] in ("slurm", "cgroup")  # a cgroup's limit, if there is one, comes first
+    assert records(kind="sources")[-1]["codes"]["job.memory.limit"] == live["code"]
+    assert report()["nodes"][0]["memory_limit_code"] == live["code"]

@@ -4,7 +4,7 @@ from runvitals.core.snapshot import Snapshot
 from runvitals.doctor.hazards import find_hazards
 
 from support import GIB, MIB, assert_one_clear_line, cli, cli_json
-from support.hardware import BIG_BYTES, LOST, MISMATCH
+from support.hardware import BIG_BYTES, LOST, MISMATCH, NO_PERMISSION, NOT_LOADED
 from support.machine import Machine
 
 
@@ -34,6 +34,27 @@ def test_a_skipped_source_has_its_reason_and_its_fix(macmon, nvml):
     assert (memory["source"], memory["skipped"][0]["source"]) == ("procfs", "macmon")
 
 
+@pytest.mark.parametrize(
+    ("error", "code", "words"),
+    [
+        (MISMATCH, "version_mismatch", "reboot"),
+        (NO_PERMISSION, "denied", "--gres"),
+        (NOT_LOADED, "missing", "kernel module"),
+        (LOST, "failed", "Xid"),
+    ],
+)
+def test_a_drivers_failure_has_a_code_that_picks_its_fix(nvml, error, code, words):
+    nvml.set(init=error)
+    [skipped] = readings()["devices.nvidia"]["skipped"]
+    assert skipped["code"] == code
+    assert words in skipped["fix"]
+
+
+def test_the_words_of_a_reason_do_not_pick_its_fix(monkeypatch):
+    monkeypatch.setenv("RUNVITALS_MACMON", "/only Linux has/macmon")
+    assert "point RUNVITALS_MACMON" in readings()["host.memory"]["skipped"][0]["fix"]
+
+
 def test_a_mac_is_told_how_to_get_macmon(mac):
     assert "brew install macmon" in readings()["host.memory"]["skipped"][0]["fix"]
 
@@ -48,6 +69,9 @@ def test_limits_come_with_their_origin():
     text = cli("doctor", "--root", machine.root).stdout
     for words in ["8.0 GiB, from cgroup", "4, from cgroup quota", "OMP_NUM_THREADS=4"]:
         assert words in text
+    limits = cli_json("doctor", "--root", machine.root)["limits"]
+    codes = {each["name"]: each.get("code") for each in limits}
+    assert codes["job.memory.limit_bytes"] == codes["job.cpu.limit_cores"] == "cgroup"
     assert warnings("--root", machine.root) == ["little_headroom", "memory_high", "cpu_quota"]
 
 

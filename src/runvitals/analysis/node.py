@@ -6,6 +6,7 @@ import msgspec
 
 from runvitals.analysis.devices import DeviceSummary, summarise_devices
 from runvitals.analysis.trend import is_flat
+from runvitals.core.codes import LimitSource
 from runvitals.recording.stream import Stream
 
 _FAR_APART, _FAR_APART_BYTES = 0.1, 64 << 20  # the bounds of a peak
@@ -24,6 +25,7 @@ class NodeSummary(msgspec.Struct, omit_defaults=True):
     memory_is_flat: bool = False
     memory_limit_bytes: int | None = None
     memory_limit_source: str | None = None
+    memory_limit_code: LimitSource | None = None
     least_headroom_bytes: int | None = None
     oom_kills: int = 0
     cpu_seconds: float | None = None
@@ -55,6 +57,7 @@ def summarise_node(streams: list[Stream]) -> NodeSummary:
         ranks=sorted({rank for stream in streams for rank in stream.trainers}),
         memory_limit_bytes=_whole(_figure(first, "job.memory.limit_bytes", "last")),
         memory_limit_source=first.rollup.sources.get("job.memory.limit"),
+        memory_limit_code=first.limit_source("job.memory.limit"),
         least_headroom_bytes=_whole(_figure(first, "job.memory.headroom_bytes", "min")),
         oom_kills=max(stream.rollup.oom_kills for stream in streams),
         cpu_limit_cores=_cpu_limit(streams),
@@ -152,7 +155,7 @@ def _cpu_limit(streams: list[Stream]) -> float | None:
     if len(streams) == 1 or None in limits:
         return limits[0]
     # Ranks may share their CPUs or each be bound to its own, and the counts do not say which.
-    is_bound = any(each.rollup.sources.get("job.cpu.limit") == "CPU affinity" for each in streams)
+    is_bound = any(each.limit_source("job.cpu.limit") is LimitSource.AFFINITY for each in streams)
     return None if is_bound else limits[0]
 
 

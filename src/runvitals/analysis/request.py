@@ -6,7 +6,7 @@ import msgspec
 
 from runvitals.analysis.findings import Finding, ran_out_of_memory
 from runvitals.analysis.node import NodeSummary
-from runvitals.core.snapshot import HOST_RAM
+from runvitals.core.codes import LimitSource
 from runvitals.recording.stream import Stream
 
 _MARGIN = 1.2
@@ -37,7 +37,7 @@ def plan_request(
     if node.peak_memory_bytes:
         need = _held_bytes(node, streams)
         ran_out = any(map(ran_out_of_memory, findings))
-        if (ran_out or "swapping" in kinds) and node.memory_limit_source != HOST_RAM:
+        if (ran_out or "swapping" in kinds) and node.memory_limit_code is not LimitSource.HOST:
             need = max(need, node.memory_limit_bytes or 0)
         request.memory_bytes = round_up_bytes(max(need * _MARGIN, need + node.peak_margins[1]))
         request.memory_is_a_floor = ran_out or bool(kinds & {"memory_growth", "swapping"})

@@ -54,9 +54,8 @@ def describe_limit(case: Case) -> str:
     return LIMIT_NAMES[source] if source else "its limit"
 
 
-def limit_label(source: str | None) -> str:
+def limit_label(source: str | None, code: LimitSource | None) -> str:
     """For a limit's figure, from a report's `memory_limit_source`. Slurm's is its variable."""
-    code = LimitSource.from_words(source) if source else None
     if code is LimitSource.HOST:
         return f"{source}; no limit is visible"
     return "cgroup limit" if code is LimitSource.CGROUP else source or "limit"

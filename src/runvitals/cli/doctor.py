@@ -14,10 +14,12 @@ def main(options: argparse.Namespace) -> int:
     import logging
 
     from runvitals.doctor.checkup import build_checkup
+    from runvitals.sampling.drivers import MAKERS
     from runvitals.sampling.snapshot import snapshot
 
     logging.getLogger("runvitals").disabled = True  # the result says all that a warning would
-    checkup = build_checkup(snapshot(options.pid, options.root))
+    remedies = {maker.topic: maker.remedies for maker in MAKERS}
+    checkup = build_checkup(snapshot(options.pid, options.root), remedies)
     if options.json:
         print_json(checkup)
     else:

@@ -8,8 +8,9 @@ from typing import NamedTuple
 import msgspec
 
 from runvitals.cluster.state import HEADROOM, stale_after
+from runvitals.core.codes import LimitSource
 from runvitals.core.errors import reason_for
-from runvitals.core.snapshot import HOST_RAM, Origin, Snapshot
+from runvitals.core.snapshot import Origin, Snapshot
 from runvitals.core.threads import start_thread
 from runvitals.core.warn import warn_once
 from runvitals.sampling.limits import host_limit
@@ -86,11 +87,12 @@ def _limit_to(settings: AgentSettings, sample: Sample) -> None:
         for topic in [topic for topic in sample.sources if topic.startswith(("cgroup.", "job."))]:
             del sample.sources[topic]
         if host := host_limit(metrics):
-            metrics[_LIMIT], metrics[HEADROOM] = host.limit_bytes, host.headroom_bytes or 0
-            sample.sources["job.memory.limit"] = Origin(HOST_RAM, 0.0, [])
+            host.add_to(sample, [])
         if cores := metrics.get("host.cpu.total_cores"):
             metrics["job.cpu.limit_cores"] = cores
     if settings.most_bytes is not None and metrics.get(_LIMIT, 0) > settings.most_bytes:
-        sample.sources["job.memory.limit"] = Origin("--max-memory", 0.0, [])
+        sample.sources["job.memory.limit"] = Origin(
+            "--max-memory", 0.0, [], code=LimitSource.OPTION
+        )
         for name in metrics.keys() & {_LIMIT, HEADROOM}:
             metrics[name] = min(metrics[name], settings.most_bytes)

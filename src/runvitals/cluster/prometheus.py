@@ -12,6 +12,7 @@ from runvitals.cluster.parse import parse_snapshot
 from runvitals.cluster.protocol import AGE, AGENT, DEVICE, INTERVAL, SOURCE, series_name
 from runvitals.cluster.saved import STATE_BYTES
 from runvitals.cluster.state import Node, classify, stale_after
+from runvitals.core.codes import Reason
 from runvitals.core.errors import CannotDo
 
 _PORT = 9090
@@ -139,6 +140,7 @@ def _snapshot(name: str, parts: _Parts) -> dict[str, Any]:
         "node": name,
         "time": parts[AGENT][0].value[0],
         "metrics": metrics,
+        "missing_codes": {"devices": Reason.FAILED} if "devices" in missing else {},
         "devices": sorted(devices.values(), key=lambda each: (each["kind"], each["index"] or 0)),
         "missing": missing,
         "sources": {"host.memory": {"source": next(in_use, None), "skipped": skipped}},

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 import msgspec
 
+from runvitals.core.codes import Reason
 from runvitals.core.snapshot import Device, Metrics, Origin, Snapshot
 from runvitals.core.units import duration
 from runvitals.core.warn import warn_once
@@ -17,7 +18,7 @@ STALE_SECONDS = 5.0
 HEADROOM = "job.memory.headroom_bytes"
 
 _MOST_AGE_SECONDS = 1e10
-_DRIVERS = ("nvml: ", "sysfs: ", "metal: ", "driver: ")
+_DRIVERS = ("nvml: ", "sysfs: ", "metal: ", "driver: ")  # how the first release words a failure
 _BEST_FIRST = ("ok", "stale", "unknown", "unreachable")
 
 
@@ -77,6 +78,8 @@ def free_gpu_memory(snapshot: Snapshot) -> list[float | None]:
 
 def has_failed_driver(snapshot: Snapshot) -> bool:
     """If so, the node probably has GPUs though it lists none."""
+    if code := snapshot.missing_codes.get("devices"):
+        return code == Reason.FAILED
     return snapshot.missing.get("devices", "").startswith(_DRIVERS)
 
 

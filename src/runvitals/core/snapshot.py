@@ -6,7 +6,6 @@ Metrics = dict[str, float]
 ProcessId = tuple[int, float]
 
 IMPOSSIBLE = 2**62  # no counter gets here honestly; cgroup v1 spells "no limit" this way
-HOST_RAM = "host RAM"  # the source of a memory limit when no smaller one is visible
 
 
 def known(values: dict[str, float | None]) -> Metrics:
@@ -65,9 +64,10 @@ class Device(msgspec.Struct, kw_only=True, omit_defaults=True):
     missing: dict[str, str]
 
 
-class Skipped(msgspec.Struct):
+class Skipped(msgspec.Struct, omit_defaults=True):
     source: str
     reason: str
+    code: str | None = None  # a `Reason`
 
 
 class Origin(msgspec.Struct, omit_defaults=True):
@@ -77,6 +77,7 @@ class Origin(msgspec.Struct, omit_defaults=True):
     age_seconds: float
     skipped: list[Skipped]
     notes: list[str] = []
+    code: str | None = None  # for a limit, its `LimitSource`
 
 
 class Snapshot(msgspec.Struct, kw_only=True):
@@ -87,4 +88,5 @@ class Snapshot(msgspec.Struct, kw_only=True):
     processes: list[Process]
     devices: list[Device]
     missing: dict[str, str]
+    missing_codes: dict[str, str] = {}  # the `Reason` for `devices`
     sources: dict[str, Origin]

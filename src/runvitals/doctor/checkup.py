@@ -1,8 +1,11 @@
 """What `doctor` says of a snapshot: its sources, its limits, and what may trouble a job."""
 
+from collections.abc import Mapping
+
 import msgspec
 
-from runvitals.core.snapshot import Device, Origin, Snapshot
+from runvitals.core.codes import Reason, Remedies
+from runvitals.core.snapshot import Device, Skipped, Snapshot
 from runvitals.doctor.hazards import Hazard, find_hazards
 from runvitals.doctor.remedies import remedy
 
@@ -16,9 +19,7 @@ _LIMITS = {
 }
 
 
-class SkippedSource(msgspec.Struct, omit_defaults=True):
-    source: str
-    reason: str
+class SkippedSource(Skipped):
     fix: str | None = None
 
 
@@ -34,6 +35,7 @@ class Limit(msgspec.Struct, omit_defaults=True):
     value: float | None = None
     source: str | None = None
     reason: str | None = None  # why it is unknown, or why no tighter one was found
+    code: str | None = None  # of its source
 
 
 class Checkup(msgspec.Struct):
@@ -45,23 +47,23 @@ class Checkup(msgspec.Struct):
     warnings: list[Hazard]
 
 
-def build_checkup(snapshot: Snapshot) -> Checkup:
-    origins = sorted(snapshot.sources.items())
-    readings = [_reading(*pair) for pair in origins if not pair[0].endswith(".limit")]
+def build_checkup(snapshot: Snapshot, remedies_of_makers: Mapping[str, Remedies]) -> Checkup:
+    readings = []
+    for topic, origin in sorted(snapshot.sources.items()):
+        skipped = [
+            SkippedSource(
+                each.source, each.reason, each.code, remedy(topic, each, remedies_of_makers)
+            )
+            for each in origin.skipped
+        ]
+        if not topic.endswith(".limit"):
+            readings.append(TopicCheck(topic, origin.source, skipped, origin.notes))
     if snapshot.processes and "job.memory.used" not in snapshot.sources:
         reason = snapshot.missing["job.memory.used_bytes"]
-        skipped = SkippedSource("pss", reason, "run as the job's user, or as root")
-        readings.append(TopicCheck("job.memory.used", None, [skipped], []))
+        refused = SkippedSource("pss", reason, Reason.DENIED, "run as the job's user, or as root")
+        readings.append(TopicCheck("job.memory.used", None, [refused], []))
     limits = _limits(snapshot)
     return Checkup(1, snapshot.node, readings, limits, snapshot.devices, find_hazards(snapshot))
-
-
-def _reading(topic: str, origin: Origin) -> TopicCheck:
-    skipped = [
-        SkippedSource(each.source, each.reason, remedy(topic, each.source, each.reason))
-        for each in origin.skipped
-    ]
-    return TopicCheck(topic, origin.source, skipped, origin.notes)
 
 
 def _limits(snapshot: Snapshot) -> list[Limit]:
@@ -70,7 +72,7 @@ def _limits(snapshot: Snapshot) -> list[Limit]:
         if (value := snapshot.metrics.get(name)) is not None:
             origin = snapshot.sources[topic]
             reasons = (each.reason for each in origin.skipped)
-            limits.append(Limit(name, value, origin.source, next(reasons, None)))
+            limits.append(Limit(name, value, origin.source, next(reasons, None), origin.code))
         elif not name.startswith("cgroup."):  # those are seldom set
             limits.append(Limit(name, reason=snapshot.missing[name]))
     if snapshot.processes and (most := snapshot.processes[0].open_files_limit):

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import msgspec
 
+from runvitals.core.codes import LimitSource
 from runvitals.core.snapshot import Metrics, Snapshot
 from runvitals.core.units import counted, size
 
@@ -73,7 +74,7 @@ def _space(metrics: Metrics) -> Iterator[Hazard]:
 def _process_limits(snapshot: Snapshot) -> Iterator[Hazard]:
     quota, cores = map(snapshot.metrics.get, ("job.cpu.limit_cores", "host.cpu.total_cores"))
     origin = snapshot.sources.get("job.cpu.limit")
-    if quota and cores and origin and origin.source == "cgroup quota" and quota <= cores / 2:
+    if quota and cores and origin and origin.code == LimitSource.CGROUP and quota <= cores / 2:
         yield Hazard(
             "cpu_quota",
             f"The quota is {counted(quota, 'core')}, but libraries see the host's {cores:.0f} and "

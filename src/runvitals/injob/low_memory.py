@@ -7,6 +7,7 @@ import weakref
 from collections.abc import Callable
 from typing import TypeVar
 
+from runvitals.core.codes import LimitSource
 from runvitals.core.errors import InputError
 from runvitals.core.threads import start_thread
 from runvitals.core.warn import warn_on_error, warn_once
@@ -72,7 +73,7 @@ def _watch(callback: Callable[[], object], stop: threading.Event) -> None:
 def _is_low(memory: LowMemory) -> bool:
     with (readers := current_readers()):
         limit = readers.memory_limit(readers.sources.memory.read() or {})
-        if limit and not limit.origin.startswith(("cgroup", "host")):
+        if limit and limit.code is LimitSource.SLURM:
             readers.background.start()  # under Slurm's variables, the job's own total is the usage
     if limit is None or limit.headroom_bytes is None:
         return False

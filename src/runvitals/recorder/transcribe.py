@@ -158,7 +158,8 @@ class Transcriber:
         if state == self._provenance:
             return []
         self._provenance = state
-        return [format.Provenance(self._t, sources, skipped, sample.missing(rates=False))]
+        codes = {topic: origin.code for topic, origin in origins if origin.code}
+        return [format.Provenance(self._t, sources, skipped, sample.missing(rates=False), codes)]
 
 
 def _device_key(card: Card) -> str:

@@ -68,6 +68,7 @@ class Provenance(Record, tag="sources"):
     sources: dict[str, str]
     skipped: dict[str, list[Skipped]]
     missing: dict[str, str]
+    codes: dict[str, str] = {}  # each limit's `LimitSource`
 
 
 class ProcessRecord(Record, tag="process"):

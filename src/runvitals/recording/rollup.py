@@ -167,6 +167,7 @@ class Rollup(msgspec.Struct, omit_defaults=True):
     devices: dict[int, DeviceLife] = {}
     why_no_devices: str | None = None
     sources: dict[str, str] = {}
+    source_codes: dict[str, str] = {}
     step: Whole | None = None
     phase: str | None = None
     phases: dict[int, str] = {}  # by PID, of the thread that runs its loop

@@ -71,6 +71,8 @@ class Stream:
 
     def limit_source(self, topic: str) -> LimitSource | None:
         """Of `job.memory.limit` or `job.cpu.limit`."""
+        if (code := self.rollup.source_codes.get(topic)) in list(LimitSource):
+            return LimitSource(code)
         words = self.rollup.sources.get(topic)
         return LimitSource.from_words(words) if words else None
 

@@ -2,8 +2,9 @@
 
 import itertools
 from collections.abc import Callable
-from typing import Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
+from runvitals.core.codes import Reason
 from runvitals.core.snapshot import Origin, Skipped
 from runvitals.core.warn import warn_once
 from runvitals.sampling.health import Failure, Health
@@ -43,17 +44,10 @@ class Direct(Generic[T]):
         return value
 
 
-class Fixed:
-    """A source that this machine lacks for good."""
-
-    age_seconds = 0.0
-
-    def __init__(self, reason: str) -> None:
-        self.health = Health()
-        self._failure = Failure(reason, "absent")
-
-    def answer(self, *, last_resort: bool) -> Failure:
-        return self._failure
+def absent(reason: str, code: Reason) -> Direct[Any]:
+    """A link for a source that this machine lacks for good."""
+    failure = Failure(reason, code)
+    return Direct(lambda: failure)
 
 
 class Chain(Generic[T]):
@@ -90,7 +84,7 @@ class Chain(Generic[T]):
 
     def origin(self) -> Origin:
         age = round(self.links[self.source].age_seconds, 2) if self.source else 0.0
-        skipped = [Skipped(source, each.reason) for source, each in self.failures.items()]
+        skipped = [Skipped(source, *failure) for source, failure in self.failures.items()]
         return Origin(self.source, age, skipped)
 
     def failure(self) -> str | None:
@@ -100,9 +94,9 @@ class Chain(Generic[T]):
         return "; ".join(each.reason for each in self.failures.values())
 
     def _warn(self) -> None:
-        for source, (reason, kind) in self.failures.items():
+        for source, (reason, code) in self.failures.items():
             # What a machine simply lacks is no news, unless a lesser source has to stand in.
-            if not self._quiet and (kind == "fault" or (kind == "absent" and self.source)):
+            if not self._quiet and (code.is_fault or (self.source and code is not Reason.PENDING)):
                 outcome = f"using {self.source}" if self.source else "it stays unknown"
                 message = f"cannot read {self.topic} from {source} ({reason}); {outcome}"
                 warn_once((self.topic, source), message)

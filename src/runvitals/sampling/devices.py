@@ -1,40 +1,66 @@
 """A job's devices: what the drivers say, with its own share and its allocators' figures."""
 
+import os
 from collections.abc import Sequence
 
-from runvitals.core.snapshot import Metrics
+from runvitals.core.codes import Reason
+from runvitals.core.snapshot import Metrics, Origin, Skipped
 from runvitals.sampling.allocations import Allocations
-from runvitals.sampling.drivers import Drivers
+from runvitals.sampling.drivers import MAKERS, Driver
+from runvitals.sampling.health import Failure
+from runvitals.sampling.poller import Pace
 from runvitals.sampling.sample import Sample
-from runvitals.sources.allocators import Report
-from runvitals.sources.devices import Card
+from runvitals.sampling.sources import Sources
+from runvitals.sources.allocators import Report, cuda_uuids
+from runvitals.sources.devices import Card, Query
+from runvitals.sources.errors import Absent
+from runvitals.sources.linux.files import Files
 from runvitals.sources.nvidia.pids import Pids
 from runvitals.sources.processes import Reading
 
-_ECHO_BYTES = 1 << 20  # a discrete card may well be about as large as the host, but not so nearly
+# A device whose memory is this close to the host's in size is only reporting the host's.
+_SAME_SIZE_BYTES = 1 << 20
+_NO_DEVICE = Failure("no device found", Reason.MISSING)
 
 
 class Devices:
-    def __init__(self, drivers: Drivers) -> None:
-        self.used: frozenset[str] = frozenset()  # the ids of those that the job has been seen on
-        self._others_only: set[str] = set()
-        self._untold: set[str] = set()  # at some time, its processes could have been anyone's
+    def __init__(self, files: Files, pace: Pace) -> None:
+        # Sets of ids, by what has been seen of each device at any time.
+        self._used: frozenset[str] = frozenset()  # by the job
+        self._used_by_others: set[str] = set()
+        self._unclear: set[str] = set()  # its processes could have been anyone's
         self._unified: set[str] = set()
-        self._drivers = drivers
         self._allocations = Allocations()
         self._pids = Pids()
+        self._drivers: list[Driver] = []
+        self._absent: dict[str, Origin] = {}
+        for maker in MAKERS:
+            try:
+                self._drivers.append(Driver(maker, files, pace))
+            except Absent as error:
+                skipped = Skipped(maker.source, *Failure.of(error))
+                self._absent[maker.topic] = Origin(None, 0.0, [skipped])
 
-    def add_to(self, sample: Sample, reports: Sequence[Report]) -> None:
+    def ask(self, sources: Sources) -> None:
+        for driver in self._drivers:
+            order = cuda_uuids() if sources.job.pid == os.getpid() else []
+            driver.ask(Query(sources.environment, self._used, order))
+
+    def read(self, origins: dict[str, Origin]) -> list[Card]:
+        """Every card, and in `origins` where each maker's came from."""
+        origins.update(self._absent)
+        return [card for driver in self._drivers for card in driver.read(origins)]
+
+    def add_to(self, sample: Sample, cards: list[Card], reports: Sequence[Report]) -> None:
         """Add those that the job may use or has used. The rest of `sample` must be there."""
-        cards = self._drivers.read(sample.sources)
-        if reports or self.used:
+        if reports or self._used:
             self._allocations.add_to(cards, reports, sample.processes)
         for card in cards:
             self._attribute(card, sample.processes)
-            if card.used_by_job or card.id in self.used:
+            if card.used_by_job or card.id in self._used:
                 card.used_by_job = True
-                self.used |= {card.id}
-            elif card.id in self._others_only and card.id not in self._untold:
+                self._used |= {card.id}
+            elif card.id in self._used_by_others and card.id not in self._unclear:
                 card.used_by_job = False
             if card.index is not None or card.used_by_job:
                 self._unify(card, sample.metrics)
@@ -42,7 +68,8 @@ class Devices:
         if sample.devices:
             sample.devices.sort(key=lambda card: (card.kind, card.index is None, card.index))
         else:
-            sample.reasons["devices"] = self._drivers.why_none()
+            causes = filter(None, (driver.why_none() for driver in self._drivers))
+            sample.reasons["devices"], sample.codes["devices"] = next(causes, _NO_DEVICE)
 
     def _attribute(self, card: Card, processes: list[Reading]) -> None:
         if (listed := card.processes) is None:
@@ -52,11 +79,11 @@ class Devices:
             reason = "no process of a job was read"
         elif not (own and self._pids.are_the_hosts) and not self._pids.are_all_here(listed):
             reason = "the driver lists PIDs that are not of this namespace"
-            self._untold.add(card.id)
+            self._unclear.add(card.id)
         elif not own:
             reason = "the driver lists no process of the job on it"
             if listed:
-                self._others_only.add(card.id)
+                self._used_by_others.add(card.id)
         else:
             reason = "the driver does not say how much a process holds"
             card.used_by_job = True
@@ -70,7 +97,7 @@ class Devices:
 
     def _unify(self, card: Card, host: Metrics) -> None:
         ram, claimed = host.get("host.memory.total_bytes"), card.metrics.get("memory.total_bytes")
-        if card.unified or (ram and claimed and abs(ram - claimed) < _ECHO_BYTES):
+        if card.unified or (ram and claimed and abs(ram - claimed) < _SAME_SIZE_BYTES):
             self._unified.add(card.id)
         if card.id in self._unified:
             _share_the_hosts_pool(card, host)

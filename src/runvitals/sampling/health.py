@@ -1,25 +1,29 @@
 """How a source is doing: when to try it again, and when to trust it again."""
 
 import time
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
+from runvitals.core.codes import Reason
 from runvitals.core.errors import reason_for
-from runvitals.sources.errors import Absent, Unavailable
+from runvitals.sources.errors import Unavailable
 
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 1, 30
 _FIRST_TRIAL_ANSWERS = 5
 _FORGIVEN_SECONDS = 600
+_CODES: dict[type, Reason] = {FileNotFoundError: Reason.MISSING, PermissionError: Reason.DENIED}
 
 
 class Failure(NamedTuple):
     reason: str
-    kind: Literal["absent", "pending", "fault"] = "fault"
+    code: Reason = Reason.FAILED
 
     @classmethod
     def of(cls, error: Exception) -> "Failure":
-        reason = str(error) if isinstance(error, Unavailable) else reason_for(error)
-        reason = reason.encode(errors="backslashreplace").decode()  # a path need not be Unicode
-        return cls(reason, "absent" if isinstance(error, Absent | FileNotFoundError) else "fault")
+        if isinstance(error, Unavailable):
+            reason, code = str(error), error.code
+        else:
+            reason, code = reason_for(error), _CODES.get(type(error), Reason.FAILED)
+        return cls(reason.encode(errors="backslashreplace").decode(), code)  # a path may be bytes
 
 
 class Health:

@@ -2,7 +2,9 @@
 
 from typing import NamedTuple
 
-from runvitals.core.snapshot import HOST_RAM, Metrics
+from runvitals.core.codes import LimitSource
+from runvitals.core.snapshot import Metrics, Origin, Skipped, known
+from runvitals.sampling.sample import Sample
 from runvitals.sampling.sources import Sources
 from runvitals.sources.launcher import slurm_memory_limit
 
@@ -10,49 +12,53 @@ from runvitals.sources.launcher import slurm_memory_limit
 class MemoryLimit(NamedTuple):
     limit_bytes: float
     headroom_bytes: float | None
-    origin: str
+    source: str  # in words
+    code: LimitSource
+
+    def add_to(self, sample: Sample, skipped: list[Skipped]) -> None:
+        sample.metrics["job.memory.limit_bytes"] = self.limit_bytes
+        sample.metrics |= known({"job.memory.headroom_bytes": self.headroom_bytes})
+        sample.sources["job.memory.limit"] = Origin(self.source, 0.0, skipped, code=self.code)
 
 
 def memory_limit(sources: Sources, host: Metrics, job: Metrics) -> MemoryLimit | None:
-    limits = []
-    job_bytes = job.get("job.memory.unreclaimable_bytes", job.get("job.memory.used_bytes"))
-    if granted := _granted(sources, job_bytes):
-        limits.append(granted)
-    if ram := host_limit(host):
-        limits.append(ram)
-    if len(limits) < 2:
-        return limits[0] if limits else None
+    granted, ram = _granted(sources, job), host_limit(host)
+    if not (granted and ram):
+        return granted or ram
     # A limit may be above RAM, and a busy host may have less room than the limit leaves.
-    smallest = min(limits, key=lambda each: each.limit_bytes)
-    rooms = [each.headroom_bytes for each in limits if each.headroom_bytes is not None]
-    known = smallest.headroom_bytes is not None
-    return MemoryLimit(smallest.limit_bytes, min(rooms) if known else None, smallest.origin)
+    smallest = min(granted, ram, key=lambda each: each.limit_bytes)
+    if smallest.headroom_bytes is None:
+        return smallest
+    rooms = (each.headroom_bytes for each in (granted, ram) if each.headroom_bytes is not None)
+    return smallest._replace(headroom_bytes=min(rooms))
 
 
 def host_limit(host: Metrics) -> MemoryLimit | None:
     if not (ram := host.get("host.memory.total_bytes")):
         return None
     room = host["host.memory.available_bytes"] + host.get("host.memory.zfs_cache_bytes", 0)
-    return MemoryLimit(ram, min(room, ram), HOST_RAM)
+    return MemoryLimit(ram, min(room, ram), "host RAM", LimitSource.HOST)
 
 
-def cpu_limit(sources: Sources, metrics: Metrics) -> tuple[float, str] | None:
-    """Usable cores, and what sets them."""
+def add_cpu_limit(sample: Sample, sources: Sources) -> None:
     limits = [
-        (metrics.get("cgroup.cpu.limit_cores"), "cgroup quota"),
-        (metrics.get("host.cpu.total_cores"), "host CPUs"),
-        (sources.allowed_cpus.read(), "CPU affinity"),
+        (sample.metrics.get("cgroup.cpu.limit_cores"), "cgroup quota", LimitSource.CGROUP),
+        (sample.metrics.get("host.cpu.total_cores"), "host CPUs", LimitSource.HOST),
+        (sources.allowed_cpus.read(), "CPU affinity", LimitSource.AFFINITY),
     ]
-    known = [(cores, origin) for cores, origin in limits if cores]
-    return min(known, key=lambda pair: pair[0], default=None)
+    if found := [(cores, source, code) for cores, source, code in limits if cores]:
+        sample.metrics["job.cpu.limit_cores"], source, code = min(found, key=lambda each: each[0])
+        sample.sources["job.cpu.limit"] = Origin(source, 0.0, [], code=code)
 
 
-def _granted(sources: Sources, job_bytes: float | None) -> MemoryLimit | None:
+def _granted(sources: Sources, job: Metrics) -> MemoryLimit | None:
     if cgroup := sources.cgroup_limit.read():
-        return MemoryLimit(*cgroup)
+        return MemoryLimit(*cgroup, LimitSource.CGROUP)
     if slurm := slurm_memory_limit(sources.environment):
         limit, variable = slurm
+        own = job.get("job.memory.unreclaimable_bytes", job.get("job.memory.used_bytes"))
         # Either figure can fall short of what Slurm counts: other tasks, unmapped files.
-        held = [each for each in (sources.cgroup_held.read(), job_bytes) if each is not None]
-        return MemoryLimit(limit, max(0, limit - max(held)) if held else None, variable)
+        held = [each for each in (sources.cgroup_held.read(), own) if each is not None]
+        room = max(0, limit - max(held)) if held else None
+        return MemoryLimit(limit, room, variable, LimitSource.SLURM)
     return None

@@ -3,13 +3,16 @@
 import os
 import threading
 import time
-from collections.abc import Callable
 
-from runvitals.core.snapshot import Metrics
+from runvitals.core.snapshot import Metrics, Origin
 from runvitals.core.threads import start_thread
+from runvitals.sampling.chain import Chain, Link
 from runvitals.sampling.health import Failure, Health
 from runvitals.sampling.poller import HANG_SECONDS, HANGS, NO_THREAD, PENDING, Pace
 from runvitals.sources.apple import macmon
+from runvitals.sources.apple.gpu import APPLE, blank_card
+from runvitals.sources.apple.system import is_apple_silicon
+from runvitals.sources.devices import Card
 from runvitals.sources.errors import Unavailable
 from runvitals.sources.helper import Helper
 
@@ -17,6 +20,44 @@ _FRESH_SECONDS = 1.25  # it prints twice a second
 _RESTART_SECONDS, _FIRST_LINE_SECONDS = 5, 30  # without a sound line
 _IDLE_SECONDS = 10  # after the last one-off reading
 _SILENT = Failure("it has fallen silent")
+_OF_THE_GPU = (
+    "utilisation_ratio",
+    "scaled_utilisation_ratio",
+    "power_watts",
+    "temperature_celsius",
+)
+
+# One for each process and program, so that its health carries over from snapshot to snapshot.
+_feeds: dict[tuple[int, str], "MacmonFeed"] = {}
+
+
+class Macmon:
+    """One sampler's use of the feed."""
+
+    def __init__(self, program: str, pace: Pace) -> None:
+        self._feed = _feeds.setdefault((os.getpid(), program), MacmonFeed(program))
+        self._pace = pace
+        self._gpu_load = Chain("devices.apple.load", {"macmon": self.link("gpu")}, quiet=True)
+        self._has_a_gpu = False
+
+    def ask(self) -> None:
+        self._feed.ask(self._pace)
+
+    def link(self, part: str) -> Link[Metrics]:
+        return MacmonLink(self._feed, self._pace, part)
+
+    def add_gpu_load(self, cards: list[Card], origins: dict[str, Origin]) -> None:
+        load = self._gpu_load.read()
+        origins[self._gpu_load.topic] = self._gpu_load.origin()
+        self._has_a_gpu |= load is not None or is_apple_silicon()
+        if not self._has_a_gpu:
+            return
+        if not (card := next((card for card in cards if card.kind == "mps"), None)):
+            cards.append(card := blank_card())
+            card.reasons["memory.limit_bytes"] = origins[APPLE.topic].skipped[0].reason
+        card.metrics |= load or {}
+        if failure := self._gpu_load.failure():
+            card.reasons |= dict.fromkeys(_OF_THE_GPU, failure)
 
 
 class MacmonFeed:
@@ -103,16 +144,14 @@ class MacmonFeed:
 class MacmonLink:
     """One group of metrics from the feed."""
 
-    def __init__(
-        self, feed: MacmonFeed, pace: Pace, pick: Callable[[macmon.MacmonLine], Metrics]
-    ) -> None:
+    def __init__(self, feed: MacmonFeed, pace: Pace, part: str) -> None:
         self.health = feed.health
         self.age_seconds = 0.0
-        self._feed, self._pace, self._pick = feed, pace, pick
+        self._feed, self._pace, self._part = feed, pace, part
 
     def answer(self, *, last_resort: bool) -> Metrics | Failure:
         line, self.age_seconds = self._feed.latest(self._pace)
-        return line if isinstance(line, Failure) else self._pick(line)
+        return line if isinstance(line, Failure) else getattr(line, self._part)
 
 
 def _understand(text: bytes | None) -> macmon.MacmonLine | Failure:
@@ -120,11 +159,3 @@ def _understand(text: bytes | None) -> macmon.MacmonLine | Failure:
         return macmon.parse(text) if text else _SILENT
     except Unavailable as error:
         return Failure.of(error)
-
-
-_feeds: dict[tuple[int, str], MacmonFeed] = {}
-
-
-def shared_feed(program: str) -> MacmonFeed:
-    """One for each process, so that its health carries over from one snapshot to the next."""
-    return _feeds.setdefault((os.getpid(), program), MacmonFeed(program))

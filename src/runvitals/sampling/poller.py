@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable
 from queue import Empty, SimpleQueue
 from typing import Generic, NamedTuple, TypeVar
 
+from runvitals.core.codes import Reason
 from runvitals.core.threads import start_thread
 from runvitals.sampling.health import Failure, Health
 
@@ -15,9 +16,9 @@ T = TypeVar("T")
 
 HANG_SECONDS = 2.4
 _WAKING_SECONDS = 0.25
-HANGS = Failure("it does not answer")
-PENDING = Failure("it has not answered yet", "pending")
-NO_THREAD = Failure("no thread can be started to read it", "pending")  # as while Python exits
+HANGS = Failure("it does not answer", Reason.NO_ANSWER)
+PENDING = Failure("it has not answered yet", Reason.PENDING)
+NO_THREAD = Failure("no thread can be started to read it", Reason.PENDING)  # as while Python exits
 
 
 class Pace(NamedTuple):

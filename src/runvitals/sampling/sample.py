@@ -17,6 +17,7 @@ class Sample(msgspec.Struct):
     reasons: dict[str, str]  # why a metric, or all that start with a topic, may be absent
     sources: dict[str, Origin]
     devices: list[Card]
+    codes: dict[str, str] = {}  # of the reason under `devices`
     endings: list[Ending] = []  # since the sample before, if a watcher follows them
 
     def missing(self, *, rates: bool = True) -> dict[str, str]:

@@ -2,8 +2,9 @@
 
 import time
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
+from runvitals.core.codes import Reason
 from runvitals.core.rates import Rates
 from runvitals.core.snapshot import Metrics, Origin, Skipped
 from runvitals.sampling.budget import Budget
@@ -11,18 +12,20 @@ from runvitals.sampling.chain import Chain
 from runvitals.sampling.glances import Glances, Watcher
 from runvitals.sampling.job_cpu import JobCpu
 from runvitals.sampling.job_memory import MEMORY_METRICS, JobMemory, Measurement
-from runvitals.sampling.limits import cpu_limit, memory_limit
+from runvitals.sampling.limits import add_cpu_limit, memory_limit
 from runvitals.sampling.peaks import Peaks
 from runvitals.sampling.poller import ONE_OFF, Pace
 from runvitals.sampling.roles import Roles
 from runvitals.sampling.sample import Sample
-from runvitals.sampling.slow import SlowSources
 from runvitals.sampling.sources import Sources
 from runvitals.sources.allocators import Report
 from runvitals.sources.descriptors import descriptor_allowance
 from runvitals.sources.linux.files import Files
 from runvitals.sources.linux.syscalls import holding_gil
 from runvitals.sources.processes import Job
+
+if TYPE_CHECKING:
+    from runvitals.sampling.slow import SlowSources
 
 _SHARE_OF_DESCRIPTORS = 1 / 2
 _KINDS_OF_MEMORY = ("job.memory.unreclaimable_bytes", "job.memory.anonymous_bytes")
@@ -49,7 +52,7 @@ class Carried(NamedTuple):
 
     cpu: JobCpu
     rates: Rates
-    slow: SlowSources | None
+    slow: "SlowSources | None"
 
 
 def open_sampler(profile: Profile, carried: Carried | None = None) -> "Sampler":
@@ -62,8 +65,11 @@ def open_sampler(profile: Profile, carried: Carried | None = None) -> "Sampler":
     else:
         files, pss_patience = Files(profile.root), 3.0
     if carried is None:
-        pace = Pace.every(interval) if interval else ONE_OFF
-        slow = None if profile.in_job else SlowSources(files, pace)
+        slow = None
+        if not profile.in_job:  # a job is spared the import
+            from runvitals.sampling.slow import SlowSources
+
+            slow = SlowSources(files, Pace.every(interval) if interval else ONE_OFF)
         carried = Carried(JobCpu(), Rates(interval or 0.1), slow)
     sources = Sources(profile.job, files)
     memory = JobMemory(sources, Budget() if profile.pss else None, pss_patience)
@@ -150,20 +156,19 @@ class Sampler:
             sample.sources["job.memory.used"] = Origin(measurement.basis, age, [])
 
     def _add_memory_limit(self, sample: Sample) -> None:
-        metrics, name = sample.metrics, "cgroup.memory.limit_bytes"
-        if limit := memory_limit(self.sources, metrics, metrics):
-            metrics["job.memory.limit_bytes"] = limit.limit_bytes
-            if limit.headroom_bytes is not None:
-                metrics["job.memory.headroom_bytes"] = limit.headroom_bytes
-            skipped = [] if name in metrics else [Skipped("cgroup", sample.reason(name))]
-            sample.sources["job.memory.limit"] = Origin(limit.origin, 0.0, skipped)
+        name = "cgroup.memory.limit_bytes"
+        if limit := memory_limit(self.sources, sample.metrics, sample.metrics):
+            failure = self.sources.cgroup_limit.failures.get("cgroup")
+            code = failure.code if failure else Reason.MISSING
+            skipped = (
+                [] if name in sample.metrics else [Skipped("cgroup", sample.reason(name), code)]
+            )
+            limit.add_to(sample, skipped)
 
-    def _add_machine(self, sample: Sample, slow: SlowSources, reports: Sequence[Report]) -> None:
+    def _add_machine(self, sample: Sample, slow: "SlowSources", reports: Sequence[Report]) -> None:
         # The kernel counts an OOM kill before its victim frees anything. So a count that is read
         # after every figure of memory proves, if it has not risen, that they precede the kill.
         sample.metrics.update(self.sources.cgroup_oom_kills.read() or {})
         self._add_group(sample, self.sources.paging)
-        if limit := cpu_limit(self.sources, sample.metrics):
-            sample.metrics["job.cpu.limit_cores"] = limit[0]
-            sample.sources["job.cpu.limit"] = Origin(limit[1], 0.0, [])
-        slow.devices.add_to(sample, reports)
+        add_cpu_limit(sample, self.sources)
+        slow.add_devices(sample, reports)

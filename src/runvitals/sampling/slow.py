@@ -1,16 +1,19 @@
-"""The sources that can hang. They are asked before a sample, and heard after the rest of it."""
+"""The sources that can hang. They are asked before a sample, and collected at its end."""
 
 import itertools
+from collections.abc import Sequence
 from functools import partial
-from operator import attrgetter
 
+from runvitals.core.codes import Reason
 from runvitals.core.snapshot import Metrics
-from runvitals.sampling.chain import Chain, Fixed, Link
+from runvitals.sampling.chain import Chain, absent
 from runvitals.sampling.devices import Devices
-from runvitals.sampling.drivers import Drivers
 from runvitals.sampling.poller import Pace, Poller
-from runvitals.sampling.sources import NOT_IN_A_COPY, Sources
+from runvitals.sampling.sample import Sample
+from runvitals.sampling.sources import Sources
+from runvitals.sources.allocators import Report
 from runvitals.sources.apple.system import find_macmon
+from runvitals.sources.errors import IN_A_COPY
 from runvitals.sources.linux.files import Files
 from runvitals.sources.space import read_space
 
@@ -22,7 +25,6 @@ class SlowSources:
 
     def __init__(self, files: Files, pace: Pace) -> None:
         self._live = files.live
-        self._pace = pace
         # A working folder is often on the network. Waking a thread for it would add 5% to a
         # sample, and disks fill slowly, so it is read only now and then.
         interval = pace.interval_seconds or _DISK_SECONDS
@@ -30,30 +32,34 @@ class SlowSources:
         self._is_disk_due = itertools.cycle([True] + [False] * (samples - 1))
         keep_seconds = pace.keep_seconds + (samples - 1) * interval
         self._disk: Poller[Metrics] = Poller(pace._replace(keep_seconds=keep_seconds))
-        self._feed = None
-        self._macmon: dict[str, dict[str, Link[Metrics]]] = {"memory": {}, "chip": {}, "gpu": {}}
+        self._devices = Devices(files, pace)
+        self._macmon = None
         if files.live and (program := find_macmon()):
-            from runvitals.sampling.macmon import MacmonLink, shared_feed
+            from runvitals.sampling.macmon import Macmon
 
-            self._feed = shared_feed(program)
-            for part, links in self._macmon.items():
-                links["macmon"] = MacmonLink(self._feed, pace, attrgetter(part))
-        self._drivers = Drivers(files, pace, self._macmon["gpu"])
-        self.devices = Devices(self._drivers)
+            self._macmon = Macmon(program, pace)
 
     def groups(self, memory: Chain[Metrics]) -> list[Chain[Metrics]]:
-        """Their chains, one of which goes on with the links of `memory`."""
-        no_macmon = Fixed("only macmon, on Apple silicon, reports it")
+        """Their chains, and that of the host's memory, where macmon comes first."""
+        chip = absent("only macmon, on Apple silicon, reports it", Reason.OTHER_PLATFORM)
+        if macmon := self._macmon:
+            memory = Chain(memory.topic, {"macmon": macmon.link("memory")} | memory.links)
         return [
-            Chain(memory.topic, self._macmon["memory"] | memory.links),
-            Chain("host.chip", self._macmon["chip"] or {"macmon": no_macmon}, quiet=True),
-            Chain("host.disk", {"statvfs": self._disk if self._live else Fixed(NOT_IN_A_COPY)}),
+            memory,
+            Chain("host.chip", {"macmon": macmon.link("chip") if macmon else chip}, quiet=True),
+            Chain("host.disk", {"statvfs": self._disk if self._live else absent(*IN_A_COPY)}),
         ]
 
     def ask(self, sources: Sources) -> None:
-        if self._feed:
-            self._feed.ask(self._pace)
+        if self._macmon:
+            self._macmon.ask()
         if self._live and next(self._is_disk_due):
             folder = f"{sources.folder}/cwd"
             self._disk.ask(partial(read_space, "host.disk", folder, "."), folder)
-        self._drivers.ask(sources, self.devices.used)
+        self._devices.ask(sources)
+
+    def add_devices(self, sample: Sample, reports: Sequence[Report]) -> None:
+        cards = self._devices.read(sample.sources)
+        if self._macmon:
+            self._macmon.add_gpu_load(cards, sample.sources)
+        self._devices.add_to(sample, cards, reports)

@@ -87,6 +87,7 @@ def publish(node: str, sample: Sample) -> Snapshot:
         ],
         devices=list(map(_publish_device, sample.devices)),
         missing=sample.missing(),
+        missing_codes=sample.codes,
         sources=sample.sources,
     )
 

@@ -1,4 +1,4 @@
-"""The chains for one job on one machine. A new source that cannot hang is one more link here."""
+"""The chains for one job on one machine. A new host or cgroup reader is one more line here."""
 
 import contextlib
 import os
@@ -8,9 +8,10 @@ from functools import partial
 from importlib import import_module
 from typing import Any, TypeVar
 
+from runvitals.core.codes import Reason
 from runvitals.core.snapshot import IMPOSSIBLE, Metrics, Origin
-from runvitals.sampling.chain import Chain, Direct, Fixed, Link
-from runvitals.sources.errors import Unavailable
+from runvitals.sampling.chain import Chain, Direct, Link, absent
+from runvitals.sources.errors import IN_A_COPY, Unavailable
 from runvitals.sources.linux import cgroup_cpu, cgroup_memory, host, pressure
 from runvitals.sources.linux.cgroup import Cgroups
 from runvitals.sources.linux.files import Files
@@ -24,7 +25,18 @@ from runvitals.sources.space import read_space
 T = TypeVar("T")
 Read = Callable[[], T]
 
-NOT_IN_A_COPY = "a copy of a machine does not show it"
+# Each topic, its reader, and for the host the function of `psutil/host.py` to fall back on.
+_HOST_READERS: list[tuple[str, Callable[[Files], Metrics], str | None]] = [
+    ("host.cpu", host.read_cpu, "read_cpu"),
+    ("host.io", host.read_io, "read_io"),
+    ("host.network", host.read_network, "read_network"),
+    ("host.pressure", pressure.read_host_pressure, None),
+]
+_CGROUP_READERS: list[tuple[str, Callable[[Cgroups], Metrics]]] = [
+    ("cgroup.memory", cgroup_memory.read_memory),
+    ("cgroup.cpu", cgroup_cpu.read_cpu),
+    ("cgroup.pressure", pressure.read_cgroup_pressure),
+]
 
 
 class Sources:
@@ -33,7 +45,7 @@ class Sources:
     def __init__(self, job: Job, files: Files) -> None:
         self.job = job
         self.files = files
-        self._direct = reads_directly(files)
+        self._direct = files.are_in_use
         folder = self.folder = job.folder or f"/proc/{job.pid}"
         cgroups = self._cgroups = Cgroups(files, folder)
         self._proc_tree = ProcTree(files, job, folder)
@@ -45,18 +57,16 @@ class Sources:
         shm = partial(read_space, "host.shm", f"{folder}/root/dev/shm", "/dev/shm")
         # Under another root, statvfs would describe the disk that holds the copy.
         self.shm: Chain[Metrics] = Chain(
-            "host.shm", {"statvfs": Direct(shm) if files.live else Fixed(NOT_IN_A_COPY)}
+            "host.shm", {"statvfs": Direct(shm) if files.live else absent(*IN_A_COPY)}
         )
         self.groups: list[Chain[Metrics]] = [
             self.load,
-            self._host("host.cpu", partial(host.read_cpu, files), "read_cpu"),
-            self._host("host.io", partial(host.read_io, files), "read_io"),
-            self._host("host.network", partial(host.read_network, files), "read_network"),
-            self._chain("host.pressure", partial(pressure.read_host_pressure, files)),
+            *(
+                self._host(topic, partial(read, files), other)
+                for topic, read, other in _HOST_READERS
+            ),
             self.shm,
-            self._cgroup("cgroup.memory", cgroup_memory.read_memory),
-            self._cgroup("cgroup.cpu", cgroup_cpu.read_cpu),
-            self._cgroup("cgroup.pressure", pressure.read_cgroup_pressure),
+            *(self._cgroup(topic, read) for topic, read in _CGROUP_READERS),
         ]
         # These two hold the counts of OOM kills, which a sample reads last.
         self.paging = self._chain("host.paging", partial(host.read_paging, files))
@@ -126,28 +136,19 @@ class Sources:
             links["psutil"] = Direct(psutil)
         return Chain(topic, links or {"procfs": _not_read("/proc")})
 
-    def _host(self, topic: str, procfs: Read[Metrics], psutil_reader: str) -> Chain[Metrics]:
-        return self._chain(
-            topic,
-            lambda: _possible(procfs()),
-            lambda: _possible(getattr(_psutil("host"), psutil_reader)()),
-        )
+    def _host(self, topic: str, procfs: Read[Metrics], psutil: str | None) -> Chain[Metrics]:
+        fallback = (lambda: _possible(getattr(_psutil("host"), psutil)())) if psutil else None
+        return self._chain(topic, lambda: _possible(procfs()), fallback)
 
     def _cgroup(self, topic: str, read: Callable[[Cgroups], T]) -> Chain[T]:
         link = Direct(partial(read, self._cgroups))
         return Chain(topic, {"cgroup": link if self._direct else _not_read("cgroups")})
 
 
-def _not_read(what: str) -> Fixed:
+def _not_read(what: str) -> Direct[Any]:
     if sys.platform == "linux":
-        return Fixed(f"RUNVITALS_SOURCE has switched {what} off")
-    return Fixed(f"only Linux has {what}")
-
-
-def reads_directly(files: Files) -> bool:
-    """Whether the readers of /proc and /sys are in use."""
-    is_switched_off = os.environ.get("RUNVITALS_SOURCE") == "psutil"
-    return not files.live or (sys.platform == "linux" and not is_switched_off)
+        return absent(f"RUNVITALS_SOURCE has switched {what} off", Reason.SWITCHED_OFF)
+    return absent(f"only Linux has {what}", Reason.OTHER_PLATFORM)
 
 
 def _possible(metrics: Metrics) -> Metrics:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from runvitals.core.codes import Reason
 from runvitals.core.snapshot import Origin, ProcessId, Skipped
 from runvitals.sampling.glances import Watcher
 from runvitals.sampling.sample import Sample
@@ -13,7 +14,7 @@ _PROCESSES_GLANCED_AT = 16
 _MOST_WORKERS = 0.75
 _BUSY_GPU = 0.9
 _EARLY_SECONDS = 20
-_NO_WCHAN = Origin(None, 0.0, [Skipped("wchan", "the kernel has not shown where a process waits")])
+_NO_WCHAN = Skipped("wchan", "the kernel has not shown where any process waits", Reason.MISSING)
 
 
 @dataclass
@@ -37,7 +38,7 @@ class _WchanWatcher(Watcher):
             processes = sample.processes[:_PROCESSES_GLANCED_AT]
             self._has_seen_a_wait = any(shows_waits(self.files, each.pid) for each in processes)
         if not self._has_seen_a_wait:
-            sample.sources["waits"] = _NO_WCHAN
+            sample.sources["waits"] = Origin(None, 0.0, [_NO_WCHAN])
         return self._has_seen_a_wait and self.sources.processes.source == "procfs"
 
 

@@ -29,7 +29,7 @@ class DeathWatcher(Watcher):
             self._exits = Exits(descriptor_allowance(SHARE_OF_DESCRIPTORS))
             self._origin = Origin("pidfd", 0.0, [])
         except Absent as error:
-            self._origin = Origin(None, 0.0, [Skipped("pidfd", str(error))])
+            self._origin = Origin(None, 0.0, [Skipped("pidfd", str(error), error.code)])
 
     def notice(self, newcomers: list[Member]) -> None:
         for member in newcomers:

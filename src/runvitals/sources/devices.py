@@ -1,14 +1,16 @@
 """What every source of device figures provides, and the variables that hide devices."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
 import msgspec
 
 from runvitals.core.catalogue import DEVICE_METRICS
+from runvitals.core.codes import Remedies
 from runvitals.core.snapshot import Metrics
 from runvitals.core.text import decode
+from runvitals.sources.linux.files import Files
 
 APPLE_GPU = "apple-gpu"  # its id
 
@@ -39,6 +41,28 @@ class Card(msgspec.Struct, kw_only=True):
 class Inventory(NamedTuple):
     cards: list[Card]
     notes: list[str]  # what a user should know about which of them the job sees
+
+
+class Query(NamedTuple):
+    """What a driver's reader is told of the job."""
+
+    environment: Mapping[str, str]
+    used: Collection[str]  # the ids of devices that it uses, which need figures even if hidden
+    cuda_order: list[str]  # the UUIDs that CUDA itself shows it, where they are known
+
+
+ReadCards = Callable[[Query], Inventory]  # it may hang, so it is called on a thread
+
+
+class Maker(NamedTuple):
+    """A maker of GPUs, as listed in `sampling/drivers.py`."""
+
+    topic: str
+    source: str
+    # Raises `Absent` if this machine has none. It also imports all that the reader needs,
+    # since a fork would inherit the lock of an import on a thread.
+    find: Callable[[Files], ReadCards]
+    remedies: Remedies  # for `doctor`
 
 
 def select_visible(

@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 
+from runvitals.core.codes import Reason
 from runvitals.core.text import decode
 from runvitals.sources.errors import Absent, Unavailable
 from runvitals.sources.processes import Launch
@@ -192,8 +193,10 @@ def _find(program: str) -> str:
         if os.path.isfile(path) and os.access(path, os.X_OK):
             return path
     if is_path and os.path.exists(program):
-        raise Unavailable(f"{decode(program)} is not an executable file")
-    raise Absent(f"{decode(program)} was not found" + ("" if is_path else " on PATH"))
+        raise Unavailable(f"{decode(program)} is not an executable file", Reason.DENIED)
+    if is_path:
+        raise Absent(f"{decode(program)} was not found")
+    raise Absent(f"{decode(program)} was not found on PATH", Reason.NOT_INSTALLED)
 
 
 def _leave_the_parents() -> None:

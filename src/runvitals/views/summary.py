@@ -79,7 +79,7 @@ def figures(report: Report) -> dict[str, list[str]]:
 
 def _memory(node: NodeSummary, phase: str | None, where: str) -> list[str]:
     peak, limit = node.peak_memory_bytes, node.memory_limit_bytes
-    of_limit = f"{size(limit)} ({limit_label(node.memory_limit_source)})"
+    of_limit = f"{size(limit)} ({limit_label(node.memory_limit_source, node.memory_limit_code)})"
     if peak is None:
         return ["not measured: no process was seen" + (f"; the limit is {of_limit}" * bool(limit))]
     about = "about " * (node.peak_memory_basis == "estimate")

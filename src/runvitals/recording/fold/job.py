@@ -21,7 +21,7 @@ _IDLE_BYTES, _IDLE_BYTES_PER_SECOND = 1 << 20, 1 << 10
 def add_context(rollup: Rollup, context: Context) -> None:
     rollup.phase = context.phase
     if context.sources:
-        rollup.sources = context.sources.sources
+        rollup.sources, rollup.source_codes = context.sources.sources, context.sources.codes
         rollup.why_no_devices = context.sources.missing.get("devices")
 
 

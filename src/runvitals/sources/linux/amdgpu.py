@@ -1,13 +1,23 @@
 """AMD GPUs, from the amdgpu driver's files in sysfs."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from functools import partial
 
+from runvitals.core.codes import Reason, Remedies
 from runvitals.core.errors import reason_for
 from runvitals.core.text import decode
-from runvitals.sources.devices import Card, Inventory, number_cards, only_match, select_visible
-from runvitals.sources.errors import Unavailable
+from runvitals.sources.devices import (
+    Card,
+    Inventory,
+    Maker,
+    Query,
+    ReadCards,
+    number_cards,
+    only_match,
+    select_visible,
+)
+from runvitals.sources.errors import Absent, Unavailable
 from runvitals.sources.launcher import hiding_variables
 from runvitals.sources.linux.files import Files
 from runvitals.sources.linux.parse import field, number
@@ -24,25 +34,32 @@ _SENSORS = {
     "power_limit_watts": (10**6, ["power1_cap"]),
     "temperature_celsius": (1000, ["temp1_input", "temp2_input"]),
 }
+_REMEDIES: Remedies = {
+    Reason.MISSING: "if there is an AMD GPU, load the amdgpu module and mount /sys",
+    None: "look for amdgpu errors in `dmesg`",
+}
 
 
-def find_folders(files: Files) -> list[str]:
-    """Those of AMD's cards. Connectors, such as card1-DP-1, are passed over."""
-    cards = sorted(name for name in files.names(_DRM) if re.fullmatch("card[0-9]+", name))
-    folders = (f"{_DRM}/{card}/device" for card in cards)
-    return [folder for folder in folders if _text(files, f"{folder}/vendor") == "0x1002"]
+def _find_cards(files: Files) -> ReadCards:
+    files = Files() if files.live else files  # those that we are given are for one thread only
+    names = files.names(_DRM) if files.are_in_use else []
+    # Connectors, such as card1-DP-1, are passed over.
+    cards = sorted(f"{_DRM}/{name}/device" for name in names if re.fullmatch("card[0-9]+", name))
+    if not (folders := [card for card in cards if _text(files, f"{card}/vendor") == "0x1002"]):
+        raise Absent("sysfs shows no AMD card")
+    return partial(_read_cards, files, folders)
 
 
-def read_cards(
-    files: Files, folders: list[str], environment: Mapping[str, str], also: Collection[str]
-) -> Inventory:
-    """With figures for those that are visible, and for those in `also`."""
+AMD = Maker("devices.amd", "sysfs", _find_cards, _REMEDIES)
+
+
+def _read_cards(files: Files, folders: list[str], query: Query) -> Inventory:
     found = [(_identify(files, folder), folder) for folder in folders]
     cards = sorted((card for card, _ in found), key=lambda card: card.aliases)
-    visible, notes = _visible(files, cards, environment)
+    visible, notes = _visible(files, cards, query.environment)
     number_cards(cards, visible)
     for card, folder in found:
-        if card.index is not None or card.id in also:
+        if card.index is not None or card.id in query.used:
             _add_figures(card, files, folder)
     return Inventory(cards, notes)
 

@@ -15,20 +15,14 @@ _STAT_PREFIX = {1: b"total_", 2: b""}  # v1's plain keys leave out child groups
 _ANONYMOUS_KEY = {1: b"total_rss ", 2: b"anon "}
 
 
-class CgroupLimit(NamedTuple):
-    limit_bytes: int
-    headroom_bytes: int | None
-    origin: str
-
-
 class _Limited(NamedTuple):
     limit_bytes: int
     level: Level
     hidden: bool = False  # the limit is really on an ancestor that we cannot see
 
 
-def read_limit(cgroups: Cgroups) -> CgroupLimit | None:
-    """None where no limit is visible."""
+def read_limit(cgroups: Cgroups) -> tuple[int, int | None, str] | None:
+    """The limit, the room under it, and its cgroup in words. None where no limit is visible."""
     limited = _limited_levels(cgroups)
     if not limited:
         return None
@@ -37,7 +31,7 @@ def read_limit(cgroups: Cgroups) -> CgroupLimit | None:
     headroom = None if None in rooms else min(room or 0 for room in rooms)
     limit, level, hidden = _binding(limited)
     where = f"above {level.group}" if hidden else level.group
-    return CgroupLimit(limit, headroom, f"cgroup v{level.version} {where}")
+    return limit, headroom, f"cgroup v{level.version} {where}"
 
 
 def read_held(cgroups: Cgroups) -> int:

@@ -2,7 +2,9 @@
 
 import contextlib
 import os
+import sys
 
+from runvitals.sources.errors import IN_A_COPY, Absent
 from runvitals.sources.linux.syscalls import BUFFER_BYTES, Syscalls
 
 # A job may close descriptors that it did not open, and reuse their numbers. To tell ours from
@@ -22,6 +24,16 @@ class Files:
         self._keep = keep
         self._calls = calls or Syscalls()
         self._kept: dict[str, int] = {}
+
+    def require_live(self) -> None:
+        if not self.live:
+            raise Absent(*IN_A_COPY)
+
+    @property
+    def are_in_use(self) -> bool:
+        """Whether /proc and /sys are to be read. A copy of them always is."""
+        is_switched_off = os.environ.get("RUNVITALS_SOURCE") == "psutil"
+        return not self.live or (sys.platform == "linux" and not is_switched_off)
 
     def read(self, path: str) -> bytes:
         descriptor = self._calls.open(self._root + path, os.O_RDONLY)

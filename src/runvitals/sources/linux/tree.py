@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
+from runvitals.core.codes import Reason
 from runvitals.core.snapshot import ProcessId
 from runvitals.sources.errors import Absent
 from runvitals.sources.helper import is_helper
@@ -92,7 +93,7 @@ class ProcTree:
     def _start(self) -> None:
         files, job = self._files, self._job
         if files.live and os.readlink("/proc/self") != str(os.getpid()):
-            raise Absent("/proc belongs to another PID namespace")
+            raise Absent("/proc belongs to another PID namespace", Reason.OTHER_NAMESPACE)
         try:
             stat = parse_stat(files.read(self._root_folder + "/stat"))
             self._members[job.pid] = _Tracked(stat, self._root_folder)

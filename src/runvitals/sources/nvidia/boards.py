@@ -34,7 +34,7 @@ def find_units(before: list[Unit]) -> tuple[list[Unit], list[str]]:
         try:
             found = _units_of(board, place)
         except Refused as error:
-            if error.code == nvml.NVML_ERROR_NO_PERMISSION:  # CUDA does not count it either
+            if error.status == nvml.NVML_ERROR_NO_PERMISSION:  # CUDA does not count it either
                 notes.append(f"board {board} is closed to this process")
                 continue
             # A lost board keeps its place, so that the others keep their numbers.
@@ -97,7 +97,7 @@ def _identify(handle: Handle, fallback_id: str, fallback_name: str = "NVIDIA GPU
     try:
         card.id = call(lambda: nvml.nvmlDeviceGetUUID(handle))
     except Refused as error:
-        if error.code != nvml.NVML_ERROR_NOT_SUPPORTED:
+        if error.status != nvml.NVML_ERROR_NOT_SUPPORTED:
             raise
     with contextlib.suppress(Refused, UnicodeError):  # some drivers under WSL garble it
         card.name = call(lambda: nvml.nvmlDeviceGetName(handle))

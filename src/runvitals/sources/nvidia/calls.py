@@ -5,15 +5,21 @@ from typing import TypeVar
 
 import pynvml as nvml
 
+from runvitals.core.codes import Reason
 from runvitals.sources.errors import Unavailable
 
 T = TypeVar("T")
 
+_CODES = {
+    nvml.NVML_ERROR_NO_PERMISSION: Reason.DENIED,
+    nvml.NVML_ERROR_LIB_RM_VERSION_MISMATCH: Reason.VERSION_MISMATCH,
+}
+
 
 class Refused(Unavailable):
     def __init__(self, error: Exception) -> None:
-        self.code = getattr(error, "value", nvml.NVML_ERROR_FUNCTION_NOT_FOUND)
-        super().__init__(f"NVML: {error}")
+        self.status = getattr(error, "value", nvml.NVML_ERROR_FUNCTION_NOT_FOUND)
+        super().__init__(f"NVML: {error}", _CODES.get(self.status))
 
 
 def call(*spellings: Callable[[], T]) -> T:

@@ -38,7 +38,7 @@ def add_figures(card: Card, handle: Handle, parent: Handle | None) -> None:
         try:
             card.metrics |= query(subject)
         except Unavailable as error:
-            if isinstance(error, Refused) and error.code == nvml.NVML_ERROR_UNINITIALIZED:
+            if isinstance(error, Refused) and error.status == nvml.NVML_ERROR_UNINITIALIZED:
                 raise
             card.reasons |= dict.fromkeys(names, str(error))
 

@@ -2,11 +2,10 @@
 
 import copy
 import time
-from collections.abc import Collection, Mapping
 
 import pynvml as nvml
 
-from runvitals.sources.devices import Inventory, number_cards
+from runvitals.sources.devices import Inventory, Query, number_cards
 from runvitals.sources.errors import Absent
 from runvitals.sources.nvidia.boards import Unit, find_units, visible_cards
 from runvitals.sources.nvidia.calls import Refused, call
@@ -26,22 +25,18 @@ class Nvml:
         self._notes: list[str] = []
         self._recount_at = self._survey_at = 0.0
 
-    def read(
-        self, environment: Mapping[str, str], order: list[str], also: Collection[str]
-    ) -> Inventory:
-        """Figures of the visible devices and of those in `also`; of others, at times, processes."""
+    def read(self, query: Query) -> Inventory:
+        """Figures of the devices that the job sees or uses, and now and then who uses the rest."""
         try:
-            return self._read(environment, order, also)
+            return self._read(query)
         except Refused as error:
-            self._is_started = self._is_started and error.code != nvml.NVML_ERROR_UNINITIALIZED
+            self._is_started = self._is_started and error.status != nvml.NVML_ERROR_UNINITIALIZED
             self._recount_at = 0.0
-            if error.code in _NO_DRIVER:
+            if error.status in _NO_DRIVER:
                 raise Absent("NVIDIA's driver is not loaded") from None
             raise
 
-    def _read(
-        self, environment: Mapping[str, str], order: list[str], also: Collection[str]
-    ) -> Inventory:
+    def _read(self, query: Query) -> Inventory:
         if not self._is_started:
             call(nvml.nvmlInit)
             self._is_started = True
@@ -52,12 +47,12 @@ class Nvml:
         if is_survey := now >= self._survey_at:
             self._survey_at = now + _SURVEY_SECONDS
 
-        visible, notes = visible_cards(self._units, environment, order)
+        visible, notes = visible_cards(self._units, query.environment, query.cuda_order)
         cards = [copy.copy(unit.card) for unit in self._units]
         number_cards(cards, visible)
         for card, unit in zip(cards, self._units, strict=True):
             card.metrics, card.reasons = {}, dict(card.reasons)
-            is_wanted = card.index is not None or card.id in also
+            is_wanted = card.index is not None or card.id in query.used
             if unit.handle and is_wanted:
                 add_figures(card, unit.handle, unit.parent)
             if unit.handle and (is_wanted or is_survey):
