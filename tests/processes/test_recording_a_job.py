@@ -16,6 +16,7 @@ from support import (
     RUN,
     RUNVITALS,
     cli,
+    cli_json,
     records,
     report,
     run_python,

@@ -24,7 +24,8 @@ NO_SUCH_PID = 2**22 + 1
 
 def test_a_snapshot_without_a_pid_has_limits_but_no_job(source):
     snapshot = cli_json("snapshot")
-    assert " ".join(snapshot) == "format node time metrics processes devices missing sources"
+    keys = "format node time metrics processes devices missing missing_codes sources"
+    assert " ".join(snapshot) == keys
     assert (snapshot["format"], snapshot["processes"]) == (1, [])
     assert {"job.memory.limit_bytes", "job.memory.headroom_bytes"} <= set(snapshot["metrics"])
     assert snapshot["missing"]["job.memory.used_bytes"] == "no job was named"
