@@ -2,6 +2,7 @@
 
 import argparse
 import ast
+import hashlib
 import inspect
 import json
 from importlib import import_module
@@ -15,6 +16,7 @@ from runvitals.analysis.rules import RULES
 from runvitals.cli.main import _VERBS
 from runvitals.cluster import protocol
 from runvitals.core import catalogue
+from runvitals.recording import rollup
 
 from support import PROJECT, cli, cli_json
 from support.pages import Page
@@ -137,3 +139,12 @@ def test_its_last_part_alone_still_gives_the_summary():
     assert b'"kind":"rollup"' in last.read_bytes()
     assert_holds(cli_json("report", last), released("oom")["reports"][0])
     assert runvitals.load(last).to_pandas()["job.memory.used_bytes"].max() > 200 * 2**20
+
+
+def test_a_version_of_the_roll_up_always_folds_to_the_same():
+    """If this fails, stored caches are stale: raise `rollup.VERSION`, and put the digest here."""
+    digest = hashlib.sha256()
+    for folder in (FROZEN / "recording", RELEASED / "oom", RELEASED / "ranks"):
+        for attempt in runvitals.load(folder).attempts:
+            digest.update(b"".join(stream.cache().state for stream in attempt))
+    assert (rollup.VERSION, digest.hexdigest()[:16]) == (2, "0a97b2b5eb0576e3")

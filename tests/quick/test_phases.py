@@ -92,5 +92,5 @@ def test_only_the_thread_that_makes_the_steps_can_wait_for_input(
 
 def test_the_jobs_phase_is_the_loops_rather_than_a_side_threads():
     job = Recording().add(Phase(0, 10, "train"), Phase(0, 10, "data", 7)).sample(process())
-    assert job.stream.phase == "train"
-    assert job.add(Phase(1, 10, "")).stream.phase == "data"
+    assert job.stream.rollup.phase == "train"
+    assert job.add(Phase(1, 10, "")).stream.rollup.phase == "data"

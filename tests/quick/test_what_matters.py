@@ -7,6 +7,7 @@ import pytest
 
 from runvitals.recording import format
 from runvitals.recording.events import Phase, Step
+from runvitals.recording.format import Machine
 from runvitals.views.summary import summary
 
 from support import GIB, MIB, assert_one_clear_line, cli
@@ -46,12 +47,12 @@ def test_a_real_leak_in_a_short_smoke_test_is_a_problem(job):
     assert growing(**job).findings() == [("problem", "memory_growth", 10)]
 
 
-def copying(each_at, *, libraries, limit=24 * GIB):
+def copying(each_at, *, libraries, limit=24 * GIB, faults=10**5, **header):
     """Two workers, which have each copied `each_at(t)` MiB at second `t` of 40."""
-    recording = Recording(limit=limit)
+    recording = Recording(limit=limit, **header)
     for t in range(40):
         copied = 2 * each_at(t) * MIB
-        workers = [process(pid, 0, minor_faults=10**5) for pid in (11, 12)]
+        workers = [process(pid, 0, minor_faults=faults) for pid in (11, 12)]
         total = {f"job__memory__{name}_bytes": 250 * MIB + copied for name in ("used", "peak")}
         total["job__memory__unreclaimable_bytes"] = 248 * MIB + copied
         main = process(mib=248, shared_bytes=libraries * MIB)
@@ -74,6 +75,13 @@ def copying(each_at, *, libraries, limit=24 * GIB):
 def test_copying(each_at, options, expected):
     found = copying(each_at, **{"libraries": 125} | options).findings()
     assert found == [(expected, "copy_on_write", 11, 12)] * bool(expected)
+
+
+@pytest.mark.parametrize(("page_bytes", "count"), [(4096, 0), (65536, 1)])
+def test_a_fault_copies_a_page_of_the_size_that_the_machine_had(page_bytes, count):
+    machine = Machine("Linux 6.8 aarch64", page_bytes)
+    job = copying(lambda t: 400 * (t > 5), libraries=125, faults=7000, machine=machine)
+    assert job.findings() == [("problem", "copy_on_write", 11, 12)] * count
 
 
 def test_advice_on_copying_does_not_assume_what_the_workers_read():

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from runvitals.analysis.outcome import FAILURES, outcome_of
-from runvitals.recording.rollup import Span
+from runvitals.recording.rollup import Life
 from runvitals.recording.series import Trace
 from runvitals.recording.stream import Stream
 
@@ -20,6 +20,7 @@ class Case:
         self.node = stream.header.node
         self.rollup = stream.rollup
         self.history = stream.rollup.history
+        self.span, self.last, self.rise = self.rollup.spans.get, self.rollup.last, self.rollup.rise
         self.lives = list(stream.rollup.lives.values())
         self.workers = [life for life in self.lives if life.process.role == "worker"]
         self.outcome = outcome_of(stream, now)
@@ -28,18 +29,16 @@ class Case:
         self.end_t = stream.duration_seconds
         self.interval_seconds = stream.header.interval_seconds
 
-    def span(self, metric: str) -> Span | None:
-        return self.rollup.spans.get(metric)
-
-    def last(self, metric: str) -> float | None:
-        return span.last if (span := self.span(metric)) else None
-
     def trace(self, name: str) -> Trace:
         return self.history.traces.get(name) or Trace()
 
     def value_at(self, trace: str, t: float) -> float:
         """By the last sample up to then. Before the first, nothing has been used."""
         return next((point.high for point in reversed(self.trace(trace).points) if point.t <= t), 0)
+
+    def faulted_bytes(self, *lives: Life) -> float:
+        """The most that they can have filled or copied, since each such page is a fault."""
+        return sum(life.highest.get("minor_faults", 0) for life in lives) * self.stream.page_bytes
 
     def made_steps_after(self, t: float) -> bool:
         return (self.history.last_step_t or 0) > t + _STEPS_IN_FLIGHT_SECONDS

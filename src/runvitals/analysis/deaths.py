@@ -17,10 +17,10 @@ def find_deaths(case: Case) -> list[Death]:
     for life in case.lives:
         by_pid.setdefault(life.process.pid, []).append(life)
     deaths = []
-    for fate in case.history.fates:
-        record = fate.death
+    for seen in case.history.deaths:
+        record = seen.death
         life = _life_of(record, by_pid, case.interval_seconds)
-        deaths.append(Death(case, record.t, life, record.cause, record.exit_code, fate.step))
+        deaths.append(Death(case, record.t, life, record.cause, record.exit_code, seen.step))
     if "deaths" not in case.rollup.sources:  # then we know only by which sample each had gone
         gone = (life for life in case.lives if life.process.role != "main")
         deaths += [Death(case, life.exit_t, life) for life in gone if life.exit_t]

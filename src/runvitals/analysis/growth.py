@@ -12,7 +12,6 @@ from runvitals.recording.rollup import Life
 from runvitals.recording.series import Trace
 
 _DAY = 86400
-_PAGE_BYTES = 4096
 _RUNS_AHEAD, _LATE_RUNS_AHEAD = 50, 1  # growth that began late may be one stage of the job
 _NOTABLE_SHARE = 0.1  # of what the job held
 
@@ -71,11 +70,6 @@ def _per_step(case: Case, trend: Trend) -> float | None:
     if counts != sorted(counts) or counts[0] == counts[-1]:  # they start anew in each epoch
         return None
     return trend.per_second * (steps[-1].t - steps[0].t) / (counts[-1] - counts[0])
-
-
-def faulted_bytes(life: Life) -> float:
-    """The most that it can have filled or copied, since each such page is a fault."""
-    return life.highest.get("minor_faults", 0) * _PAGE_BYTES
 
 
 def what_grew(case: Case, until: float) -> Climb:

@@ -52,18 +52,19 @@ class NodeSummary(msgspec.Struct, omit_defaults=True):
 def summarise_node(streams: list[Stream]) -> NodeSummary:
     """With several streams, one for each rank, what is used adds up and what is shared does not."""
     first = streams[0]
+    room = first.rollup.spans.get("job.memory.headroom_bytes")
     node = NodeSummary(
         first.header.node,
         ranks=sorted({rank for stream in streams for rank in stream.trainers}),
-        memory_limit_bytes=_whole(_figure(first, "job.memory.limit_bytes", "last")),
+        memory_limit_bytes=_whole(first.rollup.last("job.memory.limit_bytes")),
         memory_limit_source=first.rollup.sources.get("job.memory.limit"),
         memory_limit_code=first.limit_source("job.memory.limit"),
-        least_headroom_bytes=_whole(_figure(first, "job.memory.headroom_bytes", "min")),
+        least_headroom_bytes=int(room.min) if room else None,
         oom_kills=max(stream.rollup.oom_kills for stream in streams),
         cpu_limit_cores=_cpu_limit(streams),
     )
-    if periods := first.rise("cgroup.cpu.periods"):
-        throttled = first.rise("cgroup.cpu.throttled_periods")
+    if periods := first.rollup.rise("cgroup.cpu.periods"):
+        throttled = first.rollup.rise("cgroup.cpu.throttled_periods")
         node.cpu_throttled_ratio = None if throttled is None else round(throttled / periods, 4)
     _add_peak(node, streams)
     traces = (stream.rollup.history.traces.get("job.memory.used_bytes") for stream in streams)
@@ -134,8 +135,8 @@ def _add_cpu(node: NodeSummary, streams: list[Stream]) -> None:
     span = max(end for _, _, end in uses) - min(start for _, start, _ in uses)
     if span > 0:
         node.mean_cpu_cores = round(node.cpu_seconds / span, 3)
-    if len(streams) == 1 and (peak := _figure(streams[0], "job.cpu.used_cores", "max")) is not None:
-        node.peak_cpu_cores = round(max(peak, node.mean_cpu_cores or 0), 3)
+    if len(streams) == 1 and (cores := streams[0].rollup.spans.get("job.cpu.used_cores")):
+        node.peak_cpu_cores = round(max(cores.max, node.mean_cpu_cores or 0), 3)
 
 
 def _cpu_use(stream: Stream) -> tuple[float, float, float] | None:
@@ -151,17 +152,12 @@ def _cpu_use(stream: Stream) -> tuple[float, float, float] | None:
 
 
 def _cpu_limit(streams: list[Stream]) -> float | None:
-    limits = [_figure(stream, "job.cpu.limit_cores", "last") for stream in streams]
+    limits = [stream.rollup.last("job.cpu.limit_cores") for stream in streams]
     if len(streams) == 1 or None in limits:
         return limits[0]
     # Ranks may share their CPUs or each be bound to its own, and the counts do not say which.
     is_bound = any(each.limit_source("job.cpu.limit") is LimitSource.AFFINITY for each in streams)
     return None if is_bound else limits[0]
-
-
-def _figure(stream: Stream, metric: str, which: str) -> float | None:
-    span = stream.rollup.spans.get(metric)
-    return None if span is None else getattr(span, which)
 
 
 def _whole(value: float | None) -> int | None:

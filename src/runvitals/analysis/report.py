@@ -136,7 +136,7 @@ def _phase(stream: Stream, outcome: Outcome) -> str | None:
     raised = stream.rollup.raised
     if raised and has_failed(stream) and stream.duration_seconds - raised.t < UNWINDING_SECONDS:
         return raised.phase
-    return None if outcome.kind == "ok" else stream.phase
+    return None if outcome.kind == "ok" else stream.rollup.phase
 
 
 def without_nested(streams: list[Stream]) -> list[Stream]:

@@ -16,7 +16,7 @@ def find_stall(case: Case) -> Stall | None:
     if case.outcome.kind == "ok":  # whatever it waited for came, as at the end of a sleep
         return None
     # Exiting takes some CPU, so the idle period may have ended just before the job did.
-    periods = [each for each in (history.longest_quiet, history.quiet) if each]
+    periods = [each for each in (history.longest_idle, history.idle) if each]
     ending = case.end_t - max(5, 2 * case.interval_seconds)
     last = (each for each in periods if each.start + each.seconds >= ending)
     idle = max(last, key=lambda each: each.seconds, default=None)

@@ -14,9 +14,9 @@ from runvitals.recording.folders import HOME, latest_folder
 from runvitals.recording.format import Cache, Header
 from runvitals.recording.frames import Frame
 from runvitals.recording.parts import Part, list_files, open_part
-from runvitals.recording.reader import first_lines, parse_line
+from runvitals.recording.reader import Damage, first_lines, parse_line
 from runvitals.recording.rollup import VERSION
-from runvitals.recording.stream import Damage, Stream, open_cache
+from runvitals.recording.stream import Stream, open_cache
 from runvitals.recording.tables import Replay
 from runvitals.sources import presence
 
@@ -104,7 +104,7 @@ class Recording:
                 stream.add(frame)
             stream.damage = [Damage(part.path, part.damage) for part in parts if part.damage]
             for file in cursor.files.values():
-                stream.damage += Damage.of(file)
+                stream.damage += file.damage()
         return stream
 
 

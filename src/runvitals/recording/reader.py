@@ -11,9 +11,11 @@ import os
 import re
 import zlib
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import msgspec
 
+from runvitals.core.units import counted
 from runvitals.recording import events, format
 from runvitals.recording.format import Record
 from runvitals.recording.frames import Context
@@ -33,6 +35,12 @@ _UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
 _BROKEN_GZIP = (EOFError, zlib.error, gzip.BadGzipFile)
 
 
+class Damage(NamedTuple):
+    path: str
+    what: str
+    lines: int = 0
+
+
 class _Envelope(msgspec.Struct):
     kind: str
 
@@ -45,13 +53,15 @@ class FileReader:
 
     def __init__(self, path: str) -> None:
         self.path = path
-        self.is_broken = False  # its compressed data cannot be read to the end
+        self._is_broken = False
         self._offset = self._damaged = self._unfinished = 0
         self._size: int | None = None
 
-    @property
-    def damaged_lines(self) -> int:
-        return self._damaged + self._unfinished
+    def damage(self) -> Iterator[Damage]:
+        if lines := self._damaged + self._unfinished:
+            yield Damage(self.path, f"{counted(lines, 'damaged line')} skipped", lines)
+        if self._is_broken:
+            yield Damage(self.path, "its compressed data is cut short or damaged")
 
     def records(self) -> Iterator[Record]:
         # It is opened anew each time, which is when NFS looks for what has been added.
@@ -69,7 +79,7 @@ class FileReader:
                     self._offset += len(line)
                     yield from records
             except _BROKEN_GZIP:
-                self.is_broken = True
+                self._is_broken = True
             self._size = size
 
 

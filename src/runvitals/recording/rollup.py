@@ -132,16 +132,19 @@ class Progress(msgspec.Struct, omit_defaults=True):
     phase_since: Seconds | None = None
 
 
-class History(msgspec.Struct, omit_defaults=True):
+_STORED_NAMES = {"deaths": "fates", "idle": "quiet", "longest_idle": "longest_quiet"}
+
+
+class History(msgspec.Struct, omit_defaults=True, rename=_STORED_NAMES):
     """What findings need beyond the figures of a summary."""
 
     traces: dict[str, Trace] = {}
     memory_levels: Histogram = msgspec.field(default_factory=Histogram)
     core_levels: Histogram = msgspec.field(default_factory=Histogram)
-    fates: list[DeathAtStep] = []
+    deaths: list[DeathAtStep] = []
     kills: list[OomKill] = []
-    quiet: IdlePeriod | None = None  # up to the latest sample
-    longest_quiet: IdlePeriod | None = None  # of those that ended
+    idle: IdlePeriod | None = None  # up to the latest sample
+    longest_idle: IdlePeriod | None = None  # of those that ended
     last_step_t: Seconds | None = None
     longest_step_seconds: Number = 0.0
     progress: dict[int, Progress] = {}  # by PID
@@ -175,3 +178,10 @@ class Rollup(msgspec.Struct, omit_defaults=True):
     dropped_marks: int = 0
     end: End | None = None
     history: History = msgspec.field(default_factory=History)
+
+    def last(self, metric: str) -> float | None:
+        return span.last if (span := self.spans.get(metric)) else None
+
+    def rise(self, counter: str) -> float | None:
+        span = self.spans.get(counter)
+        return None if span is None or span.last < span.first else span.last - span.first

@@ -1,33 +1,16 @@
 """What one recorder has written, folded into a roll-up."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
-
 import msgspec
 
 from runvitals.core.codes import LimitSource
 from runvitals.core.rates import Rates
-from runvitals.core.units import counted
 from runvitals.recording.fold import deaths, devices, job, marks
 from runvitals.recording.fold.peak import PeakFold
 from runvitals.recording.fold.processes import ProcessFold
 from runvitals.recording.format import Cache, Header
 from runvitals.recording.frames import Frame
-from runvitals.recording.reader import FileReader
+from runvitals.recording.reader import Damage
 from runvitals.recording.rollup import VERSION, Life, Rollup
-
-
-class Damage(NamedTuple):
-    path: str
-    what: str
-    lines: int = 0
-
-    @classmethod
-    def of(cls, file: FileReader) -> "Iterator[Damage]":
-        if lines := file.damaged_lines:
-            yield cls(file.path, f"{counted(lines, 'damaged line')} skipped", lines)
-        if file.is_broken:
-            yield cls(file.path, "its compressed data is cut short or damaged")
 
 
 class Stream:
@@ -59,10 +42,6 @@ class Stream:
         return self.header.machine.page_bytes if self.header.machine else 4096
 
     @property
-    def phase(self) -> str | None:
-        return self.rollup.phase
-
-    @property
     def trainers(self) -> dict[int, Life]:
         """The process that does the work of each rank, rather than a shell around it."""
         lives = (life for life in self.rollup.lives.values() if life.process.role != "worker")
@@ -75,10 +54,6 @@ class Stream:
             return LimitSource(code)
         words = self.rollup.sources.get(topic)
         return LimitSource.from_words(words) if words else None
-
-    def rise(self, counter: str) -> float | None:
-        span = self.rollup.spans.get(counter)
-        return None if span is None or span.last < span.first else span.last - span.first
 
     def cache(self) -> Cache:
         return Cache(VERSION, self.rollup.samples, msgspec.Raw(msgspec.json.encode(self.rollup)))

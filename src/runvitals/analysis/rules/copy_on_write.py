@@ -4,7 +4,6 @@ import math
 from itertools import pairwise, takewhile
 
 from runvitals.analysis.case import Case
-from runvitals.analysis.growth import faulted_bytes
 from runvitals.analysis.rule import Draft, Drafts, Evidence, Rule, Scope, Topic
 from runvitals.analysis.wording import describe
 from runvitals.core.units import percent, size
@@ -43,7 +42,7 @@ def find(case: Case) -> Drafts[CopyEvidence]:
     top = sorted(points, key=lambda point: point.high)[-2]
     copied, copiers = top.high, _copiers(case, top.t)
     # When it is the parent that writes, as to its weights, the workers have not faulted as much.
-    if copied < peak.bytes * _LEAST_SHARE or sum(map(faulted_bytes, copiers)) <= copied / 2:
+    if copied < peak.bytes * _LEAST_SHARE or case.faulted_bytes(*copiers) <= copied / 2:
         return
     each = copied / len(copiers)
     # By RSS too: the PSS of libraries shrinks with every other job that has them loaded.
@@ -74,8 +73,8 @@ def find(case: Case) -> Drafts[CopyEvidence]:
 def _copiers(case: Case, t: float) -> list[Life]:
     """By their faults. Private memory would tell more, but its readings may be out of date."""
     there = [w for w in case.workers if w.process.t <= t <= (w.exit_t or t)] or case.workers
-    most = max(map(faulted_bytes, there), default=0)
-    return [life for life in there if faulted_bytes(life) >= max(most / 4, 1)]
+    most = max(map(case.faulted_bytes, there), default=0)
+    return [life for life in there if case.faulted_bytes(life) >= max(most / 4, 1)]
 
 
 def _mapped_bytes(life: Life) -> float:

@@ -18,9 +18,12 @@ class QuotaEvidence(Evidence):
 
 
 def find(case: Case) -> Drafts[QuotaEvidence]:
-    periods = case.stream.rise("cgroup.cpu.periods")
-    throttled = case.stream.rise("cgroup.cpu.throttled_periods")
-    quota, used = case.last("cgroup.cpu.limit_cores"), case.stream.rise("job.cpu.used_seconds")
+    periods = case.rise("cgroup.cpu.periods")
+    throttled = case.rise("cgroup.cpu.throttled_periods")
+    quota, used = (
+        case.last("cgroup.cpu.limit_cores"),
+        case.rise("job.cpu.used_seconds"),
+    )
     seconds = case.rollup.t - (case.rollup.first_t or 0)
     if not (periods and throttled and quota and used and seconds > 0):
         return
@@ -28,7 +31,7 @@ def find(case: Case) -> Drafts[QuotaEvidence]:
     if share < _LEAST_SHARE or throttled < _LEAST_PERIODS:
         return
     cores, host = used / seconds, case.last("host.cpu.total_cores")
-    held_back = case.stream.rise("cgroup.cpu.throttled_seconds")
+    held_back = case.rise("cgroup.cpu.throttled_seconds")
     advice = f"Ask for more than {counted(quota, 'core')}, or use fewer workers."
     if host and host > quota * 2:
         advice += f" Libraries see {host:.0f} CPUs: set OMP_NUM_THREADS={max(1, int(quota))}."

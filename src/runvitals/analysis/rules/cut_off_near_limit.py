@@ -32,7 +32,10 @@ class CutOffEvidence(Evidence):
 
 
 def find(case: Case) -> Drafts[CutOffEvidence]:
-    limit, room = case.last("job.memory.limit_bytes"), case.last("job.memory.headroom_bytes")
+    limit, room = (
+        case.last("job.memory.limit_bytes"),
+        case.last("job.memory.headroom_bytes"),
+    )
     if case.outcome.kind != "cut_off" or not limit or room is None:
         return
     last = case.trace("own").points[-2:]
@@ -43,7 +46,7 @@ def find(case: Case) -> Drafts[CutOffEvidence]:
     where = f"{percent(used)} of {describe_limit(case)} of {size(limit)}"
     summary = f"The job probably ran out of memory: its record stops at {where}"
     details = [
-        f"The last sample had {size(room)} left{moment(case.rollup.step, case.stream.phase)}.",
+        f"The last sample had {size(room)} left{moment(case.rollup.step, case.rollup.phase)}.",
         climb.sentence,
         "That is not certain: whatever ended the job ended its recorder too.",
     ]

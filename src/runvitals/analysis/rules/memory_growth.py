@@ -2,7 +2,7 @@
 
 from runvitals.analysis.case import Case
 from runvitals.analysis.events import Death
-from runvitals.analysis.growth import Growth, GrowthEvidence, faulted_bytes
+from runvitals.analysis.growth import Growth, GrowthEvidence
 from runvitals.analysis.rule import Draft, Drafts, Rule, Scope, Topic
 from runvitals.analysis.trend import Trend, find_trend, rate_between
 from runvitals.analysis.wording import describe, describe_limit
@@ -92,9 +92,8 @@ def _rate(life: Life, trend: Trend) -> float:
 
 def _may_be_the_jobs(case: Case, trend: Trend) -> bool:
     """Others share the cgroup or the host. To fill memory, the job must write or fault as much."""
-    faulted = sum(map(faulted_bytes, case.lives))
     moved = case.span("job.io.moved_bytes")
-    return faulted + (moved.max - moved.first if moved else 0) >= trend.rise
+    return case.faulted_bytes(*case.lives) + (moved.max - moved.first if moved else 0) >= trend.rise
 
 
 def _room(case: Case, trend: Trend, what: str) -> tuple[float | None, str]:

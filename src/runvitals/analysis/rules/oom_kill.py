@@ -53,7 +53,7 @@ def _describe(case: Case, event: OutOfMemory) -> Draft[OomEvidence]:
     is_hosts |= bool(room) and room == kill.before.get("host.memory.available_bytes")
     is_sudden = room is not None and used is not None and room > used
     climb = _SUDDEN if is_sudden else what_grew(case, kill.after)
-    last_phase = case.stream.phase if event.could_be_fatal else None
+    last_phase = case.rollup.phase if event.could_be_fatal else None
     seen = OomEvidence(
         certain=bool(victim and victim.signal) and not kill.on_host,
         elapsed_seconds=(t := victim.t if victim else kill.t),

@@ -49,7 +49,7 @@ def _describe(stall: Stall) -> Draft[StallEvidence]:
     trainers = trainers or sorted(others, key=lambda life: life.last.get("rss_bytes", 0))[-1:]
     pid = trainers[0].process.pid if trainers else case.stream.header.pid
     seen = StallEvidence(stall.seconds, stall.is_idle, since_seconds=stall.t)
-    seen.step, seen.phase = case.rollup.step, case.stream.phase
+    seen.step, seen.phase = case.rollup.step, case.rollup.phase
     where, what, usual = moment(seen.step, seen.phase), "progress", None
     if stall.has_steps:
         longest = duration(case.history.longest_step_seconds)

@@ -22,7 +22,7 @@ def find(case: Case) -> Drafts[SwapEvidence]:
         return
     swapped = [life for life in case.lives if life.highest.get("swap_bytes", 0) >= most / 4]
     faults = sum(life.highest.get("major_faults", 0) for life in swapped)
-    read_back = case.stream.rise("host.paging.swapped_in_bytes") or 0
+    read_back = case.rise("host.paging.swapped_in_bytes") or 0
     if faults < _LEAST_FAULTS or read_back < _LEAST_BYTES:  # pages that lie idle there cost nothing
         return
     in_swap = sum(life.highest["swap_bytes"] for life in swapped)

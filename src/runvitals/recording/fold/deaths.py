@@ -19,7 +19,7 @@ def add_event(rollup: Rollup, event: Record) -> None:
     if isinstance(event, End):
         rollup.end = event
     elif isinstance(event, DeathRecord):
-        deaths, kills = rollup.history.fates, rollup.history.kills
+        deaths, kills = rollup.history.deaths, rollup.history.kills
         deaths.append(DeathAtStep(event, rollup.step))
         if len(deaths) > 2 * _DEATHS_KEPT:  # of the older ones, only those near an OOM kill stay
             deaths[:-_DEATHS_KEPT] = [

@@ -63,9 +63,9 @@ def _follow_idleness(
 ) -> None:
     history = rollup.history
     if (cpu := now.get("job.cpu.used_seconds")) is None:
-        history.quiet = None
+        history.idle = None
         return
-    moved, idle = now.get("job.io.moved_bytes", 0), history.quiet
+    moved, idle = now.get("job.io.moved_bytes", 0), history.idle
     if idle and not is_after_a_gap:
         seconds = t - idle.start
         if (
@@ -75,6 +75,6 @@ def _follow_idleness(
         ):
             idle.seconds = seconds
             return
-    if idle and idle.seconds > (history.longest_quiet.seconds if history.longest_quiet else 0):
-        history.longest_quiet = idle
-    history.quiet = IdlePeriod(t, 0.0, cpu, moved, held)
+    if idle and idle.seconds > (history.longest_idle.seconds if history.longest_idle else 0):
+        history.longest_idle = idle
+    history.idle = IdlePeriod(t, 0.0, cpu, moved, held)

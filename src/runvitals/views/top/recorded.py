@@ -54,7 +54,7 @@ class RecordingSource:
             leader = next(stream for stream in attempt if stream.header.node == report.node)
             if leader.rollup.step is not None:
                 report.step = leader.rollup.step
-            report.phase = leader.phase
+            report.phase = leader.rollup.phase
             end = max(each.end_time for each in attempt)
             report.duration_seconds = end - (report.start_time or 0)
         return self._report
@@ -71,7 +71,7 @@ class RecordingSource:
             snapshot=None,
             history=stream.history,
             age_seconds=age,
-            remark=", ".join(filter(None, [step, stream.phase])),
+            remark=", ".join(filter(None, [step, stream.rollup.phase])),
             processes=[],
             peak_bytes=rollup.peak.bytes if rollup.peak else None,
         )
