@@ -41,7 +41,7 @@ format: .venv/ready-lint
 	$(BIN)/ruff format .
 
 docs: .venv/ready
-	$(BIN)/python tools/metric_reference.py > docs/metrics.md
+	$(BIN)/python tools/metric_reference.py > docs/reference/metrics.md
 
 # The peers get no network. For options, try BENCH=--help.
 bench: .venv-bench/ready

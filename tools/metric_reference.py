@@ -1,4 +1,4 @@
-"""Prints docs/metrics.md from the catalogue."""
+"""Prints docs/reference/metrics.md from the catalogue."""
 
 import itertools
 

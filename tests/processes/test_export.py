@@ -53,7 +53,7 @@ def test_a_folder_of_runs_is_not_taken_for_the_package(monkeypatch, tmp_path):
 
 
 def test_the_manuals_names_are_the_real_ones():
-    page = (PROJECT / "docs" / "integrations.md").read_text().split("### Names")[1]
+    page = (PROJECT / "docs" / "reference" / "integrations.md").read_text().split("### Names")[1]
     rows = re.findall(r"^\| `(\S+)` \| `(\S+)` \| `(\S+)` \|$", page, re.MULTILINE)
     assert len(rows) == 10
     assert [(ours, for_wandb(ours)[0], for_mlflow(ours)[0]) for ours, _, _ in rows] == rows

@@ -129,7 +129,8 @@ def test_every_public_name_loads():
 def test_the_metric_reference_is_the_catalogues():
     script = PROJECT / "tools" / "metric_reference.py"
     generated = subprocess.run([sys.executable, script], capture_output=True, text=True).stdout
-    assert generated == (PROJECT / "docs" / "metrics.md").read_text(), "run `make docs`"
+    page = PROJECT / "docs" / "reference" / "metrics.md"
+    assert generated == page.read_text(), "run `make docs`"
 
 
 @pytest.mark.parametrize(

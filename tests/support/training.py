@@ -13,8 +13,8 @@ RECORDED = (RUNVITALS, "run", "-o", "out", "--interval", "0.2", "--quiet", "--")
 
 
 def example(heading):
-    """The first block of code under a heading of docs/integrations.md."""
-    page = (PROJECT / "docs" / "integrations.md").read_text()
+    """The first block of code under a heading of docs/reference/integrations.md."""
+    page = (PROJECT / "docs" / "reference" / "integrations.md").read_text()
     return re.search(rf"^#+ {heading}\n.*?^```\w+\n(.*?)^```", page, re.DOTALL | re.MULTILINE)[1]
 
 
