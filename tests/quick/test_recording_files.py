@@ -156,6 +156,13 @@ def test_a_recorder_that_started_late_says_so(first_t, is_said):
     assert (said in summary(summarised(), "out")) == is_said
 
 
+def test_so_does_one_that_missed_most_of_a_short_job():
+    job = MadeUp()
+    job.t = 1.3
+    job.samples(100).end()
+    assert "the recorder started late, so the first 1.3 s" in summary(summarised(), "out")
+
+
 def test_an_absurd_number_is_a_damaged_line():
     MadeUp().samples(100, 777).end()
     only_file().write_bytes(only_file().read_bytes().replace(b"[777", b"[" + b"9" * 400))

@@ -98,6 +98,7 @@ def test_a_spike_is_a_problem_only_if_the_limit_is_in_its_reach(limit, severity)
     report = recording.sample(process(), count=10).end().report()
     assert [(each.severity, each.kind) for each in report.findings] == [(severity, "memory_spike")]
     assert report.peak_phase == "checkpoint"
+    assert "between two samples, by 9.0 s, in phase checkpoint." in report.findings[0].details[1]
     assert "(cgroup limit), in phase checkpoint\n" in summary(report, None)
 
 

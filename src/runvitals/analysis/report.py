@@ -5,15 +5,16 @@ from collections.abc import Collection
 import msgspec
 
 from runvitals.analysis.blame import UNWINDING_SECONDS
+from runvitals.analysis.case import Case
 from runvitals.analysis.findings import Finding, run_rules, settle
 from runvitals.analysis.node import NodeSummary, summarise_node
-from runvitals.analysis.outcome import Outcome, has_failed
+from runvitals.analysis.outcome import Outcome
 from runvitals.analysis.request import Request, plan_request
 from runvitals.analysis.timeline import Timeline
 from runvitals.recording.rollup import Life
 from runvitals.recording.stream import Stream
 
-_LATE_START_SECONDS = 2
+_LATE_START_SECONDS = 2  # or half of this, where that is most of the run
 
 
 class ProcessSummary(msgspec.Struct, omit_defaults=True):
@@ -81,21 +82,21 @@ def build_report(attempt: list[Stream], now: float, ignored: Collection[str] = (
     for stream in streams:
         by_node.setdefault(stream.header.node, []).append(stream)
     timeline = Timeline(streams, now)
-    deciding, outcome = timeline.deciding.stream, timeline.deciding.outcome
-    candidates = run_rules(timeline)
-    end = deciding.end_time if has_failed(deciding) else max(each.end_time for each in streams)
+    deciding, candidates = timeline.deciding, run_rules(timeline)
+    end = max(each.end_time for each in ([deciding.stream] if deciding.has_failed else streams))
     start = min(stream.header.time for stream in streams)
-    steps = (stream.rollup.step for stream in [deciding, *streams])
+    steps = (case.rollup.step for case in [deciding, *timeline.cases])
+    ranks = (life.process.rank for life in deciding.lives if life.process.role == "main")
     report = Report(
         format=1,
-        outcome=outcome,
-        node=deciding.header.node,
-        rank=_failed_rank(deciding) if len(streams) > 1 else None,
-        command=deciding.header.command,
+        outcome=deciding.outcome,
+        node=deciding.node,
+        rank=next(ranks, None) if deciding.has_failed and len(streams) > 1 else None,
+        command=deciding.stream.header.command,
         start_time=start,
         duration_seconds=round(end - start, 3),
         step=next((step for step in steps if step is not None), None),
-        phase=_phase(deciding, outcome),
+        phase=_phase(deciding),
         nodes=[summarise_node(by_node[name]) for name in sorted(by_node)],
         processes=[_process(case.node, life) for case in timeline.cases for life in case.lives],
         processes_left_out=sum(stream.rollup.lives_left_out for stream in streams),
@@ -122,21 +123,16 @@ def build_report(attempt: list[Stream], now: float, ignored: Collection[str] = (
 
 def _unsampled_seconds(stream: Stream) -> float:
     seconds = min(stream.rollup.first_t or 0, stream.duration_seconds)
-    is_late = stream.header.mode == "run" and seconds >= _LATE_START_SECONDS
-    return seconds if is_late else 0
+    least = _LATE_START_SECONDS / (2 if seconds > stream.duration_seconds / 2 else 1)
+    return seconds if stream.header.mode == "run" and seconds >= least else 0
 
 
-def _failed_rank(stream: Stream) -> int | None:
-    mains = (life.process for life in stream.rollup.lives.values() if life.process.role == "main")
-    return next((main.rank for main in mains if has_failed(stream)), None)
-
-
-def _phase(stream: Stream, outcome: Outcome) -> str | None:
+def _phase(case: Case) -> str | None:
     """The phase that the job was in, or that the exception it failed of came from."""
-    raised = stream.rollup.raised
-    if raised and has_failed(stream) and stream.duration_seconds - raised.t < UNWINDING_SECONDS:
+    raised = case.rollup.raised
+    if raised and case.has_failed and case.end_t - raised.t < UNWINDING_SECONDS:
         return raised.phase
-    return None if outcome.kind == "ok" else stream.rollup.phase
+    return None if case.outcome.kind == "ok" else case.rollup.phase
 
 
 def without_nested(streams: list[Stream]) -> list[Stream]:

@@ -9,13 +9,13 @@ from typing import Annotated, ClassVar
 import msgspec
 
 from runvitals.core.allocation import Allocation
-from runvitals.recording.format import Record, Seconds
+from runvitals.recording.format import Seconds, Timed
 from runvitals.recording.series import Whole
 
 Count = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
 
 
-class Event(Record):
+class Event(Timed):
     """Between two samples, the recorder keeps only some of each series of events.
 
     It keeps the `first_kept`, the latest, and any that raise a peak, each with the one before it.
@@ -23,7 +23,6 @@ class Event(Record):
 
     first_kept: ClassVar[int] = 0
 
-    t: Seconds
     pid: Count
 
     def series(self) -> Hashable:

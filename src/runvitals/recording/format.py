@@ -1,7 +1,4 @@
-"""The records of a recording, one to a line of JSON. docs/reference/recording-format.md has them.
-
-`t` is always seconds since the recording's start, on a clock that never steps.
-"""
+"""The records of a recording, one to a line of JSON. See docs/reference/recording-format.md."""
 
 from typing import Annotated, Literal
 
@@ -18,6 +15,10 @@ Number = Whole | Bounded
 
 class Record(msgspec.Struct, tag_field="kind", omit_defaults=True):
     pass
+
+
+class Timed(Record):
+    t: Seconds  # since the recording's start, on a clock that never steps
 
 
 class RecorderId(msgspec.Struct):
@@ -57,22 +58,19 @@ class Columns(Record, tag="columns"):
     names: list[str]  # later lists only ever add to the end
 
 
-class SampleRecord(Record, tag="sample"):
-    t: Seconds
+class SampleRecord(Timed, tag="sample"):
     time: Seconds
     values: list[Number | None]
 
 
-class Provenance(Record, tag="sources"):
-    t: Seconds
+class Provenance(Timed, tag="sources"):
     sources: dict[str, str]
     skipped: dict[str, list[Skipped]]
     missing: dict[str, str]
     codes: dict[str, str] = {}  # each limit's `LimitSource`
 
 
-class ProcessRecord(Record, tag="process"):
-    t: Seconds
+class ProcessRecord(Timed, tag="process"):
     id: int
     pid: Whole
     name: str
@@ -83,21 +81,18 @@ class ProcessRecord(Record, tag="process"):
     command: list[str] = []
 
 
-class Rows(Record, tag="rows"):
-    t: Seconds
+class Rows(Timed, tag="rows"):
     ids: list[int]
     columns: dict[str, list[Number | None]]
 
 
-class Exit(Record, tag="exit"):
-    t: Seconds
+class Exit(Timed, tag="exit"):
     id: int
 
 
-class DeathRecord(Record, tag="death"):
+class DeathRecord(Timed, tag="death"):
     """An ending other than exit code 0. With no code and no signal, its status was not seen."""
 
-    t: Seconds
     pid: Whole
     name: str
     parent_pid: Whole
@@ -105,8 +100,7 @@ class DeathRecord(Record, tag="death"):
     cause: str | None = None  # the name of the signal
 
 
-class DeviceRecord(Record, tag="device"):
-    t: Seconds
+class DeviceRecord(Timed, tag="device"):
     id: int
     uuid: str
     type: str
@@ -117,14 +111,12 @@ class DeviceRecord(Record, tag="device"):
     missing: dict[str, str] = {}
 
 
-class DeviceRows(Record, tag="device_rows"):
-    t: Seconds
+class DeviceRows(Timed, tag="device_rows"):
     ids: list[int]
     columns: dict[str, list[Number | None]]
 
 
-class Dropped(Record, tag="dropped"):
-    t: Seconds
+class Dropped(Timed, tag="dropped"):
     marks: int
 
 
@@ -136,8 +128,7 @@ class Survivor(msgspec.Struct):
 How = Literal["exited", "signalled", "returned", "raised", "gone", "detached"]
 
 
-class End(Record, tag="end"):
-    t: Seconds
+class End(Timed, tag="end"):
     how: How
     exit_code: int | None = None
     signal: int | None = None

@@ -56,8 +56,11 @@ def find(case: Case) -> Drafts[SpikeEvidence]:
     if spikers or peak.basis != "high_water_mark":
         who = describe(spikers[-1:]) if spikers else "The job"
         seen.elapsed_seconds, seen.step, seen.phase = peak.t, peak.step, peak.phase
-        between = ", between two samples" if peak.basis == "high_water_mark" else ""
-        details.append(f"It came after {duration(peak.t)}{moment(peak.step, peak.phase)}{between}.")
+        when = f"after {duration(peak.t)}{moment(peak.step, peak.phase)}"
+        if peak.basis == "high_water_mark":  # the time and the step are those of the next sample
+            by_step = f" and step {peak.step}" * (peak.step is not None)
+            when = f"between two samples, by {duration(peak.t)}{by_step}{moment(None, peak.phase)}"
+        details.append(f"It came {when}.")
     is_problem = is_near_limit or (is_large and of_limit >= _THREATENING)
     summary = f"{who} took {size(extra)} more for a moment"
     yield Draft(case, is_problem, summary, details, _ADVICE, seen, spikers)
