@@ -207,6 +207,12 @@ def test_peaks_of_different_processes_are_never_added():
     assert peaks.update([marked(10, 100, 800), marked(11, 100, 800)], 200, []) == 900
 
 
+def test_a_spike_does_not_stand_on_a_worker_that_was_replaced_meanwhile():
+    peaks = Peaks(from_start=True)
+    peaks.update([marked(10, 10, 500), marked(11, 490, 490, forked=True)], 500, [])
+    assert peaks.update([marked(10, 10, 501), marked(12, 490, 490, forked=True)], 500, []) == 501
+
+
 def test_a_fork_that_drops_what_it_inherited_proves_no_spike():
     peaks = Peaks(from_start=True)
     peaks.update([marked(10, 1000, 1000)], 1000, [])

@@ -38,7 +38,13 @@ class Peaks:
         by_pid = {pid: seen for (pid, _), seen in self._seen.items()}
         totals = [] if total is None else [total]
         most_mapped = max(map(_mapped_data, processes), default=0)
-        seen = {}
+        # A spike can have stood only on what others held both before it and after it.
+        lasting = {
+            p.id: min(p.rss_bytes or 0, self._seen[p.id].rss)
+            for p in processes
+            if p.id in self._seen
+        }
+        all_lasting, seen = sum(lasting.values()), {}
         for process in processes:
             before = self._seen.get(process.id)
             if process.rss_bytes is not None and total is not None:
@@ -47,7 +53,8 @@ class Peaks:
                 high = self._news([*marks.pop(process.pid, []), mark], same_image)
                 if high > rss:
                     origin = before or (by_pid.get(process.parent_pid) if process.forked else None)
-                    rest = self._rest(total - rss, origin)
+                    others = all_lasting - lasting.get(process.id, 0)
+                    rest = self._rest(min(total - rss, others), origin)
                     # The spike may have been a look at data that others hold already.
                     borrowed = max(0, most_mapped - _mapped_data(process))
                     totals.append(high + max(rest - borrowed, min(rest, 0)))
