@@ -39,11 +39,8 @@ class Peaks:
         totals = [] if total is None else [total]
         most_mapped = max(map(_mapped_data, processes), default=0)
         # A spike can have stood only on what others held both before it and after it.
-        lasting = {
-            p.id: min(p.rss_bytes or 0, self._seen[p.id].rss)
-            for p in processes
-            if p.id in self._seen
-        }
+        known = (process for process in processes if process.id in self._seen)
+        lasting = {p.id: min(p.rss_bytes or 0, self._seen[p.id].rss) for p in known}
         all_lasting, seen = sum(lasting.values()), {}
         for process in processes:
             before = self._seen.get(process.id)
