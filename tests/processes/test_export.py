@@ -9,7 +9,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from runvitals.export import targets
+from runvitals.core.catalogue import DEVICE_METRICS, METRICS
+from runvitals.export import recorded, targets
 from runvitals.export.names import dotted, for_mlflow, for_wandb
 from runvitals.export.recorded import readings
 from runvitals.recording import format
@@ -71,6 +72,11 @@ def test_the_manuals_names_are_the_real_ones():
 )
 def test_each_tool_gets_its_own_units(name, wandb, mlflow):
     assert (for_wandb(name)[1], for_mlflow(name)[1]) == (wandb, mlflow)
+
+
+def test_what_is_charted_is_in_the_catalogue():
+    assert set(recorded._CHARTED) <= METRICS.keys()
+    assert set(recorded._OF_A_DEVICE) <= DEVICE_METRICS.keys()
 
 
 def totals(followed, **options):

@@ -12,7 +12,8 @@ import pytest
 
 import runvitals
 from runvitals.export import outbox
-from runvitals.export.outbox import DataPoint, Outbox
+from runvitals.export.outbox import Outbox
+from runvitals.export.sinks import DataPoint
 from runvitals.injob import exporter as export
 from runvitals.injob.ranks import combine, on_any_rank
 
@@ -172,6 +173,17 @@ if os.fork():
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "1\n2\n"
 
 
+def test_a_fork_exports_its_own_steps():
+    script = """
+import os, runvitals
+monitor = runvitals.monitor(export=lambda n, _: os.write(1, b"%d\\n" % n), interval=0)
+monitor.step()
+os.wait() if os.fork() else monitor.step()
+"""
+    printed = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert sorted(printed.split()) == ["1", "2"]
+
+
 def test_a_sink_that_never_answers_costs_bounded_memory_and_a_bounded_wait(monkeypatch, caplog):
     monkeypatch.setattr(outbox, "CAPACITY", 5)
     got, entered, mended = [], threading.Event(), threading.Event()
@@ -289,7 +301,7 @@ def test_only_a_nodes_first_rank_exports_its_limit(monkeypatch):
     for rank, local, names in [("4", "0", 2), ("5", "1", 1)]:
         monkeypatch.setenv("RANK", rank), monkeypatch.setenv("LOCAL_RANK", local)
         got = Dashboard()
-        monkeypatch.setattr(export.Target, "loop_sink", lambda *_, got=got: got)
+        monkeypatch.setattr(export.Target, "sink_class", lambda *_, got=got: lambda *_: got)
         exporter = export.Exporter("tensorboard", 0)
         exporter.add(1, {"job_memory_used_bytes": 1, "job_memory_limit_bytes": 2}, 1)
         exporter.close()

@@ -40,8 +40,7 @@ def main(options: argparse.Namespace) -> int:
     if options.export:
         from runvitals.export.targets import parse_targets
 
-        targets = (target for text in options.export for target in parse_targets(text))
-        recording.exports = [*dict.fromkeys(targets)]
+        recording.exports = [*parse_targets(*options.export)]
 
     # The job's PYTHONPATH may hold a `resource.py` or `select.py` of its own.
     standard = os.path.dirname(os.__file__)

@@ -15,17 +15,14 @@ from mlflow.entities import Metric
 
 from runvitals.core.errors import InputError
 from runvitals.export.names import for_mlflow
-from runvitals.export.outbox import DataPoint
-from runvitals.export.sinks import JobDescription
+from runvitals.export.sinks import DataPoint, JobDescription, Sink
 
 _METRICS_PER_REQUEST = 1000  # a server refuses more
 _SQLITE = "sqlite:///"
 _SETTING_UP_SECONDS = 20
 
 
-class MlflowLoopSink:
-    batch = 50
-
+class MlflowLoopSink(Sink):
     def __init__(self, uri: str | None, rank: int) -> None:
         if uri:
             raise InputError("a loop exports to the active run; use mlflow.set_tracking_uri()")
@@ -44,13 +41,10 @@ class MlflowLoopSink:
             _log(self._client_for(uri), run_id, self._prefix, list(group))
 
 
-class MlflowJobSink:
+class MlflowJobSink(Sink):
     """Joins the job's run if MLFLOW_RUN_ID names one, and each node then has its own prefix."""
 
-    batch = 50
-
     def __init__(self, uri: str | None, job: JobDescription) -> None:
-        self.address: str | None = None
         self._uri, self._job = uri, job
         self._client: Any = None
         self._run_id = os.environ.get("MLFLOW_RUN_ID")
@@ -77,8 +71,7 @@ class MlflowJobSink:
         if name := os.environ.get("MLFLOW_EXPERIMENT_NAME"):
             found = self._client.get_experiment_by_name(name)
             experiment = found.experiment_id if found else self._client.create_experiment(name)
-        title = f"{self._job.title} on {self._job.label}"
-        run = self._client.create_run(experiment, round(started * 1000), run_name=title)
+        run = self._client.create_run(experiment, round(started * 1000), run_name=self._job.title)
         return str(run.info.run_id)
 
 

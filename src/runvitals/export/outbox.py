@@ -5,14 +5,15 @@ import os
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from queue import Empty, SimpleQueue
-from typing import Any, NamedTuple
+from typing import Any
 
 from runvitals.core.errors import reason_for
 from runvitals.core.threads import start_thread
 from runvitals.core.units import counted
 from runvitals.core.warn import warn_once
+from runvitals.export.sinks import DataPoint
 
 CAPACITY = 10_000
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.001, 5.0
@@ -20,17 +21,13 @@ _TRIES = 30  # about 90 s; after that the fault may be in the point, not in the 
 _DOWN_AFTER = 12  # failures, or 4 s; closing does not wait for a sink that is down
 
 
-class DataPoint(NamedTuple):
-    time: float
-    step: int
-    figures: dict[str, float]
-    run: Any = None  # the dashboard's run that was active when the figures were taken
-
-
 class Outbox:
-    """When it is full the oldest points are dropped. A write that raises is tried again."""
+    """When it is full the oldest points are dropped. A write that raises is tried again.
 
-    def __init__(self, name: str, write: Callable[[list[DataPoint]], None], batch: int = 1) -> None:
+    It takes no lock, because the job may fork, or be interrupted, at any moment.
+    """
+
+    def __init__(self, name: str, write: Callable[[list[DataPoint]], Any], batch: int = 1) -> None:
         self._name, self._write, self._batch = name, write, batch
         self._reset()
 
@@ -117,3 +114,10 @@ class Outbox:
     def _tell_progress(self) -> None:
         if self._progress.empty():
             self._progress.put(None)
+
+
+def close_all(outboxes: Iterable[Outbox], seconds: float = 5) -> None:
+    """They share one deadline."""
+    deadline = time.monotonic() + seconds
+    for outbox in outboxes:
+        outbox.close(deadline - time.monotonic())

@@ -2,23 +2,19 @@
 
 from collections.abc import Iterable, Iterator
 
-from runvitals.core.catalogue import DEVICE_METRICS, METRICS
 from runvitals.core.snapshot import Metrics
 from runvitals.export.names import is_of_the_node
-from runvitals.export.outbox import DataPoint
+from runvitals.export.sinks import DataPoint
 from runvitals.recording.frames import Frame
 from runvitals.recording.stream import Stream
 
 _CHARTED = [
-    METRICS[name].name
-    for name in (
-        "job.memory.used_bytes", "job.memory.peak_bytes", "job.memory.unreclaimable_bytes",
-        "job.memory.limit_bytes", "job.memory.headroom_bytes", "job.cpu.used_cores",
-        "job.cpu.limit_cores", "job.processes", "cgroup.cpu.throttled_ratio",
-        "cgroup.memory.oom_kills", "host.memory.used_bytes", "host.swap.used_bytes",
-        "host.shm.used_bytes", "host.disk.used_bytes", "host.disk.free_bytes",
-        "host.io.read_bytes_per_second", "host.io.written_bytes_per_second",
-    )
+    "job.memory.used_bytes", "job.memory.peak_bytes", "job.memory.unreclaimable_bytes",
+    "job.memory.limit_bytes", "job.memory.headroom_bytes", "job.cpu.used_cores",
+    "job.cpu.limit_cores", "job.processes", "cgroup.cpu.throttled_ratio",
+    "cgroup.memory.oom_kills", "host.memory.used_bytes", "host.swap.used_bytes",
+    "host.shm.used_bytes", "host.disk.used_bytes", "host.disk.free_bytes",
+    "host.io.read_bytes_per_second", "host.io.written_bytes_per_second",
 ]  # fmt: skip
 _SINCE_THE_START = ("host.network.received_bytes", "host.network.sent_bytes")
 _SHARES = {
@@ -27,11 +23,8 @@ _SHARES = {
     "host.cpu.used_ratio": ("host.cpu.used_cores", "host.cpu.total_cores"),
 }
 _OF_A_DEVICE = [
-    DEVICE_METRICS[name].name
-    for name in (
-        "memory.used_bytes", "memory.job_bytes", "utilisation_ratio", "power_watts",
-        "temperature_celsius", "allocator.active_bytes", "allocator.reserved_bytes",
-    )
+    "memory.used_bytes", "memory.job_bytes", "utilisation_ratio", "power_watts",
+    "temperature_celsius", "allocator.active_bytes", "allocator.reserved_bytes",
 ]  # fmt: skip
 _DEVICE_SHARES = {"memory.used_ratio": ("memory.used_bytes", "memory.total_bytes")}
 
@@ -39,7 +32,7 @@ _DEVICE_SHARES = {"memory.used_ratio": ("memory.used_bytes", "memory.total_bytes
 def readings(
     stream: Stream, frames: Iterable[Frame], *, speaks_for_node: bool
 ) -> Iterator[DataPoint]:
-    """One for each sample, whose number is its step. The frames are also added to `stream`."""
+    """A point for each sample, with its number as the step. The frames are added to `stream`."""
     for frame in frames:
         frame.rows = []  # no process is charted, and unpacking them is costly
         stream.add(frame)

@@ -1,8 +1,13 @@
-"""The two classes that each dashboard's module defines, such as `WandbLoopSink`."""
+"""What a dashboard is given, and the base of the classes that write to it."""
 
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple
 
-from runvitals.export.outbox import DataPoint
+
+class DataPoint(NamedTuple):
+    time: float
+    step: int
+    figures: dict[str, float]
+    run: Any = None  # the dashboard's run that was active when the figures were taken
 
 
 class JobDescription(NamedTuple):
@@ -12,23 +17,20 @@ class JobDescription(NamedTuple):
     folder: str
 
 
-class LoopSink(Protocol):
-    """For `monitor(export=...)`: writes to the run that the training loop has opened."""
+class Sink:
+    """Each dashboard has two. Its `LoopSink`, for `monitor(export=...)`, writes to the run that
+    the loop has opened. Its `JobSink`, for `run --export`, opens a run of its own.
+    """
 
-    batch: int  # the most points that one write takes
+    batch = 50  # the most points that one write takes
+    address: str | None = None  # where a person finds the run, once something has been written
 
     def active_run(self) -> object:
         """Called on the loop's thread, and stored in each point. None if there is no run."""
+        return self.address
 
-    def write(self, points: list[DataPoint]) -> None: ...
+    def write(self, points: list[DataPoint]) -> None:
+        raise NotImplementedError
 
-
-class JobSink(Protocol):
-    """For `run --export`: opens a run for a job that knows nothing of runvitals."""
-
-    batch: int
-    address: str | None  # where a person finds the run, once something has been written
-
-    def write(self, points: list[DataPoint]) -> None: ...
-
-    def finish(self, *, has_failed: bool) -> None: ...
+    def finish(self, *, has_failed: bool) -> None:
+        """Close the run, if the sink has opened one."""

@@ -3,10 +3,9 @@
 import re
 from importlib import import_module
 from importlib.util import find_spec
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 from runvitals.core.errors import InputError
-from runvitals.export.sinks import JobDescription, JobSink, LoopSink
 
 TOOLS = {"wandb": "W&B", "mlflow": "MLflow", "tensorboard": "TensorBoard"}
 
@@ -22,21 +21,15 @@ class Target(NamedTuple):
     def title(self) -> str:
         return TOOLS[self.tool]
 
-    def loop_sink(self, rank: int) -> LoopSink:
-        return cast(LoopSink, self._sink_class("LoopSink")(self.location, rank))
-
-    def job_sink(self, job: JobDescription) -> JobSink:
-        return cast(JobSink, self._sink_class("JobSink")(self.location, job))
-
-    def _sink_class(self, kind: str) -> Any:
-        """Imported only when needed, because the module imports the dashboard's own package."""
+    def sink_class(self, kind: str) -> Any:
+        """Its `LoopSink` or `JobSink`. This imports the dashboard's own package."""
         return getattr(import_module(f"runvitals.export.{self.tool}"), self.tool.title() + kind)
 
 
-def parse_targets(text: str) -> list[Target]:
-    """Targets are separated by commas. Refuses one whose package is not installed."""
+def parse_targets(*texts: str) -> list[Target]:
+    """Each text may list several, with commas. Refuses one whose package is not installed."""
     targets = []
-    for word in _NEXT_TARGET.split(text.strip().strip(",")):
+    for word in (word for text in texts for word in _NEXT_TARGET.split(text.strip().strip(","))):
         name, *location = (part.strip() for part in re.split("[:=]", word, maxsplit=1))
         tool = _ALIASES.get(name.lower(), name.lower())
         if tool not in TOOLS:
@@ -45,4 +38,4 @@ def parse_targets(text: str) -> list[Target]:
         if (spec := find_spec(tool)) is None or spec.origin is None:
             raise InputError(f"exporting to {TOOLS[tool]} needs its package: pip install {tool}")
         targets.append(Target(tool, next(filter(None, location), None)))
-    return targets
+    return list(dict.fromkeys(targets))

@@ -9,22 +9,19 @@ from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.event_file_writer import EventFileWriter
 
-from runvitals.export.outbox import DataPoint
-from runvitals.export.sinks import JobDescription
+from runvitals.export.sinks import DataPoint, JobDescription, Sink
 
 
-class _EventFolder:
-    batch = 50
-
+class _EventFolder(Sink):
     def __init__(self, parent: str, label: str | None) -> None:
         name = "runvitals" if label is None else "runvitals-" + re.sub(r"[^\w.-]+", "-", label)
         if "://" not in parent:  # the job may change its working folder
             parent = os.path.abspath(os.path.expanduser(parent))
-        self._folder = os.path.join(parent, name)
+        self.address = os.path.join(parent, name)
         self._writer: Any = None
 
     def write(self, points: list[DataPoint]) -> None:
-        writer, self._writer = self._writer or EventFileWriter(self._folder), None
+        writer, self._writer = self._writer or EventFileWriter(self.address), None
         try:
             for time, step, figures, _ in points:
                 values = [
@@ -44,14 +41,10 @@ class TensorboardLoopSink(_EventFolder):
     def __init__(self, folder: str | None, rank: int) -> None:
         super().__init__(folder or "runs", f"rank-{rank}" if rank else None)
 
-    def active_run(self) -> object:
-        return self._folder
-
 
 class TensorboardJobSink(_EventFolder):
     def __init__(self, folder: str | None, job: JobDescription) -> None:
         super().__init__(folder or job.folder, f"{job.label}-{job.started}")
-        self.address: str | None = self._folder
 
     def finish(self, *, has_failed: bool) -> None:
         if self._writer:

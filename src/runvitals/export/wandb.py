@@ -7,8 +7,7 @@ import wandb
 
 from runvitals.core.errors import InputError
 from runvitals.export.names import for_wandb
-from runvitals.export.outbox import DataPoint
-from runvitals.export.sinks import JobDescription
+from runvitals.export.sinks import DataPoint, JobDescription, Sink
 
 # These WANDB_ variables identify the job's own run, which ours must not resume or replace.
 _RUN_VARIABLES = (
@@ -17,7 +16,7 @@ _RUN_VARIABLES = (
 )  # fmt: skip
 
 
-class WandbLoopSink:
+class WandbLoopSink(Sink):
     """Writes system metrics, which are indexed by time. `log()` would disturb the user's steps."""
 
     batch = 1
@@ -38,11 +37,10 @@ class WandbLoopSink:
                 point.run._interface.publish_stats({k + self._suffix: v for k, v in figures})
 
 
-class WandbJobSink:
+class WandbJobSink(Sink):
     batch = 1
 
     def __init__(self, project: str | None, job: JobDescription) -> None:
-        self.address: str | None = None
         self._project, self._job = project, job
         self._run: Any = None
         for name in _RUN_VARIABLES:
@@ -70,7 +68,7 @@ class WandbJobSink:
         )
         run = wandb.init(
             project=self._project,
-            name=f"{self._job.title} on {self._job.label}",
+            name=self._job.title,
             job_type="runvitals",
             dir=self._job.folder,  # beside the job's runs, ours would become `latest-run`
             settings=settings,

@@ -10,7 +10,8 @@ from typing import Any
 
 from runvitals.core.errors import InputError, reason_for
 from runvitals.core.warn import warn_once
-from runvitals.export.outbox import DataPoint, Outbox
+from runvitals.export.outbox import Outbox, close_all
+from runvitals.export.sinks import DataPoint
 from runvitals.injob.guard import guarded
 from runvitals.injob.loop_stats import LoopStats
 from runvitals.injob.low_memory import LowMemorySave
@@ -19,7 +20,7 @@ from runvitals.injob.ranks import pause_at_exit
 
 _LOCAL_LOGGERS = {"CSVLogger", "TensorBoardLogger", "WandbLogger"}  # W&B uploads in the background
 _FILE_NAME = "low-memory.ckpt"
-_PATIENCE_SECONDS, _CLOSING_SECONDS = 0.05, 5
+_PATIENCE_SECONDS = 0.05
 
 
 def _base() -> Any:
@@ -155,9 +156,8 @@ class RunvitalsCallback(_base()):  # type: ignore[misc]
 
     @guarded
     def _flush(self) -> None:
-        deadline = time.monotonic() + _CLOSING_SECONDS
-        while self._outboxes:
-            self._outboxes.popitem()[1].close(deadline - time.monotonic())
+        close_all(self._outboxes.values())
+        self._outboxes = {}
 
     def _choose_path(self, trainer: Any) -> str:
         if isinstance(self._save_to, bool):

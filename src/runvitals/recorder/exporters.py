@@ -14,9 +14,9 @@ from runvitals.analysis.outcome import outcome_of
 from runvitals.core.errors import reason_for
 from runvitals.core.threads import start_thread
 from runvitals.core.warn import warn_on_error, warn_once
-from runvitals.export.outbox import DataPoint, Outbox
+from runvitals.export.outbox import Outbox
 from runvitals.export.recorded import readings
-from runvitals.export.sinks import JobDescription
+from runvitals.export.sinks import DataPoint, JobDescription
 from runvitals.export.targets import Target
 from runvitals.injob.ranks import own_place
 from runvitals.recorder.options import EXPORT_SECONDS, RecorderOptions
@@ -86,7 +86,7 @@ def _export(
     if not (followed := follow(folder, name, lambda: not is_over.wait(_POLL_SECONDS))):
         return  # the recorder has said why there is no record
     header, frames = followed
-    run = target.job_sink(_describe(header, folder))
+    run = target.sink_class("JobSink")(target.location, _describe(header, folder))
 
     def write(batch: list[DataPoint]) -> None:
         run.write(batch)
@@ -106,7 +106,7 @@ def _describe(header: Header, folder: str) -> JobDescription:
     rank = launcher.rank(os.environ)
     label = f"{header.node}-rank-{rank.number}" if rank and rank.local else header.node
     started = time.strftime("%Y%m%d-%H%M%S", time.localtime(header.time))
-    return JobDescription(title(header.command), label, started, folder)
+    return JobDescription(f"{title(header.command)} on {label}", label, started, folder)
 
 
 def _silence_all_but_our_warnings() -> None:
