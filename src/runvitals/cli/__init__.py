@@ -1,1 +1,1 @@
-"""One file for each verb: parse, call, print. A verb imports what it needs only when it runs."""
+"""One file for each verb: parse, call, print. Only the verb in use is imported."""

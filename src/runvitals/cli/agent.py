@@ -4,8 +4,11 @@ import argparse
 import os
 
 from runvitals.cli.common import ranged, say, size_argument
+from runvitals.cluster.node_sampler import AgentSettings, NodeSampler
+from runvitals.cluster.protocol import PORT, read_token
 from runvitals.core.errors import InputError, missing_extra
 from runvitals.core.text import decode
+from runvitals.sources import launcher
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,9 +36,6 @@ def main(options: argparse.Namespace) -> int:
         from runvitals.cluster.agent import listen, serve
     except ModuleNotFoundError as error:
         raise missing_extra(error, "cluster") from None
-    from runvitals.cluster.node_sampler import AgentSettings, NodeSampler
-    from runvitals.cluster.protocol import PORT, read_token
-    from runvitals.sources import launcher
 
     name = launcher.node_name(os.environ) if options.name is None else decode(options.name).strip()
     if not name:
@@ -45,9 +45,8 @@ def main(options: argparse.Namespace) -> int:
     with listen(options.host, port, is_guarded=options.no_auth or bool(token)) as listener:
         host, port, *_ = listener.getsockname()
         url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-        node_sampler = NodeSampler(
-            AgentSettings(name, options.scope, options.max_memory), options.interval
-        )
+        settings = AgentSettings(name, options.scope, options.max_memory)
+        node_sampler = NodeSampler(settings, options.interval)
         node_sampler.start()
         serve(listener, node_sampler, token, lambda: say(f"{name} serves at {url}"))
     return 0

@@ -2,8 +2,8 @@
 
 import argparse
 
+from runvitals.cli.cluster import add_cluster_arguments, age_notes, read_cluster
 from runvitals.cli.common import print_json, ranged, say, size_argument
-from runvitals.cli.nodes import add_cluster_arguments, age_notes, read_cluster
 from runvitals.core.errors import InputError
 from runvitals.core.units import size
 from runvitals.placement.emit import check_form, emit, node_order

@@ -2,15 +2,17 @@
 
 import argparse
 import os
-from typing import TYPE_CHECKING
 
+from runvitals.analysis.checks import failed_checks
+from runvitals.analysis.rules import RULES
 from runvitals.cli.common import print_json, say, size_argument
 from runvitals.cli.output import STDOUT, file_argument, output_file
 from runvitals.core.errors import InputError, missing_extra
-
-if TYPE_CHECKING:
-    from runvitals.analysis.report import Report
-    from runvitals.views.attempt import Attempt
+from runvitals.recording.load import load
+from runvitals.recording.tables import table_named
+from runvitals.views.attempt import Attempt
+from runvitals.views.spreadsheet import write_csv
+from runvitals.views.summary import summary
 
 _CHECK_FAILED = 3
 
@@ -50,10 +52,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(options: argparse.Namespace) -> int:
-    from runvitals.recording.load import load
-    from runvitals.views.attempt import Attempt
-    from runvitals.views.summary import summary
-
     files = [name for name in (options.html, options.csv) if name is not None]
     places = [os.path.realpath(name) for name in [*files, *[STDOUT] * options.json]]
     if len(set(places)) < len(places):
@@ -65,26 +63,26 @@ def main(options: argparse.Namespace) -> int:
     if options.html is not None:
         _write_page(attempt, options.html)
     if options.csv is not None:
-        _write_table(attempt, options.csv, options.table or "samples")
+        with output_file(options.csv) as file, attempt.replays("writing the table") as replays:
+            write_csv(file, table_named(options.table or "samples"), replays)
     if options.json:
         print_json(attempt.report)
     elif STDOUT not in files:
         print(summary(attempt.report, attempt.folder), end="", flush=True)
-    return _check(attempt.report, options)
+    failures = failed_checks(
+        attempt.report, no_problem=options.fail_on_problem, most_bytes=options.max_memory
+    )
+    for failure in failures:
+        say(failure)
+    return _CHECK_FAILED if failures else 0
 
 
 def _folder_and_ignored(folder: str | None, words: list[str]) -> tuple[str | None, list[str]]:
     """`--ignore` takes every word after it, so one that is no kind may be the folder."""
-    from runvitals.analysis.rules import RULES
-
     kinds = sorted({rule.kind for rule in RULES})
     unknown = [word for word in words if word not in kinds]
-    if (
-        folder is None
-        and unknown
-        and len(words) > 1
-        and os.path.exists(os.path.expanduser(unknown[-1]))
-    ):
+    may_have_the_folder = folder is None and len(words) > 1
+    if may_have_the_folder and unknown and os.path.exists(os.path.expanduser(unknown[-1])):
         folder = unknown.pop()
     if unknown:
         what = "kind of finding" if folder or len(words) == 1 else "folder or kind of finding"
@@ -92,29 +90,10 @@ def _folder_and_ignored(folder: str | None, words: list[str]) -> tuple[str | Non
     return folder, [word for word in words if word in kinds]
 
 
-def _write_page(attempt: "Attempt", name: str) -> None:
+def _write_page(attempt: Attempt, name: str) -> None:
     try:
         from runvitals.views.page.render import render_page
     except ModuleNotFoundError as error:
         raise missing_extra(error, "ui") from None
     with output_file(name) as file:
         file.write(render_page(attempt))
-
-
-def _write_table(attempt: "Attempt", name: str, table: str) -> None:
-    from runvitals.recording.tables import table_named
-    from runvitals.views.spreadsheet import write_csv
-
-    with output_file(name) as file, attempt.replays("writing the table") as replays:
-        write_csv(file, table_named(table), replays)
-
-
-def _check(report: "Report", options: argparse.Namespace) -> int:
-    from runvitals.analysis.checks import failed_checks
-
-    failures = failed_checks(
-        report, no_problem=options.fail_on_problem, most_bytes=options.max_memory
-    )
-    for failure in failures:
-        say(failure)
-    return _CHECK_FAILED if failures else 0

@@ -2,14 +2,15 @@
 
 import argparse
 import os
-from typing import TYPE_CHECKING
 
+from runvitals.cli.cluster import add_cluster_arguments, age_notes, names_a_cluster, read_cluster
 from runvitals.cli.common import ranged, say
-from runvitals.cli.nodes import add_cluster_arguments, age_notes, names_a_cluster, read_cluster
 from runvitals.core.errors import InputError, missing_extra
-
-if TYPE_CHECKING:
-    from runvitals.views.top.model import DataSource
+from runvitals.views.top.layout import print_once
+from runvitals.views.top.model import DataSource
+from runvitals.views.top.polled import ClusterSource
+from runvitals.views.top.recorded import RecordingSource
+from runvitals.views.top.sampled import MachineSource
 
 _LOCAL_SECONDS, _CLUSTER_SECONDS, _SERVER_SECONDS = 1, 2, 15
 
@@ -30,9 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(options: argparse.Namespace) -> int:
-    if not _has_a_terminal():
-        from runvitals.views.top.layout import print_once
-
+    if not (os.isatty(0) and os.isatty(1)) or os.getenv("TERM") == "dumb":
         print_once(_source(options, once=True).read())
         return 0
     source = _source(options, once=False)
@@ -43,11 +42,7 @@ def main(options: argparse.Namespace) -> int:
     return show(source, say)
 
 
-def _has_a_terminal() -> bool:
-    return os.isatty(0) and os.isatty(1) and os.getenv("TERM") != "dumb"
-
-
-def _source(options: argparse.Namespace, *, once: bool) -> "DataSource":
+def _source(options: argparse.Namespace, *, once: bool) -> DataSource:
     named = {
         "a folder": options.folder is not None,
         "--pid": options.pid is not None,
@@ -56,19 +51,13 @@ def _source(options: argparse.Namespace, *, once: bool) -> "DataSource":
     if len(given := [name for name in named if named[name]]) > 1:
         raise InputError(f"top shows one thing at a time, not {' and '.join(given)}")
     if named["a cluster"]:
-        from runvitals.views.top.polled import ClusterSource
-
         usual = _SERVER_SECONDS if options.ray or options.prometheus else _CLUSTER_SECONDS
         return ClusterSource(
             lambda: (read_cluster(options, may_exit=once), age_notes(options)),
             options.interval or usual,
         )
     if options.folder is not None:
-        from runvitals.views.top.recorded import RecordingSource
-
         if options.folder.isdecimal() and not os.path.exists(options.folder):
             raise InputError(f"there is no folder {options.folder}; a process takes --pid")
         return RecordingSource(options.folder, options.interval or _LOCAL_SECONDS)
-    from runvitals.views.top.sampled import MachineSource
-
     return MachineSource(options.pid, options.interval or _LOCAL_SECONDS, once=once)
