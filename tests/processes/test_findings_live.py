@@ -10,7 +10,7 @@ import runvitals
 from runvitals.sampling.low_memory import LowMemory
 from runvitals.sources.linux.exits import Exits
 from runvitals.sources.linux.pidfd import open_pidfd
-from runvitals.sources.processes import Member
+from runvitals.sources.processes import Reading
 
 from support import (
     GIB,
@@ -74,10 +74,10 @@ def test_a_worker_that_no_sample_saw_is_named(puppet):
 def test_deaths_are_seen_on_a_python_that_was_built_without_pidfds(start, monkeypatch):
     monkeypatch.delattr(os, "pidfd_open", raising=False)
     child, exits = start("sleep", 99), Exits(at_most=1)
-    exits.follow(Member((child.pid, 0), os.getpid(), "sleep", False))
+    exits.follow(Reading(pid=child.pid, parent_pid=os.getpid(), started_seconds=0, name="sleep"))
     child.kill()
     [ending] = wait_for(exits.take)
-    assert (ending.member.pid, ending.status) == (child.pid, signal.SIGKILL)
+    assert (ending.process.pid, ending.status) == (child.pid, signal.SIGKILL)
     child.wait()
     with pytest.raises(ProcessLookupError):
         open_pidfd(child.pid)

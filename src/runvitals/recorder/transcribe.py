@@ -13,7 +13,7 @@ from runvitals.recording import format
 from runvitals.recording.command import masked
 from runvitals.sampling.sample import Sample
 from runvitals.sources.devices import Card
-from runvitals.sources.processes import Member, Reading
+from runvitals.sources.processes import Reading
 
 _DETAILED_SAMPLES = 600  # every process is in each of these, and then in every tenth
 _THINNING = 10
@@ -46,7 +46,7 @@ class Transcriber:
     def t(self, monotonic: float) -> float:
         return round(monotonic - self._started, 3)
 
-    def deaths(self, endings: Iterable[tuple[float, Member, int | None]]) -> list[format.Record]:
+    def deaths(self, endings: Iterable[tuple[float, Reading, int | None]]) -> list[format.Record]:
         """A script may run thousands of small commands, so those killed by a signal go first."""
         deaths = [self._death(*ending) for ending in endings]
         kept = sorted(deaths, key=lambda death: death.cause is None)[:_DEATHS_PER_SAMPLE]
@@ -75,7 +75,7 @@ class Transcriber:
         number = next(self._ids)
         return [format.ProcessRecord(0.0, number, pid, name, "main"), format.Exit(0.0, number)]
 
-    def _death(self, monotonic: float, member: Member, status: int | None) -> format.DeathRecord:
+    def _death(self, monotonic: float, member: Reading, status: int | None) -> format.DeathRecord:
         death = format.DeathRecord(self.t(monotonic), member.pid, member.name, member.parent_pid)
         if status is not None and os.WIFSIGNALED(status):
             death.cause = signal_name(os.WTERMSIG(status))

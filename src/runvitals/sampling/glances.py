@@ -8,7 +8,7 @@ from runvitals.sampling.sample import Sample
 from runvitals.sampling.sources import Sources
 from runvitals.sources.descriptors import descriptor_allowance
 from runvitals.sources.linux.files import Files
-from runvitals.sources.processes import Member
+from runvitals.sources.processes import Reading
 
 SHARE_OF_DESCRIPTORS = 1 / 8
 _SHORTEST_SECONDS, _LONGEST_SECONDS = 0.1, 0.4
@@ -29,7 +29,7 @@ class Watcher:
     def start(self) -> None:
         """Set up its own state."""
 
-    def notice(self, newcomers: list[Member]) -> None:
+    def notice(self, newcomers: list[Reading]) -> None:
         """Called at every glance, with the processes that have just joined the job."""
 
     def glance(self, seconds: float) -> None:
@@ -70,8 +70,8 @@ class Glances:
         if self._sources.processes.source != "procfs":
             return
         now, cpu_before = time.monotonic(), time.thread_time()
-        newcomers = self._sources.tree.newcomers()
-        self._processes.update(member.id for member in newcomers)
+        newcomers = self._sources.proc_tree.newcomers()
+        self._processes.update(process.id for process in newcomers)
         for watcher in self._watchers:
             watcher.notice(newcomers)
         if newcomers or now >= self._regular_due:

@@ -48,7 +48,7 @@ class Sources:
         self._direct = files.are_in_use
         folder = self.folder = job.folder or f"/proc/{job.pid}"
         cgroups = self._cgroups = Cgroups(files, folder)
-        self._proc_tree = ProcTree(files, job, folder)
+        self.proc_tree = ProcTree(files, job, folder)
         self._fallback_tree: Tree | None = None
         self._launch_environment: Mapping[str, str] | None = None
 
@@ -82,17 +82,17 @@ class Sources:
             "processes", partial(read_own_peaks, files), lambda: _psutil("tree").read_own_peaks()
         )
         self.processes = self._chain(
-            "processes", self._proc_tree.read, lambda: self._psutil_tree().read()
+            "processes", self.proc_tree.read, lambda: self._psutil_tree().read()
         )
         self.process_memory = self._chain(
-            "processes", self._proc_tree.memory, lambda: self._psutil_tree().memory()
+            "processes", self.proc_tree.memory, lambda: self._psutil_tree().memory()
         )
 
     @property
     def tree(self) -> Tree:
         """The source that last read the processes."""
         if self._direct and self.processes.source != "psutil":
-            return self._proc_tree
+            return self.proc_tree
         return self._psutil_tree()
 
     @property

@@ -8,7 +8,7 @@ from runvitals.sampling.glances import Watcher
 from runvitals.sampling.sample import Sample
 from runvitals.sources.linux.glance import read_wait, read_wakeups, shows_waits
 from runvitals.sources.linux.threads import Threads
-from runvitals.sources.processes import Member
+from runvitals.sources.processes import Reading
 
 _PROCESSES_GLANCED_AT = 16
 _MOST_WORKERS = 0.75
@@ -49,8 +49,8 @@ class InputWaits(_WchanWatcher):
         self._trainers: dict[ProcessId, _Trainer] = {}
         self._has_forked = False
 
-    def notice(self, newcomers: list[Member]) -> None:
-        self._has_forked = any(member.forked for member in newcomers)
+    def notice(self, newcomers: list[Reading]) -> None:
+        self._has_forked = any(process.forked for process in newcomers)
 
     def glance(self, seconds: float) -> None:
         for (pid, _), trainer in self._trainers.items():

@@ -12,7 +12,7 @@ from runvitals.sources.errors import Absent
 from runvitals.sources.linux.exits import Exits
 from runvitals.sources.linux.files import Files
 from runvitals.sources.linux.glance import read_anonymous
-from runvitals.sources.processes import Member
+from runvitals.sources.processes import Reading
 
 _LARGEST_PROCESSES = 8
 _SMALL_SHM_BYTES = 1 << 30
@@ -31,15 +31,14 @@ class DeathWatcher(Watcher):
         except Absent as error:
             self._origin = Origin(None, 0.0, [Skipped("pidfd", str(error), error.code)])
 
-    def notice(self, newcomers: list[Member]) -> None:
-        for member in newcomers:
-            if self._exits and member.id not in self._followed:
-                self._followed.add(member.id)
-                self._exits.follow(member)
+    def notice(self, newcomers: list[Reading]) -> None:
+        for process in newcomers:
+            if self._exits and process.id not in self._followed:
+                self._followed.add(process.id)
+                self._exits.follow(process)
 
     def add_to(self, sample: Sample, seconds_since_glance: float) -> None:
-        new = (process for process in sample.processes if process.id not in self._followed)
-        self.notice([Member(each.id, each.parent_pid, each.name, each.forked) for each in new])
+        self.notice(sample.processes)
         self._followed = {process.id for process in sample.processes}
         sample.sources["deaths"] = self._origin
         sample.endings = self._exits.take() if self._exits else []
@@ -70,11 +69,11 @@ class CopyWatcher(Watcher):
     def start(self) -> None:
         self._copies = Copies(from_start=self.from_start)
 
-    def notice(self, newcomers: list[Member]) -> None:
-        for member in newcomers:
-            if member.forked and (child := read_anonymous(Files(), member.pid)):
-                parent = read_anonymous(Files(), member.parent_pid)
-                self._copies.note_birth(member.pid, min(child, parent or child))
+    def notice(self, newcomers: list[Reading]) -> None:
+        for process in newcomers:
+            if process.forked and (child := read_anonymous(Files(), process.pid)):
+                parent = read_anonymous(Files(), process.parent_pid)
+                self._copies.note_birth(process.pid, min(child, parent or child))
 
     def add_to(self, sample: Sample, seconds_since_glance: float) -> None:
         if (anonymous := sample.metrics.get("job.memory.anonymous_bytes")) is not None:
@@ -95,7 +94,7 @@ class ShmWatcher(Watcher):
             return None
         return _ALERT_PAUSE_SECONDS if now < self._alert_until else shortest
 
-    def notice(self, newcomers: list[Member]) -> None:
+    def notice(self, newcomers: list[Reading]) -> None:
         if newcomers:
             self._alert_until = time.monotonic() + _ALERT_SECONDS
         if self._is_small:

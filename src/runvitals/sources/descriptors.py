@@ -8,7 +8,7 @@ _ENOUGH, _USUAL = 8192, 512
 
 
 def raise_open_file_limit() -> int:
-    """The limit, once it is as high as we may and need to have it."""
+    """Raise the limit as far as we need and may, and return it."""
     try:
         import resource
     except ImportError:

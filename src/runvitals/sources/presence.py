@@ -6,26 +6,24 @@ import select
 import sys
 from typing import NamedTuple
 
-from runvitals.sources.linux.files import OUT_OF_REACH, Files
+from runvitals.sources.linux.files import Files
 from runvitals.sources.linux.pidfd import open_pidfd
-from runvitals.sources.linux.process import parse_stat
+from runvitals.sources.linux.process import read_stat
 
 
 class Identity(NamedTuple):
     pid: int
     started_seconds: float
-    machine: str  # where the two above hold: one boot of one kernel, and one PID namespace
+    machine: str  # the boot and the PID namespace in which the PID and the start time are valid
 
 
 def identify(pid: int) -> Identity | None:
     """None if no living process has this PID, or it is hidden from us."""
     if sys.platform == "linux" and os.path.exists("/proc/self/stat"):
-        try:
-            stat = parse_stat(Files().read(f"/proc/{pid}/stat"))
-        except OUT_OF_REACH:
+        stat = read_stat(Files(), f"/proc/{pid}")
+        if stat is None or stat.ended or stat.is_thread:
             return None
-        is_process = not stat.ended and not stat.is_thread
-        return Identity(pid, stat.started_seconds, _linux_machine()) if is_process else None
+        return Identity(pid, stat.started_seconds, _linux_machine())
     import platform
 
     import psutil
@@ -67,7 +65,7 @@ def is_alive(process: Identity) -> bool | None:
 
 
 def _is_hidden(pid: int) -> bool:
-    """`hidepid` hides other users' processes, though not from a null signal."""
+    """/proc mounted with `hidepid` hides other users' processes, but signal 0 still finds them."""
     try:
         if sys.platform == "linux":
             os.kill(pid, 0)

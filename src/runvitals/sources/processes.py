@@ -31,9 +31,9 @@ class Usage(NamedTuple):
 class Pool(NamedTuple):
     """What the totals of a group that holds the job, such as its cgroup, say of the job."""
 
-    least: int  # anonymous memory
-    most: int
-    shmem: int  # the most that it can have
+    least: int  # the least anonymous memory that the job can have
+    most: int  # the most anonymous memory
+    shmem: int  # the most shared memory
 
 
 class Reading(Process, kw_only=True):
@@ -47,7 +47,7 @@ class Reading(Process, kw_only=True):
     ended: bool = False  # a zombie: only its CPU time is left
     library_bytes: int = 0  # the code of its shared libraries, resident or not
     children_cpu_seconds: float = 0.0  # of the children that it has waited for
-    moved_bytes: int | None = None  # through read and write calls, its waited-for children's too
+    moved_bytes: int | None = None  # by read and write calls, with those of its reaped children
 
     @property
     def resident(self) -> Usage:
@@ -55,22 +55,9 @@ class Reading(Process, kw_only=True):
         return Usage(max(0, (self.rss_bytes or 0) - shared), shmem, shared - shmem)
 
 
-class Member(NamedTuple):
-    """A process as it was first seen."""
-
-    id: ProcessId
-    parent_pid: int
-    name: str
-    forked: bool
-
-    @property
-    def pid(self) -> int:
-        return self.id[0]
-
-
 class Ending(NamedTuple):
     monotonic: float
-    member: Member
+    process: Reading  # as it was first seen
     status: int | None  # as from wait(); None if it was reaped first, before Linux 6.15
 
 
@@ -108,9 +95,6 @@ class Tree(Protocol):
 
     def memory(self) -> dict[ProcessId, Memory]:
         """Only the memory counters of living processes, as cheaply as they can be had."""
-
-    def newcomers(self) -> list[Member]:
-        """Those that have joined since the last call of any kind, if that is cheap to tell."""
 
     def share(self, pid: int) -> Share | None:
         """None if the process is gone or closed to us. May be called from another thread."""

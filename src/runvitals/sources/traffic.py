@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from runvitals.core.snapshot import Metrics
 from runvitals.sources.errors import Absent
 
-Traffic = Mapping[str, tuple[int, int]]  # bytes in and out, by the name of the device
+Traffic = Mapping[str, tuple[int, int]]  # the amounts in and out, by the name of the device
 
 # What passes through these is counted again on the device beneath, or never leaves the machine.
 _STACKED_DISK = re.compile(r"(loop|ram|zram|dm-|md|bcache|drbd|zd)\d|nvme\d+c\d")

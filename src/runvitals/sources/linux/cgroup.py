@@ -69,9 +69,8 @@ class Cgroups:
         version, group = _group_of(controller, self._membership)
         if group is None or "\0" in group:
             return []
-        mountinfo = self.files.optional("/proc/self/mountinfo") or self.files.optional(
-            self._process_folder + "/mountinfo"
-        )
+        ours, its = "/proc/self/mountinfo", self._process_folder + "/mountinfo"
+        mountinfo = self.files.optional(ours) or self.files.optional(its)
         path = _components(group)
         views = [
             self._visible_levels(controller, version, path, root, mount_point)

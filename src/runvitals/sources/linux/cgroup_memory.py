@@ -15,27 +15,26 @@ _STAT_PREFIX = {1: b"total_", 2: b""}  # v1's plain keys leave out child groups
 _ANONYMOUS_KEY = {1: b"total_rss ", 2: b"anon "}
 
 
-class _Limited(NamedTuple):
-    limit_bytes: int
+class _Limit(NamedTuple):
+    size: int
     level: Level
     hidden: bool = False  # the limit is really on an ancestor that we cannot see
 
 
 def read_limit(cgroups: Cgroups) -> tuple[int, int | None, str] | None:
     """The limit, the room under it, and its cgroup in words. None where no limit is visible."""
-    limited = _limited_levels(cgroups)
-    if not limited:
+    if not (limits := _limits(cgroups)):
         return None
     # Siblings count against a shared ancestor, so a larger limit may have less room.
-    rooms = [less(each.limit_bytes, _held(cgroups.files, each.level)) for each in limited]
+    rooms = [less(each.size, _held(cgroups.files, each.level)) for each in limits]
     headroom = None if None in rooms else min(room or 0 for room in rooms)
-    limit, level, hidden = _binding(limited)
+    limit, level, hidden = limits[0]
     where = f"above {level.group}" if hidden else level.group
     return limit, headroom, f"cgroup v{level.version} {where}"
 
 
 def read_held(cgroups: Cgroups) -> int:
-    """What the process's own group cannot give back, if that group is the job's alone."""
+    """The unreclaimable memory of the process's own group, if that group is the job's alone."""
     own = cgroups.levels("memory")[0]
     held = None if own.is_machine or own.group.endswith(".service") else _held(cgroups.files, own)
     if held is None:
@@ -60,8 +59,7 @@ def read_oom_kills(cgroups: Cgroups) -> Metrics:
 
 def read_memory(cgroups: Cgroups) -> Metrics:
     files, levels = cgroups.files, cgroups.levels("memory")
-    limited = _limited_levels(cgroups)
-    limit, level = _binding(limited)[:2] if limited else (None, levels[0])
+    limit, level = limits[0][:2] if (limits := _limits(cgroups)) else (None, levels[0])
     usage = _number(files, level, _USAGE_FILE[level.version])
     stat = _text(files, level, "memory.stat")
     prefix = _STAT_PREFIX[level.version]
@@ -76,55 +74,35 @@ def read_memory(cgroups: Cgroups) -> Metrics:
         "cgroup.memory.inactive_file_bytes": inactive_file,
     }
     if level.version == 1:
-        return known(figures | _v1_figures(files, level, stat))
-    return known(figures | _v2_figures(files, levels, level, stat))
+        with_swap = field(stat, b"hierarchical_memsw_limit ")  # v1 limits RAM and swap together
+        swap_limit = less(with_swap, field(stat, b"hierarchical_memory_limit "))
+        figures |= {
+            "cgroup.memory.kernel_bytes": _number(files, level, "memory.kmem.usage_in_bytes"),
+            "cgroup.memory.limit_hits": _number(files, level, "memory.failcnt"),
+            "cgroup.memory.swap_used_bytes": field(stat, b"total_swap "),
+            "cgroup.memory.swap_limit_bytes": swap_limit,
+        }
+    else:
+        figures |= {
+            "cgroup.memory.high_bytes": _smallest(files, levels, "memory.high"),
+            "cgroup.memory.kernel_bytes": field(stat, b"kernel "),
+            "cgroup.memory.limit_hits": field(_text(files, level, "memory.events"), b"max "),
+            "cgroup.memory.swap_used_bytes": _number(files, level, "memory.swap.current"),
+            "cgroup.memory.swap_limit_bytes": _smallest(files, levels, "memory.swap.max"),
+        }
+    return known(figures)
 
 
-def _v1_figures(files: Files, level: Level, stat: bytes) -> dict[str, float | None]:
-    return {
-        "cgroup.memory.kernel_bytes": _number(files, level, "memory.kmem.usage_in_bytes"),
-        "cgroup.memory.limit_hits": _number(files, level, "memory.failcnt"),
-        "cgroup.memory.swap_used_bytes": field(stat, b"total_swap "),
-        # v1 limits RAM and swap together.
-        "cgroup.memory.swap_limit_bytes": less(
-            field(stat, b"hierarchical_memsw_limit "), field(stat, b"hierarchical_memory_limit ")
-        ),
-    }
-
-
-def _v2_figures(
-    files: Files, levels: list[Level], level: Level, stat: bytes
-) -> dict[str, float | None]:
-    def smallest(name: str) -> int | None:
-        values = (_number(files, each, name) for each in levels)
-        return min((value for value in values if value is not None), default=None)
-
-    return {
-        "cgroup.memory.high_bytes": smallest("memory.high"),
-        "cgroup.memory.kernel_bytes": field(stat, b"kernel "),
-        "cgroup.memory.limit_hits": field(_text(files, level, "memory.events"), b"max "),
-        "cgroup.memory.swap_used_bytes": _number(files, level, "memory.swap.current"),
-        "cgroup.memory.swap_limit_bytes": smallest("memory.swap.max"),
-    }
-
-
-def _limited_levels(cgroups: Cgroups) -> list[_Limited]:
+def _limits(cgroups: Cgroups) -> list[_Limit]:
+    """The smallest, which binds, comes first. Among equal limits, the outermost does."""
     files, levels = cgroups.files, cgroups.levels("memory")
-    limited = [
-        _Limited(limit, level)
-        for level in levels
-        if not level.is_machine and (limit := _limit(files, level)) is not None
-    ]
-    top = levels[-1]
+    groups, top = [level for level in levels if not level.is_machine], levels[-1]
+    limits = [_Limit(size, level) for level in groups if (size := _limit(files, level))]
     if top.version == 1 and not top.is_machine:
         above = field(_text(files, top, "memory.stat"), b"hierarchical_memory_limit ")
-        if above and all(above < each.limit_bytes for each in limited):
-            limited.append(_Limited(above, top, hidden=True))
-    return limited
-
-
-def _binding(limited: list[_Limited]) -> _Limited:
-    return min(reversed(limited), key=lambda each: each.limit_bytes)
+        if above and all(above < each.size for each in limits):
+            limits.append(_Limit(above, top, hidden=True))
+    return sorted(reversed(limits), key=lambda each: each.size)
 
 
 def _limit(files: Files, level: Level) -> int | None:
@@ -139,7 +117,7 @@ def _limit(files: Files, level: Level) -> int | None:
 
 
 def _held(files: Files, level: Level) -> int | None:
-    """Usage less both file lists. Shared memory is on neither: it cannot be dropped."""
+    """Usage less the file cache. Shared memory is not in that cache, and cannot be dropped."""
     stat, prefix = _text(files, level, "memory.stat"), _STAT_PREFIX[level.version]
     cache = total(field(stat, prefix + b"active_file "), field(stat, prefix + b"inactive_file "))
     return less(_number(files, level, _USAGE_FILE[level.version]), cache or 0)
@@ -151,3 +129,8 @@ def _text(files: Files, level: Level, name: str) -> bytes:
 
 def _number(files: Files, level: Level, name: str) -> int | None:
     return number(_text(files, level, name))
+
+
+def _smallest(files: Files, levels: list[Level], name: str) -> int | None:
+    values = (_number(files, level, name) for level in levels)
+    return min((value for value in values if value is not None), default=None)

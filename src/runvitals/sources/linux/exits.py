@@ -8,12 +8,14 @@ import struct
 import threading
 import time
 
+from msgspec.structs import replace
+
 from runvitals.core.threads import start_thread
 from runvitals.sources.errors import Absent, Unavailable
 from runvitals.sources.linux.files import Files
 from runvitals.sources.linux.pidfd import open_pidfd
-from runvitals.sources.linux.process import parse_stat
-from runvitals.sources.processes import Ending, Member
+from runvitals.sources.linux.process import read_stat
+from runvitals.sources.processes import Ending, Reading
 
 _PIDFD_GET_INFO, _PIDFD_INFO_EXIT = 0xC040FF0B, 1 << 3
 _INFO = struct.Struct("Q52xi")  # which fields are wanted and filled; the status
@@ -25,7 +27,7 @@ class Exits:
 
     def __init__(self, at_most: int) -> None:
         self._room = at_most
-        self._followed: dict[int, Member] = {}  # by pidfd
+        self._followed: dict[int, Reading] = {}  # by pidfd
         self._endings: list[Ending] = []
         self._lock = threading.Lock()
         try:
@@ -35,11 +37,11 @@ class Exits:
         except (OSError, RuntimeError):
             raise Absent("this system has no pidfds") from None
 
-    def follow(self, member: Member) -> None:
+    def follow(self, process: Reading) -> None:
         with self._lock, contextlib.suppress(OSError):
             if len(self._followed) < self._room:
-                descriptor = open_pidfd(member.pid)
-                self._followed[descriptor] = member
+                descriptor = open_pidfd(process.pid)
+                self._followed[descriptor] = process
                 self._ready.register(descriptor, select.EPOLLIN)
 
     def take(self) -> list[Ending]:
@@ -64,15 +66,15 @@ class Exits:
                     self._endings.append(ending)
 
 
-def _read_ending(descriptor: int, member: Member) -> Ending:
+def _read_ending(descriptor: int, process: Reading) -> Ending:
+    """A zombie's status is in /proc. Once it is reaped, only a recent kernel's pidfd has it."""
     now = time.monotonic()
     with contextlib.suppress(OSError, Unavailable, IndexError):
-        stat = parse_stat(Files().read(f"/proc/{member.pid}/stat"))
-        if stat.fields[0] == b"Z":
-            return Ending(now, member._replace(name=stat.name), int(stat.fields[_STATUS_FIELD]))
+        if (stat := read_stat(Files(), f"/proc/{process.pid}")) and stat.state == b"Z":
+            return Ending(now, replace(process, name=stat.name), int(stat.fields[_STATUS_FIELD]))
     with contextlib.suppress(OSError):
         asked = _INFO.pack(_PIDFD_INFO_EXIT, 0)
         filled, status = _INFO.unpack(fcntl.ioctl(descriptor, _PIDFD_GET_INFO, asked))
         if filled & _PIDFD_INFO_EXIT:
-            return Ending(now, member, status)
-    return Ending(now, member, None)
+            return Ending(now, process, status)
+    return Ending(now, process, None)

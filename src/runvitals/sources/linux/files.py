@@ -7,11 +7,11 @@ import sys
 from runvitals.sources.errors import IN_A_COPY, Absent
 from runvitals.sources.linux.syscalls import BUFFER_BYTES, Syscalls
 
-# A job may close descriptors that it did not open, and reuse their numbers. To tell ours from
-# its, each that we keep is given an unusual signal for asynchronous I/O, which is never sent.
+# A job may close descriptors that it did not open, and reuse their numbers. So each one that we
+# keep is tagged with an unusual signal number for asynchronous I/O. That signal is never sent.
 _SET_SIGNAL, _GET_SIGNAL, _OURS = 10, 11, 61
 
-# How a file fails when it, or its process, is gone or closed to us.
+# The errors for a file or process that is gone, or that we may not read.
 OUT_OF_REACH = (FileNotFoundError, ProcessLookupError, PermissionError, NotADirectoryError)
 
 
@@ -36,7 +36,7 @@ class Files:
         return not self.live or (sys.platform == "linux" and not is_switched_off)
 
     def read(self, path: str) -> bytes:
-        descriptor = self._calls.open(self._root + path, os.O_RDONLY)
+        descriptor = self._calls.open(self._root + path)
         try:
             chunks, offset = [], 0
             while chunk := self._calls.pread(descriptor, offset):
@@ -62,7 +62,7 @@ class Files:
         return content if len(content) < BUFFER_BYTES else self.read(path)
 
     def reread_each(self, paths: list[str]) -> list[bytes]:
-        """Many short files in one go. Nothing stands for one that needs `reread`."""
+        """Many short files in one go. Where the result is empty, call `reread` for that file."""
         kept = self._kept
         if len(kept) >= self._keep:
             return [self._read_short(path) for path in paths]
@@ -77,7 +77,7 @@ class Files:
 
     def numbered(self, folder: str) -> list[int]:
         """The PIDs, thread ids or descriptors in a folder."""
-        return [int(name) for name in self._calls.listdir(self._root + folder) if name.isdecimal()]
+        return [int(name) for name in self.names(folder) if name.isdecimal()]
 
     def names(self, folder: str) -> list[str]:
         """What a folder holds, or nothing if it is out of reach."""
@@ -86,16 +86,20 @@ class Files:
         except OUT_OF_REACH:
             return []
 
-    def count(self, folder: str) -> int:
+    def count(self, folder: str) -> int | None:
         """How many descriptors a process's `fd` folder holds. Since Linux 6.2, that is its size."""
-        return (self.live and os.stat(folder).st_size) or len(self.numbered(folder))
+        try:
+            size = self.live and os.stat(folder).st_size
+            return size or len(self._calls.listdir(self._root + folder))
+        except OUT_OF_REACH:
+            return None
 
     def has_subfolders(self, folder: str) -> bool:
         return os.stat(self._root + folder).st_nlink > 2  # each links back to it, as ".."
 
     def exists(self, path: str) -> bool:
         try:
-            self._calls.close(self._calls.open(self._root + path, os.O_RDONLY))
+            self._calls.close(self._calls.open(self._root + path))
         except PermissionError:
             return True
         except OUT_OF_REACH:
@@ -115,7 +119,7 @@ class Files:
         self.release(*self._kept)
 
     def recover(self) -> None:
-        """Start afresh if the job has closed our descriptors, all above or below some number."""
+        """Start afresh if the job has closed a range of descriptors that has our first or last."""
         numbers = self._kept.values()
         if numbers and not (self._is_ours(min(numbers)) and self._is_ours(max(numbers))):
             self.release_all()
@@ -124,7 +128,7 @@ class Files:
         try:
             if (descriptor := self._kept.get(path)) is not None:
                 return self._calls.pread(descriptor, 0)
-            descriptor = self._calls.open(self._root + path, os.O_RDONLY)
+            descriptor = self._calls.open(self._root + path)
             try:
                 return self._calls.pread(descriptor, 0)
             finally:
@@ -135,7 +139,7 @@ class Files:
     def _start_keeping(self, path: str) -> int | None:
         if len(self._kept) >= self._keep:
             return None
-        descriptor = self._calls.open(self._root + path, os.O_RDONLY)
+        descriptor = self._calls.open(self._root + path)
         with contextlib.suppress(OSError, ImportError):  # importing `fcntl` takes a descriptor too
             self._calls.fcntl(descriptor, _SET_SIGNAL, _OURS)
             if self._is_ours(descriptor):

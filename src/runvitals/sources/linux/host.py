@@ -8,7 +8,8 @@ from runvitals.sources.linux.files import Files
 from runvitals.sources.linux.parse import PAGE_BYTES, TICKS_PER_SECOND, field
 from runvitals.sources.traffic import disk_totals, network_totals
 
-_SECTOR_BYTES = 512  # in /proc/diskstats, whatever the disk's own
+_SECTOR_BYTES = 512  # in /proc/diskstats, whatever the disk's own sector size
+LOAD_METRICS = [f"host.load.average_{span}" for span in ("1m", "5m", "15m")]
 
 
 def read_cpu(files: Files) -> Metrics:
@@ -23,12 +24,8 @@ def read_cpu(files: Files) -> Metrics:
 
 
 def read_load(files: Files) -> Metrics:
-    one, five, fifteen = map(float, files.reread("/proc/loadavg").split()[:3])
-    return {
-        "host.load.average_1m": one,
-        "host.load.average_5m": five,
-        "host.load.average_15m": fifteen,
-    }
+    loads = map(float, files.reread("/proc/loadavg").split()[:3])
+    return dict(zip(LOAD_METRICS, loads, strict=True))
 
 
 def read_paging(files: Files) -> Metrics:
@@ -44,13 +41,8 @@ def read_paging(files: Files) -> Metrics:
 
 def read_io(files: Files) -> Metrics:
     rows = map(str.split, files.read("/proc/diskstats").decode(errors="replace").splitlines())
-    return disk_totals(
-        {
-            row[2]: (int(row[5]) * _SECTOR_BYTES, int(row[9]) * _SECTOR_BYTES)
-            for row in rows
-            if len(row) > 9
-        }
-    )
+    sectors = {row[2]: (int(row[5]), int(row[9])) for row in rows if len(row) > 9}
+    return {name: count * _SECTOR_BYTES for name, count in disk_totals(sectors).items()}
 
 
 def read_network(files: Files) -> Metrics:

@@ -1,4 +1,4 @@
-"""Which PIDs were handed out lately, so that finding new children seldom takes a walk."""
+"""Which PIDs were handed out lately, so that new children are found without walking the tree."""
 
 import os
 import time
@@ -7,7 +7,7 @@ from runvitals.sources.linux.files import Files
 from runvitals.sources.linux.parse import number
 
 _SETTLE_SECONDS = 0.05  # a PID is handed out a moment before /proc shows its process
-_WALK_SECONDS = 10  # PIDs can come full circle, and a walk can miss a child while a sibling exits
+_WALK_SECONDS = 10  # PIDs can wrap around, and a walk can miss a child while a sibling exits
 
 
 class NewPids:
@@ -29,12 +29,8 @@ class NewPids:
         if now >= self._settle_due:
             self._settled, self._settling = self._settling, newest
             self._settle_due = now + _SETTLE_SECONDS
-        if (
-            settled
-            and 0 <= newest - settled <= at_most
-            and now < self._walk_due
-            and not interrupted
-        ):
+        are_few = settled and 0 <= newest - settled <= at_most
+        if are_few and now < self._walk_due and not interrupted:
             return range(settled + 1, newest + 1)
         self._walk_due = now + _WALK_SECONDS
         return None

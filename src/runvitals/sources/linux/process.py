@@ -70,11 +70,19 @@ def parse_statm(text: bytes) -> Memory | None:
     return rss, shared if shared <= rss else None, vms, code, data, lib, dirty
 
 
-def read_process(files: Files, folder: str, stat: Stat) -> Reading:
+def read_stat(files: Files, folder: str) -> Stat | None:
+    """None if the process is gone, or hidden from us."""
+    try:
+        return parse_stat(files.read(folder + "/stat"))
+    except OUT_OF_REACH:
+        return None
+
+
+def reading_of(stat: Stat) -> Reading:
+    """Who a process is, and its CPU time. `read_process` adds what other files hold."""
     fields = stat.fields
-    flags = int(fields[6])
     user, system, children_user, children_system = counts(fields[11:15])
-    reading = Reading(
+    return Reading(
         pid=stat.pid,
         parent_pid=stat.parent_pid,
         started_seconds=stat.started_seconds,
@@ -84,23 +92,25 @@ def read_process(files: Files, folder: str, stat: Stat) -> Reading:
         forked=stat.forked,
         image=hash(tuple(fields[23:26])),  # where its code and stack were placed
         ended=stat.ended,
-        exiting=bool(flags & _EXITING) and fields[0] not in (b"Z", b"X"),
+        exiting=bool(int(fields[6]) & _EXITING) and fields[0] not in (b"Z", b"X"),
     )
+
+
+def read_process(files: Files, folder: str, stat: Stat) -> Reading:
+    reading, fields = reading_of(stat), stat.fields
     if reading.ended:
         return reading
     reading.threads = number(fields[17]) or None
     reading.minor_faults, reading.major_faults = number(fields[7]), number(fields[9])
-    if fields[0] == b"Z":  # its memory shows only under the threads that live on
+    if fields[0] == b"Z":  # the main thread has exited, so only the others show its memory
         threads = set(files.numbered(folder + "/task")) - {stat.pid}
         folder = f"{folder}/task/{min(threads, default=stat.pid)}"
     _add_memory(reading, files, folder, fields)
     io = files.optional(folder + "/io", often=fields[0] != b"Z")
-    reading.read_bytes, reading.written_bytes = (
-        field(io, b"read_bytes:"),
-        field(io, b"write_bytes:"),
-    )
+    reading.read_bytes = field(io, b"read_bytes:")
+    reading.written_bytes = field(io, b"write_bytes:")
     reading.moved_bytes = total(field(io, b"rchar:"), field(io, b"wchar:"))
-    reading.open_files = _count_open_files(files, folder)
+    reading.open_files = files.count(folder + "/fd")
     return reading
 
 
@@ -109,7 +119,7 @@ def read_open_files_limit(files: Files, folder: str) -> int | None:
 
 
 def read_launch(files: Files, folder: str) -> Launch:
-    # The command last, so that having one shows that the process outlived both reads.
+    # The command is read last: if there is one, the process was alive for both reads.
     variables = os.fsdecode(files.optional(folder + "/environ")).split("\0")
     command = files.optional(folder + "/cmdline").rstrip(b"\0")
     return Launch(
@@ -153,10 +163,3 @@ def _add_memory(reading: Reading, files: Files, folder: str, fields: list[bytes]
         memory = parse_statm(statm)  # before Linux 4.5; gVisor always says 0
         reading.shared_bytes = (memory[1] or None) if memory else None
     reading.anonymous_bytes = less(reading.rss_bytes, reading.shared_bytes)
-
-
-def _count_open_files(files: Files, folder: str) -> int | None:
-    try:
-        return files.count(folder + "/fd")
-    except OUT_OF_REACH:
-        return None

@@ -12,10 +12,10 @@ BUFFER_BYTES = 16384
 
 
 class Syscalls:
-    """What reading kernel files takes, through `os`."""
+    """The calls that reading kernel files needs. These go through `os`, and give up the GIL."""
 
-    def open(self, path: str, flags: int) -> int:
-        return os.open(path, flags)
+    def open(self, path: str) -> int:
+        return os.open(path, os.O_RDONLY)
 
     def pread(self, descriptor: int, offset: int) -> bytes:
         return os.pread(descriptor, BUFFER_BYTES, offset)
@@ -62,8 +62,8 @@ class _Libc(Syscalls):
         self._start = ctypes.c_long.from_param(0)
         self._pread = self._libc.pread
 
-    def open(self, path: str, flags: int) -> int:
-        descriptor: int = self._libc.open(os.fsencode(path), flags | os.O_CLOEXEC)
+    def open(self, path: str) -> int:
+        descriptor: int = self._libc.open(os.fsencode(path), os.O_RDONLY | os.O_CLOEXEC)
         return descriptor if descriptor >= 0 else self._fail(path)
 
     def pread(self, descriptor: int, offset: int) -> bytes:
@@ -89,8 +89,7 @@ class _Libc(Syscalls):
     def listdir(self, path: str) -> list[str]:
         if not hasattr(self._libc, "getdents64"):  # glibc before 2.30
             return os.listdir(path)
-        descriptor = self.open(path, os.O_RDONLY | os.O_DIRECTORY)
-        names = []
+        descriptor, names = self.open(path), []
         try:
             while (count := self._libc.getdents64(descriptor, self._into, self._size)) > 0:
                 names += self._entry_names(count)

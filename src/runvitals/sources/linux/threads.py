@@ -1,11 +1,10 @@
 """Whether the other threads of a process are at work while its main thread sleeps."""
 
-import contextlib
 import time
 
-from runvitals.sources.linux.files import OUT_OF_REACH, Files
+from runvitals.sources.linux.files import Files
 from runvitals.sources.linux.glance import read_wait
-from runvitals.sources.linux.process import Stat, parse_stat
+from runvitals.sources.linux.process import Stat, read_stat
 
 # PyTorch's names for the threads that run backward on a device, and that pin batches.
 _AUTOGRAD, _PIN_MEMORY = "pt_autograd", "pt_data_pin"
@@ -13,7 +12,7 @@ _SURVEY_SECONDS = 5
 
 
 class Threads:
-    """A trainer may have hundreds, so all are read only in a survey, which finds the idle ones."""
+    """There may be hundreds. A survey now and then finds the idle ones, which are then skipped."""
 
     def __init__(self, files: Files, pid: int) -> None:
         self._files, self._pid = files, pid
@@ -51,8 +50,6 @@ class Threads:
         self._surveyed_at = time.monotonic()
 
     def _read(self, skipping: set[int]) -> list[Stat]:
-        tasks, threads = f"/proc/{self._pid}/task", []
-        for thread in set(map(int, self._files.names(tasks))) - skipping - {self._pid}:
-            with contextlib.suppress(*OUT_OF_REACH):
-                threads.append(parse_stat(self._files.read(f"{tasks}/{thread}/stat")))
-        return threads
+        tasks = f"/proc/{self._pid}/task"
+        threads = set(self._files.numbered(tasks)) - skipping - {self._pid}
+        return [stat for each in threads if (stat := read_stat(self._files, f"{tasks}/{each}"))]

@@ -2,38 +2,33 @@
 
 import os
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 from runvitals.core.codes import Reason
 from runvitals.core.snapshot import ProcessId
 from runvitals.sources.errors import Absent
 from runvitals.sources.helper import is_helper
+from runvitals.sources.linux import process
 from runvitals.sources.linux.files import OUT_OF_REACH, Files
 from runvitals.sources.linux.new_pids import NewPids
 from runvitals.sources.linux.own_process import OWN_NAMES
-from runvitals.sources.linux.process import (
-    Stat,
-    parse_stat,
-    parse_statm,
-    read_launch,
-    read_open_files_limit,
-    read_process,
-)
+from runvitals.sources.linux.process import Stat, parse_stat, parse_statm, read_stat
 from runvitals.sources.linux.smaps import read_share
-from runvitals.sources.processes import Job, Launch, Member, Memory, Reading, Share
+from runvitals.sources.processes import Job, Launch, Memory, Reading, Share
 
 T = TypeVar("T")
 
 _KEPT_FILES = ("stat", "statm", "status", "io")
-_LIMIT_SAMPLES = 30  # a limit on open files seldom changes, and is dear to read
+# The limit on open files is costly to read. It is read this seldom, unless more files are opened.
+_LIMIT_SAMPLES = 30
 _TRUST_SECONDS = 10
 
 
 class _Tracked:
     def __init__(self, stat: Stat, folder: str) -> None:
         self.id: ProcessId = stat.pid, stat.started_seconds
-        self.first_seen = Member(self.id, stat.parent_pid, stat.name, stat.forked)
+        self.first_stat = stat
         self.folder = folder
         self.statm_path = folder + "/statm"
         self.is_ours = False
@@ -58,7 +53,7 @@ class ProcTree:
         self._lists_children = False
 
     def read(self) -> list[Reading]:
-        # The dead go first, so that a reused PID is not taken for a member.
+        # Known members are read first. That drops the dead, whose PIDs may have been reused.
         readings = self._read_each(self._known(), self._read_process)
         return readings + self._read_each(self._discover(self._recent_pids()), self._read_process)
 
@@ -75,15 +70,16 @@ class ProcTree:
         self._read_each(self._discover(recent), self._read_memory)
         return {m.id: m.memory for m in self._members.values() if m.memory and not m.is_ours}
 
-    def newcomers(self) -> list[Member]:
-        found = (member.first_seen for member in self._discover(self._recent_pids()))
-        return [member for member in found if member.name not in OWN_NAMES]
+    def newcomers(self) -> list[Reading]:
+        """The processes that have joined the job since the tree was last read in any way."""
+        found = (member.first_stat for member in self._discover(self._recent_pids()))
+        return [process.reading_of(stat) for stat in found if stat.name not in OWN_NAMES]
 
     def share(self, pid: int) -> Share | None:
         return read_share(self._slow_files, self._folder(pid))
 
     def launch(self, pid: int) -> Launch:
-        return read_launch(self._slow_files, self._folder(pid))
+        return process.read_launch(self._slow_files, self._folder(pid))
 
     def _known(self) -> list[_Tracked]:
         if not self._started:
@@ -94,54 +90,45 @@ class ProcTree:
         files, job = self._files, self._job
         if files.live and os.readlink("/proc/self") != str(os.getpid()):
             raise Absent("/proc belongs to another PID namespace", Reason.OTHER_NAMESPACE)
-        try:
-            stat = parse_stat(files.read(self._root_folder + "/stat"))
+        if stat := read_stat(files, self._root_folder):  # if it has ended, orphans may be left
             self._members[job.pid] = _Tracked(stat, self._root_folder)
-        except OUT_OF_REACH:
-            pass  # it has ended already, but may have left orphans
         known = os.getpid() if files.live else job.pid
         self._lists_children = files.exists(f"{self._folder(known)}/task/{known}/children")
         self._started = True
 
-    def _read_each(self, members: list[_Tracked], read: Callable[[_Tracked], T | None]) -> list[T]:
+    def _read_each(self, members: list[_Tracked], read: Callable[[_Tracked], T]) -> list[T]:
+        """Those that are gone are forgotten, and our own processes are left out."""
         readings = []
         for member in members:
             try:
                 reading = read(member)
+                if not member.is_ours:
+                    readings.append(reading)
             except OUT_OF_REACH:
                 self._files.release(*(f"{member.folder}/{name}" for name in _KEPT_FILES))
                 del self._members[member.id[0]]
-                if self._files.exists(member.folder):  # its successor was passed over as known
+                if self._files.exists(member.folder):  # a new process has its PID, and was missed
                     self._new_pids.call_for_walk()
-            else:
-                if reading is not None and not member.is_ours:
-                    readings.append(reading)
         return readings
 
     def _read_process(self, member: _Tracked) -> Reading:
         stat = self._confirm(member, self._files.reread(member.folder + "/stat"))
-        reading = read_process(self._files, member.folder, stat)
+        reading = process.read_process(self._files, member.folder, stat)
         if not reading.ended:
-            reading.open_files_limit = self._open_files_limit(member, reading.open_files or 0)
+            open_files = reading.open_files or 0
+            if member.reads % _LIMIT_SAMPLES == 0 or open_files > member.open_files:
+                member.open_files_limit = process.read_open_files_limit(self._files, member.folder)
+            member.reads, member.open_files = member.reads + 1, open_files
+            reading.open_files_limit = member.open_files_limit
         return reading
 
-    def _open_files_limit(self, member: _Tracked, open_files: int) -> int | None:
-        """It is read anew whenever more are open than at the sample before."""
-        if member.reads % _LIMIT_SAMPLES == 0 or open_files > member.open_files:
-            member.open_files_limit = read_open_files_limit(self._files, member.folder)
-        member.reads, member.open_files = member.reads + 1, open_files
-        return member.open_files_limit
-
-    def _read_memory(self, member: _Tracked) -> Memory | None:
-        files = self._files
-        statm = files.reread(member.statm_path)
-        self._confirm(member, files.read(member.folder + "/stat"))
-        # Sooner while it is young, which is when one of our own processes takes its name.
+    def _read_memory(self, member: _Tracked) -> None:
+        statm = self._files.reread(member.statm_path)
+        self._confirm(member, self._files.read(member.folder + "/stat"))
+        # A young process is checked again sooner: it may be ours, and not have set its name yet.
         now = time.monotonic()
         member.trusted_until = now + min(now - member.found_at, _TRUST_SECONDS)
-        if statm != member.statm or not statm:
-            member.memory, member.statm = parse_statm(statm), statm
-        return member.memory
+        member.memory, member.statm = parse_statm(statm), statm
 
     def _confirm(self, member: _Tracked, text: bytes) -> Stat:
         stat = parse_stat(text)
@@ -152,10 +139,10 @@ class ProcTree:
         return stat
 
     def _recent_pids(self) -> range | None:
-        """None stands for any PID. A member that has one of them must be confirmed again."""
+        """The PIDs handed out lately, or None if any may be new. Members among them are suspect."""
         recent = self._new_pids.recent(at_most=2 * len(self._members) + 8)
         for pid in self._members if recent is None else recent:
-            # A descriptor never follows a reused PID.
+            # A file that is kept open stays with its process, even if the PID is reused.
             if (member := self._members.get(pid)) and not self._files.keeps(member.statm_path):
                 member.trusted_until = 0.0
         return recent
@@ -171,12 +158,10 @@ class ProcTree:
 
     def _walk(self) -> list[_Tracked]:
         if not self._lists_children:
-            return self._admit(self._all_pids())
+            return self._admit(self._files.numbered("/proc"))
         found: list[_Tracked] = []
         parents = [*self._members, *filter(None, [self._job.reaper])]
-        while generation := self._admit(
-            pid for parent in parents for pid in self._children(parent)
-        ):
+        while generation := self._admit(self._children(parents)):
             found += generation
             parents = [member.id[0] for member in generation]
         return found
@@ -185,9 +170,7 @@ class ProcTree:
         """Make members of those of `pids` that descend from the job."""
         children: dict[int, list[Stat]] = {}
         for pid in set(pids) - self._members.keys():
-            try:
-                stat = parse_stat(self._files.read(f"/proc/{pid}/stat"))
-            except OUT_OF_REACH:
+            if (stat := read_stat(self._files, f"/proc/{pid}")) is None:
                 continue
             is_outsider = stat.parent_pid == self._job.reaper and pid in self._job.outsiders
             if not stat.is_thread and not is_outsider:
@@ -204,30 +187,17 @@ class ProcTree:
         return found
 
     def _is_member(self, pid: int) -> bool:
-        """One that has just ended still is, but not a stranger that has taken its PID."""
+        """A member that has just ended still counts. A new process with its PID does not."""
         if (member := self._members.get(pid)) is None:
             return False
-        try:
-            stat = parse_stat(self._files.read(member.folder + "/stat"))
-        except OUT_OF_REACH:
-            return True
-        return stat.started_seconds == member.id[1]
+        stat = read_stat(self._files, member.folder)
+        return stat is None or stat.started_seconds == member.id[1]
 
-    def _children(self, pid: int) -> list[int]:
-        tasks = self._folder(pid) + "/task"
-        try:
-            threads = self._files.numbered(tasks)
-        except OUT_OF_REACH:
-            return []
-        # Each thread lists only the children that it started.
-        listings = (self._files.optional(f"{tasks}/{thread}/children") for thread in threads)
-        return [int(child) for listing in listings for child in listing.split()]
-
-    def _all_pids(self) -> list[int]:
-        try:
-            return self._files.numbered("/proc")
-        except OUT_OF_REACH:
-            return []
+    def _children(self, parents: list[int]) -> Iterator[int]:
+        for parent in parents:
+            tasks = self._folder(parent) + "/task"
+            for thread in self._files.numbered(tasks):  # each lists only those that it started
+                yield from map(int, self._files.optional(f"{tasks}/{thread}/children").split())
 
     def _folder(self, pid: int) -> str:
         return self._root_folder if pid == self._job.pid else f"/proc/{pid}"

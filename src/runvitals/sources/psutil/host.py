@@ -7,6 +7,7 @@ import psutil
 
 from runvitals.core.snapshot import Metrics
 from runvitals.sources.errors import Absent, Unavailable
+from runvitals.sources.linux.host import LOAD_METRICS
 from runvitals.sources.traffic import disk_totals, network_totals
 
 
@@ -41,8 +42,7 @@ def read_load() -> Metrics:
     # psutil's imitation on Windows starts a thread and says 0 at first.
     if not hasattr(os, "getloadavg"):
         raise Absent("this system has no load average")
-    loads = zip(("1m", "5m", "15m"), os.getloadavg(), strict=True)
-    return {f"host.load.average_{span}": load for span, load in loads}
+    return dict(zip(LOAD_METRICS, os.getloadavg(), strict=True))
 
 
 def read_io() -> Metrics:
@@ -51,10 +51,8 @@ def read_io() -> Metrics:
 
 
 def read_network() -> Metrics:
-    cards = psutil.net_io_counters(pernic=True, nowrap=False)
-    return network_totals(
-        {name: (card.bytes_recv, card.bytes_sent) for name, card in cards.items()}
-    )
+    nics = psutil.net_io_counters(pernic=True, nowrap=False)
+    return network_totals({name: (nic.bytes_recv, nic.bytes_sent) for name, nic in nics.items()})
 
 
 def read_allowed_cpus(pid: int) -> int | None:

@@ -12,20 +12,11 @@ from runvitals.core.text import decode
 from runvitals.sources.apple.system import read_footprint
 from runvitals.sources.helper import is_helper
 from runvitals.sources.linux.own_process import OWN_NAMES
-from runvitals.sources.processes import (
-    MEMORY_FIELDS,
-    Job,
-    Launch,
-    Member,
-    Memory,
-    OwnPeaks,
-    Reading,
-    Share,
-)
+from runvitals.sources.processes import MEMORY_FIELDS, Job, Launch, Memory, OwnPeaks, Reading, Share
 
 T = TypeVar("T")
 
-_first_marks: dict[int, int] = {}
+_first_marks: dict[int, int] = {}  # the first peak RSS that was read, by PID
 
 
 class PsutilTree:
@@ -47,9 +38,6 @@ class PsutilTree:
     def memory(self) -> dict[ProcessId, Memory]:
         return self._read_all(_read_memory)
 
-    def newcomers(self) -> list[Member]:
-        return []
-
     def share(self, pid: int) -> Share | None:
         if not psutil.LINUX:
             return None
@@ -57,7 +45,7 @@ class PsutilTree:
         return Share(info.pss, info.uss) if info and info.pss else None
 
     def launch(self, pid: int) -> Launch:
-        # The command last, so that having one shows that the process outlived both reads.
+        # The command is read last: if there is one, the process was alive for both reads.
         environment = _optional(lambda: psutil.Process(pid).environ()) or {}
         command = _optional(lambda: psutil.Process(pid).cmdline()) or []
         return Launch([decode(word) for word in command], environment)
@@ -77,8 +65,7 @@ class PsutilTree:
         job = self._job
         members = self._members = {pid: p for pid, p in self._members.items() if p.is_running()}
         if job.reaper:
-            adopted = _optional(lambda: psutil.Process(job.reaper).children()) or []
-            for orphan in adopted:
+            for orphan in _optional(lambda: psutil.Process(job.reaper).children()) or []:
                 if orphan.pid not in job.outsiders:
                     members.setdefault(orphan.pid, orphan)
         # Each search scans the whole host, so only the tops of subtrees are searched from.
@@ -130,7 +117,7 @@ def _own_peak_rss(memory: object) -> int | None:
 
 
 def _add_figures(reading: Reading, process: Any) -> None:
-    # Before its memory: a fork that exits or execs in between must not seem to own what it shared.
+    # This is read before the memory, or a fork that exits in between would seem to own its pages.
     if psutil.POSIX and (command := _optional(process.cmdline)):
         reading.image = hash((*command, *(_optional(process.environ) or {}).items()))
     if (memory := _optional(process.memory_info)) and memory.vms:
