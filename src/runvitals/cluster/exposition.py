@@ -38,7 +38,7 @@ def exposition(snapshot: Snapshot, scope: str, age: float, interval: float) -> b
     about = {"nodename": snapshot.node, "scope": scope}
     families.add(protocol.AGENT, "The agent's node and scope.", about, 1)
     families.add(protocol.AGE, "Time since the agent's last sample.", {}, round(age, 3))
-    families.add(protocol.INTERVAL, "Time between its samples.", {}, interval)
+    families.add(protocol.INTERVAL, "Time between the agent's samples.", {}, interval)
     for name, value in snapshot.metrics.items():
         families.add_metric("", METRICS[name], {}, value)
     for device in snapshot.devices:
