@@ -97,12 +97,12 @@ def _limits(cgroups: Cgroups) -> list[_Limit]:
     """The smallest, which binds, comes first. Among equal limits, the outermost does."""
     files, levels = cgroups.files, cgroups.levels("memory")
     groups, top = [level for level in levels if not level.is_machine], levels[-1]
-    limits = [_Limit(size, level) for level in groups if (size := _limit(files, level))]
+    limits = [_Limit(size, level) for level in reversed(groups) if (size := _limit(files, level))]
     if top.version == 1 and not top.is_machine:
         above = field(_text(files, top, "memory.stat"), b"hierarchical_memory_limit ")
         if above and all(above < each.size for each in limits):
             limits.append(_Limit(above, top, hidden=True))
-    return sorted(reversed(limits), key=lambda each: each.size)
+    return sorted(limits, key=lambda each: each.size)
 
 
 def _limit(files: Files, level: Level) -> int | None:
