@@ -7,7 +7,7 @@ import numpy
 from gguf import GGUFReader, GGUFValueType
 
 from runvitals.core.errors import InputError, reason_for
-from runvitals.placement.shape import HEADER_BYTES, MOST_LAYERS, Shape, Tensor, shape_of
+from runvitals.placement.shape import HEADER_BYTES, MOST_LAYERS, Shape, shape_of
 
 _MOST_ENTRIES = 100_000  # of tensors, and of settings
 _CACHE_VALUE_BYTES = 2  # llama.cpp's default
@@ -51,7 +51,7 @@ class _HeaderReader(GGUFReader):  # type: ignore[misc]
 
 def read_gguf(files: list[str]) -> Shape:
     readers = list(map(_open, files))
-    tensors = [Tensor(each.name, int(each.n_bytes)) for r in readers for each in r.tensors]
+    tensors = {each.name: int(each.n_bytes) for reader in readers for each in reader.tensors}
 
     def field(key: str) -> Any:
         try:

@@ -7,18 +7,17 @@ from typing import Any
 from runvitals.core.documents import parse_json, read_bounded
 from runvitals.core.errors import reason_for
 from runvitals.core.warn import warn_once
-from runvitals.placement.shape import HEADER_BYTES, Shape, Tensor, modules_of, shape_of
+from runvitals.placement.shape import HEADER_BYTES, Shape, modules_of, shape_of
 
 
 def with_module_names(shape: Shape, path: str) -> Shape:
     """Builds the model without weights to learn them. On failure the checkpoint's names stay."""
     path = os.path.expanduser(path)
+    folder = path if os.path.isdir(path) else os.path.dirname(path) or "."
     try:
-        model = _model_without_weights(
-            path if os.path.isdir(path) else os.path.dirname(path) or "."
-        )
+        model = _model_without_weights(folder)
         own = dict([*model.named_parameters(), *model.named_buffers()])
-        tensors = [Tensor(name, each.numel()) for name, each in own.items()]
+        tensors = {name: each.numel() for name, each in own.items()}
         built = shape_of(tensors, path, layers=len(shape.weights), tied=False)
     except Exception as error:
         cause = f"Transformers cannot say what it calls the modules ({reason_for(error):.200})"

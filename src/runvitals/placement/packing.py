@@ -3,30 +3,35 @@
 import heapq
 import itertools
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 EXACT_PLACES = 12
 _EFFORT = 400  # with more places than that, this bounds how many partial plans are kept
 
 # For each shard in order, the index of its capacity and the layer at which it ends.
 Split = list[tuple[int, int]]
+# By unused capacities: the bytes to spare, the next layer, and each shard's capacity and end.
+_Plans = dict[tuple[int, ...], tuple[int, int, tuple[tuple[int, int], ...]]]
 
 
 class Layers:
-    def __init__(self, sizes: Sequence[int]) -> None:
+    def __init__(self, sizes: Sequence[int], *, is_exhaustive: bool) -> None:
         self.sizes = sizes
         self.sums = [0, *itertools.accumulate(sizes)]
         self.total = self.sums[-1]
         # As in most models: equal, but for the embeddings in the first and the head in the last.
         self.is_regular = len(set(sizes[1:-1])) == 1 and sizes[1] > 0
+        self.is_exact = is_exhaustive or self.is_regular  # regular layers need no search
         self._largest_from = [*itertools.accumulate(reversed(sizes), max)][::-1]
 
     def reach(self, start: int, capacity: int) -> int:
         """The layer before which a shard must end, if it begins at `start`."""
         return bisect_right(self.sums, self.sums[start] + capacity) - 1
 
-    def pack(self, capacities: list[int], *, is_exact: bool) -> Split | None:
-        """Regular layers are always packed exactly."""
+    def fit(self, capacities: list[int]) -> bool:
+        return bool(self.pack(capacities))
+
+    def pack(self, capacities: list[int]) -> Split | None:
         largest = max(capacities, default=-1)
         if sum(capacities) < self.total or largest < self._largest_from[0]:
             return None
@@ -34,13 +39,13 @@ class Layers:
             return [(capacities.index(largest), len(self.sizes))]
         if self.is_regular:
             return self._pack_regular(capacities, range(len(capacities)))
-        width = None if is_exact else max(1, _EFFORT // len(capacities) ** 2)
-        return self._search(capacities, width)
+        return self._search(capacities)
 
-    def in_this_order(self, capacities: list[int]) -> Split | None:
+    def in_order(self, capacities: list[int], order: Iterable[int]) -> Split | None:
+        """Fills the places one after another. `order` has their indices."""
         split, start = [], 0
-        for index, capacity in enumerate(capacities):
-            if (end := self.reach(start, capacity)) > start:
+        for index in order:
+            if (end := self.reach(start, capacities[index])) > start:
                 split.append((index, start := end))
         return split if start == len(self.sizes) else None
 
@@ -51,7 +56,7 @@ class Layers:
         starts = (i for i, node in enumerate(nodes) if not i or node != nodes[i - 1])
         rotations = ([*range(start, len(nodes)), *range(start)] for start in starts)
         orders = (each for order in rotations for each in (order, order[::-1]))
-        return next(filter(None, (self._in_order(capacities, each) for each in orders)), None)
+        return next(filter(None, (self.in_order(capacities, each) for each in orders)), None)
 
     def _pack_regular(self, capacities: list[int], nodes: Sequence[int]) -> Split | None:
         """Only the choice of the first and last place matters. They must be on different nodes."""
@@ -70,22 +75,16 @@ class Layers:
                 indices,
                 key=lambda i: (nodes[i] != ends[0], i != first, nodes[i] == ends[1], i == last),
             )
-            if ends[0] != ends[1] and (split := self._in_order(capacities, order)):
+            if ends[0] != ends[1] and (split := self.in_order(capacities, order)):
                 return split
         return None
 
-    def _in_order(self, capacities: list[int], order: list[int]) -> Split | None:
-        split = self.in_this_order([capacities[index] for index in order])
-        return split and [(order[position], end) for position, end in split]
-
-    def _search(self, capacities: list[int], width: int | None) -> Split | None:
+    def _search(self, capacities: list[int]) -> Split | None:
         """Adds a shard at a time. For each set of unused capacities, the farthest reach is best."""
-        Path = tuple[tuple[int, int], ...]
-        plans: dict[tuple[int, ...], tuple[int, int, Path]] = {
-            tuple(sorted(capacities)): (sum(capacities) - self.total, 0, ())
-        }
+        plans: _Plans = {tuple(sorted(capacities)): (sum(capacities) - self.total, 0, ())}
+        width = max(1, _EFFORT // len(capacities) ** 2)
         while plans:
-            longer: dict[tuple[int, ...], tuple[int, int, Path]] = {}
+            longer: _Plans = {}
             for unused, (slack, start, path) in plans.items():
                 base = self.sums[start]
                 at = bisect_left(unused, self.sizes[start])
@@ -101,7 +100,7 @@ class Layers:
                     # Of those that reach equally far, the smallest leaves the most.
                     at = bisect_left(unused, self.sums[end + 1] - base, at + 1)
             plans = longer
-            if width is not None:
+            if not self.is_exact:
                 plans = dict(heapq.nlargest(width, longer.items(), key=lambda plan: plan[1][0]))
         return None
 

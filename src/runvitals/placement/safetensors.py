@@ -11,7 +11,7 @@ from runvitals.core.documents import parse_json, read_bounded
 from runvitals.core.errors import InputError
 from runvitals.core.sizes import MOST_BYTES
 from runvitals.core.units import size
-from runvitals.placement.shape import HEADER_BYTES, Shape, Tensor, layer_of, shape_of
+from runvitals.placement.shape import HEADER_BYTES, Shape, layer_of, shape_of
 
 _CONFIG_BYTES = 16 << 20
 # Older checkpoints hold these, and no loader reads them. GPT-2's masks are 15% of a layer.
@@ -59,19 +59,13 @@ class _ModelConfig(msgspec.Struct):
 
 def read_safetensors(files: list[str]) -> Shape:
     entries = {name: entry for file in files for name, entry in _read_header(file).items()}
-    tensors = [
-        Tensor(name, entry.data_offsets[1] - entry.data_offsets[0])
-        for name, entry in entries.items()
-        if not _NOT_LOADED.search(name)
-    ]
+    spans = {name: entry.data_offsets for name, entry in entries.items()}
+    tensors = {name: end - at for name, (at, end) in spans.items() if not _NOT_LOADED.search(name)}
     config = _read_config(os.path.join(os.path.dirname(files[0]), "config.json"))
     has_a_head = not config.architectures or any(map(_WITH_A_HEAD.search, config.architectures))
-    shape = shape_of(
-        tensors,
-        files[0],
-        layers=None if config.is_encoder_decoder else config.num_hidden_layers,
-        tied=config.tie_word_embeddings if has_a_head else False,
-    )
+    layers = None if config.is_encoder_decoder else config.num_hidden_layers
+    tied = config.tie_word_embeddings if has_a_head else False
+    shape = shape_of(tensors, files[0], layers=layers, tied=tied)
     heads = config.num_attention_heads
     is_multi_query = config.multi_query and not config.new_decoder_architecture
     kv_heads = 1 if is_multi_query or config.kv_lora_rank else config.num_key_value_heads or heads

@@ -1,7 +1,7 @@
 """The sizes and names of a model's parts, which is all that the planner needs to know."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -18,11 +18,6 @@ _AFTER_THE_LAYERS = re.compile(
 )
 _NOT_TEXT = re.compile(r"vis(ion|ual)|audio|image|projector")
 _EMBEDDING = re.compile(r"(?!.*(pos|per_layer|type|patch|vis|audio)).*(embed|embd|wte|shared)")
-
-
-class Tensor(NamedTuple):
-    name: str
-    bytes: int
 
 
 class Shape(NamedTuple):
@@ -49,24 +44,24 @@ def equal_layers(total_bytes: int, layers: int) -> Shape:
     return Shape([each + rest, *[each] * (layers - 1)], [])
 
 
-def shape_of(tensors: list[Tensor], what: str, *, layers: int | None, tied: bool | None) -> Shape:
+def shape_of(tensors: dict[str, int], what: str, *, layers: int | None, tied: bool | None) -> Shape:
     """The layers are the largest numbered list of modules that is not for images or audio.
 
-    `layers` and `tied` come from the model's config. If `tied` is None, a model without a head is
-    assumed to use its embeddings as one.
+    `tensors` has their bytes by name. `layers` and `tied` come from the model's config. If `tied`
+    is None, a model without a head is assumed to use its embeddings as one.
     """
-    stack = _choose_stack(tensors, what)
-    weights: Counter[int] = Counter()
-    others = []
-    for tensor in tensors:
-        if (number := layer_of(tensor.name, stack)) is None:
-            others.append(tensor)
-        else:
-            weights[number] += tensor.bytes
+    stacks: dict[str, Counter[int]] = defaultdict(Counter)  # each list's bytes, by layer
+    for name, held in tensors.items():
+        if found := _LAYER.fullmatch(name):
+            stacks[found[1]][int(found[2])] += held
+    if not stacks:
+        raise InputError(f"{what} has no numbered layers; give --size and --layers instead")
+    stack = max(stacks, key=lambda name: (not _NOT_TEXT.search(name), stacks[name].total()))
+    weights, others = stacks[stack], [name for name in tensors if layer_of(name, stack) is None]
     # A module is placed as a whole, so an encoder's final norm stays with the rest of it.
-    early = modules_of([each.name for each in others if not _comes_last(each.name)], stack)
-    first = [each for each in others if modules_of([each.name], stack)[0] in early]
-    last = [each for each in others if modules_of([each.name], stack)[0] not in early]
+    early = modules_of([name for name in others if not _comes_last(name)], stack)
+    first = [name for name in others if modules_of([name], stack)[0] in early]
+    last = [name for name in others if modules_of([name], stack)[0] not in early]
     # A checkpoint may hold extra layers for speculative decoding, which are not loaded.
     count = layers or max(weights) + 1
     if count > MOST_LAYERS:
@@ -74,19 +69,16 @@ def shape_of(tensors: list[Tensor], what: str, *, layers: int | None, tied: bool
     if lacking := [number for number in range(count) if number not in weights]:
         raise InputError(f"{what} has no weights for layer {lacking[0]} of {count}")
 
-    heads = [tensor for tensor in last if _HEAD.search(tensor.name)]
-    embeddings = (tensor.bytes for tensor in first if _EMBEDDING.match(tensor.name))
+    heads = [name for name in last if _HEAD.search(name)]
+    embeddings = (tensors[name] for name in first if _EMBEDDING.match(name))
     is_tied = tied if heads else tied is not False
-    tied_bytes = max(embeddings, default=0) if is_tied else 0
-    if tied_bytes:  # a copy in the file is loaded once all the same
-        last = [tensor for tensor in last if tensor not in heads]
+    if tied_bytes := max(embeddings, default=0) if is_tied else 0:
+        last = [name for name in last if name not in heads]  # a copy in the file is not loaded
+        early += modules_of(heads, stack) or ("lm_head",)
     sizes = [weights[number] for number in range(count)]
-    sizes[0] += sum(tensor.bytes for tensor in first)
-    sizes[-1] += sum(tensor.bytes for tensor in last)
-    tied_head = modules_of([each.name for each in heads], stack) or ("lm_head",)
-    first_modules = (*early, *(tied_head if tied_bytes else ()))
-    last_modules = modules_of([each.name for each in last], stack)
-    return Shape(sizes, [], tied_bytes, None, None, stack, first_modules, last_modules)
+    sizes[0] += sum(tensors[name] for name in first)
+    sizes[-1] += sum(tensors[name] for name in last)
+    return Shape(sizes, [], tied_bytes, None, None, stack, early, modules_of(last, stack))
 
 
 def layer_of(name: str, stack: str) -> int | None:
@@ -102,16 +94,6 @@ def modules_of(names: Iterable[str], stack: str) -> tuple[str, ...]:
         shared = next((n for n, (a, b) in enumerate(zip(parts, path, strict=False)) if a != b), 0)
         modules.append(".".join(parts[: shared + 1]))
     return tuple(dict.fromkeys(modules))
-
-
-def _choose_stack(tensors: list[Tensor], what: str) -> str:
-    stacks: Counter[str] = Counter()
-    for tensor in tensors:
-        if found := _LAYER.fullmatch(tensor.name):
-            stacks[found[1]] += tensor.bytes
-    if not stacks:
-        raise InputError(f"{what} has no numbered layers; give --size and --layers instead")
-    return max(stacks, key=lambda name: (not _NOT_TEXT.search(name), stacks[name]))
 
 
 def _comes_last(name: str) -> bool:

@@ -1,16 +1,13 @@
 """Why layers do not fit as a pipeline, how much is missing, and what would fit."""
 
 from bisect import bisect_left
-from collections.abc import Callable
 
 from runvitals.core.units import counted, size
 from runvitals.placement.packing import EXACT_PLACES, Layers
 from runvitals.placement.plan import Place, Plan, label, largest_first
 
 
-def refuse_pipeline(
-    layers: Layers, places: list[Place], alone_bytes: int, *, is_exact: bool
-) -> Plan:
+def refuse_pipeline(layers: Layers, places: list[Place], alone_bytes: int) -> Plan:
     """`alone_bytes` is the model's size in a single place, where tied weights need no copy."""
     usable = largest_first(places)[: len(layers.sizes)]
     capacities = [place.capacity_bytes for place in usable]
@@ -19,14 +16,10 @@ def refuse_pipeline(
     if not usable:
         return Plan.refusal("pipeline", needed, needed, "no node has memory to offer", places)
 
-    def fits(more: list[int]) -> bool:
-        return bool(layers.pack(more, is_exact=is_exact))
-
     lacking = max(1, needed - offered)
-    amounts = range(lacking, alone_bytes - capacities[0])
-    extra, where = _least_in_one(capacities, amounts, fits, is_exact)
+    extra, where = _least_in_one(layers, capacities, lacking, alone_bytes - capacities[0])
     reason = f"it needs {size(needed)}, and {size(offered)} is offered"
-    is_certain = is_exact or offered < needed or largest_layer > capacities[0]
+    is_certain = layers.is_exact or offered < needed or largest_layer > capacities[0]
     if largest_layer > capacities[0] and len(usable) > 1:
         reason = f"no place holds its largest layer, of {size(largest_layer)}"
     elif offered >= needed:
@@ -38,34 +31,31 @@ def refuse_pipeline(
     plan.exhaustive = is_certain
 
     plan.would_fit = [f"{_size_rounded_up(extra)} more on {label(usable[where])}"]
-    each = bisect_left(range(extra), True, key=lambda more: fits([c + more for c in capacities]))
+    each = bisect_left(range(extra), True, key=lambda n: layers.fit([c + n for c in capacities]))
     if each < extra:
         plan.would_fit.append(f"{_size_rounded_up(each)} more in each of {len(usable)} places")
 
     def overflows(count: int) -> bool:
-        return not Layers(layers.sizes[:count]).pack(capacities, is_exact=is_exact)
+        return not Layers(layers.sizes[:count], is_exhaustive=layers.is_exact).fit(capacities)
 
     if count := bisect_left(range(1, len(layers.sizes)), True, key=overflows):
         plan.would_fit.append(f"its first {counted(count, 'layer')}, of {len(layers.sizes)}")
     return plan
 
 
-def _least_in_one(
-    capacities: list[int], amounts: range, fits: Callable[[list[int]], bool], is_exact: bool
-) -> tuple[int, int]:
+def _least_in_one(layers: Layers, capacities: list[int], low: int, least: int) -> tuple[int, int]:
     """The least extra memory on one of the largest places that makes it fit, and which place.
 
-    The end of `amounts` is known to be enough on the first place.
+    Less than `low` is known to be too little, and `least` to be enough on the first place.
     """
-    least, where = amounts.stop, 0
-    for index in range(min(len(capacities), EXACT_PLACES if is_exact else 1)):
+    where = 0
+    for index in range(min(len(capacities), EXACT_PLACES if layers.is_exact else 1)):
 
         def is_enough(extra: int, index: int = index) -> bool:
-            return fits([*capacities[:index], capacities[index] + extra, *capacities[index + 1 :]])
+            return layers.fit([c + extra if i == index else c for i, c in enumerate(capacities)])
 
-        if least > amounts.start and is_enough(least - 1):
-            least = amounts.start + bisect_left(range(amounts.start, least), True, key=is_enough)
-            where = index
+        if least > low and is_enough(least - 1):
+            least, where = low + bisect_left(range(low, least), True, key=is_enough), index
     return least, where
 
 
