@@ -1,6 +1,7 @@
 """The job's true limit and headroom, on machines built in a folder."""
 
 import itertools
+import threading
 
 import pytest
 
@@ -193,7 +194,9 @@ def test_a_sample_without_a_new_oom_kill_was_read_wholly_before_it(version, monk
 
     def read_then_kill(files, path):
         nonlocal reads_left
-        if (reads_left := reads_left - 1) == 0:
+        # A read on a poller's thread would rewrite the files in the middle of one of ours.
+        is_ours = threading.current_thread() is threading.main_thread()
+        if is_ours and (reads_left := reads_left - 1) == 0:
             set_state(kills=1, held=GIB)
         return read(files, path)
 
