@@ -5,33 +5,19 @@ __version__ = "0.1.0"
 # Names load on first use, so that importing the package costs nothing. That includes `typing`.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from runvitals.core.errors import InputError
-    from runvitals.injob.log_items import log_items
-    from runvitals.injob.low_memory import on_low_memory
-    from runvitals.injob.marks import mark, phase
-    from runvitals.injob.monitor import monitor
-    from runvitals.injob.ranks import reduce
-    from runvitals.injob.trackers.devices import register_tracker, tracker
-    from runvitals.placement.place import place
-    from runvitals.recorder.record import record
-    from runvitals.sampling.snapshot import snapshot
-    from runvitals.views.notebook import load
-
-__all__ = [
-    "InputError",
-    "load",
-    "log_items",
-    "mark",
-    "monitor",
-    "on_low_memory",
-    "phase",
-    "place",
-    "record",
-    "reduce",
-    "register_tracker",
-    "snapshot",
-    "tracker",
-]
+    from runvitals.core.errors import InputError as InputError
+    from runvitals.injob.log_items import log_items as log_items
+    from runvitals.injob.low_memory import on_low_memory as on_low_memory
+    from runvitals.injob.marks import mark as mark
+    from runvitals.injob.marks import phase as phase
+    from runvitals.injob.monitor import monitor as monitor
+    from runvitals.injob.ranks import reduce as reduce
+    from runvitals.injob.trackers.devices import register_tracker as register_tracker
+    from runvitals.injob.trackers.devices import tracker as tracker
+    from runvitals.placement.place import place as place
+    from runvitals.recorder.record import record as record
+    from runvitals.sampling.snapshot import snapshot as snapshot
+    from runvitals.views.notebook import load as load
 
 _HOMES = {
     "InputError": "core.errors",
@@ -50,6 +36,7 @@ _HOMES = {
 }
 
 if not TYPE_CHECKING:
+    __all__ = list(_HOMES)
 
     def __getattr__(name: str) -> object:
         if name not in _HOMES:
@@ -61,4 +48,4 @@ if not TYPE_CHECKING:
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+    return [*_HOMES, "__version__"]

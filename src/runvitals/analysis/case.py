@@ -21,6 +21,8 @@ class Case:
         self.rollup = stream.rollup
         self.history = stream.rollup.history
         self.span, self.last, self.rise = self.rollup.spans.get, self.rollup.last, self.rollup.rise
+        self.limit_bytes = self.last("job.memory.limit_bytes")
+        self.headroom_bytes = self.last("job.memory.headroom_bytes")
         self.lives = list(stream.rollup.lives.values())
         self.workers = [life for life in self.lives if life.process.role == "worker"]
         self.outcome = outcome_of(stream, now)

@@ -1,7 +1,5 @@
 """The figures of a job's devices on one node."""
 
-from collections.abc import Iterable
-
 import msgspec
 
 from runvitals.recording.rollup import DeviceLife
@@ -55,11 +53,14 @@ def _summarise(lives: list[DeviceLife], seconds: float) -> DeviceSummary:
     longest = max(lives, key=lambda life: sum(each.seconds for each in life.integrals.values()))
     device = longest.device
 
+    def peaks(name: str) -> list[int]:
+        return [int(life.highest[name]) for life in lives if name in life.highest]
+
     def highest(name: str) -> int | None:
-        return max(_values(lives, name), default=None)
+        return max(peaks(name), default=None)
 
     def summed(name: str) -> int | None:
-        return sum(values) if (values := list(_values(lives, name))) else None
+        return sum(peaks(name)) if peaks(name) else None
 
     verdicts = {life.device.used_by_job for life in lives}
     summary = DeviceSummary(
@@ -86,10 +87,9 @@ def _summarise(lives: list[DeviceLife], seconds: float) -> DeviceSummary:
         },
         unmeasured=None if longest.highest else device.missing.get("memory.used_bytes"),
     )
-    if len(lives) > 1 and summary.peak_job_memory_bytes and summary.peak_memory_bytes:
-        summary.peak_job_memory_bytes = min(
-            summary.peak_job_memory_bytes, summary.peak_memory_bytes
-        )
+    own, whole = summary.peak_job_memory_bytes, summary.peak_memory_bytes
+    if len(lives) > 1 and own and whole:
+        summary.peak_job_memory_bytes = min(own, whole)
     unread = seconds - max((each.seconds for each in longest.integrals.values()), default=seconds)
     if unread > max(_NOTABLE_GAP_SECONDS, seconds * _NOTABLE_GAP_SHARE):
         summary.unread_seconds = round(unread, 1)
@@ -98,10 +98,6 @@ def _summarise(lives: list[DeviceLife], seconds: float) -> DeviceSummary:
     elif power := longest.integrals.get("power_watts"):
         summary.energy_joules, summary.energy_basis = round(power.area, 1), "power"
     return summary
-
-
-def _values(lives: list[DeviceLife], name: str) -> Iterable[int]:
-    return (int(life.highest[name]) for life in lives if name in life.highest)
 
 
 def _mean(life: DeviceLife, name: str) -> float | None:

@@ -78,16 +78,13 @@ def _by_input(ranks: list[RankProcess]) -> Iterator[Lag]:
 def _by_phases(ranks: list[RankProcess]) -> Iterator[Lag]:
     """Phases that hold the collective are skipped, since there the quick ranks take longer."""
     shares = [phase_shares(rank.case, rank.life) for rank in ranks]
-    locked = {
-        id(r.life): c.rate(c.times[0], c.times[-1])
-        for r, c in _counters(ranks, "lock_wait_seconds")
-    }
+    waits = _counters(ranks, "lock_wait_seconds")
+    locked = {id(rank.life): each.rate(each.times[0], each.times[-1]) for rank, each in waits}
     most_locked = median_low(locked.values() or [0]) + _LEAST_GAP / 2
     for name in itertools.filterfalse(_OF_A_COLLECTIVE.search, shares[0]):
         pairs = [(rank, own.get(name)) for rank, own in zip(ranks, shares, strict=True)]
-        lags = [
-            lag for lag in _standing_out(pairs) if locked.get(id(lag.rank.life), 0) <= most_locked
-        ]
+        slow = _standing_out(pairs)
+        lags = [lag for lag in slow if locked.get(id(lag.rank.life), 0) <= most_locked]
         if 0 < len(lags) < len(ranks) / 2:
             yield from (lag._replace(phase=name) for lag in lags)
             return

@@ -113,18 +113,13 @@ def _joint_peak(streams: list[Stream]) -> float:
         starts = [stream.header.time + bucket * width for bucket, _ in buckets]
         if buckets:
             lines.append((starts, starts[-1] + width, [peak for _, peak in buckets], width))
-    moments = (start + width / 2 for starts, _, _, width in lines for start in starts)
-    return max(
-        (
-            sum(
-                peaks[bisect.bisect(starts, moment) - 1]
-                for starts, end, peaks, _ in lines
-                if starts[0] <= moment < end
-            )
-            for moment in moments
-        ),
-        default=0,
-    )
+
+    def total_at(moment: float) -> float:
+        running = ((starts, peaks) for starts, end, peaks, _ in lines if starts[0] <= moment < end)
+        return sum(peaks[bisect.bisect(starts, moment) - 1] for starts, peaks in running)
+
+    middles = (start + width / 2 for starts, _, _, width in lines for start in starts)
+    return max(map(total_at, middles), default=0)
 
 
 def _add_cpu(node: NodeSummary, streams: list[Stream]) -> None:

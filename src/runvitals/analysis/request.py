@@ -54,10 +54,8 @@ def _held_bytes(node: NodeSummary, streams: list[Stream]) -> float:
     peak, files = node.peak_memory_bytes or 0, node.peak_file_bytes or 0
     held = max(peak - files + min(files, _GIB), node.peak_unreclaimable_bytes or 0)
     spans = streams[0].rollup.spans
-    shm, all_held, anonymous = map(
-        spans.get,
-        ("host.shm.peak_bytes", "job.memory.unreclaimable_bytes", "job.memory.anonymous_bytes"),
-    )
+    shm, all_held = spans.get("host.shm.peak_bytes"), spans.get("job.memory.unreclaimable_bytes")
+    anonymous = spans.get("job.memory.anonymous_bytes")
     if shm and all_held and anonymous and "cgroup.memory.limit_bytes" in spans:
         return held + max(0, shm.max - shm.first - (all_held.max - anonymous.max))
     return held

@@ -29,9 +29,8 @@ def find_stall(case: Case) -> Stall | None:
     elif idle:
         usual = max((each.seconds for each in periods if each is not idle), default=0)
         is_timed = case.outcome.exit_code == TIMED_OUT
-        worked = idle.cpu_seconds >= (
-            _WORKED_SECONDS_UNDER_TIMEOUT if is_timed else _WORKED_SECONDS
-        )
+        enough = _WORKED_SECONDS_UNDER_TIMEOUT if is_timed else _WORKED_SECONDS
+        worked = idle.cpu_seconds >= enough
         if worked and idle.seconds >= max(_IDLE_SECONDS, usual * _TIMES_THE_LONGEST):
             return Stall(case, idle.start, idle.seconds, True, False, is_notable=True)
     return None

@@ -1,7 +1,6 @@
 """Hands figures to a sink on a thread of its own, through a queue of bounded size."""
 
 import contextlib
-import os
 import threading
 import time
 from collections import deque
@@ -24,16 +23,11 @@ _DOWN_AFTER = 12  # failures, or 4 s; closing does not wait for a sink that is d
 class Outbox:
     """When it is full the oldest points are dropped. A write that raises is tried again.
 
-    It takes no lock, because the job may fork, or be interrupted, at any moment.
+    It takes no lock, because the job may be interrupted at any moment. A fork needs a new one.
     """
 
     def __init__(self, name: str, write: Callable[[list[DataPoint]], Any], batch: int = 1) -> None:
         self._name, self._write, self._batch = name, write, batch
-        self._reset()
-
-    def _reset(self) -> None:
-        """Runs again in a forked child, which has its parent's points but not its thread."""
-        self._pid = os.getpid()
         self._thread: threading.Thread | None = None
         self._queue: deque[DataPoint] = deque()
         self._wakeups: SimpleQueue[bool] = SimpleQueue()
@@ -44,17 +38,18 @@ class Outbox:
 
     def __len__(self) -> int:
         """Points that the sink has yet to take."""
-        return self._put - self._settled - self._dropped if self._pid == os.getpid() else 0
+        return self._put - self._settled - self._dropped
 
     @property
     def is_down(self) -> bool:
         return self._failures >= _DOWN_AFTER
 
     def put(self, point: DataPoint) -> None:
-        if self._pid != os.getpid():
-            self._reset()
         if len(self._queue) >= CAPACITY:
-            self._drop_oldest()
+            with contextlib.suppress(IndexError):
+                self._queue.popleft()
+                self._dropped += 1
+            warn_once((self, "full"), f"{self._name} does not keep up, so old readings are dropped")
         self._put += 1
         self._queue.append(point)
         if self._wakeups.empty():
@@ -71,19 +66,11 @@ class Outbox:
                 self._progress.get(timeout=left)
 
     def close(self, seconds: float) -> None:
-        if self._pid != os.getpid() or self._is_closed:
-            return
         self.wait(seconds)
         self._is_closed = True
         self._wakeups.put(False)
         if lost := len(self) + self._dropped + self._given_up:
             warn_once((self, "lost"), f"{counted(lost, 'reading')} did not reach {self._name}")
-
-    def _drop_oldest(self) -> None:
-        with contextlib.suppress(IndexError):
-            self._queue.popleft()
-            self._dropped += 1
-        warn_once((self, "full"), f"{self._name} does not keep up, so old readings are dropped")
 
     def _serve(self) -> None:
         while self._wakeups.get():

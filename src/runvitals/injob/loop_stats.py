@@ -2,14 +2,8 @@
 
 from runvitals.core.warn import warn_once
 from runvitals.injob.guard import numbers_in
+from runvitals.injob.trackers import devices
 from runvitals.injob.trackers.cpu import EveryStepTracker
-from runvitals.injob.trackers.devices import (
-    Tracker,
-    is_registered,
-    own_tracker,
-    parse_device,
-    tracker,
-)
 from runvitals.injob.trackers.readers import current_readers
 from runvitals.sampling.health import Failure
 from runvitals.sampling.poller import PENDING, Pace, Poller
@@ -21,10 +15,10 @@ class LoopStats:
     def __init__(self, device: object, *, reset_peaks: bool) -> None:
         """Without a device it follows CUDA's current one, once the job has started that."""
         device = "cuda" if device is None else device
-        kind, _ = parse_device(device)
-        self._registered = _RegisteredTracker(device) if is_registered(kind) else None
+        kind, _ = devices.parse_device(device)
+        self._registered = _RegisteredTracker(device) if devices.is_registered(kind) else None
         host_or_device = "cpu" if self._registered else device
-        self._own = own_tracker(host_or_device, EveryStepTracker, reset_peaks=reset_peaks)
+        self._own = devices.own_tracker(host_or_device, EveryStepTracker, reset_peaks=reset_peaks)
         self._own.reset()
         current_readers().background.await_first()
 
@@ -39,7 +33,7 @@ class _RegisteredTracker:
 
     def __init__(self, device: object) -> None:
         self._device = device
-        self._tracker: Tracker | None = None
+        self._tracker: devices.Tracker | None = None
         self._poller: Poller[dict[str, float]] = Poller(_PACE)
 
     def read(self) -> dict[str, float]:
@@ -53,7 +47,7 @@ class _RegisteredTracker:
 
     def _take(self) -> dict[str, float]:
         if self._tracker is None:
-            self._tracker = tracker(self._device)
+            self._tracker = devices.tracker(self._device)
         stats = numbers_in(self._tracker.get_stats().items())
         self._tracker.reset()
         return stats

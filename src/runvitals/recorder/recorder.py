@@ -6,8 +6,7 @@ from collections.abc import Iterable
 
 import msgspec
 
-from runvitals.core.errors import reason_for
-from runvitals.core.warn import warn_once
+from runvitals.core.warn import warn_on_error
 from runvitals.injob.channel import Channel, remove_abandoned
 from runvitals.recorder.alarm import Alarm
 from runvitals.recorder.control import Listener
@@ -60,9 +59,8 @@ class Recorder:
         self._has_seen_the_job = False
         command = masked(options.command or self._sources.tree.launch(options.pid).command)
         folder = options.folder or self._default_folder(command)
-        self.writer = Writer(
-            folder, new_header(options, command, self._sources.environment, folder)
-        )
+        header = new_header(options, command, self._sources.environment, folder)
+        self.writer = Writer(folder, header)
 
     def sample(self) -> None:
         self._record(None)
@@ -100,10 +98,8 @@ class Recorder:
 
     def _glance(self) -> None:
         """On a clock of its own, since samples may come more often than glances."""
-        try:
+        with warn_on_error("a glance at the job failed"):
             self._sampler.glances.glance()
-        except Exception as error:
-            warn_once("glance", f"a glance at the job failed ({reason_for(error)}); it runs on")
         self._glance_due = time.monotonic() + self._sampler.glances.pause_seconds()
 
     def _told_ending(self, facts: dict[str, str]) -> format.End:
@@ -119,14 +115,16 @@ class Recorder:
 
     def _record(self, end: format.End | None) -> None:
         records: list[format.Record] = []
-        try:
+        with warn_on_error("a sample failed"):
             reaped_cpu_seconds = float(self._listener.facts.get("cpu_seconds", 0))
             self._sampler.roles.declare(self._inbox.take_ranks())
             sample = self._sampler.sample(reaped_cpu_seconds, self._inbox.take_allocations())
             # After the sample: a peak is sent before it is cleared, so none can slip between.
             largest_rss = int(self._listener.facts.get("largest_rss", 0)) if end else 0
             self._sampler.add_peak(sample, self._inbox.take_cleared_peaks(), largest_rss)
-            records += self._unseen_main(sample)
+            header, is_first = self.writer.stream.header, not self.writer.stream.rollup.samples
+            if is_first and not any(process.role == "main" for process in sample.processes):
+                records += self._transcriber.unseen_main(header.pid, header.command)
             self._forget_limits_once_gone(sample)
             records += self._inbox.take_records()
             records += self._transcriber.deaths(sample.endings)
@@ -136,15 +134,7 @@ class Recorder:
                 end.survivors = [format.Survivor(process.pid, process.name) for process in living]
             if self._alarm and not end:
                 self._alarm.check(sample)
-        except Exception as error:
-            warn_once("sample", f"a sample failed ({reason_for(error)}); the job runs on")
         self.writer.write([*records, end] if end else records)
-
-    def _unseen_main(self, sample: Sample) -> list[format.Record]:
-        header = self.writer.stream.header
-        if self.writer.stream.rollup.samples or any(p.role == "main" for p in sample.processes):
-            return []
-        return self._transcriber.unseen_main(header.pid, header.command)
 
     def _forget_limits_once_gone(self, sample: Sample) -> None:
         """The job's cgroup may go with it, and then the host's RAM would pass for its limit."""

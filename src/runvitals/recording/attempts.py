@@ -39,6 +39,5 @@ def _overlap(earlier: Stream, later: Stream) -> bool:
     is_one_boot = a.machine and b.machine and a.machine.boot and a.machine.boot == b.machine.boot
     if is_one_boot and a.monotonic is not None and b.monotonic is not None:
         gap = b.monotonic - a.monotonic
-    return gap <= earlier.duration_seconds and (
-        later.is_being_written or -gap <= later.duration_seconds
-    )
+    lasts_until_it = later.is_being_written or -gap <= later.duration_seconds
+    return gap <= earlier.duration_seconds and lasts_until_it

@@ -40,6 +40,11 @@ class Peak(msgspec.Struct):
     phase: str | None = None
     copied_bytes: Number = 0
 
+    @property
+    def held_bytes(self) -> float:
+        """Without mapped files, which the kernel can drop."""
+        return self.bytes - (self.file_bytes or 0)
+
 
 class Unconfirmed(msgspec.Struct):
     """The estimates since PSS was last read, and the peaks as they were before those."""

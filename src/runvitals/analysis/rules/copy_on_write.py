@@ -65,7 +65,7 @@ def find(case: Case) -> Drafts[CopyEvidence]:
         "Reading a Python object, or collecting garbage, writes to it and so copies its page.",
     ]
     seen = CopyEvidence(copied, each, len(copiers), since_seconds=since, elapsed_seconds=done)
-    is_threat = copied >= (case.last("job.memory.limit_bytes") or math.inf) * _SHARE_OF_LIMIT
+    is_threat = copied >= (case.limit_bytes or math.inf) * _SHARE_OF_LIMIT
     is_problem = is_threat or (copied >= _PROBLEM_BYTES and not (may_be_imports and has_levelled))
     yield Draft(case, is_problem, summary, details, _ADVICE, seen, copiers)
 

@@ -20,10 +20,7 @@ class QuotaEvidence(Evidence):
 def find(case: Case) -> Drafts[QuotaEvidence]:
     periods = case.rise("cgroup.cpu.periods")
     throttled = case.rise("cgroup.cpu.throttled_periods")
-    quota, used = (
-        case.last("cgroup.cpu.limit_cores"),
-        case.rise("job.cpu.used_seconds"),
-    )
+    quota, used = case.last("cgroup.cpu.limit_cores"), case.rise("job.cpu.used_seconds")
     seconds = case.rollup.t - (case.rollup.first_t or 0)
     if not (periods and throttled and quota and used and seconds > 0):
         return
@@ -35,9 +32,8 @@ def find(case: Case) -> Drafts[QuotaEvidence]:
     advice = f"Ask for more than {counted(quota, 'core')}, or use fewer workers."
     if host and host > quota * 2:
         advice += f" Libraries see {host:.0f} CPUs: set OMP_NUM_THREADS={max(1, int(quota))}."
-    summary = (
-        f"A quota of {counted(quota, 'core')} held the job back in {percent(share)} of periods"
-    )
+    allowed = counted(quota, "core")
+    summary = f"A quota of {allowed} held the job back in {percent(share)} of periods"
     waited = f", and its group waited {duration(held_back)} in all" if held_back else ""
     details = [f"It used {decimal(cores)} cores on average{waited}."]
     seen = QuotaEvidence(share, held_back, quota, cores)

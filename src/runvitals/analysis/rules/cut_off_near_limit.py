@@ -32,10 +32,7 @@ class CutOffEvidence(Evidence):
 
 
 def find(case: Case) -> Drafts[CutOffEvidence]:
-    limit, room = (
-        case.last("job.memory.limit_bytes"),
-        case.last("job.memory.headroom_bytes"),
-    )
+    limit, room = case.limit_bytes, case.headroom_bytes
     if case.outcome.kind != "cut_off" or not limit or room is None:
         return
     last = case.trace("own").points[-2:]

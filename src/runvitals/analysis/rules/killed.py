@@ -133,10 +133,7 @@ def _named(ranks: list[int]) -> str:
 def _memory_verdict(death: Death) -> tuple[bool | None, str]:
     """False if a lack of memory is ruled out, None if it is not, and why."""
     case, peak = death.case, death.case.rollup.peak
-    limit, room = (
-        case.last("job.memory.limit_bytes"),
-        case.last("job.memory.headroom_bytes"),
-    )
+    limit, room = case.limit_bytes, case.headroom_bytes
     share = (peak.bytes + case.held_by_other_ranks(peak.t)) / limit if peak and limit else None
     used = "" if share is None else f", and the job used {percent(share)} of its limit"
     if not (case.span("cgroup.memory.oom_kills") or case.span("host.paging.oom_kills")):

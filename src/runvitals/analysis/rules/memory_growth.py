@@ -76,9 +76,8 @@ def _culprits(case: Case, trend: Trend) -> list[Life]:
     last = trend.end - trend.seconds / 5
     rates = [(_rate(life, trend), life) for life in case.lives if (life.exit_t or last) >= last]
     fastest = max((rate for rate, _ in rates), default=0)
-    named = [
-        (rate, life) for rate, life in rates if rate > 0 and rate >= fastest * _BESIDE_THE_FASTEST
-    ]
+    least = fastest * _BESIDE_THE_FASTEST
+    named = [(rate, life) for rate, life in rates if rate > 0 and rate >= least]
     is_explained = sum(rate for rate, _ in named) >= trend.per_second * _EXPLAINED
     return [life for _, life in named] if is_explained else []
 
@@ -111,4 +110,4 @@ def _died_while_loading(case: Case, room: float | None) -> bool:
     """Imports and loading look like a leak, if a rank died early with memory to spare."""
     cause = case.timeline.failure and case.timeline.failure.cause
     is_early = isinstance(cause, Death) and cause.role == "rank" and cause.t < _START_UP_SECONDS
-    return is_early and (room is None or room > (case.last("job.memory.limit_bytes") or 0) / 10)
+    return is_early and (room is None or room > (case.limit_bytes or 0) / 10)

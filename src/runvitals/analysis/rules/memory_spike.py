@@ -31,7 +31,7 @@ def find(case: Case) -> Drafts[SpikeEvidence]:
     peak, usual = case.rollup.peak, case.history.memory_levels.quantile(_USUAL)
     if not peak or not usual or not _follows_a_steady_time(case, peak):
         return
-    held, limit = peak.bytes - (peak.file_bytes or 0), case.last("job.memory.limit_bytes")
+    held, limit = peak.held_bytes, case.limit_bytes
     extra = min(peak.bytes - usual, held)
     of_limit = (held + case.held_by_other_ranks(peak.t)) / limit if limit else 0
     is_near_limit = bool(limit and of_limit >= _NEAR_LIMIT and extra >= limit / 4)
@@ -39,16 +39,12 @@ def find(case: Case) -> Drafts[SpikeEvidence]:
     if not is_near_limit and (peak.bytes < usual * _NOTED_TIMES or extra < _NOTED_BYTES):
         return
     points = case.trace("job.memory.used_bytes").points
-    high = [
-        p.t for p in points if p.low >= usual + extra / 2 and abs(p.t - peak.t) < case.end_t / 4
-    ]
+    near = (point for point in points if abs(point.t - peak.t) < case.end_t / 4)
+    high = [point.t for point in near if point.low >= usual + extra / 2]
     if high and high[-1] - high[0] > _MOMENT_SECONDS:  # then it is a level, or growth
         return
-    spikers = [
-        life
-        for life in case.lives
-        if life.process.pid == peak.pid and life.highest.get("peak_rss_bytes", 0) >= extra / 2
-    ]
+    risen = (life for life in case.lives if life.process.pid == peak.pid)
+    spikers = [life for life in risen if life.highest.get("peak_rss_bytes", 0) >= extra / 2]
     seen = SpikeEvidence(peak.bytes, usual)
     share = f"; that is {percent(peak.bytes / limit)} of its limit" if limit else ""
     details = [f"The job peaked at {size(peak.bytes)}, against a usual {size(usual)}{share}."]

@@ -18,12 +18,12 @@ class HeadroomEvidence(Evidence):
 
 
 def find(case: Case) -> Drafts[HeadroomEvidence]:
-    limit, peak = case.last("job.memory.limit_bytes"), case.rollup.peak
+    limit, peak = case.limit_bytes, case.rollup.peak
     rooms = case.trace("job.memory.headroom_bytes").points
     if not limit or not rooms:
         return
     least, t = min((point.low, point.t) for point in rooms)
-    held = peak.bytes - (peak.file_bytes or 0) if peak else 0
+    held = peak.held_bytes if peak else 0
     if peak and limit - held < least:  # it came between two samples
         least, t = max(0, limit - held), peak.t
     # The kernel's caches and, on a bare host, other jobs take room too.

@@ -48,7 +48,7 @@ def _describe(case: Case, event: OutOfMemory) -> Draft[OomEvidence]:
     kill, victim, failure = event.kill, event.victim, case.timeline.failure
     used, room = map(kill.before.get, ("job.memory.used_bytes", "job.memory.headroom_bytes"))
     used = used and used + case.held_by_other_ranks(kill.after)
-    limit = kill.before.get("job.memory.limit_bytes") or case.last("job.memory.limit_bytes")
+    limit = kill.before.get("job.memory.limit_bytes") or case.limit_bytes
     is_hosts = case.stream.limit_source("job.memory.limit") is LimitSource.HOST
     is_hosts |= bool(room) and room == kill.before.get("host.memory.available_bytes")
     is_sudden = room is not None and used is not None and room > used

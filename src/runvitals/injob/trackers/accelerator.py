@@ -66,19 +66,18 @@ class AcceleratorTracker:
 
     def _figures(self, allocation: Allocation) -> dict[str, float]:
         total, reserved = allocation.total_bytes, allocation.reserved_bytes
-        return known(
-            {
-                "peak_active_mem_bytes": self._active.peak,
-                "peak_active_mem_ratio": _ratio(self._active.peak, total),
-                "peak_reserved_mem_bytes": self._reserved.peak,
-                "peak_reserved_mem_ratio": _ratio(self._reserved.peak, total),
-                "active_mem_bytes": allocation.active_bytes,
-                "reserved_mem_bytes": reserved,
-                "fragmentation_ratio": _ratio(allocation.split_bytes, reserved),
-                "num_alloc_retries": allocation.retries,
-                "num_ooms": allocation.ooms,
-            }
-        )
+        figures: dict[str, float | None] = {
+            "peak_active_mem_bytes": self._active.peak,
+            "peak_active_mem_ratio": _ratio(self._active.peak, total),
+            "peak_reserved_mem_bytes": self._reserved.peak,
+            "peak_reserved_mem_ratio": _ratio(self._reserved.peak, total),
+            "active_mem_bytes": allocation.active_bytes,
+            "reserved_mem_bytes": reserved,
+            "fragmentation_ratio": _ratio(allocation.split_bytes, reserved),
+            "num_alloc_retries": allocation.retries,
+            "num_ooms": allocation.ooms,
+        }
+        return known(figures)
 
     def _restart_peaks(self, before: Allocation) -> None:
         after = before

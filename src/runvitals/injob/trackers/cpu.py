@@ -24,6 +24,8 @@ _trackers: "weakref.WeakSet[CpuTracker]" = weakref.WeakSet()
 
 
 class CpuTracker:
+    _is_reset_at_once = False  # after each reading, which the reset can then use again
+
     def __init__(self, *, reset_peaks: bool) -> None:
         self._reset_peaks = reset_peaks
         self._start_in_this_process()
@@ -82,12 +84,9 @@ class CpuTracker:
         if used := readers.background.latest().metrics.get("job.memory.used_bytes"):
             stats["job_memory_used_bytes"] = used
 
-    def _read_for_restart(self, readers: Readers) -> OwnPeaks | None:
-        return readers.sources.own_peaks.read()
-
     def _restart_peaks(self, readers: Readers) -> None:
-        sources = readers.sources
-        if (own := self._read_for_restart(readers)) is None:
+        sources, recent = readers.sources, self._last_read if self._is_reset_at_once else None
+        if (own := recent or sources.own_peaks.read()) is None:
             self._rss.peak = self._vms.peak = 0
             return
         if self._reset_peaks and own.peak_rss_bytes:
@@ -104,9 +103,7 @@ class CpuTracker:
 class EveryStepTracker(CpuTracker):
     """Cheap enough for each step: it reads one file, and has the rest from the background."""
 
-    def _read_for_restart(self, readers: Readers) -> OwnPeaks | None:
-        """A reset comes straight after a reading, which can therefore be used again."""
-        return self._last_read or readers.sources.own_peaks.read()
+    _is_reset_at_once = True
 
     def _add_host_and_job(self, readers: Readers, stats: dict[str, float], rss: int | None) -> None:
         latest = readers.background.latest().metrics

@@ -5,7 +5,7 @@ from runvitals.recording.format import DeathRecord, End, Header, Record
 from runvitals.recording.rollup import DeathAtStep, OomKill, Rollup
 
 _DEATHS_KEPT, _KILLS_KEPT = 200, 8
-_NEAR_A_KILL_SECONDS = 5
+_NEAR_SECONDS = 5
 _BEFORE_A_KILL = (
     "job.memory.used_bytes",
     "job.memory.limit_bytes",
@@ -22,11 +22,9 @@ def add_event(rollup: Rollup, event: Record) -> None:
         deaths, kills = rollup.history.deaths, rollup.history.kills
         deaths.append(DeathAtStep(event, rollup.step))
         if len(deaths) > 2 * _DEATHS_KEPT:  # of the older ones, only those near an OOM kill stay
-            deaths[:-_DEATHS_KEPT] = [
-                each
-                for each in deaths[:-_DEATHS_KEPT]
-                if any(abs(each.death.t - kill.t) < _NEAR_A_KILL_SECONDS for kill in kills)
-            ][: _DEATHS_KEPT // 2]
+            older = deaths[:-_DEATHS_KEPT]
+            near = [d for d in older if any(abs(d.death.t - k.t) < _NEAR_SECONDS for k in kills)]
+            deaths[:-_DEATHS_KEPT] = near[: _DEATHS_KEPT // 2]
 
 
 def count_oom_kills(rollup: Rollup, header: Header, t: float, metrics: Metrics) -> None:

@@ -62,11 +62,8 @@ def _take_back(rollup: Rollup, estimates: Unconfirmed, excess: float, copied_now
     ]
     rollup.peak = peak = max(peaks, key=lambda each: each.bytes)
     rollup.bucket_peaks = {key: min(each, peak.bytes) for key, each in rollup.bucket_peaks.items()}
-    held = max(
-        estimates.held_peak_before,
-        (rollup.held_peak_bytes or 0) - excess,
-        *(each.bytes - (each.file_bytes or 0) for each in peaks),
-    )
+    corrected = (rollup.held_peak_bytes or 0) - excess
+    held = max(estimates.held_peak_before, corrected, *(each.held_bytes for each in peaks))
     rollup.held_peak_bytes = rollup.held_peak_bytes and held
     if bounds := rollup.peak_bounds:
         bounds.lower = min(bounds.lower, held)
