@@ -4,7 +4,7 @@ import argparse
 import os
 
 from runvitals.cli.common import ranged, say, size_argument
-from runvitals.cluster.node_sampler import AgentSettings, NodeSampler
+from runvitals.cluster.node_sampler import NodeSampler
 from runvitals.cluster.protocol import PORT, read_token
 from runvitals.core.errors import InputError, missing_extra
 from runvitals.core.text import decode
@@ -45,8 +45,7 @@ def main(options: argparse.Namespace) -> int:
     with listen(options.host, port, is_guarded=options.no_auth or bool(token)) as listener:
         host, port, *_ = listener.getsockname()
         url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-        settings = AgentSettings(name, options.scope, options.max_memory)
-        node_sampler = NodeSampler(settings, options.interval)
+        node_sampler = NodeSampler(name, options.scope, options.max_memory, options.interval)
         node_sampler.start()
         serve(listener, node_sampler, token, lambda: say(f"{name} serves at {url}"))
     return 0

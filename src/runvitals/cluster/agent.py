@@ -19,6 +19,7 @@ from aiohttp import web
 from runvitals.cluster.exposition import CONTENT_TYPE, exposition
 from runvitals.cluster.node_sampler import NodeSampler
 from runvitals.cluster.protocol import INTERVAL_HEADER, TOKEN_VARIABLE
+from runvitals.cluster.state import stale_after
 from runvitals.core.errors import CannotDo, InputError
 from runvitals.sources.descriptors import raise_open_file_limit
 
@@ -87,7 +88,7 @@ async def _answer(
     if request.method not in ("GET", "HEAD"):
         return web.Response(status=405, text="read-only\n", headers={"Allow": "GET, HEAD"})
     if path == "/healthz":  # probes bring no token, and learn nothing of the node
-        is_fresh = sampler.is_fresh
+        is_fresh = sampler.age_seconds <= stale_after(sampler.interval)
         return web.Response(status=200 if is_fresh else 503, text="ok\n" if is_fresh else "stale\n")
     if token and not _has_token(request, token):
         return web.Response(status=401, text="no token\n", headers={"WWW-Authenticate": "Bearer"})
@@ -95,12 +96,11 @@ async def _answer(
         return web.Response(status=404, text="there are /state, /metrics and /healthz\n")
     if (snapshot := sampler.snapshot()) is None:
         return web.Response(status=503, text="no sample yet\n")
-    interval = sampler.interval_seconds
-    headers = {"Cache-Control": "no-store", INTERVAL_HEADER: str(interval)}
+    headers = {"Cache-Control": "no-store", INTERVAL_HEADER: str(sampler.interval)}
     if path == "/state":
         body, headers["Content-Type"] = msgspec.json.encode(snapshot), "application/json"
     else:
-        body = exposition(snapshot, sampler.settings.scope, sampler.age_seconds or 0, interval)
+        body = exposition(snapshot, sampler.scope, sampler.age_seconds, sampler.interval)
         headers["Content-Type"] = CONTENT_TYPE
     return web.Response(body=body, headers=headers)
 

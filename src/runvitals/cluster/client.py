@@ -1,10 +1,12 @@
 """HTTP requests of bounded time and size, to addresses as people type them."""
 
 import asyncio
+import contextlib
 import ipaddress
+import math
 import os
 import ssl
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple, TypeVar
 
@@ -30,8 +32,10 @@ class Address(NamedTuple):
         """An address without a scheme is HTTP, on `usual_port` unless it names another."""
         tidy = text.strip().strip("\"'<>")
         has_scheme = "://" in tidy
+        with contextlib.suppress(ValueError):
+            tidy = f"[{ipaddress.IPv6Address(tidy)}]"
         try:
-            url = URL(tidy if has_scheme else f"http://{_bracketed(tidy)}")
+            url = URL(tidy if has_scheme else f"http://{tidy}")
             is_http = url.scheme in ("http", "https") and url.host and " " not in url.host
             # An `@` after the host means that part of a password was taken for the host.
             if not is_http or "@" in url.raw_path_qs + url.raw_fragment:
@@ -54,71 +58,67 @@ class Address(NamedTuple):
         return str(self.base.with_user(None)).removeprefix("http://").rstrip("/") + self.path
 
 
-class NoReply(Exception):
-    """A request failed. The message is the reason to show beside the node."""
-
-
 class Reply(NamedTuple):
     content: bytes
     headers: Mapping[str, str]
 
 
-async def fetch(
-    session: aiohttp.ClientSession, url: URL, seconds: float, limit: int, token: str | None = None
+def fetch_one(url: URL, name: str, seconds: float, limit: int) -> bytes:
+    try:
+        return fetch_all([url], seconds, limit)[0].result().content
+    except (CannotDo, InputError) as error:
+        raise CannotDo(f"cannot read {name}: {error}") from None
+
+
+def fetch_all(
+    urls: list[URL], seconds: float, limit: int, token: str | None = None, at_once: int = 1
+) -> list[asyncio.Task[Reply]]:
+    """Finished tasks. One that got no reply raises CannotDo, and one over `limit` InputError."""
+    slots = asyncio.Semaphore(at_once)
+
+    async def fetch(session: aiohttp.ClientSession, url: URL) -> Reply:
+        async with slots:
+            return await _fetch(session, url, seconds, limit, token)
+
+    async def run() -> list[asyncio.Task[Reply]]:
+        async with aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, force_close=True),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            timeout=aiohttp.ClientTimeout(seconds, ceil_threshold=math.inf),  # never rounded up
+        ) as session:
+            tasks = [asyncio.create_task(fetch(session, url)) for url in urls]
+            await asyncio.wait(tasks)
+            return tasks
+
+    # `asyncio.run` would wait for a name server that does not answer.
+    with contextlib.closing(asyncio.new_event_loop()) as loop:
+        loop.set_default_executor(_ThreadPerCall())
+        return loop.run_until_complete(run())
+
+
+async def _fetch(
+    session: aiohttp.ClientSession, url: URL, seconds: float, limit: int, token: str | None
 ) -> Reply:
-    """Raises NoReply, or InputError for a reply over `limit` bytes. Follows no redirect."""
     has_password = "@" in url.raw_authority
     headers = {"Authorization": f"Bearer {token}"} if token and not has_password else {}
-
-    async def get() -> Reply:
+    try:
         async with session.get(url, headers=headers, allow_redirects=False) as response:
             if response.status == 401:
-                raise NoReply("it refuses the token" if token else _WANTS_A_TOKEN)
+                raise CannotDo("it refuses the token" if token else _WANTS_A_TOKEN)
             if response.status != 200:
-                raise NoReply(f"it answers with HTTP status {response.status}")
+                raise CannotDo(f"it answers with HTTP status {response.status}")
             content = bytearray()
             while (response.content_length or 0) <= limit and len(content) <= limit:
                 if not (chunk := await response.content.read(1 << 16)):
                     return Reply(bytes(content), response.headers)
                 content += chunk
-            raise InputError(f"its reply is over the limit of {size(limit)}")
-
-    try:
-        return await asyncio.wait_for(get(), seconds)
     except asyncio.TimeoutError:
-        raise NoReply(f"no answer within {decimal(seconds)} s") from None
+        raise CannotDo(f"no answer within {decimal(seconds)} s") from None
     except aiohttp.ClientConnectorError as error:
-        raise NoReply(_cannot_connect(error.os_error)) from None
-    except InputError:
-        raise
+        raise CannotDo(_cannot_connect(error.os_error)) from None
     except (aiohttp.ClientError, OSError, ValueError) as error:
-        raise NoReply(f"its reply is cut short, or is not HTTP ({type(error).__name__})") from None
-
-
-def fetch_one(url: URL, name: str, seconds: float, limit: int) -> bytes:
-    try:
-        return in_session(lambda session: fetch(session, url, seconds, limit)).content
-    except (NoReply, InputError) as error:
-        raise CannotDo(f"cannot read {name}: {error}") from None
-
-
-def in_session(work: Callable[[aiohttp.ClientSession], Awaitable[T]]) -> T:
-    """Unlike `asyncio.run`, this returns without waiting for a name server that does not answer."""
-
-    async def run() -> T:
-        async with aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, force_close=True),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            timeout=aiohttp.ClientTimeout(),  # none, because aiohttp rounds it up to a second
-        ) as session:
-            return await work(session)
-
-    loop = asyncio.new_event_loop()
-    loop.set_default_executor(_ThreadPerCall())
-    try:
-        return loop.run_until_complete(run())
-    finally:
-        loop.close()
+        raise CannotDo(f"its reply is cut short, or is not HTTP ({type(error).__name__})") from None
+    raise InputError(f"its reply is over the limit of {size(limit)}")
 
 
 class _ThreadPerCall(ThreadPoolExecutor):
@@ -143,10 +143,3 @@ def _cannot_connect(error: OSError) -> str:
         return f"TLS failed ({error.reason or error})"
     cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
     return f"cannot connect ({cause or error})"
-
-
-def _bracketed(host: str) -> str:
-    try:
-        return f"[{ipaddress.IPv6Address(host)}]"
-    except ValueError:
-        return host

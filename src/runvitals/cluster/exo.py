@@ -11,9 +11,11 @@ from runvitals.cluster.state import HEADROOM, STALE_SECONDS, Node, classify, new
 from runvitals.core.errors import InputError
 
 _FIGURES = {
-    "ramTotal": ("host.memory.total_bytes", "job.memory.limit_bytes"),
-    "ramAvailable": ("host.memory.available_bytes", HEADROOM),
-    "swapTotal": ("host.swap.total_bytes",),
+    "host.memory.total_bytes": "ramTotal",
+    "job.memory.limit_bytes": "ramTotal",
+    "host.memory.available_bytes": "ramAvailable",
+    HEADROOM: "ramAvailable",
+    "host.swap.total_bytes": "swapTotal",
 }
 
 
@@ -29,10 +31,6 @@ class _ExoState(msgspec.Struct, rename="camel"):
     topology: _Topology = msgspec.field(default_factory=_Topology)
 
 
-def is_exo_state(document: dict[str, Any]) -> bool:
-    return "nodeMemory" in document or "nodeProfiles" in document
-
-
 def exo_nodes(document: dict[str, Any], where: str) -> list[Node]:
     try:
         state = msgspec.convert(document, _ExoState)
@@ -46,27 +44,18 @@ def exo_nodes(document: dict[str, Any], where: str) -> list[Node]:
     # All these times are by one clock, and the latest is that of the node that answered.
     seen = {key: time for key in ids if (time := _time(state.last_seen.get(key))) is not None}
     now = max(seen.values(), default=0)
-    return [
-        _node(
-            names[key] if name_counts[names[key]] == 1 else f"{names[key]} ({key})",
-            key,
-            state.node_memory.get(key) or _get(state.node_profiles.get(key), "memory"),
-            now - seen[key] if key in seen else None,
-        )
-        for key in ids
-    ]
-
-
-def _node(name: str, key: str, memory: Any, age: float | None) -> Node:
-    if not memory:
-        return Node(name, "unknown", age, "it has not reported its memory to exo", None, key)
-    metrics = {
-        ours: _get(_get(memory, theirs), "inBytes")
-        for theirs, names in _FIGURES.items()
-        for ours in names
-    }
-    snapshot = new_snapshot(name, "exo", possible_figures(metrics), [])
-    return classify(snapshot, age, key, STALE_SECONDS)
+    nodes = []
+    for key, name in names.items():
+        name = name if name_counts[name] == 1 else f"{name} ({key})"
+        age = now - seen[key] if key in seen else None
+        if memory := state.node_memory.get(key) or _get(state.node_profiles.get(key), "memory"):
+            sizes = {ours: _get(_get(memory, its), "inBytes") for ours, its in _FIGURES.items()}
+            snapshot = new_snapshot(name, "exo", possible_figures(sizes), [])
+            nodes.append(classify(snapshot, age, key, STALE_SECONDS))
+        else:
+            reason = "it has not reported its memory to exo"
+            nodes.append(Node(name, "unknown", age, reason, address=key))
+    return nodes
 
 
 def _friendly_name(state: _ExoState, key: str) -> str | None:

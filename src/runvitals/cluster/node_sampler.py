@@ -1,13 +1,13 @@
 """Samples the node on a thread, so that no client can hold that up, nor it any client."""
 
+import math
 import os
 import threading
 import time
-from typing import NamedTuple
 
 import msgspec
 
-from runvitals.cluster.state import HEADROOM, stale_after
+from runvitals.cluster.state import HEADROOM
 from runvitals.core.codes import LimitSource
 from runvitals.core.errors import reason_for
 from runvitals.core.snapshot import Origin, Snapshot
@@ -23,17 +23,11 @@ _FIRST_SAMPLE_SECONDS = 5
 _LIMIT = "job.memory.limit_bytes"
 
 
-class AgentSettings(NamedTuple):
-    """The node's name, and which memory it offers."""
-
-    name: str
-    scope: str
-    most_bytes: int | None
-
-
 class NodeSampler:
-    def __init__(self, settings: AgentSettings, interval_seconds: float) -> None:
-        self.settings, self.interval_seconds = settings, interval_seconds
+    """`scope` and `most_bytes` say which memory the node offers."""
+
+    def __init__(self, name: str, scope: str, most_bytes: int | None, interval: float) -> None:
+        self.name, self.scope, self.most_bytes, self.interval = name, scope, most_bytes, interval
         self._latest: tuple[Sample, float] | None = None
         self._has_sampled = threading.Event()
 
@@ -42,20 +36,15 @@ class NodeSampler:
         self._has_sampled.wait(_FIRST_SAMPLE_SECONDS)
 
     @property
-    def age_seconds(self) -> float | None:
-        return time.monotonic() - self._latest[0].monotonic if self._latest else None
-
-    @property
-    def is_fresh(self) -> bool:
-        age = self.age_seconds
-        return age is not None and age <= stale_after(self.interval_seconds)
+    def age_seconds(self) -> float:
+        return time.monotonic() - self._latest[0].monotonic if self._latest else math.inf
 
     def snapshot(self) -> Snapshot | None:
         """The latest, with its ages as they are now."""
         if self._latest is None:
             return None
         sample, taken = self._latest
-        snapshot, age = publish(self.settings.name, sample), time.monotonic() - sample.monotonic
+        snapshot, age = publish(self.name, sample), time.monotonic() - sample.monotonic
         snapshot.time = taken
         snapshot.sources = {
             topic: msgspec.structs.replace(origin, age_seconds=round(origin.age_seconds + age, 2))
@@ -64,12 +53,12 @@ class NodeSampler:
         return snapshot
 
     def _run(self) -> None:
-        interval, due = self.interval_seconds, time.monotonic()
+        interval, due = self.interval, time.monotonic()
         sampler = open_sampler(Profile(Job(os.getpid()), interval, processes=False))
         while True:
             try:
                 sample = sampler.sample()
-                _limit_to(self.settings, sample)
+                _limit_to(self.scope, self.most_bytes, sample)
                 self._latest = sample, time.time()
             except Exception as error:
                 warn_once("sample", f"a sample failed ({reason_for(error)})")
@@ -78,9 +67,9 @@ class NodeSampler:
             time.sleep(max(0, due - time.monotonic()))
 
 
-def _limit_to(settings: AgentSettings, sample: Sample) -> None:
+def _limit_to(scope: str, most_bytes: int | None, sample: Sample) -> None:
     metrics = sample.metrics
-    if settings.scope == "host":  # the agent's own cgroup says nothing of the node
+    if scope == "host":  # the agent's own cgroup says nothing of the node
         for name in [name for name in metrics if name.startswith(("cgroup.", "job."))]:
             del metrics[name]
             sample.reasons[name] = "the agent's scope is the host"
@@ -90,9 +79,8 @@ def _limit_to(settings: AgentSettings, sample: Sample) -> None:
             host.add_to(sample, [])
         if cores := metrics.get("host.cpu.total_cores"):
             metrics["job.cpu.limit_cores"] = cores
-    if settings.most_bytes is not None and metrics.get(_LIMIT, 0) > settings.most_bytes:
-        sample.sources["job.memory.limit"] = Origin(
-            "--max-memory", 0.0, [], code=LimitSource.OPTION
-        )
+    if most_bytes is not None and metrics.get(_LIMIT, 0) > most_bytes:
+        origin = Origin("--max-memory", 0.0, [], code=LimitSource.OPTION)
+        sample.sources["job.memory.limit"] = origin
         for name in metrics.keys() & {_LIMIT, HEADROOM}:
-            metrics[name] = min(metrics[name], settings.most_bytes)
+            metrics[name] = min(metrics[name], most_bytes)

@@ -29,7 +29,7 @@ def parse_snapshot(content: Any) -> Snapshot:
         devices = [_completed(each, _DEVICE_DEFAULTS) for each in devices]
     if isinstance(sources, dict):
         sources = {topic: _completed(each, _ORIGIN_DEFAULTS) for topic, each in sources.items()}
-    whole = _completed(content, {"time": 0, "missing": {}})
+    whole = _completed(content, {"time": 0})
     whole |= {"processes": [], "devices": devices, "sources": sources}
     try:
         snapshot = msgspec.convert(whole, Snapshot)

@@ -131,11 +131,8 @@ def _snapshot(name: str, parts: _Parts) -> dict[str, Any]:
     if parts[protocol.FAILED_DRIVER]:
         missing["devices"] = "driver: the agent says that it fails"
     in_use = (series.metric.get("source") for series in parts[SOURCE] if series.value[1])
-    skipped = [
-        {"source": series.metric.get("source", ""), "reason": "it is absent or failing"}
-        for series in parts[SOURCE]
-        if not series.value[1]
-    ]
+    unused = (series.metric.get("source", "") for series in parts[SOURCE] if not series.value[1])
+    skipped = [{"source": source, "reason": "it is absent or failing"} for source in unused]
     return {
         "node": name,
         "time": parts[AGENT][0].value[0],

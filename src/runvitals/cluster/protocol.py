@@ -12,7 +12,7 @@ TOKEN_VARIABLE = "RUNVITALS_TOKEN"
 # The series that are not in the catalogue.
 AGENT, DEVICE, SOURCE = "runvitals_agent_info", "runvitals_device_info", "runvitals_source_up"
 AGE, INTERVAL = "runvitals_sample_age_seconds", "runvitals_sample_interval_seconds"
-FAILED_DRIVER = "runvitals_driver_failing"
+FAILED_DRIVER, SOURCE_AGE = "runvitals_driver_failing", "runvitals_source_age_seconds"
 
 _TOKEN_BYTES = 4096
 

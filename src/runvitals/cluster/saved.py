@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from runvitals.cluster.exo import exo_nodes, is_exo_state
+from runvitals.cluster.exo import exo_nodes
 from runvitals.cluster.parse import check_format, parse_snapshot
 from runvitals.cluster.state import STALE_SECONDS, Node, classify, snapshot_age
 from runvitals.core.documents import parse_json, read_bounded
@@ -37,7 +37,7 @@ def read_state(where: str, timeout_seconds: float) -> list[Node]:
         check_format(document, where)
         if isinstance(document.get("nodes"), list):
             return [_saved_node(number, each) for number, each in enumerate(document["nodes"], 1)]
-        if is_exo_state(document):
+        if "nodeMemory" in document or "nodeProfiles" in document:
             return exo_nodes(document, where)
         if "metrics" in document:
             return [_saved_node(1, {"node": document.get("node"), "snapshot": document})]

@@ -85,15 +85,8 @@ def has_failed_driver(snapshot: Snapshot) -> bool:
 
 def new_snapshot(node: str, source: str, metrics: Metrics, devices: list[Device]) -> Snapshot:
     """For a source that gives only a few figures."""
-    return Snapshot(
-        node=node,
-        time=time.time(),
-        metrics=metrics,
-        processes=[],
-        devices=devices,
-        missing={},
-        sources={"host.memory": Origin(source, 0.0, [])},
-    )
+    sources = {"host.memory": Origin(source, 0.0, [])}
+    return Snapshot(node=node, time=time.time(), metrics=metrics, devices=devices, sources=sources)
 
 
 def merged(sources: list[list[Node]]) -> list[Node]:

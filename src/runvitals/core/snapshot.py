@@ -85,8 +85,8 @@ class Snapshot(msgspec.Struct, kw_only=True):
     node: str
     time: float
     metrics: Metrics
-    processes: list[Process]
-    devices: list[Device]
-    missing: dict[str, str]
+    processes: list[Process] = []
+    devices: list[Device] = []
+    missing: dict[str, str] = {}
     missing_codes: dict[str, str] = {}  # the `Reason` for `devices`
     sources: dict[str, Origin]
