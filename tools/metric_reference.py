@@ -31,15 +31,15 @@ source gives which."""
 
 def print_table(metrics):
     print("\n| Name | Kind | Meaning |\n|---|---|---|")
-    for metric in metrics:
-        print(f"| `{metric.name}` | {metric.kind} | {metric.meaning} |")
+    for name, metric in metrics:
+        print(f"| `{name}` | {metric.kind} | {metric.meaning} |")
 
 
 print(INTRODUCTION)
-for scope, metrics in itertools.groupby(METRICS.values(), lambda each: each.name.split(".")[0]):
+for scope, metrics in itertools.groupby(METRICS.items(), lambda each: each[0].split(".")[0]):
     print(f"\n## {HEADINGS[scope]}")
     print_table(metrics)
 print(OF_A_PROCESS)
-print_table(PROCESS_METRICS.values())
+print_table(PROCESS_METRICS.items())
 print(OF_A_DEVICE)
-print_table(DEVICE_METRICS.values())
+print_table(DEVICE_METRICS.items())

@@ -21,21 +21,21 @@ def exposition(snapshot: Snapshot, scope: str, age: float, interval: float) -> b
             family = families.setdefault(name, Family(name, about, kind))
             family.add_sample(name + "_total" * (kind == "counter"), labels, value)
 
-    def add_metric(prefix: str, metric: Metric, value: float, **labels: str) -> None:
-        name = protocol.series_name(prefix + metric.name)
-        add(name, f"{metric.name}: {metric.meaning}", value, metric.kind, **labels)
+    def add_metric(prefix: str, name: str, metric: Metric, value: float, **labels: str) -> None:
+        series = protocol.series_name(prefix + name)
+        add(series, f"{name}: {metric.meaning}", value, metric.kind, **labels)
 
     add(protocol.AGENT, "The agent's node and scope.", 1, nodename=snapshot.node, scope=scope)
     add(protocol.AGE, "Time since the agent's last sample.", round(age, 3))
     add(protocol.INTERVAL, "Time between the agent's samples.", interval)
     for name, value in snapshot.metrics.items():
-        add_metric("", METRICS[name], value)
+        add_metric("", name, METRICS[name], value)
     for device in snapshot.devices:
         labels = {"device": device.id, "kind": device.kind, "index": str(device.index)}
         facts = {"model": device.name, "unified": str(device.unified).lower()}
         add(protocol.DEVICE, "A device, whether or not it can be read.", 1, **labels, **facts)
         for name, value in device.metrics.items():
-            add_metric("device.", DEVICE_METRICS[name], value, **labels)
+            add_metric("device.", name, DEVICE_METRICS[name], value, **labels)
     if has_failed_driver(snapshot):
         add(protocol.FAILED_DRIVER, "1 while a GPU's driver fails and lists no device.", 1)
     for topic, origin in snapshot.sources.items():

@@ -5,9 +5,7 @@ from math import inf
 from runvitals.core.catalogue import METRICS
 from runvitals.core.snapshot import Metrics
 
-_RATES = [
-    (metric.name, metric.rate_of, metric.per) for metric in METRICS.values() if metric.rate_of
-]
+_RATES = [(name, each.rate_of, each.per) for name, each in METRICS.items() if each.rate_of]
 _TICK_NOISE = 1.5
 
 
