@@ -9,7 +9,7 @@ import pytest
 import runvitals
 from runvitals.sampling.low_memory import LowMemory
 from runvitals.sources.linux.exits import Exits
-from runvitals.sources.linux.pidfd import open_pidfd
+from runvitals.sources.presence import open_pidfd
 from runvitals.sources.processes import Reading
 
 from support import (

@@ -15,8 +15,8 @@ from runvitals.sampling.roles import Roles
 from runvitals.sampling.sources import Sources
 from runvitals.sources.linux.files import Files
 from runvitals.sources.linux.tree import ProcTree
+from runvitals.sources.portable import PsutilTree
 from runvitals.sources.processes import Job
-from runvitals.sources.psutil.tree import PsutilTree
 
 from support import (
     MIB,

@@ -7,9 +7,9 @@ import pytest
 from runvitals.sampling.budget import Budget
 from runvitals.sampling.job_memory import JobMemory
 from runvitals.sources.linux.cgroup import Level
+from runvitals.sources.linux.cgroup_memory import read_pool
 from runvitals.sources.linux.files import Files
 from runvitals.sources.linux.parse import PAGE_BYTES
-from runvitals.sources.linux.pool import read_pool
 from runvitals.sources.processes import Pool, Share, Usage
 
 from support import MIB
@@ -221,7 +221,8 @@ def test_neighbours_are_taken_from_the_pool(tmp_path, neighbours, has_subgroup, 
             flags, pages = 0x40 * (kind == "fork"), mib * MIB // PAGE_BYTES
             (folder / "stat").write_text(f"{pid} (x) S 1 1 1 0 0 {flags}" + " 0" * 40)
             (folder / "statm").write_text(f"{pages} {pages} 0 0 0 0 0")
-    files, level = Files(str(tmp_path)), Level(2, "/group", "/group/", False)
+    files = Files(str(tmp_path))
+    level = Level(2, "/group", "/group/", False, files)
     files.has_subfolders = lambda _: has_subgroup  # some filesystems do not count links
     cgroups = SimpleNamespace(files=files, levels=lambda _: [level])
     assert read_pool(cgroups, {PARENT}) == (least * MIB, most * MIB, 50 * MIB)

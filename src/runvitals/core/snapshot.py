@@ -1,5 +1,7 @@
 """One reading of a machine and of a job on it. A value that is unknown is absent, never zero."""
 
+from collections.abc import Mapping
+
 import msgspec
 
 Metrics = dict[str, float]
@@ -8,7 +10,7 @@ ProcessId = tuple[int, float]
 IMPOSSIBLE = 2**62  # no counter gets here honestly; cgroup v1 spells "no limit" this way
 
 
-def known(values: dict[str, float | None]) -> Metrics:
+def known(values: Mapping[str, float | None]) -> Metrics:
     return {name: value for name, value in values.items() if value is not None}
 
 

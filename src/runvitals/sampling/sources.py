@@ -15,8 +15,6 @@ from runvitals.sources.errors import IN_A_COPY, Unavailable
 from runvitals.sources.linux import cgroup_cpu, cgroup_memory, host, pressure
 from runvitals.sources.linux.cgroup import Cgroups
 from runvitals.sources.linux.files import Files
-from runvitals.sources.linux.meminfo import Meminfo
-from runvitals.sources.linux.pool import read_pool
 from runvitals.sources.linux.process import clear_own_peak, read_own_peaks
 from runvitals.sources.linux.tree import ProcTree
 from runvitals.sources.processes import Job, Pool, Tree
@@ -24,19 +22,7 @@ from runvitals.sources.space import read_space
 
 T = TypeVar("T")
 Read = Callable[[], T]
-
-# Each topic, its reader, and for the host the function of `psutil/host.py` to fall back on.
-_HOST_READERS: list[tuple[str, Callable[[Files], Metrics], str | None]] = [
-    ("host.cpu", host.read_cpu, "read_cpu"),
-    ("host.io", host.read_io, "read_io"),
-    ("host.network", host.read_network, "read_network"),
-    ("host.pressure", pressure.read_host_pressure, None),
-]
-_CGROUP_READERS: list[tuple[str, Callable[[Cgroups], Metrics]]] = [
-    ("cgroup.memory", cgroup_memory.read_memory),
-    ("cgroup.cpu", cgroup_cpu.read_cpu),
-    ("cgroup.pressure", pressure.read_cgroup_pressure),
-]
+ReadHost = Callable[[Files], Metrics]
 
 
 class Sources:
@@ -52,21 +38,22 @@ class Sources:
         self._fallback_tree: Tree | None = None
         self._launch_environment: Mapping[str, str] | None = None
 
-        self.memory = self._host("host.memory", Meminfo(files).read, "read_memory")
-        self.load = self._host("host.load", partial(host.read_load, files), "read_load")
+        self.memory = self._host("host.memory", host.read_memory, fallback="read_memory")
+        self.load = self._host("host.load", host.read_load, fallback="read_load")
         shm = partial(read_space, "host.shm", f"{folder}/root/dev/shm", "/dev/shm")
         # Under another root, statvfs would describe the disk that holds the copy.
-        self.shm: Chain[Metrics] = Chain(
-            "host.shm", {"statvfs": Direct(shm) if files.live else absent(*IN_A_COPY)}
-        )
-        self.groups: list[Chain[Metrics]] = [
+        statvfs = Direct(shm) if files.live else absent(*IN_A_COPY)
+        self.shm: Chain[Metrics] = Chain("host.shm", {"statvfs": statvfs})
+        self.groups = [
             self.load,
-            *(
-                self._host(topic, partial(read, files), other)
-                for topic, read, other in _HOST_READERS
-            ),
+            self._host("host.cpu", host.read_cpu, fallback="read_cpu"),
+            self._host("host.io", host.read_io, fallback="read_io"),
+            self._host("host.network", host.read_network, fallback="read_network"),
+            self._host("host.pressure", pressure.read_host_pressure),
             self.shm,
-            *(self._cgroup(topic, read) for topic, read in _CGROUP_READERS),
+            self._cgroup("cgroup.memory", cgroup_memory.read_memory),
+            self._cgroup("cgroup.cpu", cgroup_cpu.read_cpu),
+            self._cgroup("cgroup.pressure", pressure.read_cgroup_pressure),
         ]
         # These two hold the counts of OOM kills, which a sample reads last.
         self.paging = self._chain("host.paging", partial(host.read_paging, files))
@@ -76,10 +63,10 @@ class Sources:
         self.allowed_cpus = self._chain(
             "CPU affinity",
             partial(cgroup_cpu.read_allowed_cpus, cgroups, job.pid, folder),
-            lambda: _psutil("host").read_allowed_cpus(job.pid),
+            lambda: _psutil().read_allowed_cpus(job.pid),
         )
         self.own_peaks = self._chain(
-            "processes", partial(read_own_peaks, files), lambda: _psutil("tree").read_own_peaks()
+            "processes", partial(read_own_peaks, files), lambda: _psutil().read_own_peaks()
         )
         self.processes = self._chain(
             "processes", self.proc_tree.read, lambda: self._psutil_tree().read()
@@ -116,7 +103,7 @@ class Sources:
         """From the job's cgroup, or else from the host, whose other processes are too many."""
         if self._direct and self.files.live:
             with contextlib.suppress(OSError, Unavailable):
-                return read_pool(self._cgroups, job_pids)
+                return cgroup_memory.read_pool(self._cgroups, job_pids)
         host = self.memory.read() or {}
         anonymous, shmem = (host.get(f"host.memory.{k}_bytes") for k in ("anonymous", "shared"))
         return Pool(0, int(anonymous), int(shmem or 0)) if anonymous else None
@@ -127,7 +114,7 @@ class Sources:
     def _psutil_tree(self) -> Tree:
         # Not `cached_property`: before Python 3.12 it takes a lock that a fork can inherit held.
         if self._fallback_tree is None:
-            self._fallback_tree = _psutil("tree").PsutilTree(self.job)
+            self._fallback_tree = _psutil().PsutilTree(self.job)
         return self._fallback_tree
 
     def _chain(self, topic: str, procfs: Read[T], psutil: Read[T] | None = None) -> Chain[T]:
@@ -136,9 +123,11 @@ class Sources:
             links["psutil"] = Direct(psutil)
         return Chain(topic, links or {"procfs": _not_read("/proc")})
 
-    def _host(self, topic: str, procfs: Read[Metrics], psutil: str | None) -> Chain[Metrics]:
-        fallback = (lambda: _possible(getattr(_psutil("host"), psutil)())) if psutil else None
-        return self._chain(topic, lambda: _possible(procfs()), fallback)
+    def _host(self, topic: str, read: ReadHost, fallback: str = "") -> Chain[Metrics]:
+        """`fallback` names a function of `sources/portable.py`."""
+        files = self.files
+        psutil = (lambda: _possible(getattr(_psutil(), fallback)())) if fallback else None
+        return self._chain(topic, lambda: _possible(read(files)), psutil)
 
     def _cgroup(self, topic: str, read: Callable[[Cgroups], T]) -> Chain[T]:
         link = Direct(partial(read, self._cgroups))
@@ -158,6 +147,6 @@ def _possible(metrics: Metrics) -> Metrics:
     return metrics
 
 
-def _psutil(module: str) -> Any:
+def _psutil() -> Any:
     """Imported on first use: a healthy Linux never needs psutil."""
-    return import_module(f"runvitals.sources.psutil.{module}")
+    return import_module("runvitals.sources.portable")

@@ -6,8 +6,7 @@ from runvitals.core.codes import Reason
 from runvitals.core.snapshot import Origin, ProcessId, Skipped
 from runvitals.sampling.glances import Watcher
 from runvitals.sampling.sample import Sample
-from runvitals.sources.linux.glance import read_wait, read_wakeups, shows_waits
-from runvitals.sources.linux.threads import Threads
+from runvitals.sources.linux.glance import Threads, read_wait, read_wakeups, shows_waits
 from runvitals.sources.processes import Reading
 
 _PROCESSES_GLANCED_AT = 16

@@ -7,8 +7,9 @@ import sys
 from typing import NamedTuple
 
 from runvitals.sources.linux.files import Files
-from runvitals.sources.linux.pidfd import open_pidfd
 from runvitals.sources.linux.process import read_stat
+
+_PIDFD_OPEN = 434  # on every architecture but Alpha and MIPS
 
 
 class Identity(NamedTuple):
@@ -53,6 +54,24 @@ class Liveness:
         if self._exit:
             return not self._exit.poll(0)
         return identify(self._process.pid) == self._process
+
+
+def open_pidfd(pid: int) -> int:
+    """A descriptor that is ready when the process ends. It needs Linux 5.3."""
+    if hasattr(os, "pidfd_open"):
+        return os.pidfd_open(pid)
+    if sys.platform != "linux":
+        raise OSError("only Linux has pidfds")
+    try:  # a Python that was built for older kernels, as conda's are, lacks the function
+        import ctypes
+    except ImportError as error:
+        raise OSError("this Python has neither pidfds nor ctypes") from error
+    arguments = map(ctypes.c_long, (_PIDFD_OPEN, pid, 0))
+    descriptor: int = ctypes.CDLL(None, use_errno=True).syscall(*arguments)
+    if descriptor < 0:
+        code = ctypes.get_errno()
+        raise OSError(code, os.strerror(code))
+    return descriptor
 
 
 def is_alive(process: Identity) -> bool | None:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from runvitals.core.text import decode
 from runvitals.sources.errors import Absent
 from runvitals.sources.linux.files import Files
+from runvitals.sources.linux.parse import number
 
 _MOVE_CHECK_SECONDS = 0.5  # `systemd-run` and the like move a process after it starts
 _RELOCATE_SECONDS = 60  # a controller can be switched on for a group at any time
@@ -30,6 +31,13 @@ class Level(NamedTuple):
     group: str  # as the kernel names it
     folder: str  # ends in a slash
     is_machine: bool  # the true root, which holds everything and can have no limit
+    files: Files
+
+    def text(self, name: str) -> bytes:
+        return self.files.optional(self.folder + name, often=True)
+
+    def number(self, name: str) -> int | None:
+        return number(self.text(name))
 
 
 class Cgroups:
@@ -91,7 +99,8 @@ class Cgroups:
             if levels and self.files.optional(folder + "memory.use_hierarchy").strip() == b"0":
                 break  # on old v1 kernels such a group's limit does not cover its children
             is_machine = version == 1 and self.files.exists(folder + "release_agent")
-            levels.append(Level(version, decode("/" + "/".join(path[:depth])), folder, is_machine))
+            group = decode("/" + "/".join(path[:depth]))
+            levels.append(Level(version, group, folder, is_machine, self.files))
         return levels
 
 
@@ -99,11 +108,11 @@ def _group_of(controller: str, membership: str) -> tuple[int, str | None]:
     """A controller is on v1 if a v1 line names it. The v2 line alone proves nothing."""
     unified = None
     for line in membership.split("\n"):  # a name may hold what `splitlines` also splits at
-        number, _, rest = line.partition(":")
+        hierarchy, _, rest = line.partition(":")
         controllers, _, group = rest.partition(":")
         if controller in controllers.split(","):
             return 1, group
-        if number == "0" and not controllers:
+        if hierarchy == "0" and not controllers:
             unified = group.removesuffix(" (deleted)")
     return 2, unified
 

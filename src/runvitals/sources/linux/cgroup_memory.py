@@ -1,18 +1,21 @@
-"""A cgroup's memory: the limit that binds, the room under it, and what fills it."""
+"""A cgroup's memory: the limit that binds, the room under it, and what and who fills it."""
 
+from collections.abc import Container
 from typing import NamedTuple
 
 from runvitals.core.snapshot import IMPOSSIBLE, Metrics, known
 from runvitals.sources.errors import Absent, Unavailable
 from runvitals.sources.linux.cgroup import Cgroups, Level
 from runvitals.sources.linux.files import Files
-from runvitals.sources.linux.parse import field, less, number, total
+from runvitals.sources.linux.parse import field, less, total
+from runvitals.sources.linux.process import parse_stat, parse_statm
+from runvitals.sources.processes import Pool
 
 _LIMIT_FILE = {1: "memory.limit_in_bytes", 2: "memory.max"}
 _USAGE_FILE = {1: "memory.usage_in_bytes", 2: "memory.current"}
-_EVENTS_FILE = {1: "memory.oom_control", 2: "memory.events"}
 _STAT_PREFIX = {1: b"total_", 2: b""}  # v1's plain keys leave out child groups
 _ANONYMOUS_KEY = {1: b"total_rss ", 2: b"anon "}
+_MOST_NEIGHBOURS = 64  # each costs two reads
 
 
 class _Limit(NamedTuple):
@@ -26,7 +29,7 @@ def read_limit(cgroups: Cgroups) -> tuple[int, int | None, str] | None:
     if not (limits := _limits(cgroups)):
         return None
     # Siblings count against a shared ancestor, so a larger limit may have less room.
-    rooms = [less(each.size, _held(cgroups.files, each.level)) for each in limits]
+    rooms = [less(each.size, _held(each.level)) for each in limits]
     headroom = None if None in rooms else min(room or 0 for room in rooms)
     limit, level, hidden = limits[0]
     where = f"above {level.group}" if hidden else level.group
@@ -36,35 +39,26 @@ def read_limit(cgroups: Cgroups) -> tuple[int, int | None, str] | None:
 def read_held(cgroups: Cgroups) -> int:
     """The unreclaimable memory of the process's own group, if that group is the job's alone."""
     own = cgroups.levels("memory")[0]
-    held = None if own.is_machine or own.group.endswith(".service") else _held(cgroups.files, own)
+    held = None if own.is_machine or own.group.endswith(".service") else _held(own)
     if held is None:
         raise Absent("the job has no cgroup of its own")
     return held
 
 
-def read_anonymous_and_shmem(cgroups: Cgroups) -> tuple[int, int]:
-    """Of the process's own group, with every page counted once."""
-    own = cgroups.levels("memory")[0]
-    stat = _text(cgroups.files, own, "memory.stat")
-    if not (anonymous := field(stat, _ANONYMOUS_KEY[own.version])):
-        raise Unavailable("the cgroup reports no anonymous memory")
-    return anonymous, field(stat, _STAT_PREFIX[own.version] + b"shmem ") or 0
-
-
 def read_oom_kills(cgroups: Cgroups) -> Metrics:
     own = cgroups.levels("memory")[0]
-    events = _text(cgroups.files, own, _EVENTS_FILE[own.version])
+    events = own.text("memory.oom_control" if own.version == 1 else "memory.events")
     return known({"cgroup.memory.oom_kills": field(events, b"oom_kill ")})
 
 
 def read_memory(cgroups: Cgroups) -> Metrics:
-    files, levels = cgroups.files, cgroups.levels("memory")
+    levels = cgroups.levels("memory")
     limit, level = limits[0][:2] if (limits := _limits(cgroups)) else (None, levels[0])
-    usage = _number(files, level, _USAGE_FILE[level.version])
-    stat = _text(files, level, "memory.stat")
+    usage = level.number(_USAGE_FILE[level.version])
+    stat = level.text("memory.stat")
     prefix = _STAT_PREFIX[level.version]
     inactive_file = field(stat, prefix + b"inactive_file ")
-    figures: dict[str, float | None] = {
+    figures = {
         "cgroup.memory.limit_bytes": limit,
         "cgroup.memory.usage_bytes": usage,
         "cgroup.memory.working_set_bytes": less(usage, inactive_file),
@@ -77,38 +71,74 @@ def read_memory(cgroups: Cgroups) -> Metrics:
         with_swap = field(stat, b"hierarchical_memsw_limit ")  # v1 limits RAM and swap together
         swap_limit = less(with_swap, field(stat, b"hierarchical_memory_limit "))
         figures |= {
-            "cgroup.memory.kernel_bytes": _number(files, level, "memory.kmem.usage_in_bytes"),
-            "cgroup.memory.limit_hits": _number(files, level, "memory.failcnt"),
+            "cgroup.memory.kernel_bytes": level.number("memory.kmem.usage_in_bytes"),
+            "cgroup.memory.limit_hits": level.number("memory.failcnt"),
             "cgroup.memory.swap_used_bytes": field(stat, b"total_swap "),
             "cgroup.memory.swap_limit_bytes": swap_limit,
         }
     else:
         figures |= {
-            "cgroup.memory.high_bytes": _smallest(files, levels, "memory.high"),
+            "cgroup.memory.high_bytes": _smallest(levels, "memory.high"),
             "cgroup.memory.kernel_bytes": field(stat, b"kernel "),
-            "cgroup.memory.limit_hits": field(_text(files, level, "memory.events"), b"max "),
-            "cgroup.memory.swap_used_bytes": _number(files, level, "memory.swap.current"),
-            "cgroup.memory.swap_limit_bytes": _smallest(files, levels, "memory.swap.max"),
+            "cgroup.memory.limit_hits": field(level.text("memory.events"), b"max "),
+            "cgroup.memory.swap_used_bytes": level.number("memory.swap.current"),
+            "cgroup.memory.swap_limit_bytes": _smallest(levels, "memory.swap.max"),
         }
     return known(figures)
 
 
+def read_pool(cgroups: Cgroups, job_pids: Container[int]) -> Pool:
+    """What the totals of the job's group say of the job, once its neighbours are taken away.
+
+    The kernel counts each page of a cgroup once, so this cheap figure sees copy-on-write.
+    """
+    files, own = cgroups.files, cgroups.levels("memory")[0]
+    before, _ = _anonymous_and_shmem(own)
+    pids = set(map(int, files.read(own.folder + "cgroup.procs").split()))
+    others = [pid for pid in pids if pid not in job_pids]
+    seen = [each for pid in others[:_MOST_NEIGHBOURS] if (each := _read_neighbour(files, pid))]
+    after, shmem = _anonymous_and_shmem(own)
+    # A fork's RSS may be all shared with its parent, or all its own.
+    most = max(before, after) - sum(anonymous for anonymous, forked in seen if not forked)
+    least = min(before, after) - sum(anonymous for anonymous, _ in seen)
+    # The processes of groups below this one are in its totals, but not in its list.
+    is_complete = len(seen) == len(others) and not files.has_subfolders(own.folder)
+    return Pool(least if is_complete else 0, most, shmem)
+
+
+def _anonymous_and_shmem(level: Level) -> tuple[int, int]:
+    stat = level.text("memory.stat")
+    if not (anonymous := field(stat, _ANONYMOUS_KEY[level.version])):
+        raise Unavailable("the cgroup reports no anonymous memory")
+    return anonymous, field(stat, _STAT_PREFIX[level.version] + b"shmem ") or 0
+
+
+def _read_neighbour(files: Files, pid: int) -> tuple[int, bool] | None:
+    """Its anonymous RSS, and whether it is a fork. None if it is hidden, or exiting."""
+    try:
+        forked = parse_stat(files.read(f"/proc/{pid}/stat")).forked
+        rss, shared, *_ = parse_statm(files.read(f"/proc/{pid}/statm")) or (None, None)
+    except (OSError, Unavailable):
+        return None
+    return None if rss is None or shared is None else (rss - shared, forked)
+
+
 def _limits(cgroups: Cgroups) -> list[_Limit]:
     """The smallest, which binds, comes first. Among equal limits, the outermost does."""
-    files, levels = cgroups.files, cgroups.levels("memory")
+    levels = cgroups.levels("memory")
     groups, top = [level for level in levels if not level.is_machine], levels[-1]
-    limits = [_Limit(size, level) for level in reversed(groups) if (size := _limit(files, level))]
+    limits = [_Limit(size, level) for level in reversed(groups) if (size := _limit(level))]
     if top.version == 1 and not top.is_machine:
-        above = field(_text(files, top, "memory.stat"), b"hierarchical_memory_limit ")
+        above = field(top.text("memory.stat"), b"hierarchical_memory_limit ")
         if above and all(above < each.size for each in limits):
             limits.append(_Limit(above, top, hidden=True))
     return sorted(limits, key=lambda each: each.size)
 
 
-def _limit(files: Files, level: Level) -> int | None:
+def _limit(level: Level) -> int | None:
     """Unlike the other files, this one must be understood: unreadable is not unlimited."""
     path = level.folder + _LIMIT_FILE[level.version]
-    word = files.reread(path).strip()
+    word = level.files.reread(path).strip()
     if word == b"max":
         return None
     if not word.isdigit() or int(word) == 0:
@@ -116,21 +146,12 @@ def _limit(files: Files, level: Level) -> int | None:
     return int(word) if int(word) < IMPOSSIBLE else None
 
 
-def _held(files: Files, level: Level) -> int | None:
+def _held(level: Level) -> int | None:
     """Usage less the file cache. Shared memory is not in that cache, and cannot be dropped."""
-    stat, prefix = _text(files, level, "memory.stat"), _STAT_PREFIX[level.version]
+    stat, prefix = level.text("memory.stat"), _STAT_PREFIX[level.version]
     cache = total(field(stat, prefix + b"active_file "), field(stat, prefix + b"inactive_file "))
-    return less(_number(files, level, _USAGE_FILE[level.version]), cache or 0)
+    return less(level.number(_USAGE_FILE[level.version]), cache or 0)
 
 
-def _text(files: Files, level: Level, name: str) -> bytes:
-    return files.optional(level.folder + name, often=True)
-
-
-def _number(files: Files, level: Level, name: str) -> int | None:
-    return number(_text(files, level, name))
-
-
-def _smallest(files: Files, levels: list[Level], name: str) -> int | None:
-    values = (_number(files, level, name) for level in levels)
-    return min((value for value in values if value is not None), default=None)
+def _smallest(levels: list[Level], name: str) -> int | None:
+    return min((size for each in levels if (size := each.number(name)) is not None), default=None)

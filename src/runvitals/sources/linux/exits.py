@@ -13,8 +13,8 @@ from msgspec.structs import replace
 from runvitals.core.threads import start_thread
 from runvitals.sources.errors import Absent, Unavailable
 from runvitals.sources.linux.files import Files
-from runvitals.sources.linux.pidfd import open_pidfd
 from runvitals.sources.linux.process import read_stat
+from runvitals.sources.presence import open_pidfd
 from runvitals.sources.processes import Ending, Reading
 
 _PIDFD_GET_INFO, _PIDFD_INFO_EXIT = 0xC040FF0B, 1 << 3

@@ -1,15 +1,67 @@
-"""The host's CPU, load, paging, disk and network counters."""
+"""The host's memory, CPU, load, paging, disk and network counters."""
 
+import functools
 import re
 
 from runvitals.core.snapshot import Metrics, known
 from runvitals.sources.errors import Unavailable
 from runvitals.sources.linux.files import Files
-from runvitals.sources.linux.parse import PAGE_BYTES, TICKS_PER_SECOND, field
+from runvitals.sources.linux.parse import (
+    PAGE_BYTES,
+    TICKS_PER_SECOND,
+    field,
+    kib,
+    less,
+    number,
+    total,
+)
 from runvitals.sources.traffic import disk_totals, network_totals
 
 _SECTOR_BYTES = 512  # in /proc/diskstats, whatever the disk's own sector size
 LOAD_METRICS = [f"host.load.average_{span}" for span in ("1m", "5m", "15m")]
+_ZFS_STATS = "/proc/spl/kstat/zfs/arcstats"
+
+
+def read_memory(files: Files) -> Metrics:
+    text = files.reread("/proc/meminfo")
+    ram = kib(text, b"MemTotal:")
+    if not ram:
+        raise Unavailable(f"/proc/meminfo reports {'no' if ram is None else '0 bytes of'} RAM")
+    available = kib(text, b"MemAvailable:") or _estimate_available(text)
+    if available is not None and available > ram:  # LXC mixes the host's figure with its own
+        available = kib(text, b"MemFree:")
+    if available is None or available > ram:
+        raise Unavailable("/proc/meminfo has no usable figure for available memory")
+    swap = kib(text, b"SwapTotal:")
+    figures = {
+        "host.memory.total_bytes": ram,
+        "host.memory.available_bytes": available,
+        "host.memory.used_bytes": ram - available,
+        "host.memory.anonymous_bytes": kib(text, b"AnonPages:"),
+        "host.memory.shared_bytes": kib(text, b"Shmem:"),
+        "host.memory.zfs_cache_bytes": _read_zfs_cache(files) if _has_zfs(files) else None,
+        "host.swap.total_bytes": swap,
+        "host.swap.used_bytes": swap and less(swap, kib(text, b"SwapFree:")),
+    }
+    return known(figures)
+
+
+@functools.lru_cache(maxsize=8)
+def _has_zfs(files: Files) -> bool:
+    return files.exists(_ZFS_STATS)
+
+
+def _read_zfs_cache(files: Files) -> int | None:
+    rows = map(bytes.split, files.optional(_ZFS_STATS).splitlines())
+    stats = {row[0]: row[-1] for row in rows if row}
+    return less(number(stats.get(b"size", b"")), number(stats.get(b"c_min", b"")))
+
+
+def _estimate_available(text: bytes) -> int | None:
+    cache = total(kib(text, b"Active(file):"), kib(text, b"Inactive(file):"))
+    if cache is None:  # "Cached" includes tmpfs, which cannot be dropped
+        cache = less(kib(text, b"Cached:"), kib(text, b"Shmem:") or 0)
+    return total(kib(text, b"MemFree:"), cache or 0, kib(text, b"SReclaimable:") or 0)
 
 
 def read_cpu(files: Files) -> Metrics:
@@ -30,13 +82,12 @@ def read_load(files: Files) -> Metrics:
 
 def read_paging(files: Files) -> Metrics:
     text = files.read("/proc/vmstat")
-    return known(
-        {
-            "host.paging.swapped_in_bytes": field(text, b"pswpin ", PAGE_BYTES),
-            "host.paging.swapped_out_bytes": field(text, b"pswpout ", PAGE_BYTES),
-            "host.paging.oom_kills": field(text, b"oom_kill "),
-        }
-    )
+    figures = {
+        "host.paging.swapped_in_bytes": field(text, b"pswpin ", PAGE_BYTES),
+        "host.paging.swapped_out_bytes": field(text, b"pswpout ", PAGE_BYTES),
+        "host.paging.oom_kills": field(text, b"oom_kill "),
+    }
+    return known(figures)
 
 
 def read_io(files: Files) -> Metrics:

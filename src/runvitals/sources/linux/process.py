@@ -1,6 +1,8 @@
 """The files of one process under /proc."""
 
 import os
+import re
+from collections import Counter
 from typing import NamedTuple
 
 from runvitals.core.text import decode
@@ -16,9 +18,10 @@ from runvitals.sources.linux.parse import (
     number,
     total,
 )
-from runvitals.sources.processes import Launch, Memory, OwnPeaks, Reading
+from runvitals.sources.processes import Launch, Memory, OwnPeaks, Reading, Share, Usage
 
 _EXITING, _FORKED_WITHOUT_EXEC, _KERNEL_THREAD = 0x4, 0x40, 0x200000  # task flags
+_SMAPS = re.compile(rb"(?m)^(Pss|Pss_Anon|Pss_Shmem|Private_Clean|Private_Dirty): +(\d{1,15}) kB")
 
 
 class Stat(NamedTuple):
@@ -125,6 +128,26 @@ def read_launch(files: Files, folder: str) -> Launch:
     return Launch(
         [decode(word) for word in command.split(b"\0")] if command else [],
         dict(variable.partition("=")[::2] for variable in variables),
+    )
+
+
+def read_share(files: Files, folder: str) -> Share | None:
+    """A process's PSS. The kernel walks every page for it, holding the process's mmap lock."""
+    # Never kept open: the descriptor belongs to the address space, which exec replaces.
+    text = files.optional(folder + "/smaps_rollup") or files.optional(folder + "/smaps")
+    sums: Counter[bytes] = Counter()
+    for key, size in _SMAPS.findall(text):
+        sums[key] += int(size) * 1024
+    if b"Pss" not in sums:
+        return None
+    status = files.optional(folder + "/status")
+    rss = [kib(status, key) for key in (b"RssAnon:", b"RssShmem:", b"RssFile:")]
+    return Share(
+        pss_bytes=sums[b"Pss"],
+        private_bytes=sums[b"Private_Clean"] + sums[b"Private_Dirty"],
+        pss_anonymous_bytes=sums.get(b"Pss_Anon"),
+        pss_shmem_bytes=sums.get(b"Pss_Shmem"),
+        resident=None if None in rss else Usage(*(size or 0 for size in rss)),
     )
 
 

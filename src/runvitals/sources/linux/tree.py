@@ -14,7 +14,6 @@ from runvitals.sources.linux.files import OUT_OF_REACH, Files
 from runvitals.sources.linux.new_pids import NewPids
 from runvitals.sources.linux.own_process import OWN_NAMES
 from runvitals.sources.linux.process import Stat, parse_stat, parse_statm, read_stat
-from runvitals.sources.linux.smaps import read_share
 from runvitals.sources.processes import Job, Launch, Memory, Reading, Share
 
 T = TypeVar("T")
@@ -76,7 +75,7 @@ class ProcTree:
         return [process.reading_of(stat) for stat in found if stat.name not in OWN_NAMES]
 
     def share(self, pid: int) -> Share | None:
-        return read_share(self._slow_files, self._folder(pid))
+        return process.read_share(self._slow_files, self._folder(pid))
 
     def launch(self, pid: int) -> Launch:
         return process.read_launch(self._slow_files, self._folder(pid))

@@ -1,1 +1,0 @@
-"""The fallback on Linux, and the source on macOS and Windows."""
