@@ -50,13 +50,11 @@ class Checkup(msgspec.Struct):
 def build_checkup(snapshot: Snapshot, remedies_of_makers: Mapping[str, Remedies]) -> Checkup:
     readings = []
     for topic, origin in sorted(snapshot.sources.items()):
-        skipped = [
-            SkippedSource(
-                each.source, each.reason, each.code, remedy(topic, each, remedies_of_makers)
-            )
-            for each in origin.skipped
-        ]
         if not topic.endswith(".limit"):
+            skipped = [
+                SkippedSource(s.source, s.reason, s.code, remedy(topic, s, remedies_of_makers))
+                for s in origin.skipped
+            ]
             readings.append(TopicCheck(topic, origin.source, skipped, origin.notes))
     if snapshot.processes and "job.memory.used" not in snapshot.sources:
         reason = snapshot.missing["job.memory.used_bytes"]
