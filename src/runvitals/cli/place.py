@@ -8,7 +8,6 @@ from runvitals.core.errors import InputError
 from runvitals.core.units import size
 from runvitals.placement.emit import check_form, emit, node_order
 from runvitals.placement.model_files import read_model
-from runvitals.placement.module_names import with_module_names
 from runvitals.placement.place import PlanRequest, place_on_cluster
 from runvitals.placement.plan import Plan, label
 from runvitals.placement.shape import Shape, equal_layers
@@ -85,8 +84,6 @@ def _emit(form: str, plan: Plan, shape: Shape, path: str) -> None:
         advice = f"; what would fit: {', or '.join(plan.would_fit)}" * bool(plan.would_fit)
         say(f"it does not fit, by {size(plan.short_bytes)}: {plan.reason}{advice}")
         return
-    if form == "accelerate" and plan.node_count == 1:  # for more nodes, `emit` refuses
-        shape = with_module_names(shape, path)
-    print(emit(form, plan, shape))
+    print(emit(form, plan, shape, path))
     for line in node_order(plan):
         say(line)

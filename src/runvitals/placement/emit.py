@@ -1,12 +1,16 @@
 """A plan in the forms that people paste."""
 
 import json
+import os
 from collections.abc import Iterable
+from importlib import import_module
 from itertools import groupby
 
-from runvitals.core.errors import CannotDo, InputError
+from runvitals.core.documents import parse_json, read_bounded
+from runvitals.core.errors import CannotDo, InputError, reason_for
+from runvitals.core.warn import warn_once
 from runvitals.placement.plan import Plan, Shard, label
-from runvitals.placement.shape import Shape
+from runvitals.placement.shape import HEADER_BYTES, Shape, modules_of, shape_of
 
 _VISIBILITY = {"cuda": "CUDA_VISIBLE_DEVICES", "rocm": "HIP_VISIBLE_DEVICES"}
 _LLAMA_CPP_DEVICES = {"cuda": "CUDA", "rocm": "ROCm"}
@@ -20,9 +24,9 @@ def check_form(form: str, parallel: str, shape: Shape) -> None:
         raise InputError("--emit accelerate needs the names in a safetensors --model")
 
 
-def emit(form: str, plan: Plan, shape: Shape) -> str:
+def emit(form: str, plan: Plan, shape: Shape, path: str) -> str:
     if form == "accelerate":
-        return _accelerate(plan, shape)
+        return _accelerate(plan, shape, path)
     counts = [shard.end_layer - shard.start_layer for shard in plan.shards]
     kind, indices = plan.shards[0].kind, _gpus_to_name(plan)
     if form == "llama.cpp":
@@ -51,9 +55,14 @@ def node_order(plan: Plan) -> list[str]:
     return lines
 
 
-def _accelerate(plan: Plan, shape: Shape) -> str:
+def _accelerate(plan: Plan, shape: Shape, path: str) -> str:
     if plan.node_count > 1:
         raise CannotDo(f"Accelerate runs on one host, and this plan needs {plan.node_count}")
+    try:
+        shape = _as_transformers_names_it(os.path.expanduser(path), len(shape.weights))
+    except Exception as error:
+        cause = f"Transformers cannot say what it calls the modules ({reason_for(error):.200})"
+        warn_once("modules", f"{cause}, so these are the checkpoint's names")
     shards = plan.shards
     # Accelerate wants tied weights on one device, so a tied head stays with the embeddings.
     devices = dict.fromkeys(shape.first_modules, _torch_device(shards[0]))
@@ -61,6 +70,27 @@ def _accelerate(plan: Plan, shape: Shape) -> str:
         layers = range(shard.start_layer, shard.end_layer)
         devices |= {f"{shape.stack}.{layer}": _torch_device(shard) for layer in layers}
     return json.dumps(devices | dict.fromkeys(shape.last_modules, _torch_device(shards[-1])))
+
+
+def _as_transformers_names_it(path: str, layers: int) -> Shape:
+    """Builds the model without weights, since its modules may not be named as in its checkpoint."""
+    folder = path if os.path.isdir(path) else os.path.dirname(path) or "."
+    file = os.path.join(folder, "config.json")
+    settings = parse_json(read_bounded(file, HEADER_BYTES), file)
+    if "model_type" not in settings or not settings.get("architectures"):
+        raise LookupError("config.json names no architecture")
+    transformers = import_module("transformers")
+    transformers.logging.set_verbosity_error()
+    config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
+    with import_module("torch").device("meta"):
+        model = getattr(transformers, settings["architectures"][0])(config)
+    own = {name: each.numel() for name, each in [*model.named_parameters(), *model.named_buffers()]}
+    shape = shape_of(own, path, layers=layers, tied=False)
+    stack = shape.stack or ""
+    names = (name for name, _ in model.named_parameters(remove_duplicate=False))
+    tied = modules_of([n for n in names if n not in own and not n.startswith(f"{stack}.")], stack)
+    last = tuple(name for name in shape.last_modules if name not in tied)
+    return shape._replace(first_modules=(*shape.first_modules, *tied), last_modules=last)
 
 
 def _torch_device(shard: Shard) -> int | str:
