@@ -18,22 +18,15 @@ from runvitals.core.errors import CannotDo
 _PORT = 9090
 _REMEMBERED = "10m"  # how long a node that is down keeps its name and last figures
 _LONGEST_SCRAPE_SECONDS = 90  # Prometheus scrapes once a minute by default
-_FIGURES = {
-    series_name(name): name
-    for name in (
-        "job.memory.limit_bytes", "job.memory.headroom_bytes", "job.cpu.limit_cores",
-        "cgroup.memory.limit_bytes", "host.memory.total_bytes", "host.memory.available_bytes",
-        "host.swap.total_bytes", "host.swap.used_bytes", "host.cpu.total_cores",
-    )
-}  # fmt: skip
-_DEVICE_FIGURES = {
-    series_name(f"device.{name}"): name
-    for name in (
-        "memory.total_bytes", "memory.used_bytes", "memory.free_bytes", "memory.limit_bytes",
-        "utilisation_ratio",
-    )
-}  # fmt: skip
-_NAMES = [AGENT, DEVICE, AGE, INTERVAL, SOURCE, protocol.FAILED_DRIVER, *_FIGURES, *_DEVICE_FIGURES]
+_FIGURES = (
+    "job.memory.limit_bytes", "job.memory.headroom_bytes", "job.cpu.limit_cores",
+    "cgroup.memory.limit_bytes", "host.memory.total_bytes", "host.memory.available_bytes",
+    "host.swap.total_bytes", "host.swap.used_bytes", "host.cpu.total_cores",
+)  # fmt: skip
+_DEVICE_FIGURES = [f"memory.{name}_bytes" for name in ("total", "used", "free", "limit")]
+_DEVICE_FIGURES += ["utilisation_ratio"]
+_NAMES = [AGENT, DEVICE, AGE, INTERVAL, SOURCE, protocol.FAILED_DRIVER, *map(series_name, _FIGURES)]
+_NAMES += [series_name(f"device.{name}") for name in _DEVICE_FIGURES]
 _WANTED = f'{{__name__=~"{"|".join(_NAMES)}", topic=~"|host.memory"}}'
 _SINCE = "scraped_seconds_ago"
 _KNOWN = f"last_over_time({AGENT}[{_REMEMBERED}])"
@@ -122,12 +115,12 @@ def _snapshot(name: str, parts: _Parts) -> dict[str, Any]:
             "unified": labels.get("unified") == "true",
             "metrics": {},
         }
-    for part, ours in _DEVICE_FIGURES.items():
-        for series in parts[part]:
+    for figure in _DEVICE_FIGURES:
+        for series in parts[series_name(f"device.{figure}")]:
             if device := devices.get(series.metric.get("device", "")):
-                device["metrics"][ours] = _number(series)
-    metrics = {ours: _number(parts[part][0]) for part, ours in _FIGURES.items() if parts[part]}
-    missing = {n: "the agent does not report it" for n in _FIGURES.values() if n not in metrics}
+                device["metrics"][figure] = _number(series)
+    metrics = {n: _number(found[0]) for n in _FIGURES if (found := parts[series_name(n)])}
+    missing = {n: "the agent does not report it" for n in _FIGURES if n not in metrics}
     if parts[protocol.FAILED_DRIVER]:
         missing["devices"] = "driver: the agent says that it fails"
     in_use = (series.metric.get("source") for series in parts[SOURCE] if series.value[1])

@@ -1,8 +1,9 @@
 """What an agent and its clients agree on."""
 
+import json
 import os
 
-from runvitals.core.documents import as_text, read_bounded
+from runvitals.core.documents import read_bounded
 from runvitals.core.errors import InputError
 
 PORT = 9765
@@ -23,10 +24,11 @@ def series_name(metric: str) -> str:
 
 def read_token(path: str | None) -> str | None:
     """From a file or the environment, since other users can see a command line."""
-    if path is None:
-        token = os.environ.get(TOKEN_VARIABLE, "").strip()
-    elif not (token := as_text(read_bounded(path, _TOKEN_BYTES)).strip()):
-        raise InputError(f"{path} holds no token")
+    token = os.environ.get(TOKEN_VARIABLE, "").strip()
+    if path is not None:
+        content = read_bounded(path, _TOKEN_BYTES)
+        if not (token := content.decode(json.detect_encoding(content), "replace").strip()):
+            raise InputError(f"{path} holds no token")
     if not (token.isascii() and token.isprintable()) or " " in token or len(token) > _TOKEN_BYTES:
         raise InputError(f"the token in {path or TOKEN_VARIABLE} must be one word of ASCII")
     return token or None

@@ -7,6 +7,7 @@ import socket
 import sys
 import time
 from collections import Counter
+from operator import itemgetter
 from typing import Any
 
 import ray
@@ -23,6 +24,7 @@ _PORT = 6379
 _SHOW_GPUS = {
     f"RAY_EXPERIMENTAL_NOSET_{maker}_VISIBLE_DEVICES": "1" for maker in ("CUDA", "HIP", "ROCR")
 }
+_host = itemgetter("NodeManagerHostname", "NodeManagerAddress")
 
 
 def ask_ray(where: str, timeout_seconds: float) -> list[Node]:
@@ -114,10 +116,6 @@ def _divide_free_memory(node: Node, nodes_on_its_host: int) -> None:
         for metrics, name in figures:
             if name in metrics:
                 metrics[name] //= nodes_on_its_host
-
-
-def _host(ray_node: dict[str, Any]) -> tuple[str, str]:
-    return ray_node["NodeManagerHostname"], ray_node["NodeManagerAddress"]
 
 
 def _last_line(error: Exception) -> str:

@@ -25,10 +25,6 @@ def read_bounded(path: str, limit: int) -> bytes:
     return content
 
 
-def as_text(content: bytes) -> str:
-    return content.decode(json.detect_encoding(content), errors="replace")
-
-
 def parse_json(content: bytes, what: str) -> Any:
     """Python lets in what can never be written out again: NaN stays a word, and half a
     character becomes U+FFFD."""

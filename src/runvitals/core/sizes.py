@@ -9,14 +9,12 @@ from runvitals.core.errors import InputError
 MOST_BYTES = 2**62
 
 _SIZE = re.compile(r"\+?([0-9][0-9_,. ']*|\.[0-9]+)(e[0-9]{1,2})?\s*([a-z]*)")
-_WORDS = {
-    "kilo": "kb", "mega": "mb", "giga": "gb", "tera": "tb", "peta": "pb",
-    "kibi": "ki", "mebi": "mi", "gibi": "gi", "tebi": "ti", "pebi": "pi",
-}  # fmt: skip
-_UNITS = {"b": 1}
-for _power, _prefix in enumerate("kmgtp", 1):
-    _UNITS |= dict.fromkeys([_prefix, f"{_prefix}i", f"{_prefix}ib"], 1024**_power)
-    _UNITS[f"{_prefix}b"] = 1000**_power
+_UNITS = {"": 1, "b": 1, "byte": 1}
+for _power, _kilo in enumerate(["kilo", "mega", "giga", "tera", "peta"], 1):
+    _k, _kibi = _kilo[0], f"{_kilo[:2]}bi"
+    _UNITS |= dict.fromkeys([f"{_k}b", f"{_k}byte", _kilo, f"{_kilo}byte"], 1000**_power)
+    _binary = [_k, f"{_k}i", f"{_k}ib", f"{_k}ibyte", _kibi, f"{_kibi}byte"]
+    _UNITS |= dict.fromkeys(_binary, 1024**_power)
 _MOST_BILLIONS = 3000  # up to here, "7B" is likelier a model's parameters than bytes
 
 
@@ -36,10 +34,7 @@ def parse_size(text: str) -> int:
         raise InputError(f"{text!r} has no unit; write {tidy}GiB, {tidy}MB or {tidy}bytes")
     if unit == "b" and 0 < number <= _MOST_BILLIONS:
         raise InputError(f"{text!r} may mean parameters; give the size in memory, such as 14GB")
-    factor = _UNITS.get(
-        _WORDS.get(re.sub("bytes?$", "", unit)) or re.sub("bytes?$", "b", unit) or "b"
-    )
-    if factor is None:
+    if (factor := _UNITS.get(unit.replace("bytes", "byte"))) is None:
         raise InputError(f"{text!r} has an unknown unit; use MB, GB, TB, MiB, GiB or TiB")
     if number * factor > MOST_BYTES:
         raise InputError(f"{text!r} is over the limit of 4 EiB")

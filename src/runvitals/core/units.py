@@ -21,9 +21,10 @@ def duration(seconds: float | None) -> str:
     whole = round(seconds)
     if whole < 120:
         return f"{whole} s"
-    for large, small, length, step in [("min", "s", 60, 1), ("h", "min", 3600, 60)]:
-        if whole < length * (60 if large == "min" else 48):
-            return f"{whole // length} {large} {whole % length // step} {small}"
+    if whole < 3600:
+        return f"{whole // 60} min {whole % 60} s"
+    if whole < 48 * 3600:
+        return f"{whole // 3600} h {whole % 3600 // 60} min"
     return f"{whole // 86400} d {whole % 86400 // 3600} h"
 
 
