@@ -36,7 +36,7 @@ def main(options: argparse.Namespace) -> int:
         return 0
     source = _source(options, once=False)
     try:
-        from runvitals.views.top.terminal import show
+        from runvitals.views.top.app import show
     except ModuleNotFoundError as error:
         raise missing_extra(error, "ui") from None
     return show(source, say)

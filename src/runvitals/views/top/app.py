@@ -1,18 +1,20 @@
-"""The Textual app. One widget shows the layout's lines, and repaints those that change."""
+"""The Textual app, and running it on a terminal that nothing else may write to meanwhile."""
 
+import contextlib
+import logging
+import os
+import signal
 import sys
 import time
-from collections.abc import Sequence
-from logging import LogRecord
-from typing import ClassVar
+from collections.abc import Callable, Iterator, Sequence
+from logging.handlers import BufferingHandler
 
 from rich.segment import Segment
 from rich.style import Style
 from textual import events
 from textual.app import App, ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import Binding
 from textual.geometry import Region
-from textual.message import Message
 from textual.strip import Strip
 from textual.widget import Widget
 
@@ -20,19 +22,18 @@ from runvitals.views.top.controls import Controls
 from runvitals.views.top.feed import Feed
 from runvitals.views.top.layout import screen_lines
 from runvitals.views.top.lines import Line, finished, fitted
-from runvitals.views.top.model import ScreenData
+from runvitals.views.top.model import DataSource, ScreenData
 
 _TICK_SECONDS = 1.0
 _NOTICE_SECONDS = 10
 
 
-class Redraw(Message):
-    """There is a new reading, or the terminal has a new size."""
-
-
 class _Canvas(Widget):
-    def __init__(self) -> None:
+    """Shows the layout's lines, and repaints those that change."""
+
+    def __init__(self, redraw: Callable[[], None]) -> None:
         super().__init__()
+        self._redraw = redraw
         self._lines: list[Line] = []
 
     def show(self, lines: list[Line]) -> None:
@@ -46,23 +47,19 @@ class _Canvas(Widget):
         return Strip([Segment(text, Style.parse(style)) for text, style in runs])
 
     def on_resize(self) -> None:
-        self.post_message(Redraw())
+        self._redraw()
 
 
 class Top(App[None]):
     CSS = "Screen, _Canvas { background: ansi_default; color: ansi_default; overflow: hidden; }"
     ENABLE_COMMAND_PALETTE = False
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("q,Q,f10,ctrl+c", "quit", priority=True),
-        Binding("ctrl+z", "suspend_process"),
-        Binding("space,p,Z", "pause"),
-    ]
+    BINDINGS = [Binding("q,Q,f10,ctrl+c", "quit", priority=True), ("ctrl+z", "suspend_process", "")]
 
-    def __init__(self, feed: Feed, warnings: Sequence[LogRecord] = ()) -> None:
+    def __init__(self, feed: Feed, warnings: Sequence[logging.LogRecord] = ()) -> None:
         """The caller may append to `warnings`. The latest is shown briefly on the last line."""
         super().__init__(ansi_color=True)  # the terminal's own colours, light or dark
         self._feed, self._warnings = feed, warnings
-        self._controls, self._canvas = Controls(), _Canvas()
+        self._controls, self._canvas = Controls(), _Canvas(self._draw)
         self._began = self._drawn_at = time.monotonic()
         self._shown = self._data()
         self._encoding = getattr(sys.stdout, "encoding", None)
@@ -71,24 +68,15 @@ class Top(App[None]):
         yield self._canvas
 
     def on_mount(self) -> None:
-        self._feed.start(lambda: self.post_message(Redraw()))
+        self._feed.start(lambda: self.call_later(self._draw))
         self.app_resume_signal.subscribe(self, lambda _: self._canvas.refresh())  # after Ctrl-Z
         self.set_interval(_TICK_SECONDS, self._tick)
 
     def on_unmount(self) -> None:
         self._feed.stop()
 
-    def on_redraw(self) -> None:
-        if self._feed.error:
-            self.exit()
-        self._draw()
-
     def on_key(self, event: events.Key) -> None:
         self._controls.press(event.key)
-        self._draw()
-
-    def action_pause(self) -> None:
-        self._controls.is_paused ^= True
         self._draw()
 
     def _tick(self) -> None:
@@ -102,15 +90,57 @@ class Top(App[None]):
         return ScreenData("", [], headline=f"Reading... {time.monotonic() - self._began:.0f} s")
 
     def _draw(self) -> None:
+        if self._feed.error:
+            self.exit()
         self._drawn_at = time.monotonic()
         width, height = self._canvas.size
         if not self._controls.is_paused:
             self._shown = self._data()
         lines = screen_lines(self._controls, self._shown, width, height)
         if self._warnings and time.time() - self._warnings[-1].created < _NOTICE_SECONDS:
-            lines[-1:] = [fitted((warning_text(self._warnings[-1]), "yellow"), width)]
+            lines[-1:] = [fitted((_warning_text(self._warnings[-1]), "yellow"), width)]
         self._canvas.show([finished(runs, self._encoding) for runs in lines])
 
 
-def warning_text(record: LogRecord) -> str:
+class _TopWithStderr(Top):
+    def on_mount(self) -> None:
+        # Ray needs a stderr with a descriptor. Textual's stand-in has none.
+        sys.stderr = open(2, "w", errors="replace", closefd=False)  # noqa: SIM115
+
+
+def show(source: DataSource, say: Callable[[str], None]) -> int:
+    """Returns the exit code. Warnings are passed to `say` once the screen is gone."""
+    feed, log, logger = Feed(source), BufferingHandler(sys.maxsize), logging.getLogger("runvitals")
+    app = _TopWithStderr(feed, log.buffer)
+    logger.addHandler(log)
+    logger.propagate = False
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda signum, _: app.call_later(app.exit, return_code=128 + signum))
+    for name in ("COLUMNS", "LINES"):  # where they are exported, they would hide a resize
+        os.environ.pop(name, None)
+    with _only_stdout():
+        app.run(mouse=False)  # so that text can be selected as usual
+    for record in log.buffer:
+        say(_warning_text(record))
+    if feed.error:
+        raise feed.error
+    return app.return_code or 0
+
+
+@contextlib.contextmanager
+def _only_stdout() -> Iterator[None]:
+    """Silences descriptor 2, where drivers and Ray write, and has Textual draw on stdout."""
+    original = sys.__stderr__
+    with open(os.dup(2), "w", errors="backslashreplace") as kept, open(os.devnull, "w") as null:
+        os.dup2(null.fileno(), 2)
+        sys.__stderr__ = sys.stdout  # type: ignore[misc, assignment]
+        try:
+            with contextlib.redirect_stderr(kept):  # so that a crash still shows its traceback
+                yield
+        finally:
+            sys.__stderr__ = original  # type: ignore[misc]
+            os.dup2(kept.fileno(), 2)
+
+
+def _warning_text(record: logging.LogRecord) -> str:
     return record.getMessage().removeprefix("runvitals: ")

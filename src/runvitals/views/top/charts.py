@@ -1,12 +1,22 @@
-"""A node's recent history, as charts and sparklines."""
+"""Bars, and a node's recent history as charts and sparklines."""
 
-from runvitals.cluster.state import memory_limit
 from runvitals.core.units import duration, size
-from runvitals.views.top.drawing import chart, rule
-from runvitals.views.top.lines import Line, fitted, line
+from runvitals.views.top.lines import Line, fitted, line, rule
 from runvitals.views.top.model import NodeView
 
+_LEVELS = " ▁▂▃▄▅▆▇█"
 _MOST_STRETCH = 3
+
+
+def bar(ratio: float | None, width: int, style: str = "", own: float | None = None) -> Line:
+    """`own` is the part of `ratio` that is the job's. Unknown is not drawn as empty."""
+    if ratio is None:
+        return line(("?".center(width), "dim"))
+    filled = _cells(ratio, width)
+    solid = filled if own is None else min(filled, _cells(own, width))
+    marks = "■" * solid + "□" * (filled - solid)
+    colour = "red" if ratio >= 0.9 else "yellow" if ratio >= 0.75 else "green"
+    return line((marks, style or colour), ("·" * (width - filled), "dim"))
 
 
 def charts(node: NodeView, width: int, height: int) -> list[Line]:
@@ -28,7 +38,7 @@ def _with_axis(node: NodeView, title: str, name: str, width: int, height: int) -
     stretch = min(_MOST_STRETCH, max(1, steps // node.history.span_in_steps()))
     rows, top = _plot(node, name, steps, height - 1, stretch)
     about = f"last {duration(steps // stretch * node.history.step_seconds)}"
-    about += ", up to the limit" * (name == "memory" and top == memory_limit(node.metrics))
+    about += ", up to the limit" * (name == "memory" and top == node.figures.get("limit"))
     highest = size(top) if name == "memory" else f"{top:.3g}"
     axis = [f"{highest} ┤", *["│"] * (height - 3), "0 ┤"]
     lines = [line((t.rjust(axis_width), "dim"), row) for t, row in zip(axis, rows, strict=True)]
@@ -41,13 +51,21 @@ def _plot(
     """A chart's rows, and the value at its top."""
     values = [each for each in node.history.series(name, width) for _ in range(stretch)][-width:]
     highest = max(filter(None, values), default=0)
-    limits = (each.figures.get("limit") for each in reversed(node.history.points))
+    limits = (figures.get("limit") for _, figures in reversed(node.history.points))
     top, style = {
         "memory": (next(filter(None, limits), None), "magenta"),
-        "cpu": (node.cores[1], "cyan"),
-        "shm": (node.metrics.get("host.shm.total_bytes"), "blue"),
+        "cpu": (node.figures.get("cores"), "cyan"),
+        "shm": (node.figures.get("shm size"), "blue"),
     }.get(name, (1.0, "green"))
     # Scaled to a limit that is far off, a job's growth would not show.
     if not top or (name == "memory" and node.has_a_job and highest < top / 3):
         top = highest * 1.25
-    return chart(values, top, style, height), top
+    most = 8 * height - (height == 1)  # so that sparklines on adjacent lines do not touch
+    # Zero has the lowest mark, so only a gap is blank.
+    eighths = [0 if each is None else max(1, _cells(each / (top or 1), most)) for each in values]
+    scales = (" " * 8 * row + _LEVELS + "█" * 8 * height for row in reversed(range(height)))
+    return [[("".join([marks[each] for each in eighths]), style)] for marks in scales], top
+
+
+def _cells(ratio: float, width: int) -> int:
+    return min(width, max(0, int(ratio * width + 0.5)))

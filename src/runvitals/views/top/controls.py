@@ -1,50 +1,32 @@
-"""What the user has chosen to see, and the keys that change it."""
+"""What the user has chosen to see, the keys that change it, and the help on them."""
 
-from typing import Any
+from runvitals.views.top.lines import Line, labelled, line, rule
+from runvitals.views.top.model import ScreenData
+from runvitals.views.top.table import Viewport
 
-from runvitals.views.top.table import Column, Order
-
-_FAR = 10**9
 _OVERLAYS = {"h": "help", "question_mark": "help", "f1": "help", "f": "findings", "d": "devices"}
-_ROW_MOVES = {"up": -1, "k": -1, "down": 1, "j": 1, "home": -_FAR, "end": _FAR}
-_SORT_MOVES = {"less_than_sign": -1, "comma": -1, "greater_than_sign": 1, "full_stop": 1, "f6": 1}
-_HOTKEY_ALIASES = {"m": "M", "c": "P", "g": "G", "n": "N"}
-
-
-class Viewport:
-    """The part of a list that is in view, and its order."""
-
-    def __init__(self) -> None:
-        self.order = Order()
-        self.columns: list[Column[Any]] = []
-        self.position = 0  # of the cursor, or without one, of the first row in view
-        self._first, self._height = 0, 1
-
-    def visible(self, count: int, height: int, *, has_a_cursor: bool = False) -> range:
-        self._height = height = max(1, height)
-        self.position = max(0, min(self.position, count - (1 if has_a_cursor else height)))
-        first = min(max(self._first, self.position - height + 1), self.position, count - height)
-        self._first = max(0, first) if has_a_cursor else self.position
-        return range(self._first, min(count, self._first + height))
-
-    def press(self, key: str) -> None:
-        moves = _ROW_MOVES | {"pageup": -self._height, "pagedown": self._height}
-        hotkey = _HOTKEY_ALIASES.get(key, key)
-        if key in moves:
-            self.position = max(0, self.position + moves[key])
-        elif key in ("R", "r", "I", "slash"):
-            self.order.is_reversed ^= True
-        elif key in ("t", "f5"):
-            self._sort_by(None)
-        elif key in _SORT_MOVES:
-            names = [None, *(column.heading for column in self.columns if column.key)]
-            now = names.index(self.order.heading) if self.order.heading in names else 0
-            self._sort_by(names[(now + _SORT_MOVES[key]) % len(names)])
-        elif column := next((each for each in self.columns if each.hotkey == hotkey), None):
-            self._sort_by(column.heading)
-
-    def _sort_by(self, heading: str | None) -> None:
-        self.order, self.position = Order(heading), 0
+_HELP = {
+    "Keys": {
+        "q": "quit; also F10 and Ctrl-C",
+        "space": "pause the screen, while readings go on; also p",
+        "arrows": "move; also j k, PgUp PgDn, Home End",
+        "Enter": "open a node; Esc goes back",
+        "M P G N": "sort by memory, CPU, GPU memory, PID or node",
+        "< >": "sort by the column to the left or right; R reverses",
+        "t": "back to the tree, or to the first order; also F5",
+        "f d": "all findings, with their advice; all devices",
+    },
+    "Figures": {
+        "left": "what can still be allocated, file cache included; ▼ it is running out",
+        "■ □": "the job's memory, and the rest of what is taken",
+        "about": "an estimate, carried forward from the last reading of PSS",
+        "PRIVATE": "pages that no other process maps; copy-on-write raises it",
+        "SHARED": "the rest of RSS; never add these up",
+        "hot slow": "heat, or the board, lowers a device's clock",
+        "- ?": "unknown; so is a blank in a history",
+        "!": "a finding names this process",
+    },
+}
 
 
 class Controls:
@@ -60,9 +42,34 @@ class Controls:
         if overlay := _OVERLAYS.get(key):
             self.overlay = None if self.overlay == overlay else overlay
             self.overlay_lines.position = 0
+        elif key in ("space", "p", "Z"):
+            self.is_paused ^= True
         elif key in ("enter", "right") and self.active is self.nodes:
             self.opened, self.processes.position = self.chosen, 0
         elif key in ("escape", "left", "backspace"):
             self.overlay, self.opened = None, self.opened if self.overlay else None
         else:
             self.active.press(key)
+
+
+def key_hints(controls: Controls, data: ScreenData) -> Line:
+    keys = {"q": "quit", "h": "help", "space": "resume" if controls.is_paused else "pause"}
+    if controls.overlay or (data.is_a_list and controls.active is not controls.nodes):
+        keys["Esc"] = "back"
+    elif data.is_a_list:
+        keys["Enter"] = "open"
+    if controls.active.columns:
+        keys["M P < >"] = "sort"
+    if controls.active.order.heading and controls.active is controls.processes:
+        keys["t"] = "tree"
+    if data.findings and not controls.overlay:
+        keys["f"] = "findings"
+    return line(*(line((key, "bold cyan"), f" {word}  ") for key, word in keys.items()))
+
+
+def help_lines(width: int) -> list[Line]:
+    lines = []
+    for title, entries in _HELP.items():
+        lines.append(rule(title, "", width))
+        lines += [labelled(key, words) for key, words in entries.items()]
+    return lines

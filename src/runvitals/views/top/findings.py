@@ -1,18 +1,13 @@
 """Findings, in as much detail as there is room for."""
 
-from collections.abc import Sequence
-
-from runvitals.analysis.findings import Finding
-from runvitals.views.top.drawing import rule
-from runvitals.views.top.lines import LABEL_WIDTH, Line, labelled, wrapped
+from runvitals.views.top.lines import LABEL_WIDTH, Line, labelled, rule, wrapped
+from runvitals.views.top.model import ScreenData
 
 
-def finding_lines(
-    findings: Sequence[Finding], width: int, height: int, *, with_node: bool
-) -> list[Line]:
+def finding_lines(data: ScreenData, width: int, height: int) -> list[Line]:
     """Summaries first, and then as much of the evidence and advice as there is room for."""
-    room = width - LABEL_WIDTH
-    heads = [wrapped(f.summary + f", on {f.node}" * with_node, room, "bold") for f in findings]
+    findings, room = data.findings, width - LABEL_WIDTH
+    heads = [wrapped(f.summary + f", on {f.node}" * data.is_a_list, room, "bold") for f in findings]
     spare = height - 1 - sum(map(len, heads))
     lines = []
     for finding, head in zip(findings, heads, strict=True):

@@ -1,13 +1,13 @@
 """A node's memory, CPU, /dev/shm and devices, each with a bar and its history."""
 
-from runvitals.cluster.state import HEADROOM, memory_limit
+from runvitals.cluster.state import HEADROOM
 from runvitals.core.snapshot import Device, Metrics, Snapshot
-from runvitals.core.units import UNKNOWN, by_unit, counted, percent, size
+from runvitals.core.units import UNKNOWN, by_unit, counted, duration, percent, size
 from runvitals.views.labels import device_label
-from runvitals.views.top.charts import sparkline
-from runvitals.views.top.drawing import bar, percent_or_unknown, rough_duration
+from runvitals.views.top.charts import bar, sparkline
+from runvitals.views.top.figures import share_of
 from runvitals.views.top.lines import Line, Piece, fitted, labelled, line, listed, width_of
-from runvitals.views.top.model import NodeView, share_of
+from runvitals.views.top.model import NodeView
 
 _WORDS_WIDTH = 31
 _SOON_SECONDS = 300
@@ -27,7 +27,7 @@ _HOST = {
 
 
 def gauges(node: NodeView, snapshot: Snapshot, width: int) -> list[Line]:
-    metrics, bar_width = snapshot.metrics, max(6, min(40, width // 5))
+    figure, bar_width = node.figures.get, max(6, min(40, width // 5))
 
     def gauge(label: str, ratio: float | None, marks: Line, words: Piece, series: str) -> Line:
         start = labelled(label, marks, fitted(percent_or_unknown(ratio), 5, right=True), "  ")
@@ -38,22 +38,26 @@ def gauges(node: NodeView, snapshot: Snapshot, width: int) -> list[Line]:
     def unknown(name: str) -> Piece:
         return f"unknown: {snapshot.missing.get(name) or 'not reported'}", "dim"
 
-    limit, free, taken = memory_limit(metrics), node.free_bytes, node.memory_ratio
+    limit, free, taken = figure("limit"), figure("room"), figure("memory ratio")
     left = line((f"{size(free)} left", "bold"), f" of {size(limit)}" * bool(limit))
-    marks = bar(taken, bar_width, own=share_of(metrics.get("job.memory.used_bytes"), limit))
-    used, total = metrics.get("host.shm.used_bytes"), metrics.get("host.shm.total_bytes")
+    marks = bar(taken, bar_width, own=share_of(figure("job"), limit))
+    used, total = figure("shm"), figure("shm size")
     held = unknown("host.shm.used_bytes") if used is None else f"{size(used)} of {size(total)}"
-    busy, full = share_of(*node.cores), share_of(used, total)
+    busy, full = figure("cpu ratio"), share_of(used, total)
     return [
         gauge("Memory", taken, marks, unknown(HEADROOM) if free is None else left, "memory"),
         labelled("", _about_memory(node, snapshot)),
-        gauge("CPU", busy, bar(busy, bar_width, "cyan"), _about_cpu(node), "cpu"),
+        gauge("CPU", busy, bar(busy, bar_width, "cyan"), _about_cpu(node, snapshot.metrics), "cpu"),
         gauge("/dev/shm", full, bar(full, bar_width), held, "shm"),
     ]
 
 
 def host_lines(metrics: Metrics) -> list[Line]:
-    return [labelled(label, _host_figures(metrics, words)) for label, words in _HOST.items()]
+    lines = []
+    for label, words in _HOST.items():
+        facts = listed(form.format(_figure(metrics, name)) for name, form in words.items())
+        lines.append(labelled(label, facts if words.keys() & metrics else ("unknown", "dim")))
+    return lines
 
 
 def device_lines(node: NodeView, snapshot: Snapshot, width: int) -> list[Line]:
@@ -69,40 +73,40 @@ def forecast(node: NodeView) -> Line:
     return line((f"runs out in {rough_duration(seconds)}", style))
 
 
+def percent_or_unknown(ratio: float | None) -> str:
+    return UNKNOWN if ratio is None else percent(ratio)
+
+
+def rough_duration(seconds: float | None) -> str:
+    """Only its largest unit."""
+    return " ".join(duration(seconds).split()[:2])
+
+
 def _about_memory(node: NodeView, snapshot: Snapshot) -> Line:
-    metrics, facts = snapshot.metrics, []
-    if node.has_a_job:
-        used = metrics.get("job.memory.used_bytes")
-        about = "about " * bool(metrics.get("job.memory.estimated"))
-        facts.append(line("job unknown" if used is None else f"job {about}{size(used)}"))
-    if node.peak_bytes:
-        facts.append(line(f"peak {size(node.peak_bytes)}"))
-    facts.append(forecast(node))
+    metrics, used = snapshot.metrics, node.figures.get("job")
+    about = "about " * bool(metrics.get("job.memory.estimated"))
+    job = "job unknown" if used is None else f"job {about}{size(used)}"
+    peak = f"peak {size(node.peak_bytes)}" if node.peak_bytes else ""
+    facts: list[Piece] = [job if node.has_a_job else "", peak, forecast(node)]
     if kills := metrics.get("cgroup.memory.oom_kills"):
-        facts.append(line((f"{counted(kills, 'OOM kill')} in the cgroup", "yellow")))
+        facts.append((f"{counted(kills, 'OOM kill')} in the cgroup", "yellow"))
     if (origin := snapshot.sources.get("job.memory.limit")) and origin.source:
-        facts.append(line((f"limit: {origin.source}", "dim")))
+        facts.append((f"limit: {origin.source}", "dim"))
     return listed(facts)
 
 
-def _about_cpu(node: NodeView) -> Line:
-    cores, most = node.cores
+def _about_cpu(node: NodeView, metrics: Metrics) -> Line:
+    cores, most = node.figures.get("cpu"), node.figures.get("cores")
     words = UNKNOWN if cores is None else f"{cores:.1f}"
     words += f" of {counted(most, 'core')}" if most else " cores"
-    if throttled := node.metrics.get("cgroup.cpu.throttled_ratio"):
+    if throttled := metrics.get("cgroup.cpu.throttled_ratio"):
         return line(words.removesuffix(" cores"), (f", throttled {percent(throttled)}", "red"))
-    usable = most if node.has_a_job else node.metrics.get("job.cpu.limit_cores", most)
+    usable = most if node.has_a_job else metrics.get("job.cpu.limit_cores", most)
     return line(words, "" if usable == most else f", limit {usable:g}")
 
 
 def _figure(metrics: Metrics, name: str) -> str:
     return by_unit(name, metrics[name]) if name in metrics else UNKNOWN
-
-
-def _host_figures(metrics: Metrics, words: dict[str, str]) -> Line:
-    if not words.keys() & metrics.keys():
-        return line(("unknown", "dim"))
-    return listed(form.format(_figure(metrics, name)) for name, form in words.items())
 
 
 def _device(node: NodeView, device: Device, width: int) -> Line:

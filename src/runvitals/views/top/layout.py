@@ -7,21 +7,17 @@ from rich.text import Text
 
 from runvitals.core.units import duration
 from runvitals.views.top.charts import charts
-from runvitals.views.top.controls import Controls
-from runvitals.views.top.drawing import rule
+from runvitals.views.top.controls import Controls, help_lines, key_hints
 from runvitals.views.top.findings import finding_lines
-from runvitals.views.top.gauges import device_lines, forecast, gauges, host_lines
-from runvitals.views.top.help import help_lines
-from runvitals.views.top.lines import Line, faded, finished, fitted, line, listed, restyled, wrapped
+from runvitals.views.top.gauges import device_lines, gauges, host_lines
+from runvitals.views.top.lines import Line, faded, finished, fitted, line, rule, wrapped
 from runvitals.views.top.model import NodeView, ScreenData
-from runvitals.views.top.nodes import node_columns, node_line, status
-from runvitals.views.top.processes import process_columns, tree
-from runvitals.views.top.table import cells, headings, ordered
+from runvitals.views.top.nodes import node_table, status
+from runvitals.views.top.processes import process_table
 
 _ENDLESS, _PIPE_WIDTH = 10**9, 120
 _LEAST_TABLE, _WANTED_TABLE = 5, 20  # lines, including the two of its heading
 _LEAST_CHART, _MOST_CHART, _CHART_WIDTH = 5, 15, 60
-_NOTABLE_AGE_SECONDS = 2
 _NO_FIGURES = line(("There are no figures.", "dim"))
 _HOW_TO = "For a job's processes: runvitals top --pid PID, or runvitals top FOLDER"
 
@@ -30,7 +26,7 @@ def screen_lines(controls: Controls, data: ScreenData, width: int, height: int) 
     """Exactly that many lines, of that width."""
     body = _body(controls, data, width, height - 2)[: max(0, height - 2)]
     blank = [line()] * (height - 2 - len(body))
-    lines = [_title(data, width, controls.is_paused), *body, *blank, _key_hints(controls, data)]
+    lines = [_title(data, width, controls.is_paused), *body, *blank, key_hints(controls, data)]
     return [fitted(text, width) for text in lines[:height]]
 
 
@@ -40,10 +36,13 @@ def _body(controls: Controls, data: ScreenData, width: int, height: int) -> list
         controls.active, lines = controls.overlay_lines, _overlay(controls, data, node, width)
         return [lines[number] for number in controls.active.visible(len(lines), height)]
     lines = _header(data, node, width)
+    height -= len(lines)
     if node:
-        return lines + _one_node(controls, data, node, width, height - len(lines))
-    if data.is_a_list:
-        return lines + _node_table(controls, data, width, height - len(lines))
+        lines += _one_node(controls, data, node, width, height)
+    elif data.is_a_list:
+        findings = finding_lines(data, width, max(height // 3, height - len(data.nodes) - 3))
+        room = height - len(findings)
+        lines += node_table(controls, data.nodes, width, room, _is_printed(height)) + findings
     return lines
 
 
@@ -66,7 +65,7 @@ def _one_node(
         devices = [*devices[: room - 1], line((f"{more} more devices: press d", "dim"))]
     spare -= len(devices)
     room = max(min(spare, summaries), spare - (wanted - least) // 3)
-    findings = _findings(data, width, room)
+    findings = finding_lines(data, width, room)
     spare -= len(findings) + wanted - least
     host = host_lines(snapshot.metrics)[: max(0, spare)]
     spare -= len(host)
@@ -80,46 +79,8 @@ def _one_node(
     lines = figures + gap + findings + gap * bool(findings)
     if not node.has_a_job:
         return lines + hint
-    return lines + _process_table(controls, data, node, width, height - len(lines))
-
-
-def _process_table(
-    controls: Controls, data: ScreenData, node: NodeView, width: int, height: int
-) -> list[Line]:
-    processes, viewport = node.processes or (), controls.processes
-    name = node.snapshot.node if node.snapshot else None
-    blamed = {pid for each in data.findings if each.node == name for pid in each.pids}
-    columns = process_columns(processes, blamed, width, as_a_tree=not viewport.order.heading)
-    rows = ordered(tree(processes), columns, viewport.order)
-    view = viewport.visible(len(rows), height - 2)
-    about = _extent(view, len(rows))
-    if (node.pss_age_seconds or 0) >= _NOTABLE_AGE_SECONDS:
-        when = "ago" if node.is_current else "earlier"
-        about += f" · private and shared read {duration(node.pss_age_seconds)} {when}"
-    viewport.columns = columns
-    lines = [headings(columns, viewport.order, width)]
-    lines += [cells(columns, rows[number], width) for number in view]
-    if node.status == "stale":
-        lines = list(map(faded, lines))
-    return [rule("Processes", about, width), *lines]
-
-
-def _node_table(controls: Controls, data: ScreenData, width: int, height: int) -> list[Line]:
-    controls.active = viewport = controls.nodes
-    findings = _findings(data, width, max(height // 3, height - len(data.nodes) - 3))
-    columns = viewport.columns = node_columns(data.nodes, width)
-    rows = ordered(data.nodes, columns, viewport.order)
-    view = viewport.visible(len(rows), height - len(findings) - 3, has_a_cursor=True)
-    machines = {row.snapshot.node if row.snapshot else row.key for row in rows}
-    title, extent = "Ranks" if len(machines) < len(rows) else "Nodes", _extent(view, len(rows))
-    heading = [rule(title, extent, width), headings(columns, viewport.order, width)]
-    lines = [node_line(columns, rows[number], width) for number in view]
-    if _is_printed(height) or not rows:
-        remarks = [_remark(row) for row in rows if row.remark and not row.is_current]
-        return heading + lines + remarks + findings
-    chosen, at = rows[viewport.position], viewport.position - view.start
-    controls.chosen, lines[at] = chosen.key, restyled(lines[at], "reverse")
-    return [*heading, *lines, _remark(chosen), *findings]
+    blamed = {pid for each in data.findings if each.node == snapshot.node for pid in each.pids}
+    return lines + process_table(controls.processes, node, blamed, width, height - len(lines))
 
 
 def _overlay(controls: Controls, data: ScreenData, node: NodeView | None, width: int) -> list[Line]:
@@ -127,7 +88,7 @@ def _overlay(controls: Controls, data: ScreenData, node: NodeView | None, width:
         return help_lines(width)
     if controls.overlay == "findings":
         why = "No findings. They come from recordings, as `runvitals run` makes them."
-        return _findings(data, width, _ENDLESS) or [line((why, "dim"))]
+        return finding_lines(data, width, _ENDLESS) or [line((why, "dim"))]
     node = node or next((each for each in data.nodes if each.key == controls.chosen), None)
     if node is None or node.snapshot is None:
         return [_NO_FIGURES]
@@ -144,21 +105,6 @@ def print_once(data: ScreenData) -> None:
         with console.capture() as captured:
             console.print(text, soft_wrap=True, end="")
         print(captured.get())
-
-
-def _key_hints(controls: Controls, data: ScreenData) -> Line:
-    keys = {"q": "quit", "h": "help", "space": "resume" if controls.is_paused else "pause"}
-    if controls.overlay or (data.is_a_list and controls.active is not controls.nodes):
-        keys["Esc"] = "back"
-    elif data.is_a_list:
-        keys["Enter"] = "open"
-    if controls.active.columns:
-        keys["M P < >"] = "sort"
-    if controls.active.order.heading and controls.active is controls.processes:
-        keys["t"] = "tree"
-    if data.findings and not controls.overlay:
-        keys["f"] = "findings"
-    return line(*(line((key, "bold cyan"), f" {word}  ") for key, word in keys.items()))
 
 
 def _title(data: ScreenData, width: int, is_paused: bool) -> Line:
@@ -188,18 +134,5 @@ def _header(data: ScreenData, node: NodeView | None, width: int) -> list[Line]:
     return lines + [line((note, "dim")) for note in data.notes if not node]
 
 
-def _findings(data: ScreenData, width: int, height: int) -> list[Line]:
-    return finding_lines(data.findings, width, height, with_node=data.is_a_list)
-
-
 def _is_printed(height: int) -> bool:
     return height > _ENDLESS // 2
-
-
-def _extent(view: range, count: int) -> str:
-    return str(count) if len(view) == count else f"{view.start + 1}-{view.stop} of {count}"
-
-
-def _remark(node: NodeView) -> Line:
-    facts = listed([forecast(node), node.remark])
-    return line((f"{node.name}: ", "bold"), facts) if facts else line()

@@ -59,12 +59,17 @@ def labelled(label: str, *pieces: Piece, style: str = "bold") -> Line:
     return line(fitted((label, style), LABEL_WIDTH), *pieces)
 
 
+def rule(title: str, about: str, width: int) -> Line:
+    start = line(("─ ", "dim"), (title, "bold cyan"), " ", (f"{about} " * bool(about), "dim"))
+    return line(start, ("─" * (width - width_of(start)), "dim"))
+
+
 def restyled(runs: Line, style: str) -> Line:
     return [(plain(runs), style)]
 
 
-def faded(runs: Line) -> Line:
-    return restyled(runs, "dim")
+def faded(piece: Piece) -> Line:
+    return restyled(line(piece), "dim")
 
 
 def listed(pieces: Iterable[Piece]) -> Line:

@@ -5,14 +5,12 @@ from collections.abc import Callable
 from runvitals.cluster.state import free_gpu_memory, has_failed_driver
 from runvitals.core.units import UNKNOWN, size
 from runvitals.views.cluster import STATUS_STYLES, memory_source
-from runvitals.views.top.charts import sparkline
-from runvitals.views.top.drawing import bar, percent_or_unknown, rough_duration
-from runvitals.views.top.gauges import forecast
-from runvitals.views.top.lines import Line, Piece, faded, line
-from runvitals.views.top.model import NodeView, share_of
-from runvitals.views.top.table import Column, cells
-
-_Cell = Callable[[NodeView], Piece]
+from runvitals.views.top.charts import bar, sparkline
+from runvitals.views.top.controls import Controls
+from runvitals.views.top.gauges import forecast, percent_or_unknown, rough_duration
+from runvitals.views.top.lines import Line, Piece, faded, fitted, line, listed, restyled, rule
+from runvitals.views.top.model import NodeView
+from runvitals.views.top.table import Column, side_by_side
 
 _STYLES = STATUS_STYLES | {"running": "green", "ended": "", "cut off": "yellow"}
 _WIDE, _LONGEST_NAME, _LEAST_REMARK = 120, 32, 10
@@ -25,36 +23,58 @@ def status(node: NodeView) -> Piece:
     return node.status, _STYLES.get(node.status, "red")
 
 
-def node_columns(nodes: list[NodeView], width: int) -> list[Column[NodeView]]:
+def node_table(
+    controls: Controls, nodes: list[NodeView], width: int, height: int, is_printed: bool
+) -> list[Line]:
+    controls.active = viewport = controls.nodes
+    viewport.columns = _columns(nodes, width)
+    rows, extent = viewport.rows_in_view(nodes, height - 3, has_a_cursor=True)
+    machines = {node.snapshot.node if node.snapshot else node.key for node in nodes}
+    title = rule("Ranks" if len(machines) < len(nodes) else "Nodes", extent, width)
+    lines = [_row(viewport.columns, row, width) for row in rows]
+    if is_printed or not rows:
+        remarked = [row for row in rows if row.remark and not row.is_current]
+    else:
+        at = viewport.position - viewport.first
+        lines[at] = restyled(fitted(lines[at], width), "reverse")
+        controls.chosen, remarked = rows[at].key, [rows[at]]
+    return [title, viewport.headings(), *lines, *map(_remark, remarked)]
+
+
+def _remark(node: NodeView) -> Line:
+    facts = listed([forecast(node), node.remark])
+    return line((f"{node.name}: ", "bold"), facts) if facts else line()
+
+
+def _columns(nodes: list[NodeView], width: int) -> list[Column[NodeView]]:
     is_wide, has_a_job = width >= _WIDE, any(node.has_a_job for node in nodes)
     marks = 16 if is_wide else 8
+    taken, free, held, busy = map(_figure, ["memory ratio", "room", "job", "cpu ratio"])
 
     def memory(node: NodeView) -> Piece:
-        return line(bar(node.memory_ratio, marks), percent_or_unknown(node.memory_ratio).rjust(5))
+        return line(bar(taken(node), marks), percent_or_unknown(taken(node)).rjust(5))
 
     def left(node: NodeView) -> Piece:
-        return line([("▼", style) for _, style in forecast(node)], size(node.free_bytes))
+        return line([("▼", style) for _, style in forecast(node)], size(free(node)))
 
     status_width = max([7, *(len(node.status) for node in nodes)])
     columns: list[Column[NodeView]] = [
         Column("STATUS", status_width, status, lambda n: n.status, is_text=True),
-        Column("MEMORY", marks + 5, _faded_if_old(memory), lambda n: n.memory_ratio, "M"),
-        Column("LEFT", 9, _faded_if_old(left), lambda n: n.free_bytes),
+        Column("MEMORY", marks + 5, memory, taken, "M"),
+        Column("LEFT", 9, left, free),
     ]
     if has_a_job:
-        columns.append(Column("JOB", 8, _faded_if_old(lambda n: size(_held(n))), _held))
+        columns.append(Column("JOB", 8, lambda n: size(held(n)), held))
     if is_wide:
-        history = _faded_if_old(lambda n: sparkline(n, "memory", marks))
-        columns.append(Column("HISTORY", marks, history))
+        columns.append(Column("HISTORY", marks, lambda n: sparkline(n, "memory", marks)))
     has_devices = any(node.snapshot and _devices(node) != "none" for node in nodes)
     if is_wide or not has_devices:
-        cpu = _faded_if_old(lambda n: percent_or_unknown(share_of(*n.cores)))
-        columns.append(Column("CPU", 4, cpu, lambda n: share_of(*n.cores), "P"))
+        columns.append(Column("CPU", 4, lambda n: percent_or_unknown(busy(n)), busy, "P"))
     if has_devices:
-        columns.append(Column("GPUS: FREE", 12, _faded_if_old(_devices), _free_on_gpus, "G"))
+        columns.append(Column("GPUS: FREE", 12, _devices, _free_on_gpus, "G"))
     if not has_a_job:
         sources = max([7, *(min(10, len(_source(node))) for node in nodes)])
-        columns.append(Column("SOURCE", sources, _faded_if_old(_source), _source, is_text=True))
+        columns.append(Column("SOURCE", sources, _source, _source, is_text=True))
     columns.append(_AGE)
 
     room = width - sum(column.width + 1 for column in columns) - 1
@@ -63,24 +83,23 @@ def node_columns(nodes: list[NodeView], width: int) -> list[Column[NodeView]]:
     return [*columns, _REMARK if room - names >= _LEAST_REMARK else _NOTHING]
 
 
-def node_line(columns: list[Column[NodeView]], node: NodeView, width: int) -> Line:
-    """Where there are no figures, the reason takes their room."""
-    is_bare = node.snapshot is None and width < _WIDE
-    return cells([*columns[:2], _REMARK] if is_bare else columns, node, width)
+def _row(columns: list[Column[NodeView]], node: NodeView, width: int) -> Line:
+    if node.snapshot is None and width < _WIDE:  # the reason takes the room of the figures
+        columns = [*columns[:2], _REMARK]
+    cells = [column.cell(node) for column in columns]
+    if not node.is_current:  # the figures lie between the status and the age
+        cells[2:-2] = map(faded, cells[2:-2])
+    return side_by_side(columns, cells)
 
 
-def _name(width: int) -> _Cell:
+def _figure(name: str) -> Callable[[NodeView], float | None]:
+    return lambda node: node.figures.get(name)
+
+
+def _name(width: int) -> Callable[[NodeView], str]:
     """A long name loses its middle, because names mostly differ in how they end."""
     head, tail = width - width * 2 // 3 - 1, width * 2 // 3
     return lambda n: n.name if len(n.name) <= width else f"{n.name[:head]}…{n.name[-tail:]}"
-
-
-def _faded_if_old(cell: _Cell) -> _Cell:
-    return lambda node: cell(node) if node.is_current else faded(line(cell(node)))
-
-
-def _held(node: NodeView) -> float | None:
-    return node.metrics.get("job.memory.used_bytes")
 
 
 def _free_on_gpus(node: NodeView) -> float | None:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from runvitals.cluster.state import Node
 from runvitals.views.cluster import remark_on, totals
-from runvitals.views.top.history import LENGTH, HistoryPoint, RecentHistory, history_point
+from runvitals.views.top.figures import HISTORY_LENGTH, Point, RecentHistory, node_figures
 from runvitals.views.top.model import NodeView, ScreenData
 
 _POINTS_IN_ALL, _LEAST_POINTS = 30_000, 30
@@ -16,30 +16,23 @@ class ClusterSource:
         """`poll` gives the nodes, and a note on each file of them that was saved long ago."""
         self.interval_seconds = seconds
         self._poll = poll
-        self._points: dict[str, tuple[HistoryPoint, ...]] = {}
+        self._points: dict[str, tuple[Point, ...]] = {}
 
     def read(self) -> ScreenData:
         started = time.monotonic()
         nodes, notes = self._poll()
         # One slow node delays every poll, which must not show as a gap in the other histories.
         step = max(self.interval_seconds, time.monotonic() - started)
-        length = min(LENGTH, max(_LEAST_POINTS, _POINTS_IN_ALL // max(1, len(nodes))))
-        views = [self._node_view(node, started, step, length) for node in nodes]
+        length = min(HISTORY_LENGTH, max(_LEAST_POINTS, _POINTS_IN_ALL // max(1, len(nodes))))
+        views = []
+        for node in nodes:
+            figures = node_figures(node.snapshot, of_a_job=False) if node.snapshot else {}
+            history = RecentHistory(step, self._points.get(node.node, ()))
+            history = history.extended(started, figures if node.status == "ok" else {}, length)
+            facts = node.snapshot, figures, node.age_seconds, remark_on(node)
+            views.append(NodeView(node.node, node.node, node.status, history, *facts))
         self._points = {view.key: view.history.points for view in views}
         counts, *free = totals(nodes)
         return ScreenData(
-            "cluster",
-            views,
-            is_a_list=True,
-            headline=counts,
-            is_saved=bool(notes),
-            notes=free + notes,
+            "cluster", views, counts, free + notes, is_a_list=True, is_saved=bool(notes)
         )
-
-    def _node_view(self, node: Node, t: float, step: float, length: int) -> NodeView:
-        point = HistoryPoint(t, {})
-        if node.snapshot and node.status == "ok":
-            point = history_point(t, node.snapshot, of_a_job=False)
-        history = RecentHistory(step, self._points.get(node.node, ())).extended(point, length)
-        facts = node.status, node.snapshot, history, node.age_seconds, remark_on(node)
-        return NodeView(node.node, node.node, *facts)

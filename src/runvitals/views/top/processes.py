@@ -1,24 +1,36 @@
 """The table of a job's processes."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
-from runvitals.core.units import UNKNOWN, size
-from runvitals.views.top.lines import Piece, line
-from runvitals.views.top.model import ProcessRow
-from runvitals.views.top.table import Column
+from runvitals.core.units import UNKNOWN, duration, size
+from runvitals.views.top.lines import Line, Piece, faded, line, rule
+from runvitals.views.top.model import NodeView, ProcessRow
+from runvitals.views.top.table import Column, Viewport, side_by_side
 
 _LONGEST_PREFIX = 16
-_ROLES = {"main": "bold", "rank": "bold", "other": "dim"}
+_ROLES = defaultdict(str, main="bold", rank="bold", other="dim")
 _WIDE = 110
+_NOTABLE_AGE_SECONDS = 2
 
 
-class TreeRow(NamedTuple):
-    process: ProcessRow
-    prefix: str  # the lines that join it to its parent
+def process_table(
+    viewport: Viewport, node: NodeView, blamed: set[int], width: int, height: int
+) -> list[Line]:
+    processes = _tree(node.processes or ())
+    columns = viewport.columns = _columns(processes, blamed, width, not viewport.order.heading)
+    rows, about = viewport.rows_in_view(processes, height - 2)
+    if (node.pss_age_seconds or 0) >= _NOTABLE_AGE_SECONDS:
+        when = "ago" if node.is_current else "earlier"
+        about += f" · private and shared read {duration(node.pss_age_seconds)} {when}"
+    lines = [viewport.headings()]
+    lines += [side_by_side(columns, [column.cell(row) for column in columns]) for row in rows]
+    if node.status == "stale":
+        lines = list(map(faded, lines))
+    return [rule("Processes", about, width), *lines]
 
 
-def tree(processes: Sequence[ProcessRow]) -> list[TreeRow]:
+def _tree(processes: Sequence[ProcessRow]) -> list[ProcessRow]:
     """Each under its parent. One whose parent has gone is a root."""
     children: dict[int | None, list[ProcessRow]] = {}
     seen: set[int | None] = set()
@@ -30,41 +42,31 @@ def tree(processes: Sequence[ProcessRow]) -> list[TreeRow]:
     waiting = [(root, "", "") for root in reversed(children.pop(None, []))]
     while waiting:
         process, prefix, indent = waiting.pop()
-        rows.append(TreeRow(process, prefix[-_LONGEST_PREFIX:]))
+        rows.append(process._replace(branch=prefix[-_LONGEST_PREFIX:]))
         for siblings_after, child in enumerate(reversed(children.pop(process.pid, []))):
             prefix, below = ("├ ", "│ ") if siblings_after else ("└ ", "  ")
             waiting.append((child, indent + prefix, (indent + below)[-_LONGEST_PREFIX:]))
     return rows
 
 
-def process_columns(
-    processes: Sequence[ProcessRow], blamed: set[int], width: int, *, as_a_tree: bool
-) -> list[Column[TreeRow]]:
+def _columns(
+    processes: list[ProcessRow], blamed: set[int], width: int, as_a_tree: bool
+) -> list[Column[ProcessRow]]:
     known = {name for process in processes for name in process.figures}
 
-    def name(row: TreeRow) -> Piece:
-        process = row.process
+    def name(process: ProcessRow) -> Piece:
         return line(
-            (row.prefix * as_a_tree, "dim"),
+            (process.branch * as_a_tree, "dim"),
             ("! " * (process.pid in blamed), "bold red"),
             ("ended: " * process.has_ended, "red"),
             (process.name, "bold red" if process.pid in blamed else ""),
             (" ".join(["", *map(_shortened, process.command[1:])]), "dim"),
         )
 
-    def pid(row: TreeRow) -> int:
-        return row.process.pid
-
-    def rank(row: TreeRow) -> str:
-        return "" if row.process.rank is None else str(row.process.rank)
-
-    def role(row: TreeRow) -> Piece:
-        return row.process.role, _ROLES.get(row.process.role, "")
-
-    columns: list[Column[TreeRow]] = [
-        Column("PID", 7, lambda r: str(pid(r)), pid, "N", is_rising=True),
-        Column("ROLE", 6, role, lambda r: r.process.role, is_text=True),
-        Column("RANK", 5, rank, lambda r: r.process.rank, is_rising=True),
+    columns: list[Column[ProcessRow]] = [
+        Column("PID", 7, lambda p: str(p.pid), lambda p: p.pid, "N", is_rising=True),
+        Column("ROLE", 6, lambda p: (p.role, _ROLES[p.role]), lambda p: p.role, is_text=True),
+        Column("RANK", 5, _rank, lambda p: p.rank, is_rising=True),
         _figure("CPU%", 5, "cores", lambda cores: f"{cores * 100:.0f}", "P"),
     ]
     if "footprint_bytes" in known:
@@ -80,7 +82,11 @@ def process_columns(
         columns.append(_figure("PSS", 9, "pss_bytes", size))
         columns.append(_figure("THREADS", 8, "threads", "{:.0f}".format))
         columns.append(_figure("FILES", 6, "open_files", "{:.0f}".format))
-    return [*columns, Column("NAME", 0, name, lambda r: r.process.name, is_text=True)]
+    return [*columns, Column("NAME", 0, name, lambda p: p.name, is_text=True)]
+
+
+def _rank(process: ProcessRow) -> str:
+    return "" if process.rank is None else str(process.rank)
 
 
 def _shortened(word: str) -> str:
@@ -90,14 +96,13 @@ def _shortened(word: str) -> str:
 
 def _figure(
     heading: str, width: int, name: str, show: Callable[[float], str], hotkey: str = ""
-) -> Column[TreeRow]:
-    def value(row: TreeRow) -> float | None:
-        process = row.process
+) -> Column[ProcessRow]:
+    def value(process: ProcessRow) -> float | None:
         return None if process.has_ended and name == "cores" else process.figures.get(name)
 
-    def cell(row: TreeRow) -> Piece:
-        if (known := value(row)) is None:
+    def cell(process: ProcessRow) -> Piece:
+        if (known := value(process)) is None:
             return UNKNOWN, "dim"
-        return show(known), "dim" * row.process.has_ended
+        return show(known), "dim" * process.has_ended
 
     return Column(heading, width, cell, value, hotkey)

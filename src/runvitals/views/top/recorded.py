@@ -9,6 +9,7 @@ from runvitals.core.units import duration, rank_ranges
 from runvitals.recording.load import Recording, locate
 from runvitals.recording.stream import Stream
 from runvitals.views.summary import headline
+from runvitals.views.top.figures import RecentHistory
 from runvitals.views.top.model import NodeView, ScreenData
 from runvitals.views.top.stream import ShownStream
 
@@ -20,7 +21,6 @@ class RecordingSource:
     def __init__(self, folder: str, interval_seconds: float) -> None:
         self.interval_seconds = interval_seconds
         self._recording = Recording(*locate(folder), ShownStream)
-        self._arrivals: dict[str, tuple[int, float]] = {}  # count of samples, and when it rose
         self._report: Report | None = None
         self._outcomes: dict[str, str] = {}
         self._report_due = 0.0
@@ -61,15 +61,14 @@ class RecordingSource:
 
     def _node_view(self, stream: ShownStream, report: Report, now: float) -> NodeView:
         header, rollup = stream.header, stream.rollup
-        kind, age = outcome_of(stream, now).kind, self._seconds_since_sample(stream, now)
+        kind, age = outcome_of(stream, now).kind, stream.seconds_since_sample(now)
         ranks = rank_ranges(list(stream.trainers))
         step = None if rollup.step is None else f"step {rollup.step}"
         view = NodeView(
             key=header.stream,
             name=header.node + f" rank {ranks}" * bool(ranks),
             status=_STATUSES.get(kind, kind),
-            snapshot=None,
-            history=stream.history,
+            history=RecentHistory(header.interval_seconds, tuple(stream.points)),
             age_seconds=age,
             remark=", ".join(filter(None, [step, stream.rollup.phase])),
             processes=[],
@@ -87,17 +86,8 @@ class RecordingSource:
         blamed = {pid for each in report.findings if each.node == header.node for pid in each.pids}
         return view._replace(
             snapshot=sample.snapshot,
+            figures=sample.figures,
             age_seconds=age,
             processes=stream.processes(sample, blamed),
             pss_age_seconds=None if sample.pss_t is None else sample.t - sample.pss_t,
         )
-
-    def _seconds_since_sample(self, stream: ShownStream, now: float) -> float:
-        """The writer's clock may differ from ours, so it is trusted only for the first reading."""
-        name, rollup = stream.header.stream, stream.rollup
-        if name not in self._arrivals:
-            seconds = max(0, now - (rollup.time or stream.header.time))
-            self._arrivals[name] = rollup.samples, time.monotonic() - seconds
-        elif self._arrivals[name][0] != rollup.samples:
-            self._arrivals[name] = rollup.samples, time.monotonic()
-        return time.monotonic() - self._arrivals[name][1]

@@ -2,7 +2,7 @@
 
 import os
 import time
-from functools import partial
+from functools import lru_cache, partial
 
 from msgspec.structs import replace
 
@@ -14,9 +14,8 @@ from runvitals.sampling.sampler import Profile, open_sampler
 from runvitals.sampling.snapshot import find_process, publish
 from runvitals.sources import launcher, presence
 from runvitals.sources.processes import Job, Reading
-from runvitals.views.top.history import RecentHistory, history_point
+from runvitals.views.top.figures import RecentHistory, node_figures, process_figures
 from runvitals.views.top.model import NodeView, ProcessRow, ScreenData
-from runvitals.views.top.process_figures import process_figures
 
 _RATE_SECONDS = 0.3
 _COMMAND_CHARACTERS = 400
@@ -33,13 +32,11 @@ class MachineSource:
         self._sampler = open_sampler(Profile(job, interval, processes=pid is not None))
         self._history = RecentHistory(interval_seconds)
         self._figures: dict[ProcessId, Metrics] = {}
-        self._commands: dict[tuple[str, ...], list[str]] = {}
-        self._node = launcher.node_name(os.environ)
-        self._title = self._node
+        self._title = self._node = launcher.node_name(os.environ)
         if pid:
             name = title(masked(self._sampler.sources.tree.launch(pid).command))
             self._title = f"{name} (pid {pid}) on {self._node}"
-        self._last: tuple[NodeView, float] | None = None
+        self._last: NodeView | None = None
         if once:  # rates take two readings
             self._node_view(self._sampler.sample())
             self._history = RecentHistory(interval_seconds)
@@ -51,35 +48,33 @@ class MachineSource:
             return ScreenData(self._title, [self._node_view(sample)])
         nodes = []
         if self._last:
-            view, seen = self._last
-            nodes = [view._replace(status="ended", age_seconds=time.monotonic() - seen)]
-        return ScreenData(self._title, nodes, headline="The job has ended", has_ended=True)
+            age = time.monotonic() - self._history.points[-1][0]
+            nodes = [self._last._replace(status="ended", age_seconds=age)]
+        return ScreenData(self._title, nodes, "The job has ended", has_ended=True)
 
     def _lives(self) -> bool:
         return self._root is None or self._root.lives()
 
     def _node_view(self, sample: Sample) -> NodeView:
         snapshot = publish(self._node, replace(sample, processes=[]))
-        latest = history_point(sample.monotonic, snapshot, of_a_job=self._root is not None)
-        self._history = self._history.extended(latest)
-        view = NodeView(self._node, self._node, "ok", snapshot, self._history)
+        figures = node_figures(snapshot, of_a_job=self._root is not None)
+        self._history = self._history.extended(sample.monotonic, figures)
+        view = NodeView(self._node, self._node, "ok", self._history, snapshot, figures)
         if self._root:
-            self._figures = {p.id: self._figures.get(p.id, {}) for p in sample.processes}
-            commands = {tuple(process.command) for process in sample.processes}
-            self._commands = {
-                words: self._commands.get(words) or masked(list(words), _COMMAND_CHARACTERS)
-                for words in commands
-            }
-            view = view._replace(
-                processes=[self._process_row(sample.monotonic, each) for each in sample.processes],
-                pss_age_seconds=self._sampler.memory.pss_age_seconds,
-            )
-        self._last = view, sample.monotonic
+            rows = {each.id: self._process_row(sample.monotonic, each) for each in sample.processes}
+            self._figures = {key: row.figures for key, row in rows.items()}
+            age = self._sampler.memory.pss_age_seconds
+            view = view._replace(processes=list(rows.values()), pss_age_seconds=age)
+        self._last = view
         return view
 
     def _process_row(self, t: float, process: Reading) -> ProcessRow:
-        figures = process_figures(self._figures[process.id], t, partial(getattr, process))
-        self._figures[process.id] = figures
-        command = [] if process.forked else self._commands[tuple(process.command)]
+        figures = process_figures(self._figures.get(process.id, {}), t, partial(getattr, process))
+        command = [] if process.forked else _masked(tuple(process.command))
         labels = process.name, process.role, process.rank, command
         return ProcessRow(process.pid, process.parent_pid, *labels, figures)
+
+
+@lru_cache(maxsize=4096)
+def _masked(command: tuple[str, ...]) -> list[str]:
+    return masked(list(command), _COMMAND_CHARACTERS)

@@ -3,11 +3,16 @@
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from runvitals.views.top.lines import Line, Piece, fitted, line
 
 Row = TypeVar("Row")
+
+_FAR = 10**9
+_ROW_MOVES = {"up": -1, "k": -1, "down": 1, "j": 1, "home": -_FAR, "end": _FAR}
+_SORT_MOVES = {"less_than_sign": -1, "comma": -1, "greater_than_sign": 1, "full_stop": 1, "f6": 1}
+_HOTKEY_ALIASES = {"m": "M", "c": "P", "g": "G", "n": "N"}
 
 
 @dataclass
@@ -15,7 +20,7 @@ class Column(Generic[Row]):
     heading: str
     width: int  # the last column takes what is left
     cell: Callable[[Row], Piece]
-    key: Callable[[Row], float | str | None] | None = None
+    key: Callable[[Row], Any] | None = None
     hotkey: str = ""
     is_text: bool = False  # on the left, and sorted from A
     is_rising: bool = False  # sorted from the lowest
@@ -27,38 +32,69 @@ class Order:
     is_reversed: bool = False
 
 
-def ordered(rows: list[Row], columns: list[Column[Row]], order: Order) -> list[Row]:
-    """Unknown values go last, whichever way."""
-    column = next((each for each in columns if each.heading == order.heading), None)
-    if column is None or column.key is None:
-        return rows
-    keyed = [(column.key(row), row) for row in rows]
-    known = [(key, row) for key, row in keyed if key is not None]
-    known.sort(key=lambda pair: pair[0], reverse=_is_descending(column, order))
-    return [row for _, row in known] + [row for key, row in keyed if key is None]
+class Viewport:
+    """The part of a list that is in view, and its order."""
+
+    def __init__(self) -> None:
+        self.order = Order()
+        self.columns: list[Column[Any]] = []
+        self.position = 0  # of the cursor, or without one, of the first row in view
+        self.first, self._height = 0, 1
+
+    def visible(self, count: int, height: int, *, has_a_cursor: bool = False) -> range:
+        self._height = height = max(1, height)
+        self.position = max(0, min(self.position, count - (1 if has_a_cursor else height)))
+        first = min(max(self.first, self.position - height + 1), self.position, count - height)
+        self.first = max(0, first) if has_a_cursor else self.position
+        return range(self.first, min(count, self.first + height))
+
+    def rows_in_view(
+        self, rows: list[Row], height: int, *, has_a_cursor: bool = False
+    ) -> tuple[list[Row], str]:
+        """And which they are, in words. Unknown values go last, whichever way they are sorted."""
+        column = next((each for each in self.columns if each.heading == self.order.heading), None)
+        if column and (key := column.key):
+            known = [row for row in rows if key(row) is not None]
+            known.sort(key=key, reverse=self._is_descending(column))
+            rows = known + [row for row in rows if key(row) is None]
+        view = self.visible(len(rows), height, has_a_cursor=has_a_cursor)
+        part = f"{view.start + 1}-{view.stop} of " * (len(view) < len(rows))
+        return rows[view.start : view.stop], f"{part}{len(rows)}"
+
+    def headings(self) -> Line:
+        def heading(column: Column[Row]) -> Piece:
+            if column.heading != self.order.heading:
+                return column.heading, "bold"
+            return column.heading + "▲▼"[self._is_descending(column)], "bold cyan"
+
+        return side_by_side(self.columns, list(map(heading, self.columns)))
+
+    def press(self, key: str) -> None:
+        moves = _ROW_MOVES | {"pageup": -self._height, "pagedown": self._height}
+        hotkey = _HOTKEY_ALIASES.get(key, key)
+        if key in moves:
+            self.position = max(0, self.position + moves[key])
+        elif key in ("R", "r", "I", "slash"):
+            self.order.is_reversed ^= True
+        elif key in ("t", "f5"):
+            self._sort_by(None)
+        elif key in _SORT_MOVES:
+            names = [None, *(column.heading for column in self.columns if column.key)]
+            now = names.index(self.order.heading) if self.order.heading in names else 0
+            self._sort_by(names[(now + _SORT_MOVES[key]) % len(names)])
+        elif column := next((each for each in self.columns if each.hotkey == hotkey), None):
+            self._sort_by(column.heading)
+
+    def _sort_by(self, heading: str | None) -> None:
+        self.order, self.position = Order(heading), 0
+
+    def _is_descending(self, column: Column[Row]) -> bool:
+        return (column.is_text or column.is_rising) == self.order.is_reversed
 
 
-def headings(columns: list[Column[Row]], order: Order, width: int) -> Line:
-    def heading(column: Column[Row]) -> Piece:
-        if column.heading != order.heading:
-            return column.heading, "bold"
-        return column.heading + "▲▼"[_is_descending(column, order)], "bold cyan"
-
-    return _joined(columns, heading, width)
-
-
-def cells(columns: list[Column[Row]], row: Row, width: int) -> Line:
-    return _joined(columns, lambda column: column.cell(row), width)
-
-
-def _joined(columns: list[Column[Row]], cell: Callable[[Column[Row]], Piece], width: int) -> Line:
+def side_by_side(columns: list[Column[Row]], cells: list[Piece]) -> Line:
     pieces: list[Piece] = []
-    for column, following in itertools.pairwise(columns):
+    for cell, (column, following) in zip(cells, itertools.pairwise(columns), strict=False):
         gap = "  " if following.is_text and not column.is_text else " "
-        pieces += [fitted(cell(column), column.width, right=not column.is_text), gap]
-    last = line(cell(columns[-1]))
-    return fitted(line(*pieces, last) if last else line(*pieces[:-1]), width)
-
-
-def _is_descending(column: Column[Row], order: Order) -> bool:
-    return (column.is_text or column.is_rising) == order.is_reversed
+        pieces += [fitted(cell, column.width, right=not column.is_text), gap]
+    return line(*pieces, last) if (last := line(cells[-1])) else line(*pieces[:-1])
