@@ -43,7 +43,7 @@ def ignoring(recording, *kinds):
 
 def drawn(recording):
     recording.report()
-    return [mark.label for mark in death_marks([recording.stream], START)]
+    return [mark["label"] for mark in death_marks([recording.stream], START)]
 
 
 def test_an_oom_kill_survived_hours_ago_does_not_demote_a_later_hang():

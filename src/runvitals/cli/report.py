@@ -64,7 +64,7 @@ def main(options: argparse.Namespace) -> int:
         _write_page(attempt, options.html)
     if options.csv is not None:
         with output_file(options.csv) as file, attempt.replays("writing the table") as replays:
-            write_csv(file, table_named(options.table or "samples"), replays)
+            write_csv(file, table_named(options.table or "samples"), replays.values())
     if options.json:
         print_json(attempt.report)
     elif STDOUT not in files:

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator
 from runvitals.analysis.report import DamagedFile, build_report, without_nested
 from runvitals.core.errors import InputError
 from runvitals.recording.load import Recording
+from runvitals.recording.stream import Stream
 from runvitals.recording.tables import Replay
 
 
@@ -28,9 +29,9 @@ class Attempt:
         self.report.damage += [DamagedFile(*each[:2]) for each in recording.unreadable]
 
     @contextlib.contextmanager
-    def replays(self, doing: str) -> Iterator[list[Replay]]:
-        """One for each stream. Going through them shows progress."""
+    def replays(self, doing: str) -> Iterator[dict[Stream, Replay]]:
+        """Going through them shows progress."""
         from runvitals.views.progress import progress
 
         with progress(doing, len(self.streams)) as advance:
-            yield [self._recording.replay(self._number, each, advance) for each in self.streams]
+            yield {s: self._recording.replay(self._number, s, advance) for s in self.streams}

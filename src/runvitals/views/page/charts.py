@@ -2,80 +2,46 @@
 
 from collections.abc import Iterator
 
-import msgspec
-
 from runvitals.analysis.report import Report
 from runvitals.core.text import printable
 from runvitals.views.attempt import Attempt
 from runvitals.views.labels import distinct_label
 from runvitals.views.page.layers import Layer
-from runvitals.views.page.marks import DeathMark, FindingMark, death_marks, finding_marks
+from runvitals.views.page.marks import Json, death_marks, finding_marks, phase_lanes
 from runvitals.views.page.moments import TOTAL
-from runvitals.views.page.panels import MEMORY, PANELS, Panel, Plot, Style, Unit
-from runvitals.views.page.phases import Intervals, phase_lanes
+from runvitals.views.page.panels import MEMORY, PANELS, Panel, Plot, Style
 from runvitals.views.page.shares import MAPPED_FILES, SHARED_MEMORY, Key
-from runvitals.views.page.thinning import Series
-from runvitals.views.page.tracks import Track, read_tracks
-
-
-class Curve(msgspec.Struct):
-    label: str
-    style: Style
-    series: int  # an index into `Charts.series`, which the views share
-    colour: int
-
-
-class Chart(msgspec.Struct):
-    title: str
-    note: str
-    unit: Unit
-    curves: list[Curve]
-    findings: list[int]
-
-
-class NodeCharts(msgspec.Struct):
-    node: str | None  # None compares them all
-    charts: list[Chart]
-    phases: list[tuple[str, Intervals]]
-    deaths: list[DeathMark]
-
-
-class Charts(msgspec.Struct):
-    start_time: float
-    seconds: float
-    findings: list[FindingMark]
-    series: list[Series]
-    views: list[NodeCharts]
-
+from runvitals.views.page.tracks import Series, Track
 
 _Found = tuple[str, Style, Series, object]  # a label, and last the owner that decides its colour
-_Numbered = dict[int, tuple[int, Series]]  # each series with its index, by its `id`
+_Indexes = dict[Series, int]  # the views share their series, so a curve has only the index of one
 
 
-def build_charts(attempt: Attempt) -> Charts:
-    start = min(stream.header.time for stream in attempt.streams)
+def build_charts(attempt: Attempt) -> Json:
+    report, start = attempt.report, attempt.report.start_time or 0
     ends = (max(each.header.time + each.rollup.t, each.end_time) for each in attempt.streams)
     seconds = max(max(ends) - start, 0.001)
-    tracks, report = read_tracks(attempt, start, seconds), attempt.report
-    numbered: _Numbered = {}
+    with attempt.replays("drawing the charts") as replays:
+        tracks = [Track(report, node, replays, seconds) for node in report.nodes]
+    indexes: _Indexes = {}
     groups = [tracks] * (len(tracks) > 1) + [[track] for track in tracks]
-    views = [_view(group, report, start, numbered) for group in groups]
-    series = [each for _, each in numbered.values()]
-    return Charts(start, seconds, finding_marks(report, start), series, views)
+    views = [_view(group, report, start, indexes) for group in groups]
+    axis = {"start_time": start, "seconds": seconds, "findings": finding_marks(report, start)}
+    return axis | {"series": list(indexes), "views": views}
 
 
-def _view(tracks: list[Track], report: Report, start: float, numbered: _Numbered) -> NodeCharts:
-    charts = [chart for panel in PANELS if (chart := _chart(panel, tracks, report, numbered))]
+def _view(tracks: list[Track], report: Report, start: float, indexes: _Indexes) -> Json:
+    charts = [chart for panel in PANELS if (chart := _chart(panel, tracks, report, indexes))]
     streams = [stream for track in tracks for stream in track.streams]
     notable = [stream.rollup.peak.phase for stream in streams if stream.rollup.peak]
     notable += [str(finding.evidence.get("phase")) for finding in report.findings]
     lanes = phase_lanes([track.phases for track in tracks], notable)
-    node = printable(tracks[0].node.node) if len(tracks) == 1 else None
+    node = printable(tracks[0].node.node) if len(tracks) == 1 else None  # None compares all
     phases = [(printable(name), intervals) for name, intervals in lanes.items()]
-    return NodeCharts(node, charts, phases, death_marks(streams, start))
+    return {"node": node, "charts": charts, "phases": phases, "deaths": death_marks(streams, start)}
 
 
-def _chart(panel: Panel, tracks: list[Track], report: Report, numbered: _Numbered) -> Chart | None:
+def _chart(panel: Panel, tracks: list[Track], report: Report, indexes: _Indexes) -> Json | None:
     nodes = {track.node.node for track in tracks}
     findings = [
         number
@@ -93,11 +59,19 @@ def _chart(panel: Panel, tracks: list[Track], report: Report, numbered: _Numbere
         found = [*_stack(tracks[0]), *found]
     owners, curves = list(dict.fromkeys(who for *_, who in found)), []
     for label, style, series, who in found:
-        index, _ = numbered.setdefault(id(series), (len(numbered), series))
-        curves.append(Curve(printable(label), style, index, owners.index(who)))
+        index, colour = indexes.setdefault(series, len(indexes)), owners.index(who)
+        curves.append(
+            {"label": printable(label), "style": style, "series": index, "colour": colour}
+        )
     is_compared = len(tracks) > 1 and len(panel.lines) > 1 and panel.lines[1].style == "line"
     note = ", ".join(filter(None, [panel.lines[0].label * is_compared, panel.note]))
-    return Chart(panel.title, note, panel.unit, curves, findings)
+    return {
+        "title": panel.title,
+        "note": note,
+        "unit": panel.unit,
+        "curves": curves,
+        "findings": findings,
+    }
 
 
 def _lines(panel: Panel, tracks: list[Track]) -> Iterator[_Found]:
@@ -122,7 +96,7 @@ def _lines(panel: Panel, tracks: list[Track]) -> Iterator[_Found]:
 
 def _is_the_hosts(line: Plot, track: Track) -> bool:
     """Whether the host's series is shown because the cgroup has none."""
-    return line.names[0].startswith("cgroup.") and line.names[0] not in track.thinned.lines
+    return line.names[0].startswith("cgroup.") and line.names[0] not in track.lines
 
 
 def _limits(line: Plot, owned: list[tuple[str, Series]]) -> Iterator[_Found]:
@@ -138,7 +112,7 @@ def _limits(line: Plot, owned: list[tuple[str, Series]]) -> Iterator[_Found]:
 
 def _series_of(line: Plot, track: Track) -> list[tuple[str, Series]]:
     """Each series comes with the label of its rank or device, or with an empty one."""
-    lines, node = track.thinned.lines, track.node
+    lines, node = track.lines, track.node
     owners: dict[str, object] = {"": None}
     owners |= {f"rank {rank}": rank for rank in node.ranks}
     for device in node.devices:
@@ -160,7 +134,7 @@ def _seconds_covered(series: Series) -> float:
 
 def _stack(track: Track) -> Iterator[_Found]:
     """Its series have the same times, so that the script can add them up."""
-    moments = track.thinned.stack
+    moments = track.stack
     times = [round(moment.t, 3) for moment in moments]
     layers = sorted({key for each in moments for key in each.values if isinstance(key, Layer)})
     keys: list[Key] = [*layers, SHARED_MEMORY, MAPPED_FILES]

@@ -25,11 +25,6 @@ _MAIN, _RANKS, _WORKERS, _OTHERS = range(4)
 _ORDER = {"main": _MAIN, "rank": _RANKS, "worker": _WORKERS}
 
 
-def _own_layer(process: ProcessRecord) -> Layer:
-    rank = -1 if process.rank is None else process.rank
-    return Layer(_ORDER.get(process.role, _OTHERS), rank, process.pid)
-
-
 # Each is coarser than the one before.
 _GROUPINGS: list[Callable[[Layer], Layer]] = [
     lambda own: own,
@@ -45,9 +40,9 @@ class ChartLayers:
         """The PIDs in `blamed` get layers of their own. A process is shown in its last role."""
         self._last = {(p.pid, p.started_seconds): p for p in (life.process for life in lives)}
         self._kept_apart = blamed | _large_others(lives)
-        self._members: dict[Layer, list[Life]] = {}
         for grouping in _GROUPINGS:
-            self._grouping, self._members = grouping, {}
+            self._grouping = grouping
+            self._members: dict[Layer, list[Life]] = {}
             for life in lives:
                 self._members.setdefault(self.of(life.process), []).append(life)
             if len(self._members) <= _MOST_LAYERS + len(self._kept_apart):
@@ -57,7 +52,9 @@ class ChartLayers:
         return self._last.get((process.pid, process.started_seconds), process)
 
     def of(self, process: ProcessRecord) -> Layer:
-        own = _own_layer(self.at_last(process))
+        last = self.at_last(process)
+        rank = -1 if last.rank is None else last.rank
+        own = Layer(_ORDER.get(last.role, _OTHERS), rank, last.pid)
         if process.pid not in self._kept_apart:
             return self._grouping(own)
         return own._replace(order=_RANKS) if own.order == _OTHERS else own  # under its workers

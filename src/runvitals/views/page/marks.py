@@ -1,8 +1,7 @@
-"""What is marked on the time axis: findings, and processes that did not end well."""
+"""What is marked on the time axis: findings, deaths that matter, and phases."""
 
 import time
-
-import msgspec
+from typing import Any
 
 from runvitals.analysis.events import Death
 from runvitals.analysis.report import Report
@@ -10,44 +9,35 @@ from runvitals.analysis.rules import RULES
 from runvitals.analysis.timeline import Timeline
 from runvitals.analysis.wording import describe
 from runvitals.core.text import printable
+from runvitals.recording.events import Phase
+from runvitals.recording.frames import Frame
 from runvitals.recording.stream import Stream
+
+Json = dict[str, Any]  # as `page.js` reads it
+Intervals = list[list[float]]
+_Thread = tuple[str, int, int]  # its stream, its PID and its own id
 
 _DEATHS_MARKED = 200
 _LABELS = {rule.kind: rule.label or rule.kind.replace("_", " ") for rule in RULES}
+_MOST_NAMES, _MOST_LANES = 200, 8
+_OTHERS = "other phases"
 
 
-class FindingMark(msgspec.Struct):
-    number: int
-    node: str
-    severity: str
-    label: str
-    start: float | None
-    end: float | None
-
-
-class DeathMark(msgspec.Struct):
-    t: float
-    label: str
-
-
-def finding_marks(report: Report, start_time: float) -> list[FindingMark]:
-    def elapsed(moment: float | None) -> float | None:
-        return None if moment is None else round(moment - start_time, 3)
-
+def finding_marks(report: Report, start_time: float) -> list[Json]:
     return [
-        FindingMark(
-            number,
-            printable(finding.node),
-            finding.severity,
-            _LABELS[finding.kind],
-            elapsed(finding.start_time),
-            elapsed(finding.end_time),
-        )
+        {
+            "number": number,
+            "node": printable(finding.node),
+            "severity": finding.severity,
+            "label": _LABELS[finding.kind],
+            "start": _elapsed(finding.start_time, start_time),
+            "end": _elapsed(finding.end_time, start_time),
+        }
         for number, finding in enumerate(report.findings, 1)
     ]
 
 
-def death_marks(streams: list[Stream], start_time: float) -> list[DeathMark]:
+def death_marks(streams: list[Stream], start_time: float) -> list[Json]:
     """Those of incidents, and the command's own. A job's ordinary ends of its children are not."""
     timeline = Timeline(streams, time.time())
     has_nodes = len({case.node for case in timeline.cases}) > 1
@@ -56,5 +46,64 @@ def death_marks(streams: list[Stream], start_time: float) -> list[DeathMark]:
         if (death in timeline.incident_of or death.role == "main") and not death.is_unexplained:
             how = f"died by {death.signal}" if death.signal else f"exited with {death.exit_code}"
             label = f"{describe([death.life])} {how}" + f" on {death.case.node}" * has_nodes
-            marks.append(DeathMark(round(death.time - start_time, 3), printable(label)))
+            marks.append({"t": _elapsed(death.time, start_time), "label": printable(label)})
     return marks[-_DEATHS_MARKED:]
+
+
+def _elapsed(moment: float | None, start_time: float) -> float | None:
+    return None if moment is None else round(moment - start_time, 3)
+
+
+class PhaseIntervals:
+    """When any process of a node was in each phase."""
+
+    def __init__(self, resolution_seconds: float) -> None:
+        """Intervals of one phase that are closer than the resolution are merged."""
+        self.resolution = resolution_seconds
+        self._open: dict[_Thread, tuple[str, float]] = {}
+        self.intervals: dict[str, Intervals] = {}
+
+    def follow(self, stream: str, frame: Frame, offset: float) -> None:
+        for event in frame.events:
+            if isinstance(event, Phase):
+                self._enter((stream, event.pid, event.thread), event.name, event.t + offset)
+        for t, process in frame.ended:
+            self.leave(stream, t + offset, process.pid)
+
+    def leave(self, stream: str, t: float, pid: int | None = None) -> None:
+        """Ends the phases of one process, or of all in the stream."""
+        for thread in [key for key in self._open if key[0] == stream and pid in (None, key[1])]:
+            self._enter(thread, "", t)
+
+    def _enter(self, thread: _Thread, name: str, t: float) -> None:
+        """An empty name only ends the phase that the thread was in."""
+        if left := self._open.pop(thread, None):
+            self.add(self.intervals[left[0]], left[1], max(t, left[1]))
+        if name:
+            name = name if name in self.intervals or len(self.intervals) < _MOST_NAMES else _OTHERS
+            self.intervals.setdefault(name, [])
+            self._open[thread] = name, t
+
+    def add(self, intervals: Intervals, start: float, end: float) -> None:
+        last = intervals[-1] if intervals else None
+        if last and start <= last[1] + self.resolution and end >= last[0] - self.resolution:
+            last[:] = min(last[0], start), max(last[1], end)
+        else:
+            intervals.append([start, end])
+
+
+def phase_lanes(nodes: list[PhaseIntervals], wanted: list[str | None]) -> dict[str, Intervals]:
+    """In order of appearance. If some must share a lane, the `wanted` are the last to do so."""
+    names = list(dict.fromkeys(name for node in nodes for name in node.intervals))
+    own = sorted(names, key=lambda name: name not in wanted)
+    own = own[: _MOST_LANES - (len(names) > _MOST_LANES)]
+    intervals = sorted(
+        (start, end, name if name in own else _OTHERS)
+        for node in nodes
+        for name, times in node.intervals.items()
+        for start, end in times
+    )
+    lanes: dict[str, Intervals] = {}
+    for start, end, lane in intervals:
+        nodes[0].add(lanes.setdefault(lane, []), round(start, 3), round(end, 3))
+    return lanes

@@ -4,13 +4,12 @@ import heapq
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from runvitals.recording.events import Phase
 from runvitals.recording.frames import Frame
 from runvitals.recording.rollup import Peak
 from runvitals.recording.stream import Stream
 from runvitals.recording.tables import Replay
 from runvitals.views.page.layers import ChartLayers, Layer
-from runvitals.views.page.phases import PhaseIntervals
+from runvitals.views.page.marks import PhaseIntervals
 from runvitals.views.page.shares import MAPPED_FILES, SHARED_MEMORY, Shares, Values, name_of
 
 TOTAL, PEAK, UNSEEN_PEAK = "job.memory.used_bytes", "job.memory.peak_bytes", "unseen peak"
@@ -28,15 +27,8 @@ class Moment(NamedTuple):
     values: Values
 
 
-def node_moments(
-    replays: list[tuple[Stream, Replay]],
-    start_time: float,
-    layers: ChartLayers,
-    phases: PhaseIntervals,
-) -> Iterator[Moment]:
-    interval = max(replay.header.interval_seconds for _, replay in replays)
-    silence = 2.5 * interval + 0.5  # a sample may wait for a reading of PSS
-    streams = [_read(*each, start_time, layers, phases) for each in replays]
+def node_moments(streams: list[Iterator[Moment]], interval_seconds: float) -> Iterator[Moment]:
+    silence = 2.5 * interval_seconds + 0.5  # a sample may wait for a reading of PSS
     before: float | None = None
     for moment in streams[0] if len(streams) == 1 else _merged(streams, silence):
         if before is not None and moment.t <= before:
@@ -47,21 +39,14 @@ def node_moments(
         before = moment.t
 
 
-def _read(
+def stream_moments(
     stream: Stream, replay: Replay, start_time: float, layers: ChartLayers, phases: PhaseIntervals
 ) -> Iterator[Moment]:
-    offset, t = replay.header.time - start_time, 0.0
-    shares, open_phases = Shares(layers), set()
+    header, shares = stream.header, Shares(layers)
+    offset, t = header.time - start_time, 0.0
     moved: tuple[float, float] | None = None
     for frame in replay.frames:
-        for event in frame.events:
-            if isinstance(event, Phase):
-                open_phases.add(thread := (replay.header.stream, event.pid, event.thread))
-                phases.enter(thread, event.name, event.t + offset)
-        for ended_t, process in frame.ended:
-            for thread in [each for each in open_phases if each[1] == process.pid]:
-                phases.enter(thread, "", ended_t + offset)
-                open_phases.remove(thread)
+        phases.follow(header.stream, frame, offset)
         shares.add(frame)
         if frame.time is None:
             continue
@@ -70,11 +55,10 @@ def _read(
         if moved and total is not None and t > moved[0] and total >= moved[1]:
             values["job traffic"] = (total - moved[1]) / (t - moved[0])
         moved = None if total is None else (t, total)
-        if replay.header.mode == "run" and stream.rollup.end and t == stream.rollup.t:
+        if header.mode == "run" and stream.rollup.end and t == stream.rollup.t:
             values = _last_sample(values, stream.rollup.peak)
         yield Moment(t + offset, values)
-    for thread in open_phases:
-        phases.enter(thread, "", t + offset)
+    phases.leave(header.stream, t + offset)
 
 
 def _values(frame: Frame) -> Values:

@@ -1,7 +1,7 @@
 """The HTML report: one file, which needs no network."""
 
 import shlex
-from datetime import datetime, timedelta, timezone
+import time
 from importlib import resources
 
 import jinja2
@@ -15,11 +15,10 @@ from runvitals.core.text import printable
 from runvitals.core.units import counted
 from runvitals.views import summary
 from runvitals.views.attempt import Attempt
-from runvitals.views.page.charts import Charts, build_charts
+from runvitals.views.page.charts import build_charts
 from runvitals.views.summary_tables import node_table, process_table
 
 _PROCESSES_SHOWN = 100
-_EPOCH = datetime.fromtimestamp(0, timezone.utc)
 _EXPECTED = {  # if one of these charts is absent, the page gives this reason
     "Memory": "no process was seen",
     "CPU": "it takes two samples of a process",
@@ -32,7 +31,8 @@ _EXPECTED = {  # if one of these charts is absent, the page gives this reason
 def render_page(attempt: Attempt) -> str:
     report = attempt.report
     samples = max((stream.rollup.samples for stream in attempt.streams), default=0)
-    charts = build_charts(attempt) if samples > 1 else None
+    charts = build_charts(attempt) if samples > 1 else {}
+    shown = {chart["title"] for view in charts.get("views", []) for chart in view["charts"]}
     environment = jinja2.Environment(
         autoescape=True,
         finalize=lambda value: printable(value) if type(value) is str else value,
@@ -40,21 +40,21 @@ def render_page(attempt: Attempt) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    started = _EPOCH + timedelta(seconds=report.start_time or 0)
     return environment.from_string(_asset("page.html")).render(
         report=report,
         verdict=_verdict(report),
         headline=summary.headline(report),
         command=shlex.join(report.command or []).split("\n"),
-        started=f"{started:%Y-%m-%d %H:%M:%S} UTC",
+        started=time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(report.start_time or 0)),
         figures={label: lines for label, lines in summary.figures(report).items() if lines},
         tables={"Nodes": node_table(report), "Processes": process_table(report, _PROCESSES_SHOWN)},
         survivors=summary.survivor_lines(report),
         record=summary.record_lines(report, attempt.folder),
         samples=samples,
         style=Markup(_asset("page.css")),
-        data=charts and _inlined(charts),
-        uncharted=_uncharted(charts) if charts else [],
+        # With every `<` escaped, no text in the JSON can close the script element.
+        data=charts and Markup(msgspec.json.encode(charts).decode().replace("<", "\\u003c")),
+        uncharted=[f"{title} ({why})" for title, why in _EXPECTED.items() if title not in shown],
         scripts=[Markup(get_plotlyjs()), Markup(_asset("page.js"))] if charts else [],
     )
 
@@ -71,16 +71,6 @@ def _verdict(report: Report) -> tuple[str, str]:
     if report.peak_memory_bytes is None and not count:
         return "plain", state[kind]
     return "warn" if count else "good" if kind == "ok" else "plain", f"{state[kind]}, {problems}"
-
-
-def _uncharted(charts: Charts) -> list[str]:
-    shown = {chart.title for view in charts.views for chart in view.charts}
-    return [f"{title} ({why})" for title, why in _EXPECTED.items() if title not in shown]
-
-
-def _inlined(charts: Charts) -> Markup:
-    """With every `<` escaped, no text in the JSON can close the script element."""
-    return Markup(msgspec.json.encode(charts).decode().replace("<", "\\u003c"))
 
 
 def _asset(name: str) -> str:

@@ -8,7 +8,6 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from runvitals.core.snapshot import Metrics
-from runvitals.recording import format
 from runvitals.recording.frames import Frame
 from runvitals.views.page.layers import ChartLayers, Layer
 
@@ -16,6 +15,7 @@ Key = str | tuple[object, ...]  # a metric's name, or what else a series is know
 Values = dict[Key, float]
 
 SHARED_MEMORY, MAPPED_FILES = "shared memory", "mapped files"
+_HELD = "footprint_bytes", "anonymous_bytes", "rss_bytes"  # the first that is known counts
 
 
 @dataclass
@@ -53,7 +53,7 @@ class Shares:
         for key, state in self._states.items():
             process, figures = self._layers.at_last(living[key]), state.figures
             claim = claims[self._layers.of(process), process.rank]
-            if _is_a_fork(living[key]):
+            if not living[key].command and living[key].role != "main":  # a fork
                 claim.likely += max(0, state.held - state.inherited)
                 claim.faults += figures.get("minor_faults", 0) + 1
             else:
@@ -93,7 +93,7 @@ def name_of(key: Key) -> object:
 
 
 def _updated(old: _ProcessState | None, t: float, figures: Metrics) -> _ProcessState:
-    held = _held(figures)
+    held = next((figures[name] for name in _HELD if name in figures), 0)
     new = _ProcessState(t, figures, held, old.inherited if old else held)
     private = figures.get("private_bytes")
     if private is not None and (old is None or private != old.figures.get("private_bytes")):
@@ -101,12 +101,3 @@ def _updated(old: _ProcessState | None, t: float, figures: Metrics) -> _ProcessS
     if old and t > old.t and "cpu_seconds" in figures and "cpu_seconds" in old.figures:
         new.cores = max(0, figures["cpu_seconds"] - old.figures["cpu_seconds"]) / (t - old.t)
     return new
-
-
-def _is_a_fork(process: format.ProcessRecord) -> bool:
-    return not process.command and process.role != "main"
-
-
-def _held(figures: Metrics) -> float:
-    names = "footprint_bytes", "anonymous_bytes", "rss_bytes"
-    return next((figures[name] for name in names if name in figures), 0)

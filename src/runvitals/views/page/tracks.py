@@ -1,16 +1,21 @@
-"""Reads a node's streams once, into series that are few enough for a page."""
+"""Reads a node's streams once, into series that are few enough for a page.
+
+Time is cut into stretches, and each keeps only its highest value, its lowest and its gaps.
+"""
 
 from itertools import groupby
+
+import msgspec
 
 from runvitals.analysis.node import NodeSummary
 from runvitals.analysis.report import Report
 from runvitals.recording.stream import Stream
 from runvitals.recording.tables import Replay
-from runvitals.views.attempt import Attempt
-from runvitals.views.page.layers import ChartLayers
-from runvitals.views.page.moments import Moment, node_moments
-from runvitals.views.page.phases import PhaseIntervals
-from runvitals.views.page.thinning import ThinnedSeries
+from runvitals.views.page.layers import ChartLayers, Layer
+from runvitals.views.page.marks import PhaseIntervals
+from runvitals.views.page.moments import TOTAL, Moment, node_moments, stream_moments
+from runvitals.views.page.panels import PLOTTED
+from runvitals.views.page.shares import MAPPED_FILES, SHARED_MEMORY, Key, name_of
 
 _POINTS = 180_000  # of about 20 bytes each, beside 5 MB of Plotly
 _POINTS_PER_STRETCH = 3  # the highest, the lowest, and its share of the samples that are kept whole
@@ -19,23 +24,37 @@ _SERIES, _SERIES_PER_RANK, _SERIES_PER_DEVICE = 16, 2, 6  # that vary, and so ta
 _BLAMED_APART, _FINDINGS_IN_DETAIL = 3, 8
 
 
+class Series(msgspec.Struct, eq=False):
+    t: list[float] = []
+    y: list[float | None] = []  # None is a gap
+
+    def add(self, t: float, value: float | None) -> None:
+        if isinstance(value, float):
+            value = round(value) if abs(value) >= 1000 else round(value, 3)
+        if self.y[-2:] == [value, value]:  # a level stretch needs only its ends
+            self.t[-1] = round(t, 3)
+        else:
+            self.t.append(round(t, 3))
+            self.y.append(value)
+
+
 class Track:
     def __init__(
-        self,
-        report: Report,
-        node: NodeSummary,
-        replays: list[tuple[Stream, Replay]],
-        start_time: float,
-        seconds: float,
+        self, report: Report, node: NodeSummary, replays: dict[Stream, Replay], seconds: float
     ) -> None:
-        self.node, self.streams = node, [stream for stream, _ in replays]
+        self.node, start_time = node, report.start_time or 0
+        self.streams = [stream for stream in replays if stream.header.node == node.node]
         findings = [finding for finding in report.findings if finding.node == node.node]
         blamed = [each.pids[0] for each in findings if len(each.pids) == 1][:_BLAMED_APART]
         lives = [life for stream in self.streams for life in stream.rollup.lives.values()]
         stretches = _stretch_count(report)
         self.layers = ChartLayers(lives, set(blamed))
         self.phases = PhaseIntervals(width := seconds / stretches)
-        self.thinned = ThinnedSeries({device.id for device in node.devices})
+        self.lines: dict[Key, Series] = {}
+        self.stack: list[Moment] = []  # all layers are kept at the times that the total is
+        self._devices = {device.id for device in node.devices}  # only the job's are plotted
+        self._known: set[Key] = set()
+        self._stacked: list[Key] = []
 
         # Near the times where people zoom in, each sample is a stretch of its own.
         times = [time - start_time for time in _notable_times(report, self.streams)]
@@ -45,19 +64,40 @@ class Track:
             is_near = any(t - reach <= moment.t <= t + reach for t in times)
             return (moment.t,) if is_near else moment.t // width
 
-        moments = node_moments(replays, start_time, self.layers, self.phases)
-        for _, stretch in groupby(moments, stretch_of):
-            self.thinned.add_stretch(list(stretch))
+        streams = [
+            stream_moments(each, replays[each], start_time, self.layers, self.phases)
+            for each in self.streams
+        ]
+        interval = max(stream.header.interval_seconds for stream in self.streams)
+        for _, stretch in groupby(node_moments(streams, interval), stretch_of):
+            self._add_stretch(list(stretch))
+
+    def _add_stretch(self, moments: list[Moment]) -> None:
+        readings = [moment.values for moment in moments]
+        for key in set().union(*readings) - self._known:
+            self._known.add(key)
+            is_of_a_device = isinstance(key, tuple) and isinstance(key[-1], str)
+            if name_of(key) in PLOTTED and (not is_of_a_device or key[-1] in self._devices):
+                self.lines[key] = Series()
+            elif isinstance(key, Layer) or key in (TOTAL, SHARED_MEMORY, MAPPED_FILES):
+                self._stacked.append(key)
+        for key, series in self.lines.items():
+            column = [values.get(key) for values in readings]
+            for index in _worth_keeping(column, is_first=not series.t):
+                series.add(moments[index].t, column[index])
+        for index in _worth_keeping([each.get(TOTAL) for each in readings], not self.stack):
+            t, values = moments[index]
+            self.stack.append(Moment(t, {k: values[k] for k in self._stacked if k in values}))
 
 
-def read_tracks(attempt: Attempt, start_time: float, seconds: float) -> list[Track]:
-    tracks = []
-    with attempt.replays("drawing the charts") as replays:
-        for node in attempt.report.nodes:
-            pairs = zip(attempt.streams, replays, strict=True)
-            own = [pair for pair in pairs if pair[0].header.node == node.node]
-            tracks.append(Track(attempt.report, node, own, start_time, seconds))
-    return tracks
+def _worth_keeping(column: list[float | None], is_first: bool) -> list[int]:
+    """The extremes, and the first and last gap with the values beside them."""
+    known = [value for value in column if value is not None]
+    kept = {column.index(max(known)), column.index(min(known))} if known else set()
+    if len(known) < len(column):
+        first, last = column.index(None), len(column) - 1 - column[::-1].index(None)
+        kept |= {first - 1, first, last, last + 1}
+    return sorted(index for index in kept | {0 if is_first else -1} if 0 <= index < len(column))
 
 
 def _stretch_count(report: Report) -> int:
