@@ -116,6 +116,15 @@ def test_memory_charged_to_another_cgroup_does_not_hide_copying():
     assert job.measure() == (1000, 1000, 1400)
 
 
+def test_a_first_reading_while_a_fork_exits_still_finds_the_copies():
+    job = ForkedJob()
+    living, exiting = job.read, reading(15, PARENT, forked=True, exiting=True, rss_bytes=None)
+    job.read = lambda: [*living(), exiting]
+    job.can_list_neighbours, job.copied = False, 100
+    assert job.measure()[:2] == (1400, 1400)
+    assert job.metrics["job.memory.estimated"]
+
+
 def test_a_neighbour_that_frees_what_the_job_copies_leaves_a_sweep_due():
     job = ForkedJob()
     job.can_list_neighbours, job.unlisted = False, 400

@@ -54,8 +54,9 @@ class JobMemory:
             return _by_footprint(processes)
         total, exact, disproved = self._estimate.update(_holders(processes)), False, 0
         if self._sweep is None and self._is_due(processes, total):
+            holders, is_shifting = _holders(processes), _is_shifting(processes)
             with contextlib.suppress(RuntimeError):  # with no thread to be had, we estimate
-                self._sweep = Sweep(self._sources.tree, _holders(processes))
+                self._sweep = Sweep(self._sources.tree, holders, is_shifting)
         if self._sweep and self._sweep.finished(self._patience):
             sweep, self._sweep = self._sweep, None
             if (processes := self._sources.processes.read()) is None:
@@ -79,8 +80,7 @@ class JobMemory:
 
     def _is_due(self, processes: list[Reading], total: Total) -> bool:
         holders = _holders(processes)
-        # A fork that is exiting shows no memory, but takes a share of the others' until it is done.
-        if self._budget is None or not holders or any(p.exiting and p.forked for p in processes):
+        if self._budget is None or not holders or (self._shares and _is_shifting(processes)):
             return False
         negligible = sum(total.usage) * NEGLIGIBLE
         if total.drift > negligible or self._shares.keys() != {process.id for process in holders}:
@@ -123,6 +123,14 @@ def _by_footprint(processes: list[Reading]) -> Measurement:
     held = sum(process.footprint_bytes or process.rss_bytes or 0 for process in holders)
     metrics = _metrics(Total(Usage(held), held, held, 0), all(p.footprint_bytes for p in holders))
     return Measurement(processes, metrics | {"job.memory.unreclaimable_bytes": held}, "footprint")
+
+
+def _is_shifting(processes: list[Reading]) -> bool:
+    """A fork that is exiting shows no memory, but takes a share of the others' until it is done.
+
+    A sweep then proves only a lower bound, so it is made only if there has been no better one.
+    """
+    return any(process.exiting and process.forked for process in processes)
 
 
 def _holders(processes: list[Reading]) -> list[Reading]:
