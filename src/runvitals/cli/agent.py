@@ -32,6 +32,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(options: argparse.Namespace) -> int:
+    import asyncio  # here, since `--help` imports every verb
+
     try:
         from runvitals.cluster.agent import listen, serve
     except ModuleNotFoundError as error:
@@ -46,6 +48,5 @@ def main(options: argparse.Namespace) -> int:
         host, port, *_ = listener.getsockname()
         url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
         node_sampler = NodeSampler(name, options.scope, options.max_memory, options.interval)
-        node_sampler.start()
-        serve(listener, node_sampler, token, lambda: say(f"{name} serves at {url}"))
+        asyncio.run(serve(listener, node_sampler, token, lambda: say(f"{name} serves at {url}")))
     return 0

@@ -11,16 +11,20 @@ import signal
 import socket
 from collections import deque
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any
 
 import msgspec
 from aiohttp import web
+from prometheus_client import Metric as Family
+from prometheus_client import generate_latest
 
-from runvitals.cluster.exposition import CONTENT_TYPE, exposition
+from runvitals.cluster import protocol
 from runvitals.cluster.node_sampler import NodeSampler
-from runvitals.cluster.protocol import INTERVAL_HEADER, TOKEN_VARIABLE
-from runvitals.cluster.state import stale_after
+from runvitals.cluster.state import has_failed_driver, stale_after
+from runvitals.core.catalogue import DEVICE_METRICS, METRICS, Metric
 from runvitals.core.errors import CannotDo, InputError
+from runvitals.core.snapshot import Snapshot
 from runvitals.sources.descriptors import raise_open_file_limit
 
 _MOST_CLIENTS = 1000
@@ -38,7 +42,7 @@ def listen(host: str, port: int, *, is_guarded: bool) -> socket.socket:
     if not is_guarded and not ipaddress.ip_address(address[0]).is_loopback:
         raise InputError(
             f"on {address[0]} others can reach the agent; give it a token (--token-file or "
-            f"{TOKEN_VARIABLE}), or pass --no-auth"
+            f"{protocol.TOKEN_VARIABLE}), or pass --no-auth"
         )
     try:
         return socket.create_server(address, family=family)
@@ -47,7 +51,7 @@ def listen(host: str, port: int, *, is_guarded: bool) -> socket.socket:
         raise CannotDo(f"cannot listen on {host} port {port} ({cause})") from None
 
 
-def serve(
+async def serve(
     listener: socket.socket, node_sampler: NodeSampler, token: str | None, ready: Callable[[], None]
 ) -> None:
     """Serves until SIGTERM or Ctrl-C. When there are too many clients, the oldest is dropped."""
@@ -55,30 +59,26 @@ def serve(
     most = max(4, min(_MOST_CLIENTS, raise_open_file_limit() // 4))
     quiet = logging.Logger("quiet", logging.CRITICAL)  # malformed requests are not worth logging
     handle = functools.partial(_answer, node_sampler, token)
+    server = web.Server(handle, access_log=None, logger=quiet, keepalive_timeout=_IDLE_SECONDS)
+    clients: deque[Any] = deque()
 
-    async def run() -> None:
-        loop, stop = asyncio.get_running_loop(), asyncio.Event()
-        server = web.Server(handle, access_log=None, logger=quiet, keepalive_timeout=_IDLE_SECONDS)
-        clients: deque[Any] = deque()
+    def admit() -> asyncio.Protocol:
+        client: asyncio.Protocol = server()
+        clients.append(client)
+        if len(clients) > most and (oldest := clients.popleft().transport):
+            oldest.abort()
+        return client
 
-        def admit() -> asyncio.Protocol:
-            client: asyncio.Protocol = server()
-            clients.append(client)
-            if len(clients) > most and (oldest := clients.popleft().transport):
-                oldest.abort()
-            return client
-
-        for signum in (signal.SIGTERM, signal.SIGINT):
-            with contextlib.suppress(NotImplementedError):
-                loop.add_signal_handler(signum, stop.set)
-        listening = await loop.create_server(admit, sock=listener, backlog=max(1, most // 4))
-        ready()
-        await stop.wait()
-        listening.close()
-        for client in clients:
-            client.force_close()
-
-    asyncio.run(run())
+    loop, stop = asyncio.get_running_loop(), asyncio.Event()
+    for signum in (signal.SIGTERM, signal.SIGINT):
+        with contextlib.suppress(NotImplementedError):
+            loop.add_signal_handler(signum, stop.set)
+    listening = await loop.create_server(admit, sock=listener, backlog=max(1, most // 4))
+    ready()
+    await stop.wait()
+    listening.close()
+    for client in clients:
+        client.force_close()
 
 
 async def _answer(
@@ -96,12 +96,12 @@ async def _answer(
         return web.Response(status=404, text="there are /state, /metrics and /healthz\n")
     if (snapshot := sampler.snapshot()) is None:
         return web.Response(status=503, text="no sample yet\n")
-    headers = {"Cache-Control": "no-store", INTERVAL_HEADER: str(sampler.interval)}
+    headers = {"Cache-Control": "no-store", protocol.INTERVAL_HEADER: str(sampler.interval)}
     if path == "/state":
         body, headers["Content-Type"] = msgspec.json.encode(snapshot), "application/json"
     else:
-        body = exposition(snapshot, sampler.scope, sampler.age_seconds, sampler.interval)
-        headers["Content-Type"] = CONTENT_TYPE
+        body = _exposition(snapshot, sampler.scope, sampler.age_seconds, sampler.interval)
+        headers["Content-Type"] = "text/plain; version=0.0.4; charset=utf-8"
     return web.Response(body=body, headers=headers)
 
 
@@ -109,3 +109,40 @@ def _has_token(request: web.BaseRequest, token: str) -> bool:
     scheme, _, given = request.headers.get("Authorization", "").partition(" ")
     is_right = hmac.compare_digest(given.strip().encode(errors="replace"), token.encode())
     return is_right and scheme.lower() == "bearer"
+
+
+def _exposition(snapshot: Snapshot, scope: str, age: float, interval: float) -> bytes:
+    """The figures under Prometheus's names. Rates are left to Prometheus."""
+    families: dict[str, Family] = {}
+
+    def add(name: str, about: str, value: float, kind: str = "gauge", /, **labels: str) -> None:
+        if kind != "rate":
+            family = families.setdefault(name, Family(name, about, kind))
+            family.add_sample(name + "_total" * (kind == "counter"), labels, value)
+
+    def add_metric(prefix: str, name: str, metric: Metric, value: float, **labels: str) -> None:
+        series = protocol.series_name(prefix + name)
+        add(series, f"{name}: {metric.meaning}", value, metric.kind, **labels)
+
+    add(protocol.AGENT, "The agent's node and scope.", 1, nodename=snapshot.node, scope=scope)
+    add(protocol.AGE, "Time since the agent's last sample.", round(age, 3))
+    add(protocol.INTERVAL, "Time between the agent's samples.", interval)
+    for name, value in snapshot.metrics.items():
+        add_metric("", name, METRICS[name], value)
+    for device in snapshot.devices:
+        labels = {"device": device.id, "kind": device.kind, "index": str(device.index)}
+        facts = {"model": device.name, "unified": str(device.unified).lower()}
+        add(protocol.DEVICE, "A device, whether or not it can be read.", 1, **labels, **facts)
+        for name, value in device.metrics.items():
+            add_metric("device.", name, DEVICE_METRICS[name], value, **labels)
+    if has_failed_driver(snapshot):
+        add(protocol.FAILED_DRIVER, "1 while a GPU's driver fails and lists no device.", 1)
+    for topic, origin in snapshot.sources.items():
+        meaning = "1 for the source in use, 0 for a better one that is absent or failing."
+        tried = [*(each.source for each in origin.skipped), origin.source]
+        for source in dict.fromkeys(filter(None, tried)):
+            add(protocol.SOURCE, meaning, source == origin.source, topic=topic, source=source)
+        if origin.source:
+            meaning = "Age of the reading from the source in use."
+            add(protocol.SOURCE_AGE, meaning, origin.age_seconds, topic=topic, source=origin.source)
+    return generate_latest(SimpleNamespace(collect=families.values))

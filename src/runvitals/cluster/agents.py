@@ -39,15 +39,15 @@ def poll_agents(arguments: list[str], token: str | None, timeout_seconds: float)
 
 def _node(name: str, request: asyncio.Task[Reply]) -> Node:
     try:
-        reply = request.result()
-        snapshot = parse_snapshot(parse_json(reply.content, "its reply"))
+        content, headers = request.result()
+        snapshot = parse_snapshot(parse_json(content, "its reply"))
     except CannotDo as error:
         return Node(name, "unreachable", reason=str(error), address=name)
     except InputError as error:
         return Node(name, "unknown", reason=str(error), address=name)
     interval = None
     with contextlib.suppress(KeyError, ValueError):
-        interval = min(3600, float(reply.headers[INTERVAL_HEADER]))
+        interval = min(3600, float(headers[INTERVAL_HEADER]))
     snapshot.node = snapshot.node or name
     return classify(snapshot, snapshot_age(snapshot), name, stale_after(interval))
 

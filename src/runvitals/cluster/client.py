@@ -18,6 +18,7 @@ from runvitals.core.threads import start_thread
 from runvitals.core.units import decimal, size
 
 T = TypeVar("T")
+Reply = tuple[bytes, Mapping[str, str]]  # its content and its headers
 
 _WANTS_A_TOKEN = "it wants a token (for --agent) or a password"
 
@@ -58,14 +59,10 @@ class Address(NamedTuple):
         return str(self.base.with_user(None)).removeprefix("http://").rstrip("/") + self.path
 
 
-class Reply(NamedTuple):
-    content: bytes
-    headers: Mapping[str, str]
-
-
 def fetch_one(url: URL, name: str, seconds: float, limit: int) -> bytes:
     try:
-        return fetch_all([url], seconds, limit)[0].result().content
+        content, _ = fetch_all([url], seconds, limit)[0].result()
+        return content
     except (CannotDo, InputError) as error:
         raise CannotDo(f"cannot read {name}: {error}") from None
 
@@ -74,11 +71,6 @@ def fetch_all(
     urls: list[URL], seconds: float, limit: int, token: str | None = None, at_once: int = 1
 ) -> list[asyncio.Task[Reply]]:
     """Finished tasks. One that got no reply raises CannotDo, and one over `limit` InputError."""
-    slots = asyncio.Semaphore(at_once)
-
-    async def fetch(session: aiohttp.ClientSession, url: URL) -> Reply:
-        async with slots:
-            return await _fetch(session, url, seconds, limit, token)
 
     async def run() -> list[asyncio.Task[Reply]]:
         async with aiohttp.ClientSession(
@@ -86,7 +78,8 @@ def fetch_all(
             cookie_jar=aiohttp.DummyCookieJar(),
             timeout=aiohttp.ClientTimeout(seconds, ceil_threshold=math.inf),  # never rounded up
         ) as session:
-            tasks = [asyncio.create_task(fetch(session, url)) for url in urls]
+            slots = asyncio.Semaphore(at_once)
+            tasks = [asyncio.create_task(_fetch(session, slots, url, limit, token)) for url in urls]
             await asyncio.wait(tasks)
             return tasks
 
@@ -97,12 +90,12 @@ def fetch_all(
 
 
 async def _fetch(
-    session: aiohttp.ClientSession, url: URL, seconds: float, limit: int, token: str | None
+    session: aiohttp.ClientSession, slot: asyncio.Semaphore, url: URL, limit: int, token: str | None
 ) -> Reply:
     has_password = "@" in url.raw_authority
     headers = {"Authorization": f"Bearer {token}"} if token and not has_password else {}
     try:
-        async with session.get(url, headers=headers, allow_redirects=False) as response:
+        async with slot, session.get(url, headers=headers, allow_redirects=False) as response:
             if response.status == 401:
                 raise CannotDo("it refuses the token" if token else _WANTS_A_TOKEN)
             if response.status != 200:
@@ -110,10 +103,10 @@ async def _fetch(
             content = bytearray()
             while (response.content_length or 0) <= limit and len(content) <= limit:
                 if not (chunk := await response.content.read(1 << 16)):
-                    return Reply(bytes(content), response.headers)
+                    return bytes(content), response.headers
                 content += chunk
     except asyncio.TimeoutError:
-        raise CannotDo(f"no answer within {decimal(seconds)} s") from None
+        raise CannotDo(f"no answer within {decimal(session.timeout.total or 0)} s") from None
     except aiohttp.ClientConnectorError as error:
         raise CannotDo(_cannot_connect(error.os_error)) from None
     except (aiohttp.ClientError, OSError, ValueError) as error:

@@ -38,11 +38,10 @@ def exo_nodes(document: dict[str, Any], where: str) -> list[Node]:
         raise InputError(f"{where} is not as exo writes it ({error})") from None
     listed = (n if isinstance(n, str) else _get(n, "nodeId") for n in state.topology.nodes)
     known = [*listed, *state.node_memory, *state.node_profiles, *state.last_seen]
-    ids = list(dict.fromkeys(each for each in known if isinstance(each, str)))
-    names = {key: _friendly_name(state, key) or key for key in ids}
+    names = {key: _friendly_name(state, key) or key for key in known if isinstance(key, str)}
     name_counts = Counter(names.values())
     # All these times are by one clock, and the latest is that of the node that answered.
-    seen = {key: time for key in ids if (time := _time(state.last_seen.get(key))) is not None}
+    seen = {key: time for key in names if (time := _time(state.last_seen.get(key))) is not None}
     now = max(seen.values(), default=0)
     nodes = []
     for key, name in names.items():

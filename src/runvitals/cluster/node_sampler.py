@@ -24,14 +24,12 @@ _LIMIT = "job.memory.limit_bytes"
 
 
 class NodeSampler:
-    """`scope` and `most_bytes` say which memory the node offers."""
+    """Starts at once. `scope` and `most_bytes` say which memory the node offers."""
 
     def __init__(self, name: str, scope: str, most_bytes: int | None, interval: float) -> None:
         self.name, self.scope, self.most_bytes, self.interval = name, scope, most_bytes, interval
         self._latest: tuple[Sample, float] | None = None
         self._has_sampled = threading.Event()
-
-    def start(self) -> None:
         start_thread("runvitals-sampler", self._run)
         self._has_sampled.wait(_FIRST_SAMPLE_SECONDS)
 

@@ -11,6 +11,7 @@ from operator import itemgetter
 from typing import Any
 
 import ray
+from msgspec.structs import replace
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from runvitals.cluster.parse import parse_snapshot
@@ -99,13 +100,11 @@ def _read(node: Node, reply: Any, waited: float, seconds: float) -> Node:
     try:
         snapshot = parse_snapshot(parse_json(ray.get(reply), "its reply"))
     except ray.exceptions.RayTaskError as error:
-        node.status, node.reason = "unknown", f"it cannot be sampled: {_last_line(error)}"
+        return replace(node, status="unknown", reason=f"it cannot be sampled: {_last_line(error)}")
     except (ray.exceptions.RayError, InputError) as error:
-        node.reason = _last_line(error)
-    else:
-        age = (snapshot_age(snapshot) or 0) + waited
-        return classify(snapshot, age, node.address, stale_after(None) + seconds)
-    return node
+        return replace(node, reason=_last_line(error))
+    age = (snapshot_age(snapshot) or 0) + waited
+    return classify(snapshot, age, node.address, stale_after(None) + seconds)
 
 
 def _divide_free_memory(node: Node, nodes_on_its_host: int) -> None:

@@ -26,7 +26,12 @@ def typed_nodes(arguments: list[str]) -> list[Node]:
         seen.add((host, kind, index))
         snapshot = snapshots.setdefault(host, new_snapshot(host, TYPED, {}, []))
         if gpu:
-            snapshot.devices.append(_device(kind, index, {"memory.free_bytes": free}))
+            key = f"{kind}:{index}"
+            metrics: Metrics = {"memory.free_bytes": free}
+            device = Device(
+                id=key, kind=kind, index=index, name="", unified=False, metrics=metrics, missing={}
+            )
+            snapshot.devices.append(device)
         else:
             snapshot.metrics[HEADROOM] = free
     return [Node(host, "ok", 0.0, None, snapshot) for host, snapshot in snapshots.items()]
@@ -50,10 +55,3 @@ def _pairs(text: str) -> Iterator[tuple[str, int]]:
         if (end := pair.end()) == len(text):
             return
     raise InputError(f"{text[:200]!r} is not NAME=SIZE, such as a=40GiB")
-
-
-def _device(kind: str, index: int, metrics: Metrics) -> Device:
-    key = f"{kind}:{index}"
-    return Device(
-        id=key, kind=kind, index=index, name="", unified=False, metrics=metrics, missing={}
-    )

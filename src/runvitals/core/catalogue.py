@@ -33,6 +33,7 @@ def _pressure(scope: str, whose: str) -> dict[str, Metric]:
 
 
 _RECORDED = "only a recording has it"
+_INTERFACES = "the host's network interfaces, without loopback, bridges and bonds"
 _PSS = "PSS (proportional set size)"
 METRICS = {
     "job.memory.limit_bytes": _gauge(
@@ -170,12 +171,8 @@ METRICS = {
     "host.io.written_bytes": _counter("Written to the host's physical disks."),
     "host.io.read_bytes_per_second": _rate("The host's disk reads.", "host.io.read_bytes"),
     "host.io.written_bytes_per_second": _rate("The host's disk writes.", "host.io.written_bytes"),
-    "host.network.received_bytes": _counter(
-        "Received on the host's network interfaces, without loopback, bridges and bonds."
-    ),
-    "host.network.sent_bytes": _counter(
-        "Sent on the host's network interfaces, without loopback, bridges and bonds."
-    ),
+    "host.network.received_bytes": _counter(f"Received on {_INTERFACES}."),
+    "host.network.sent_bytes": _counter(f"Sent on {_INTERFACES}."),
     "host.network.received_bytes_per_second": _rate(
         "The host's inbound traffic.", "host.network.received_bytes"
     ),
