@@ -16,9 +16,8 @@ import time
 import runvitals.sampling.job_memory, runvitals.sampling.limits, runvitals.sampling.roles
 from runvitals.sources.linux.files import Files
 started = time.perf_counter()
-from runvitals.sampling.poller import Pace
 from runvitals.sampling.slow import SlowSources
-SlowSources(Files(), Pace.every(1))
+SlowSources(Files(), 1)
 print(time.perf_counter() - started)
 """
 JOB = """
@@ -55,7 +54,9 @@ def cpu_seconds(sampler):
 def make_sampler(pid, is_bare):
     profile = Profile(Job(pid), 1, pss=False, rates=False)
     sampler = open_sampler(profile)
-    return open_sampler(profile, sampler.carried._replace(slow=Bare())) if is_bare else sampler
+    if is_bare:
+        sampler.slow = Bare()
+    return open_sampler(profile, earlier=sampler)
 
 
 if __name__ == "__main__":

@@ -149,7 +149,7 @@ def test_a_trainer_that_keeps_its_own_gpu_busy_is_not_starved(watched, utilisati
     job = watched()
     card = Card(id="a", kind="cuda", name="GPU", processes={job.job.pid: GIB} | others)
     card.metrics["utilisation_ratio"] = utilisation
-    job._sampler.carried.slow.add_devices = lambda sample, _: sample.devices.append(card)
+    job._sampler.slow.add_devices = lambda sample, _: sample.devices.append(card)
     trainer = job.train("on_lock", pt_data_pin="on_pipe")
     assert trainer.input_wait_seconds / trainer.watched_seconds == pytest.approx(share, abs=0.05)
 

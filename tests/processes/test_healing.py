@@ -7,7 +7,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from runvitals.sampling import health, poller
+from runvitals.sampling import chain as chains
+from runvitals.sampling import poller
 from runvitals.sampling.chain import Chain, Direct
 from runvitals.sampling.poller import HANGS, ONE_OFF, PENDING, Pace, Poller
 from runvitals.sources.errors import Unavailable
@@ -19,7 +20,7 @@ from support.hardware import BIG, MISMATCH, latest_device_figures, sources_over_
 @pytest.fixture
 def clock(monkeypatch):
     clock = SimpleNamespace(now=0, monotonic=lambda: clock.now)
-    for module in (health, poller):
+    for module in (chains, poller):
         monkeypatch.setattr(module, "time", clock)
     return clock
 

@@ -3,12 +3,12 @@
 import pytest
 
 from runvitals.sampling.budget import Budget
-from runvitals.sampling.copies import Copies
 from runvitals.sampling.job_cpu import JobCpu
 from runvitals.sampling.job_memory import JobMemory
 from runvitals.sampling.peaks import Peaks
 from runvitals.sampling.sources import Sources
 from runvitals.sampling.sweep import Sweep
+from runvitals.sampling.watchers import CopyWatcher
 from runvitals.sources.linux.files import Files
 from runvitals.sources.processes import Job, Pool
 
@@ -229,7 +229,7 @@ def test_a_mark_from_before_we_watched_is_no_peak_even_when_it_is_cleared():
 
 
 def test_what_a_dead_parent_left_to_its_forks_is_no_copy():
-    copies = Copies(from_start=True)
+    copies = CopyWatcher(None, Files(), from_start=True)
     forks = [reading(pid, 10, forked=True, anonymous_bytes=100) for pid in (11, 12)]
-    assert copies.update([reading(anonymous_bytes=100), *forks], 130) == 30
-    assert copies.update(forks, 130) == 30
+    assert copies.copied([reading(anonymous_bytes=100), *forks], 130) == 30
+    assert copies.copied(forks, 130) == 30

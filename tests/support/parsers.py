@@ -36,7 +36,7 @@ from runvitals.recording.command import masked, title
 from runvitals.recording.events import Phase, Raised, Step, Waited
 from runvitals.recording.reader import parse_line
 from runvitals.sampling.allocations import Allocations
-from runvitals.sampling.health import Failure
+from runvitals.sampling.chain import Failure
 from runvitals.sampling.sample import Sample
 from runvitals.sources.apple import macmon
 from runvitals.sources.devices import Card

@@ -5,7 +5,7 @@ import logging
 
 from runvitals.cli.common import add_pid_and_root_arguments, print_json
 from runvitals.doctor.checkup import build_checkup
-from runvitals.sampling.drivers import MAKERS
+from runvitals.sampling.slow import MAKERS
 from runvitals.sampling.snapshot import snapshot
 
 

@@ -5,7 +5,7 @@ from runvitals.injob.guard import numbers_in
 from runvitals.injob.trackers import devices
 from runvitals.injob.trackers.cpu import EveryStepTracker
 from runvitals.injob.trackers.readers import current_readers
-from runvitals.sampling.health import Failure
+from runvitals.sampling.chain import Failure
 from runvitals.sampling.poller import PENDING, Pace, Poller
 
 _PACE = Pace(patience_seconds=0.05, keep_seconds=5, start_seconds=5, interval_seconds=0)

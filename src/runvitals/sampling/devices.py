@@ -1,75 +1,44 @@
-"""A job's devices: what the drivers say, with its own share and its allocators' figures."""
+"""Which devices a job uses, with its share of each and its allocators' figures."""
 
-import os
 from collections.abc import Sequence
 
-from runvitals.core.codes import Reason
-from runvitals.core.snapshot import Metrics, Origin, Skipped
+from runvitals.core.snapshot import Metrics
 from runvitals.sampling.allocations import Allocations
-from runvitals.sampling.drivers import MAKERS, Driver
-from runvitals.sampling.health import Failure
-from runvitals.sampling.poller import Pace
 from runvitals.sampling.sample import Sample
-from runvitals.sampling.sources import Sources
-from runvitals.sources.allocators import Report, cuda_uuids
-from runvitals.sources.devices import Card, Query
-from runvitals.sources.errors import Absent
-from runvitals.sources.linux.files import Files
+from runvitals.sources.allocators import Report
+from runvitals.sources.devices import Card
 from runvitals.sources.nvidia.pids import Pids
 from runvitals.sources.processes import Reading
 
 # A device whose memory is this close to the host's in size is only reporting the host's.
 _SAME_SIZE_BYTES = 1 << 20
-_NO_DEVICE = Failure("no device found", Reason.MISSING)
 
 
 class Devices:
-    def __init__(self, files: Files, pace: Pace) -> None:
+    def __init__(self) -> None:
         # Sets of ids, by what has been seen of each device at any time.
-        self._used: frozenset[str] = frozenset()  # by the job
+        self.used: frozenset[str] = frozenset()  # by the job
         self._used_by_others: set[str] = set()
         self._unclear: set[str] = set()  # its processes could have been anyone's
         self._unified: set[str] = set()
         self._allocations = Allocations()
         self._pids = Pids()
-        self._drivers: list[Driver] = []
-        self._absent: dict[str, Origin] = {}
-        for maker in MAKERS:
-            try:
-                self._drivers.append(Driver(maker, files, pace))
-            except Absent as error:
-                skipped = Skipped(maker.source, *Failure.of(error))
-                self._absent[maker.topic] = Origin(None, 0.0, [skipped])
-
-    def ask(self, sources: Sources) -> None:
-        for driver in self._drivers:
-            order = cuda_uuids() if sources.job.pid == os.getpid() else []
-            driver.ask(Query(sources.environment, self._used, order))
-
-    def read(self, origins: dict[str, Origin]) -> list[Card]:
-        """Every card, and in `origins` where each maker's came from."""
-        origins.update(self._absent)
-        return [card for driver in self._drivers for card in driver.read(origins)]
 
     def add_to(self, sample: Sample, cards: list[Card], reports: Sequence[Report]) -> None:
         """Add those that the job may use or has used. The rest of `sample` must be there."""
-        if reports or self._used:
+        if reports or self.used:
             self._allocations.add_to(cards, reports, sample.processes)
         for card in cards:
             self._attribute(card, sample.processes)
-            if card.used_by_job or card.id in self._used:
+            if card.used_by_job or card.id in self.used:
                 card.used_by_job = True
-                self._used |= {card.id}
+                self.used |= {card.id}
             elif card.id in self._used_by_others and card.id not in self._unclear:
                 card.used_by_job = False
             if card.index is not None or card.used_by_job:
                 self._unify(card, sample.metrics)
                 sample.devices.append(card)
-        if sample.devices:
-            sample.devices.sort(key=lambda card: (card.kind, card.index is None, card.index))
-        else:
-            causes = filter(None, (driver.why_none() for driver in self._drivers))
-            sample.reasons["devices"], sample.codes["devices"] = next(causes, _NO_DEVICE)
+        sample.devices.sort(key=lambda card: (card.kind, card.index is None, card.index))
 
     def _attribute(self, card: Card, processes: list[Reading]) -> None:
         if (listed := card.processes) is None:

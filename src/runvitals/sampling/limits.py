@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from runvitals.core.codes import LimitSource
+from runvitals.core.codes import LimitSource, Reason
 from runvitals.core.snapshot import Metrics, Origin, Skipped, known
 from runvitals.sampling.sample import Sample
 from runvitals.sampling.sources import Sources
@@ -19,6 +19,14 @@ class MemoryLimit(NamedTuple):
         sample.metrics["job.memory.limit_bytes"] = self.limit_bytes
         sample.metrics |= known({"job.memory.headroom_bytes": self.headroom_bytes})
         sample.sources["job.memory.limit"] = Origin(self.source, 0.0, skipped, code=self.code)
+
+
+def add_memory_limit(sample: Sample, sources: Sources) -> None:
+    if limit := memory_limit(sources, sample.metrics, sample.metrics):
+        name, failure = "cgroup.memory.limit_bytes", sources.cgroup_limit.failures.get("cgroup")
+        code = failure.code if failure else Reason.MISSING
+        is_known = name in sample.metrics
+        limit.add_to(sample, [] if is_known else [Skipped("cgroup", sample.reason(name), code)])
 
 
 def memory_limit(sources: Sources, host: Metrics, job: Metrics) -> MemoryLimit | None:

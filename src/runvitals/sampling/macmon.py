@@ -6,8 +6,7 @@ import time
 
 from runvitals.core.snapshot import Metrics, Origin
 from runvitals.core.threads import start_thread
-from runvitals.sampling.chain import Chain, Link
-from runvitals.sampling.health import Failure, Health
+from runvitals.sampling.chain import Chain, Failure, Health, Link
 from runvitals.sampling.poller import HANG_SECONDS, HANGS, NO_THREAD, PENDING, Pace
 from runvitals.sources.apple import macmon
 from runvitals.sources.apple.gpu import APPLE, blank_card

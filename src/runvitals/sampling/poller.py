@@ -10,7 +10,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from runvitals.core.codes import Reason
 from runvitals.core.threads import start_thread
-from runvitals.sampling.health import Failure, Health
+from runvitals.sampling.chain import Failure, Health
 
 T = TypeVar("T")
 

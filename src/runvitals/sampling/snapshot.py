@@ -9,7 +9,7 @@ from runvitals.core.errors import InputError
 from runvitals.core.snapshot import Device, Process, Snapshot
 from runvitals.core.text import decode
 from runvitals.sampling.sample import Sample
-from runvitals.sampling.sampler import Carried, Profile, open_sampler
+from runvitals.sampling.sampler import Profile, Sampler, open_sampler
 from runvitals.sources import launcher, presence
 from runvitals.sources.allocators import read_allocations
 from runvitals.sources.apple.system import find_macmon
@@ -19,7 +19,7 @@ from runvitals.sources.linux.parse import number
 from runvitals.sources.processes import Job
 
 _JOBS_REMEMBERED = 16
-_history: dict[object, Carried] = {}
+_history: dict[object, Sampler] = {}
 
 
 def snapshot(pid: int | None = None, root: str | os.PathLike[str] | None = None) -> Snapshot:
@@ -49,7 +49,7 @@ def take_snapshot(
     sampler = open_sampler(profile._replace(job=Job(process.pid)), _history.pop(key, None))
     allocations = read_allocations() if with_job and process.pid == os.getpid() else []
     sample = sampler.sample(reports=[(process.pid, each) for each in allocations])
-    _history[key] = sampler.carried
+    _history[key] = sampler
     for key in list(_history)[:-_JOBS_REMEMBERED]:
         _history.pop(key, None)
     return publish(launcher.node_name(os.environ), sample)

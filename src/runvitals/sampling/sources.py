@@ -4,7 +4,7 @@ import contextlib
 import os
 import sys
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import cache, partial
 from importlib import import_module
 from typing import Any, TypeVar
 
@@ -35,8 +35,9 @@ class Sources:
         folder = self.folder = job.folder or f"/proc/{job.pid}"
         cgroups = self._cgroups = Cgroups(files, folder)
         self.proc_tree = ProcTree(files, job, folder)
-        self._fallback_tree: Tree | None = None
-        self._launch_environment: Mapping[str, str] | None = None
+        # Not `cached_property`: before Python 3.12 it takes a lock that a fork can inherit held.
+        self._psutil_tree: Read[Tree] = cache(lambda: _psutil().PsutilTree(job))
+        self._launch = cache(lambda: self.tree.launch(job.pid))
 
         self.memory = self._host("host.memory", host.read_memory, fallback="read_memory")
         self.load = self._host("host.load", host.read_load, fallback="read_load")
@@ -60,20 +61,15 @@ class Sources:
         self.cgroup_oom_kills = self._cgroup("cgroup.memory", cgroup_memory.read_oom_kills)
         self.cgroup_limit = self._cgroup("cgroup.memory", cgroup_memory.read_limit)
         self.cgroup_held = self._cgroup("cgroup.memory", cgroup_memory.read_held)
+        allowed_cpus = partial(cgroup_cpu.read_allowed_cpus, cgroups, job.pid, folder)
         self.allowed_cpus = self._chain(
-            "CPU affinity",
-            partial(cgroup_cpu.read_allowed_cpus, cgroups, job.pid, folder),
-            lambda: _psutil().read_allowed_cpus(job.pid),
+            "CPU affinity", allowed_cpus, lambda: _psutil().read_allowed_cpus(job.pid)
         )
-        self.own_peaks = self._chain(
-            "processes", partial(read_own_peaks, files), lambda: _psutil().read_own_peaks()
-        )
-        self.processes = self._chain(
-            "processes", self.proc_tree.read, lambda: self._psutil_tree().read()
-        )
-        self.process_memory = self._chain(
-            "processes", self.proc_tree.memory, lambda: self._psutil_tree().memory()
-        )
+        own_peaks = partial(read_own_peaks, files)
+        self.own_peaks = self._chain("processes", own_peaks, lambda: _psutil().read_own_peaks())
+        tree, fallback = self.proc_tree, self._psutil_tree
+        self.processes = self._chain("processes", tree.read, lambda: fallback().read())
+        self.process_memory = self._chain("processes", tree.memory, lambda: fallback().memory())
 
     @property
     def tree(self) -> Tree:
@@ -88,9 +84,7 @@ class Sources:
         started_by_us = self.job.reaper is not None  # and perhaps gone by now
         if started_by_us or (self.files.live and self.job.pid == os.getpid()):
             return os.environ
-        if self._launch_environment is None:
-            self._launch_environment = self.tree.launch(self.job.pid).environment
-        return self._launch_environment
+        return self._launch().environment
 
     def origin(self, chain: Chain[Metrics]) -> Origin:
         """Where a group last came from, with the version of a cgroup."""
@@ -110,12 +104,6 @@ class Sources:
 
     def clear_own_peak(self) -> bool:
         return self.own_peaks.source == "procfs" and clear_own_peak()
-
-    def _psutil_tree(self) -> Tree:
-        # Not `cached_property`: before Python 3.12 it takes a lock that a fork can inherit held.
-        if self._fallback_tree is None:
-            self._fallback_tree = _psutil().PsutilTree(self.job)
-        return self._fallback_tree
 
     def _chain(self, topic: str, procfs: Read[T], psutil: Read[T] | None = None) -> Chain[T]:
         links: dict[str, Link[T]] = {"procfs": Direct(procfs)} if self._direct else {}

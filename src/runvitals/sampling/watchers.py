@@ -3,7 +3,6 @@
 import time
 
 from runvitals.core.snapshot import Origin, ProcessId, Skipped
-from runvitals.sampling.copies import Copies
 from runvitals.sampling.glances import SHARE_OF_DESCRIPTORS, Watcher
 from runvitals.sampling.sample import Sample
 from runvitals.sampling.waits import InputWaits, LockWaits
@@ -64,21 +63,42 @@ class FloorWatcher(Watcher):
 
 
 class CopyWatcher(Watcher):
-    """What each fork inherits at birth, so that its copies can be told from its own memory."""
+    """How much memory a job holds twice because pages that forks inherited were written to."""
 
     def start(self) -> None:
-        self._copies = Copies(from_start=self.from_start)
+        self._inherited: dict[int, int] = {}  # at birth, by PID
+        self._old: set[int] | None = set() if self.from_start else None  # forked before we watched
 
     def notice(self, newcomers: list[Reading]) -> None:
         for process in newcomers:
             if process.forked and (child := read_anonymous(Files(), process.pid)):
                 parent = read_anonymous(Files(), process.parent_pid)
-                self._copies.note_birth(process.pid, min(child, parent or child))
+                self._inherited[process.pid] = min(child, parent or child)
 
     def add_to(self, sample: Sample, seconds_since_glance: float) -> None:
         if (anonymous := sample.metrics.get("job.memory.anonymous_bytes")) is not None:
-            copied = self._copies.update(sample.processes, int(anonymous))
+            copied = self.copied(sample.processes, int(anonymous))
             sample.metrics["job.memory.copied_bytes"] = copied
+
+    def copied(self, processes: list[Reading], anonymous_bytes: int) -> int:
+        """The anonymous memory counted once, less what the processes' own RSS accounts for."""
+        held = {p.pid: p.anonymous_bytes for p in processes if p.anonymous_bytes is not None}
+        forks = [p for p in processes if p.forked and p.pid in held and p.role != "main"]
+        if self._old is None:
+            self._old = {fork.pid for fork in forks}
+        inherited = {}
+        for fork in forks:
+            own = held[fork.pid]
+            at_first_sight = min(own, held.get(fork.parent_pid, own))
+            inherited[fork.pid] = self._inherited.get(fork.pid, at_first_sight)
+            if fork.pid in self._old and fork.private_bytes is not None:
+                self._old.remove(fork.pid)  # what it has copied so far cannot be told from its own
+                inherited[fork.pid] = max(0, own - fork.private_bytes)
+        self._inherited = inherited
+        explained = sum(max(0, own - inherited.get(pid, 0)) for pid, own in held.items())
+        # What a dead parent left is held once, by its orphans together.
+        explained += max((inherited[f.pid] for f in forks if f.parent_pid not in held), default=0)
+        return max(0, anonymous_bytes - explained) if forks else 0
 
 
 class ShmWatcher(Watcher):

@@ -55,7 +55,7 @@ ReadCards = Callable[[Query], Inventory]  # it may hang, so it is called on a th
 
 
 class Maker(NamedTuple):
-    """A maker of GPUs, as listed in `sampling/drivers.py`."""
+    """A maker of GPUs, as listed in `sampling/slow.py`."""
 
     topic: str
     source: str

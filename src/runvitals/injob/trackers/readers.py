@@ -9,7 +9,6 @@ from runvitals.sampling.limits import MemoryLimit, memory_limit
 from runvitals.sampling.sources import Sources
 from runvitals.sources.descriptors import descriptor_allowance
 from runvitals.sources.linux.files import Files
-from runvitals.sources.linux.syscalls import holding_gil
 from runvitals.sources.processes import Job
 
 _SHARE_OF_DESCRIPTORS = 1 / 16
@@ -20,7 +19,7 @@ class Readers:
 
     def __init__(self) -> None:
         self.pid = os.getpid()
-        files = Files(keep=descriptor_allowance(_SHARE_OF_DESCRIPTORS), calls=holding_gil())
+        files = Files(keep=descriptor_allowance(_SHARE_OF_DESCRIPTORS), hold_gil=True)
         self.sources = Sources(Job(self.pid), files)
         self.background = BackgroundReader()
         self._lock = threading.RLock()  # a signal handler may call us in the middle of a call

@@ -3,9 +3,10 @@
 import contextlib
 import os
 import sys
+from typing import cast
 
 from runvitals.sources.errors import IN_A_COPY, Absent
-from runvitals.sources.linux.syscalls import BUFFER_BYTES, Syscalls
+from runvitals.sources.linux.libc import BUFFER_BYTES, Libc
 
 # A job may close descriptors that it did not open, and reuse their numbers. So each one that we
 # keep is tagged with an unusual signal number for asynchronous I/O. That signal is never sent.
@@ -16,13 +17,16 @@ OUT_OF_REACH = (FileNotFoundError, ProcessLookupError, PermissionError, NotADire
 
 
 class Files:
-    def __init__(
-        self, root: str | None = None, *, keep: int = 0, calls: Syscalls | None = None
-    ) -> None:
+    def __init__(self, root: str | None = None, *, keep: int = 0, hold_gil: bool = False) -> None:
         self.live = root is None
         self._root = (root or "").rstrip("/")
         self._keep = keep
-        self._calls = calls or Syscalls()
+        self._calls = cast(Libc, os)
+        if hold_gil:  # unless this Python has no ctypes
+            with contextlib.suppress(ImportError, OSError, AttributeError, TypeError):
+                self._calls = Libc()
+        self._holds_gil = isinstance(self._calls, Libc)
+        self._fcntl = self._calls.fcntl if self._holds_gil else _plain_fcntl
         self._kept: dict[str, int] = {}
 
     def require_live(self) -> None:
@@ -36,10 +40,10 @@ class Files:
         return not self.live or (sys.platform == "linux" and not is_switched_off)
 
     def read(self, path: str) -> bytes:
-        descriptor = self._calls.open(self._root + path)
+        descriptor = self._calls.open(self._root + path, os.O_RDONLY)
         try:
             chunks, offset = [], 0
-            while chunk := self._calls.pread(descriptor, offset):
+            while chunk := self._calls.pread(descriptor, BUFFER_BYTES, offset):
                 chunks.append(chunk)
                 offset += len(chunk)
             return b"".join(chunks)
@@ -52,7 +56,7 @@ class Files:
         if descriptor is None and (descriptor := self._start_keeping(path)) is None:
             return self.read(path)
         try:
-            content = self._calls.pread(descriptor, 0)
+            content = self._calls.pread(descriptor, BUFFER_BYTES, 0)
         except ProcessLookupError:  # reopening could find another process under the same PID
             self.release(path)
             raise
@@ -64,9 +68,9 @@ class Files:
     def reread_each(self, paths: list[str]) -> list[bytes]:
         """Many short files in one go. Where the result is empty, call `reread` for that file."""
         kept = self._kept
-        if len(kept) >= self._keep:
-            return [self._read_short(path) for path in paths]
-        return self._calls.pread_each([kept.get(path, -1) for path in paths])
+        if self._holds_gil and len(kept) < self._keep:
+            return self._calls.pread_each([kept.get(path, -1) for path in paths])
+        return [self._read_short(path) for path in paths]
 
     def optional(self, path: str, *, often: bool = False) -> bytes:
         """The content of a file, or nothing if it is out of reach."""
@@ -99,7 +103,7 @@ class Files:
 
     def exists(self, path: str) -> bool:
         try:
-            self._calls.close(self._calls.open(self._root + path))
+            self._calls.close(self._calls.open(self._root + path, os.O_RDONLY))
         except PermissionError:
             return True
         except OUT_OF_REACH:
@@ -127,10 +131,10 @@ class Files:
     def _read_short(self, path: str) -> bytes:
         try:
             if (descriptor := self._kept.get(path)) is not None:
-                return self._calls.pread(descriptor, 0)
-            descriptor = self._calls.open(self._root + path)
+                return self._calls.pread(descriptor, BUFFER_BYTES, 0)
+            descriptor = self._calls.open(self._root + path, os.O_RDONLY)
             try:
-                return self._calls.pread(descriptor, 0)
+                return self._calls.pread(descriptor, BUFFER_BYTES, 0)
             finally:
                 self._calls.close(descriptor)
         except OSError:
@@ -139,9 +143,9 @@ class Files:
     def _start_keeping(self, path: str) -> int | None:
         if len(self._kept) >= self._keep:
             return None
-        descriptor = self._calls.open(self._root + path)
+        descriptor = self._calls.open(self._root + path, os.O_RDONLY)
         with contextlib.suppress(OSError, ImportError):  # importing `fcntl` takes a descriptor too
-            self._calls.fcntl(descriptor, _SET_SIGNAL, _OURS)
+            self._fcntl(descriptor, _SET_SIGNAL, _OURS)
             if self._is_ours(descriptor):
                 self._kept[path] = descriptor
                 return descriptor
@@ -150,6 +154,12 @@ class Files:
 
     def _is_ours(self, descriptor: int) -> bool:
         try:
-            return self._calls.fcntl(descriptor, _GET_SIGNAL) == _OURS
+            return self._fcntl(descriptor, _GET_SIGNAL, 0) == _OURS
         except OSError:
             return False
+
+
+def _plain_fcntl(descriptor: int, command: int, argument: int) -> int:
+    import fcntl
+
+    return fcntl.fcntl(descriptor, command, argument)
