@@ -13,8 +13,9 @@ RECORDED = (RUNVITALS, "run", "-o", "out", "--interval", "0.2", "--quiet", "--")
 
 
 def example(heading):
-    """The first block of code under a heading of docs/reference/integrations.md."""
-    page = (PROJECT / "docs" / "reference" / "integrations.md").read_text()
+    """The first block of code under a heading of the guide, or else of its reference page."""
+    pages = "training-loop.md", "reference/integrations.md"
+    page = "".join((PROJECT / "docs" / name).read_text() for name in pages)
     return re.search(rf"^#+ {heading}\n.*?^```\w+\n(.*?)^```", page, re.DOTALL | re.MULTILINE)[1]
 
 
