@@ -30,14 +30,11 @@ class Allocations:
             together = [each for pid, each in latest.items() if pid in pids]
             # Those that have ended since may have held their memory one after another.
             groups = [together, *([each] for pid, each in fresh.items() if pid not in pids)]
-            card.metrics |= _sizes(list(filter(None, groups))) | _counts(list(latest.values()))
+            card.metrics |= _figures(list(filter(None, groups)), list(latest.values()))
             card.reasons["allocator"] = "this allocator does not report it"
             card.used_by_job = True
-            self._latest[card.id] = {
-                pid: each
-                for pid, each in latest.items()
-                if pid in pids or each.retries or each.ooms
-            }
+            kept = (pid for pid, each in latest.items() if pid in pids or each.retries or each.ooms)
+            self._latest[card.id] = {pid: latest[pid] for pid in kept}
 
     def _card_of(self, allocation: Allocation, cards: list[Card]) -> Card:
         if (card := _find(cards, allocation)) is None:
@@ -82,21 +79,16 @@ def _known_only_to_torch(allocation: Allocation) -> Card:
     return card
 
 
-def _sizes(groups: list[list[Allocation]]) -> Metrics:
-    """Of the largest of several groups, whose members held their memory at the same time."""
-    sizes: Metrics = {}
+def _figures(groups: list[list[Allocation]], every: list[Allocation]) -> Metrics:
+    """Counts cover `every` process. Sizes are of the largest group that held memory together."""
+    figures: dict[str, float | None] = {name: _total(every, name) for name in ("retries", "ooms")}
     for name in _SIZES:
-        if totals := [total for group in groups if (total := _total(group, name)) is not None]:
-            sizes[f"allocator.{name}"] = max(totals)
+        totals = (total for group in groups if (total := _total(group, name)) is not None)
+        figures[name] = max(totals, default=None)
     split, reserved = _total(groups[0], "split_bytes"), _total(groups[0], "reserved_bytes")
     if split is not None and reserved:
-        sizes["allocator.fragmentation_ratio"] = round(split / reserved, 4)
-    return sizes
-
-
-def _counts(allocations: list[Allocation]) -> Metrics:
-    totals = ((name, _total(allocations, name)) for name in ("retries", "ooms"))
-    return {f"allocator.{name}": total for name, total in totals if total is not None}
+        figures["fragmentation_ratio"] = round(split / reserved, 4)
+    return {f"allocator.{name}": value for name, value in figures.items() if value is not None}
 
 
 def _total(allocations: list[Allocation], field: str) -> int | None:

@@ -12,6 +12,7 @@ from runvitals.sources.processes import Reading
 
 # A device whose memory is this close to the host's in size is only reporting the host's.
 _SAME_SIZE_BYTES = 1 << 20
+_POOL = ("memory.total_bytes", "memory.used_bytes", "memory.free_bytes")
 
 
 class Devices:
@@ -75,13 +76,9 @@ class Devices:
 def _share_the_hosts_pool(card: Card, host: Metrics) -> None:
     """A device without memory of its own shows the host's, whatever its driver claims."""
     card.unified = True
-    for name in ("memory.total_bytes", "memory.used_bytes", "memory.free_bytes"):
+    for name in _POOL:
         card.metrics.pop(name, None)
         card.reasons[name] = "it shares the host's memory, which could not be read"
     if ram := host.get("host.memory.total_bytes"):
         free = host["host.memory.available_bytes"]
-        card.metrics |= {
-            "memory.total_bytes": ram,
-            "memory.used_bytes": ram - free,
-            "memory.free_bytes": free,
-        }
+        card.metrics |= dict(zip(_POOL, (ram, ram - free, free), strict=True))

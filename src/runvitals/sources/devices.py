@@ -66,22 +66,18 @@ class Maker(NamedTuple):
 
 
 def select_visible(
-    cards: list[Card],
-    variable: str,
-    environment: Mapping[str, str],
-    find: Callable[[int | str], Card | None],
+    cards: list[Card], variable: str, environment: Mapping[str, str], names: Mapping[str, Card]
 ) -> Inventory:
     """The cards that a variable such as CUDA_VISIBLE_DEVICES names, in its order.
 
-    `find` gives the card that an index or a name stands for.
+    `names` has the card that each number or UUID stands for.
     """
     if (value := environment.get(variable)) is None:
         return Inventory(cards, [])
     chosen: list[Card] = []
     cause = ""
     for entry in map(str.strip, value.split(",") if value.strip() else []):
-        index = re.match(r"\+?[0-9]{1,9}", entry)  # what follows the digits is ignored
-        if (card := find(int(index[0]) if index else entry)) is None:
+        if (card := _find(entry, names)) is None:
             cause = f": {decode(entry)[:80]!r} is not one device, and ends the list"
             break
         if card in chosen:
@@ -93,13 +89,10 @@ def select_visible(
     return Inventory(chosen, [note] if hidden else [])
 
 
-def only_match(cards: Mapping[str, Card], prefix: str) -> Card | None:
-    """The one card whose UUID starts so."""
-    matches = [card for uuid, card in cards.items() if uuid.lower().startswith(prefix.lower())]
-    return matches[0] if len(matches) == 1 and len(prefix) > len("GPU-") else None
-
-
-def number_cards(cards: list[Card], visible: list[Card]) -> None:
-    indices = {card.id: index for index, card in enumerate(visible)}
-    for card in cards:
-        card.index = indices.get(card.id)
+def _find(entry: str, names: Mapping[str, Card]) -> Card | None:
+    """By its number, its UUID, or a start of its UUID that no other has."""
+    if number := re.match(r"\+?[0-9]{1,9}", entry):  # what follows the digits is ignored
+        return names.get(str(int(number[0])))
+    matches = [card for name, card in names.items() if name.lower().startswith(entry.lower())]
+    is_unique = len(matches) == 1 and len(entry) > len("GPU-")
+    return matches[0] if is_unique else names.get(entry)

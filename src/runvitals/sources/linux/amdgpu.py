@@ -7,16 +7,7 @@ from functools import partial
 from runvitals.core.codes import Reason, Remedies
 from runvitals.core.errors import reason_for
 from runvitals.core.text import decode
-from runvitals.sources.devices import (
-    Card,
-    Inventory,
-    Maker,
-    Query,
-    ReadCards,
-    number_cards,
-    only_match,
-    select_visible,
-)
+from runvitals.sources.devices import Card, Inventory, Maker, Query, ReadCards, select_visible
 from runvitals.sources.errors import Absent, Unavailable
 from runvitals.sources.launcher import hiding_variables
 from runvitals.sources.linux.files import Files
@@ -57,7 +48,8 @@ def _read_cards(files: Files, folders: list[str], query: Query) -> Inventory:
     found = [(_identify(files, folder), folder) for folder in folders]
     cards = sorted((card for card, _ in found), key=lambda card: card.aliases)
     visible, notes = _visible(files, cards, query.environment)
-    number_cards(cards, visible)
+    for index, card in enumerate(visible):
+        card.index = index
     for card, folder in found:
         if card.index is not None or card.id in query.used:
             _add_figures(card, files, folder)
@@ -90,7 +82,8 @@ def _visible(files: Files, cards: list[Card], environment: Mapping[str, str]) ->
     for place, card in enumerate(visible):
         card.aliases.append(str(place))
     for variable in hiding_variables("rocm", environment):
-        visible, more = select_visible(visible, variable, environment, partial(_find, visible))
+        names = {name: card for n, card in enumerate(visible) for name in (str(n), card.id)}
+        visible, more = select_visible(visible, variable, environment, names)
         notes += more
     return Inventory(visible, notes)
 
@@ -98,7 +91,7 @@ def _visible(files: Files, cards: list[Card], environment: Mapping[str, str]) ->
 def _compute_nodes(files: Files, known: set[str]) -> list[str] | None:
     """Each one's board, in ROCm's order. A container sees every card, but only its own nodes."""
     addresses, is_restricted = [], False
-    for node in sorted(map(int, filter(str.isdecimal, files.names(_COMPUTE_NODES)))):
+    for node in sorted(files.numbered(_COMPUTE_NODES)):
         try:
             properties = files.read(f"{_COMPUTE_NODES}/{node}/properties")
         except OSError:
@@ -111,12 +104,6 @@ def _compute_nodes(files: Files, known: set[str]) -> list[str] | None:
             is_card = f"{slot}.{place & 7}" in known
             addresses.append(f"{slot}.{place & 7 if is_card else 0}")
     return addresses if addresses or is_restricted else None
-
-
-def _find(cards: list[Card], entry: int | str) -> Card | None:
-    if isinstance(entry, str):
-        return only_match({card.id: card for card in cards}, entry)
-    return cards[entry] if entry < len(cards) else None
 
 
 def _add_figures(card: Card, files: Files, folder: str) -> None:

@@ -80,7 +80,7 @@ class Files:
             return b""
 
     def numbered(self, folder: str) -> list[int]:
-        """The PIDs, thread ids or descriptors in a folder."""
+        """The entries of a folder that are numbers, such as PIDs or thread ids."""
         return [int(name) for name in self.names(folder) if name.isdecimal()]
 
     def names(self, folder: str) -> list[str]:

@@ -3,15 +3,13 @@
 import contextlib
 import re
 from collections.abc import Iterator, Mapping
-from functools import partial
 from typing import NamedTuple
 
 import pynvml as nvml
 from msgspec.structs import replace
 
-from runvitals.sources.devices import Card, Inventory, only_match, select_visible
-from runvitals.sources.nvidia.calls import Refused, call
-from runvitals.sources.nvidia.figures import Handle
+from runvitals.sources.devices import Card, Inventory, select_visible
+from runvitals.sources.nvidia.calls import Handle, Refused, call
 
 # A refused memory query does not prove shared RAM, since a discrete card can refuse it too.
 _INTEGRATED = re.compile(r"\b(GB10|Jetson|Tegra|Xavier|Orin|Thor|nvgpu)\b", re.IGNORECASE)
@@ -30,7 +28,7 @@ def find_units(before: list[Unit]) -> tuple[list[Unit], list[str]]:
     """In the order of the PCI bus, and a note on each board that gives us nothing."""
     units: list[Unit] = []
     notes, place = [], 0
-    for board in range(call(nvml.nvmlDeviceGetCount)):
+    for board in range(call("nvmlDeviceGetCount")):
         try:
             found = _units_of(board, place)
         except Refused as error:
@@ -55,9 +53,7 @@ def visible_cards(units: list[Unit], environment: Mapping[str, str], order: list
     by_uuid = {card.id.partition("-")[2]: card for card in cards}
     if order and all(uuid in by_uuid for uuid in order):
         return Inventory([by_uuid[uuid] for uuid in order], [])
-    visible, notes = select_visible(
-        cards, "CUDA_VISIBLE_DEVICES", environment, partial(_find, units)
-    )
+    visible, notes = select_visible(cards, "CUDA_VISIBLE_DEVICES", environment, _names(units))
     by_number = "-" not in environment.get("CUDA_VISIBLE_DEVICES", "")[:5]
     is_mixed = len({unit.card.name for unit in units if unit.handle and not unit.parent}) > 1
     if visible and by_number and is_mixed and environment.get("CUDA_DEVICE_ORDER") != "PCI_BUS_ID":
@@ -66,11 +62,11 @@ def visible_cards(units: list[Unit], environment: Mapping[str, str], order: list
 
 
 def _units_of(board: int, place: int) -> list[Unit]:
-    handle = call(lambda: nvml.nvmlDeviceGetHandleByIndex(board))
+    handle = call("nvmlDeviceGetHandleByIndex", board)
     whole = _identify(handle, f"NVML-{board}")
     units = [Unit(whole, board, handle)]
     with contextlib.suppress(Refused):
-        if call(lambda: nvml.nvmlDeviceGetMigMode(handle))[0] == nvml.NVML_DEVICE_MIG_ENABLE:
+        if call("nvmlDeviceGetMigMode", handle)[0] == nvml.NVML_DEVICE_MIG_ENABLE:
             units = [Unit(card, board, part, handle) for card, part in _slices(whole, handle)]
     for first in units[:1]:  # a board that is cut into slices stands for its first
         first.card.aliases.append(str(place))
@@ -78,16 +74,16 @@ def _units_of(board: int, place: int) -> list[Unit]:
 
 
 def _slices(whole: Card, parent: Handle) -> Iterator[tuple[Card, Handle]]:
-    for place in range(call(lambda: nvml.nvmlDeviceGetMaxMigDeviceCount(parent))):
+    for place in range(call("nvmlDeviceGetMaxMigDeviceCount", parent)):
         try:
-            handle = call(partial(nvml.nvmlDeviceGetMigDeviceHandleByIndex, parent, place))
+            handle = call("nvmlDeviceGetMigDeviceHandleByIndex", parent, place)
         except Refused:  # an empty place
             continue
         card = _identify(handle, f"MIG-{whole.id}/{place}", f"{whole.name} MIG")
         card.aliases = [whole.id]
         with contextlib.suppress(Refused):  # how drivers before 470 named a slice
-            instance = call(partial(nvml.nvmlDeviceGetGpuInstanceId, handle))
-            compute = call(partial(nvml.nvmlDeviceGetComputeInstanceId, handle))
+            instance = call("nvmlDeviceGetGpuInstanceId", handle)
+            compute = call("nvmlDeviceGetComputeInstanceId", handle)
             card.aliases.append(f"MIG-{whole.id}/{instance}/{compute}")
         yield card, handle
 
@@ -95,26 +91,21 @@ def _slices(whole: Card, parent: Handle) -> Iterator[tuple[Card, Handle]]:
 def _identify(handle: Handle, fallback_id: str, fallback_name: str = "NVIDIA GPU") -> Card:
     card = Card(id=fallback_id, kind="cuda", name=fallback_name)
     try:
-        card.id = call(lambda: nvml.nvmlDeviceGetUUID(handle))
+        card.id = call("nvmlDeviceGetUUID", handle)
     except Refused as error:
         if error.status != nvml.NVML_ERROR_NOT_SUPPORTED:
             raise
     with contextlib.suppress(Refused, UnicodeError):  # some drivers under WSL garble it
-        card.name = call(lambda: nvml.nvmlDeviceGetName(handle))
+        card.name = call("nvmlDeviceGetName", handle)
     card.unified = bool(_INTEGRATED.search(card.name))
     return card
 
 
-def _board_id(card: Card) -> str:
-    return card.aliases[0] if card.id.startswith("MIG-") else card.id
-
-
-def _find(units: list[Unit], entry: int | str) -> Card | None:
+def _names(units: list[Unit]) -> dict[str, Card]:
+    """What CUDA_VISIBLE_DEVICES may call each. A board that has slices stands for its first."""
     firsts = {unit.board: unit.card for unit in reversed(units)}
-    if isinstance(entry, int):
-        return firsts[sorted(firsts)[entry]] if entry < len(firsts) else None
-    if entry.startswith("GPU-"):
-        return only_match({_board_id(card): card for card in firsts.values()}, entry)
-    if entry.startswith("MIG-GPU-"):
-        return next((unit.card for unit in units if entry in unit.card.aliases), None)
-    return only_match({unit.card.id: unit.card for unit in units}, entry)
+    names = {str(place): firsts[board] for place, board in enumerate(sorted(firsts))}
+    for card in (unit.card for unit in units):
+        for uuid in [card.id, *(alias for alias in card.aliases if not alias.isdecimal())]:
+            names.setdefault(uuid, card)
+    return names

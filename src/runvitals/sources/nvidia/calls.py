@@ -1,14 +1,13 @@
 """Calls into NVML, whose names change from one driver and binding to the next."""
 
-from collections.abc import Callable
-from typing import TypeVar
+from typing import Any
 
 import pynvml as nvml
 
 from runvitals.core.codes import Reason
 from runvitals.sources.errors import Unavailable
 
-T = TypeVar("T")
+Handle = Any
 
 _CODES = {
     nvml.NVML_ERROR_NO_PERMISSION: Reason.DENIED,
@@ -22,11 +21,11 @@ class Refused(Unavailable):
         super().__init__(f"NVML: {error}", _CODES.get(self.status))
 
 
-def call(*spellings: Callable[[], T]) -> T:
-    """The answer of the first spelling that works. The last, and oldest, gives the reason."""
-    for spelling in spellings:
-        try:
-            return spelling()
-        except (nvml.NVMLError, AttributeError) as error:
-            refusal = Refused(error)
-    raise refusal
+def call(name: str, *arguments: object, older: str | None = None) -> Any:
+    """Where the function `name` is refused, the `older` one gives the answer or the reason."""
+    try:
+        return getattr(nvml, name)(*arguments)
+    except (nvml.NVMLError, AttributeError) as error:
+        if older is None:
+            raise Refused(error) from None
+    return call(older, *arguments)

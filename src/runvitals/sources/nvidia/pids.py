@@ -11,26 +11,20 @@ class Pids:
     """In a container, a driver may list the host's PIDs, and one of them may equal one of ours."""
 
     def __init__(self) -> None:
-        self.are_the_hosts = (
-            sys.platform != "linux" or _link("/proc/self/ns/pid") == _HOST_NAMESPACE
-        )
+        namespace = _link("/proc/self/ns/pid")
+        self.are_the_hosts = sys.platform != "linux" or namespace == _HOST_NAMESPACE
         self._confirmed: set[int] = set()
 
     def are_all_here(self, pids: Collection[int]) -> bool:
         """Whether each is a process that we can see, and that could be using a GPU."""
-        return all(map(self._is_here, pids))
+        return sys.platform != "linux" or all(map(self._is_here, pids))
 
     def _is_here(self, pid: int) -> bool:
-        if sys.platform != "linux":
-            return True
         if not os.path.exists(f"/proc/{pid}"):
             self._confirmed.discard(pid)
-            return False
-        if not self.are_the_hosts and pid not in self._confirmed:
-            if not _may_hold_a_gpu(pid):
-                return False
+        elif self.are_the_hosts or pid in self._confirmed or _may_hold_a_gpu(pid):
             self._confirmed.add(pid)
-        return True
+        return pid in self._confirmed
 
 
 def _may_hold_a_gpu(pid: int) -> bool:

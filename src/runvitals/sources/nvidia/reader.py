@@ -1,19 +1,32 @@
 """Reads the NVIDIA devices that concern a job. Any call here can hang."""
 
+import contextlib
 import copy
 import time
+from collections.abc import Iterator
 
 import pynvml as nvml
 
-from runvitals.sources.devices import Inventory, Query, number_cards
-from runvitals.sources.errors import Absent
+from runvitals.core.snapshot import IMPOSSIBLE, Metrics
+from runvitals.sources.devices import Card, Inventory, Query
+from runvitals.sources.errors import Absent, Unavailable
 from runvitals.sources.nvidia.boards import Unit, find_units, visible_cards
-from runvitals.sources.nvidia.calls import Refused, call
-from runvitals.sources.nvidia.figures import add_figures, add_processes
+from runvitals.sources.nvidia.calls import Handle, Refused, call
 
 _RECOUNT_SECONDS = 60  # boards get lost, and slices are cut anew
 _SURVEY_SECONDS = 5  # a job can name other devices than those it was started with
 _NO_DRIVER = (nvml.NVML_ERROR_DRIVER_NOT_LOADED, nvml.NVML_ERROR_LIBRARY_NOT_FOUND)
+_THROTTLE_BITS = {  # being idle (0x1) is none of these
+    "throttled.power_cap": 0x4,
+    "throttled.thermal": 0x20 | 0x40,
+    "throttled.hardware": 0x8 | 0x80,
+    "throttled.setting": 0x2 | 0x10 | 0x100,
+}
+_POWER = {  # the function, which answers in thousandths, and the decimals that we keep
+    "power_watts": ("nvmlDeviceGetPowerUsage", 1),
+    "power_limit_watts": ("nvmlDeviceGetEnforcedPowerLimit", 3),
+    "energy_joules": ("nvmlDeviceGetTotalEnergyConsumption", 3),
+}
 
 
 class Nvml:
@@ -38,7 +51,7 @@ class Nvml:
 
     def _read(self, query: Query) -> Inventory:
         if not self._is_started:
-            call(nvml.nvmlInit)
+            call("nvmlInit")
             self._is_started = True
         now = time.monotonic()
         if now >= self._recount_at:
@@ -49,12 +62,69 @@ class Nvml:
 
         visible, notes = visible_cards(self._units, query.environment, query.cuda_order)
         cards = [copy.copy(unit.card) for unit in self._units]
-        number_cards(cards, visible)
+        indices = {card.id: index for index, card in enumerate(visible)}
         for card, unit in zip(cards, self._units, strict=True):
-            card.metrics, card.reasons = {}, dict(card.reasons)
+            card.index, card.metrics, card.reasons = indices.get(card.id), {}, dict(card.reasons)
             is_wanted = card.index is not None or card.id in query.used
             if unit.handle and is_wanted:
-                add_figures(card, unit.handle, unit.parent)
+                _add_figures(card, unit.handle, unit.parent)
             if unit.handle and (is_wanted or is_survey):
-                add_processes(card, unit.handle)
+                _add_processes(card, unit.handle)
         return Inventory(cards, self._notes + notes)
+
+
+def _add_figures(card: Card, handle: Handle, parent: Handle | None) -> None:
+    """A slice shares its parent's heat, but its parent's power is not the slice's own."""
+    metrics, board = card.metrics, handle if parent is None else parent
+    with _failing_alone(card, "memory"):
+        metrics |= _memory(handle)
+    with _failing_alone(card, "utilisation_ratio", "memory.utilisation_ratio"):
+        rates = call("nvmlDeviceGetUtilizationRates", handle)
+        metrics["utilisation_ratio"] = rates.gpu / 100
+        metrics["memory.utilisation_ratio"] = rates.memory / 100
+    with _failing_alone(card, "temperature_celsius"):
+        new, old = "nvmlDeviceGetTemperatureV", "nvmlDeviceGetTemperature"
+        metrics["temperature_celsius"] = call(new, board, nvml.NVML_TEMPERATURE_GPU, older=old)
+    with _failing_alone(card, "throttled"):
+        older = "nvmlDeviceGetCurrentClocksThrottleReasons"
+        reasons = call("nvmlDeviceGetCurrentClocksEventReasons", board, older=older)
+        metrics |= {name: int(bool(reasons & bits)) for name, bits in _THROTTLE_BITS.items()}
+    for name, (function, digits) in _POWER.items():
+        with _failing_alone(card, name):
+            if parent is not None:
+                raise Unavailable("a MIG slice has no power figures of its own")
+            metrics[name] = round(call(function, handle) / 1000, digits)
+
+
+@contextlib.contextmanager
+def _failing_alone(card: Card, *names: str) -> Iterator[None]:
+    """Keep the reason why these metrics are absent, unless NVML has to be started again."""
+    try:
+        yield
+    except Unavailable as error:
+        if isinstance(error, Refused) and error.status == nvml.NVML_ERROR_UNINITIALIZED:
+            raise
+        card.reasons |= dict.fromkeys(names, str(error))
+
+
+def _add_processes(card: Card, handle: Handle) -> None:
+    function = "nvmlDeviceGetComputeRunningProcesses"
+    try:
+        listed = call(f"{function}_v3", handle, older=f"{function}_v2")
+    except Refused as error:
+        card.reasons["memory.job_bytes"] = str(error)
+    else:  # in a container, some drivers say 0 for every process
+        card.processes = {each.pid: each.usedGpuMemory or None for each in listed if each.pid}
+
+
+def _memory(handle: Handle) -> Metrics:
+    try:
+        memory = call("nvmlDeviceGetMemoryInfo", handle, nvml.nvmlMemory_v2)
+    except (Refused, AttributeError):  # the older query counts the driver's own reserve as used
+        memory = call("nvmlDeviceGetMemoryInfo", handle)
+    total, used, free = memory.total, memory.used, memory.free
+    if not 0 < total < IMPOSSIBLE:
+        raise Unavailable(f"NVML reports {total} bytes in all")
+    if max(used, free) > total:
+        raise Unavailable("NVML reports more memory used or free than there is")
+    return {"memory.total_bytes": total, "memory.used_bytes": used, "memory.free_bytes": free}
