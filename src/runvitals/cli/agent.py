@@ -14,18 +14,14 @@ from runvitals.sources import launcher
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--host", default="127.0.0.1", help="the address to listen on (default: 127.0.0.1)")
-    add("--port", type=ranged(int, 0, 65535), help="default: 9765; 0 takes any that is free")
+    about = f"default: {PORT}; 0 takes any that is free"
+    add("--port", type=ranged(int, 0, 65535), default=PORT, help=about)
     add("--name", metavar="NODE", help="default: the host's name")
-    add(
-        "--scope",
-        choices=["cgroup", "host"],
-        default="cgroup",
-        help="whose headroom the node offers: the agent's own cgroup's (default), or the host's",
-    )
+    about = "whose headroom the node offers: the agent's own cgroup's (default), or the host's"
+    add("--scope", choices=["cgroup", "host"], default="cgroup", help=about)
     add("--max-memory", type=size_argument, metavar="SIZE", help="offer no more than this")
-    add(
-        "--interval", type=ranged(float, 0.1, 3600), default=2, metavar="SECONDS", help="default: 2"
-    )
+    seconds = ranged(float, 0.1, 3600)
+    add("--interval", type=seconds, default=2, metavar="SECONDS", help="default: 2")
     access = parser.add_mutually_exclusive_group()
     access.add_argument("--token-file", metavar="FILE", help="clients' token (or RUNVITALS_TOKEN)")
     access.add_argument("--no-auth", action="store_true", help="serve anyone, on any address")
@@ -43,8 +39,7 @@ def main(options: argparse.Namespace) -> int:
     if not name:
         raise InputError("the node's name is empty")
     token = None if options.no_auth else read_token(options.token_file)
-    port = PORT if options.port is None else options.port
-    with listen(options.host, port, is_guarded=options.no_auth or bool(token)) as listener:
+    with listen(options.host, options.port, is_guarded=options.no_auth or bool(token)) as listener:
         host, port, *_ = listener.getsockname()
         url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
         node_sampler = NodeSampler(name, options.scope, options.max_memory, options.interval)

@@ -51,23 +51,13 @@ def add_pid_and_root_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def add_recording_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "-o",
-        "--output",
-        metavar="FOLDER",
-        help="where to record; nothing there is overwritten (default: a new one in .runvitals/)",
-    )
-    parser.add_argument(
-        "--interval",
-        type=float,
-        default=1.0,
-        metavar="SECONDS",
-        help="time between samples (default: 1)",
-    )
-    parser.add_argument(
-        "--no-pss", action="store_true", help="never read PSS; estimate the total from counters"
-    )
-    parser.add_argument("--quiet", action="store_true", help="print no summary")
+    add = parser.add_argument
+    about = "where to record; nothing there is overwritten (default: a new one in .runvitals/)"
+    add("-o", "--output", metavar="FOLDER", help=about)
+    about = "time between samples (default: 1)"
+    add("--interval", type=float, default=1.0, metavar="SECONDS", help=about)
+    add("--no-pss", action="store_true", help="never read PSS; estimate the total from counters")
+    add("--quiet", action="store_true", help="print no summary")
 
 
 def recorder_options(options: argparse.Namespace) -> RecorderOptions:

@@ -22,26 +22,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--context", type=ranged(int, 1, 10**9), metavar="N", help="tokens in the KV cache")
     add("--batch", type=ranged(int, 1, 10**6), metavar="N", help="sequences of that length")
     add = parser.add_argument_group("the plan").add_argument
-    add(
-        "--on",
-        choices=["auto", "gpu", "cpu"],
-        default="auto",
-        help="auto: GPUs if any node has one",
-    )
+    about = "auto: GPUs if any node has one"
+    add("--on", choices=["auto", "gpu", "cpu"], default="auto", help=about)
     add("--parallel", choices=["pipeline", "tensor"], default="pipeline")
-    add(
-        "--reserve",
-        type=size_argument,
-        metavar="SIZE",
-        help="to keep free in each place (default: a tenth of measured memory, and 1 GiB or more "
-        "on a GPU)",
-    )
+    usual = "a tenth of measured memory, and 1 GiB or more on a GPU"
+    about = f"to keep free in each place (default: {usual})"
+    add("--reserve", type=size_argument, metavar="SIZE", help=about)
     add("--max-memory", type=size_argument, metavar="SIZE", help="the most to put in any one place")
-    output = parser.add_mutually_exclusive_group()
-    output.add_argument("--json", action="store_true", help="print JSON")
-    output.add_argument(
-        "--emit", choices=["accelerate", "vllm", "llama.cpp"], help="print a setting"
-    )
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--json", action="store_true", help="print JSON")
+    add("--emit", choices=["accelerate", "vllm", "llama.cpp"], help="print a setting")
 
 
 def main(options: argparse.Namespace) -> int:

@@ -2,13 +2,14 @@
 
 import argparse
 import os
+from typing import get_args
 
 from runvitals.analysis.checks import failed_checks
 from runvitals.analysis.rules import RULES
 from runvitals.cli.common import print_json, say, size_argument
 from runvitals.cli.output import STDOUT, file_argument, output_file
 from runvitals.core.errors import InputError, missing_extra
-from runvitals.recording.load import load
+from runvitals.recording.load import Table, load
 from runvitals.recording.tables import table_named
 from runvitals.views.attempt import Attempt
 from runvitals.views.spreadsheet import write_csv
@@ -18,37 +19,20 @@ _CHECK_FAILED = 3
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("folder", nargs="?", metavar="FOLDER", help="default: the latest run")
-    parser.add_argument(
-        "--attempt",
-        type=int,
-        metavar="N",
-        help="which run in the folder, from 1 (default: the last)",
-    )
-    parser.add_argument("--json", action="store_true", help="print JSON")
+    add = parser.add_argument
+    add("folder", nargs="?", metavar="FOLDER", help="default: the latest run")
+    about = "which run in the folder, from 1 (default: the last)"
+    add("--attempt", type=int, metavar="N", help=about)
+    add("--json", action="store_true", help="print JSON")
     for flag, what in [("--html", "a page that needs no network"), ("--csv", "the series")]:
-        parser.add_argument(flag, type=file_argument, metavar="FILE", help=f"{what}; - is stdout")
-    parser.add_argument(
-        "--table",
-        choices=["samples", "processes", "devices", "marks"],
-        help="what --csv has a row for (default: samples)",
-    )
-    parser.add_argument(
-        "--ignore",
-        action="extend",
-        nargs="+",
-        default=[],
-        metavar="KIND",
-        help="leave out findings of these kinds, from the checks too",
-    )
-    checks = parser.add_argument_group(f"checks (exit {_CHECK_FAILED} if one fails)")
-    checks.add_argument("--fail-on-problem", action="store_true", help="no finding is a problem")
-    checks.add_argument(
-        "--max-memory",
-        type=size_argument,
-        metavar="SIZE",
-        help="the job never held more on a node; mapped files do not count",
-    )
+        add(flag, type=file_argument, metavar="FILE", help=f"{what}; - is stdout")
+    add("--table", choices=get_args(Table), help="what --csv has a row for (default: samples)")
+    about = "leave out findings of these kinds, from the checks too"
+    add("--ignore", action="extend", nargs="+", default=[], metavar="KIND", help=about)
+    add = parser.add_argument_group(f"checks (exit {_CHECK_FAILED} if one fails)").add_argument
+    add("--fail-on-problem", action="store_true", help="no finding is a problem")
+    about = "the job never held more on a node; mapped files do not count"
+    add("--max-memory", type=size_argument, metavar="SIZE", help=about)
 
 
 def main(options: argparse.Namespace) -> int:

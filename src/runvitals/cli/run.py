@@ -13,22 +13,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [-o FOLDER] [--interval SECONDS] [--no-pss] [--quiet] "
     parser.usage += "[--export TOOL[:PLACE]] [--signal-on-low-memory SIGNAL] -- COMMAND ..."
     add_recording_arguments(parser)
-    parser.add_argument(
-        "--export",
-        action="append",
-        default=[],
-        metavar="TOOL[:PLACE]",
-        help="also send the figures to wandb[:PROJECT], mlflow[:URI] or tensorboard[:FOLDER]; "
-        "may be repeated",
-    )
-    parser.add_argument(
-        "--signal-on-low-memory",
-        type=_catchable_signal,
-        metavar="SIGNAL",
-        help="when memory runs low, send this (USR1, say) once to the main or rank processes "
-        "that handle it",
-    )
-    parser.add_argument("command", nargs=argparse.REMAINDER, metavar="COMMAND", help="the job")
+    add = parser.add_argument
+    tools = "wandb[:PROJECT], mlflow[:URI] or tensorboard[:FOLDER]"
+    about = f"also send the figures to {tools}; may be repeated"
+    add("--export", action="append", default=[], metavar="TOOL[:PLACE]", help=about)
+    whom = "the main or rank processes that handle it"
+    about = f"when memory runs low, send this (USR1, say) once to {whom}"
+    add("--signal-on-low-memory", type=_catchable_signal, metavar="SIGNAL", help=about)
+    add("command", nargs=argparse.REMAINDER, metavar="COMMAND", help="the job")
 
 
 def main(options: argparse.Namespace) -> int:

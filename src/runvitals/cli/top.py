@@ -16,17 +16,12 @@ _LOCAL_SECONDS, _CLUSTER_SECONDS, _SERVER_SECONDS = 1, 2, 15
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "folder", nargs="?", metavar="FOLDER", help="a recording; .runvitals is the latest run"
-    )
-    parser.add_argument("--pid", type=int, help="the job's main process")
-    parser.add_argument(
-        "--interval",
-        type=ranged(float, 0.1, 3600),
-        metavar="SECONDS",
-        help=f"time between readings (default: {_LOCAL_SECONDS}; {_CLUSTER_SECONDS} for a "
-        f"cluster, {_SERVER_SECONDS} through Prometheus or Ray)",
-    )
+    add = parser.add_argument
+    add("folder", nargs="?", metavar="FOLDER", help="a recording; .runvitals is the latest run")
+    add("--pid", type=int, help="the job's main process")
+    of_a_cluster = f"{_CLUSTER_SECONDS} for a cluster, {_SERVER_SECONDS} through Prometheus or Ray"
+    about = f"time between readings (default: {_LOCAL_SECONDS}; {of_a_cluster})"
+    add("--interval", type=ranged(float, 0.1, 3600), metavar="SECONDS", help=about)
     add_cluster_arguments(parser)
 
 

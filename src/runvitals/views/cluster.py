@@ -24,7 +24,10 @@ def print_nodes(nodes: list[Node], notes: list[str]) -> None:
     headings = "node", "status", ">free", ">limit", "devices", "source", ">age"
     table = new_table(*headings, wrapping=["node", "devices"])
     for node in nodes:
-        figures = _figures(node.snapshot) if node.snapshot else [UNKNOWN] * 4
+        figures = [UNKNOWN] * 4
+        if snapshot := node.snapshot:
+            free, limit = free_memory(snapshot), memory_limit(snapshot.metrics)
+            figures = [size(free), size(limit), _devices(snapshot), memory_source(snapshot)]
         style = "" if node.status == "ok" else "dim"
         cells = [clipped(each, style) for each in [*figures, duration(node.age_seconds)]]
         table.add_row(clipped(node.node), text(node.status, STATUS_STYLES[node.status]), *cells)
@@ -57,11 +60,6 @@ def totals(nodes: list[Node]) -> list[str]:
     free = " and ".join(f"{size(sum(sizes))} of {name}" for name, sizes in pools.items() if sizes)
     lines = [f"{extent}: {', '.join(counts) or 'none'}"]
     return [*lines, f"Free on those that are ok: {free}"] if free else lines
-
-
-def _figures(snapshot: Snapshot) -> list[str]:
-    free, limit = free_memory(snapshot), memory_limit(snapshot.metrics)
-    return [size(free), size(limit), _devices(snapshot), memory_source(snapshot)]
 
 
 def _devices(snapshot: Snapshot) -> str:

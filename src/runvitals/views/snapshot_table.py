@@ -37,13 +37,11 @@ _LINES: list[tuple[str, str, dict[str, str]]] = [
     ("Network", "host.network", {
         "received_bytes": "received", "received_bytes_per_second": "now", "sent_bytes": "sent",
         "sent_bytes_per_second": "now"}),
+    ("Chip", "host.chip", {
+        "efficiency_utilisation_ratio": "efficiency cores",
+        "performance_utilisation_ratio": "performance cores", "cpu_power_watts": "CPU power",
+        "system_power_watts": "system power", "cpu_temperature_celsius": "CPU temperature"}),
 ]  # fmt: skip
-
-_CHIP = {
-    "efficiency_utilisation_ratio": "efficiency cores",
-    "performance_utilisation_ratio": "performance cores", "cpu_power_watts": "CPU power",
-    "system_power_watts": "system power", "cpu_temperature_celsius": "CPU temperature",
-}  # fmt: skip
 _DEVICE = {
     "memory.total_bytes": "total", "memory.limit_bytes": "limit", "memory.free_bytes": "free",
     "memory.job_bytes": "the job's", "utilisation_ratio": "utilised", "power_watts": "power",
@@ -56,9 +54,8 @@ def print_snapshot(snapshot: Snapshot) -> None:
     figures = labelled_grid()
     figures.add_row("Node", text(snapshot.node))
     for label, topic, words in _LINES:
-        figures.add_row(label, _line(snapshot, topic, words))
-    if snapshot.sources["host.chip"].source:
-        figures.add_row("Chip", _line(snapshot, "host.chip", _CHIP))
+        if topic != "host.chip" or snapshot.sources[topic].source:  # only a Mac reports its chip
+            figures.add_row(label, _line(snapshot, topic, words))
     for device in snapshot.devices:
         figures.add_row(text(device_label(device)), _device(device))
     if not snapshot.devices:
@@ -109,11 +106,8 @@ def _processes(processes: list[Process]) -> Table:
     for process in processes:
         cells = [str(process.pid), role_label(process.role, process.rank), process.name]
         cells += [size(getattr(process, field)) for field in sizes.values()]
-        files = f"{_count(process.open_files)}/{_count(process.open_files_limit)}"
-        cells += [duration(process.cpu_seconds), _count(process.threads), files]
+        counts = process.threads, process.open_files, process.open_files_limit
+        threads, files, most = (UNKNOWN if count is None else str(count) for count in counts)
+        cells += [duration(process.cpu_seconds), threads, f"{files}/{most}"]
         table.add_row(*map(text, cells))
     return table
-
-
-def _count(number: int | None) -> str:
-    return UNKNOWN if number is None else str(number)

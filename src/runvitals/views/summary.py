@@ -2,6 +2,7 @@
 
 import os
 import textwrap
+from collections.abc import Iterator
 
 from runvitals.analysis.node import NodeSummary
 from runvitals.analysis.report import Report
@@ -10,10 +11,9 @@ from runvitals.core.text import printable
 from runvitals.core.units import counted, decimal, duration, percent, size
 from runvitals.recording.command import title
 from runvitals.views.device_summary import device_lines
-from runvitals.views.findings import finding_blocks, request_lines
-from runvitals.views.summary_tables import Table, node_table, process_table
+from runvitals.views.summary_tables import node_table, process_table
 
-_PROCESSES_SHOWN = 10
+_FINDINGS_SHOWN, _PROCESSES_SHOWN = 6, 10
 _SURVIVORS_SHOWN, _FILES_SHOWN = 8, 4
 _LARGE_FILE_SHARE, _LARGE_FILE_BYTES = 0.25, 256 << 20
 _LABEL_WIDTH, _TEXT_WIDTH = 11, 89
@@ -27,9 +27,9 @@ def summary(report: Report, folder: str | None, *, is_one_node: bool = False) ->
     blocks = [
         [headline(report)],
         _labelled(figures(report)),
-        *(_labelled(_wrapped(block)) for block in finding_blocks(report)),
-        _labelled({"Nodes": _aligned(node_table(report))}),
-        _labelled({"Processes": _aligned(process_table(report, _PROCESSES_SHOWN))}),
+        *map(_labelled, _findings(report)),
+        _labelled({"Nodes": node_table(report).aligned()}),
+        _labelled({"Processes": process_table(report, _PROCESSES_SHOWN).aligned()}),
         _labelled({"Living on": survivor_lines(report), "Record": record}),
     ]
     return "\n\n".join("\n".join(map(printable, block)) for block in blocks if block) + "\n"
@@ -74,7 +74,7 @@ def figures(report: Report) -> dict[str, list[str]]:
     if node := report.tightest_node:
         where = f", on {node.node}" * (len(report.nodes) > 1)
         known = {"Memory": _memory(node, report.peak_phase, where), "CPU": [_cpu(node) + where]}
-    return known | {"GPU": device_lines(report.nodes), "Request": request_lines(report)}
+    return known | {"GPU": device_lines(report.nodes), "Request": _request(report)}
 
 
 def _memory(node: NodeSummary, phase: str | None, where: str) -> list[str]:
@@ -113,6 +113,15 @@ def _cpu(node: NodeSummary) -> str:
     return text
 
 
+def _request(report: Report) -> list[str]:
+    if (request := report.request) is None:
+        return []
+    memory = "at least " * request.memory_is_a_floor + f"{size(request.memory_bytes)} of memory"
+    cores = "at least " * request.cores_are_a_floor + counted(request.cores or 0, "core")
+    parts = [memory] * bool(request.memory_bytes) + [cores] * bool(request.cores)
+    return [" and ".join(parts) + " for each node" * (len(report.nodes) > 1)]
+
+
 def survivor_lines(report: Report) -> list[str]:
     names = [f"{each.name} (pid {each.pid})" for each in report.survivors[:_SURVIVORS_SHOWN]]
     more = len(report.survivors) - len(names)
@@ -125,23 +134,25 @@ def record_lines(report: Report, folder: str | None) -> list[str]:
         lines[0] += f" (attempt {report.attempt} of {report.attempts})"
     if late := report.unsampled_seconds:
         lines.append(f"the recorder started late, so the first {duration(late)} have no samples")
-    lines += [
-        f"{os.path.basename(each.path)}: {each.what}" for each in report.damage[:_FILES_SHOWN]
-    ]
-    if (more := len(report.damage) - _FILES_SHOWN) > 0:
-        lines.append(f"and {more} more, which `runvitals report --json` has")
+    damage = [f"{os.path.basename(each.path)}: {each.what}" for each in report.damage]
+    lines += damage[:_FILES_SHOWN] + _rest(len(damage) - _FILES_SHOWN)
     if report.dropped_marks:
         lines.append(f"{counted(report.dropped_marks, 'mark')} dropped, as the channel was full")
     return lines
 
 
-def _wrapped(sections: dict[str, list[str]]) -> dict[str, list[str]]:
-    """The first line of each stays whole, for `grep`."""
+def _findings(report: Report) -> Iterator[dict[str, list[str]]]:
+    """For each, the cause, the evidence and what to do. The cause stays on one line, for `grep`."""
     wrap = textwrap.TextWrapper(_TEXT_WIDTH, break_long_words=False, break_on_hyphens=False).wrap
-    return {
-        label: [first, *(part for line in rest for part in wrap(printable(line)))]
-        for label, (first, *rest) in sections.items()
-    }
+    for finding in report.findings[:_FINDINGS_SHOWN]:
+        cause = finding.summary + f", on {finding.node}" * (len(report.nodes) > 1)
+        rest = [x for each in [*finding.details, finding.advice] for x in wrap(printable(each))]
+        yield {finding.severity.capitalize(): [cause, *rest]}
+    yield {"": _rest(len(report.findings) - _FINDINGS_SHOWN)}
+
+
+def _rest(count: int) -> list[str]:
+    return [f"and {count} more, which `runvitals report --json` has"] * (count > 0)
 
 
 def _labelled(sections: dict[str, list[str]]) -> list[str]:
@@ -150,17 +161,3 @@ def _labelled(sections: dict[str, list[str]]) -> list[str]:
         for label, lines in sections.items()
         for index, line in enumerate(lines)
     ]
-
-
-def _aligned(table: Table | None) -> list[str]:
-    if table is None:
-        return []
-    rows = [list(map(printable, row)) for row in [table.headings, *table.rows]]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return [
-        "  ".join(
-            cell.ljust(width) if index < table.text_columns else cell.rjust(width)
-            for index, (cell, width) in enumerate(zip(row, widths, strict=True))
-        )
-        for row in rows
-    ] + [f"and {table.more} more"] * bool(table.more)

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from runvitals.analysis.report import ProcessSummary, Report
+from runvitals.core.text import printable
 from runvitals.core.units import UNKNOWN, decimal, duration, rank_ranges, size
 from runvitals.views.labels import role_label
 
@@ -16,28 +17,32 @@ _PROCESS_SIZES = {  # a column that is wholly unknown is left out
 
 class Table(NamedTuple):
     headings: list[str]
-    rows: list[list[str]]
+    rows: list[list[str]]  # without any, the table is not shown
     text_columns: int  # figures follow them
     more: int = 0  # rows that are left out
 
-
-def node_table(report: Report) -> Table | None:
-    rows = [
-        [
-            node.node,
-            rank_ranges(node.ranks) or UNKNOWN,
-            size(node.peak_memory_bytes),
-            size(node.memory_limit_bytes),
-            UNKNOWN if node.mean_cpu_cores is None else decimal(node.mean_cpu_cores),
-        ]
-        for node in report.nodes
-    ]
-    return Table(["node", "ranks", "peak", "limit", "cores"], rows, 2) if len(rows) > 1 else None
+    def aligned(self) -> list[str]:
+        columns = []
+        for index, column in enumerate(zip(self.headings, *self.rows, strict=True)):
+            cells = list(map(printable, column))
+            pad, width = str.ljust if index < self.text_columns else str.rjust, max(map(len, cells))
+            columns.append([pad(cell, width) for cell in cells])
+        lines = ["  ".join(row) for row in zip(*columns, strict=True)]
+        return lines + [f"and {self.more} more"] * bool(self.more) if self.rows else []
 
 
-def process_table(report: Report, at_most: int) -> Table | None:
+def node_table(report: Report) -> Table:
+    rows = []
+    for node in report.nodes:
+        cores = UNKNOWN if node.mean_cpu_cores is None else decimal(node.mean_cpu_cores)
+        memory = size(node.peak_memory_bytes), size(node.memory_limit_bytes)
+        rows.append([node.node, rank_ranges(node.ranks) or UNKNOWN, *memory, cores])
+    return Table(["node", "ranks", "peak", "limit", "cores"], rows if len(rows) > 1 else [], 2)
+
+
+def process_table(report: Report, at_most: int) -> Table:
     if not any(process.peak_rss_bytes for process in report.processes):
-        return None
+        return Table([], [], 0)
 
     def importance(process: ProcessSummary) -> tuple[bool, int]:
         is_a_worker = process.role == "worker"  # a trainer under a shell is as large as its forks
