@@ -3,10 +3,11 @@
 import os
 import threading
 import time
+from functools import partial
 
 from runvitals.core.snapshot import Metrics, Origin
 from runvitals.core.threads import start_thread
-from runvitals.sampling.chain import Chain, Failure, Health, Link
+from runvitals.sampling.chain import Chain, Failure, Health
 from runvitals.sampling.poller import HANG_SECONDS, HANGS, NO_THREAD, PENDING, Pace
 from runvitals.sources.apple import macmon
 from runvitals.sources.apple.gpu import APPLE, blank_card
@@ -19,31 +20,20 @@ _FRESH_SECONDS = 1.25  # it prints twice a second
 _RESTART_SECONDS, _FIRST_LINE_SECONDS = 5, 30  # without a sound line
 _IDLE_SECONDS = 10  # after the last one-off reading
 _SILENT = Failure("it has fallen silent")
-_OF_THE_GPU = (
-    "utilisation_ratio",
-    "scaled_utilisation_ratio",
-    "power_watts",
-    "temperature_celsius",
-)
 
 # One for each process and program, so that its health carries over from snapshot to snapshot.
-_feeds: dict[tuple[int, str], "MacmonFeed"] = {}
+_feeds: dict[tuple[int, str], "_Feed"] = {}
 
 
 class Macmon:
     """One sampler's use of the feed."""
 
     def __init__(self, program: str, pace: Pace) -> None:
-        self._feed = _feeds.setdefault((os.getpid(), program), MacmonFeed(program))
-        self._pace = pace
-        self._gpu_load = Chain("devices.apple.load", {"macmon": self.link("gpu")}, quiet=True)
+        feed = _feeds.setdefault((os.getpid(), program), _Feed(program))
+        self.ask = partial(feed.ask, pace)
+        self.memory, self.chip, gpu = (_Link(feed, pace, part) for part in macmon.Line._fields)
+        self._gpu_load = Chain("devices.apple.load", {"macmon": gpu}, quiet=True)
         self._has_a_gpu = False
-
-    def ask(self) -> None:
-        self._feed.ask(self._pace)
-
-    def link(self, part: str) -> Link[Metrics]:
-        return MacmonLink(self._feed, self._pace, part)
 
     def add_gpu_load(self, cards: list[Card], origins: dict[str, Origin]) -> None:
         load = self._gpu_load.read()
@@ -56,18 +46,18 @@ class Macmon:
             card.reasons["memory.limit_bytes"] = origins[APPLE.topic].skipped[0].reason
         card.metrics |= load or {}
         if failure := self._gpu_load.failure():
-            card.reasons |= dict.fromkeys(_OF_THE_GPU, failure)
+            card.reasons |= dict.fromkeys(macmon.gpu_figures({}), failure)
 
 
-class MacmonFeed:
+class _Feed:
     def __init__(self, program: str) -> None:
         self.health = Health()
         self._program = program
-        self._latest: tuple[macmon.MacmonLine | Failure, float] = PENDING, 0.0
+        self.latest: tuple[macmon.Line | Failure, float] = PENDING, 0.0
         self._lock = threading.Lock()
         self._is_running = False
-        self._started_at = self._wanted_until = 0.0
-        self._has_news = threading.Event()
+        self.started_at = self._wanted_until = 0.0
+        self.has_news = threading.Event()
 
     def ask(self, pace: Pace) -> None:
         """Start macmon, unless it is running or its pause is not over."""
@@ -77,24 +67,14 @@ class MacmonFeed:
             self._wanted_until = max(self._wanted_until, until)
             if self._is_running or not self.health.is_due():
                 return
-            self._is_running, self._started_at = True, now
+            self._is_running, self.started_at = True, now
             if self.health.doubt is None:  # on trial, its first line is not worth waiting for
-                self._latest = PENDING, now
-                self._has_news.clear()
+                self.latest = PENDING, now
+                self.has_news.clear()
         try:
             start_thread("runvitals-macmon", self._run)
         except RuntimeError:
             self._stopped(NO_THREAD)
-
-    def latest(self, pace: Pace) -> tuple[macmon.MacmonLine | Failure, float]:
-        """Its newest line, and that line's age."""
-        if not pace.resident:
-            self._has_news.wait(self._started_at + pace.patience_seconds - time.monotonic())
-        line, as_of = self._latest
-        age = time.monotonic() - as_of
-        if line is PENDING:
-            return HANGS if age >= HANG_SECONDS else PENDING, age
-        return line if isinstance(line, Failure) or age <= _FRESH_SECONDS else PENDING, age
 
     def _run(self) -> None:
         failure = None
@@ -108,7 +88,7 @@ class MacmonFeed:
     def _follow(self, helper: Helper) -> None:
         """Until it is no longer wanted. Raises when it has to be started again."""
         give_up_at = time.monotonic() + _FIRST_LINE_SECONDS
-        outcome: macmon.MacmonLine | Failure = HANGS
+        outcome: macmon.Line | Failure = HANGS
         while time.monotonic() < self._wanted_until:
             try:
                 text = helper.next_line(_FRESH_SECONDS)
@@ -124,13 +104,13 @@ class MacmonFeed:
                 raise Unavailable(outcome.reason)
             time.sleep(0.02)  # however fast it prints, we read little
 
-    def _publish(self, outcome: macmon.MacmonLine | Failure) -> None:
+    def _publish(self, outcome: macmon.Line | Failure) -> None:
         if isinstance(outcome, Failure):
             self.health.failed(outcome)
         else:
             self.health.answered()
-        self._latest = outcome, time.monotonic()
-        self._has_news.set()
+        self.latest = outcome, time.monotonic()
+        self.has_news.set()
 
     def _stopped(self, failure: Failure | None) -> None:
         with self._lock:
@@ -140,20 +120,28 @@ class MacmonFeed:
             self._is_running = False
 
 
-class MacmonLink:
-    """One group of metrics from the feed."""
+class _Link:
+    """One group of metrics from the feed's newest line."""
 
-    def __init__(self, feed: MacmonFeed, pace: Pace, part: str) -> None:
+    def __init__(self, feed: _Feed, pace: Pace, part: str) -> None:
         self.health = feed.health
         self.age_seconds = 0.0
         self._feed, self._pace, self._part = feed, pace, part
 
     def answer(self, *, last_resort: bool) -> Metrics | Failure:
-        line, self.age_seconds = self._feed.latest(self._pace)
-        return line if isinstance(line, Failure) else getattr(line, self._part)
+        feed, pace = self._feed, self._pace
+        if not pace.resident:
+            feed.has_news.wait(feed.started_at + pace.patience_seconds - time.monotonic())
+        line, as_of = feed.latest
+        self.age_seconds = time.monotonic() - as_of
+        if line is PENDING and self.age_seconds >= HANG_SECONDS:
+            return HANGS
+        if isinstance(line, Failure):
+            return line
+        return getattr(line, self._part) if self.age_seconds <= _FRESH_SECONDS else PENDING
 
 
-def _understand(text: bytes | None) -> macmon.MacmonLine | Failure:
+def _understand(text: bytes | None) -> macmon.Line | Failure:
     try:
         return macmon.parse(text) if text else _SILENT
     except Unavailable as error:

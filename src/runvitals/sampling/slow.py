@@ -61,10 +61,10 @@ class SlowSources:
         """Their chains, and that of the host's memory, where macmon comes first."""
         chip = absent("only macmon, on Apple silicon, reports it", Reason.OTHER_PLATFORM)
         if macmon := self._macmon:
-            memory = Chain(memory.topic, {"macmon": macmon.link("memory")} | memory.links)
+            memory = Chain(memory.topic, {"macmon": macmon.memory} | memory.links)
         return [
             memory,
-            Chain("host.chip", {"macmon": macmon.link("chip") if macmon else chip}, quiet=True),
+            Chain("host.chip", {"macmon": macmon.chip if macmon else chip}, quiet=True),
             Chain("host.disk", {"statvfs": self._disk if self._live else absent(*IN_A_COPY)}),
         ]
 

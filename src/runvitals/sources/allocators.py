@@ -50,8 +50,11 @@ def read_allocation(kind: str, ordinal: int) -> Allocation | None:
 
 def read_allocations() -> list[Allocation]:
     """Of each device on which this process has held, or asked for, memory. Never raises."""
+    if "torch" not in sys.modules:
+        return []
     try:
-        return list(_in_use()) if "torch" in sys.modules else []
+        found = (read_allocation(*place) for place in _started_devices())
+        return [a for a in found if a and (a.reserved_bytes or a.peak_reserved_bytes or a.ooms)]
     except Exception as error:
         warn_once("allocators", f"cannot read torch's allocator ({reason_for(error)})")
         return []
@@ -66,18 +69,13 @@ def cuda_uuids() -> list[str]:
     return []
 
 
-def _in_use() -> Iterator[Allocation]:
-    places = [
-        (kind, ordinal)
-        for kind in ("cuda", "xpu")
-        if (backend := started_backend(kind))
-        for ordinal in range(backend.device_count())
-    ]
+def _started_devices() -> Iterator[tuple[str, int]]:
+    for kind in ("cuda", "xpu"):
+        if backend := started_backend(kind):
+            yield from ((kind, ordinal) for ordinal in range(backend.device_count()))
     # torch cannot say whether MPS is in use, and asking it for figures would start Metal.
-    for kind, ordinal in places + [("mps", 0)] * has_started_metal():
-        found = read_allocation(kind, ordinal)
-        if found and (found.reserved_bytes or found.peak_reserved_bytes or found.ooms):
-            yield found
+    if has_started_metal():
+        yield "mps", 0
 
 
 @functools.cache

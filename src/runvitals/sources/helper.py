@@ -59,8 +59,7 @@ class Helper:
         """The newest whole line, or None if there is none in time. Raises once it has ended."""
         deadline = time.monotonic() + timeout_seconds
         while (left := deadline - time.monotonic()) > 0:
-            if not (ready := self._wait(left)):
-                break
+            ready = dict(self._poll.poll(left * 1000))
             if self._errors in ready:
                 self._note_complaint()
             if self._output in ready and (line := self._read_output()):
@@ -80,7 +79,9 @@ class Helper:
         its_input, to_guard = self._pipe()
         self._output, its_output = self._pipe()
         self._errors, its_errors = self._pipe()
-        self._watched = [self._output, self._errors]
+        self._poll = select.poll()
+        for descriptor in (self._output, self._errors):
+            self._poll.register(descriptor, select.POLLIN)
         self._group = self._spawn(["/bin/sh", "-c", _GUARD], [its_input, None, None])
         _running[self._group] = self
         self._pid = self._spawn(self._command, [None, its_output, its_errors])
@@ -94,32 +95,21 @@ class Helper:
         return ends
 
     def _spawn(self, command: list[str], streams: Sequence[int | None]) -> int:
-        actions = [
+        actions: list[tuple[object, ...]] = [
             (os.POSIX_SPAWN_OPEN, number, os.devnull, os.O_RDWR, 0)
             if descriptor is None
             else (os.POSIX_SPAWN_DUP2, descriptor, number)
             for number, descriptor in enumerate(streams)
         ]
-        closings = [(os.POSIX_SPAWN_CLOSE, descriptor) for descriptor in _inheritable()]
-        pid = os.posix_spawn(
-            command[0],
-            command,
-            os.environ | {_VARIABLE: "1"},
-            file_actions=[*actions, *closings],
-            setpgroup=self._group,
-        )
+        actions += [(os.POSIX_SPAWN_CLOSE, descriptor) for descriptor in _inheritable()]
+        env = os.environ | {_VARIABLE: "1"}
+        pid = os.posix_spawn(command[0], command, env, file_actions=actions, setpgroup=self._group)
         self._children.append(pid)
         return pid
 
-    def _wait(self, seconds: float) -> list[int]:
-        poller = select.poll()
-        for descriptor in self._watched:
-            poller.register(descriptor, select.POLLIN)
-        return [descriptor for descriptor, _ in poller.poll(seconds * 1000)]
-
     def _note_complaint(self) -> None:
         if not (received := os.read(self._errors, _LINE_BYTES)):
-            self._watched.remove(self._errors)
+            self._poll.unregister(self._errors)
         self._complaint = (self._complaint + received)[-_COMPLAINT_BYTES:]
 
     def _read_output(self) -> bytes | None:
@@ -140,7 +130,7 @@ class Helper:
         return f"{how}: {complaint}" if complaint else how
 
     def _reap(self, pid: int) -> int | None:
-        """Its status. One that is stuck in the kernel may take any time to go, so hardly wait."""
+        """Its status. We wait only briefly, since one that is stuck in the kernel may never go."""
         deadline, status = time.monotonic() + _EXIT_SECONDS, None
         with contextlib.suppress(ChildProcessError):  # the job, or another thread, reaped it
             while not (ended := os.waitpid(pid, os.WNOHANG))[0]:
@@ -187,19 +177,18 @@ def _inheritable() -> list[int]:
 def _find(program: str) -> str:
     if not hasattr(os, "posix_spawn"):
         raise Absent("helper programs need Linux or macOS")
-    is_path = os.sep in program
-    paths = [program] if is_path else [os.path.join(each, program) for each in os.get_exec_path()]
-    for path in paths:
+    folders = [""] if os.sep in program else os.get_exec_path()
+    for path in (os.path.join(folder, program) for folder in folders):
         if os.path.isfile(path) and os.access(path, os.X_OK):
             return path
-    if is_path and os.path.exists(program):
+    if os.sep not in program:
+        raise Absent(f"{decode(program)} was not found on PATH", Reason.NOT_INSTALLED)
+    if os.path.exists(program):
         raise Unavailable(f"{decode(program)} is not an executable file", Reason.DENIED)
-    if is_path:
-        raise Absent(f"{decode(program)} was not found")
-    raise Absent(f"{decode(program)} was not found on PATH", Reason.NOT_INSTALLED)
+    raise Absent(f"{decode(program)} was not found")
 
 
-def _leave_the_parents() -> None:
+def _close_pipes_in_fork() -> None:
     """A fork that kept a guard's pipe open would keep its helper alive."""
     global _starting
     _starting = threading.Lock()
@@ -209,4 +198,4 @@ def _leave_the_parents() -> None:
 
 atexit.register(end_all)
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_leave_the_parents)
+    os.register_at_fork(after_in_child=_close_pipes_in_fork)

@@ -13,13 +13,13 @@ _HOTTEST_CELSIUS, _MOST_WATTS = 150, 2000
 _LEAST_RAM_BYTES = 1 << 30  # less than any Mac has, and more than its RAM in another unit
 
 
-class MacmonLine(NamedTuple):
+class Line(NamedTuple):
     memory: Metrics
     chip: Metrics
     gpu: Metrics
 
 
-def parse(text: bytes) -> MacmonLine:
+def parse(text: bytes) -> Line:
     """A line whose memory is nonsense is refused whole. Any other field fails alone."""
     try:
         line = msgspec.json.decode(text, type=dict[str, Any])
@@ -33,13 +33,16 @@ def parse(text: bytes) -> MacmonLine:
         "host.chip.system_power_watts": _number(line, _MOST_WATTS, "sys_power") or None,
         "host.chip.cpu_temperature_celsius": _temperature(line, "cpu"),
     }
-    gpu = {
+    return Line(_memory(line), known(chip), known(gpu_figures(line)))
+
+
+def gpu_figures(line: dict[str, Any]) -> dict[str, float | None]:
+    return {
         "utilisation_ratio": _utilisation(line, "gpu"),
         "scaled_utilisation_ratio": _scaled_utilisation(line, "gpu"),
         "power_watts": _number(line, _MOST_WATTS, "gpu_power"),
         "temperature_celsius": _temperature(line, "gpu"),
     }
-    return MacmonLine(_memory(line), known(chip), known(gpu))
 
 
 def _memory(line: dict[str, Any]) -> Metrics:
@@ -67,20 +70,16 @@ def _utilisation(line: dict[str, Any], unit: str) -> float | None:
 
 
 def _scaled_utilisation(line: dict[str, Any], unit: str) -> float | None:
-    spellings: list[tuple[str | int, ...]] = [
-        (f"{unit}_scaled_ratio",),
-        (f"{unit}_usage_ratio",),  # 0.8.0
-        (f"{unit}_usage", 1),  # before that, a pair of MHz and ratio
-    ]
-    values = (_number(line, 1, *path) for path in spellings)
-    return next((value for value in values if value is not None), None)
+    # Its name now, in 0.8.0, and before that, when it was the second of a pair.
+    paths = [(f"{unit}_scaled_ratio",), (f"{unit}_usage_ratio",), (f"{unit}_usage", 1)]
+    return next((ratio for path in paths if (ratio := _number(line, 1, *path)) is not None), None)
 
 
 def _temperature(line: dict[str, Any], unit: str) -> float | None:
     return _number(line, _HOTTEST_CELSIUS, "temp", f"{unit}_temp_avg") or None
 
 
-def _number(value: Any, most: float, *path: str | int) -> float | None:
+def _number(value: Any, most: float, *path: object) -> float | None:
     try:
         for key in path:
             value = value[key]
