@@ -5,14 +5,8 @@ from collections.abc import Sequence
 
 from rich.console import Group
 
-from runvitals.cluster.state import (
-    Node,
-    free_gpu_memory,
-    free_memory,
-    has_failed_driver,
-    memory_limit,
-    memory_origin,
-)
+from runvitals.cluster import state
+from runvitals.cluster.state import Node, free_gpu_memory, free_memory
 from runvitals.core.snapshot import Snapshot
 from runvitals.core.units import UNKNOWN, counted, duration, size
 from runvitals.views.console import clipped, new_table, print_blocks, text
@@ -26,7 +20,7 @@ def print_nodes(nodes: list[Node], notes: list[str]) -> None:
     for node in nodes:
         figures = [UNKNOWN] * 4
         if snapshot := node.snapshot:
-            free, limit = free_memory(snapshot), memory_limit(snapshot.metrics)
+            free, limit = free_memory(snapshot), state.memory_limit(snapshot.metrics)
             figures = [size(free), size(limit), _devices(snapshot), memory_source(snapshot)]
         style = "" if node.status == "ok" else "dim"
         cells = [clipped(each, style) for each in [*figures, duration(node.age_seconds)]]
@@ -37,12 +31,12 @@ def print_nodes(nodes: list[Node], notes: list[str]) -> None:
 
 
 def remark_on(node: Node) -> str:
-    skipped = origin.skipped if (origin := memory_origin(node.snapshot)) else []
+    skipped = origin.skipped if (origin := state.memory_origin(node.snapshot)) else []
     return node.reason or "; ".join(f"{s.source} is skipped ({s.reason})" for s in skipped)
 
 
 def memory_source(snapshot: Snapshot | None) -> str:
-    origin = memory_origin(snapshot)
+    origin = state.memory_origin(snapshot)
     return (origin and origin.source) or UNKNOWN
 
 
@@ -64,7 +58,7 @@ def totals(nodes: list[Node]) -> list[str]:
 
 def _devices(snapshot: Snapshot) -> str:
     if not snapshot.devices:
-        return "unknown" if has_failed_driver(snapshot) else "none"
+        return "unknown" if state.has_failed_driver(snapshot) else "none"
     models = Counter(device.name or device.kind for device in snapshot.devices)
     names = ", ".join(f"{count} x " * (count > 1) + name for name, count in models.items())
     free = free_gpu_memory(snapshot)

@@ -1,6 +1,6 @@
 """Findings, in as much detail as there is room for."""
 
-from runvitals.views.top.lines import LABEL_WIDTH, Line, labelled, rule, wrapped
+from runvitals.views.top.lines import LABEL_WIDTH, SEVERITY_COLOURS, Line, labelled, rule, wrapped
 from runvitals.views.top.model import ScreenData
 
 
@@ -16,7 +16,7 @@ def finding_lines(data: ScreenData, width: int, height: int) -> list[Line]:
         for paragraph in [*paragraphs, wrapped(finding.advice, room, "cyan")]:
             spare -= len(paragraph)
             rest += paragraph * (spare >= 0)  # whole or not at all
-        style = "bold red" if finding.severity == "problem" else "bold yellow"
+        style = f"bold {SEVERITY_COLOURS[finding.severity]}"
         for number, text in enumerate(head + rest):
             label = "" if number else finding.severity.capitalize()
             lines.append(labelled(label, text, style=style))

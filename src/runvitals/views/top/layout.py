@@ -6,6 +6,7 @@ from rich.console import Console
 from rich.text import Text
 
 from runvitals.core.units import duration
+from runvitals.views.console import print_blocks
 from runvitals.views.top.charts import charts
 from runvitals.views.top.controls import Controls, help_lines, key_hints
 from runvitals.views.top.findings import finding_lines
@@ -79,8 +80,7 @@ def _one_node(
     lines = figures + gap + findings + gap * bool(findings)
     if not node.has_a_job:
         return lines + hint
-    blamed = {pid for each in data.findings if each.node == snapshot.node for pid in each.pids}
-    return lines + process_table(controls.processes, node, blamed, width, height - len(lines))
+    return lines + process_table(controls.processes, node, width, height - len(lines))
 
 
 def _overlay(controls: Controls, data: ScreenData, node: NodeView | None, width: int) -> list[Line]:
@@ -99,12 +99,9 @@ def _overlay(controls: Controls, data: ScreenData, node: NodeView | None, width:
 def print_once(data: ScreenData) -> None:
     console = Console()
     width = console.width if console.is_terminal else _PIPE_WIDTH
-    for runs in [line((data.title, "bold")), *_body(Controls(), data, width, _ENDLESS)]:
-        text = Text.assemble(*finished(fitted(runs, width), sys.stdout.encoding))
-        text.rstrip()
-        with console.capture() as captured:
-            console.print(text, soft_wrap=True, end="")
-        print(captured.get())
+    lines = [line((data.title, "bold")), *_body(Controls(), data, width, _ENDLESS)]
+    texts = [Text.assemble(*finished(fitted(runs, width), sys.stdout.encoding)) for runs in lines]
+    print_blocks(Text("\n").join(texts))
 
 
 def _title(data: ScreenData, width: int, is_paused: bool) -> Line:

@@ -17,6 +17,7 @@ Piece = str | Run | Line
 _ASCII = str.maketrans("▁▂▃▄▅▆▇█■□·─│├└┤…▲▼", "_..-==###+.-||`|~^v")
 _LONGEST = 2000
 LABEL_WIDTH = 9
+SEVERITY_COLOURS = {"problem": "red", "note": "yellow", "": ""}
 
 
 def line(*pieces: Piece) -> Line:

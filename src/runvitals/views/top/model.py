@@ -17,6 +17,7 @@ class ProcessRow(NamedTuple):
     command: list[str]
     figures: Metrics  # from `process_figures`
     has_ended: bool = False
+    severity: str = ""  # of the gravest finding that names it
     branch: str = ""  # the lines that join it to its parent in the tree
 
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 from runvitals.core.units import UNKNOWN, duration, size
-from runvitals.views.top.lines import Line, Piece, faded, line, rule
+from runvitals.views.top.lines import SEVERITY_COLOURS, Line, Piece, faded, line, rule
 from runvitals.views.top.model import NodeView, ProcessRow
 from runvitals.views.top.table import Column, Viewport, side_by_side
 
@@ -14,11 +14,9 @@ _WIDE = 110
 _NOTABLE_AGE_SECONDS = 2
 
 
-def process_table(
-    viewport: Viewport, node: NodeView, blamed: set[int], width: int, height: int
-) -> list[Line]:
+def process_table(viewport: Viewport, node: NodeView, width: int, height: int) -> list[Line]:
     processes = _tree(node.processes or ())
-    columns = viewport.columns = _columns(processes, blamed, width, not viewport.order.heading)
+    columns = viewport.columns = _columns(processes, width, as_a_tree=not viewport.order.heading)
     rows, about = viewport.rows_in_view(processes, height - 2)
     if (node.pss_age_seconds or 0) >= _NOTABLE_AGE_SECONDS:
         when = "ago" if node.is_current else "earlier"
@@ -50,16 +48,17 @@ def _tree(processes: Sequence[ProcessRow]) -> list[ProcessRow]:
 
 
 def _columns(
-    processes: list[ProcessRow], blamed: set[int], width: int, as_a_tree: bool
+    processes: list[ProcessRow], width: int, *, as_a_tree: bool
 ) -> list[Column[ProcessRow]]:
     known = {name for process in processes for name in process.figures}
 
     def name(process: ProcessRow) -> Piece:
+        colour = SEVERITY_COLOURS[process.severity]
         return line(
             (process.branch * as_a_tree, "dim"),
-            ("! " * (process.pid in blamed), "bold red"),
-            ("ended: " * process.has_ended, "red"),
-            (process.name, "bold red" if process.pid in blamed else ""),
+            ("! " * bool(colour), f"bold {colour}"),
+            ("ended: " * process.has_ended, colour),
+            (process.name, f"bold {colour}" if colour else ""),
             (" ".join(["", *map(_shortened, process.command[1:])]), "dim"),
         )
 

@@ -14,13 +14,7 @@ from runvitals.recording.frames import Frame
 from runvitals.recording.load import Recording, locate
 from runvitals.recording.stream import Stream
 from runvitals.views.summary import headline
-from runvitals.views.top.figures import (
-    HISTORY_LENGTH,
-    Point,
-    RecentHistory,
-    node_figures,
-    process_figures,
-)
+from runvitals.views.top.figures import RecentHistory, node_figures, process_figures
 from runvitals.views.top.model import NodeView, ProcessRow, ScreenData
 
 _PAUSE_PER_COST = 200  # after running the rules, wait this many times as long as they took
@@ -87,7 +81,7 @@ class ShownStream(Stream):
         super().__init__(header)
         # The first is the fullest of the job's last minute, and the last is the latest.
         self._samples: deque[ShownSample] = deque()
-        self._points: deque[Point] = deque(maxlen=HISTORY_LENGTH)
+        self._history = RecentHistory(header.interval_seconds)
         self._figures: dict[int, Metrics] = {}  # of the living processes
         self._pss_t: float | None = None
         self._arrival: tuple[int, float] | None = None  # the count of samples, and when it rose
@@ -101,7 +95,7 @@ class ShownStream(Stream):
             key=header.stream,
             name=header.node + f" rank {ranks}" * bool(ranks),
             status=_STATUSES.get(kind, kind),
-            history=RecentHistory(header.interval_seconds, tuple(self._points)),
+            history=self._history,
             age_seconds=age,
             remark=", ".join(filter(None, [step, rollup.phase])),
             processes=[],
@@ -116,12 +110,11 @@ class ShownStream(Stream):
             view = view._replace(when=f"{duration(sample.t)} in, the fullest of its last minute")
         elif age > stale_after(header.interval_seconds) + interval_seconds:
             view = view._replace(status="stale")
-        blamed = {pid for each in report.findings if each.node == header.node for pid in each.pids}
         return view._replace(
             snapshot=sample.snapshot,
             figures=sample.figures,
             age_seconds=age,
-            processes=self._rows(sample, blamed),
+            processes=self._rows(sample, report),
             pss_age_seconds=None if sample.pss_t is None else sample.t - sample.pss_t,
         )
 
@@ -132,14 +125,17 @@ class ShownStream(Stream):
             self._arrival = self.rollup.samples, time.monotonic() - age
         return time.monotonic() - self._arrival[1]
 
-    def _rows(self, sample: ShownSample, blamed: set[int]) -> list[ProcessRow]:
+    def _rows(self, sample: ShownSample, report: Report) -> list[ProcessRow]:
         """Those that were alive at the sample, and those that a finding names."""
+        findings = [each for each in report.findings if each.node == self.header.node]
+        blamed = {pid: each.severity for each in reversed(findings) for pid in each.pids}
         rows = []
         for key, life in self.rollup.lives.items():
             p, has_ended = life.process, key not in sample.processes
             if not has_ended or p.pid in blamed:
                 labels = p.pid, p.parent_pid, p.name, p.role, p.rank, p.command
-                rows.append(ProcessRow(*labels, sample.processes.get(key) or life.last, has_ended))
+                figures = sample.processes.get(key) or life.last
+                rows.append(ProcessRow(*labels, figures, has_ended, blamed.get(p.pid, "")))
         return rows
 
     def add(self, frame: Frame) -> None:
@@ -158,7 +154,7 @@ class ShownStream(Stream):
             self._pss_t = frame.t
         snapshot, samples = _snapshot(self.header.node, frame), self._samples
         figures = node_figures(snapshot, of_a_job=True)
-        self._points.append((frame.t, figures))
+        self._history = self._history.extended(frame.t, figures)
         while samples and samples[-1].figures.get("job", 0) * _AS_FULL <= figures.get("job", 0):
             samples.pop()
         while samples and samples[0].t < frame.t - _LAST_SECONDS:
