@@ -50,6 +50,13 @@ def test_a_drivers_failure_has_a_code_that_picks_its_fix(nvml, error, code, word
     assert words in skipped["fix"]
 
 
+def test_a_machine_without_a_disk_is_not_told_to_mend_its_proc():
+    machine = Machine()
+    machine.write("proc/diskstats", "")
+    skipped = readings("--root", machine.root)["host.io"]["skipped"][0]
+    assert skipped["reason"] == "no disk is visible" and "local disks" in skipped["fix"]
+
+
 def test_the_words_of_a_reason_do_not_pick_its_fix(monkeypatch):
     monkeypatch.setenv("RUNVITALS_MACMON", "/only Linux has/macmon")
     assert "point RUNVITALS_MACMON" in readings()["host.memory"]["skipped"][0]["fix"]

@@ -117,6 +117,7 @@ def test_only_a_problem_fails(signal, exit_code):
     job.end("signalled", signal=11, cause=signal) if signal else job.end()
     result = cli("report", "out", "--fail-on-problem")
     assert (result.returncode, "died by SIGSEGV" in result.stderr) == (exit_code, bool(exit_code))
+    assert ("[killed]" in result.stderr) == bool(exit_code)  # the kind, for --ignore
     assert cli("report", "out").returncode == 0
 
 

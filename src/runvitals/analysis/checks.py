@@ -21,7 +21,8 @@ def failed_checks(report: Report, *, no_problem: bool, most_bytes: int | None) -
 def _problems(report: Report) -> Iterator[str]:
     for finding in report.findings:
         if finding.severity == "problem":
-            yield f"a problem was found{_where(report, finding.node)}: {finding.summary}"
+            where = _where(report, finding.node)
+            yield f"a problem was found{where}: {finding.summary} [{finding.kind}]"
 
 
 def _excesses(report: Report, most_bytes: int) -> Iterator[str]:

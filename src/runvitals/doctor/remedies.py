@@ -25,9 +25,8 @@ _OF_ANY_SOURCE = {
     Reason.OTHER_PLATFORM: None,
 }
 _BY_TOPIC_OR_SOURCE: dict[str, Remedies] = {
-    "host.pressure": {
-        None: "pressure needs Linux 4.20 or later, on some systems booted with psi=1"
-    },
+    "host.io": {None: "only local disks are counted, and /proc/diskstats must list them"},
+    "host.pressure": {None: "pressure needs Linux 4.20 or later, on some systems with psi=1"},
     "cgroup.pressure": {None: "a group's pressure needs cgroup v2 and Linux 4.20 or later"},
     "macmon": {
         Reason.NOT_INSTALLED: "install it (`brew install macmon`), or set RUNVITALS_MACMON",
