@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from runvitals.recording.events import Phase
-from runvitals.views import progress
+from runvitals.views.attempt import progress
 
 from support import MIB, assert_one_clear_line, cli, warnings_in
 from support.streams import START, MadeUp, reading
@@ -134,8 +134,8 @@ def test_a_check_of_what_was_not_measured_does_not_pass(flags):
 
 def test_progress_is_shown_only_after_a_second(monkeypatch, capsys):
     now = time.monotonic()
-    monkeypatch.setattr(progress.time, "monotonic", lambda: now)
-    with progress.progress("working", 4) as advance:
+    monkeypatch.setattr(time, "monotonic", lambda: now)
+    with progress("working", 4) as advance:
         for seconds in (0.5, 0.6, 1, 10):
             now += seconds
             advance(1)

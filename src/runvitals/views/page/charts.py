@@ -59,10 +59,8 @@ def _chart(panel: Panel, tracks: list[Track], report: Report, indexes: _Indexes)
         found = [*_stack(tracks[0]), *found]
     owners, curves = list(dict.fromkeys(who for *_, who in found)), []
     for label, style, series, who in found:
-        index, colour = indexes.setdefault(series, len(indexes)), owners.index(who)
-        curves.append(
-            {"label": printable(label), "style": style, "series": index, "colour": colour}
-        )
+        curve = {"label": printable(label), "style": style, "colour": owners.index(who)}
+        curves.append(curve | {"series": indexes.setdefault(series, len(indexes))})
     is_compared = len(tracks) > 1 and len(panel.lines) > 1 and panel.lines[1].style == "line"
     note = ", ".join(filter(None, [panel.lines[0].label * is_compared, panel.note]))
     return {
@@ -85,18 +83,15 @@ def _lines(panel: Panel, tracks: list[Track]) -> Iterator[_Found]:
         if line.style == "limit":
             yield from _limits(line, owned)
         elif not compares:
+            # The host's series stands in where the cgroup has none.
+            is_hosts = line.names[0].startswith("cgroup.") and line.names[0] not in tracks[0].lines
             for who, series in owned:
-                label = f"{who} {line.label}".strip() + " (host)" * _is_the_hosts(line, tracks[0])
+                label = f"{who} {line.label}".strip() + " (host)" * is_hosts
                 yield label, line.style, series, who or line.label
         elif line.style == "dot":
             yield from ((f"{who}: {line.label}", "dot", series, who) for who, series in owned)
         elif line is panel.lines[0]:
             yield from ((who, "line", series, who) for who, series in owned)
-
-
-def _is_the_hosts(line: Plot, track: Track) -> bool:
-    """Whether the host's series is shown because the cgroup has none."""
-    return line.names[0].startswith("cgroup.") and line.names[0] not in track.lines
 
 
 def _limits(line: Plot, owned: list[tuple[str, Series]]) -> Iterator[_Found]:

@@ -1,7 +1,8 @@
-"""What was known of a node at each sample. A moment with no values is the edge of a gap."""
+"""What was known of a node at each sample. A moment with no values is a gap's edge, or an end."""
 
 import heapq
 from collections.abc import Iterator
+from itertools import repeat
 from typing import NamedTuple
 
 from runvitals.recording.frames import Frame
@@ -59,6 +60,7 @@ def stream_moments(
             values = _last_sample(values, stream.rollup.peak)
         yield Moment(t + offset, values)
     phases.leave(header.stream, t + offset)
+    yield Moment(t + offset, {})
 
 
 def _values(frame: Frame) -> Values:
@@ -88,24 +90,16 @@ def _merged(streams: list[Iterator[Moment]], silence: float) -> Iterator[Moment]
     latest: dict[int, Moment] = {}  # of those that have begun and not ended
     sampled: set[int] = set()
     t = 0.0
-    numbered = map(_numbered, range(len(streams)), streams)
-    for next_t, number, values in heapq.merge(*numbered, key=lambda event: event[0]):
+    numbered = (zip(moments, repeat(number)) for number, moments in enumerate(streams))
+    for (next_t, values), number in heapq.merge(*numbered, key=lambda pair: pair[0].t):
         if number in sampled or (sampled and next_t - t > silence):
             yield _summed(t, latest, sampled, silence)
             sampled.clear()
-        if values is None:
-            latest.pop(number, None)
-        else:
+        if values:
             sampled.add(number)
             t, latest[number] = next_t, Moment(next_t, values)
-
-
-def _numbered(number: int, moments: Iterator[Moment]) -> Iterator[tuple[float, int, Values | None]]:
-    """Ends with None for the values, to mark the end of the stream."""
-    t = 0.0
-    for t, values in moments:
-        yield t, number, values
-    yield t, number, None
+        else:
+            latest.pop(number, None)
 
 
 def _summed(t: float, latest: dict[int, Moment], sampled: set[int], silence: float) -> Moment:

@@ -22,14 +22,11 @@ class Panel(NamedTuple):
     findings: tuple[str, ...] = ()  # the kinds that it is evidence for
     least: float = 0  # without such a finding, it is left out unless some value reaches this
     note: str = ""
+    if_absent: str = ""  # for a chart that people expect, the reason that the page gives
 
     @property
     def is_by_rank(self) -> bool:
         return self.lines[0].names[0].startswith("rank ")
-
-
-def _pressure(label: str, resource: str) -> Plot:
-    return Plot(label, f"cgroup.pressure.{resource}_ratio", f"host.pressure.{resource}_ratio")
 
 
 _NEVER = float("inf")
@@ -41,7 +38,7 @@ MEMORY = Panel("Memory", "bytes", [
     Plot("peak, at a time unknown", UNSEEN_PEAK, style="dot"),
     Plot("all that counts against it", "counted", style="faint"),
     Plot("limit", "job.memory.limit_bytes", style="limit"),
-], _OF_MEMORY)  # fmt: skip
+], _OF_MEMORY, if_absent="no process was seen")  # fmt: skip
 
 PANELS = [
     MEMORY,
@@ -60,11 +57,11 @@ PANELS = [
     Panel("CPU", "cores", [
         Plot("the job", "job.cpu.used_cores"),
         Plot("limit", "job.cpu.limit_cores", style="limit"),
-    ], ("input_starved", "stalled")),
+    ], ("input_starved", "stalled"), if_absent="it takes two samples of a process"),
     Panel("CPU by rank", "cores", [Plot("", "rank cores")], ("straggler",), note=_WITH_WORKERS),
     Panel("Throttling", "ratio", [
         Plot("quota used up", "cgroup.cpu.throttled_ratio"),
-    ], ("cpu_throttled",), note="share of quota periods"),
+    ], ("cpu_throttled",), note="share of quota periods", if_absent="no CPU quota is visible"),
     Panel("GPU memory", "bytes", [
         Plot("", "memory.job_bytes"),
         Plot("tensors", "allocator.active_bytes", style="faint"),
@@ -86,10 +83,13 @@ PANELS = [
         Plot("host disks, written", "host.io.written_bytes_per_second"),
         Plot("host network, in", "host.network.received_bytes_per_second"),
         Plot("host network, out", "host.network.sent_bytes_per_second"),
-    ]),
+    ], if_absent="it takes two samples, of a system that reports it"),
     Panel("Pressure", "ratio", [
-        _pressure("memory", "memory"), _pressure("CPU", "cpu"), _pressure("I/O", "io"),
-    ], note="share of the last 10 s in which a task waited"),
+        Plot("memory", "cgroup.pressure.memory_ratio", "host.pressure.memory_ratio"),
+        Plot("CPU", "cgroup.pressure.cpu_ratio", "host.pressure.cpu_ratio"),
+        Plot("I/O", "cgroup.pressure.io_ratio", "host.pressure.io_ratio"),
+    ], note="share of the last 10 s in which a task waited",
+       if_absent="this system does not report it"),
     Panel("Step", "count", [Plot("step", "step")]),
 ]  # fmt: skip
 

@@ -16,16 +16,10 @@ from runvitals.core.units import counted
 from runvitals.views import summary
 from runvitals.views.attempt import Attempt
 from runvitals.views.page.charts import build_charts
+from runvitals.views.page.panels import PANELS
 from runvitals.views.summary_tables import node_table, process_table
 
 _PROCESSES_SHOWN = 100
-_EXPECTED = {  # if one of these charts is absent, the page gives this reason
-    "Memory": "no process was seen",
-    "CPU": "it takes two samples of a process",
-    "Throttling": "no CPU quota is visible",
-    "I/O": "it takes two samples, of a system that reports it",
-    "Pressure": "this system does not report it",
-}
 
 
 def render_page(attempt: Attempt) -> str:
@@ -54,7 +48,7 @@ def render_page(attempt: Attempt) -> str:
         style=Markup(_asset("page.css")),
         # With every `<` escaped, no text in the JSON can close the script element.
         data=charts and Markup(msgspec.json.encode(charts).decode().replace("<", "\\u003c")),
-        uncharted=[f"{title} ({why})" for title, why in _EXPECTED.items() if title not in shown],
+        uncharted=[panel for panel in PANELS if panel.if_absent and panel.title not in shown],
         scripts=[Markup(get_plotlyjs()), Markup(_asset("page.js"))] if charts else [],
     )
 

@@ -68,6 +68,8 @@ class Top(App[None]):
         yield self._canvas
 
     def on_mount(self) -> None:
+        if not self.is_headless:  # Ray needs a stderr with a descriptor. Textual's own has none.
+            sys.stderr = open(2, "w", errors="replace", closefd=False)  # noqa: SIM115
         self._feed.start(lambda: self.call_later(self._draw))
         self.app_resume_signal.subscribe(self, lambda _: self._canvas.refresh())  # after Ctrl-Z
         self.set_interval(_TICK_SECONDS, self._tick)
@@ -102,16 +104,10 @@ class Top(App[None]):
         self._canvas.show([finished(runs, self._encoding) for runs in lines])
 
 
-class _TopWithStderr(Top):
-    def on_mount(self) -> None:
-        # Ray needs a stderr with a descriptor. Textual's stand-in has none.
-        sys.stderr = open(2, "w", errors="replace", closefd=False)  # noqa: SIM115
-
-
 def show(source: DataSource, say: Callable[[str], None]) -> int:
     """Returns the exit code. Warnings are passed to `say` once the screen is gone."""
     feed, log, logger = Feed(source), BufferingHandler(sys.maxsize), logging.getLogger("runvitals")
-    app = _TopWithStderr(feed, log.buffer)
+    app = Top(feed, log.buffer)
     logger.addHandler(log)
     logger.propagate = False
     for number in (signal.SIGINT, signal.SIGTERM):
