@@ -21,7 +21,7 @@ from textual.widget import Widget
 from runvitals.views.top.controls import Controls
 from runvitals.views.top.feed import Feed
 from runvitals.views.top.layout import screen_lines
-from runvitals.views.top.lines import Line, finished, fitted
+from runvitals.views.top.lines import Line, encodable, fitted
 from runvitals.views.top.model import DataSource, ScreenData
 
 _TICK_SECONDS = 1.0
@@ -44,7 +44,9 @@ class _Canvas(Widget):
 
     def render_line(self, y: int) -> Strip:
         runs = self._lines[y] if y < len(self._lines) else fitted("", self.size.width)
-        return Strip([Segment(text, Style.parse(style)) for text, style in runs])
+        return Strip(
+            [Segment(text, Style.parse(style)) for text, style in encodable(runs)]
+        ).simplify()
 
     def on_resize(self) -> None:
         self._redraw()
@@ -62,7 +64,6 @@ class Top(App[None]):
         self._controls, self._canvas = Controls(), _Canvas(self._draw)
         self._began = self._drawn_at = time.monotonic()
         self._shown = self._data()
-        self._encoding = getattr(sys.stdout, "encoding", None)
 
     def compose(self) -> ComposeResult:
         yield self._canvas
@@ -101,7 +102,7 @@ class Top(App[None]):
         lines = screen_lines(self._controls, self._shown, width, height)
         if self._warnings and time.time() - self._warnings[-1].created < _NOTICE_SECONDS:
             lines[-1:] = [fitted((_warning_text(self._warnings[-1]), "yellow"), width)]
-        self._canvas.show([finished(runs, self._encoding) for runs in lines])
+        self._canvas.show(lines)
 
 
 def show(source: DataSource, say: Callable[[str], None]) -> int:

@@ -1,7 +1,5 @@
 """Lays out `ScreenData` as lines that fit the screen."""
 
-import sys
-
 from rich.console import Console
 from rich.text import Text
 
@@ -11,7 +9,7 @@ from runvitals.views.top.charts import charts
 from runvitals.views.top.controls import Controls, help_lines, key_hints
 from runvitals.views.top.findings import finding_lines
 from runvitals.views.top.gauges import device_lines, gauges, host_lines
-from runvitals.views.top.lines import Line, faded, finished, fitted, line, rule, wrapped
+from runvitals.views.top.lines import Line, encodable, faded, fitted, line, rule, wrapped
 from runvitals.views.top.model import NodeView, ScreenData
 from runvitals.views.top.nodes import node_table, status
 from runvitals.views.top.processes import process_table
@@ -19,6 +17,7 @@ from runvitals.views.top.processes import process_table
 _ENDLESS, _PIPE_WIDTH = 10**9, 120
 _LEAST_TABLE, _WANTED_TABLE = 5, 20  # lines, including the two of its heading
 _LEAST_CHART, _MOST_CHART, _CHART_WIDTH = 5, 15, 60
+_STATE_COLOURS = {"LIVE": "green", "WAIT": "blue", "ENDED": "blue"}
 _NO_FIGURES = line(("There are no figures.", "dim"))
 _HOW_TO = "For a job's processes: runvitals top --pid PID, or runvitals top FOLDER"
 
@@ -100,21 +99,14 @@ def print_once(data: ScreenData) -> None:
     console = Console()
     width = console.width if console.is_terminal else _PIPE_WIDTH
     lines = [line((data.title, "bold")), *_body(Controls(), data, width, _ENDLESS)]
-    texts = [Text.assemble(*finished(fitted(runs, width), sys.stdout.encoding)) for runs in lines]
-    print_blocks(Text("\n").join(texts))
+    print_blocks(Text("\n").join(Text.assemble(*encodable(fitted(each, width))) for each in lines))
 
 
 def _title(data: ScreenData, width: int, is_paused: bool) -> Line:
     is_stale = data.trouble or {node.status for node in data.nodes} == {"stale"}
-    word, colour = "LIVE", "green"
-    if is_paused or is_stale:
-        word, colour = "PAUSED" if is_paused else "STALE", "yellow"
-    elif data.is_saved:
-        word, colour = "SAVED", "yellow"
-    elif data.has_ended:
-        word, colour = "ENDED", "red" if data.has_failed else "blue"
-    elif not data.nodes:
-        word, colour = "WAIT", "blue"
+    state = "WAIT" if data.state == "LIVE" and not data.nodes else data.state
+    word = "PAUSED" if is_paused else "STALE" if is_stale else state
+    colour = "red" if word == "ENDED" and data.has_failed else _STATE_COLOURS.get(word, "yellow")
     left = line(("runvitals ", "bold cyan"), (data.title, "bold"))
     return line(fitted(left, width - len(word) - 3), " ", (f" {word} ", f"bold reverse {colour}"))
 

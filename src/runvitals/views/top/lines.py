@@ -3,6 +3,7 @@
 rich's `Text` is not used, because layout with it costs as much as the rest of a refresh.
 """
 
+import sys
 import textwrap
 from collections.abc import Iterable
 
@@ -65,12 +66,8 @@ def rule(title: str, about: str, width: int) -> Line:
     return line(start, ("─" * (width - width_of(start)), "dim"))
 
 
-def restyled(runs: Line, style: str) -> Line:
-    return [(plain(runs), style)]
-
-
 def faded(piece: Piece) -> Line:
-    return restyled(line(piece), "dim")
+    return [(plain(line(piece)), "dim")]
 
 
 def listed(pieces: Iterable[Piece]) -> Line:
@@ -82,13 +79,8 @@ def wrapped(text: str, width: int, style: str = "") -> list[Line]:
     return [line((part, style)) for part in parts]
 
 
-def finished(runs: Line, encoding: str | None) -> Line:
-    """Merges runs of one style, and falls back to ASCII if the encoding is not Unicode."""
-    merged: Line = []
-    for text, style in runs:
-        if merged and merged[-1][1] == style:
-            text = merged.pop()[0] + text
-        merged.append((text, style))
-    if (encoding or "utf").lower().startswith("utf"):
-        return merged
-    return [(t.translate(_ASCII).encode("ascii", "replace").decode(), s) for t, s in merged]
+def encodable(runs: Line) -> Line:
+    """Falls back to ASCII if the encoding of stdout is not Unicode."""
+    if (getattr(sys.__stdout__, "encoding", None) or "utf").lower().startswith("utf"):
+        return runs
+    return [(t.translate(_ASCII).encode("ascii", "replace").decode(), s) for t, s in runs]

@@ -1,7 +1,7 @@
 """What there is to show at one moment. It is never changed, so threads can share it."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from runvitals.analysis.findings import Finding
 from runvitals.core.snapshot import Metrics, Snapshot
@@ -52,8 +52,7 @@ class ScreenData(NamedTuple):
     headline: str = ""
     notes: Sequence[str] = ()
     is_a_list: bool = False  # shown as a table of nodes, even if there is only one
-    is_saved: bool = False  # its statuses and ages are those of some time ago
-    has_ended: bool = False
+    state: Literal["LIVE", "SAVED", "ENDED"] = "LIVE"  # if saved, its ages are from some time ago
     has_failed: bool = False
     findings: Sequence[Finding] = ()
     trouble: str = ""  # why it is out of date

@@ -33,6 +33,5 @@ class ClusterSource:
             views.append(NodeView(node.node, node.node, node.status, history, *facts))
         self._points = {view.key: view.history.points for view in views}
         counts, *free = totals(nodes)
-        return ScreenData(
-            "cluster", views, counts, free + notes, is_a_list=True, is_saved=bool(notes)
-        )
+        data = ScreenData("cluster", views, counts, free + notes, is_a_list=True)
+        return data._replace(state="SAVED") if notes else data

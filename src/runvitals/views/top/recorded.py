@@ -43,7 +43,7 @@ class RecordingSource:
             [stream.view(report, now, self.interval_seconds) for stream in streams],
             is_a_list=len(streams) > 1,
             headline=headline(report),
-            has_ended="running" not in self._outcomes.values(),
+            state="LIVE" if "running" in self._outcomes.values() else "ENDED",
             has_failed=report.outcome.kind in FAILURES,
             findings=report.findings,
         )

@@ -50,7 +50,7 @@ class MachineSource:
         if self._last:
             age = time.monotonic() - self._history.points[-1][0]
             nodes = [self._last._replace(status="ended", age_seconds=age)]
-        return ScreenData(self._title, nodes, "The job has ended", has_ended=True)
+        return ScreenData(self._title, nodes, "The job has ended", state="ENDED")
 
     def _lives(self) -> bool:
         return self._root is None or self._root.lives()
