@@ -2,9 +2,8 @@
 
 import pytest
 
-from runvitals.sampling.budget import Budget
 from runvitals.sampling.job_cpu import JobCpu
-from runvitals.sampling.job_memory import JobMemory
+from runvitals.sampling.job_memory import Budget, JobMemory
 from runvitals.sampling.peaks import Peaks
 from runvitals.sampling.sources import Sources
 from runvitals.sampling.sweep import Sweep

@@ -139,16 +139,16 @@ def test_one_trackers_reset_does_not_rob_another():
 
 @in_own_process
 def test_the_total_counts_forks_once_and_is_never_read_on_the_callers_thread(monkeypatch):
-    from runvitals.sources.linux import tree
+    from runvitals.sources.linux import process
 
-    readers, allowed, real = [], threading.Event(), tree.read_share
+    readers, allowed, real = [], threading.Event(), process.read_share
 
     def read_share(*arguments):
         readers.append(threading.current_thread())
         allowed.wait()
         return real(*arguments)
 
-    monkeypatch.setattr(tree, "read_share", read_share)
+    monkeypatch.setattr(process, "read_share", read_share)
     _held = children.hold(300)
     pids = [os.getpid(), *(children.fork() for _ in range(3))]
     tracker = runvitals.tracker("cpu")

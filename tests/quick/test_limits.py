@@ -38,6 +38,16 @@ def test_a_limit_on_the_parent_binds(version):
     assert snapshot.sources["job.memory.limit"].source == f"cgroup v{version} /job"
 
 
+@both_versions
+def test_of_equal_limits_the_outermost_is_named(version):
+    machine = Machine(version)
+    machine.memory("/job/task", limit=4 * GIB, anon=GIB)
+    machine.memory("/job", limit=4 * GIB, anon=3 * GIB)
+    snapshot = machine.snapshot()
+    assert limit_and_headroom(snapshot) == (4 * GIB, GIB)
+    assert snapshot.sources["job.memory.limit"].source == f"cgroup v{version} /job"
+
+
 @pytest.mark.parametrize(
     ("variables", "origin"),
     [

@@ -4,8 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from runvitals.sampling.budget import Budget
-from runvitals.sampling.job_memory import JobMemory
+from runvitals.sampling.job_memory import Budget, JobMemory
 from runvitals.sources.linux.cgroup import Level
 from runvitals.sources.linux.cgroup_memory import read_pool
 from runvitals.sources.linux.files import Files

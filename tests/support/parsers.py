@@ -35,8 +35,8 @@ from runvitals.recording import format
 from runvitals.recording.command import masked, title
 from runvitals.recording.events import Phase, Raised, Step, Waited
 from runvitals.recording.reader import parse_line
-from runvitals.sampling.allocations import Allocations
 from runvitals.sampling.chain import Failure
+from runvitals.sampling.devices import Allocations
 from runvitals.sampling.sample import Sample
 from runvitals.sources.apple import macmon
 from runvitals.sources.devices import Card

@@ -1,6 +1,5 @@
 """A fallback chain: the best source that can be trusted wins, and the others' reasons are kept."""
 
-import itertools
 import time
 from collections.abc import Callable
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
@@ -127,12 +126,11 @@ class Chain(Generic[T]):
                 value, self.source = answer, source
                 break
             elif self.source is None:  # on trial, it serves only if no other can
-                value, self.source = answer, source
+                value, self.source, better = answer, source, dict(failures)
                 failures[source] = doubt._replace(reason=f"back on trial, after: {doubt.reason}")
+        if self.source in failures:  # it serves after all, so only the better ones were skipped
+            self.failures = better
         if failures:
-            if self.source in failures:  # then so are the lesser ones, which were not skipped
-                better = itertools.takewhile(lambda pair: pair[0] != self.source, failures.items())
-                self.failures = dict(better)
             self._warn()
         return value
 
@@ -143,9 +141,7 @@ class Chain(Generic[T]):
 
     def failure(self) -> str | None:
         """Why the last read gave nothing."""
-        if self.source:
-            return None
-        return "; ".join(each.reason for each in self.failures.values())
+        return None if self.source else "; ".join(each.reason for each in self.failures.values())
 
     def _warn(self) -> None:
         for source, (reason, code) in self.failures.items():

@@ -60,9 +60,8 @@ class Estimate:
         lower, upper = anonymous.lower + shmem.lower + file, anonymous.upper + shmem.upper + file
         drift = abs(anonymous.upper - self._anonymous.measured)
         for key, each in now.items():
-            drift += sum(
-                abs(a - b) for a, b in zip(each, self._swept.get(key, Usage()), strict=True)
-            )
+            swept = self._swept.get(key, Usage())
+            drift += sum(abs(a - b) for a, b in zip(each, swept, strict=True))
         return Total(usage, lower, upper, drift)
 
     def correct(self, processes: list[Reading], sweep: SweepResult, carried: Usage) -> None:
@@ -75,9 +74,8 @@ class Estimate:
         def mapped(kind: int) -> _MappedMemory:
             pss, error = sweep.pss[kind], sweep.error[kind]
             sizes = {key: each[kind] for key, each in self._swept.items()}
-            return _MappedMemory(
-                sizes, within(carried[kind], pss - error, pss + error), pss + error
-            )
+            lower = within(carried[kind], pss - error, pss + error)
+            return _MappedMemory(sizes, lower, pss + error)
 
         self._shmem, self._file = mapped(1), mapped(2)
 

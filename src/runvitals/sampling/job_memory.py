@@ -3,10 +3,10 @@
 import contextlib
 import sys
 import time
+from collections.abc import Callable
 from typing import NamedTuple
 
 from runvitals.core.snapshot import Metrics
-from runvitals.sampling.budget import Budget
 from runvitals.sampling.estimate import NEGLIGIBLE, Estimate, Total
 from runvitals.sampling.sources import Sources
 from runvitals.sampling.sweep import Shares, Sweep
@@ -16,15 +16,43 @@ _SIZES = ("used", "unreclaimable", "anonymous", "lower_bound", "upper_bound", "d
 MEMORY_METRICS = ("job.memory.estimated", *(f"job.memory.{name}_bytes" for name in _SIZES))
 
 _REFRESH_SECONDS = 10  # for a job whose counters stand still
-# The share of the budget's credit that a sweep must leave. One of a job that is still changing is
-# soon out of date, so the last of the credit is kept for when the job has settled.
+# The share of the budget's credit that a sweep must leave. A sweep of a job that is still changing
+# is soon out of date, so the last of the credit is kept for when the job has settled.
 _RESERVE_IF_SETTLED, _RESERVE_IF_CHANGING, _RESERVE_IF_UNCHANGED = 0, 0.5, 1
+
+_SHARE_OF_A_CORE = 0.003  # in the long run
+_CREDIT_SECONDS = 1.0  # lent up front, and the most that can be saved
+_PAUSE_PER_COST = 19  # even on credit, the job's mmap locks are left alone 95% of the time
 
 
 class Measurement(NamedTuple):
     processes: list[Reading]  # zombies included
     metrics: Metrics
     basis: str = "counters"
+
+
+class Budget:
+    """How much CPU time reading PSS may take."""
+
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self._clock = clock
+        self._balance = _CREDIT_SECONDS
+        self._as_of = self._resume_at = clock()
+
+    def allows(self, *, reserve: float) -> bool:
+        """`reserve` is the share of the credit to keep for a reading that matters more."""
+        self._accrue()
+        return self._balance >= reserve * _CREDIT_SECONDS and self._as_of >= self._resume_at
+
+    def charge(self, cpu_seconds: float) -> None:
+        self._accrue()
+        self._balance -= cpu_seconds
+        self._resume_at = self._as_of + cpu_seconds * _PAUSE_PER_COST
+
+    def _accrue(self) -> None:
+        now = self._clock()
+        earned = (now - self._as_of) * _SHARE_OF_A_CORE
+        self._balance, self._as_of = min(_CREDIT_SECONDS, self._balance + earned), now
 
 
 class JobMemory:
@@ -85,9 +113,8 @@ class JobMemory:
         negligible = sum(total.usage) * NEGLIGIBLE
         if total.drift > negligible or self._shares.keys() != {process.id for process in holders}:
             settled = abs(total.drift - self._drift) <= negligible
-            return self._budget.allows(
-                reserve=_RESERVE_IF_SETTLED if settled else _RESERVE_IF_CHANGING
-            )
+            reserve = _RESERVE_IF_SETTLED if settled else _RESERVE_IF_CHANGING
+            return self._budget.allows(reserve=reserve)
         is_stale = (self.pss_age_seconds or 0) > _REFRESH_SECONDS
         return is_stale and self._budget.allows(reserve=_RESERVE_IF_UNCHANGED)
 

@@ -2,7 +2,6 @@
 
 from collections import deque
 from itertools import pairwise
-from typing import NamedTuple
 
 from runvitals.core.units import duration, size
 
@@ -12,23 +11,12 @@ _FORECAST_SECONDS = 60
 _MEMORY_SECONDS, _LEAST_READINGS = 10, 4
 
 
-class Shortage(NamedTuple):
-    headroom_bytes: float
-    limit_bytes: float
-    seconds_left: float | None
-
-    def __str__(self) -> str:
-        text = f"only {size(self.headroom_bytes)} of {size(self.limit_bytes)} of memory is left"
-        if self.seconds_left is None:
-            return text
-        return f"{text}, which at this rate lasts {duration(self.seconds_left)}"
-
-
 class LowMemory:
     def __init__(self) -> None:
         self._readings: deque[tuple[float, float]] = deque()
 
-    def check(self, monotonic: float, headroom: float, limit: float) -> Shortage | None:
+    def check(self, monotonic: float, headroom: float, limit: float) -> str | None:
+        """The shortage in words, if there is one."""
         readings = self._readings
         readings.append((monotonic, headroom))
         while len(readings) > _LEAST_READINGS and monotonic - readings[0][0] > _MEMORY_SECONDS:
@@ -37,8 +25,10 @@ class LowMemory:
             return None
         left = seconds_left(list(readings))
         is_soon = left is not None and left < _FORECAST_SECONDS
-        is_low = headroom < min(limit * _LOW_SHARE, _LOW_BYTES)
-        return Shortage(headroom, limit, left) if is_low or is_soon else None
+        if not is_soon and headroom >= min(limit * _LOW_SHARE, _LOW_BYTES):
+            return None
+        text = f"only {size(headroom)} of {size(limit)} of memory is left"
+        return text if left is None else f"{text}, which at this rate lasts {duration(left)}"
 
 
 def seconds_left(readings: list[tuple[float, float]]) -> float | None:

@@ -113,9 +113,8 @@ class Sources:
 
     def _host(self, topic: str, read: ReadHost, fallback: str = "") -> Chain[Metrics]:
         """`fallback` names a function of `sources/portable.py`."""
-        files = self.files
         psutil = (lambda: _possible(getattr(_psutil(), fallback)())) if fallback else None
-        return self._chain(topic, lambda: _possible(read(files)), psutil)
+        return self._chain(topic, lambda: _possible(read(self.files)), psutil)
 
     def _cgroup(self, topic: str, read: Callable[[Cgroups], T]) -> Chain[T]:
         link = Direct(partial(read, self._cgroups))

@@ -81,10 +81,8 @@ class InputWaits(_WchanWatcher):
             if can_tell:
                 process.watched_seconds = round(trainer.watched_seconds, 1)
                 process.input_wait_seconds = round(trainer.waited_seconds, 1)
-        self.wants_more_glances = any(
-            each.workers and each.glanced_seconds < _EARLY_SECONDS
-            for each in self._trainers.values()
-        )
+        loading = (each for each in self._trainers.values() if each.workers)
+        self.wants_more_glances = any(each.glanced_seconds < _EARLY_SECONDS for each in loading)
 
     def _waits_for_input(self, pid: int, trainer: _Trainer) -> bool:
         if trainer.has_busy_gpu or (wait := read_wait(self.files, pid)) is None:

@@ -2,12 +2,12 @@
 
 import time
 
+from runvitals.core.codes import Reason
 from runvitals.core.snapshot import Origin, ProcessId, Skipped
 from runvitals.sampling.glances import SHARE_OF_DESCRIPTORS, Watcher
 from runvitals.sampling.sample import Sample
 from runvitals.sampling.waits import InputWaits, LockWaits
 from runvitals.sources.descriptors import descriptor_allowance
-from runvitals.sources.errors import Absent
 from runvitals.sources.linux.exits import Exits
 from runvitals.sources.linux.files import Files
 from runvitals.sources.linux.glance import read_anonymous
@@ -16,6 +16,7 @@ from runvitals.sources.processes import Reading
 _LARGEST_PROCESSES = 8
 _SMALL_SHM_BYTES = 1 << 30
 _ALERT_SECONDS, _ALERT_PAUSE_SECONDS = 1, 0.02  # new workers can fill a small /dev/shm at once
+_NO_PIDFD = Skipped("pidfd", "this system has no pidfds", Reason.MISSING)
 
 
 class DeathWatcher(Watcher):
@@ -27,8 +28,8 @@ class DeathWatcher(Watcher):
         try:
             self._exits = Exits(descriptor_allowance(SHARE_OF_DESCRIPTORS))
             self._origin = Origin("pidfd", 0.0, [])
-        except Absent as error:
-            self._origin = Origin(None, 0.0, [Skipped("pidfd", str(error), error.code)])
+        except (OSError, RuntimeError):
+            self._origin = Origin(None, 0.0, [_NO_PIDFD])
 
     def notice(self, newcomers: list[Reading]) -> None:
         for process in newcomers:

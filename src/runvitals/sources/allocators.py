@@ -27,9 +27,8 @@ def read_allocation(kind: str, ordinal: int) -> Allocation | None:
     """None until the job has started that kind of device."""
     if kind == "mps":
         return _read_mps()
-    if (backend := started_backend(kind)) is None:
-        return None
-    if not (stats := backend.memory_stats_as_nested_dict(ordinal)):
+    backend = started_backend(kind)
+    if not (stats := backend and backend.memory_stats_as_nested_dict(ordinal)):
         return None
     active, reserved = stats["active_bytes"]["all"], stats["reserved_bytes"]["all"]
     allocation = Allocation(

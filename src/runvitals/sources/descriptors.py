@@ -13,14 +13,11 @@ def raise_open_file_limit() -> int:
         import resource
     except ImportError:
         return _USUAL
-    soft, hard = (
-        _ENOUGH if limit == resource.RLIM_INFINITY else limit
-        for limit in resource.getrlimit(resource.RLIMIT_NOFILE)
-    )
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    soft, hard = (_ENOUGH if limit == resource.RLIM_INFINITY else limit for limit in limits)
     if soft < (wanted := min(hard, _ENOUGH)):
         with contextlib.suppress(OSError, ValueError):
-            ceiling = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, ceiling))
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, limits[1]))
             return wanted
     return soft
 

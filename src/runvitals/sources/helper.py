@@ -61,7 +61,9 @@ class Helper:
         while (left := deadline - time.monotonic()) > 0:
             ready = dict(self._poll.poll(left * 1000))
             if self._errors in ready:
-                self._note_complaint()
+                if not (received := os.read(self._errors, _LINE_BYTES)):
+                    self._poll.unregister(self._errors)
+                self._complaint = (self._complaint + received)[-_COMPLAINT_BYTES:]
             if self._output in ready and (line := self._read_output()):
                 return line
         return None
@@ -106,11 +108,6 @@ class Helper:
         pid = os.posix_spawn(command[0], command, env, file_actions=actions, setpgroup=self._group)
         self._children.append(pid)
         return pid
-
-    def _note_complaint(self) -> None:
-        if not (received := os.read(self._errors, _LINE_BYTES)):
-            self._poll.unregister(self._errors)
-        self._complaint = (self._complaint + received)[-_COMPLAINT_BYTES:]
 
     def _read_output(self) -> bytes | None:
         received = os.read(self._output, _LINE_BYTES)

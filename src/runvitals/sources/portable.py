@@ -13,10 +13,9 @@ from runvitals.core.text import decode
 from runvitals.sources.apple.system import read_footprint
 from runvitals.sources.errors import Absent, Unavailable
 from runvitals.sources.helper import is_helper
-from runvitals.sources.linux.host import LOAD_METRICS
+from runvitals.sources.linux.host import LOAD_METRICS, disk_totals, network_totals
 from runvitals.sources.linux.own_process import OWN_NAMES
 from runvitals.sources.processes import MEMORY_FIELDS, Job, Launch, Memory, OwnPeaks, Reading, Share
-from runvitals.sources.traffic import disk_totals, network_totals
 
 T = TypeVar("T")
 

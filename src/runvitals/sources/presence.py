@@ -24,7 +24,9 @@ def identify(pid: int) -> Identity | None:
         stat = read_stat(Files(), f"/proc/{pid}")
         if stat is None or stat.ended or stat.is_thread:
             return None
-        return Identity(pid, stat.started_seconds, _linux_machine())
+        namespace = "/proc/self/ns/pid"
+        inode = os.stat(namespace).st_ino if os.path.exists(namespace) else 0
+        return Identity(pid, stat.started_seconds, f"{boot_id() or os.uname().nodename}/{inode}")
     import platform
 
     import psutil
@@ -49,11 +51,9 @@ class Liveness:
         self._process = identify(pid)
 
     def lives(self) -> bool:
-        if self._process is None:
-            return False
-        if self._exit:
+        if self._process and self._exit:
             return not self._exit.poll(0)
-        return identify(self._process.pid) == self._process
+        return self._process is not None and identify(self._process.pid) == self._process
 
 
 def open_pidfd(pid: int) -> int:
@@ -79,25 +79,13 @@ def is_alive(process: Identity) -> bool | None:
     here = identify(os.getpid())
     if here is None or here.machine != process.machine or not 0 < process.pid < 2**31:
         return None
-    found = identify(process.pid)
-    return None if found is None and _is_hidden(process.pid) else found == process
-
-
-def _is_hidden(pid: int) -> bool:
-    """/proc mounted with `hidepid` hides other users' processes, but signal 0 still finds them."""
-    try:
-        if sys.platform == "linux":
-            os.kill(pid, 0)
-    except OSError as error:
-        return isinstance(error, PermissionError)
-    return False
+    if (found := identify(process.pid)) is None and sys.platform == "linux":
+        try:  # /proc mounted with `hidepid` hides other users' processes, but signal 0 finds them
+            os.kill(process.pid, 0)
+        except OSError as error:
+            return None if isinstance(error, PermissionError) else False
+    return found == process
 
 
 def boot_id() -> str | None:
     return Files().optional("/proc/sys/kernel/random/boot_id").decode().strip() or None
-
-
-def _linux_machine() -> str:
-    namespace = "/proc/self/ns/pid"
-    inode = os.stat(namespace).st_ino if os.path.exists(namespace) else 0
-    return f"{boot_id() or os.uname().nodename}/{inode}"

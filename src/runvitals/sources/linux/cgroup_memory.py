@@ -1,7 +1,6 @@
 """A cgroup's memory: the limit that binds, the room under it, and what and who fills it."""
 
 from collections.abc import Container
-from typing import NamedTuple
 
 from runvitals.core.snapshot import IMPOSSIBLE, Metrics, known
 from runvitals.sources.errors import Absent, Unavailable
@@ -18,22 +17,15 @@ _ANONYMOUS_KEY = {1: b"total_rss ", 2: b"anon "}
 _MOST_NEIGHBOURS = 64  # each costs two reads
 
 
-class _Limit(NamedTuple):
-    size: int
-    level: Level
-    hidden: bool = False  # the limit is really on an ancestor that we cannot see
-
-
 def read_limit(cgroups: Cgroups) -> tuple[int, int | None, str] | None:
     """The limit, the room under it, and its cgroup in words. None where no limit is visible."""
     if not (limits := _limits(cgroups)):
         return None
     # Siblings count against a shared ancestor, so a larger limit may have less room.
-    rooms = [less(each.size, _held(each.level)) for each in limits]
+    rooms = [less(size, _held(level)) for size, level in limits]
     headroom = None if None in rooms else min(room or 0 for room in rooms)
-    limit, level, hidden = limits[0]
-    where = f"above {level.group}" if hidden else level.group
-    return limit, headroom, f"cgroup v{level.version} {where}"
+    size, level = limits[0]
+    return size, headroom, f"cgroup v{level.version} {level.group}"
 
 
 def read_held(cgroups: Cgroups) -> int:
@@ -53,10 +45,9 @@ def read_oom_kills(cgroups: Cgroups) -> Metrics:
 
 def read_memory(cgroups: Cgroups) -> Metrics:
     levels = cgroups.levels("memory")
-    limit, level = limits[0][:2] if (limits := _limits(cgroups)) else (None, levels[0])
+    limit, level = next(iter(_limits(cgroups)), (None, levels[0]))
     usage = level.number(_USAGE_FILE[level.version])
-    stat = level.text("memory.stat")
-    prefix = _STAT_PREFIX[level.version]
+    stat, prefix = level.text("memory.stat"), _STAT_PREFIX[level.version]
     inactive_file = field(stat, prefix + b"inactive_file ")
     figures = {
         "cgroup.memory.limit_bytes": limit,
@@ -123,16 +114,16 @@ def _read_neighbour(files: Files, pid: int) -> tuple[int, bool] | None:
     return None if rss is None or shared is None else (rss - shared, forked)
 
 
-def _limits(cgroups: Cgroups) -> list[_Limit]:
+def _limits(cgroups: Cgroups) -> list[tuple[int, Level]]:
     """The smallest, which binds, comes first. Among equal limits, the outermost does."""
     levels = cgroups.levels("memory")
     groups, top = [level for level in levels if not level.is_machine], levels[-1]
-    limits = [_Limit(size, level) for level in reversed(groups) if (size := _limit(level))]
+    limits = [(size, level) for level in reversed(groups) if (size := _limit(level))]
     if top.version == 1 and not top.is_machine:
         above = field(top.text("memory.stat"), b"hierarchical_memory_limit ")
-        if above and all(above < each.size for each in limits):
-            limits.append(_Limit(above, top, hidden=True))
-    return sorted(limits, key=lambda each: each.size)
+        if above and all(above < size for size, _ in limits):  # on an ancestor that we cannot see
+            limits.append((above, top._replace(group=f"above {top.group}")))
+    return sorted(limits, key=lambda pair: pair[0])
 
 
 def _limit(level: Level) -> int | None:

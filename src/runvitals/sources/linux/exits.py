@@ -11,7 +11,7 @@ import time
 from msgspec.structs import replace
 
 from runvitals.core.threads import start_thread
-from runvitals.sources.errors import Absent, Unavailable
+from runvitals.sources.errors import Unavailable
 from runvitals.sources.linux.files import Files
 from runvitals.sources.linux.process import read_stat
 from runvitals.sources.presence import open_pidfd
@@ -30,12 +30,9 @@ class Exits:
         self._followed: dict[int, Reading] = {}  # by pidfd
         self._endings: list[Ending] = []
         self._lock = threading.Lock()
-        try:
-            os.close(open_pidfd(os.getpid()))
-            self._ready = select.epoll()
-            start_thread("runvitals-exits", self._run)
-        except (OSError, RuntimeError):
-            raise Absent("this system has no pidfds") from None
+        os.close(open_pidfd(os.getpid()))  # raises where there are no pidfds
+        self._ready = select.epoll()
+        start_thread("runvitals-exits", self._run)
 
     def follow(self, process: Reading) -> None:
         with self._lock, contextlib.suppress(OSError):

@@ -2,24 +2,24 @@
 
 import functools
 import re
+from collections.abc import Mapping
 
 from runvitals.core.snapshot import Metrics, known
-from runvitals.sources.errors import Unavailable
+from runvitals.sources.errors import Absent, Unavailable
+from runvitals.sources.linux import parse
 from runvitals.sources.linux.files import Files
-from runvitals.sources.linux.parse import (
-    PAGE_BYTES,
-    TICKS_PER_SECOND,
-    field,
-    kib,
-    less,
-    number,
-    total,
-)
-from runvitals.sources.traffic import disk_totals, network_totals
+from runvitals.sources.linux.parse import PAGE_BYTES, TICKS_PER_SECOND, field, kib, less, total
 
 _SECTOR_BYTES = 512  # in /proc/diskstats, whatever the disk's own sector size
 LOAD_METRICS = [f"host.load.average_{span}" for span in ("1m", "5m", "15m")]
 _ZFS_STATS = "/proc/spl/kstat/zfs/arcstats"
+
+Traffic = Mapping[str, tuple[int, int]]  # the amounts in and out, by the name of the device
+
+# What passes through these is counted again on the device beneath, or never leaves the machine.
+_STACKED_DISK = re.compile(r"(loop|ram|zram|dm-|md|bcache|drbd|zd)\d|nvme\d+c\d")
+_STACKED_INTERFACE = re.compile(r"lo\d*$|Loopback|veth|docker|br[-\d]|virbr|bond|cni|cali|.*\.\d+$")
+_PARTITION = re.compile(r"(.*\d)p\d+|(\D+)\d+")
 
 
 def read_memory(files: Files) -> Metrics:
@@ -53,8 +53,8 @@ def _has_zfs(files: Files) -> bool:
 
 def _read_zfs_cache(files: Files) -> int | None:
     rows = map(bytes.split, files.optional(_ZFS_STATS).splitlines())
-    stats = {row[0]: row[-1] for row in rows if row}
-    return less(number(stats.get(b"size", b"")), number(stats.get(b"c_min", b"")))
+    stats = {row[0]: parse.number(row[-1]) for row in rows if row and row[0] in (b"size", b"c_min")}
+    return less(stats.get(b"size"), stats.get(b"c_min"))
 
 
 def _estimate_available(text: bytes) -> int | None:
@@ -105,3 +105,22 @@ def read_network(files: Files) -> Metrics:
     if not interfaces:
         raise Unavailable("/proc/net/dev lists no interface")
     return network_totals(interfaces)
+
+
+def disk_totals(disks: Traffic) -> Metrics:
+    def is_whole_disk(name: str) -> bool:
+        partition = _PARTITION.fullmatch(name)
+        on_another = partition and (partition[1] or partition[2]) in disks
+        return not on_another and not _STACKED_DISK.match(name)
+
+    counted = [traffic for name, traffic in disks.items() if is_whole_disk(name)]
+    if not counted:
+        raise Absent("no disk is visible")
+    read, written = map(sum, zip(*counted, strict=True))
+    return {"host.io.read_bytes": read, "host.io.written_bytes": written}
+
+
+def network_totals(interfaces: Traffic) -> Metrics:
+    counted = [pair for name, pair in interfaces.items() if not _STACKED_INTERFACE.match(name)]
+    received, sent = sum(pair[0] for pair in counted), sum(pair[1] for pair in counted)
+    return {"host.network.received_bytes": received, "host.network.sent_bytes": sent}

@@ -4,7 +4,6 @@ import mmap
 import os
 
 from runvitals.core.snapshot import IMPOSSIBLE
-from runvitals.sources.errors import Unavailable
 
 PAGE_BYTES = mmap.PAGESIZE
 TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK") if hasattr(os, "sysconf") else 100
@@ -16,16 +15,6 @@ def number(word: bytes, unit: int = 1) -> int | None:
     except ValueError:
         return None
     return value if 0 <= value < IMPOSSIBLE else None
-
-
-def counts(words: list[bytes], unit: int = 1) -> list[int]:
-    """Numbers that are of no use unless all of them are sound."""
-    values = []
-    for word in words:
-        if not 0 <= (value := int(word) * unit) < IMPOSSIBLE:
-            raise Unavailable("the kernel reports an impossible count")
-        values.append(value)
-    return values
 
 
 def field(text: bytes, key: bytes, unit: int = 1) -> int | None:

@@ -5,19 +5,11 @@ import re
 from collections import Counter
 from typing import NamedTuple
 
+from runvitals.core.snapshot import IMPOSSIBLE
 from runvitals.core.text import decode
 from runvitals.sources.errors import Unavailable
 from runvitals.sources.linux.files import OUT_OF_REACH, Files
-from runvitals.sources.linux.parse import (
-    PAGE_BYTES,
-    TICKS_PER_SECOND,
-    counts,
-    field,
-    kib,
-    less,
-    number,
-    total,
-)
+from runvitals.sources.linux.parse import PAGE_BYTES, TICKS_PER_SECOND, field, kib, number, total
 from runvitals.sources.processes import Launch, Memory, OwnPeaks, Reading, Share, Usage
 
 _EXITING, _FORKED_WITHOUT_EXEC, _KERNEL_THREAD = 0x4, 0x40, 0x200000  # task flags
@@ -59,7 +51,7 @@ def parse_stat(text: bytes) -> Stat:
     fields = rest.split()
     if len(fields) < 22:
         raise Unavailable("a process's stat file is cut short")
-    own, parent, started = counts([pid, fields[1], fields[19]])
+    own, parent, started = _counts([pid, fields[1], fields[19]])
     return Stat(own, decode(name), parent, started / TICKS_PER_SECOND, fields)
 
 
@@ -67,7 +59,7 @@ def parse_statm(text: bytes) -> Memory | None:
     """None for a zombie or a kernel thread, which have no address space."""
     if not text:
         raise ProcessLookupError
-    vms, rss, shared, code, lib, data, dirty = counts(text.split(), PAGE_BYTES)
+    vms, rss, shared, code, lib, data, dirty = _counts(text.split(), PAGE_BYTES)
     if not vms:
         return None
     return rss, shared if shared <= rss else None, vms, code, data, lib, dirty
@@ -84,7 +76,7 @@ def read_stat(files: Files, folder: str) -> Stat | None:
 def reading_of(stat: Stat) -> Reading:
     """Who a process is, and its CPU time. `read_process` adds what other files hold."""
     fields = stat.fields
-    user, system, children_user, children_system = counts(fields[11:15])
+    user, system, children_user, children_system = _counts(fields[11:15])
     return Reading(
         pid=stat.pid,
         parent_pid=stat.parent_pid,
@@ -185,4 +177,15 @@ def _add_memory(reading: Reading, files: Files, folder: str, fields: list[bytes]
     if reading.shared_bytes is None and (statm := files.optional(folder + "/statm")):
         memory = parse_statm(statm)  # before Linux 4.5; gVisor always says 0
         reading.shared_bytes = (memory[1] or None) if memory else None
-    reading.anonymous_bytes = less(reading.rss_bytes, reading.shared_bytes)
+    if reading.shared_bytes is not None:
+        reading.anonymous_bytes = max(0, reading.rss_bytes - reading.shared_bytes)
+
+
+def _counts(words: list[bytes], unit: int = 1) -> list[int]:
+    """Numbers that are of no use unless all of them are sound."""
+    values = []
+    for word in words:
+        if not 0 <= (value := int(word) * unit) < IMPOSSIBLE:
+            raise Unavailable("the kernel reports an impossible count")
+        values.append(value)
+    return values

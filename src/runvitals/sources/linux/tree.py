@@ -48,8 +48,7 @@ class ProcTree:
         self._root_folder = root_folder
         self._new_pids = NewPids(files)
         self._members: dict[int, _Tracked] = {}
-        self._started = False
-        self._lists_children = False
+        self._lists_children: bool | None = None  # unknown until the first reading
 
     def read(self) -> list[Reading]:
         # Known members are read first. That drops the dead, whose PIDs may have been reused.
@@ -81,7 +80,7 @@ class ProcTree:
         return process.read_launch(self._slow_files, self._folder(pid))
 
     def _known(self) -> list[_Tracked]:
-        if not self._started:
+        if self._lists_children is None:
             self._start()
         return list(self._members.values())
 
@@ -93,7 +92,6 @@ class ProcTree:
             self._members[job.pid] = _Tracked(stat, self._root_folder)
         known = os.getpid() if files.live else job.pid
         self._lists_children = files.exists(f"{self._folder(known)}/task/{known}/children")
-        self._started = True
 
     def _read_each(self, members: list[_Tracked], read: Callable[[_Tracked], T]) -> list[T]:
         """Those that are gone are forgotten, and our own processes are left out."""
@@ -147,10 +145,8 @@ class ProcTree:
         return recent
 
     def _discover(self, recent: range | None) -> list[_Tracked]:
-        found: list[_Tracked] = []
-        if recent is None:
-            found = self._walk()
-        elif recent:
+        found = self._walk() if recent is None else []
+        if recent:
             found = self._admit(recent)
         self._new_pids.examined()
         return found
