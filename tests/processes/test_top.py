@@ -20,6 +20,7 @@ from runvitals.cli.top import _source
 from runvitals.recording.events import Phase, Step
 from runvitals.sampling.sweep import Sweep
 from runvitals.sources.devices import Card
+from runvitals.sources.presence import identify
 from runvitals.views.top.app import Top
 from runvitals.views.top.controls import Controls
 from runvitals.views.top.feed import Feed
@@ -146,6 +147,15 @@ async def test_a_job_that_copies_shared_pages_and_ends(puppet):
         os.killpg(job.pid, signal.SIGKILL)
         await user.sees(r"ENDED \nThe job has ended *\nFigures from .* ago")
         assert " left of " in user.screen
+
+
+def test_a_job_that_ends_between_the_two_readings_of_one_print_is_shown_as_ended(puppet):
+    job = puppet()
+    source = MachineSource(job.pid, 1, once=True)
+    os.kill(job.pid, signal.SIGKILL)
+    wait_for(lambda: identify(job.pid) is None)
+    data = source.read()
+    assert (data.state, [each.status for each in data.nodes]) == ("ENDED", ["ended"])
 
 
 def test_pss_is_read_only_as_the_budget_allows(puppet, monkeypatch):

@@ -55,7 +55,7 @@ class Libc:
     def listdir(self, path: str) -> list[str]:
         if not hasattr(self._libc, "getdents64"):  # glibc before 2.30
             return os.listdir(path)
-        descriptor, names = self.open(path, os.O_RDONLY), []
+        descriptor, names = self.open(path, os.O_RDONLY | os.O_DIRECTORY), []
         try:
             while (count := self._libc.getdents64(descriptor, self._into, self._size)) > 0:
                 # A linux_dirent64 has its length at byte 16 and its name from byte 19.

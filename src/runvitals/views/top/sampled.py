@@ -48,7 +48,7 @@ class MachineSource:
             return ScreenData(self._title, [self._node_view(sample)])
         nodes = []
         if self._last:
-            age = time.monotonic() - self._history.points[-1][0]
+            age = time.monotonic() - self._last.history.points[-1][0]
             nodes = [self._last._replace(status="ended", age_seconds=age)]
         return ScreenData(self._title, nodes, "The job has ended", state="ENDED")
 
