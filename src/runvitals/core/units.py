@@ -28,7 +28,9 @@ def duration(seconds: float | None) -> str:
     return f"{whole // 86400} d {whole % 86400 // 3600} h"
 
 
-def percent(ratio: float) -> str:
+def percent(ratio: float | None) -> str:
+    if ratio is None:
+        return UNKNOWN
     return "<1%" if 0 < ratio < 0.005 else f"{ratio:.0%}"
 
 
@@ -39,8 +41,8 @@ def energy(joules: float) -> str:
     return f"{hours:.{int(hours < 99.95)}f} Wh" if hours < 999.5 else f"{hours / 1000:.1f} kWh"
 
 
-def decimal(value: float) -> str:
-    return f"{value:.2f}".rstrip("0").rstrip(".")
+def decimal(value: float | None) -> str:
+    return UNKNOWN if value is None else f"{value:.2f}".rstrip("0").rstrip(".")
 
 
 def counted(count: float, noun: str) -> str:
@@ -58,8 +60,10 @@ def rank_ranges(ranks: list[int]) -> str:
     return ", ".join("-".join(map(str, run)) for run in runs)
 
 
-def by_unit(name: str, value: float) -> str:
+def by_unit(name: str, value: float | None) -> str:
     """A metric's value, by the unit that its name ends in."""
+    if value is None:
+        return UNKNOWN
     if name.endswith("_bytes_per_second"):
         return f"{size(value)}/s"
     if name.endswith("_bytes"):

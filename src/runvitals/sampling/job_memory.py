@@ -21,7 +21,7 @@ _REFRESH_SECONDS = 10  # for a job whose counters stand still
 _RESERVE_IF_SETTLED, _RESERVE_IF_CHANGING, _RESERVE_IF_UNCHANGED = 0, 0.5, 1
 
 _SHARE_OF_A_CORE = 0.003  # in the long run
-_CREDIT_SECONDS = 1.0  # lent up front, and the most that can be saved
+_CREDIT_SECONDS = 1.0  # the most that may be owed before a sweep
 _PAUSE_PER_COST = 19  # even on credit, the job's mmap locks are left alone 95% of the time
 
 
@@ -32,27 +32,22 @@ class Measurement(NamedTuple):
 
 
 class Budget:
-    """How much CPU time reading PSS may take."""
+    """How much CPU time reading PSS may take. It is borrowed, and repaid at a steady rate."""
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
-        self._balance = _CREDIT_SECONDS
-        self._as_of = self._resume_at = clock()
+        self._repaid_at = self._resume_at = clock()
 
     def allows(self, *, reserve: float) -> bool:
         """`reserve` is the share of the credit to keep for a reading that matters more."""
-        self._accrue()
-        return self._balance >= reserve * _CREDIT_SECONDS and self._as_of >= self._resume_at
+        now = self._clock()
+        owed_seconds = (self._repaid_at - now) * _SHARE_OF_A_CORE
+        return owed_seconds <= (1 - reserve) * _CREDIT_SECONDS and now >= self._resume_at
 
     def charge(self, cpu_seconds: float) -> None:
-        self._accrue()
-        self._balance -= cpu_seconds
-        self._resume_at = self._as_of + cpu_seconds * _PAUSE_PER_COST
-
-    def _accrue(self) -> None:
         now = self._clock()
-        earned = (now - self._as_of) * _SHARE_OF_A_CORE
-        self._balance, self._as_of = min(_CREDIT_SECONDS, self._balance + earned), now
+        self._repaid_at = max(self._repaid_at, now) + cpu_seconds / _SHARE_OF_A_CORE
+        self._resume_at = now + cpu_seconds * _PAUSE_PER_COST
 
 
 class JobMemory:

@@ -1,5 +1,6 @@
 """The recorder's watchers. A new one is a subclass of `Watcher`, and an entry in `WATCHERS`."""
 
+import contextlib
 import time
 
 from runvitals.core.codes import Reason
@@ -16,7 +17,7 @@ from runvitals.sources.processes import Reading
 _LARGEST_PROCESSES = 8
 _SMALL_SHM_BYTES = 1 << 30
 _ALERT_SECONDS, _ALERT_PAUSE_SECONDS = 1, 0.02  # new workers can fill a small /dev/shm at once
-_NO_PIDFD = Skipped("pidfd", "this system has no pidfds", Reason.MISSING)
+_NO_PIDFD = Origin(None, 0.0, [Skipped("pidfd", "this system has no pidfds", Reason.MISSING)])
 
 
 class DeathWatcher(Watcher):
@@ -25,11 +26,8 @@ class DeathWatcher(Watcher):
     def start(self) -> None:
         self._followed: set[ProcessId] = set()
         self._exits: Exits | None = None
-        try:
+        with contextlib.suppress(OSError, RuntimeError):
             self._exits = Exits(descriptor_allowance(SHARE_OF_DESCRIPTORS))
-            self._origin = Origin("pidfd", 0.0, [])
-        except (OSError, RuntimeError):
-            self._origin = Origin(None, 0.0, [_NO_PIDFD])
 
     def notice(self, newcomers: list[Reading]) -> None:
         for process in newcomers:
@@ -40,7 +38,7 @@ class DeathWatcher(Watcher):
     def add_to(self, sample: Sample, seconds_since_glance: float) -> None:
         self.notice(sample.processes)
         self._followed = {process.id for process in sample.processes}
-        sample.sources["deaths"] = self._origin
+        sample.sources["deaths"] = Origin("pidfd", 0.0, []) if self._exits else _NO_PIDFD
         sample.endings = self._exits.take() if self._exits else []
 
 

@@ -4,7 +4,7 @@ from rich.table import Table
 from rich.text import Text
 
 from runvitals.core.snapshot import Device, Process, Snapshot
-from runvitals.core.units import UNKNOWN, by_unit, duration, size
+from runvitals.core.units import by_unit, decimal, duration, size
 from runvitals.views.console import labelled_grid, new_table, print_blocks, text
 from runvitals.views.labels import device_label, role_label
 
@@ -106,8 +106,7 @@ def _processes(processes: list[Process]) -> Table:
     for process in processes:
         cells = [str(process.pid), role_label(process.role, process.rank), process.name]
         cells += [size(getattr(process, field)) for field in sizes.values()]
-        counts = process.threads, process.open_files, process.open_files_limit
-        threads, files, most = (UNKNOWN if count is None else str(count) for count in counts)
-        cells += [duration(process.cpu_seconds), threads, f"{files}/{most}"]
+        files = f"{decimal(process.open_files)}/{decimal(process.open_files_limit)}"
+        cells += [duration(process.cpu_seconds), decimal(process.threads), files]
         table.add_row(*map(text, cells))
     return table

@@ -34,9 +34,9 @@ class Table(NamedTuple):
 def node_table(report: Report) -> Table:
     rows = []
     for node in report.nodes:
-        cores = UNKNOWN if node.mean_cpu_cores is None else decimal(node.mean_cpu_cores)
+        ranks, cores = rank_ranges(node.ranks) or UNKNOWN, decimal(node.mean_cpu_cores)
         memory = size(node.peak_memory_bytes), size(node.memory_limit_bytes)
-        rows.append([node.node, rank_ranges(node.ranks) or UNKNOWN, *memory, cores])
+        rows.append([node.node, ranks, *memory, cores])
     return Table(["node", "ranks", "peak", "limit", "cores"], rows if len(rows) > 1 else [], 2)
 
 

@@ -30,7 +30,7 @@ def gauges(node: NodeView, snapshot: Snapshot, width: int) -> list[Line]:
     figure, bar_width = node.figures.get, max(6, min(40, width // 5))
 
     def gauge(label: str, ratio: float | None, marks: Line, words: Piece, series: str) -> Line:
-        start = labelled(label, marks, fitted(percent_or_unknown(ratio), 5, right=True), "  ")
+        start = labelled(label, marks, fitted(percent(ratio), 5, right=True), "  ")
         if ratio is None or (room := width - width_of(start) - _WORDS_WIDTH) <= 0:
             return line(start, words)
         return line(start, fitted(words, _WORDS_WIDTH), sparkline(node, series, room))
@@ -55,7 +55,7 @@ def gauges(node: NodeView, snapshot: Snapshot, width: int) -> list[Line]:
 def host_lines(metrics: Metrics) -> list[Line]:
     lines = []
     for label, words in _HOST.items():
-        facts = listed(form.format(_figure(metrics, name)) for name, form in words.items())
+        facts = listed(form.format(by_unit(n, metrics.get(n))) for n, form in words.items())
         lines.append(labelled(label, facts if words.keys() & metrics else ("unknown", "dim")))
     return lines
 
@@ -71,10 +71,6 @@ def forecast(node: NodeView) -> Line:
         return line()
     style = "bold red" if seconds < _SOON_SECONDS else "bold yellow"
     return line((f"runs out in {rough_duration(seconds)}", style))
-
-
-def percent_or_unknown(ratio: float | None) -> str:
-    return UNKNOWN if ratio is None else percent(ratio)
 
 
 def rough_duration(seconds: float | None) -> str:
@@ -105,10 +101,6 @@ def _about_cpu(node: NodeView, metrics: Metrics) -> Line:
     return line(words, "" if usable == most else f", limit {usable:g}")
 
 
-def _figure(metrics: Metrics, name: str) -> str:
-    return by_unit(name, metrics[name]) if name in metrics else UNKNOWN
-
-
 def _device(node: NodeView, device: Device, width: int) -> Line:
     metrics = device.metrics
     model = device.name.removeprefix("NVIDIA ").removeprefix("GeForce ")
@@ -124,15 +116,16 @@ def _device(node: NodeView, device: Device, width: int) -> Line:
     held = "unknown" if free is None else f"{size(free)} free"
     if used is not None and total:
         held = f"{used / 2**30:.1f}/{total / 2**30:.1f} GiB"
+    heat, power = (by_unit(n, metrics.get(n)) for n in ("temperature_celsius", "power_watts"))
     slowed = next((word for name, word in _SLOWED_BY.items() if metrics.get(name)), None)
     start = line(
         start,
         bar(share_of(used, total), min(30, max(10, width // 4 - 12)), own=own),
         fitted(held, 16, right=True),
-        fitted(_figure(metrics, "temperature_celsius"), 6, right=True),
-        fitted(_figure(metrics, "power_watts"), 6, right=True),
+        fitted(heat, 6, right=True),
+        fitted(power, 6, right=True),
         (f"  {slowed:>4}", "bold red") if slowed else ("  busy", "dim"),
-        fitted(_figure(metrics, "utilisation_ratio"), 5, right=True),
+        fitted(percent(metrics.get("utilisation_ratio")), 5, right=True),
         " ",
     )
     return line(start, sparkline(node, f"device {device.id}", max(1, width - width_of(start))))

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 
 from runvitals.cluster.state import free_gpu_memory, has_failed_driver
-from runvitals.core.units import UNKNOWN, size
+from runvitals.core.units import UNKNOWN, percent, size
 from runvitals.views.cluster import STATUS_STYLES, memory_source
 from runvitals.views.top.charts import bar, sparkline
 from runvitals.views.top.controls import Controls
-from runvitals.views.top.gauges import forecast, percent_or_unknown, rough_duration
+from runvitals.views.top.gauges import forecast, rough_duration
 from runvitals.views.top.lines import Line, Piece, faded, fitted, line, listed, plain, rule
 from runvitals.views.top.model import NodeView
 from runvitals.views.top.table import Column, side_by_side
@@ -52,7 +52,7 @@ def _columns(nodes: list[NodeView], width: int) -> list[Column[NodeView]]:
     taken, free, held, busy = map(_figure, ["memory ratio", "room", "job", "cpu ratio"])
 
     def memory(node: NodeView) -> Piece:
-        return line(bar(taken(node), marks), percent_or_unknown(taken(node)).rjust(5))
+        return line(bar(taken(node), marks), percent(taken(node)).rjust(5))
 
     def left(node: NodeView) -> Piece:
         return line([("▼", style) for _, style in forecast(node)], size(free(node)))
@@ -69,7 +69,7 @@ def _columns(nodes: list[NodeView], width: int) -> list[Column[NodeView]]:
         columns.append(Column("HISTORY", marks, lambda n: sparkline(n, "memory", marks)))
     has_devices = any(node.snapshot and _devices(node) != "none" for node in nodes)
     if is_wide or not has_devices:
-        columns.append(Column("CPU", 4, lambda n: percent_or_unknown(busy(n)), busy, "P"))
+        columns.append(Column("CPU", 4, lambda n: percent(busy(n)), busy, "P"))
     if has_devices:
         columns.append(Column("GPUS: FREE", 12, _devices, _free_on_gpus, "G"))
     if not has_a_job:
