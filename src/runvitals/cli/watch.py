@@ -12,7 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(options: argparse.Namespace) -> int:
-    recording = recorder_options(options)  # first, as the imports fail on a system that it refuses
+    recording = recorder_options(options)  # it refuses a system on which these imports fail
 
     from runvitals.analysis.report import build_report
     from runvitals.recorder.watch import start_watching

@@ -13,7 +13,7 @@ _RESERVE_SHARE = 0.1
 _LEAST_GPU_RESERVE = 1 << 30  # a CUDA context and its libraries take about half of this
 
 
-class _Memory(NamedTuple):
+class _Offer(NamedTuple):
     device: str | None  # None stands for the whole node
     free: int | str  # bytes, or the reason why it offers nothing
     least_reserve: int = 0
@@ -29,7 +29,7 @@ def find_places(
     on_gpus = on == "gpu" or (on == "auto" and has_gpus)
     places, excluded = [], []
     for node in nodes:
-        for device, free, least in _memories(node, on_gpus):
+        for device, free, least in _offers(node, on_gpus):
             if isinstance(free, str):
                 excluded.append(Excluded(node.node, free, device))
                 continue
@@ -46,22 +46,22 @@ def no_room(free: int, reserve: int) -> str:
     return within if free else "nothing is free"
 
 
-def _memories(node: Node, on_gpus: bool) -> Iterable[_Memory]:
+def _offers(node: Node, on_gpus: bool) -> Iterable[_Offer]:
     if node.status != "ok" or (snapshot := node.snapshot) is None:
-        return [_Memory(None, f"{node.status}: {node.reason or 'it has no reading'}")]
+        return [_Offer(None, f"{node.status}: {node.reason or 'it has no reading'}")]
     ram = _free_or_why(free_memory(snapshot), snapshot.missing.get(HEADROOM))
     if not on_gpus:
-        return [_Memory(None, ram)]
+        return [_Offer(None, ram)]
     if snapshot.devices:
-        return _gpu_memories(snapshot.devices, ram)
+        return _gpu_offers(snapshot.devices, ram)
     if _is_typed(node):
-        return [_Memory("gpu", ram)]
+        return [_Offer("gpu", ram)]
     if has_failed_driver(snapshot):
-        return [_Memory(None, f"its GPUs are unknown: {snapshot.missing['devices']}")]
-    return [_Memory(None, "it has no GPU")]
+        return [_Offer(None, f"its GPUs are unknown: {snapshot.missing['devices']}")]
+    return [_Offer(None, "it has no GPU")]
 
 
-def _gpu_memories(devices: list[Device], ram: int | str) -> Iterator[_Memory]:
+def _gpu_offers(devices: list[Device], ram: int | str) -> Iterator[_Offer]:
     """Devices with unified memory share the node's RAM, so only the first of them offers it."""
     first_unified = None
     for position, device in enumerate(devices):
@@ -69,12 +69,12 @@ def _gpu_memories(devices: list[Device], ram: int | str) -> Iterator[_Memory]:
         name = "mps" if device.kind == "mps" else f"{device.kind}:{index}"
         if not device.unified:
             free = _free_or_why(device.metrics.get(_FREE), device.missing.get(_FREE))
-            yield _Memory(name, free, _LEAST_GPU_RESERVE)
+            yield _Offer(name, free, _LEAST_GPU_RESERVE)
         elif first_unified:
-            yield _Memory(name, f"it shares its memory with {first_unified}")
+            yield _Offer(name, f"it shares its memory with {first_unified}")
         else:
             first_unified, limit = name, device.metrics.get("memory.limit_bytes")
-            yield _Memory(name, ram if isinstance(ram, str) else min(ram, int(limit or ram)))
+            yield _Offer(name, ram if isinstance(ram, str) else min(ram, int(limit or ram)))
 
 
 def _free_or_why(free: float | None, why: str | None) -> int | str:

@@ -65,9 +65,9 @@ def _fewest_places(layers: Layers, places: list[Place]) -> list[Place]:
 def _on_fewest_nodes(
     layers: Layers, places: list[Place], chosen: list[Place]
 ) -> tuple[list[list[Place]], bool]:
-    """Sets of places on fewer nodes than `chosen`, or else that; and whether all were tried.
+    """The sets of places on the fewest nodes, at worst `chosen`, and whether all were tried.
 
-    The network is slower than more GPUs are.
+    Fewer nodes come before fewer places, since a hop over the network costs more than one GPU.
     """
     if len(nodes := by_node(places)) == len(places):
         return [chosen], True

@@ -73,14 +73,14 @@ class AnonymousMemory:
     def _inherited(self, fork: Reading, earlier: dict[int, Reading]) -> int:
         """What a new fork shares with its parent or, if that is gone, with a sibling."""
         family = (other for other in earlier.values() if other.image == fork.image)
-        if (donor := earlier.get(fork.parent_pid) or next(family, None)) is None:
+        if (origin := earlier.get(fork.parent_pid) or next(family, None)) is None:
             return 0
-        rss, donor_baseline = fork.resident.anonymous, self._baselines[donor.id]
-        inherited = min(rss, donor.resident.anonymous)
-        donor_baseline.inherited = max(donor_baseline.inherited, inherited)
+        rss, origin_baseline = fork.resident.anonymous, self._baselines[origin.id]
+        inherited = min(rss, origin.resident.anonymous)
+        origin_baseline.inherited = max(origin_baseline.inherited, inherited)
         # The parent may have freed what it handed to this fork and its siblings.
         unfaulted = rss - (fork.minor_faults or 0) * PAGE_BYTES
-        if (possible := min(unfaulted, donor.peak_rss_bytes or 0)) > inherited:
+        if (possible := min(unfaulted, origin.peak_rss_bytes or 0)) > inherited:
             siblings = max((other.resident.anonymous for other in family), default=0)
             return max(inherited, min(possible, siblings))
         return inherited

@@ -14,7 +14,7 @@ T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 1, 30
 _FIRST_TRIAL_ANSWERS = 5
-_FORGIVEN_SECONDS = 600
+_RESET_SECONDS = 600  # after this long without a failure, trials and pauses start short again
 _CODES: dict[type, Reason] = {FileNotFoundError: Reason.MISSING, PermissionError: Reason.DENIED}
 
 
@@ -35,11 +35,11 @@ class Health:
     """When to try a source again, and when to trust it again.
 
     A source that has failed is on trial until it has answered several times in a row.
-    Each relapse doubles the trial, so one that keeps failing soon stops taking over at all.
+    Each new failure doubles the trial, so one that keeps failing soon stops being preferred.
     """
 
     def __init__(self) -> None:
-        self.doubt: Failure | None = None  # its last failure, while it is on trial
+        self.last_failure: Failure | None = None  # while it is on trial
         self._trial = self._answers_owed = self._pause_seconds = 0
         self._failed_at = self._retry_at = -float("inf")
 
@@ -50,15 +50,15 @@ class Health:
         self._answers_owed -= 1
         self._retry_at = -float("inf")
         if self._answers_owed <= 0:
-            self.doubt = None
+            self.last_failure = None
 
     def failed(self, failure: Failure) -> None:
         now = time.monotonic()
-        if self.doubt is None:
-            if now - self._failed_at > _FORGIVEN_SECONDS:
+        if self.last_failure is None:
+            if now - self._failed_at > _RESET_SECONDS:
                 self._trial = self._pause_seconds = 0
             self._trial = 2 * self._trial or _FIRST_TRIAL_ANSWERS
-        self.doubt, self._answers_owed, self._failed_at = failure, self._trial, now
+        self.last_failure, self._answers_owed, self._failed_at = failure, self._trial, now
 
     def back_off(self) -> None:
         doubled = 2 * self._pause_seconds or _FIRST_PAUSE_SECONDS
@@ -84,15 +84,15 @@ class Direct(Generic[T]):
 
     def answer(self, *, last_resort: bool) -> T | Failure:
         health = self.health
-        if health.doubt and not last_resort and not health.is_due():
-            return health.doubt
+        if health.last_failure and not last_resort and not health.is_due():
+            return health.last_failure
         try:
             value = self._read()
         except Exception as error:
             health.failed(failure := Failure.of(error))
             health.back_off()
             return failure
-        if health.doubt:
+        if health.last_failure:
             health.answered()
         return value
 
@@ -122,12 +122,12 @@ class Chain(Generic[T]):
             answer = link.answer(last_resort=had_none or source == self._last_link)
             if isinstance(answer, Failure):
                 failures[source] = answer
-            elif (doubt := link.health.doubt) is None:
+            elif (earlier := link.health.last_failure) is None:
                 value, self.source = answer, source
                 break
             elif self.source is None:  # on trial, it serves only if no other can
                 value, self.source, better = answer, source, dict(failures)
-                failures[source] = doubt._replace(reason=f"back on trial, after: {doubt.reason}")
+                failures[source] = Failure(f"back on trial, after: {earlier.reason}", earlier.code)
         if self.source in failures:  # it serves after all, so only the better ones were skipped
             self.failures = better
         if failures:
@@ -145,7 +145,7 @@ class Chain(Generic[T]):
 
     def _warn(self) -> None:
         for source, (reason, code) in self.failures.items():
-            # What a machine simply lacks is no news, unless a lesser source has to stand in.
+            # A source that is merely absent gets a warning only if a worse one is used instead.
             if not self._quiet and (code.is_fault or (self.source and code is not Reason.PENDING)):
                 outcome = f"using {self.source}" if self.source else "it stays unknown"
                 message = f"cannot read {self.topic} from {source} ({reason}); {outcome}"

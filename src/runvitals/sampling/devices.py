@@ -12,7 +12,7 @@ from runvitals.sources.processes import Reading
 
 # A device whose memory is this close to the host's in size is only reporting the host's.
 _SAME_SIZE_BYTES = 1 << 20
-_POOL = ("memory.total_bytes", "memory.used_bytes", "memory.free_bytes")
+_MEMORY = ("memory.total_bytes", "memory.used_bytes", "memory.free_bytes")
 _SIZES = ("active_bytes", "reserved_bytes", "peak_active_bytes", "peak_reserved_bytes")
 
 
@@ -48,7 +48,7 @@ class Devices:
         own = [process for process in processes if process.pid in listed]
         if not processes:
             reason = "no process of a job was read"
-        elif not (own and self._pids.are_the_hosts) and not self._pids.are_all_here(listed):
+        elif not (own and self._pids.in_host_namespace) and not self._pids.are_all_here(listed):
             reason = "the driver lists PIDs that are not of this namespace"
             self._unclear.add(card.id)
         elif not own:
@@ -74,12 +74,12 @@ class Devices:
         if card.id not in self._unified:
             return
         card.unified = True
-        for name in _POOL:
+        for name in _MEMORY:
             card.metrics.pop(name, None)
             card.reasons[name] = "it shares the host's memory, which could not be read"
         if ram:
             free = host["host.memory.available_bytes"]
-            card.metrics |= dict(zip(_POOL, (ram, ram - free, free), strict=True))
+            card.metrics |= dict(zip(_MEMORY, (ram, ram - free, free), strict=True))
 
 
 class Allocations:
@@ -93,12 +93,12 @@ class Allocations:
         """Only a device with a new report gets figures. One that no driver shows is added."""
         for allocation in list(self._driverless.values()):
             self._card_of(allocation, cards)
-        news: dict[str, tuple[Card, dict[int, Allocation]]] = {}
+        reported: dict[str, tuple[Card, dict[int, Allocation]]] = {}
         for pid, allocation in reports:
             card = self._card_of(allocation, cards)
-            news.setdefault(card.id, (card, {}))[1][pid] = allocation
+            reported.setdefault(card.id, (card, {}))[1][pid] = allocation
         pids = {process.pid for process in living}
-        for card, fresh in news.values():
+        for card, fresh in reported.values():
             latest = self._latest.get(card.id, {}) | fresh
             together = [each for pid, each in latest.items() if pid in pids]
             # Those that have ended since may have held their memory one after another.
@@ -118,16 +118,16 @@ class Allocations:
 
 def _find(cards: list[Card], allocation: Allocation) -> Card | None:
     """Never by its ordinal: each process may call another device `cuda:0`."""
-    kin = [card for card in cards if card.kind == allocation.kind]
+    alike = [card for card in cards if card.kind == allocation.kind]
     uuid, entry = allocation.uuid, allocation.entry
-    for card in kin:
+    for card in alike:
         if card.id == _own_id(allocation) or (uuid and card.id.endswith(uuid)):
             return card
-    if at_address := [card for card in kin if allocation.address in card.aliases]:
+    if at_address := [card for card in alike if allocation.address in card.aliases]:
         return at_address[0]
     if uuid and allocation.kind != "rocm":  # ROCm's UUIDs are not those of sysfs
-        kin = [card for card in kin if f"GPU-{uuid}" in card.aliases]  # it may be a slice's board
-    named = [card for card in kin if entry in card.aliases or card.id.startswith(entry)]
+        alike = [card for card in alike if f"GPU-{uuid}" in card.aliases]  # slices of that board
+    named = [card for card in alike if entry in card.aliases or card.id.startswith(entry)]
     return named[0] if len(named) == 1 else None
 
 

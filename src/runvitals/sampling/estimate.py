@@ -21,7 +21,7 @@ class Total(NamedTuple):
 
 
 class _MappedMemory:
-    """Shared memory, or files. A process that maps more may only be reading what another has."""
+    """Shared memory or files. A rise in one process may be pages that another maps already."""
 
     def __init__(self, sizes: dict[ProcessId, int], lower: int, upper: int) -> None:
         self._sizes, self._lower, self._upper = sizes, lower, upper
@@ -42,7 +42,7 @@ class Estimate:
         self._shmem = self._file = _MappedMemory({}, 0, 0)
         self._swept: dict[ProcessId, Usage] = {}
         self._charged_elsewhere: int | None = None  # None until the pool is compared with the job
-        self._pool_has_strangers = False
+        self._pool_has_others = False
 
     def update(self, processes: list[Reading]) -> Total:
         now = {process.id: process.resident for process in processes}
@@ -64,17 +64,17 @@ class Estimate:
             drift += sum(abs(a - b) for a, b in zip(each, swept, strict=True))
         return Total(usage, lower, upper, drift)
 
-    def correct(self, processes: list[Reading], sweep: SweepResult, carried: Usage) -> None:
-        """Start again from a sweep. Where that leaves room for error, stay near `carried`."""
+    def correct(self, processes: list[Reading], sweep: SweepResult, estimated: Usage) -> None:
+        """Start again from a sweep. Within its margin of error, stay near `estimated`."""
         anonymous = AnonymousMemory(processes, sweep)
-        if sweep.is_sound or anonymous.update(processes).value > carried.anonymous:
+        if sweep.is_sound or anonymous.update(processes).value > estimated.anonymous:
             self._anonymous, self._charged_elsewhere = anonymous, None
         self._swept = {p.id: p.resident for p in processes if p.id in sweep.shares}
 
         def mapped(kind: int) -> _MappedMemory:
             pss, error = sweep.pss[kind], sweep.error[kind]
             sizes = {key: each[kind] for key, each in self._swept.items()}
-            lower = within(carried[kind], pss - error, pss + error)
+            lower = within(estimated[kind], pss - error, pss + error)
             return _MappedMemory(sizes, lower, pss + error)
 
         self._shmem, self._file = mapped(1), mapped(2)
@@ -86,7 +86,7 @@ class Estimate:
             # Pages stay charged to the cgroup that a process has left, and a PID namespace can
             # hide neighbours. Both show best just after a sweep.
             self._charged_elsewhere = max(0, anonymous.lower - pool.most)
-            self._pool_has_strangers = has_too_much
-        least = 0 if has_too_much or self._pool_has_strangers else pool.least
+            self._pool_has_others = has_too_much
+        least = 0 if has_too_much or self._pool_has_others else pool.least
         most = within(pool.most + self._charged_elsewhere, anonymous.lower, anonymous.upper)
         return anonymous.within(least, most)

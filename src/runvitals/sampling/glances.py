@@ -12,7 +12,7 @@ from runvitals.sources.processes import Reading
 
 SHARE_OF_DESCRIPTORS = 1 / 8
 _SHORTEST_SECONDS, _LONGEST_SECONDS = 0.1, 0.4
-_PAUSE_PER_AGE = 1 / 300  # what glances find adds up over a run, so an older run needs fewer
+_PAUSE_PER_AGE = 1 / 300  # glances add up to totals over the run, so a longer run needs fewer
 _PAUSE_PER_COST = 300  # on a host that forks a lot, each glance costs more
 _GOLDEN_RATIO = 0.618034  # uneven pauses never fall in step with a training loop
 
@@ -44,7 +44,7 @@ class Watcher:
 
 
 class Glances:
-    """Decides when the watchers look."""
+    """Schedules the glances, and calls each watcher."""
 
     def __init__(
         self, sources: Sources, watchers: Sequence[type[Watcher]], *, from_start: bool

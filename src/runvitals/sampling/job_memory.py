@@ -54,7 +54,7 @@ class JobMemory:
     def __init__(
         self, sources: Sources, budget: Budget | None, patience_seconds: float | None
     ) -> None:
-        """No budget means no PSS. A sweep that outlasts our patience is picked up later."""
+        """No budget means no PSS. A sweep that takes longer than the patience is used later."""
         self._sources = sources
         self._budget = budget
         self._patience = patience_seconds
@@ -77,16 +77,16 @@ class JobMemory:
             return _by_footprint(processes)
         total, exact, disproved = self._estimate.update(_holders(processes)), False, 0
         if self._sweep is None and self._is_due(processes, total):
-            holders, is_shifting = _holders(processes), _is_shifting(processes)
+            holders, fork_exits = _holders(processes), _has_exiting_fork(processes)
             with contextlib.suppress(RuntimeError):  # with no thread to be had, we estimate
-                self._sweep = Sweep(self._sources.tree, holders, is_shifting)
+                self._sweep = Sweep(self._sources.tree, holders, fork_exits)
         if self._sweep and self._sweep.finished(self._patience):
             sweep, self._sweep = self._sweep, None
             if (processes := self._sources.processes.read()) is None:
                 return None
-            carried = self._estimate.update(_holders(processes))
-            total, exact = self._correct(sweep, _holders(processes), carried)
-            disproved = max(0, carried.usage.anonymous - total.usage.anonymous)
+            estimated = self._estimate.update(_holders(processes))
+            total, exact = self._correct(sweep, _holders(processes), estimated)
+            disproved = max(0, estimated.usage.anonymous - total.usage.anonymous)
         self._drift = total.drift
 
         holders = _holders(processes)
@@ -103,7 +103,7 @@ class JobMemory:
 
     def _is_due(self, processes: list[Reading], total: Total) -> bool:
         holders = _holders(processes)
-        if self._budget is None or not holders or (self._shares and _is_shifting(processes)):
+        if self._budget is None or not holders or (self._shares and _has_exiting_fork(processes)):
             return False
         negligible = sum(total.usage) * NEGLIGIBLE
         if total.drift > negligible or self._shares.keys() != {process.id for process in holders}:
@@ -113,14 +113,14 @@ class JobMemory:
         is_stale = (self.pss_age_seconds or 0) > _REFRESH_SECONDS
         return is_stale and self._budget.allows(reserve=_RESERVE_IF_UNCHANGED)
 
-    def _correct(self, sweep: Sweep, holders: list[Reading], carried: Total) -> tuple[Total, bool]:
+    def _correct(self, sweep: Sweep, holders: list[Reading], before: Total) -> tuple[Total, bool]:
         """The total after a sweep, and whether it is that sweep's own."""
         if self._budget:
             self._budget.charge(sweep.cpu_seconds)
         self.pss_is_refused = not sweep.shares and sys.platform == "linux"
         if not (result := sweep.result(holders)).shares:
-            return carried, False
-        self._estimate.correct(holders, result, carried.usage)
+            return before, False
+        self._estimate.correct(holders, result, before.usage)
         total = self._estimate.update(holders)
         if result.is_sound:
             self._shares, self._swept_at = result.shares, time.monotonic()
@@ -147,7 +147,7 @@ def _by_footprint(processes: list[Reading]) -> Measurement:
     return Measurement(processes, metrics | {"job.memory.unreclaimable_bytes": held}, "footprint")
 
 
-def _is_shifting(processes: list[Reading]) -> bool:
+def _has_exiting_fork(processes: list[Reading]) -> bool:
     """A fork that is exiting shows no memory, but takes a share of the others' until it is done.
 
     A sweep then proves only a lower bound, so it is made only if there has been no better one.

@@ -8,7 +8,7 @@ from runvitals.core.units import duration, size
 _LOW_SHARE, _LOW_BYTES = 0.1, 8 << 30  # the lesser of the two
 _FORECAST_SHARE = 0.3  # loading a model is as steep as any leak, so a forecast needs this too
 _FORECAST_SECONDS = 60
-_MEMORY_SECONDS, _LEAST_READINGS = 10, 4
+_WINDOW_SECONDS, _LEAST_READINGS = 10, 4
 
 
 class LowMemory:
@@ -19,7 +19,7 @@ class LowMemory:
         """The shortage in words, if there is one."""
         readings = self._readings
         readings.append((monotonic, headroom))
-        while len(readings) > _LEAST_READINGS and monotonic - readings[0][0] > _MEMORY_SECONDS:
+        while len(readings) > _LEAST_READINGS and monotonic - readings[0][0] > _WINDOW_SECONDS:
             readings.popleft()
         if headroom >= limit * _FORECAST_SHARE:
             return None

@@ -22,16 +22,16 @@ _IDLE_SECONDS = 10  # after the last one-off reading
 _SILENT = Failure("it has fallen silent")
 
 # One for each process and program, so that its health carries over from snapshot to snapshot.
-_feeds: dict[tuple[int, str], "_Feed"] = {}
+_runners: dict[tuple[int, str], "_Runner"] = {}
 
 
 class Macmon:
-    """One sampler's use of the feed."""
+    """One sampler's links to macmon."""
 
     def __init__(self, program: str, pace: Pace) -> None:
-        feed = _feeds.setdefault((os.getpid(), program), _Feed(program))
-        self.ask = partial(feed.ask, pace)
-        self.memory, self.chip, gpu = (_Link(feed, pace, part) for part in macmon.Line._fields)
+        runner = _runners.setdefault((os.getpid(), program), _Runner(program))
+        self.ask = partial(runner.ask, pace)
+        self.memory, self.chip, gpu = (_Part(runner, pace, name) for name in macmon.Output._fields)
         self._gpu_load = Chain("devices.apple.load", {"macmon": gpu}, quiet=True)
         self._has_a_gpu = False
 
@@ -49,28 +49,30 @@ class Macmon:
             card.reasons |= dict.fromkeys(macmon.gpu_figures({}), failure)
 
 
-class _Feed:
+class _Runner:
+    """Runs macmon from a thread, and keeps its newest line."""
+
     def __init__(self, program: str) -> None:
         self.health = Health()
         self._program = program
-        self.latest: tuple[macmon.Line | Failure, float] = PENDING, 0.0
+        self.latest: tuple[macmon.Output | Failure, float] = PENDING, 0.0
         self._lock = threading.Lock()
         self._is_running = False
         self.started_at = self._wanted_until = 0.0
-        self.has_news = threading.Event()
+        self.has_output = threading.Event()
 
     def ask(self, pace: Pace) -> None:
         """Start macmon, unless it is running or its pause is not over."""
         with self._lock:
             now = time.monotonic()
-            until = float("inf") if pace.resident else now + _IDLE_SECONDS
+            until = float("inf") if pace.is_repeated else now + _IDLE_SECONDS
             self._wanted_until = max(self._wanted_until, until)
             if self._is_running or not self.health.is_due():
                 return
             self._is_running, self.started_at = True, now
-            if self.health.doubt is None:  # on trial, its first line is not worth waiting for
+            if not self.health.last_failure:  # on trial, its first line is not worth waiting for
                 self.latest = PENDING, now
-                self.has_news.clear()
+                self.has_output.clear()
         try:
             start_thread("runvitals-macmon", self._run)
         except RuntimeError:
@@ -88,7 +90,7 @@ class _Feed:
     def _follow(self, helper: Helper) -> None:
         """Until it is no longer wanted. Raises when it has to be started again."""
         give_up_at = time.monotonic() + _FIRST_LINE_SECONDS
-        outcome: macmon.Line | Failure = HANGS
+        outcome: macmon.Output | Failure = HANGS
         while time.monotonic() < self._wanted_until:
             try:
                 text = helper.next_line(_FRESH_SECONDS)
@@ -97,20 +99,20 @@ class _Feed:
                     return
                 raise
             if text or outcome is not HANGS:
-                self._publish(outcome := _understand(text))
+                self._publish(outcome := _parsed(text))
             if not isinstance(outcome, Failure):
                 give_up_at = time.monotonic() + _RESTART_SECONDS
             elif time.monotonic() >= give_up_at:
                 raise Unavailable(outcome.reason)
             time.sleep(0.02)  # however fast it prints, we read little
 
-    def _publish(self, outcome: macmon.Line | Failure) -> None:
+    def _publish(self, outcome: macmon.Output | Failure) -> None:
         if isinstance(outcome, Failure):
             self.health.failed(outcome)
         else:
             self.health.answered()
         self.latest = outcome, time.monotonic()
-        self.has_news.set()
+        self.has_output.set()
 
     def _stopped(self, failure: Failure | None) -> None:
         with self._lock:
@@ -120,19 +122,19 @@ class _Feed:
             self._is_running = False
 
 
-class _Link:
-    """One group of metrics from the feed's newest line."""
+class _Part:
+    """A link that gives one group of metrics from macmon's newest line."""
 
-    def __init__(self, feed: _Feed, pace: Pace, part: str) -> None:
-        self.health = feed.health
+    def __init__(self, runner: _Runner, pace: Pace, part: str) -> None:
+        self.health = runner.health
         self.age_seconds = 0.0
-        self._feed, self._pace, self._part = feed, pace, part
+        self._runner, self._pace, self._part = runner, pace, part
 
     def answer(self, *, last_resort: bool) -> Metrics | Failure:
-        feed, pace = self._feed, self._pace
-        if not pace.resident:
-            feed.has_news.wait(feed.started_at + pace.patience_seconds - time.monotonic())
-        line, as_of = feed.latest
+        runner, pace = self._runner, self._pace
+        if not pace.is_repeated:
+            runner.has_output.wait(runner.started_at + pace.patience_seconds - time.monotonic())
+        line, as_of = runner.latest
         self.age_seconds = time.monotonic() - as_of
         if line is PENDING and self.age_seconds >= HANG_SECONDS:
             return HANGS
@@ -141,7 +143,7 @@ class _Link:
         return getattr(line, self._part) if self.age_seconds <= _FRESH_SECONDS else PENDING
 
 
-def _understand(text: bytes | None) -> macmon.Line | Failure:
+def _parsed(text: bytes | None) -> macmon.Output | Failure:
     try:
         return macmon.parse(text) if text else _SILENT
     except Unavailable as error:

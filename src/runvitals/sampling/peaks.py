@@ -18,8 +18,8 @@ class _Seen(NamedTuple):
 
 class Peaks:
     def __init__(self, *, from_start: bool) -> None:
-        """Unless we watch from the job's start, the marks that we first see are of the past."""
-        self._marks_are_news = from_start
+        """Unless we watch from the job's start, the first marks predate us and do not count."""
+        self._uses_marks = from_start
         self._seen: dict[ProcessId, _Seen] = {}
         self._total: float | None = None
         self._largest = 0  # the highest mark of any process
@@ -38,7 +38,7 @@ class Peaks:
         by_pid = {pid: seen for (pid, _), seen in self._seen.items()}
         totals = [] if total is None else [total]
         most_mapped = max(map(_mapped_data, processes), default=0)
-        # A spike can have stood only on what others held both before it and after it.
+        # Only what the others held both before and after a spike is added to it.
         known = (process for process in processes if process.id in self._seen)
         lasting = {p.id: min(p.rss_bytes or 0, self._seen[p.id].rss) for p in known}
         all_lasting, seen = sum(lasting.values()), {}
@@ -47,12 +47,12 @@ class Peaks:
             if process.rss_bytes is not None and total is not None:
                 rss, mark = process.rss_bytes, process.peak_rss_bytes or process.rss_bytes
                 same_image = before if before and before.image == process.image else None
-                high = self._news([*marks.pop(process.pid, []), mark], same_image)
+                high = self._new_mark([*marks.pop(process.pid, []), mark], same_image)
                 if high > rss:
                     origin = before or (by_pid.get(process.parent_pid) if process.forked else None)
                     others = all_lasting - lasting.get(process.id, 0)
                     rest = self._rest(min(total - rss, others), origin)
-                    # The spike may have been a look at data that others hold already.
+                    # The spike may be of shared data that another process maps already.
                     borrowed = max(0, most_mapped - _mapped_data(process))
                     totals.append(high + max(rest - borrowed, min(rest, 0)))
                 peak = max(rss, high, before.peak if before else 0)
@@ -60,23 +60,23 @@ class Peaks:
             if before:
                 seen[process.id], process.peak_rss_bytes = before, before.peak
         for pid, left_behind in marks.items():  # by a process that has ended since
-            if high := self._news(left_behind, by_pid.get(pid)):
+            if high := self._new_mark(left_behind, by_pid.get(pid)):
                 totals.append(high - self._overlap)
 
         if total is not None:
-            self._total, self._marks_are_news = total, True
+            self._total, self._uses_marks = total, True
             self._overlap = max(0, max(each.rss for each in seen.values()) - total)
         self._seen = seen
         return max(totals, default=None)
 
     def unseen(self, largest_rss: int) -> float | None:
-        """The total proved by the kernel's word on the job's largest process, if that is news."""
+        """A total from the kernel's peak RSS at the job's exit, if no sample saw that much."""
         return largest_rss - self._overlap if largest_rss > self._largest * _EXIT_SLACK else None
 
-    def _news(self, marks: list[int], before: _Seen | None) -> int:
+    def _new_mark(self, marks: list[int], before: _Seen | None) -> int:
         """The highest of a process's successive marks that was set since the last update."""
         self._largest = max(self._largest, *marks)
-        if not self._marks_are_news:
+        if not self._uses_marks:
             return 0
         return max(marks[1:] if before and marks[0] <= before.high_water else marks, default=0)
 

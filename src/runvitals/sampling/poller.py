@@ -30,8 +30,8 @@ class Pace(NamedTuple):
     interval_seconds: float | None  # between readings; None for one-off readings
 
     @property
-    def resident(self) -> bool:
-        """Whether threads and helpers stay between readings."""
+    def is_repeated(self) -> bool:
+        """If so, threads and helpers stay between readings."""
         return self.interval_seconds is not None
 
     @classmethod
@@ -86,7 +86,7 @@ class Poller(Generic[T]):
         waited = 0 if self._asked_at is None else time.monotonic() - self._asked_at
         if waited >= allowed and self._reply is not HANGS:
             self._reply = HANGS
-            # It may only have been stopped, as we were. A reader with a schedule can wait and see.
+            # The whole process may have been suspended, so give the thread a moment to answer.
             if self._pace.interval_seconds:
                 self._collect(waited + _WAKING_SECONDS)
         self.age_seconds = time.monotonic() - self._reply_as_of
@@ -106,7 +106,7 @@ class Poller(Generic[T]):
             else:
                 self.health.answered()
                 self.last_value = reply
-            if self._thread and not self._pace.resident:
+            if self._thread and not self._pace.is_repeated:
                 self._thread.join()
                 self._thread = None
 
@@ -119,5 +119,5 @@ class Poller(Generic[T]):
                 reply = Failure.of(error)
             del _calls[self]
             self._replies.put(reply)
-            if not self._pace.resident:
+            if not self._pace.is_repeated:
                 return

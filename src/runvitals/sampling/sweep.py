@@ -10,7 +10,7 @@ from runvitals.core.warn import warn_once
 from runvitals.sampling.bounds import within
 from runvitals.sources.processes import Reading, Share, Tree, Usage
 
-_TOLERANCE = 0.02  # of the total, that may have changed hands during a sweep
+_TOLERANCE = 0.02  # the share of the total that may move between processes during a sweep
 
 Shares = dict[ProcessId, Share]
 
@@ -33,10 +33,10 @@ NO_SWEEP = SweepResult({}, {})
 class Sweep:
     """Runs on a thread of its own, since one process can take seconds or wait on a lock."""
 
-    def __init__(self, tree: Tree, processes: list[Reading], has_unseen_fork: bool = False) -> None:
+    def __init__(self, tree: Tree, processes: list[Reading], fork_exits: bool = False) -> None:
         self.shares: Shares = {}
         self.cpu_seconds = 0.0
-        self._has_unseen_fork = has_unseen_fork
+        self._fork_exits = fork_exits
         self._before = {process.id: process for process in processes}
         self._thread = start_thread("runvitals-pss", self._read, tree)
 
@@ -61,7 +61,7 @@ class Sweep:
             return NO_SWEEP
         faults = {key: self._before[key].minor_faults or 0 for key in kept}
         largest = Usage(*map(max, zip(*(now[key].resident for key in kept), strict=True)))
-        errors += [largest] * self._has_unseen_fork
+        errors += [largest] * self._fork_exits
         error = Usage(*map(sum, zip(*errors, strict=True)))
         return SweepResult(kept, faults, _by_kind(kept, largest), error)
 

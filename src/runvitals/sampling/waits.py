@@ -25,7 +25,7 @@ class _Trainer:
     watched_seconds: float = 0.0  # the same, less the waits for a first batch
     waited_seconds: float = 0.0
     was_waiting: bool = False
-    awaits_first_batch: bool = True  # new workers have to start up, which is no starvation
+    awaits_first_batch: bool = True  # waiting for new workers to start up does not count
 
 
 class _WchanWatcher(Watcher):
@@ -97,7 +97,7 @@ class InputWaits(_WchanWatcher):
 
 
 @dataclass
-class _Leader:
+class _Busiest:
     threads: Threads
     locked_seconds: float = 0.0
     is_locked: bool = False  # at the last glance, which holds until the next
@@ -107,25 +107,25 @@ class LockWaits(_WchanWatcher):
     """For the busiest process of each rank, the time for which it is blocked as in a collective."""
 
     def start(self) -> None:
-        self._leaders: dict[ProcessId, _Leader] = {}
+        self._busiest: dict[ProcessId, _Busiest] = {}
 
     def glance(self, seconds: float) -> None:
-        for (pid, _), leader in self._leaders.items():
-            leader.locked_seconds += seconds * leader.is_locked
+        for (pid, _), busiest in self._busiest.items():
+            busiest.locked_seconds += seconds * busiest.is_locked
             is_locked = read_wait(self.files, pid) == "lock"
-            leader.is_locked = is_locked and not leader.threads.in_backward()
+            busiest.is_locked = is_locked and not busiest.threads.in_backward()
 
     def add_to(self, sample: Sample, seconds_since_glance: float) -> None:
         ranked = (p for p in sample.processes if p.rank is not None and p.role != "worker")
         by_work = sorted(ranked, key=lambda process: process.cpu_seconds or 0)
         can_tell = bool(by_work) and self._can_tell(sample)
-        known, self._leaders = self._leaders, {}
+        known, self._busiest = self._busiest, {}
         for process in {process.rank: process for process in by_work}.values():
-            leader = known.get(process.id) or _Leader(Threads(self.files, process.pid))
-            self._leaders[process.id] = leader
-            leader.threads.note_count(process.threads)
+            busiest = known.get(process.id) or _Busiest(Threads(self.files, process.pid))
+            self._busiest[process.id] = busiest
+            busiest.threads.note_count(process.threads)
             if can_tell:
-                seconds = leader.locked_seconds + seconds_since_glance * leader.is_locked
+                seconds = busiest.locked_seconds + seconds_since_glance * busiest.is_locked
                 process.lock_wait_seconds = round(seconds, 1)
                 process.wakeups = read_wakeups(self.files, process.pid)
 

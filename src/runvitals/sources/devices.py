@@ -25,7 +25,7 @@ class Card(msgspec.Struct, kw_only=True):
     unified: bool = False
     aliases: list[str] = []  # such as its PCI address, its board's UUID, its number among all
     metrics: Metrics = {}
-    reasons: dict[str, str] = {}  # for the absence of a metric, of its first word's, or ("") of any
+    reasons: dict[str, str] = {}  # why a metric is absent: by its name, its prefix, or "" for all
     processes: dict[int, int | None] | None = None  # bytes by PID, where the driver lists them
     used_by_job: bool | None = None
 
@@ -44,7 +44,7 @@ class Inventory(NamedTuple):
 
 
 class Query(NamedTuple):
-    """What a driver's reader is told of the job."""
+    """What the reader of a GPU driver needs to know about the job."""
 
     environment: Mapping[str, str]
     used: Collection[str]  # the ids of devices that it uses, which need figures even if hidden

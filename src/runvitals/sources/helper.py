@@ -162,7 +162,7 @@ def end_all() -> None:
 
 
 def _inheritable() -> list[int]:
-    """The job's own descriptors. A pipe that a helper held would not close."""
+    """The job's own descriptors. If a helper inherited a pipe, its reader would see no end."""
     found = []
     for name in os.listdir("/dev/fd") if os.path.isdir("/dev/fd") else []:
         with contextlib.suppress(OSError):

@@ -19,7 +19,7 @@ from runvitals.sources.processes import MEMORY_FIELDS, Job, Launch, Memory, OwnP
 
 T = TypeVar("T")
 
-_first_marks: dict[int, int] = {}  # the first peak RSS that was read, by PID
+_first_peaks: dict[int, int] = {}  # the first peak RSS that was read, by PID
 
 
 def read_memory() -> Metrics:
@@ -165,11 +165,11 @@ def _own_peak_rss(memory: object) -> int | None:
         return getattr(memory, "peak_wset", None)
     import resource
 
-    mark = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     if psutil.MACOS:
-        return mark
+        return peak
     # On Linux it starts at the peak of whatever launched us, so only a rise is our own.
-    return mark * 1024 if mark > _first_marks.setdefault(os.getpid(), mark) else None
+    return peak * 1024 if peak > _first_peaks.setdefault(os.getpid(), peak) else None
 
 
 def _add_figures(reading: Reading, process: Any) -> None:

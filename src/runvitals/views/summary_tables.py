@@ -15,7 +15,7 @@ _PROCESS_SIZES = {  # a column that is wholly unknown is left out
 }
 
 
-class Table(NamedTuple):
+class TextTable(NamedTuple):
     headings: list[str]
     rows: list[list[str]]  # without any, the table is not shown
     text_columns: int  # figures follow them
@@ -31,18 +31,18 @@ class Table(NamedTuple):
         return lines + [f"and {self.more} more"] * bool(self.more) if self.rows else []
 
 
-def node_table(report: Report) -> Table:
+def node_table(report: Report) -> TextTable:
     rows = []
     for node in report.nodes:
         ranks, cores = rank_ranges(node.ranks) or UNKNOWN, decimal(node.mean_cpu_cores)
         memory = size(node.peak_memory_bytes), size(node.memory_limit_bytes)
         rows.append([node.node, ranks, *memory, cores])
-    return Table(["node", "ranks", "peak", "limit", "cores"], rows if len(rows) > 1 else [], 2)
+    return TextTable(["node", "ranks", "peak", "limit", "cores"], rows if len(rows) > 1 else [], 2)
 
 
-def process_table(report: Report, at_most: int) -> Table:
+def process_table(report: Report, at_most: int) -> TextTable:
     if not any(process.peak_rss_bytes for process in report.processes):
-        return Table([], [], 0)
+        return TextTable([], [], 0)
 
     def importance(process: ProcessSummary) -> tuple[bool, int]:
         is_a_worker = process.role == "worker"  # a trainer under a shell is as large as its forks
@@ -63,4 +63,4 @@ def process_table(report: Report, at_most: int) -> Table:
             rows.append([*labels, process.name, *figures, duration(process.cpu_seconds)][first:])
     headings = ["node", "pid", "role", "name", *sizes, "CPU time"][first:]
     more = len(report.processes) - len(chosen) + report.processes_left_out
-    return Table(headings, rows, 4 - first, more)
+    return TextTable(headings, rows, 4 - first, more)

@@ -13,13 +13,13 @@ _HOTTEST_CELSIUS, _MOST_WATTS = 150, 2000
 _LEAST_RAM_BYTES = 1 << 30  # less than any Mac has, and more than its RAM in another unit
 
 
-class Line(NamedTuple):
+class Output(NamedTuple):
     memory: Metrics
     chip: Metrics
     gpu: Metrics
 
 
-def parse(text: bytes) -> Line:
+def parse(text: bytes) -> Output:
     """A line whose memory is nonsense is refused whole. Any other field fails alone."""
     try:
         line = msgspec.json.decode(text, type=dict[str, Any])
@@ -33,7 +33,7 @@ def parse(text: bytes) -> Line:
         "host.chip.system_power_watts": _number(line, _MOST_WATTS, "sys_power") or None,
         "host.chip.cpu_temperature_celsius": _temperature(line, "cpu"),
     }
-    return Line(_memory(line), known(chip), known(gpu_figures(line)))
+    return Output(_memory(line), known(chip), known(gpu_figures(line)))
 
 
 def gpu_figures(line: dict[str, Any]) -> dict[str, float | None]:

@@ -15,7 +15,7 @@ _MOVE_CHECK_SECONDS = 0.5  # `systemd-run` and the like move a process after it 
 _RELOCATE_SECONDS = 60  # a controller can be switched on for a group at any time
 
 # A level has a controller if it has one of these files.
-_SIGNS = {
+_FILES_OF = {
     ("memory", 1): ("memory.limit_in_bytes", "memory.usage_in_bytes"),
     ("memory", 2): ("memory.max", "memory.current"),
     ("cpu", 1): ("cpu.cfs_quota_us", "cpu.stat"),
@@ -94,7 +94,7 @@ class Cgroups:
         levels: list[Level] = []
         for depth in range(len(path), len(root) - 1, -1):
             folder = "/".join([mount_point.rstrip("/"), *path[len(root) : depth], ""])
-            if not any(self.files.exists(folder + sign) for sign in _SIGNS[controller, version]):
+            if not any(self.files.exists(folder + name) for name in _FILES_OF[controller, version]):
                 continue
             if levels and self.files.optional(folder + "memory.use_hierarchy").strip() == b"0":
                 break  # on old v1 kernels such a group's limit does not cover its children

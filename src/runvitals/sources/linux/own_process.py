@@ -48,7 +48,7 @@ def take_own_name() -> None:
 
 
 def give_way() -> None:
-    """Be the first whom the OOM killer takes, before any process of the job."""
+    """Make the OOM killer choose this process before any process of the job."""
     with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as file:
         file.write("1000")
 

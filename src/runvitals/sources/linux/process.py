@@ -39,7 +39,7 @@ class Stat(NamedTuple):
     @property
     def ended(self) -> bool:
         # A process lives on in its other threads after the first has exited.
-        return self.fields[0] in (b"Z", b"X") and int(self.fields[17]) <= 1
+        return self.state in (b"Z", b"X") and int(self.fields[17]) <= 1
 
 
 def parse_stat(text: bytes) -> Stat:
@@ -87,7 +87,7 @@ def reading_of(stat: Stat) -> Reading:
         forked=stat.forked,
         image=hash(tuple(fields[23:26])),  # where its code and stack were placed
         ended=stat.ended,
-        exiting=bool(int(fields[6]) & _EXITING) and fields[0] not in (b"Z", b"X"),
+        exiting=bool(int(fields[6]) & _EXITING) and stat.state not in (b"Z", b"X"),
     )
 
 
@@ -97,11 +97,11 @@ def read_process(files: Files, folder: str, stat: Stat) -> Reading:
         return reading
     reading.threads = number(fields[17]) or None
     reading.minor_faults, reading.major_faults = number(fields[7]), number(fields[9])
-    if fields[0] == b"Z":  # the main thread has exited, so only the others show its memory
+    if stat.state == b"Z":  # the main thread has exited, so only the others show its memory
         threads = set(files.numbered(folder + "/task")) - {stat.pid}
         folder = f"{folder}/task/{min(threads, default=stat.pid)}"
     _add_memory(reading, files, folder, fields)
-    io = files.optional(folder + "/io", often=fields[0] != b"Z")
+    io = files.optional(folder + "/io", often=stat.state != b"Z")
     reading.read_bytes = field(io, b"read_bytes:")
     reading.written_bytes = field(io, b"write_bytes:")
     reading.moved_bytes = total(field(io, b"rchar:"), field(io, b"wchar:"))

@@ -56,15 +56,15 @@ class ProcTree:
         return readings + self._read_each(self._discover(self._recent_pids()), self._read_process)
 
     def memory(self) -> dict[ProcessId, Memory]:
-        members, doubtful = self._known(), []
+        members, to_check = self._known(), []
         texts = self._files.reread_each([member.statm_path for member in members])
         recent, now = self._recent_pids(), time.monotonic()
         for member, statm in zip(members, texts, strict=True):
             if not statm or now >= member.trusted_until:
-                doubtful.append(member)
+                to_check.append(member)
             elif statm != member.statm:
                 member.memory, member.statm = parse_statm(statm), statm
-        self._read_each(doubtful, self._read_memory)
+        self._read_each(to_check, self._read_memory)
         self._read_each(self._discover(recent), self._read_memory)
         return {m.id: m.memory for m in self._members.values() if m.memory and not m.is_ours}
 
@@ -136,7 +136,7 @@ class ProcTree:
         return stat
 
     def _recent_pids(self) -> range | None:
-        """The PIDs handed out lately, or None if any may be new. Members among them are suspect."""
+        """The PIDs handed out lately, or None if any may be new. Such members are checked again."""
         recent = self._new_pids.recent(at_most=2 * len(self._members) + 8)
         for pid in self._members if recent is None else recent:
             # A file that is kept open stays with its process, even if the PID is reused.

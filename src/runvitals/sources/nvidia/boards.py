@@ -15,7 +15,7 @@ from runvitals.sources.nvidia.calls import Handle, Refused, call
 _INTEGRATED = re.compile(r"\b(GB10|Jetson|Tegra|Xavier|Orin|Thor|nvgpu)\b", re.IGNORECASE)
 
 
-class Unit(NamedTuple):
+class Gpu(NamedTuple):
     """A whole board, or a MIG slice of one."""
 
     card: Card  # with no figures
@@ -24,53 +24,53 @@ class Unit(NamedTuple):
     parent: Handle | None = None
 
 
-def find_units(before: list[Unit]) -> tuple[list[Unit], list[str]]:
+def find_gpus(before: list[Gpu]) -> tuple[list[Gpu], list[str]]:
     """In the order of the PCI bus, and a note on each board that gives us nothing."""
-    units: list[Unit] = []
+    gpus: list[Gpu] = []
     notes, place = [], 0
     for board in range(call("nvmlDeviceGetCount")):
         try:
-            found = _units_of(board, place)
+            found = _gpus_of(board, place)
         except Refused as error:
             if error.status == nvml.NVML_ERROR_NO_PERMISSION:  # CUDA does not count it either
                 notes.append(f"board {board} is closed to this process")
                 continue
             # A lost board keeps its place, so that the others keep their numbers.
-            known = [unit.card for unit in before if unit.board == board]
+            known = [gpu.card for gpu in before if gpu.board == board]
             cards = known or [Card(id=f"NVML-{board}", kind="cuda", name="NVIDIA GPU")]
-            found = [Unit(replace(card, reasons={"": str(error)}), board, None) for card in cards]
+            found = [Gpu(replace(card, reasons={"": str(error)}), board, None) for card in cards]
             notes.append(f"board {board} cannot be read ({error})")
         if not found:
             notes.append(f"board {board} is in MIG mode, and has no slice that we may use")
-        units += found
+        gpus += found
         place += bool(found)
-    return units, notes
+    return gpus, notes
 
 
-def visible_cards(units: list[Unit], environment: Mapping[str, str], order: list[str]) -> Inventory:
+def visible_cards(gpus: list[Gpu], environment: Mapping[str, str], order: list[str]) -> Inventory:
     """`order` has the UUIDs that CUDA itself shows the job, where they are known."""
-    cards = [unit.card for unit in units]
+    cards = [gpu.card for gpu in gpus]
     by_uuid = {card.id.partition("-")[2]: card for card in cards}
     if order and all(uuid in by_uuid for uuid in order):
         return Inventory([by_uuid[uuid] for uuid in order], [])
-    visible, notes = select_visible(cards, "CUDA_VISIBLE_DEVICES", environment, _names(units))
+    visible, notes = select_visible(cards, "CUDA_VISIBLE_DEVICES", environment, _names(gpus))
     by_number = "-" not in environment.get("CUDA_VISIBLE_DEVICES", "")[:5]
-    is_mixed = len({unit.card.name for unit in units if unit.handle and not unit.parent}) > 1
+    is_mixed = len({gpu.card.name for gpu in gpus if gpu.handle and not gpu.parent}) > 1
     if visible and by_number and is_mixed and environment.get("CUDA_DEVICE_ORDER") != "PCI_BUS_ID":
         notes.append("the GPUs differ, so CUDA may number them in another order than this")
     return Inventory(visible, notes)
 
 
-def _units_of(board: int, place: int) -> list[Unit]:
+def _gpus_of(board: int, place: int) -> list[Gpu]:
     handle = call("nvmlDeviceGetHandleByIndex", board)
     whole = _identify(handle, f"NVML-{board}")
-    units = [Unit(whole, board, handle)]
+    gpus = [Gpu(whole, board, handle)]
     with contextlib.suppress(Refused):
         if call("nvmlDeviceGetMigMode", handle)[0] == nvml.NVML_DEVICE_MIG_ENABLE:
-            units = [Unit(card, board, part, handle) for card, part in _slices(whole, handle)]
-    for first in units[:1]:  # a board that is cut into slices stands for its first
+            gpus = [Gpu(card, board, part, handle) for card, part in _slices(whole, handle)]
+    for first in gpus[:1]:  # a board that is cut into slices stands for its first
         first.card.aliases.append(str(place))
-    return units
+    return gpus
 
 
 def _slices(whole: Card, parent: Handle) -> Iterator[tuple[Card, Handle]]:
@@ -101,11 +101,11 @@ def _identify(handle: Handle, fallback_id: str, fallback_name: str = "NVIDIA GPU
     return card
 
 
-def _names(units: list[Unit]) -> dict[str, Card]:
+def _names(gpus: list[Gpu]) -> dict[str, Card]:
     """What CUDA_VISIBLE_DEVICES may call each. A board that has slices stands for its first."""
-    firsts = {unit.board: unit.card for unit in reversed(units)}
+    firsts = {gpu.board: gpu.card for gpu in reversed(gpus)}
     names = {str(place): firsts[board] for place, board in enumerate(sorted(firsts))}
-    for card in (unit.card for unit in units):
+    for card in (gpu.card for gpu in gpus):
         for uuid in [card.id, *(alias for alias in card.aliases if not alias.isdecimal())]:
             names.setdefault(uuid, card)
     return names

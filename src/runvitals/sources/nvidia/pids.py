@@ -12,7 +12,7 @@ class Pids:
 
     def __init__(self) -> None:
         namespace = _link("/proc/self/ns/pid")
-        self.are_the_hosts = sys.platform != "linux" or namespace == _HOST_NAMESPACE
+        self.in_host_namespace = sys.platform != "linux" or namespace == _HOST_NAMESPACE
         self._confirmed: set[int] = set()
 
     def are_all_here(self, pids: Collection[int]) -> bool:
@@ -22,13 +22,13 @@ class Pids:
     def _is_here(self, pid: int) -> bool:
         if not os.path.exists(f"/proc/{pid}"):
             self._confirmed.discard(pid)
-        elif self.are_the_hosts or pid in self._confirmed or _may_hold_a_gpu(pid):
+        elif self.in_host_namespace or pid in self._confirmed or _may_hold_a_gpu(pid):
             self._confirmed.add(pid)
         return pid in self._confirmed
 
 
 def _may_hold_a_gpu(pid: int) -> bool:
-    if not os.path.exists("/dev/nvidiactl"):  # as under WSL, where there is no telling
+    if not os.path.exists("/dev/nvidiactl"):  # as under WSL, where descriptors do not show it
         return True
     try:
         descriptors = os.listdir(f"/proc/{pid}/fd")

@@ -10,10 +10,10 @@ import pynvml as nvml
 from runvitals.core.snapshot import IMPOSSIBLE, Metrics
 from runvitals.sources.devices import Card, Inventory, Query
 from runvitals.sources.errors import Absent, Unavailable
-from runvitals.sources.nvidia.boards import Unit, find_units, visible_cards
+from runvitals.sources.nvidia.boards import Gpu, find_gpus, visible_cards
 from runvitals.sources.nvidia.calls import Handle, Refused, call
 
-_RECOUNT_SECONDS = 60  # boards get lost, and slices are cut anew
+_RECOUNT_SECONDS = 60  # a board can fall off the bus, and MIG slices can be changed
 _SURVEY_SECONDS = 5  # a job can name other devices than those it was started with
 _NO_DRIVER = (nvml.NVML_ERROR_DRIVER_NOT_LOADED, nvml.NVML_ERROR_LIBRARY_NOT_FOUND)
 _THROTTLE_BITS = {  # being idle (0x1) is none of these
@@ -34,7 +34,7 @@ class Nvml:
 
     def __init__(self) -> None:
         self._is_started = False
-        self._units: list[Unit] = []
+        self._gpus: list[Gpu] = []
         self._notes: list[str] = []
         self._recount_at = self._survey_at = 0.0
 
@@ -55,26 +55,26 @@ class Nvml:
             self._is_started = True
         now = time.monotonic()
         if now >= self._recount_at:
-            self._units, self._notes = find_units(self._units)
+            self._gpus, self._notes = find_gpus(self._gpus)
             self._recount_at = now + _RECOUNT_SECONDS
         if is_survey := now >= self._survey_at:
             self._survey_at = now + _SURVEY_SECONDS
 
-        visible, notes = visible_cards(self._units, query.environment, query.cuda_order)
-        cards = [copy.copy(unit.card) for unit in self._units]
+        visible, notes = visible_cards(self._gpus, query.environment, query.cuda_order)
+        cards = [copy.copy(gpu.card) for gpu in self._gpus]
         indices = {card.id: index for index, card in enumerate(visible)}
-        for card, unit in zip(cards, self._units, strict=True):
+        for card, gpu in zip(cards, self._gpus, strict=True):
             card.index, card.metrics, card.reasons = indices.get(card.id), {}, dict(card.reasons)
             is_wanted = card.index is not None or card.id in query.used
-            if unit.handle and is_wanted:
-                _add_figures(card, unit.handle, unit.parent)
-            if unit.handle and (is_wanted or is_survey):
-                _add_processes(card, unit.handle)
+            if gpu.handle and is_wanted:
+                _add_figures(card, gpu.handle, gpu.parent)
+            if gpu.handle and (is_wanted or is_survey):
+                _add_processes(card, gpu.handle)
         return Inventory(cards, self._notes + notes)
 
 
 def _add_figures(card: Card, handle: Handle, parent: Handle | None) -> None:
-    """A slice shares its parent's heat, but its parent's power is not the slice's own."""
+    """A MIG slice has its board's temperature and throttling, but not its power figures."""
     metrics, board = card.metrics, handle if parent is None else parent
     with _failing_alone(card, "memory"):
         metrics |= _memory(handle)

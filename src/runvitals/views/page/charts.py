@@ -13,7 +13,7 @@ from runvitals.views.page.panels import MEMORY, PANELS, Panel, Plot, Style
 from runvitals.views.page.shares import MAPPED_FILES, SHARED_MEMORY, Key
 from runvitals.views.page.tracks import Series, Track
 
-_Found = tuple[str, Style, Series, object]  # a label, and last the owner that decides its colour
+_Curve = tuple[str, Style, Series, object]  # a label, and last the owner that decides its colour
 _Indexes = dict[Series, int]  # the views share their series, so a curve has only the index of one
 
 
@@ -72,7 +72,7 @@ def _chart(panel: Panel, tracks: list[Track], report: Report, indexes: _Indexes)
     }
 
 
-def _lines(panel: Panel, tracks: list[Track]) -> Iterator[_Found]:
+def _lines(panel: Panel, tracks: list[Track]) -> Iterator[_Curve]:
     compares = len(tracks) > 1
     for line in panel.lines:
         owned = [
@@ -94,7 +94,7 @@ def _lines(panel: Panel, tracks: list[Track]) -> Iterator[_Found]:
             yield from ((who, "line", series, who) for who, series in owned)
 
 
-def _limits(line: Plot, owned: list[tuple[str, Series]]) -> Iterator[_Found]:
+def _limits(line: Plot, owned: list[tuple[str, Series]]) -> Iterator[_Curve]:
     """Owners that have the same limit share one curve."""
     alike: dict[object, list[tuple[str, Series]]] = {}
     for who, series in owned:
@@ -127,7 +127,7 @@ def _seconds_covered(series: Series) -> float:
     return known[-1] - known[0]
 
 
-def _stack(track: Track) -> Iterator[_Found]:
+def _stack(track: Track) -> Iterator[_Curve]:
     """Its series have the same times, so that the script can add them up."""
     moments = track.stack
     times = [round(moment.t, 3) for moment in moments]

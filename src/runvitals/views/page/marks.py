@@ -38,7 +38,7 @@ def finding_marks(report: Report, start_time: float) -> list[Json]:
 
 
 def death_marks(streams: list[Stream], start_time: float) -> list[Json]:
-    """Those of incidents, and the command's own. A job's ordinary ends of its children are not."""
+    """Deaths in an incident, and the main process's. Children that the job ends are left out."""
     timeline = Timeline(streams, time.time())
     has_nodes = len({case.node for case in timeline.cases}) > 1
     marks = []

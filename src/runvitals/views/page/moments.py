@@ -1,4 +1,4 @@
-"""What was known of a node at each sample. A moment with no values is a gap's edge, or an end."""
+"""A node's values at each sample. A moment without any marks a gap, or the end of a stream."""
 
 import heapq
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from runvitals.recording.stream import Stream
 from runvitals.recording.tables import Replay
 from runvitals.views.page.layers import ChartLayers, Layer
 from runvitals.views.page.marks import PhaseIntervals
-from runvitals.views.page.shares import MAPPED_FILES, SHARED_MEMORY, Shares, Values, name_of
+from runvitals.views.page.shares import MAPPED_FILES, SHARED_MEMORY, MemorySplit, Values, name_of
 
 TOTAL, PEAK, UNSEEN_PEAK = "job.memory.used_bytes", "job.memory.peak_bytes", "unseen peak"
 
@@ -43,7 +43,7 @@ def node_moments(streams: list[Iterator[Moment]], interval_seconds: float) -> It
 def stream_moments(
     stream: Stream, replay: Replay, start_time: float, layers: ChartLayers, phases: PhaseIntervals
 ) -> Iterator[Moment]:
-    header, shares = stream.header, Shares(layers)
+    header, shares = stream.header, MemorySplit(layers)
     offset, t = header.time - start_time, 0.0
     moved: tuple[float, float] | None = None
     for frame in replay.frames:

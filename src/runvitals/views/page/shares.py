@@ -34,7 +34,7 @@ class _Claim:
     faults: float = 0
 
 
-class Shares:
+class MemorySplit:
     def __init__(self, layers: ChartLayers) -> None:
         self._layers = layers
         self._states: dict[int, _ProcessState] = {}

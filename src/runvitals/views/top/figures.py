@@ -7,13 +7,13 @@ from runvitals.cluster.state import free_memory, memory_limit
 from runvitals.core.snapshot import Metrics, Snapshot
 from runvitals.sampling.low_memory import seconds_left
 
-Point = tuple[float, Metrics]  # a time, and a node's figures then
+HistoryPoint = tuple[float, Metrics]  # a time, and a node's figures then
 
 HISTORY_LENGTH = 300
 
 # Each pair is the seconds to look back, and how far ahead a steady fall in them is trusted.
 _FORECASTS = ((10, 600), (240, 86400))
-_MOST_FORESIGHT = 400  # a forecast reaches at most this many times the span of its readings
+_MOST_SPANS = 400  # a forecast reaches at most this many times the span of its readings
 _OF_A_PROCESS = (
     "rss_bytes", "pss_bytes", "private_bytes", "footprint_bytes", "device_memory_bytes",
     "cpu_seconds", "threads", "open_files",
@@ -64,7 +64,7 @@ def share_of(part: float | None, whole: float | None) -> float | None:
 
 class RecentHistory(NamedTuple):
     step_seconds: float  # the intended time between points
-    points: tuple[Point, ...] = ()
+    points: tuple[HistoryPoint, ...] = ()
 
     def extended(self, t: float, figures: Metrics, length: int = HISTORY_LENGTH) -> "RecentHistory":
         return self._replace(points=(*self.points[1 - length :], (t, figures)))
@@ -94,6 +94,6 @@ class RecentHistory(NamedTuple):
             since = rooms[-1][0] - max(back, 4.5 * self.step_seconds)
             readings = [each for each in rooms if each[0] >= since]
             span, left = readings[-1][0] - readings[0][0], seconds_left(readings)
-            if left is not None and span >= back / 3 and left <= min(ahead, span * _MOST_FORESIGHT):
+            if left is not None and span >= back / 3 and left <= min(ahead, span * _MOST_SPANS):
                 forecasts.append(left)
         return min(forecasts, default=None)

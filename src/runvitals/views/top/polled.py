@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from runvitals.cluster.state import Node
 from runvitals.views.cluster import remark_on, totals
-from runvitals.views.top.figures import HISTORY_LENGTH, Point, RecentHistory, node_figures
+from runvitals.views.top.figures import HISTORY_LENGTH, HistoryPoint, RecentHistory, node_figures
 from runvitals.views.top.model import NodeView, ScreenData
 
 _POINTS_IN_ALL, _LEAST_POINTS = 30_000, 30
@@ -16,7 +16,7 @@ class ClusterSource:
         """`poll` gives the nodes, and a note on each file of them that was saved long ago."""
         self.interval_seconds = seconds
         self._poll = poll
-        self._points: dict[str, tuple[Point, ...]] = {}
+        self._points: dict[str, tuple[HistoryPoint, ...]] = {}
 
     def read(self) -> ScreenData:
         started = time.monotonic()
