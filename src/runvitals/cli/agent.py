@@ -31,7 +31,7 @@ def main(options: argparse.Namespace) -> int:
     import asyncio  # here, since `--help` imports every verb
 
     try:
-        from runvitals.cluster.agent import listen, serve
+        from runvitals.cluster.server import listen, serve
     except ModuleNotFoundError as error:
         raise missing_extra(error, "cluster") from None
 

@@ -11,20 +11,16 @@ import signal
 import socket
 from collections import deque
 from collections.abc import Callable
-from types import SimpleNamespace
 from typing import Any
 
 import msgspec
 from aiohttp import web
-from prometheus_client import Metric as Family
-from prometheus_client import generate_latest
 
 from runvitals.cluster import protocol
+from runvitals.cluster.exposition import exposition
 from runvitals.cluster.node_sampler import NodeSampler
-from runvitals.cluster.state import has_failed_driver, stale_after
-from runvitals.core.catalogue import DEVICE_METRICS, METRICS, Metric
+from runvitals.cluster.state import stale_after
 from runvitals.core.errors import CannotDo, InputError
-from runvitals.core.snapshot import Snapshot
 from runvitals.sources.descriptors import raise_open_file_limit
 
 _MOST_CLIENTS = 1000
@@ -100,7 +96,7 @@ async def _answer(
     if path == "/state":
         body, headers["Content-Type"] = msgspec.json.encode(snapshot), "application/json"
     else:
-        body = _exposition(snapshot, sampler.scope, sampler.age_seconds, sampler.interval)
+        body = exposition(snapshot, sampler.scope, sampler.age_seconds, sampler.interval)
         headers["Content-Type"] = "text/plain; version=0.0.4; charset=utf-8"
     return web.Response(body=body, headers=headers)
 
@@ -109,40 +105,3 @@ def _has_token(request: web.BaseRequest, token: str) -> bool:
     scheme, _, given = request.headers.get("Authorization", "").partition(" ")
     is_right = hmac.compare_digest(given.strip().encode(errors="replace"), token.encode())
     return is_right and scheme.lower() == "bearer"
-
-
-def _exposition(snapshot: Snapshot, scope: str, age: float, interval: float) -> bytes:
-    """The figures under Prometheus's names. Rates are left to Prometheus."""
-    families: dict[str, Family] = {}
-
-    def add(name: str, about: str, value: float, kind: str = "gauge", /, **labels: str) -> None:
-        if kind != "rate":
-            family = families.setdefault(name, Family(name, about, kind))
-            family.add_sample(name + "_total" * (kind == "counter"), labels, value)
-
-    def add_metric(prefix: str, name: str, metric: Metric, value: float, **labels: str) -> None:
-        series = protocol.series_name(prefix + name)
-        add(series, f"{name}: {metric.meaning}", value, metric.kind, **labels)
-
-    add(protocol.AGENT, "The agent's node and scope.", 1, nodename=snapshot.node, scope=scope)
-    add(protocol.AGE, "Time since the agent's last sample.", round(age, 3))
-    add(protocol.INTERVAL, "Time between the agent's samples.", interval)
-    for name, value in snapshot.metrics.items():
-        add_metric("", name, METRICS[name], value)
-    for device in snapshot.devices:
-        labels = {"device": device.id, "kind": device.kind, "index": str(device.index)}
-        facts = {"model": device.name, "unified": str(device.unified).lower()}
-        add(protocol.DEVICE, "A device, whether or not it can be read.", 1, **labels, **facts)
-        for name, value in device.metrics.items():
-            add_metric("device.", name, DEVICE_METRICS[name], value, **labels)
-    if has_failed_driver(snapshot):
-        add(protocol.FAILED_DRIVER, "1 while a GPU's driver fails and lists no device.", 1)
-    for topic, origin in snapshot.sources.items():
-        meaning = "1 for the source in use, 0 for a better one that is absent or failing."
-        tried = [*(each.source for each in origin.skipped), origin.source]
-        for source in dict.fromkeys(filter(None, tried)):
-            add(protocol.SOURCE, meaning, source == origin.source, topic=topic, source=source)
-        if origin.source:
-            meaning = "Age of the reading from the source in use."
-            add(protocol.SOURCE_AGE, meaning, origin.age_seconds, topic=topic, source=origin.source)
-    return generate_latest(SimpleNamespace(collect=families.values))
