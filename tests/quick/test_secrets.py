@@ -54,6 +54,10 @@ SECRET = "Zq7xW3vK9mB2nC8dF4gH6jL1"
         "HF_TOKEN_WRITE=SECRET",
         "--access-tokens SECRET",
         "https://hooks.slack.com/services/T0/B0/SECRET",
+        "https://open.feishu.cn/open-apis/bot/v2/hook/SECRET",
+        "--notify https://chat.example.com:8065/hooks/SECRET",
+        "https://hooks.zapier.com/hooks/catch/1/SECRET",
+        "http://example.com/api/webhook/SECRET",
         "--notify=https://discord.com/api/webhooks/123/SECRET",
         "https://corp.webhook.office.com/webhookb2/a@b/IncomingWebhook/SECRET/c",
         "'https://x.logic.azure.com/workflows/1/triggers/manual/paths/invoke?sp=1&sig=SECRET'",
@@ -91,6 +95,7 @@ def test_a_secret_is_masked(line, in_a_script):
         "python train.py --tokenizer-name gpt2 --key-file id.pem --secret-name db --key-dim 64",
         "python train.py --token-budget 9 --max-token-length 5 --api-key-env KEY --secretName db",
         "python train.py --password-file p --webhook-timeout 5 SECRET_KEY_PATH=k --pass-at-k 1",
+        "python src/hooks/train.py s3://bucket/hooks/data https://example.com/hooks.html",
         "docker login --password-stdin registry https://discord.com/channels/1",
     ],
 )

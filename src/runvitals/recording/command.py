@@ -44,8 +44,8 @@ _LATER_VALUES = (
     rf"""(?:(?<![;|)])(?:[ \t]|\\\r?\n)+(?!#|{_NO_VALUE})(?:"[^"]*"?|'[^']*'?|[^\s&;|<>)]+))*"""
 )
 _WEBHOOK = (
-    r"hooks\.slack(?:-gov)?\.com/\w+/|discord(?:app)?\.com/api/(?:v\d+/)?webhooks/"
-    r"|office(?:365)?\.com/webhook\w*/|api\.telegram\.org/(?:file/)?bot"
+    r"hooks\.slack(?:-gov)?\.com/\w+/|office(?:365)?\.com/webhook\w*/"
+    r"|api\.telegram\.org/(?:file/)?bot|https?://[\w.:/-]{1,200}?/(?:web)?hooks?/"
 )
 
 _ENDS_IN_SECRET_FLAG = re.compile(rf"{_FLAG}$", re.IGNORECASE)
