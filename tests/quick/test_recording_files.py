@@ -121,6 +121,13 @@ def test_a_file_truncated_under_its_writer_loses_its_series_and_not_the_summary(
     assert (used(), summarised().peak_memory_bytes) == ([200, 300], 900)
 
 
+def test_a_later_report_names_the_file_that_was_truncated_under_its_writer():
+    job = MadeUp().samples(900, 100)
+    os.truncate(file := only_file(), 0)
+    job.samples(200, 300).end()
+    assert f"{file.name}: it was truncated" in summary(summarised(), "out")
+
+
 def test_a_file_that_lost_its_beginning_gives_what_is_left():
     MadeUp().samples(100, 200, 300).end(exit_code=3)
     file = only_file()

@@ -105,6 +105,10 @@ class Recording:
             stream.damage = [Damage(part.path, part.damage) for part in parts if part.damage]
             for file in cursor.files.values():
                 stream.damage += file.damage()
+            # The newest part may be empty because it has only just been made.
+            for path in (part.path for part in self._parts if not (part.header or part.damage)):
+                if header.stream in path and path < paths[max(paths)]:
+                    stream.damage.append(Damage(path, "it was truncated, so its series are lost"))
         return stream
 
 
