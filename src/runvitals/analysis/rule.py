@@ -1,4 +1,4 @@
-"""What a rule declares of itself, and the drafts of findings that it gives."""
+"""All that a rule needs: the case that it reads, its declaration, and the drafts that it gives."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 import msgspec
 
-from runvitals.analysis.case import Case
+from runvitals.analysis.case import Case as Case
 from runvitals.analysis.events import TimelineEvent
 from runvitals.recording.rollup import Life
 

@@ -15,6 +15,8 @@ def missing_extra(error: ImportError, extra: str) -> CannotDo:
 
 def reason_for(error: BaseException) -> str:
     """Say in a few words what went wrong."""
+    if isinstance(error, InputError | CannotDo):
+        return str(error)
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     return f"{type(error).__name__}: {error}"

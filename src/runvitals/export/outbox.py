@@ -15,7 +15,7 @@ from runvitals.core.warn import warn_once
 from runvitals.export.sinks import DataPoint
 
 CAPACITY = 10_000
-_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.001, 5.0
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS, _CLOSING_SECONDS = 0.001, 5.0, 5.0
 _TRIES = 30  # about 90 s; after that the fault may be in the point, not in the sink
 _DOWN_AFTER = 12  # failures, or 4 s; closing does not wait for a sink that is down
 
@@ -103,8 +103,8 @@ class Outbox:
             self._progress.put(None)
 
 
-def close_all(outboxes: Iterable[Outbox], seconds: float = 5) -> None:
+def close_all(outboxes: Iterable[Outbox]) -> None:
     """They share one deadline."""
-    deadline = time.monotonic() + seconds
+    deadline = time.monotonic() + _CLOSING_SECONDS
     for outbox in outboxes:
         outbox.close(deadline - time.monotonic())

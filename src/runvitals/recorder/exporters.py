@@ -70,7 +70,7 @@ def main(settings: str) -> None:
     tool, place, folder, stream, quiet = json.loads(settings)
     target = Target(tool, place)
     own_process.take_own_name()
-    own_process.give_way()
+    own_process.raise_oom_score()
     _silence_all_but_our_warnings()
     for name, value in _NO_TELEMETRY.items():
         os.environ.setdefault(name, value)

@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import os
 from collections import Counter, defaultdict, deque
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, TypeVar
 
 import msgspec
@@ -14,7 +14,7 @@ from runvitals.injob.channel import EVENT_BYTES, PLAIN_FIELDS, Channel
 from runvitals.recording import events
 from runvitals.recording.events import Event
 from runvitals.recording.format import Dropped, Record
-from runvitals.sources.allocators import Report
+from runvitals.sources.allocators import TorchReports
 
 E = TypeVar("E", bound=Event)
 
@@ -30,7 +30,10 @@ class Inbox:
     """Each `take_` method gives what has come since it was last called."""
 
     def __init__(
-        self, channel: Channel | None, started_monotonic: float, before: Iterable[Report] = ()
+        self,
+        channel: Channel | None,
+        started_monotonic: float,
+        before: TorchReports = (),
     ) -> None:
         """`before` has the allocators' figures from when the recording began."""
         self._channel = channel
@@ -71,7 +74,7 @@ class Inbox:
     def take_cleared_peaks(self) -> list[tuple[int, int]]:
         return [(event.pid, event.rss_bytes) for event in self.take(events.ClearedPeak)]
 
-    def take_allocations(self) -> list[Report]:
+    def take_allocations(self) -> TorchReports:
         """Each process's latest for each device, with the highest peaks of those before it."""
         merged: dict[Any, Allocation] = {}
         for event in self.take(events.Allocated):

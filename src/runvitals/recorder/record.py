@@ -46,8 +46,7 @@ def record(
             name = None if folder is None else os.fspath(folder)
             path = _start_recorder(RecorderOptions("record", name, interval, pss), cleanup)
         except (OSError, CannotDo, subprocess.SubprocessError) as error:
-            cause = str(error) if isinstance(error, CannotDo) else reason_for(error)
-            warn_once("recorder", f"cannot start recording ({cause}); the job runs on")
+            warn_once("recorder", f"cannot start recording ({reason_for(error)}); the job runs on")
         try:
             yield path
         finally:

@@ -2,7 +2,6 @@
 
 import os
 import time
-from collections.abc import Iterable
 
 import msgspec
 
@@ -22,7 +21,7 @@ from runvitals.sampling.sample import Sample
 from runvitals.sampling.sampler import Profile, open_sampler
 from runvitals.sampling.watchers import WATCHERS
 from runvitals.sources import helper, presence
-from runvitals.sources.allocators import Report
+from runvitals.sources.allocators import TorchReports
 from runvitals.sources.descriptors import raise_open_file_limit
 from runvitals.sources.processes import Job
 
@@ -36,7 +35,7 @@ class Recorder:
         options: RecorderOptions,
         control: int,
         channel: Channel | None,
-        allocated: Iterable[Report] = (),
+        allocated: TorchReports = (),
     ) -> None:
         self._options = options
         self._listener = Listener(control)

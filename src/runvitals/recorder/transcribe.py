@@ -75,8 +75,8 @@ class Transcriber:
         number = next(self._ids)
         return [format.ProcessRecord(0.0, number, pid, name, "main"), format.Exit(0.0, number)]
 
-    def _death(self, monotonic: float, member: Reading, status: int | None) -> format.DeathRecord:
-        death = format.DeathRecord(self.t(monotonic), member.pid, member.name, member.parent_pid)
+    def _death(self, monotonic: float, process: Reading, status: int | None) -> format.DeathRecord:
+        death = format.DeathRecord(self.t(monotonic), process.pid, process.name, process.parent_pid)
         if status is not None and os.WIFSIGNALED(status):
             death.cause = signal_name(os.WTERMSIG(status))
         elif status is not None:

@@ -17,6 +17,7 @@ from runvitals.recording.stream import Stream
 _PART_BYTES = 8 << 20
 _RETRY_SECONDS = 2.0
 _GZIP = 16 + zlib.MAX_WBITS
+_to_lines = msgspec.json.Encoder().encode_lines
 
 
 class Writer:
@@ -27,7 +28,6 @@ class Writer:
         self._decoder = Decoder(header)
         self._parts = 0
         self._part_bytes = part_bytes
-        self._encode = msgspec.json.Encoder().encode
         self._path = ""
         self._descriptor: int | None = None
         self._opening_size = self._size = 0  # the second is of what follows the opening
@@ -42,7 +42,7 @@ class Writer:
         is_last = bool(records) and isinstance(records[-1], End)
         if self.folder is not None and (is_last or time.monotonic() >= self._retry_at):
             try:
-                self._store(self.folder, self._lines(records), is_last=is_last)
+                self._store(self.folder, _to_lines(records), is_last=is_last)
             except OSError as error:
                 # The next part opens with a cache, so the summary loses nothing to the gap.
                 self.close()
@@ -90,7 +90,7 @@ class Writer:
         path = os.path.join(folder, part_name(header.stream, header.part))
         descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND, 0o666)
         try:
-            _write_all(descriptor, lines := self._lines(opening))
+            _write_all(descriptor, lines := _to_lines(opening))
         except OSError:
             os.unlink(path)
             os.close(descriptor)
@@ -99,9 +99,6 @@ class Writer:
         self._size = 0
         self._parts += 1
         return descriptor
-
-    def _lines(self, records: list[Record]) -> bytes:
-        return b"".join(self._encode(record) + b"\n" for record in records)
 
 
 def why_unwritable(folder: str, error: OSError) -> str:

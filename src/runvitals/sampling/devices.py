@@ -1,11 +1,9 @@
 """Which devices a job uses, with its share of each and its allocators' figures."""
 
-from collections.abc import Iterable, Sequence
-
 from runvitals.core.allocation import Allocation
 from runvitals.core.snapshot import Metrics
 from runvitals.sampling.sample import Sample
-from runvitals.sources.allocators import Report
+from runvitals.sources.allocators import TorchReports
 from runvitals.sources.devices import APPLE_GPU, Card
 from runvitals.sources.nvidia.pids import Pids
 from runvitals.sources.processes import Reading
@@ -26,7 +24,7 @@ class Devices:
         self._allocations = Allocations()
         self._pids = Pids()
 
-    def add_to(self, sample: Sample, cards: list[Card], reports: Sequence[Report]) -> None:
+    def add_to(self, sample: Sample, cards: list[Card], reports: TorchReports) -> None:
         """Add those that the job may use or has used. The rest of `sample` must be there."""
         if reports or self.used:
             self._allocations.add_to(cards, reports, sample.processes)
@@ -89,7 +87,7 @@ class Allocations:
         self._latest: dict[str, dict[int, Allocation]] = {}  # by device and PID
         self._driverless: dict[str, Allocation] = {}
 
-    def add_to(self, cards: list[Card], reports: Iterable[Report], living: list[Reading]) -> None:
+    def add_to(self, cards: list[Card], reports: TorchReports, living: list[Reading]) -> None:
         """Only a device with a new report gets figures. One that no driver shows is added."""
         for allocation in list(self._driverless.values()):
             self._card_of(allocation, cards)

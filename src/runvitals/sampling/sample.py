@@ -12,11 +12,11 @@ class Sample(msgspec.Struct):
     """What every source said at one time."""
 
     monotonic: float
-    metrics: Metrics
-    processes: list[Reading]
-    reasons: dict[str, str]  # why a metric, or all that start with a topic, may be absent
-    sources: dict[str, Origin]
-    devices: list[Card]
+    metrics: Metrics = {}
+    processes: list[Reading] = []
+    reasons: dict[str, str] = {}  # why a metric, or all that start with a topic, may be absent
+    sources: dict[str, Origin] = {}
+    devices: list[Card] = []
     codes: dict[str, str] = {}  # of the reason under `devices`
     endings: list[Ending] = []  # since the sample before, if a watcher follows them
 

@@ -15,7 +15,7 @@ from runvitals.sampling.peaks import Peaks
 from runvitals.sampling.roles import Roles
 from runvitals.sampling.sample import Sample
 from runvitals.sampling.sources import Sources
-from runvitals.sources.allocators import Report
+from runvitals.sources.allocators import TorchReports
 from runvitals.sources.descriptors import descriptor_allowance
 from runvitals.sources.linux.files import Files
 from runvitals.sources.processes import Job
@@ -72,11 +72,11 @@ class Sampler:
             self.slow = (earlier and earlier.slow) or SlowSources(files, interval)
             self._groups = [*sources.groups, *self.slow.groups(sources.memory)]
 
-    def sample(self, reaped_cpu_seconds: float = 0.0, reports: Sequence[Report] = ()) -> Sample:
+    def sample(self, reaped_cpu_seconds: float = 0.0, reports: TorchReports = ()) -> Sample:
         if self.slow:
             self.slow.ask(self.sources)
         measurement = self.memory.measure() if self.profile.processes else None
-        sample = Sample(time.monotonic(), {}, [], {}, {}, [])
+        sample = Sample(time.monotonic())
         for chain in self._groups:
             self._add_group(sample, chain)
         self._add_job(sample, measurement, reaped_cpu_seconds)

@@ -2,7 +2,6 @@
 
 import itertools
 import os
-from collections.abc import Sequence
 from functools import partial
 
 from msgspec.structs import replace
@@ -14,7 +13,7 @@ from runvitals.sampling.devices import Devices
 from runvitals.sampling.poller import ONE_OFF, Pace, Poller
 from runvitals.sampling.sample import Sample
 from runvitals.sampling.sources import Sources
-from runvitals.sources.allocators import Report, cuda_uuids
+from runvitals.sources.allocators import TorchReports, cuda_uuids
 from runvitals.sources.apple.gpu import APPLE
 from runvitals.sources.apple.system import find_macmon
 from runvitals.sources.devices import Card, Inventory, Maker, Query
@@ -78,7 +77,7 @@ class SlowSources:
             order = cuda_uuids() if sources.job.pid == os.getpid() else []
             driver.ask(Query(sources.environment, self._devices.used, order))
 
-    def add_devices(self, sample: Sample, reports: Sequence[Report]) -> None:
+    def add_devices(self, sample: Sample, reports: TorchReports) -> None:
         sample.sources.update(self._absent)
         cards = [card for driver in self._drivers for card in driver.read(sample.sources)]
         if self._macmon:

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from runvitals.core.allocation import Allocation
@@ -13,7 +13,7 @@ from runvitals.core.warn import warn_once
 from runvitals.sources.apple.system import has_started_metal
 from runvitals.sources.launcher import hiding_variables
 
-Report = tuple[int, Allocation]  # with the PID that it is of
+TorchReports = Sequence[tuple[int, Allocation]]  # each with the PID that it is of
 
 
 def started_backend(kind: str) -> Any:

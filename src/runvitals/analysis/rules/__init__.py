@@ -3,8 +3,7 @@
 from collections.abc import Callable
 from importlib import import_module
 
-from runvitals.analysis.case import Case
-from runvitals.analysis.rule import Drafts, Evidence, Rule
+from runvitals.analysis.rule import Case, Drafts, Evidence, Rule
 
 # In the order in which their findings are shown.
 _FILES = (

@@ -3,8 +3,7 @@
 import math
 from itertools import pairwise, takewhile
 
-from runvitals.analysis.case import Case
-from runvitals.analysis.rule import Draft, Drafts, Evidence, Rule, Scope, Topic
+from runvitals.analysis.rule import Case, Draft, Drafts, Evidence, Rule, Scope, Topic
 from runvitals.analysis.wording import describe
 from runvitals.core.units import percent, size
 from runvitals.recording.rollup import Life

@@ -1,7 +1,6 @@
 """The job's CPU quota held it back."""
 
-from runvitals.analysis.case import Case
-from runvitals.analysis.rule import Draft, Drafts, Evidence, Rule, Scope, Topic
+from runvitals.analysis.rule import Case, Draft, Drafts, Evidence, Rule, Scope, Topic
 from runvitals.core.units import counted, decimal, duration, percent
 
 RULE = Rule("cpu_throttled", Scope.NODE, explains=Topic.INPUT_WAIT)

@@ -1,8 +1,7 @@
 """The job was about to run out of memory when its record was cut off."""
 
-from runvitals.analysis.case import Case
 from runvitals.analysis.growth import what_grew
-from runvitals.analysis.rule import Draft, Drafts, Evidence, Rule, Scope, Topic
+from runvitals.analysis.rule import Case, Draft, Drafts, Evidence, Rule, Scope, Topic
 from runvitals.analysis.wording import describe_limit, moment
 from runvitals.core.units import percent, size
 

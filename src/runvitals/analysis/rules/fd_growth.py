@@ -2,9 +2,8 @@
 
 from itertools import pairwise
 
-from runvitals.analysis.case import Case
 from runvitals.analysis.growth import Growth
-from runvitals.analysis.rule import Draft, Drafts, Evidence, Rule, Scope, Topic
+from runvitals.analysis.rule import Case, Draft, Drafts, Evidence, Rule, Scope, Topic
 from runvitals.analysis.trend import Trend, find_trend
 from runvitals.analysis.wording import describe
 from runvitals.core.units import decimal

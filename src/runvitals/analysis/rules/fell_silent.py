@@ -1,8 +1,7 @@
 """A stream was cut off, and then the rest of the job failed."""
 
-from runvitals.analysis.case import Case
 from runvitals.analysis.events import Silence
-from runvitals.analysis.rule import Draft, Drafts, Evidence, Rule, Scope, Topic
+from runvitals.analysis.rule import Case, Draft, Drafts, Evidence, Rule, Scope, Topic
 from runvitals.analysis.wording import describe_ranks
 from runvitals.core.units import duration
 

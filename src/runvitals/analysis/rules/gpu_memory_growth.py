@@ -1,8 +1,7 @@
 """The job's memory on a device was still rising steadily at the end."""
 
-from runvitals.analysis.case import Case
 from runvitals.analysis.growth import Growth, GrowthEvidence
-from runvitals.analysis.rule import Draft, Drafts, Rule, Scope
+from runvitals.analysis.rule import Case, Draft, Drafts, Rule, Scope
 from runvitals.analysis.trend import Trend, find_trend
 from runvitals.analysis.wording import describe_device
 from runvitals.recording.rollup import DeviceLife

@@ -1,8 +1,7 @@
 """Heat, or its power supply, slowed a device of the job's. Meeting the power cap is normal."""
 
-from runvitals.analysis.case import Case
 from runvitals.analysis.devices import summarise_devices
-from runvitals.analysis.rule import Draft, Drafts, Evidence, Rule, Scope
+from runvitals.analysis.rule import Case, Draft, Drafts, Evidence, Rule, Scope
 from runvitals.analysis.wording import describe_device
 from runvitals.core.units import percent
 

@@ -2,8 +2,7 @@
 
 import math
 
-from runvitals.analysis.case import Case
-from runvitals.analysis.rule import Draft, Drafts, Evidence, Rule, Scope, Topic
+from runvitals.analysis.rule import Case, Draft, Drafts, Evidence, Rule, Scope, Topic
 from runvitals.analysis.time_shares import HOW_MEASURED, input_waits
 from runvitals.analysis.wording import describe, is_loader
 from runvitals.core.units import counted, duration, percent

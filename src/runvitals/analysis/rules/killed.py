@@ -1,12 +1,11 @@
 """Who died first, and by what signal."""
 
 from runvitals.analysis.blame import BY_CHOICE, CRASHES
-from runvitals.analysis.case import Case
 from runvitals.analysis.events import Death
 from runvitals.analysis.incidents import Incident
 from runvitals.analysis.lag import all_ranks, awaited_by
 from runvitals.analysis.outcome import TIMED_OUT
-from runvitals.analysis.rule import Draft, Drafts, Evidence, Rule, Scope, Topic
+from runvitals.analysis.rule import Case, Draft, Drafts, Evidence, Rule, Scope, Topic
 from runvitals.analysis.wording import describe, moment, what_followed
 from runvitals.core.units import duration, percent, rank_ranges
 

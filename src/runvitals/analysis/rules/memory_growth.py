@@ -1,9 +1,8 @@
 """Memory that cannot be dropped was still rising steadily at the end."""
 
-from runvitals.analysis.case import Case
 from runvitals.analysis.events import Death
 from runvitals.analysis.growth import Growth, GrowthEvidence
-from runvitals.analysis.rule import Draft, Drafts, Rule, Scope, Topic
+from runvitals.analysis.rule import Case, Draft, Drafts, Rule, Scope, Topic
 from runvitals.analysis.trend import Trend, find_trend, rate_between
 from runvitals.analysis.wording import describe, describe_limit
 from runvitals.recording.rollup import Life

@@ -2,8 +2,7 @@
 
 import statistics
 
-from runvitals.analysis.case import Case
-from runvitals.analysis.rule import Draft, Drafts, Evidence, Rule, Scope, Topic
+from runvitals.analysis.rule import Case, Draft, Drafts, Evidence, Rule, Scope, Topic
 from runvitals.analysis.wording import describe, moment
 from runvitals.core.units import duration, percent, size
 from runvitals.recording.rollup import Peak

@@ -1,7 +1,6 @@
 """The job came close to its memory limit."""
 
-from runvitals.analysis.case import Case
-from runvitals.analysis.rule import Draft, Drafts, Evidence, Rule, Scope, Topic
+from runvitals.analysis.rule import Case, Draft, Drafts, Evidence, Rule, Scope, Topic
 from runvitals.analysis.wording import describe_limit
 from runvitals.core.units import size
 

@@ -1,9 +1,8 @@
 """The kernel killed a process of the job for want of memory."""
 
-from runvitals.analysis.case import Case
 from runvitals.analysis.events import OutOfMemory
 from runvitals.analysis.growth import Climb, what_grew
-from runvitals.analysis.rule import Draft, Drafts, Evidence, Rule, Scope, Topic
+from runvitals.analysis.rule import Case, Draft, Drafts, Evidence, Rule, Scope, Topic
 from runvitals.analysis.wording import LIMIT_NAMES, describe, describe_limit, moment, what_followed
 from runvitals.core.codes import LimitSource
 from runvitals.core.units import counted, duration, size

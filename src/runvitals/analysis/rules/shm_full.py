@@ -2,9 +2,8 @@
 
 import math
 
-from runvitals.analysis.case import Case
 from runvitals.analysis.events import Death, TimelineEvent
-from runvitals.analysis.rule import Draft, Drafts, Evidence, Rule, Scope, Topic
+from runvitals.analysis.rule import Case, Draft, Drafts, Evidence, Rule, Scope, Topic
 from runvitals.analysis.wording import describe, what_followed
 from runvitals.core.units import percent, size
 

@@ -1,9 +1,8 @@
 """The job stopped making progress, and did not start again."""
 
-from runvitals.analysis.case import Case
 from runvitals.analysis.events import Stall
 from runvitals.analysis.outcome import TIMED_OUT
-from runvitals.analysis.rule import Draft, Drafts, Evidence, Rule, Scope, Topic
+from runvitals.analysis.rule import Case, Draft, Drafts, Evidence, Rule, Scope, Topic
 from runvitals.analysis.wording import moment
 from runvitals.core.units import duration
 

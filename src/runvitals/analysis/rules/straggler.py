@@ -1,8 +1,7 @@
 """One rank, or a few, kept the others waiting."""
 
-from runvitals.analysis.case import Case
 from runvitals.analysis.lag import Lag, all_ranks, find_lags
-from runvitals.analysis.rule import Draft, Drafts, Evidence, Rule, Scope, Topic
+from runvitals.analysis.rule import Case, Draft, Drafts, Evidence, Rule, Scope, Topic
 from runvitals.analysis.time_shares import HOW_MEASURED
 from runvitals.analysis.wording import describe_ranks
 from runvitals.core.units import decimal, duration, percent

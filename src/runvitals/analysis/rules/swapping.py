@@ -1,7 +1,6 @@
 """The job's own pages went to swap and had to be read back."""
 
-from runvitals.analysis.case import Case
-from runvitals.analysis.rule import Draft, Drafts, Evidence, Rule, Scope, Topic
+from runvitals.analysis.rule import Case, Draft, Drafts, Evidence, Rule, Scope, Topic
 from runvitals.core.units import size
 
 RULE = Rule("swapping", Scope.NODE, Topic.SWAPPING, explains=Topic.INPUT_WAIT | Topic.LOW_MEMORY)

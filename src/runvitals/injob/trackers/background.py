@@ -14,7 +14,7 @@ from runvitals.sources.processes import Job
 _INTERVAL_SECONDS = 1.0
 _PAUSE_PER_COST = 300  # this thread holds the GIL, so a large tree is read less often
 _FIRST_READING_SECONDS = 1.5
-_NOTHING = Sample(0.0, {}, [], {}, {}, [])
+_NOTHING = Sample(0.0)
 
 
 class BackgroundReader:

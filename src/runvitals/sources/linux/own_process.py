@@ -47,7 +47,7 @@ def take_own_name() -> None:
         file.write(OWN_NAME)
 
 
-def give_way() -> None:
+def raise_oom_score() -> None:
     """Make the OOM killer choose this process before any process of the job."""
     with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as file:
         file.write("1000")

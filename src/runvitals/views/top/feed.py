@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from runvitals.cluster.state import stale_after
-from runvitals.core.errors import CannotDo, InputError, reason_for
+from runvitals.core.errors import reason_for
 from runvitals.core.threads import start_thread
 from runvitals.views.top.model import DataSource, ScreenData
 
@@ -54,10 +54,8 @@ class Feed:
                 now = time.monotonic()
                 self.latest = Update(data, now, stale_after(interval) + now - started)
             except Exception as error:
-                is_plain = isinstance(error, InputError | CannotDo)
                 if self.latest:
-                    trouble = str(error) if is_plain else reason_for(error)
-                    self.latest = self.latest._replace(trouble=trouble)
+                    self.latest = self.latest._replace(trouble=reason_for(error))
                 else:
                     self.error = error
             notify()
