@@ -26,8 +26,9 @@ def growing(start, rise, *, mapped=0, limit=24 * GIB, has_steps=False):
     return recording.end()
 
 
-def test_a_generation_that_grew_a_little_and_ended_well_is_promised_no_doom():
-    [finding] = growing(300, 32, mapped=420).report().findings
+@pytest.mark.parametrize(("rise", "mapped"), [(32, 420), (45, 170)])
+def test_a_generation_that_grew_a_little_and_ended_well_is_promised_no_doom(rise, mapped):
+    [finding] = growing(300, rise, mapped=mapped).report().findings
     assert (finding.kind, finding.severity) == ("memory_growth", "note")
     assert "At that rate" not in " ".join(finding.details)
 

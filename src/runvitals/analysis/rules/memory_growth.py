@@ -11,8 +11,8 @@ from runvitals.recording.series import Trace
 RULE = Rule("memory_growth", Scope.STREAM, explains=Topic.MEMORY_PRESSURE)
 
 _LEAST_BYTES, _LEAST_SHARE = 16 << 20, 0.03
-# Caches and allocators creep by a few percent, so growth needs more than that to be a problem.
-_CREEP_SHARE, _MOST_CREEP_BYTES = 0.04, 256 << 20
+# Caches, such as a generation's, and allocators creep. A small share of the job is only noted.
+_CREEP_SHARE, _LEAST_CREEP_BYTES, _MOST_CREEP_BYTES = 0.085, 20 << 20, 256 << 20
 _SOON_SECONDS, _START_UP_SECONDS = 3600, 60
 _EXPLAINED = 0.4  # of the growth, by the processes that are named
 _BESIDE_THE_FASTEST = 0.25
@@ -45,8 +45,8 @@ def find(case: Case) -> Drafts[MemoryGrowthEvidence]:
         return
     subject, what, lives = _grower(case, trend, shared)
     room, ending = _room(case, trend, what)
-    growth, peak = Growth(case, trend, room), case.rollup.peak
-    creep = min(_MOST_CREEP_BYTES, _LEAST_BYTES + (peak.bytes if peak else 0) * _CREEP_SHARE)
+    growth, peak = Growth(case, trend, room), case.rollup.peak.bytes if case.rollup.peak else 0
+    creep = min(_MOST_CREEP_BYTES, max(_LEAST_CREEP_BYTES, peak * _CREEP_SHARE))
     # A loop that marks steps is likely to be run for far more of them.
     matters = trend.rise >= creep or growth.per_step is not None or growth.runway < _SOON_SECONDS
     is_problem = matters and growth.is_urgent and not _died_while_loading(case, room)
