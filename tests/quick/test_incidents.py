@@ -2,7 +2,6 @@
 
 import signal
 import typing
-from dataclasses import dataclass
 
 import pytest
 
@@ -178,7 +177,6 @@ def test_the_signal_that_ended_a_hang_is_the_problem_once_the_hang_is_ignored():
 
 
 def test_a_new_event_and_rule_take_part_by_their_declarations_alone(monkeypatch):
-    @dataclass(eq=False)
     class Fault(TimelineEvent):
         can_follow = False
 

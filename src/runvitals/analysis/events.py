@@ -1,7 +1,8 @@
 """What can happen in a stream. The timeline orders events by what they say of themselves here."""
 
-from dataclasses import KW_ONLY, dataclass
 from typing import ClassVar
+
+import msgspec
 
 from runvitals.analysis.case import Case
 from runvitals.recording.rollup import Life, OomKill
@@ -10,14 +11,15 @@ from runvitals.recording.rollup import Life, OomKill
 _SPONTANEOUS_SIGNALS = ("SIGKILL", "SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE")
 
 
-@dataclass(eq=False)
-class TimelineEvent:
-    case: Case
-    t: float  # since its own stream began
-    _: KW_ONLY
+class _Weight(msgspec.Struct, kw_only=True, eq=False):
     could_be_fatal: bool = False  # the job failed or hung, and this may be why
     is_notable: bool = False  # it is an incident even if the job got over it
     raised_t: float | None = None  # when the exception behind it was raised, if that is known
+
+
+class TimelineEvent(_Weight):
+    case: Case
+    t: float  # since its own stream began
     can_follow: ClassVar[bool] = True  # it may be the aftermath of another event
 
     @property
@@ -31,7 +33,6 @@ class TimelineEvent:
         return not self.can_follow
 
 
-@dataclass(eq=False)
 class Death(TimelineEvent):
     """A process ended, and is not known to have exited with 0."""
 
@@ -65,7 +66,6 @@ class Death(TimelineEvent):
         return self.signal in _SPONTANEOUS_SIGNALS
 
 
-@dataclass(eq=False)
 class OutOfMemory(TimelineEvent):
     """The kernel counted an OOM kill, and this process died of it."""
 
@@ -74,7 +74,6 @@ class OutOfMemory(TimelineEvent):
     can_follow = False
 
 
-@dataclass(eq=False)
 class Stall(TimelineEvent):
     """The job made no progress from then until its end."""
 

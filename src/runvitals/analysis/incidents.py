@@ -1,7 +1,8 @@
 """Groups the events that belong together, and decides which of them came first."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+import msgspec
 
 from runvitals.analysis.blame import NOTICED_SECONDS
 from runvitals.analysis.deaths import TOGETHER_SECONDS
@@ -12,8 +13,7 @@ _CLOSE_SECONDS = 1  # events this close on different nodes are in no certain ord
 _AFTERMATH_SECONDS = 10  # of an incident that the job got over
 
 
-@dataclass(eq=False)
-class Incident:
+class Incident(msgspec.Struct, eq=False):
     cause: TimelineEvent
     aftermath: list[TimelineEvent]
     rivals: Sequence[TimelineEvent] = ()  # each may have been the cause instead

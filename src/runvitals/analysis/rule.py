@@ -1,7 +1,6 @@
 """All that a rule needs: the case that it reads, its declaration, and the drafts that it gives."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from enum import Enum, Flag, auto
 from typing import Generic, NamedTuple, TypeVar
 
@@ -49,8 +48,7 @@ class Evidence(msgspec.Struct, kw_only=True):
 _Evidence = TypeVar("_Evidence", bound=Evidence, covariant=True)
 
 
-@dataclass(frozen=True)
-class Draft(Generic[_Evidence]):
+class Draft(msgspec.Struct, Generic[_Evidence], frozen=True):
     """A finding as its rule sees it, before it is weighed against the others."""
 
     case: Case

@@ -3,7 +3,8 @@
 import itertools
 import os
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+
+import msgspec
 
 from runvitals.core.catalogue import DEVICE_METRICS, PROCESS_METRICS
 from runvitals.core.snapshot import ProcessId
@@ -24,12 +25,11 @@ _DEATHS_PER_SAMPLE = 100
 _Column = list[float | None]
 
 
-@dataclass
-class _Followed:
+class _Followed(msgspec.Struct):
     id: int
     latest: Reading
     written: Reading | None = None
-    jumps: Jumps = field(default_factory=Jumps)
+    jumps: Jumps = msgspec.field(default_factory=Jumps)
 
 
 class Transcriber:

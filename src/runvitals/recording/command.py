@@ -48,24 +48,22 @@ _WEBHOOK = (
     r"|api\.telegram\.org/(?:file/)?bot|https?://[\w.:/-]{1,200}?/(?:web)?hooks?/"
 )
 
-_ENDS_IN_SECRET_FLAG = re.compile(rf"{_FLAG}$", re.IGNORECASE)
-_SECRET_SETTING = re.compile(rf"([\w.+/-]{{0,80}}?{_NAME}=).+", re.IGNORECASE | re.DOTALL)
+# Patterns with _NAME in them are slow to compile, so they are tried only where this one matches.
+_HAS_NAME = re.compile(f"(?i){_LAST_WORD}|{_ANY_WORD}")
+_SECRET_SETTING = rf"(?is)([\w.+/-]{{0,80}}?{_NAME}=).+"
 # Within a word, which may be a whole shell script, a header, a URL or JSON. Group 1 is kept.
 _SECRETS = [
-    re.compile(rf"""({_WEBHOOK})[^\s"';|)]+""", re.IGNORECASE),
-    re.compile(r"(://[^\s/:]{0,256}:)(?!\d{1,5}/)\S{1,512}(?=@)"),
-    re.compile(r"(://)[\w-]{20,512}(?=@)"),
-    re.compile(rf"({_NAME}{_QUOTE}\]?\s{{0,4}}[=:]\s{{0,4}}{_SCHEME}){_VALUE}", re.IGNORECASE),
-    re.compile(
-        rf"({_FLAG}{_QUOTE}(?:,{_GAP}*|{_GAP}+))(?!--|\\\r?\n){_VALUE}{_LATER_VALUES}",
-        re.IGNORECASE,
-    ),
-    re.compile(rf"((?<!\S)(?:-u\s*|--user[\s=]+){_USER})[^\s/]\S*"),
-    re.compile(r"(\bbearer\s+)[\w.~+/=-]+", re.IGNORECASE),
-    re.compile(r"(\bhf_)(?:[A-Za-z0-9]{14,}|(?=[a-z]{0,13}[A-Z0-9])[A-Za-z0-9]{8,})\w*"),
-    re.compile(r"(\b(?:sk-|gh[pousr]_|github_pat_|glpat-|xox[abp]-|wandb_v1_))[\w-]{16,}"),
-    re.compile(r"(\bA[KS]IA)[A-Z0-9]{16}\b"),
-    re.compile(rf"(\blogin\s+(?:--\S+\s+)*){_TOKEN}"),
+    rf"""(?i)({_WEBHOOK})[^\s"';|)]+""",
+    r"(://[^\s/:]{0,256}:)(?!\d{1,5}/)\S{1,512}(?=@)",
+    r"(://)[\w-]{20,512}(?=@)",
+    rf"(?i)({_NAME}{_QUOTE}\]?\s{{0,4}}[=:]\s{{0,4}}{_SCHEME}){_VALUE}",
+    rf"(?i)({_FLAG}{_QUOTE}(?:,{_GAP}*|{_GAP}+))(?!--|\\\r?\n){_VALUE}{_LATER_VALUES}",
+    rf"((?<!\S)(?:-u\s*|--user[\s=]+){_USER})[^\s/]\S*",
+    r"(?i)(\bbearer\s+)[\w.~+/=-]+",
+    r"(\bhf_)(?:[A-Za-z0-9]{14,}|(?=[a-z]{0,13}[A-Z0-9])[A-Za-z0-9]{8,})\w*",
+    r"(\b(?:sk-|gh[pousr]_|github_pat_|glpat-|xox[abp]-|wandb_v1_))[\w-]{16,}",
+    r"(\bA[KS]IA)[A-Z0-9]{16}\b",
+    rf"(\blogin\s+(?:--\S+\s+)*){_TOKEN}",
 ]
 
 
@@ -96,7 +94,7 @@ def title(command: list[str]) -> str:
 
 def _mask(word: str, previous: str) -> str:
     is_value = not word.startswith("--") and not word.endswith(".py")
-    if is_value and _ENDS_IN_SECRET_FLAG.search(previous[-200:]):
+    if is_value and _HAS_NAME.search(flag := previous[-200:]) and re.search(f"(?i){_FLAG}$", flag):
         return MASK
     if previous == MASK and not re.match(_NO_VALUE, word):
         return MASK
@@ -104,8 +102,9 @@ def _mask(word: str, previous: str) -> str:
         return MASK
     if previous in ("-u", "--user") and (user := re.match(f"{_USER}(?!/)", word)):
         return user[0] + MASK
-    if setting := _SECRET_SETTING.fullmatch(word):
+    if (has_name := _HAS_NAME.search(word)) and (setting := re.fullmatch(_SECRET_SETTING, word)):
         return setting[1] + MASK
     for secret in _SECRETS:
-        word = secret.sub(rf"\g<1>{MASK}", word)
+        if has_name or _NAME not in secret:
+            word = re.sub(secret, rf"\g<1>{MASK}", word)
     return word

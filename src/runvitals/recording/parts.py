@@ -1,7 +1,6 @@
 """Finds the files of a recording, and tells by its header which part of which stream each is."""
 
 import contextlib
-import json
 import os
 import re
 from typing import Any, NamedTuple
@@ -58,6 +57,8 @@ def open_part(path: str) -> Part | None:
 
 def _readable_fields(line: bytes) -> dict[str, Any]:
     """Each field of a damaged header that can still be read."""
+    import json  # which a recorder is spared
+
     text = line.decode(errors="replace")
     fields: dict[str, Any] = {}
     if not re.search('"(header|interval_seconds)"', text):  # it is some other record

@@ -4,7 +4,7 @@ A rise in a process's RSS is a rise in the total, but a fall may free nothing if
 those pages. Copy-on-write does not show in RSS at all: only page faults limit how much there was.
 """
 
-from dataclasses import dataclass
+import msgspec
 
 from runvitals.core.snapshot import ProcessId
 from runvitals.sampling.bounds import Bounds, within
@@ -13,8 +13,7 @@ from runvitals.sources.linux.parse import PAGE_BYTES
 from runvitals.sources.processes import Reading, Share
 
 
-@dataclass
-class _Baseline:
+class _Baseline(msgspec.Struct):
     """A process's anonymous memory when it was swept, or first seen."""
 
     image: tuple[int, bool]

@@ -1,6 +1,6 @@
 """How long each trainer waits for its workers or its peers, from where its threads are blocked."""
 
-from dataclasses import dataclass, field
+import msgspec
 
 from runvitals.core.codes import Reason
 from runvitals.core.snapshot import Origin, ProcessId, Skipped
@@ -16,10 +16,9 @@ _EARLY_SECONDS = 20
 _NO_WCHAN = Skipped("wchan", "the kernel has not shown where any process waits", Reason.MISSING)
 
 
-@dataclass
-class _Trainer:
+class _Trainer(msgspec.Struct):
     threads: Threads
-    workers: list[int] = field(default_factory=list)
+    workers: list[int] = []
     has_busy_gpu: bool = False
     glanced_seconds: float = 0.0
     watched_seconds: float = 0.0  # the same, less the waits for a first batch
@@ -96,8 +95,7 @@ class InputWaits(_WchanWatcher):
         return sum(busy) >= enough and not trainer.threads.any_at_work()
 
 
-@dataclass
-class _Busiest:
+class _Busiest(msgspec.Struct):
     threads: Threads
     locked_seconds: float = 0.0
     is_locked: bool = False  # at the last glance, which holds until the next

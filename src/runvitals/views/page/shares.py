@@ -5,7 +5,8 @@ memory, and forks divide the rest: first by what each is known to own, then by p
 """
 
 from collections import defaultdict
-from dataclasses import dataclass
+
+import msgspec
 
 from runvitals.core.snapshot import Metrics
 from runvitals.recording.frames import Frame
@@ -18,8 +19,7 @@ SHARED_MEMORY, MAPPED_FILES = "shared memory", "mapped files"
 _HELD = "footprint_bytes", "anonymous_bytes", "rss_bytes"  # the first that is known counts
 
 
-@dataclass
-class _ProcessState:
+class _ProcessState(msgspec.Struct):
     t: float
     figures: Metrics
     held: float
@@ -27,8 +27,7 @@ class _ProcessState:
     cores: float | None = None
 
 
-@dataclass
-class _Claim:
+class _Claim(msgspec.Struct):
     certain: float = 0  # held by processes that are not forks
     likely: float = 0  # what forks have gained since they were forked
     faults: float = 0

@@ -2,8 +2,9 @@
 
 import itertools
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
+
+import msgspec
 
 from runvitals.views.top.lines import Line, Piece, fitted, line
 
@@ -15,8 +16,7 @@ _SORT_MOVES = {"less_than_sign": -1, "comma": -1, "greater_than_sign": 1, "full_
 _HOTKEY_ALIASES = {"m": "M", "c": "P", "g": "G", "n": "N"}
 
 
-@dataclass
-class Column(Generic[Row]):
+class Column(msgspec.Struct, Generic[Row]):
     heading: str
     width: int  # the last column takes what is left
     cell: Callable[[Row], Piece]
@@ -26,8 +26,7 @@ class Column(Generic[Row]):
     is_rising: bool = False  # sorted from the lowest
 
 
-@dataclass
-class Order:
+class Order(msgspec.Struct):
     heading: str | None = None  # None for the rows as they come
     is_reversed: bool = False
 
