@@ -1,6 +1,5 @@
 """`runvitals.place()`, and the same for a model on a cluster."""
 
-import contextlib
 import math
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping
@@ -95,7 +94,9 @@ def _fits(request: PlanRequest, places: list[Place]) -> bool:
 
 
 def _checked(value: Any, what: str) -> Any:
-    with contextlib.suppress(TypeError, ValueError):
+    try:
         if not isinstance(value, bool) and 0 <= value <= MOST_BYTES:
             return value
+    except (TypeError, ValueError):  # `suppress` would add a third to a plan for 1,000 nodes
+        pass
     raise InputError(f"the size of {what} is a number of bytes, not {value!r:.60}")
