@@ -180,9 +180,9 @@ def test_the_last_credit_is_kept_until_the_job_has_settled():
     job = ForkedJob()
     job.measure()
     job.has_credit, job.reserves = False, []
-    for job.copied in (100, 200, 200):
+    for job.copied in (100, 200, 201, 201):
         job.measure()
-    assert job.reserves == [0.5, 0.5, 0]
+    assert job.reserves == [0.5, 0.5, 0.5, 0]
 
 
 def test_pss_that_merely_repeats_rss_is_not_believed():

@@ -19,6 +19,7 @@ _REFRESH_SECONDS = 10  # for a job whose counters stand still
 # The share of the budget's credit that a sweep must leave. A sweep of a job that is still changing
 # is soon out of date, so the last of the credit is kept for when the job has settled.
 _RESERVE_IF_SETTLED, _RESERVE_IF_CHANGING, _RESERVE_IF_UNCHANGED = 0, 0.5, 1
+_STILL = 0.0001  # of the total, from one sample to the next; slow copying is more than that
 
 _SHARE_OF_A_CORE = 0.003  # in the long run
 _CREDIT_SECONDS = 1.0  # the most that may be owed before a sweep
@@ -107,7 +108,7 @@ class JobMemory:
             return False
         negligible = sum(total.usage) * NEGLIGIBLE
         if total.drift > negligible or self._shares.keys() != {process.id for process in holders}:
-            settled = abs(total.drift - self._drift) <= negligible
+            settled = abs(total.drift - self._drift) <= sum(total.usage) * _STILL
             reserve = _RESERVE_IF_SETTLED if settled else _RESERVE_IF_CHANGING
             return self._budget.allows(reserve=reserve)
         is_stale = (self.pss_age_seconds or 0) > _REFRESH_SECONDS
