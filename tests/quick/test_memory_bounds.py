@@ -83,6 +83,15 @@ def test_the_pool_shows_copying_where_all_neighbours_are_known(unswept):
     assert unswept.measure() == (1400, 1400, 1400)
 
 
+def test_the_pool_is_read_again_only_once_the_job_has_moved(unswept):
+    unswept.copied = 100
+    unswept.measure()
+    unswept.unlisted = -200  # which would show if it were read
+    assert unswept.measure() == (1400, 1400, 1400)
+    unswept.copied, unswept.unlisted = 102, 0
+    assert unswept.measure() == (1408, 1408, 1408)
+
+
 def test_the_pool_shows_that_faults_were_not_copying(unswept):
     unswept.churned = 5000
     assert unswept.measure() == (1000, 1000, 1000)

@@ -166,7 +166,8 @@ class _RisingCounter:
 
 def _counters(ranks: list[RankProcess], name: str) -> list[tuple[RankProcess, _RisingCounter]]:
     """On CPUs, a rank that waits for a peer sleeps on a lock. On a GPU it spins instead."""
-    if any(map(_may_use_a_device, {rank.case for rank in ranks})):
+    devices = (life for case in {r.case for r in ranks} for life in case.rollup.devices.values())
+    if any(life.device.used_by_job is not False for life in devices):
         return []
     return [
         (rank, _RisingCounter(trace, rank.case.start_time))
@@ -177,7 +178,3 @@ def _counters(ranks: list[RankProcess], name: str) -> list[tuple[RankProcess, _R
 
 def _least_sampled_gap(seconds: float) -> float:
     return _LEAST_GAP + _SAMPLING_NOISE / math.sqrt(seconds)
-
-
-def _may_use_a_device(case: Case) -> bool:
-    return any(life.device.used_by_job is not False for life in case.rollup.devices.values())

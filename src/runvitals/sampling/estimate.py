@@ -1,12 +1,14 @@
 """A job's memory total between PSS sweeps, and the bounds that it lies within."""
 
 from collections.abc import Callable
+from math import dist
 from typing import NamedTuple
 
 from runvitals.core.snapshot import ProcessId
 from runvitals.sampling.anonymous import AnonymousMemory
 from runvitals.sampling.bounds import Bounds, within
 from runvitals.sampling.sweep import NO_SWEEP, SweepResult
+from runvitals.sources.linux.parse import PAGE_BYTES
 from runvitals.sources.processes import Pool, Reading, Usage
 
 NEGLIGIBLE = 0.01  # of the total
@@ -43,6 +45,8 @@ class Estimate:
         self._swept: dict[ProcessId, Usage] = {}
         self._charged_elsewhere: int | None = None  # None until the pool is compared with the job
         self._pool_has_others = False
+        self._pool: Pool | None = None
+        self._pool_as_of = 0, 0  # the job's RSS and faulted bytes when it was read
 
     def update(self, processes: list[Reading]) -> Total:
         now = {process.id: process.resident for process in processes}
@@ -52,7 +56,7 @@ class Estimate:
         doubt = anonymous.upper - anonymous.lower + shmem.upper - shmem.lower
         is_in_doubt = doubt > (anonymous.value + shmem.value + file) * NEGLIGIBLE
         wants_pool = is_in_doubt or self._charged_elsewhere is None
-        if wants_pool and (pool := self._read_pool({process.pid for process in processes})):
+        if wants_pool and (pool := self._recent_pool(processes, anonymous.value * NEGLIGIBLE / 2)):
             anonymous = self._narrowed(anonymous, pool)
             shmem = shmem.within(0, max(shmem.lower, pool.shmem))
 
@@ -78,6 +82,16 @@ class Estimate:
             return _MappedMemory(sizes, lower, pss + error)
 
         self._shmem, self._file = mapped(1), mapped(2)
+
+    def _recent_pool(self, processes: list[Reading], slack: float) -> Pool | None:
+        """It costs a reading of each neighbour, so it is kept while the job has hardly moved."""
+        faults = sum(process.minor_faults or 0 for process in processes)  # 0 if they are unknown
+        now = sum(process.rss_bytes or 0 for process in processes), faults * PAGE_BYTES
+        moved = int(dist(now, self._pool_as_of))
+        if moved <= slack and faults and self._charged_elsewhere is not None:
+            return self._pool and self._pool._replace(most=self._pool.most + moved)
+        self._pool, self._pool_as_of = self._read_pool({each.pid for each in processes}), now
+        return self._pool
 
     def _narrowed(self, anonymous: Bounds, pool: Pool) -> Bounds:
         error = int(anonymous.upper * _POOL_ERROR) + _POOL_ERROR_BYTES

@@ -45,7 +45,9 @@ def find(case: Case) -> Drafts[CopyEvidence]:
         return
     each = copied / len(copiers)
     # By RSS too: the PSS of libraries shrinks with every other job that has them loaded.
-    libraries = max(peak.file_bytes or 0, *map(_mapped_bytes, case.lives))
+    highest = (life.highest for life in case.lives)
+    mapped = (each.get("shared_bytes", 0) - each.get("shmem_bytes", 0) for each in highest)
+    libraries = max(peak.file_bytes or 0, *mapped)
     may_be_imports = each < _LEAST_BYTES_EACH + min(_MOST_FOR_IMPORTS, libraries)
     # Reading a dataset copies a little at each sample. A collection is one jump for each worker.
     rises = sorted(after.high - before.high for before, after in pairwise(points))
@@ -74,7 +76,3 @@ def _copiers(case: Case, t: float) -> list[Life]:
     there = [w for w in case.workers if w.process.t <= t <= (w.exit_t or t)] or case.workers
     most = max(map(case.faulted_bytes, there), default=0)
     return [life for life in there if case.faulted_bytes(life) >= max(most / 4, 1)]
-
-
-def _mapped_bytes(life: Life) -> float:
-    return life.highest.get("shared_bytes", 0) - life.highest.get("shmem_bytes", 0)
