@@ -142,6 +142,15 @@ def test_a_neighbour_that_frees_what_the_job_copies_leaves_a_sweep_due():
     assert not job.metrics["job.memory.estimated"]
 
 
+def test_what_a_parent_has_freed_counts_once_however_much_its_forks_have_faulted():
+    job = ForkedJob(pss=False)
+    job.churned, job.can_list_neighbours = 100, False
+    parent, *forks = job.read()
+    parent.rss_bytes, parent.peak_rss_bytes = 10 * MIB, 1010 * MIB
+    job.read = lambda: [parent, *forks]
+    assert job.measure()[:2] == (1000, 1000)
+
+
 def test_copying_during_a_sweep_is_not_forgotten():
     job = ForkedJob()
     job.can_list_neighbours = False

@@ -77,11 +77,13 @@ class AnonymousMemory:
         rss, origin_baseline = fork.resident.anonymous, self._baselines[origin.id]
         inherited = min(rss, origin.resident.anonymous)
         origin_baseline.inherited = max(origin_baseline.inherited, inherited)
-        # The parent may have freed what it handed to this fork and its siblings.
-        unfaulted = rss - (fork.minor_faults or 0) * PAGE_BYTES
-        if (possible := min(unfaulted, origin.peak_rss_bytes or 0)) > inherited:
+        # The parent may have freed what it handed to this fork and its siblings. That is at least
+        # what the fork has not faulted in, and the parent's peak shows how much it can be.
+        unfaulted, peak = rss - (fork.minor_faults or 0) * PAGE_BYTES, origin.peak_rss_bytes or 0
+        handed_down = max(min(unfaulted, peak), min(rss, peak - (origin.shared_bytes or 0)))
+        if handed_down > inherited:
             siblings = max((other.resident.anonymous for other in family), default=0)
-            return max(inherited, min(possible, siblings))
+            return max(inherited, min(handed_down, siblings))
         return inherited
 
 
