@@ -76,21 +76,21 @@ class JobMemory:
             return None
         if any(process.footprint_bytes for process in processes):
             return _by_footprint(processes)
-        total, exact, disproved = self._estimate.update(_holders(processes)), False, 0
-        if self._sweep is None and self._is_due(processes, total):
-            holders, fork_exits = _holders(processes), _has_exiting_fork(processes)
+        holders, fork_exits = _holders(processes), _has_exiting_fork(processes)
+        total, exact, disproved = self._estimate.update(holders), False, 0
+        if self._sweep is None and self._is_due(holders, fork_exits, total):
             with contextlib.suppress(RuntimeError):  # with no thread to be had, we estimate
                 self._sweep = Sweep(self._sources.tree, holders, fork_exits)
         if self._sweep and self._sweep.finished(self._patience):
             sweep, self._sweep = self._sweep, None
             if (processes := self._sources.processes.read()) is None:
                 return None
-            estimated = self._estimate.update(_holders(processes))
-            total, exact = self._correct(sweep, _holders(processes), estimated)
+            holders = _holders(processes)
+            estimated = self._estimate.update(holders)
+            total, exact = self._correct(sweep, holders, estimated)
             disproved = max(0, estimated.usage.anonymous - total.usage.anonymous)
         self._drift = total.drift
 
-        holders = _holders(processes)
         for process in holders:
             if share := self._shares.get(process.id):
                 process.pss_bytes, process.private_bytes = share.pss_bytes, share.private_bytes
@@ -102,9 +102,8 @@ class JobMemory:
             metrics["job.memory.anonymous_bytes"] = usage.anonymous
         return Measurement(processes, metrics, "counters" if self._swept_at is None else "pss")
 
-    def _is_due(self, processes: list[Reading], total: Total) -> bool:
-        holders = _holders(processes)
-        if self._budget is None or not holders or (self._shares and _has_exiting_fork(processes)):
+    def _is_due(self, holders: list[Reading], fork_exits: bool, total: Total) -> bool:
+        if self._budget is None or not holders or (self._shares and fork_exits):
             return False
         negligible = sum(total.usage) * NEGLIGIBLE
         if total.drift > negligible or self._shares.keys() != {process.id for process in holders}:
