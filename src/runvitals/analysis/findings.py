@@ -38,6 +38,11 @@ class Candidate(NamedTuple):
         return bool((self.draft.topic or self.rule.topic) & topics)
 
 
+def ran_out_of_memory(finding: Finding) -> bool:
+    """For certain, or probably."""
+    return "certain" in finding.evidence
+
+
 def run_rules(timeline: Timeline) -> list[Candidate]:
     found = []
     for rule, find in RULES.items():

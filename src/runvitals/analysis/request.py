@@ -4,7 +4,7 @@ import math
 
 import msgspec
 
-from runvitals.analysis.findings import Finding
+from runvitals.analysis.findings import Finding, ran_out_of_memory
 from runvitals.analysis.node import NodeSummary
 from runvitals.core.codes import LimitSource
 from runvitals.recording.stream import Stream
@@ -36,7 +36,7 @@ def plan_request(
     request = Request()
     if node.peak_memory_bytes:
         need = _held_bytes(node, streams)
-        ran_out = any("certain" in finding.evidence for finding in findings)  # or only probably
+        ran_out = any(map(ran_out_of_memory, findings))
         if (ran_out or "swapping" in kinds) and node.memory_limit_code is not LimitSource.HOST:
             need = max(need, node.memory_limit_bytes or 0)
         request.memory_bytes = round_up_bytes(max(need * _MARGIN, need + node.peak_margins[1]))
