@@ -4,7 +4,6 @@ import argparse
 import os
 
 from runvitals.cli.common import ranged, say, size_argument
-from runvitals.cluster.node_sampler import NodeSampler
 from runvitals.cluster.protocol import PORT, read_token
 from runvitals.core.errors import InputError, missing_extra
 from runvitals.core.text import decode
@@ -29,6 +28,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(options: argparse.Namespace) -> int:
     import asyncio  # here, since `--help` imports every verb
+
+    from runvitals.cluster.node_sampler import NodeSampler
 
     try:
         from runvitals.cluster.server import listen, serve

@@ -1,12 +1,8 @@
 """Show where each reading comes from, what is skipped and why, and what may trouble a job."""
 
 import argparse
-import logging
 
 from runvitals.cli.common import add_pid_and_root_arguments, print_json
-from runvitals.doctor.checkup import build_checkup
-from runvitals.sampling.slow import MAKERS
-from runvitals.sampling.snapshot import snapshot
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,6 +11,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(options: argparse.Namespace) -> int:
+    import logging
+
+    from runvitals.doctor.checkup import build_checkup
+    from runvitals.sampling.slow import MAKERS
+    from runvitals.sampling.snapshot import snapshot
+
     logging.getLogger("runvitals").disabled = True  # the result says all that a warning would
     remedies = {maker.topic: maker.remedies for maker in MAKERS}
     checkup = build_checkup(snapshot(options.pid, options.root), remedies)

@@ -12,7 +12,6 @@ from typing import Literal, TextIO
 
 from runvitals.core.errors import CannotDo, InputError
 from runvitals.recording.folders import PART_NAME
-from runvitals.recording.parts import open_part
 
 STDOUT = "-"
 
@@ -57,6 +56,8 @@ def output_file(name: str) -> Iterator[TextIO]:
 
 
 def _is_a_recording(path: str) -> bool:
+    from runvitals.recording.parts import open_part
+
     with contextlib.suppress(OSError):
         return open_part(path) is not None
     return False

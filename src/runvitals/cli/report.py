@@ -2,18 +2,11 @@
 
 import argparse
 import os
-from typing import get_args
 
-from runvitals.analysis.checks import failed_checks
-from runvitals.analysis.rules import RULES
 from runvitals.cli.common import print_json, say, size_argument
 from runvitals.cli.output import STDOUT, file_argument, output_file
 from runvitals.core.errors import InputError, missing_extra
-from runvitals.recording.load import Table, load
-from runvitals.recording.tables import table_named
-from runvitals.views.attempt import Attempt
-from runvitals.views.spreadsheet import write_csv
-from runvitals.views.summary import summary
+from runvitals.recording.tables import TABLES
 
 _CHECK_FAILED = 3
 
@@ -26,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--json", action="store_true", help="print JSON")
     for flag, what in [("--html", "a page that needs no network"), ("--csv", "the series")]:
         add(flag, type=file_argument, metavar="FILE", help=f"{what}; - is stdout")
-    add("--table", choices=get_args(Table), help="what --csv has a row for (default: samples)")
+    add("--table", choices=TABLES, help="what --csv has a row for (default: samples)")
     about = "leave out findings of these kinds, from the checks too"
     add("--ignore", action="extend", nargs="+", default=[], metavar="KIND", help=about)
     add = parser.add_argument_group(f"checks (exit {_CHECK_FAILED} if one fails)").add_argument
@@ -36,6 +29,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(options: argparse.Namespace) -> int:
+    from runvitals.analysis.checks import failed_checks
+    from runvitals.recording.load import load
+    from runvitals.views.attempt import Attempt
+    from runvitals.views.spreadsheet import write_csv
+    from runvitals.views.summary import summary
+
     files = [name for name in (options.html, options.csv) if name is not None]
     places = [os.path.realpath(name) for name in [*files, *[STDOUT] * options.json]]
     if len(set(places)) < len(places):
@@ -45,10 +44,15 @@ def main(options: argparse.Namespace) -> int:
     folder, ignored = _folder_and_ignored(options.folder, options.ignore)
     attempt = Attempt(load(folder), options.attempt, ignored)
     if options.html is not None:
-        _write_page(attempt, options.html)
+        try:
+            from runvitals.views.page.render import render_page
+        except ModuleNotFoundError as error:
+            raise missing_extra(error, "ui") from None
+        with output_file(options.html) as file:
+            file.write(render_page(attempt))
     if options.csv is not None:
         with output_file(options.csv) as file, attempt.replays("writing the table") as replays:
-            write_csv(file, table_named(options.table or "samples"), replays.values())
+            write_csv(file, TABLES[options.table or "samples"], replays.values())
     if options.json:
         print_json(attempt.report)
     elif STDOUT not in files:
@@ -63,6 +67,8 @@ def main(options: argparse.Namespace) -> int:
 
 def _folder_and_ignored(folder: str | None, words: list[str]) -> tuple[str | None, list[str]]:
     """`--ignore` takes every word after it, so one that is no kind may be the folder."""
+    from runvitals.analysis.rules import RULES
+
     kinds = sorted({rule.kind for rule in RULES})
     unknown = [word for word in words if word not in kinds]
     may_have_the_folder = folder is None and len(words) > 1
@@ -72,12 +78,3 @@ def _folder_and_ignored(folder: str | None, words: list[str]) -> tuple[str | Non
         what = "kind of finding" if folder or len(words) == 1 else "folder or kind of finding"
         raise InputError(f"--ignore: {unknown[0]!r} is no {what}; the kinds are {', '.join(kinds)}")
     return folder, [word for word in words if word in kinds]
-
-
-def _write_page(attempt: Attempt, name: str) -> None:
-    try:
-        from runvitals.views.page.render import render_page
-    except ModuleNotFoundError as error:
-        raise missing_extra(error, "ui") from None
-    with output_file(name) as file:
-        file.write(render_page(attempt))

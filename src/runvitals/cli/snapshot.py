@@ -4,7 +4,6 @@ import argparse
 import time
 
 from runvitals.cli.common import add_pid_and_root_arguments, print_json
-from runvitals.sampling.snapshot import take_snapshot
 
 _RATE_SECONDS = 0.3
 
@@ -15,6 +14,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(options: argparse.Namespace) -> int:
+    from runvitals.sampling.snapshot import take_snapshot
+
     with_job = options.pid is not None
     if options.json:
         print_json(take_snapshot(options.pid, options.root, with_job=with_job))

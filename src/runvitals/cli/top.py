@@ -2,15 +2,14 @@
 
 import argparse
 import os
+from typing import TYPE_CHECKING
 
 from runvitals.cli.cluster import add_cluster_arguments, age_notes, names_a_cluster, read_cluster
 from runvitals.cli.common import ranged, say
 from runvitals.core.errors import InputError, missing_extra
-from runvitals.views.top.layout import print_once
-from runvitals.views.top.model import DataSource
-from runvitals.views.top.polled import ClusterSource
-from runvitals.views.top.recorded import RecordingSource
-from runvitals.views.top.sampled import MachineSource
+
+if TYPE_CHECKING:
+    from runvitals.views.top.model import DataSource
 
 _LOCAL_SECONDS, _CLUSTER_SECONDS, _SERVER_SECONDS = 1, 2, 15
 
@@ -26,6 +25,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(options: argparse.Namespace) -> int:
+    from runvitals.views.top.layout import print_once
+
     if not (os.isatty(0) and os.isatty(1)) or os.getenv("TERM") == "dumb":
         print_once(_source(options, once=True).read())
         return 0
@@ -37,7 +38,11 @@ def main(options: argparse.Namespace) -> int:
     return show(source, say)
 
 
-def _source(options: argparse.Namespace, *, once: bool) -> DataSource:
+def _source(options: argparse.Namespace, *, once: bool) -> "DataSource":
+    from runvitals.views.top.polled import ClusterSource
+    from runvitals.views.top.recorded import RecordingSource
+    from runvitals.views.top.sampled import MachineSource
+
     named = {
         "a folder": options.folder is not None,
         "--pid": options.pid is not None,

@@ -2,7 +2,8 @@
 
 import itertools
 
-from runvitals.recording.tables import Replay, table_named
+from runvitals.core.errors import InputError
+from runvitals.recording.tables import TABLES, Replay
 
 try:
     import pandas
@@ -14,7 +15,8 @@ _WHOLE_NUMBERS = ("attempt", "rank", "step", "pid", "index")
 
 
 def dataframe(name: str, replays: list[Replay]) -> pandas.DataFrame:
-    table = table_named(name)
+    if (table := TABLES.get(name)) is None:
+        raise InputError(f"there is no table {name!r}; choose from {', '.join(TABLES)}")
     rows = table.rows(replays)
     chunks = iter(lambda: list(itertools.islice(rows, _ROWS_PER_CHUNK)), [])
     result = pandas.concat([*map(pandas.DataFrame, chunks)] or [pandas.DataFrame()])

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from runvitals.core.catalogue import DEVICE_METRICS, METRICS, PROCESS_METRICS
-from runvitals.core.errors import InputError
 from runvitals.core.snapshot import Metrics
 from runvitals.recording.events import Phase, Step
 from runvitals.recording.format import Header
@@ -37,12 +36,6 @@ class SeriesTable(NamedTuple):
                 for row in self.read(header, frame):
                     time = header.time + row["elapsed_seconds"]
                     yield {"time": time, "attempt": attempt, "node": header.node} | row
-
-
-def table_named(name: str) -> SeriesTable:
-    if name not in _TABLES:
-        raise InputError(f"there is no table {name!r}; choose from {', '.join(_TABLES)}")
-    return _TABLES[name]
 
 
 def _samples(header: Header, frame: Frame) -> Iterator[Row]:
@@ -78,7 +71,7 @@ def _figures(metrics: Metrics) -> Metrics:
     return {name: value for name, value in metrics.items() if name not in _LABELS}
 
 
-_TABLES = {
+TABLES = {
     "samples": SeriesTable(_samples, [*_COMMON, "rank", "step", "phase"], list(METRICS)),
     "processes": SeriesTable(_processes, [*_COMMON, *_PROCESS_LABELS], list(PROCESS_METRICS)),
     "devices": SeriesTable(_devices, [*_COMMON, *_DEVICE_LABELS], list(DEVICE_METRICS)),
