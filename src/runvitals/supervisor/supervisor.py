@@ -4,6 +4,7 @@ Everything that could be slow or go wrong is left to the recorder, in a process 
 """
 
 import contextlib
+import gc
 import os
 import resource
 import signal
@@ -91,6 +92,7 @@ class _Supervisor:
         if listener.pid:
             self._options.outsiders.add(listener.pid)
         receiving, self._control = control.open_pipe()
+        gc.freeze()  # or the recorder's collector copies every page that it shares with us
         self._recorder = os.fork()
         if self._recorder == 0:
             try:
