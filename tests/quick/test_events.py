@@ -215,3 +215,13 @@ def test_the_end_of_a_timed_loader_is_no_failure(inbox):
     with contextlib.suppress(StopIteration), runvitals.phase("data"):
         next(batches)
     assert inbox.take(Raised) == []
+
+
+def test_a_function_that_a_phase_decorates_may_call_itself_on_another_thread(inbox):
+    @runvitals.phase("work")
+    def work(again):
+        return again and on_a_thread(lambda: work(False))
+
+    other = work(True)
+    seen = [(event.name, event.thread) for event in inbox.take(Phase)]
+    assert seen == [("work", 0), ("work", other), ("", other), ("", 0)]

@@ -7,7 +7,7 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, SupportsInt
 
 from runvitals.core.warn import warn_once
@@ -21,7 +21,7 @@ _NAME_BYTES = 400
 _SHARE_OF_TIME, _BURST_SECONDS = 0.01, 0.02  # the most that reading torch's allocators may take
 
 _allocations_paid_off_at = 0.0
-_stacks: "dict[tuple[int, int], list[_OpenPhase]]" = {}  # by PID and thread, outermost first
+_stacks: "dict[tuple[int, int], list[_Phase]]" = {}  # by PID and thread, outermost first
 
 
 def mark(step: SupportsInt | None = None) -> None:
@@ -46,31 +46,34 @@ def whole_step(step: object, convert: Callable[[Any], int]) -> int | None:
     return None
 
 
-@contextlib.contextmanager
-def phase(name: str) -> Iterator[None]:
+def phase(name: str) -> "_Phase":
     """Name what this thread is doing, for a recording in progress. Phases may nest."""
-    entry = _OpenPhase(name)
-    entry.send_innermost()
-    try:
-        yield
-    except BaseException as error:
-        entry.report(error)
-        raise
-    finally:
-        entry.stack.remove(entry)
-        entry.send_innermost()
+    return _Phase(name)
 
 
-class _OpenPhase:
+class _Phase(contextlib.ContextDecorator):
     """It belongs to the thread that opened it, though a generator may close it on another."""
+
+    reported_error: object = None
 
     def __init__(self, name: str) -> None:
         label = str(name).replace("\0", " ").encode(errors="backslashreplace")[:_NAME_BYTES]
         self.name = label.decode(errors="ignore")
-        self.pid, self.thread = os.getpid(), _thread()
-        self.reported_error: object = None
-        self.stack = _stacks.setdefault((self.pid, self.thread), [])
+
+    def _recreate_cm(self) -> "_Phase":  # for each call of a function that it decorates
+        return _Phase(self.name)
+
+    def __enter__(self) -> None:
+        self.pid, self.thread = owner = os.getpid(), _thread()
+        self.stack = _stacks.setdefault(owner, [])
         self.stack.append(self)
+        self.send_innermost()
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if error is not None:
+            self.report(error)
+        self.stack.remove(self)
+        self.send_innermost()
 
     def send_innermost(self) -> None:
         """Each event gives the whole state, so one that is dropped misleads only until the next."""
@@ -92,19 +95,19 @@ class _Stage:
     """A phase for callbacks, which hear when the next one begins and have no block to wrap."""
 
     def __init__(self) -> None:
-        self._entry: _OpenPhase | None = None
+        self._entry: _Phase | None = None
 
     def switch(self, name: str | None) -> None:
         old = self._entry
         if old and (old.name, old.pid, old.thread) == (name, os.getpid(), _thread()):
             return
-        new = self._entry = None if name is None else _OpenPhase(name)
         if old and old in old.stack:
             old.stack.remove(old)
-            if not new or new.stack is not old.stack:
+            if name is None or old.thread != _thread():
                 old.send_innermost()
-        if new:
-            new.send_innermost()
+        if new := None if name is None else _Phase(name):
+            new.__enter__()
+        self._entry = new
 
     def fail(self, error: BaseException) -> None:
         if self._entry:

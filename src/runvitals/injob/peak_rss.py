@@ -25,9 +25,8 @@ def peak_rss(own_pid: int) -> int | None:
             peak = _read_status()
     except Exception:
         return None
-    if peak > _highest.get(own_pid, -1):
-        _highest[own_pid] = peak
-    return _highest[own_pid]
+    peak = _highest[own_pid] = max(peak, _highest.get(own_pid, 0))
+    return peak
 
 
 def keep_peak_rss(own_pid: int, rss_bytes: int) -> None:

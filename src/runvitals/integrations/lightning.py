@@ -76,14 +76,15 @@ class RunvitalsCallback(_base()):  # type: ignore[misc]
         stage.switch(self._activities[-1] if self._activities else None)
 
     def on_train_batch_end(self, trainer: Any, *_: Any, **__: Any) -> None:
-        if trainer.global_step == self._step:  # gradients are being accumulated
+        if (step := trainer.global_step) == self._step:  # gradients are being accumulated
             return
-        self._step = trainer.global_step
-        mark(self._step)
+        self._step = step
+        mark(step)
         self._log(trainer)
-        on_any_rank = partial(trainer.strategy.reduce_boolean_decision, all=False)
-        if self._saver and self._saver.is_due(on_any_rank, f" to {self._path}"):
-            self._save(trainer)
+        if self._saver:
+            on_any_rank = partial(trainer.strategy.reduce_boolean_decision, all=False)
+            if self._saver.is_due(on_any_rank, f" to {self._path}"):
+                self._save(trainer)
 
     def on_validation_start(self, *_: Any) -> None:
         self._enter("validate")

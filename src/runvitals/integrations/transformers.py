@@ -52,7 +52,7 @@ class RunvitalsCallback(TrainerCallback):  # type: ignore[misc]
         would_be_undone = control.should_evaluate and args.save_strategy == "best"
         if self._saver and not would_be_undone and self._saver.is_due(on_any_rank):
             control.should_save = True
-        self._switch_stage(control)
+        self._switch_stage(args, state, control)
 
     def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **_: Any) -> None:
         # Only logs of the loss: the others are also what `train()` and `evaluate()` return.
@@ -62,16 +62,11 @@ class RunvitalsCallback(TrainerCallback):  # type: ignore[misc]
     def on_prediction_step(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         stage.switch("validate")
 
-    def on_epoch_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        self._switch_stage(control)
-
-    on_evaluate = on_predict = on_save = on_epoch_end
-
     def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self._is_training, self._saver = False, None
         stage.switch(None)
 
-    def _switch_stage(self, control: Any) -> None:
+    def _switch_stage(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         """No hook announces an evaluation or a save, but the flags say which is next."""
         if not self._is_training:
             stage.switch(None)
@@ -79,6 +74,8 @@ class RunvitalsCallback(TrainerCallback):  # type: ignore[misc]
             stage.switch("validate")
         else:
             stage.switch("checkpoint" if control.should_save else "train")
+
+    on_epoch_end = on_evaluate = on_predict = on_save = _switch_stage
 
     @guarded
     def _start(self, args: Any, state: Any) -> None:

@@ -10,7 +10,7 @@ from runvitals.injob.trackers.high_water import HighWater
 from runvitals.injob.trackers.readers import Readers, current_readers
 from runvitals.sources.processes import OwnPeaks
 
-_FAILED = "the CPU tracker failed"
+_guard = warn_on_error("the CPU tracker failed")
 _LOAD_KEYS = {f"load_average_{span}": f"host.load.average_{span}" for span in ("1m", "5m", "15m")}
 _JOB_KEYS = {
     "job_memory_used_bytes": "job.memory.used_bytes",
@@ -36,14 +36,14 @@ class CpuTracker:
     def get_stats(self) -> dict[str, float]:
         """Figures for this process and its job. One that is unknown has no key."""
         stats: dict[str, float] = {}
-        with warn_on_error(_FAILED), (readers := current_readers()):
+        with _guard, (readers := current_readers()):
             self._prepare(readers)
             self._add_stats(readers, stats)
         return stats
 
     def reset(self) -> None:
         """Start the peaks and the CPU interval anew."""
-        with warn_on_error(_FAILED), (readers := current_readers()):
+        with _guard, (readers := current_readers()):
             self._prepare(readers)
             self._restart_peaks(readers)
             self._clocks = time.perf_counter(), time.process_time()

@@ -125,7 +125,7 @@ class Files:
     def recover(self) -> None:
         """Start afresh if the job has closed a range of descriptors that has our first or last."""
         numbers = self._kept.values()
-        if numbers and not (self._is_ours(min(numbers)) and self._is_ours(max(numbers))):
+        if numbers and not all(map(self._is_ours, {min(numbers), max(numbers)})):
             self.release_all()
 
     def _read_short(self, path: str) -> bytes:
