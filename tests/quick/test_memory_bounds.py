@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from runvitals.sampling.estimate import Estimate
 from runvitals.sampling.job_memory import Budget, JobMemory
 from runvitals.sources.linux.cgroup import Level
 from runvitals.sources.linux.cgroup_memory import read_pool
@@ -90,6 +91,19 @@ def test_the_pool_is_read_again_only_once_the_job_has_moved(unswept):
     assert unswept.measure() == (1400, 1400, 1400)
     unswept.copied, unswept.unlisted = 102, 0
     assert unswept.measure() == (1408, 1408, 1408)
+
+
+def test_a_pool_that_is_not_read_again_allows_for_both_growth_and_faults():
+    def job(grown, faulted):
+        processes = ForkedJob().read()
+        processes[0].rss_bytes += grown * MIB
+        processes[1].minor_faults = (100 + faulted) * MIB // PAGE_BYTES
+        return processes
+
+    pools = [Pool(0, 1000 * MIB, 0)]
+    estimate = Estimate(lambda _: pools.pop())
+    assert estimate.update(job(0, 0)).upper == 1000 * MIB
+    assert estimate.update(job(2, 2)).upper == 1004 * MIB
 
 
 def test_the_pool_shows_that_faults_were_not_copying(unswept):

@@ -1,7 +1,7 @@
 """A job's memory total between PSS sweeps, and the bounds that it lies within."""
 
 from collections.abc import Callable
-from math import dist
+from operator import sub
 from typing import NamedTuple
 
 from runvitals.core.snapshot import ProcessId
@@ -30,11 +30,12 @@ class _MappedMemory:
         self._outsiders_share = max(0, max(sizes.values(), default=0) - lower)
 
     def update(self, sizes: dict[ProcessId, int]) -> Bounds:
-        mapped = sum(max(0, size - self._sizes.get(key, 0)) for key, size in sizes.items())
-        unmapped = sum(max(0, size - sizes.get(key, 0)) for key, size in self._sizes.items())
+        total, changed = sum(sizes.values()), sizes.items() - self._sizes.items()
+        mapped = sum(max(0, size - self._sizes.get(key, 0)) for key, size in changed)
+        unmapped = sum(self._sizes.values()) + mapped - total
         largest = max(0, max(sizes.values(), default=0) - self._outsiders_share)
         lower = self._lower - unmapped
-        return Bounds(lower, lower, self._upper + mapped).within(largest, sum(sizes.values()))
+        return Bounds(lower, lower, self._upper + mapped).within(largest, total)
 
 
 class Estimate:
@@ -64,8 +65,7 @@ class Estimate:
         lower, upper = anonymous.lower + shmem.lower + file, anonymous.upper + shmem.upper + file
         drift = abs(anonymous.upper - self._anonymous.measured)
         for key, each in now.items():
-            swept = self._swept.get(key, Usage())
-            drift += sum(abs(a - b) for a, b in zip(each, swept, strict=True))
+            drift += sum(map(abs, map(sub, each, self._swept.get(key, (0, 0, 0)))))
         return Total(usage, lower, upper, drift)
 
     def correct(self, processes: list[Reading], sweep: SweepResult, estimated: Usage) -> None:
@@ -87,7 +87,7 @@ class Estimate:
         """It costs a reading of each neighbour, so it is kept while the job has hardly moved."""
         faults = sum(process.minor_faults or 0 for process in processes)  # 0 if they are unknown
         now = sum(process.rss_bytes or 0 for process in processes), faults * PAGE_BYTES
-        moved = int(dist(now, self._pool_as_of))
+        moved = sum(map(abs, map(sub, now, self._pool_as_of)))
         if moved <= slack and faults and self._charged_elsewhere is not None:
             return self._pool and self._pool._replace(most=self._pool.most + moved)
         self._pool, self._pool_as_of = self._read_pool({each.pid for each in processes}), now
