@@ -32,7 +32,7 @@ folder_names = st.lists(
 def test_stat_whatever_the_process_is_called(name, pid, parent, started):
     fields = b"S %d %s%d 0 0" % (parent, b"0 " * 17, started)
     stat = parse_stat(b"%d (%s) %s\n" % (pid, name, fields))
-    assert stat[:4] == (
+    assert msgspec.structs.astuple(stat)[:4] == (
         pid,
         name.decode(errors="backslashreplace"),
         parent,

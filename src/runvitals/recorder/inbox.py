@@ -60,7 +60,8 @@ class Inbox:
     def take(self, *kinds: type[E]) -> list[E]:
         """In order of time."""
         self.drain()
-        kept = [each for kind in kinds for each in self._kept.pop(kind, _Thinner()).kept().items()]
+        thinners = [self._kept.pop(kind) for kind in kinds if kind in self._kept]
+        kept = [each for thinner in thinners for each in thinner.kept().items()]
         return [event for _, event in sorted(kept, key=lambda each: (each[1].t, each[0]))]
 
     def take_records(self) -> list[Record]:

@@ -17,7 +17,8 @@ class Jumps:
 
     def note(self, written: Reading) -> None:
         for name, highest in self._highest.items():
-            self._highest[name] = max(highest, getattr(written, name) or 0)
+            if (value := getattr(written, name) or 0) > highest:
+                self._highest[name] = value
 
     def allow(self, old: Reading, new: Reading, sample_number: int) -> bool:
         if not (jumped := _jumped(old, new)):

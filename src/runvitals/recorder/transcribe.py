@@ -1,8 +1,9 @@
 """Turns samples into records, thinning the per-process rows so that a week stays small."""
 
 import itertools
+import operator
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 import msgspec
 
@@ -22,7 +23,8 @@ _LATE_SAMPLES, _LATE_THINNING = 20_000, 20
 _COMMAND_CHARACTERS = 400
 _DEATHS_PER_SAMPLE = 100
 
-_Column = list[float | None]
+_Value = float | None
+_figures_of = operator.attrgetter(*PROCESS_METRICS)
 
 
 class _Followed(msgspec.Struct):
@@ -146,7 +148,7 @@ class Transcriber:
 
     def _device_rows(self, cards: list[Card]) -> list[format.Record]:
         read = [card for card in cards if card.metrics]
-        columns = _columns(DEVICE_METRICS, lambda name: [card.metrics.get(name) for card in read])
+        columns = _columns(DEVICE_METRICS, [map(card.metrics.get, DEVICE_METRICS) for card in read])
         ids = [self._devices[_device_key(card)].id for card in read]
         return [format.DeviceRows(self._t, ids, columns)] if read else []
 
@@ -171,14 +173,14 @@ def _label(process: Reading) -> object:
     return process.name, process.role, process.rank, process.command
 
 
-def _columns(names: Iterable[str], column: Callable[[str], _Column]) -> dict[str, _Column]:
+def _columns(names: Iterable[str], rows: list[Iterable[_Value]]) -> dict[str, list[_Value]]:
     """Those that have any value."""
-    columns = ((name, column(name)) for name in names)
-    return {name: values for name, values in columns if values.count(None) < len(values)}
+    columns = zip(names, zip(*rows, strict=True), strict=False)
+    return {name: list(values) for name, values in columns if values.count(None) < len(rows)}
 
 
 def _rows(t: float, due: list[_Followed]) -> list[format.Record]:
-    columns = _columns(PROCESS_METRICS, lambda name: [getattr(each.latest, name) for each in due])
+    columns = _columns(PROCESS_METRICS, [_figures_of(each.latest) for each in due])
     for each in due:
         each.written = each.latest
         each.jumps.note(each.latest)

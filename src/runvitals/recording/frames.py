@@ -1,7 +1,6 @@
 """Turns records into frames. Nothing else has to know how records refer to each other."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import NamedTuple
 
 import msgspec
 
@@ -34,12 +33,6 @@ class Context(Record, tag="context"):
         return max(reversed(self.phases), key=self.is_of_the_loop).name if self.phases else None
 
 
-class ProcessFigures(NamedTuple):
-    t: float
-    process: ProcessRecord
-    figures: Metrics
-
-
 class Frame(msgspec.Struct):
     """The job at one time, and what has happened since the frame before.
 
@@ -58,12 +51,12 @@ class Frame(msgspec.Struct):
     cache: format.Cache | None = None
     rows: list[tuple[format.Rows, list[ProcessRecord | None]]] = []
 
-    def processes(self) -> Iterator[ProcessFigures]:
-        """Those that were written down this time. Unpacking them is most of a frame's cost."""
+    def processes(self) -> Iterator[tuple[float, ProcessRecord, Metrics]]:
+        """Time and figures of those written down. Unpacking them is most of a frame's cost."""
         for rows, processes in self.rows:
             for process, figures in zip(processes, _figures(rows.columns), strict=False):
                 if process:
-                    yield ProcessFigures(rows.t, process, figures)
+                    yield rows.t, process, figures
 
 
 class Decoder:

@@ -32,17 +32,16 @@ class Trace(msgspec.Struct, array_like=True):
         if self.points and t <= self.points[-1].t:
             return
         self.points.append(Point(t, t, value, value))
-        if len(self.points) > max(_LEAST_POINTS, self.thinned_length * 1.2):
+        if (length := len(self.points)) > _LEAST_POINTS and length > self.thinned_length * 1.2:
             self._thin(t, detail)
 
     def _thin(self, now: float, detail: int) -> None:
-        kept = self.points[:1]
+        kept = [last := self.points[0]]
         for point, following in zip(self.points[1:], self.points[2:], strict=False):
-            last = kept[-1]
             if following.start - last.start > (now - following.start) / detail:
-                kept.append(point)
+                kept.append(last := point)
                 continue
-            last.high = max(last.high, point.high)
+            last.high = point.high if point.high > last.high else last.high
             if point.low < last.low:
                 last.t, last.low = point.t, point.low
         self.points = [*kept, self.points[-1]]

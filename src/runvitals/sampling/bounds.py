@@ -13,4 +13,5 @@ class Bounds(NamedTuple):
 
 
 def within(value: int, low: int, high: int) -> int:
-    return min(max(value, low), high)
+    value = value if value > low else low  # `min` and `max` take several times as long
+    return value if value < high else high

@@ -76,7 +76,9 @@ class JobMemory:
             return None
         if any(process.footprint_bytes for process in processes):
             return _by_footprint(processes)
-        holders, fork_exits = _holders(processes), _has_exiting_fork(processes)
+        # A fork that is exiting shows no memory, but takes a share of the others' until it is done.
+        # A sweep then proves only a lower bound, so it is made only if there is no better one.
+        holders, fork_exits = _holders(processes), any(p.exiting and p.forked for p in processes)
         total, exact, disproved = self._estimate.update(holders), False, 0
         if self._sweep is None and self._is_due(holders, fork_exits, total):
             with contextlib.suppress(RuntimeError):  # with no thread to be had, we estimate
@@ -145,14 +147,6 @@ def _by_footprint(processes: list[Reading]) -> Measurement:
     held = sum(process.footprint_bytes or process.rss_bytes or 0 for process in holders)
     metrics = _metrics(Total(Usage(held), held, held, 0), all(p.footprint_bytes for p in holders))
     return Measurement(processes, metrics | {"job.memory.unreclaimable_bytes": held}, "footprint")
-
-
-def _has_exiting_fork(processes: list[Reading]) -> bool:
-    """A fork that is exiting shows no memory, but takes a share of the others' until it is done.
-
-    A sweep then proves only a lower bound, so it is made only if there has been no better one.
-    """
-    return any(process.exiting and process.forked for process in processes)
 
 
 def _holders(processes: list[Reading]) -> list[Reading]:

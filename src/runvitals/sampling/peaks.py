@@ -1,7 +1,8 @@
 """What high-water marks show of the memory that a job held between two samples."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+
+import msgspec
 
 from runvitals.core.snapshot import ProcessId
 from runvitals.sources.processes import Reading
@@ -9,7 +10,7 @@ from runvitals.sources.processes import Reading
 _EXIT_SLACK = 1.02  # the kernel's counters are approximate, and exiting touches a little more
 
 
-class _Seen(NamedTuple):
+class _Seen(msgspec.Struct):
     image: int
     rss: int
     high_water: int

@@ -33,16 +33,14 @@ def read_memory() -> Metrics:
         "host.memory.available_bytes": memory.available,
         "host.memory.used_bytes": used,
     }
-    try:
+    with contextlib.suppress(OSError, RuntimeError, RuntimeWarning):
         swap = psutil.swap_memory()
-    except (OSError, RuntimeError, RuntimeWarning):
-        return metrics
-    return metrics | {"host.swap.total_bytes": swap.total, "host.swap.used_bytes": swap.used}
+        metrics |= {"host.swap.total_bytes": swap.total, "host.swap.used_bytes": swap.used}
+    return metrics
 
 
 def read_cpu() -> Metrics:
-    cores = psutil.cpu_count()
-    if not cores:
+    if not (cores := psutil.cpu_count()):
         raise Unavailable("psutil counts no CPU")
     times = psutil.cpu_times()
     busy = sum(getattr(times, name, 0) for name in ("user", "nice", "system", "irq", "softirq"))

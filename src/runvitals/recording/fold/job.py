@@ -34,7 +34,9 @@ def add_sample(rollup: Rollup, header: Header, frame: Frame, metrics: Metrics) -
     for name, value in metrics.items():
         if (span := rollup.spans.get(name)) is None:
             rollup.spans[name] = Span(value, value, value, value)
-        elif value != span.last:
+        elif span.min <= value <= span.max:
+            span.last = value
+        else:
             span.min, span.max, span.last = min(span.min, value), max(span.max, value), value
     rollup.t, rollup.time, rollup.samples = t, frame.time, rollup.samples + 1
     if rollup.first_t is None:

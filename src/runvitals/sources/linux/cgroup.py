@@ -1,5 +1,6 @@
 """Finds the folders of a process's cgroup and of its ancestors, on v1, v2 and hybrid machines."""
 
+import functools
 import os
 import re
 import time
@@ -104,6 +105,7 @@ class Cgroups:
         return levels
 
 
+@functools.lru_cache(maxsize=16)
 def _group_of(controller: str, membership: str) -> tuple[int, str | None]:
     """A controller is on v1 if a v1 line names it. The v2 line alone proves nothing."""
     unified = None

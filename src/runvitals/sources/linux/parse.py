@@ -32,7 +32,7 @@ def kib(text: bytes, key: bytes) -> int | None:
 
 
 def total(*parts: int | None) -> int | None:
-    return None if None in parts else sum(part or 0 for part in parts)
+    return None if None in parts else sum(filter(None, parts))
 
 
 def less(whole: int | None, part: int | None) -> int | None:

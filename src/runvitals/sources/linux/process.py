@@ -3,7 +3,8 @@
 import os
 import re
 from collections import Counter
-from typing import NamedTuple
+
+import msgspec
 
 from runvitals.core.snapshot import IMPOSSIBLE
 from runvitals.core.text import decode
@@ -16,7 +17,7 @@ _EXITING, _FORKED_WITHOUT_EXEC, _KERNEL_THREAD = 0x4, 0x40, 0x200000  # task fla
 _SMAPS = re.compile(rb"(?m)^(Pss|Pss_Anon|Pss_Shmem|Private_Clean|Private_Dirty): +(\d{1,15}) kB")
 
 
-class Stat(NamedTuple):
+class Stat(msgspec.Struct):
     pid: int
     name: str
     parent_pid: int

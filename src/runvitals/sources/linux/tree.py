@@ -27,7 +27,6 @@ _TRUST_SECONDS = 10
 class _Tracked:
     def __init__(self, stat: Stat, folder: str) -> None:
         self.id: ProcessId = stat.pid, stat.started_seconds
-        self.first_stat = stat
         self.folder = folder
         self.statm_path = folder + "/statm"
         self.is_ours = False
@@ -44,7 +43,7 @@ class ProcTree:
         self._files = files
         # smaps can take seconds, so it must never be read while holding the GIL.
         self._slow_files = Files() if files.live else files
-        self._job = job
+        self._job, self._own_pid = job, os.getpid() if files.live else None
         self._root_folder = root_folder
         self._new_pids = NewPids(files)
         self._members: dict[int, _Tracked] = {}
@@ -70,7 +69,7 @@ class ProcTree:
 
     def newcomers(self) -> list[Reading]:
         """The processes that have joined the job since the tree was last read in any way."""
-        found = (member.first_stat for member in self._discover(self._recent_pids()))
+        found = self._discover(self._recent_pids()).values()
         return [process.reading_of(stat) for stat in found if stat.name not in OWN_NAMES]
 
     def share(self, pid: int) -> Share | None:
@@ -86,14 +85,14 @@ class ProcTree:
 
     def _start(self) -> None:
         files, job = self._files, self._job
-        if files.live and os.readlink("/proc/self") != str(os.getpid()):
+        if files.live and os.readlink("/proc/self") != str(self._own_pid):
             raise Absent("/proc belongs to another PID namespace", Reason.OTHER_NAMESPACE)
         if stat := read_stat(files, self._root_folder):  # if it has ended, orphans may be left
             self._members[job.pid] = _Tracked(stat, self._root_folder)
-        known = os.getpid() if files.live else job.pid
+        known = self._own_pid or job.pid
         self._lists_children = files.exists(f"{self._folder(known)}/task/{known}/children")
 
-    def _read_each(self, members: list[_Tracked], read: Callable[[_Tracked], T]) -> list[T]:
+    def _read_each(self, members: Iterable[_Tracked], read: Callable[[_Tracked], T]) -> list[T]:
         """Those that are gone are forgotten, and our own processes are left out."""
         readings = []
         for member in members:
@@ -131,7 +130,7 @@ class ProcTree:
         stat = parse_stat(text)
         if stat.started_seconds != member.id[1]:
             raise ProcessLookupError
-        is_us = stat.name in OWN_NAMES or (self._files.live and stat.pid == os.getpid())
+        is_us = stat.name in OWN_NAMES or stat.pid == self._own_pid
         member.is_ours = is_us and stat.pid != self._job.pid
         return stat
 
@@ -144,24 +143,24 @@ class ProcTree:
                 member.trusted_until = 0.0
         return recent
 
-    def _discover(self, recent: range | None) -> list[_Tracked]:
-        found = self._walk() if recent is None else []
+    def _discover(self, recent: range | None) -> dict[_Tracked, Stat]:
+        found = self._walk() if recent is None else {}
         if recent:
             found = self._admit(recent)
         self._new_pids.examined()
         return found
 
-    def _walk(self) -> list[_Tracked]:
+    def _walk(self) -> dict[_Tracked, Stat]:
         if not self._lists_children:
             return self._admit(self._files.numbered("/proc"))
-        found: list[_Tracked] = []
+        found: dict[_Tracked, Stat] = {}
         parents = [*self._members, *filter(None, [self._job.reaper])]
         while generation := self._admit(self._children(parents)):
-            found += generation
+            found |= generation
             parents = [member.id[0] for member in generation]
         return found
 
-    def _admit(self, pids: Iterable[int]) -> list[_Tracked]:
+    def _admit(self, pids: Iterable[int]) -> dict[_Tracked, Stat]:
         """Make members of those of `pids` that descend from the job."""
         children: dict[int, list[Stat]] = {}
         for pid in set(pids) - self._members.keys():
@@ -170,14 +169,14 @@ class ProcTree:
             is_outsider = stat.parent_pid == self._job.reaper and pid in self._job.outsiders
             if not stat.is_thread and not is_outsider:
                 children.setdefault(stat.parent_pid, []).append(stat)
-        found = []
+        found = {}
         parents = [pid for pid in children if pid == self._job.reaper or self._is_member(pid)]
         for parent in parents:
             for stat in sorted(children.pop(parent, []), key=lambda s: (s.started_seconds, s.pid)):
                 if self._files.live and is_helper(stat.pid, parent, self.launch):
                     continue
                 member = self._members[stat.pid] = _Tracked(stat, f"/proc/{stat.pid}")
-                found.append(member)
+                found[member] = stat
                 parents.append(stat.pid)
         return found
 
