@@ -24,8 +24,6 @@ _trackers: "weakref.WeakSet[CpuTracker]" = weakref.WeakSet()
 
 
 class CpuTracker:
-    _is_reset_at_once = False  # after each reading, which the reset can then use again
-
     def __init__(self, *, reset_peaks: bool) -> None:
         self._reset_peaks = reset_peaks
         self._start_in_this_process()
@@ -85,17 +83,17 @@ class CpuTracker:
             stats["job_memory_used_bytes"] = used
 
     def _restart_peaks(self, readers: Readers) -> None:
-        sources, recent = readers.sources, self._last_read if self._is_reset_at_once else None
-        if (own := recent or sources.own_peaks.read()) is None:
-            self._rss.peak = self._vms.peak = 0
-            return
+        own = readers.sources.own_peaks.read() or OwnPeaks(0, 0, 0, None, None)
         if self._reset_peaks and own.peak_rss_bytes:
             keep_peak_rss(self._pid, own.peak_rss_bytes)
-            if sources.clear_own_peak() and (after := sources.own_peaks.read()):
+            if readers.sources.clear_own_peak() and (after := readers.sources.own_peaks.read()):
                 for tracker in list(_trackers):
                     tracker._rss.observe(own.rss_bytes, own.peak_rss_bytes)
                     tracker._rss.observe(after.rss_bytes, after.peak_rss_bytes)
                 own = after
+        self._restart_from(own)
+
+    def _restart_from(self, own: OwnPeaks) -> None:
         self._rss.restart(own.rss_bytes, own.peak_rss_bytes)
         self._vms.restart(own.vms_bytes, own.peak_vms_bytes)
 
@@ -103,7 +101,12 @@ class CpuTracker:
 class EveryStepTracker(CpuTracker):
     """Cheap enough for each step: it reads one file, and has the rest from the background."""
 
-    _is_reset_at_once = True
+    def reset(self) -> None:
+        """It follows a reading at once, so that reading serves it too."""
+        if self._reset_peaks or not (own := self._last_read):
+            super().reset()
+        else:
+            self._restart_from(own)
 
     def _add_host_and_job(self, readers: Readers, stats: dict[str, float], rss: int | None) -> None:
         latest = readers.background.latest().metrics
