@@ -3,17 +3,14 @@
 import itertools
 import json
 import os
+import stat
 import sys
 import time
-from stat import S_ISFIFO
 
 from runvitals.injob.channel import EVENT_BYTES, PLAIN_FIELDS, SUFFIX, VARIABLE
 
-if _IS_LINUX := sys.platform == "linux":
-    from fcntl import F_GETPIPE_SZ, fcntl
-
 # Only a write of up to PIPE_BUF bytes is atomic. The rest of a message fits in 112.
-_PIECE_BYTES = (4096 if _IS_LINUX else 512) - 112
+_PIECE_BYTES = (4096 if sys.platform == "linux" else 512) - 112
 # Opened for reading too, so that a recorder that has gone cannot bring SIGPIPE on the job.
 _FLAGS = os.O_RDWR | getattr(os, "O_NONBLOCK", 0)
 
@@ -65,8 +62,7 @@ def _in_plain_form(kind: str, header: bytes, fields: dict[str, object]) -> list[
 def _write(path: str, messages: list[bytes]) -> None:
     descriptor = os.open(path, _FLAGS)
     try:
-        # Asking for a pipe's size raises for any other file, and is much quicker than `fstat`.
-        if fcntl(descriptor, F_GETPIPE_SZ) if _IS_LINUX else S_ISFIFO(os.fstat(descriptor).st_mode):
+        if stat.S_ISFIFO(os.fstat(descriptor).st_mode):
             for message in messages:
                 os.write(descriptor, message)
     finally:

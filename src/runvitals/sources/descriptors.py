@@ -1,4 +1,4 @@
-"""This process's limit on open files, and how much of it we may use."""
+"""This process's open files: their limit, our share of it, and those that a child would get."""
 
 import contextlib
 import os
@@ -27,3 +27,13 @@ def descriptor_allowance(share: float) -> int:
     if sys.platform != "linux":
         return 0
     return int(min(max(os.sysconf("SC_OPEN_MAX"), 0), _ENOUGH) * share)
+
+
+def inheritable() -> list[int]:
+    """The job's own descriptors. If a helper held a pipe of these, its reader would see no end."""
+    found = []
+    for name in os.listdir("/dev/fd") if os.path.isdir("/dev/fd") else []:
+        with contextlib.suppress(OSError):
+            if int(name) > 2 and os.get_inheritable(int(name)):
+                found.append(int(name))
+    return found

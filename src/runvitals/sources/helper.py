@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 
 from runvitals.core.codes import Reason
 from runvitals.core.text import decode
+from runvitals.sources.descriptors import inheritable
 from runvitals.sources.errors import Absent, Unavailable
 from runvitals.sources.processes import Launch
 
@@ -103,7 +104,7 @@ class Helper:
             else (os.POSIX_SPAWN_DUP2, descriptor, number)
             for number, descriptor in enumerate(streams)
         ]
-        actions += [(os.POSIX_SPAWN_CLOSE, descriptor) for descriptor in _inheritable()]
+        actions += [(os.POSIX_SPAWN_CLOSE, descriptor) for descriptor in inheritable()]
         env = os.environ | {_VARIABLE: "1"}
         pid = os.posix_spawn(command[0], command, env, file_actions=actions, setpgroup=self._group)
         self._children.append(pid)
@@ -159,16 +160,6 @@ def is_helper(pid: int, parent_pid: int, read_launch: Callable[[int], Launch]) -
 def end_all() -> None:
     for helper in list(_running.values()):
         helper.end()
-
-
-def _inheritable() -> list[int]:
-    """The job's own descriptors. If a helper inherited a pipe, its reader would see no end."""
-    found = []
-    for name in os.listdir("/dev/fd") if os.path.isdir("/dev/fd") else []:
-        with contextlib.suppress(OSError):
-            if int(name) > 2 and os.get_inheritable(int(name)):
-                found.append(int(name))
-    return found
 
 
 def _find(program: str) -> str:

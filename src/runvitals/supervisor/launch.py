@@ -8,6 +8,8 @@ import signal
 import sys
 from collections.abc import Iterable
 
+from runvitals.sources.descriptors import inheritable
+
 RSS_UNIT = 1 if sys.platform == "darwin" else 1024  # of `ru_maxrss`
 _EXEC_SLACK_BYTES = 4 << 20
 
@@ -58,11 +60,9 @@ def hold_closed_streams() -> None:
 
 def close_inherited_descriptors() -> None:
     """So that when the job closes a pipe, our copy does not keep it open for the other end."""
-    with contextlib.suppress(OSError):
-        for descriptor in map(int, os.listdir("/dev/fd")):
-            with contextlib.suppress(OSError):
-                if descriptor > 2 and os.get_inheritable(descriptor):
-                    os.close(descriptor)
+    for descriptor in inheritable():
+        with contextlib.suppress(OSError):
+            os.close(descriptor)
     null = os.open(os.devnull, os.O_RDWR)
     os.dup2(null, 0)
     os.dup2(null, 1)
