@@ -10,10 +10,12 @@ from runvitals.core.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "%(prog)s [-o FOLDER] [--interval SECONDS] [--no-pss] [--quiet] "
+    parser.usage = "%(prog)s [-o FOLDER] [--interval SECONDS] [--no-pss] [--no-probe] [--quiet] "
     parser.usage += "[--export TOOL[:PLACE]] [--signal-on-low-memory SIGNAL] -- COMMAND ..."
     add_recording_arguments(parser)
     add = parser.add_argument
+    about = "do not look inside the job for its errors and stacks"
+    add("--no-probe", action="store_true", help=about)
     tools = "wandb[:PROJECT], mlflow[:URI] or tensorboard[:FOLDER]"
     about = f"also send the figures to {tools}; may be repeated"
     add("--export", action="append", default=[], metavar="TOOL[:PLACE]", help=about)
@@ -29,6 +31,7 @@ def main(options: argparse.Namespace) -> int:
         raise InputError("name a command, as in `runvitals run -- python train.py`")
     recording = recorder_options(options)
     recording.low_memory_signal = options.signal_on_low_memory
+    recording.probe = not options.no_probe
     if options.export:
         from runvitals.export.targets import parse_targets
 

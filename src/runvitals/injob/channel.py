@@ -14,6 +14,8 @@ import os
 import stat
 import time
 
+from runvitals.injob.probe import folder as probe_folder
+
 VARIABLE = "RUNVITALS_MARKS"  # the FIFOs of all recordings in progress, joined like PATH
 SUFFIX = ".2"
 EVENT_BYTES = 64 << 10  # the most that an event's fields may take as JSON
@@ -44,7 +46,7 @@ class Channel:
             fcntl.fcntl(self.descriptor, fcntl.F_SETPIPE_SZ, _CAPACITY_BYTES)
 
     @classmethod
-    def create(cls) -> "Channel | None":
+    def create(cls, *, probe: bool = False) -> "Channel | None":
         """None if no folder allows a FIFO."""
         # /dev/shm comes first: the job must never wait for a network filesystem.
         for folder in ("/dev/shm", "/tmp", os.environ.get("TMPDIR", "")):
@@ -52,8 +54,14 @@ class Channel:
             if os.path.isabs(path) and os.pathsep not in path:
                 with contextlib.suppress(OSError):
                     os.mkfifo(path, 0o600)
+                    if probe:
+                        os.mkdir(path + probe_folder.SUFFIX, 0o700)
                     return cls(path)
         return None
+
+    def probe_folders(self) -> list[str]:
+        """Where the probes of this recording's job are, which may be with an outer recording."""
+        return probe_folder.folders_of(self.announced(os.environ.get(VARIABLE)))
 
     def announced(self, others: str | None) -> str:
         """The value of VARIABLE that adds this channel to those of outer recordings."""
@@ -61,8 +69,19 @@ class Channel:
 
     def close(self) -> None:
         os.close(self.descriptor)
-        with contextlib.suppress(OSError):
-            os.unlink(self.path)
+        _remove(self.path)
+
+
+def _remove(path: str) -> None:
+    """A FIFO, and the probes' folder beside it."""
+    with contextlib.suppress(OSError):
+        os.unlink(path)
+    folder = path + probe_folder.SUFFIX
+    with contextlib.suppress(OSError):
+        for name in os.listdir(folder):
+            with contextlib.suppress(OSError):
+                os.unlink(os.path.join(folder, name))
+        os.rmdir(folder)
 
 
 def remove_abandoned(folder: str = "/dev/shm") -> None:
@@ -71,7 +90,7 @@ def remove_abandoned(folder: str = "/dev/shm") -> None:
         for entry in entries:
             with contextlib.suppress(OSError):
                 if entry.name.startswith(_PREFIX) and _is_abandoned(entry.path):
-                    os.unlink(entry.path)
+                    _remove(entry.path)
 
 
 def _is_abandoned(path: str) -> bool:

@@ -26,6 +26,7 @@ class RecorderOptions:
         self.pss = pss
         self.time, self.monotonic = time.time(), time.monotonic()
         self.pid = 0
+        self.probe = True  # whether to look inside the job
         self.low_memory_signal: int | None = None
         self.exports: list[tuple[str, str | None]] = []  # each tool, and the place in it
         # The rest is known only to a supervisor that starts the job itself.

@@ -4,11 +4,12 @@ To add a kind, declare its struct and list it in STORED or UNSTORED.
 """
 
 from collections.abc import Hashable, Sequence
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, Literal
 
 import msgspec
 
 from runvitals.core.allocation import Allocation
+from runvitals.core.stacks import ExceptionInfo
 from runvitals.recording.format import Seconds, Timed
 from runvitals.recording.series import Whole
 
@@ -52,6 +53,18 @@ class Raised(Event, tag="raised"):
     phase: str  # the innermost that an exception left
 
 
+class Error(Event, tag="error"):
+    """An exception that the process did not get over, or that it handed to another."""
+
+    first_kept = 5
+
+    # It ended the main thread or a `multiprocessing` child's work; it ended another thread; the
+    # process exited with a failure while handling it; or a worker sent it to its parent.
+    how: Literal["unhandled", "thread", "exit", "forwarded"]
+    chain: list[ExceptionInfo]  # the exception, and then its causes
+    thread_name: str | None = None
+
+
 class Waited(Event, tag="waited"):
     seconds: Seconds  # for data, in all
     of_seconds: Seconds
@@ -86,5 +99,5 @@ class Allocated(Event, tag="allocation"):
         return [each if isinstance(each, int) else 0 for each in self.allocation]
 
 
-STORED: tuple[type[Event], ...] = (Step, Phase, Raised, Waited)
+STORED: tuple[type[Event], ...] = (Step, Phase, Raised, Error, Waited)
 UNSTORED: tuple[type[Event], ...] = (OwnRank, ClearedPeak, Allocated)  # these feed the sampler

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import msgspec
 
 from runvitals.core.units import counted
-from runvitals.recording import events, format
+from runvitals.recording import diagnostics, events, format
 from runvitals.recording.format import Record
 from runvitals.recording.frames import Context
 from runvitals.recording.released import ReleasedRollup
@@ -25,6 +25,7 @@ _KINDS: tuple[type[Record], ...] = (
     format.Header, format.Columns, format.SampleRecord, format.Provenance, format.ProcessRecord,
     format.Rows, format.Exit, format.DeathRecord, format.DeviceRecord, format.DeviceRows,
     format.Dropped, format.End, format.Cache, Context, ReleasedRollup, *events.STORED,
+    *diagnostics.RECORDS,
 )  # fmt: skip
 _TAGS = {kind.__struct_config__.tag for kind in _KINDS}
 _LINE_BYTES = 64 << 20

@@ -9,7 +9,8 @@ from typing import Annotated
 
 import msgspec
 
-from runvitals.recording.events import Raised, Step, Waited
+from runvitals.recording.diagnostics import Crash, LastWords, Stacks
+from runvitals.recording.events import Error, Raised, Step, Waited
 from runvitals.recording.format import (
     DeathRecord,
     DeviceRecord,
@@ -20,7 +21,7 @@ from runvitals.recording.format import (
 )
 from runvitals.recording.series import Histogram, Trace, Whole
 
-VERSION = 2
+VERSION = 3
 
 
 class Span(msgspec.Struct, array_like=True):
@@ -153,6 +154,10 @@ class History(msgspec.Struct, omit_defaults=True, rename=_STORED_NAMES):
     last_step_t: Seconds | None = None
     longest_step_seconds: Number = 0.0
     progress: dict[int, Progress] = {}  # by PID
+    errors: list[Error] = []
+    crashes: list[Crash] = []
+    stacks: list[Stacks] = []
+    last_words: LastWords | None = None
 
 
 class Rollup(msgspec.Struct, omit_defaults=True):

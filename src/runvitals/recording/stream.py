@@ -4,7 +4,7 @@ import msgspec
 
 from runvitals.core.codes import LimitSource
 from runvitals.core.rates import Rates
-from runvitals.recording.fold import deaths, devices, job, marks
+from runvitals.recording.fold import deaths, devices, diagnostics, job, marks
 from runvitals.recording.fold.peak import PeakFold
 from runvitals.recording.fold.processes import ProcessFold
 from runvitals.recording.format import Cache, Header
@@ -68,6 +68,7 @@ class Stream:
         for event in frame.events:
             marks.add_event(rollup, frame.context, event)
             deaths.add_event(rollup, event)
+            diagnostics.add_event(rollup, event)
         self._processes.add_exits(rollup, frame)
         devices.add_devices(rollup, frame)
         job.add_context(rollup, frame.context)

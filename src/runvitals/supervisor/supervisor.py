@@ -38,7 +38,7 @@ def run(command: list[str], options: RecorderOptions, *, quiet: bool) -> int:
     ignore_children = signal.signal(signal.SIGCHLD, lambda *_: None) is signal.SIG_IGN
     own_process.adopt_orphans()
     environment = own_process.start_environment()
-    if channel := Channel.create():
+    if channel := Channel.create(probe=options.probe):
         environment[VARIABLE.encode()] = os.fsencode(channel.announced(os.environ.get(VARIABLE)))
     try:
         options.command, options.reaper = command, os.getpid()

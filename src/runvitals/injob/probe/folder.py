@@ -1,0 +1,18 @@
+"""The folder that holds the probes' sockets and crash files, which only the job's user can enter.
+
+It lies beside a recording's FIFO. A recording without one wants no probe.
+"""
+
+import os
+
+SUFFIX = ".probe"
+
+
+def folders_of(channels: str) -> list[str]:
+    """Of the recordings in a value of RUNVITALS_MARKS. A probe uses the first."""
+    candidates = (path + SUFFIX for path in channels.split(os.pathsep) if path)
+    return [folder for folder in candidates if os.path.isdir(folder)]
+
+
+def socket_path(folder: str, pid: int) -> str:
+    return f"{folder}/{pid}.socket"

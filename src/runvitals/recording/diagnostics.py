@@ -1,0 +1,31 @@
+"""The records of what the recorder saw inside a job. Its own reports of errors are `events`."""
+
+from typing import Literal
+
+from runvitals.core.stacks import ProcessStacks, ThreadStack
+from runvitals.recording.format import Timed
+from runvitals.recording.series import Whole
+
+
+class Stacks(Timed, tag="stacks"):
+    # Progress had stopped, the job was told to stop, or one of its processes had just failed.
+    reason: Literal["stall", "stop", "error"]
+    processes: list[ProcessStacks]
+
+
+class Crash(Timed, tag="crash"):
+    """The stacks that a process wrote as a fatal signal reached it."""
+
+    pid: Whole
+    cause: str  # the name of the signal
+    threads: list[ThreadStack]  # the one that crashed first, if it is a Python thread
+    is_in_python_thread: bool = True
+
+
+class LastWords(Timed, tag="last_words"):
+    """The end of what a job that did not end well wrote to stderr, where that is a file."""
+
+    lines: list[str]
+
+
+RECORDS = (Stacks, Crash, LastWords)
