@@ -26,8 +26,8 @@ def summary(report: Report, folder: str | None, *, is_one_node: bool = False) ->
         record.append("this is one node's view; `runvitals report` merges those of the folder")
     blocks = [
         [headline(report)],
-        _labelled(figures(report)),
         *map(_labelled, _findings(report)),
+        _labelled(figures(report)),
         _labelled({"Nodes": node_table(report).aligned()}),
         _labelled({"Processes": process_table(report, _PROCESSES_SHOWN).aligned()}),
         _labelled({"Living on": survivor_lines(report), "Record": record}),
