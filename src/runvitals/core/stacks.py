@@ -29,17 +29,42 @@ class ExceptionInfo(msgspec.Struct, omit_defaults=True):
     frames: list[StackFrame] = []  # outermost first
 
 
+class Wait(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What the kernel says that a thread is doing."""
+
+    kind: str  # one of those in docs/reference/commands.md; a later release may add more
+    path: str | None = None
+    pids: tuple[int, ...] = ()  # who holds the lock, or the pipe's other end, or the awaited child
+    seconds_left: float | None = None  # of a sleep
+
+
 class ThreadStack(msgspec.Struct, omit_defaults=True):
     name: str
     frames: list[StackFrame]  # outermost first
     native_id: int | None = None
     # The exception that it is handling in an `except` or `finally`, and then that one's causes.
     handling: list[ExceptionInfo] = []
+    wait: Wait | None = None
+    holds_gil: bool = False  # and did not give it up for the probe
+    # Of late it has never woken ("blocked"), run without its native stack changing ("spinning"),
+    # run without sleeping ("computing"), woken but not moved ("polling"), or else "working".
+    activity: str | None = None
+    activity_seconds: float = 0.0
 
 
 class ProcessStacks(msgspec.Struct, omit_defaults=True):
     pid: int
     threads: list[ThreadStack]  # the main thread first
+    missing: str | None = None  # why a Python's threads have no frames
+    name: str | None = None
+    parent_pid: int | None = None
+    role: str | None = None
+    rank: int | None = None
+    world_size: int | None = None
+    is_listening: bool = False  # it has a socket that accepts connections
+    uses_gpu: bool = False
+    forked_with_threads: bool = False  # false also where that is unknown
+    same_as: int | None = None  # its threads are left out, being like those of this PID
 
 
 def own_frame(frames: Sequence[StackFrame]) -> StackFrame | None:

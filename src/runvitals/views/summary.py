@@ -143,12 +143,18 @@ def record_lines(report: Report, folder: str | None) -> list[str]:
 
 def _findings(report: Report) -> Iterator[dict[str, list[str]]]:
     """For each, the cause, the evidence and what to do. The cause stays on one line, for `grep`."""
-    wrap = textwrap.TextWrapper(_TEXT_WIDTH, break_long_words=False, break_on_hyphens=False).wrap
     for finding in report.findings[:_FINDINGS_SHOWN]:
         cause = finding.summary + f", on {finding.node}" * (len(report.nodes) > 1)
-        rest = [x for each in [*finding.details, finding.advice] for x in wrap(printable(each))]
+        rest = [x for each in [*finding.details, finding.advice] for x in _wrapped(printable(each))]
         yield {finding.severity.capitalize(): [cause, *rest]}
     yield {"": _rest(len(report.findings) - _FINDINGS_SHOWN)}
+
+
+def _wrapped(text: str) -> list[str]:
+    """An indented line, such as one of source or of a table, stays as it is."""
+    if text.startswith(" "):
+        return [text]
+    return textwrap.wrap(text, _TEXT_WIDTH, break_long_words=False, break_on_hyphens=False)
 
 
 def _rest(count: int) -> list[str]:

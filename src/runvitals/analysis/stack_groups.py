@@ -1,0 +1,235 @@
+"""Groups the processes that stand alike, across nodes, and puts the odd one first."""
+
+import os
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import msgspec
+
+from runvitals.analysis.odd_one import odd_ones
+from runvitals.analysis.standing import (
+    Standing,
+    key_thread,
+    library_calls,
+    own_work,
+    standing_of,
+    wait_kind,
+)
+from runvitals.core.stacks import ProcessStacks, StackFrame, ThreadStack, Wait, own_frame
+from runvitals.core.units import duration, rank_ranges
+from runvitals.recording.diagnostics import Stacks
+from runvitals.recording.rollup import Life
+from runvitals.recording.stream import Stream
+
+_LINES, _PIDS_NAMED, _RANKS_CHARACTERS = 6, 3, 16
+_WAITS = {
+    "stopped": "stopped by a signal or a debugger",
+    "read": "in a read of {path}",
+    "write": "in a write to {path}",
+    "open": "opening {path}",
+    "disk": "waiting for a disk or a driver",
+    "file_lock": "waiting for the lock on {path}",
+    "pipe_read": "reading from an empty pipe",
+    "pipe_write": "writing to a full pipe",
+    "socket": "waiting on a socket",
+    "accept": "waiting for a connection",
+    "input": "waiting for input",
+    "child": "waiting for a child",
+    "signal": "waiting for a signal",
+    "futex": "waiting on a lock",
+    "poll": "waiting in poll",
+    "sleep": "asleep",
+}
+_OTHER_PARTY = {
+    "file_lock": "which {} holds",
+    "pipe_read": "which {} could write to",
+    "pipe_write": "which {} does not read",
+    "child": "{}",
+}
+
+
+class Member(NamedTuple):
+    node: str
+    process: ProcessStacks
+    life: Life | None = None  # if it is of a recording
+
+    @property
+    def rank(self) -> int | None:
+        """None for a rank's workers and helpers."""
+        return self.process.rank if self.process.role in ("main", "rank") else None
+
+
+class StackGroup(msgspec.Struct, eq=False):
+    members: list[Member]
+    standing: Standing
+    is_odd: bool = False  # as far as the stacks tell, the others are waiting for these
+
+    @property
+    def process(self) -> ProcessStacks:
+        return self.members[0].process
+
+    @property
+    def thread(self) -> ThreadStack | None:
+        """The one that matters."""
+        return key_thread(self.process)
+
+    @property
+    def frames(self) -> Sequence[StackFrame]:
+        return own_work(thread.frames) if (thread := self.thread) else []
+
+    @property
+    def own_frame(self) -> StackFrame | None:
+        return own_frame(self.frames)
+
+    @property
+    def pids(self) -> list[int]:
+        return sorted(member.process.pid for member in self.members)
+
+    @property
+    def ranks(self) -> list[int]:
+        return sorted({member.rank for member in self.members if member.rank is not None})
+
+
+def members_of(stream: Stream, stacks: Stacks) -> list[Member]:
+    """The processes of one record, with what their stream knows of them."""
+    lives = (life for life in stream.rollup.lives.values() if life.process.t <= stacks.t + 5)
+    life_of = {life.process.pid: life for life in lives}
+    threads_of = {process.pid: process.threads for process in stacks.processes}
+    members = []
+    for process in stacks.processes:
+        if process.same_as is not None:
+            threads = threads_of.get(process.same_as, [])
+            process = msgspec.structs.replace(process, threads=threads, same_as=None)
+        if (life := life_of.get(process.pid)) and process.role is None:
+            names = ("name", "parent_pid", "role", "rank")
+            known = {name: getattr(life.process, name) for name in names}
+            process = msgspec.structs.replace(process, **known)
+        members.append(Member(stream.header.node, process, life))
+    return members
+
+
+def group_stacks(members: Iterable[Member]) -> list[StackGroup]:
+    """The odd one comes first and is marked, unless the stacks cannot tell which that is."""
+    members = list(members)
+    parents = {(member.node, member.process.parent_pid) for member in members}
+    alike: dict[object, StackGroup] = {}
+    for member in members:
+        standing = standing_of(member.process, (member.node, member.process.pid) in parents)
+        key = standing, member.rank is None, place_of(member.process, standing)
+        alike.setdefault(key, StackGroup([], standing)).members.append(member)
+    groups = sorted(alike.values(), key=lambda group: (-group.standing, len(group.members)))
+    for group in odd_ones(groups):
+        group.is_odd = True
+    return sorted(groups, key=lambda group: (not group.is_odd, not group.ranks))
+
+
+def place_of(process: ProcessStacks, standing: Standing) -> object:
+    """Equal for processes that stand alike. Nodes may keep the same code in different folders."""
+    thread = key_thread(process)
+    if thread is None or not thread.frames:
+        return process.name, process.missing, thread and wait_kind(thread)
+    frames = own_work(thread.frames)
+    if standing is Standing.IDLE:  # of a pool's workers, one waits on the pipe and the rest for it
+        frames = frames[:3]
+    return tuple((os.path.basename(frame.file), frame.line, frame.function) for frame in frames)
+
+
+def groups_as_json(groups: Iterable[StackGroup]) -> list[dict[str, object]]:
+    """`threads` are those of each group's first process, with the one that matters first."""
+    return [
+        {
+            "pids": group.pids,
+            "ranks": group.ranks,
+            "nodes": sorted({member.node for member in group.members}),
+            "name": group.process.name,
+            "odd": group.is_odd,
+            "threads": msgspec.json.decode(msgspec.json.encode(threads_of(group))),
+            **({"missing": group.process.missing} if group.process.missing else {}),
+        }
+        for group in groups
+    ]
+
+
+def threads_of(group: StackGroup) -> list[ThreadStack]:
+    key = group.thread
+    return sorted(group.process.threads, key=lambda thread: thread is not key)
+
+
+def group_lines(groups: Sequence[StackGroup]) -> list[str]:
+    """Indented and aligned, for a finding's details. Idle workers and helpers are left out."""
+    telling = [each for each in groups if each.standing is not Standing.IDLE] or groups
+    if any(each.ranks or each.own_frame for each in telling):  # then launchers and shells are too
+        telling = [each for each in telling if each.own_frame or each.ranks or _is_suspect(each)]
+    rows = [(who(group), where(group)) for group in telling[:_LINES]]
+    width = max((len(label) for label, _ in rows), default=0)
+    more = sum(len(group.members) for group in telling[_LINES:])
+    rest = [f"  and {more} more elsewhere"] * bool(more)
+    return [f"  {label.ljust(width)}    {place}" for label, place in rows] + rest
+
+
+def who(group: StackGroup) -> str:
+    """Such as "rank 5", "ranks 0-4, 6", "worker of rank 1 (pid 41)" or "4 workers"."""
+    process, count = group.process, len(group.members)
+    if group.ranks:
+        ranges = rank_ranges(group.ranks)
+        if len(group.ranks) == 1:
+            return f"rank {ranges}"
+        return f"ranks {ranges}" if len(ranges) <= _RANKS_CHARACTERS else f"{count} ranks"
+    is_worker = process.role == "worker"
+    noun = "DataLoader worker" if process.name == "pt_data_worker" else "worker"
+    if count > 1:
+        return f"{count} {noun}s" if is_worker else f"{count} {process.name or 'other'} processes"
+    if not is_worker:
+        noun = "main process" if process.role == "main" and group.frames else process.name or "?"
+    of_rank = f" of rank {process.rank}" * (process.rank is not None)
+    return f"{noun}{of_rank} (pid {process.pid})"
+
+
+def where(group: StackGroup) -> str:
+    """Such as "data.py:88 in open_shard, in a read of /lustre/0412.tar"."""
+    thread, frames = group.thread, group.frames
+    if thread is None or not frames:
+        state = doing(thread) if thread else None
+        why = group.process.missing and f"no stacks: {group.process.missing}"
+        return "; ".join(filter(None, [state, why])) or "not known"
+    frame = group.own_frame or frames[-1]
+    parts = [f"{os.path.basename(frame.file)}:{frame.line} in {frame.function}"]
+    if thread is not group.process.threads[0]:
+        parts[0] += f" (thread {thread.name})"
+    call = _call(frames) if group.own_frame else None
+    # How a library waits is its own business, unless that names a file or a process.
+    is_plain = wait_kind(thread) in ("futex", "poll", "sleep", "running") and not thread.holds_gil
+    state = None if call and is_plain else doing(thread)
+    return ", ".join([*parts, *filter(None, [call and f"in {call}", state])])
+
+
+def doing(thread: ThreadStack) -> str | None:
+    """What the kernel says of it, in words."""
+    state = describe_wait(thread.wait) if thread.wait else None
+    if thread.holds_gil:
+        return "in native code that holds the GIL" + f", {state}" * bool(state)
+    if thread.activity == "spinning":
+        return "spinning in native code"
+    return "running" if wait_kind(thread) == "running" else state
+
+
+def describe_wait(wait: Wait) -> str | None:
+    if (words := _WAITS.get(wait.kind)) is None:
+        return None
+    words = words.format(path=wait.path or "a file")
+    if wait.seconds_left is not None and 0 < wait.seconds_left < 1e9:
+        words += f" for {duration(wait.seconds_left)} more"
+    if wait.pids and wait.kind in _OTHER_PARTY:
+        pids = " or ".join(map(str, wait.pids[:_PIDS_NAMED]))
+        words += ", " + _OTHER_PARTY[wait.kind].format(f"pid {pids}")
+    return words
+
+
+def _call(frames: Sequence[StackFrame]) -> str | None:
+    """The library's function that the user's code called, past any decorator."""
+    names = (frame.function for frame in library_calls(frames))
+    return next((name for name in names if not name.endswith(("wrapper", "_context"))), None)
+
+
+def _is_suspect(group: StackGroup) -> bool:
+    return group.is_odd or group.standing >= Standing.BLOCKED or bool(group.process.missing)

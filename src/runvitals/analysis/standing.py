@@ -1,0 +1,200 @@
+"""Where one process stands: which of its threads matters, and what that thread is waiting for."""
+
+import re
+from collections.abc import Sequence
+from enum import IntEnum
+
+from runvitals.core.stacks import ProcessStacks, StackFrame, ThreadStack, own_frame
+
+LONG_SLEEP_SECONDS = 300  # a sleep that ends sooner than this is taken to be meant
+
+
+class Standing(IntEnum):
+    """The higher it is, the likelier the process is what the others are waiting for."""
+
+    IDLE = 0  # a worker with no work, or a helper
+    FOR_OUTSIDE = 1  # it waits for a client or a user
+    FOR_CHILDREN = 2
+    UNKNOWN = 3
+    IN_COLLECTIVE = 4
+    FOR_MESSAGE = 5  # from another process of the job
+    ACTIVE = 6  # it works, polls or takes a short sleep
+    IN_NATIVE_WAIT = 7  # a rank that spins or waits in native code, as it may in a collective
+    BLOCKED = 8
+    STOPPED = 9
+
+
+# These match the text that `_path` makes of a stack, which has "file:function" for each frame.
+_COLLECTIVE = re.compile(
+    r"/torch/distributed/(distributed_c10d|c10d_logger|rendezvous|_functional_collectives)\.py:"
+    r"|/torch/(nn/parallel/distributed|distributed/fsdp/\S+)\.py:\S+$"
+    r"|/threading\.py:_?wait \S+/(threading\.py:_wait|multiprocessing/synchronize\.py:wait_for) "
+    r"|/(mpi4py|horovod|deepspeed/comm)/|/jax/experimental/multihost_utils\.py:"
+)
+_BACKWARD = re.compile(r"/torch/autograd/\S+$")
+_FOR_CHILDREN = re.compile(
+    r"/subprocess\.py:(wait|communicate)\b|/multiprocessing/process\.py:join"
+    r"|/multiprocessing/pool\.py:(get|wait|next|join)\b|/torch/multiprocessing/spawn\.py:join"
+    r"|/dataloader\.py:_(try_get_data|shutdown_workers)|/torch/distributed/elastic/agent/"
+    r"|/joblib/parallel\.py:_retrieve"
+)
+_FOR_MESSAGE = re.compile(r"/multiprocessing/(queues\.py:get|connection\.py:(recv|wait|poll))")
+_HELPER = re.compile(
+    r"/multiprocessing/(resource_tracker|forkserver)\.py:main|/managers\.py:serve_forever"
+    r"|/loky/backend/resource_tracker\.py:|/_inductor/compile_worker/\S+:main|/wandb/"
+)
+_SERVER = re.compile(r"/socketserver\.py:serve_forever|/grpc/_server\.py:|/ipykernel/")
+_EVENT_LOOP = re.compile(r"/asyncio/(base_events\.py:_run_once \S+/selectors\.py|runners\.py):\w+$")
+_PROMPT = re.compile(r"/(pdb|cmd|code|getpass)\.py:|/(_pyrepl|prompt_toolkit|debugpy)/")
+_IN_THREADING = re.compile(r"/threading\.py:\w+$")
+_FOR_THREADS = re.compile(r"/threading\.py:(join|_shutdown)\b|/concurrent/futures/_base\.py:")
+
+
+def key_thread(process: ProcessStacks) -> ThreadStack | None:
+    """The main thread, unless that only waits for another which is stuck."""
+    if not process.threads:
+        return None
+    main, *others = process.threads
+    if holder := next((each for each in process.threads if each.holds_gil), None):
+        return holder
+    if not _IN_THREADING.search(_path(main.frames)) or _is_for_children(main):
+        return main
+    stuck = [each for each in others if own_frame(each.frames) and _is_held_up(each)]
+    if not _FOR_THREADS.search(_path(main.frames)):  # a consumer thread may rightly be waiting
+        stuck = [each for each in stuck if not _IN_THREADING.search(_path(each.frames))]
+    return min(stuck, key=lambda each: bool(_IN_THREADING.search(_path(each.frames))), default=main)
+
+
+def standing_of(process: ProcessStacks, has_children: bool) -> Standing:
+    thread = key_thread(process)
+    if thread is None:
+        return Standing.UNKNOWN
+    kind, frames = wait_kind(thread), own_work(thread.frames)
+    path, is_rank = _path(frames), process.rank is not None and process.role != "worker"
+    if kind == "stopped":
+        return Standing.STOPPED
+    if _waits_for_outside(process, thread):
+        return Standing.FOR_OUTSIDE
+    if _HELPER.search(path) and not own_frame(frames):
+        return Standing.IDLE
+    if _COLLECTIVE.search(_library_path(frames)):
+        return Standing.IN_COLLECTIVE
+    if _is_for_children(thread) or (has_children and _waits_for_a_pool(process, thread)):
+        return Standing.FOR_CHILDREN
+    if not frames:
+        return _standing_without_frames(process, thread, has_children)
+    if _FOR_MESSAGE.search(_library_path(frames)):
+        return Standing.FOR_MESSAGE if own_frame(frames) else Standing.IDLE
+    if kind == "pipe_read" and thread.wait and thread.wait.pids:
+        return Standing.FOR_MESSAGE
+    if kind == "file_lock":
+        return Standing.BLOCKED
+    if is_rank and _is_in_native_wait(process, thread):
+        return Standing.IN_NATIVE_WAIT
+    if _is_held_up(thread) and not _joins_threads_at_work(process, thread):
+        return Standing.BLOCKED
+    return Standing.ACTIVE
+
+
+def own_work(frames: Sequence[StackFrame]) -> Sequence[StackFrame]:
+    """A fork's stack begins with its parent's frames, which say nothing of where it is."""
+    for index in reversed(range(len(frames))):
+        frame = frames[index]
+        if frame.function == "_bootstrap" and frame.file.endswith("multiprocessing/process.py"):
+            return frames[index:]
+    return frames
+
+
+def library_calls(frames: Sequence[StackFrame]) -> Sequence[StackFrame]:
+    """The frames that the user's innermost one has called, or all if none is the user's."""
+    own = [index for index, frame in enumerate(frames) if frame.is_users_own]
+    return frames[own[-1] + 1 :] if own else frames
+
+
+def wait_kind(thread: ThreadStack) -> str | None:
+    return thread.wait.kind if thread.wait else None
+
+
+def is_waiting_in_threading(thread: ThreadStack) -> bool:
+    return bool(_IN_THREADING.search(_path(thread.frames)))
+
+
+def _is_held_up(thread: ThreadStack) -> bool:
+    """Where it was seen only once, any wait but a short sleep counts."""
+    wait = thread.wait
+    if thread.holds_gil or (wait and wait.kind == "file_lock"):
+        return True
+    if wait and wait.kind == "sleep":
+        return (wait.seconds_left or 0) >= LONG_SLEEP_SECONDS
+    if thread.activity is None:
+        return wait is not None and wait.kind != "running"
+    return thread.activity in ("blocked", "spinning")
+
+
+def _waits_for_outside(process: ProcessStacks, thread: ThreadStack) -> bool:
+    kind, path = wait_kind(thread), _library_path(thread.frames)
+    if kind in ("accept", "input") or (_PROMPT.search(path) and kind != "running"):
+        return True
+    if not thread.frames:
+        return process.is_listening and kind in ("poll", "futex")
+    if _FOR_MESSAGE.search(path) or _is_for_children(thread) or _COLLECTIVE.search(path):
+        return False
+    if _is_serving(process, thread):
+        return True
+    if kind == "poll" and process.is_listening and process.rank is None:
+        return "/socket.py:" not in path and "/ssl.py:" not in path  # a read with a timeout polls
+    # A main thread that only keeps the process alive, while another serves.
+    is_parked = kind in ("sleep", "signal") or is_waiting_in_threading(thread)
+    is_parked = is_parked and "/queue.py:" not in path
+    return is_parked and any(_is_serving(process, each) for each in process.threads)
+
+
+def _is_serving(process: ProcessStacks, thread: ThreadStack) -> bool:
+    path = _library_path(thread.frames)
+    if wait_kind(thread) == "accept":
+        return "/resource_sharer.py:" not in path
+    is_loop = process.is_listening and _EVENT_LOOP.search(path) and process.rank is None
+    return bool(is_loop or _SERVER.search(path))
+
+
+def _is_for_children(thread: ThreadStack) -> bool:
+    return wait_kind(thread) == "child" or bool(_FOR_CHILDREN.search(_library_path(thread.frames)))
+
+
+def _waits_for_a_pool(process: ProcessStacks, thread: ThreadStack) -> bool:
+    has_pool = any("/futures/process.py:" in _path(each.frames) for each in process.threads)
+    return has_pool and bool(_FOR_THREADS.search(_library_path(thread.frames)))
+
+
+def _standing_without_frames(
+    process: ProcessStacks, thread: ThreadStack, has_children: bool
+) -> Standing:
+    """Another program may wait on a lock or a socket for work that goes on elsewhere."""
+    kind = wait_kind(thread)
+    if kind in ("read", "write", "open", "disk", "file_lock", "pipe_write", "sleep", "running"):
+        return Standing.BLOCKED if _is_held_up(thread) else Standing.ACTIVE
+    if process.missing:
+        return Standing.UNKNOWN
+    return Standing.FOR_CHILDREN if has_children else Standing.IDLE
+
+
+def _is_in_native_wait(process: ProcessStacks, thread: ThreadStack) -> bool:
+    """On a GPU a collective returns at once, and the rank spins in whatever call comes next."""
+    if thread.activity == "spinning" or (process.uses_gpu and thread.activity == "computing"):
+        return True
+    path = _library_path(thread.frames)
+    is_in_call = not path or bool(_BACKWARD.search(path))
+    return is_in_call and wait_kind(thread) == "futex" and _is_held_up(thread)
+
+
+def _joins_threads_at_work(process: ProcessStacks, thread: ThreadStack) -> bool:
+    is_joining = thread is process.threads[0] and _FOR_THREADS.search(_library_path(thread.frames))
+    return bool(is_joining) and not all(map(_is_held_up, process.threads))
+
+
+def _library_path(frames: Sequence[StackFrame]) -> str:
+    return _path(library_calls(frames))
+
+
+def _path(frames: Sequence[StackFrame]) -> str:
+    return " ".join(f"{frame.file}:{frame.function}".replace(" ", "_") for frame in frames)
