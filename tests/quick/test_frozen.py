@@ -5,6 +5,7 @@ import ast
 import hashlib
 import inspect
 import json
+import re
 from importlib import import_module
 from pathlib import Path
 
@@ -71,8 +72,17 @@ def surface():
     yield from (f"prometheus {name}" for name in (*own, protocol.SOURCE, by_rule))
 
 
+def with_earlier_forms(line):
+    """A signature still holds without the optional parameters at its end."""
+    yield line
+    if shorter := re.fullmatch(r"(.*), \w+=[^,]+\)", line):
+        yield from with_earlier_forms(shorter[1].removesuffix(", *") + ")")
+
+
 def test_the_public_names_and_flags_are_those_listed():
-    assert set(surface()) == set((FIXTURES / "public_surface.txt").read_text().splitlines())
+    now, listed = set(surface()), set((FIXTURES / "public_surface.txt").read_text().splitlines())
+    assert now - listed == set()
+    assert listed - {form for line in now for form in with_earlier_forms(line)} == set()
 
 
 def assert_holds(now, then, where="$"):

@@ -41,6 +41,9 @@ def main(options: argparse.Namespace) -> int:
     standard = os.path.dirname(os.__file__)
     sys.path.sort(key=lambda path: path not in (standard, os.path.join(standard, "lib-dynload")))
 
+    if lifecycle := sys.modules.get("runvitals.injob.probe.lifecycle"):
+        lifecycle.stop()  # an outer recording has started it, but we are no part of the job
+
     from runvitals.supervisor import supervisor
     from runvitals.supervisor.launch import CannotStart
 

@@ -7,7 +7,7 @@ import signal
 
 from runvitals.core.allocation import Allocation
 from runvitals.core.warn import warn_on_error
-from runvitals.injob.channel import Channel
+from runvitals.injob.channel import VARIABLE, Channel
 from runvitals.recorder import signals
 from runvitals.recorder.options import RecorderOptions
 from runvitals.recorder.recorder import Recorder
@@ -19,12 +19,13 @@ def main(settings: str) -> None:
     # A scheduler sends these to every process. We stay, to record what they do to the job.
     for signum in signals.FATAL:
         signal.signal(signum, signal.SIG_IGN)
-    pid, folder, interval_seconds, pss, channel_path, allocations = json.loads(settings)
+    pid, folder, seconds, pss, probe, channel_path, outer, allocations = json.loads(settings)
+    os.environ[VARIABLE] = outer  # the job's probes may belong to an outer recording
     channel = None
     with warn_on_error("the recorder failed"):
         channel = Channel(channel_path) if channel_path else None
-        options = RecorderOptions("record", folder, interval_seconds, pss)
-        options.pid = pid
+        options = RecorderOptions("record", folder, seconds, pss)
+        options.pid, options.probe = pid, probe
         before = [(pid, Allocation(*each)) for each in allocations]
         recorder = Recorder(options, _STDIN, channel, before)
         recorder.sample()

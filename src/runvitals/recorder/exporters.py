@@ -18,6 +18,7 @@ from runvitals.export.outbox import Outbox
 from runvitals.export.recorded import readings
 from runvitals.export.sinks import DataPoint, JobDescription
 from runvitals.export.targets import Target
+from runvitals.injob.channel import VARIABLE
 from runvitals.injob.ranks import own_place
 from runvitals.recorder.options import EXPORT_SECONDS, RecorderOptions
 from runvitals.recording.command import title
@@ -46,13 +47,16 @@ def exporting(options: RecorderOptions, writer: Writer, *, quiet: bool) -> Itera
     """Leaving the block waits for the processes. Each keeps to a deadline of its own."""
     paths = [path for path in sys.path if path not in ("", os.getcwd())]
     folder, stream = writer.folder and os.path.abspath(writer.folder), writer.stream.header.stream
+    unprobed = {name: value for name, value in os.environ.items() if name != VARIABLE}
     processes = []
     for tool, place in options.exports if folder else []:
         settings = json.dumps([tool, place, folder, stream, quiet])
         command = [sys.executable, "-c", _BOOTSTRAP, settings, *paths]
         try:
             # Its stdin closes when we are done, or die. Its session keeps Ctrl-C from it.
-            process = subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
+            process = subprocess.Popen(
+                command, stdin=subprocess.PIPE, env=unprobed, start_new_session=True
+            )
             processes.append(process)
         except OSError as error:
             warn_once(tool, f"cannot export to {tool} ({reason_for(error)}); the job runs on")

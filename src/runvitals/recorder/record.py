@@ -12,11 +12,13 @@ from runvitals.core.errors import CannotDo, reason_for
 from runvitals.core.warn import warn_once
 from runvitals.injob.channel import VARIABLE, Channel
 from runvitals.injob.marks import exit_code
+from runvitals.injob.probe import lifecycle
 from runvitals.recorder import control
 from runvitals.recorder.options import RecorderOptions
 from runvitals.sources.allocators import read_allocations
 
 _START_SECONDS, _FINISH_SECONDS = 15, 5
+_WITHHELD = ("PYTHONPATH", VARIABLE)  # the second would start a probe in the recorder
 
 # It forks and its parent exits, so the job has no child that it did not start. It looks for
 # modules where the job does, but in the standard library first: the job may have a `select.py`.
@@ -33,18 +35,25 @@ main(sys.argv[1])
 
 @contextlib.contextmanager
 def record(
-    folder: str | os.PathLike[str] | None = None, *, interval: float = 1.0, pss: bool = True
+    folder: str | os.PathLike[str] | None = None,
+    *,
+    interval: float = 1.0,
+    pss: bool = True,
+    probe: bool = True,
 ) -> Iterator[Path | None]:
     """Record this process and its descendants while the block runs.
 
     Gives the recording's folder, or None if recording could not start. That costs one warning,
-    and the block runs all the same.
+    and the block runs all the same. With `probe=False`, it does not look inside the job for its
+    errors and stacks.
     """
     pid, path = os.getpid(), None
     with contextlib.ExitStack() as cleanup:
         try:
             name = None if folder is None else os.fspath(folder)
-            path = _start_recorder(RecorderOptions("record", name, interval, pss), cleanup)
+            options = RecorderOptions("record", name, interval, pss)
+            options.probe = probe
+            path = _start_recorder(options, cleanup)
         except (OSError, CannotDo, subprocess.SubprocessError) as error:
             warn_once("recorder", f"cannot start recording ({reason_for(error)}); the job runs on")
         try:
@@ -58,20 +67,21 @@ def _start_recorder(options: RecorderOptions, cleanup: contextlib.ExitStack) -> 
     # We hold the recorder's end of the control pipe too, so its death brings us no SIGPIPE.
     its_control, our_control = control.open_pipe()
     cleanup.callback(_close, its_control, our_control)
-    if channel := Channel.create():
-        os.environ[VARIABLE] = channel.announced(os.environ.get(VARIABLE))
+    outer_channels = os.environ.get(VARIABLE, "")
+    if channel := Channel.create(probe=options.probe):
+        os.environ[VARIABLE] = channel.announced(outer_channels)
         cleanup.callback(_withdraw, channel)
     replies, its_replies = os.pipe()
     cleanup.callback(_close, replies)
     after_the_ending = cleanup.enter_context(contextlib.ExitStack())
     cleanup.push(lambda _, error, __: _tell_ending(our_control, error))
-    settings = os.getpid(), options.folder, options.interval_seconds, options.pss
-    argument = json.dumps([*settings, channel and channel.path, read_allocations()])
+    settings = os.getpid(), options.folder, options.interval_seconds, options.pss, options.probe
+    argument = json.dumps([*settings, channel and channel.path, outer_channels, read_allocations()])
     try:
         subprocess.run(
             [sys.executable, "-c", _BOOTSTRAP, argument, Path(__file__).parents[2], *sys.path],
             stdin=its_control,
-            env={name: value for name, value in os.environ.items() if name != "PYTHONPATH"},
+            env={name: value for name, value in os.environ.items() if name not in _WITHHELD},
             stdout=its_replies,
             start_new_session=True,  # interrupting a notebook signals its whole group
             timeout=_START_SECONDS,
@@ -85,6 +95,7 @@ def _start_recorder(options: RecorderOptions, cleanup: contextlib.ExitStack) -> 
     if (folder := json.loads(reply.splitlines()[0])) is None:
         return None
     after_the_ending.callback(_wait_for_recorder, replies)
+    lifecycle.update()
     return Path(folder)
 
 
@@ -109,6 +120,7 @@ def _withdraw(channel: Channel) -> None:
     paths = os.environ.pop(VARIABLE, "").split(os.pathsep)
     if others := [path for path in paths if path and path != channel.path]:
         os.environ[VARIABLE] = os.pathsep.join(others)
+    lifecycle.update()
     with contextlib.suppress(OSError):
         channel.close()
 

@@ -17,22 +17,30 @@ _server: Server | None = None
 _follows_forks = False
 
 
-def start() -> bool:
-    """Whether this call started it. It does if a recording wants a probe, and none is running."""
+def update() -> None:
+    """Run for the outermost recording in progress that wants a probe, and stop if none does."""
     global _folder, _follows_forks
-    if _folder or not (folders := folders_of(os.environ.get("RUNVITALS_MARKS", ""))):
-        return False
-    _folder = folders[0]
+    folder = next(iter(folders_of(os.environ.get("RUNVITALS_MARKS", ""))), None)
+    if folder == _folder:
+        return
+    stop()
+    if not folder:
+        return
+    _folder = folder
     if not _follows_forks:
         os.register_at_fork(before=_before_fork, after_in_parent=_resume, after_in_child=_in_child)
         _follows_forks = True
     _quietly(errors.install, _folder)
     _quietly(_serve, _folder)
-    return True
+
+
+start = update
 
 
 def stop() -> None:
     global _folder, _server
+    if not _folder:
+        return
     server, _folder, _server = _server, None, None
     _quietly(errors.uninstall)
     if server:

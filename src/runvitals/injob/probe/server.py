@@ -58,7 +58,10 @@ class Server:
         """End the thread, and wait until the kernel no longer counts it."""
         if not (self._running.locked() and self._descriptor.is_ours()):
             return
-        self._socket.sendto(_PAUSE, _socket.MSG_DONTWAIT, self._path)
+        try:
+            self._socket.sendto(_PAUSE, _socket.MSG_DONTWAIT, self._path)
+        except FileNotFoundError:
+            self._socket.shutdown(_socket.SHUT_RD)
         deadline = time.monotonic() + _PAUSE_SECONDS
         if self._running.acquire(timeout=_PAUSE_SECONDS):
             self._running.release()
@@ -74,7 +77,7 @@ class Server:
         try:
             while self._descriptor.is_ours():
                 request, asker = self._socket.recvfrom(64)
-                if request == _PAUSE:
+                if request in (_PAUSE, b""):
                     break
                 if request == STACKS and asker:
                     self._answer(asker)
