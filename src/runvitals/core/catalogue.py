@@ -210,6 +210,8 @@ PROCESS_METRICS = {
         "is while a collective waits for its peers."
     ),
     "wakeups": _counter("In a recording, how often the main thread of a rank's process has slept."),
+    "file_size_limit_bytes": _gauge("The process's soft limit on a file's size, if it has one."),
+    "vms_limit_bytes": _gauge("The process's soft limit on its address space, if it has one."),
 }
 
 _NO_TORCH = "the job has given no torch figures for it"

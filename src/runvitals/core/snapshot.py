@@ -46,6 +46,8 @@ class Process(msgspec.Struct, kw_only=True, omit_defaults=True):
     input_wait_seconds: float | None = None
     lock_wait_seconds: float | None = None
     wakeups: int | None = None
+    file_size_limit_bytes: int | None = None
+    vms_limit_bytes: int | None = None
 
     @property
     def id(self) -> ProcessId:

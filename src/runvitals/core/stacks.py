@@ -17,6 +17,7 @@ class StackFrame(msgspec.Struct, frozen=True, omit_defaults=True):
     line: int  # 0 if Python has none for this instruction
     function: str
     source: str | None = None  # the text of that line
+    is_in_cleanup: bool = False  # in a `finally`, or in an `except` that ends by failing
 
     @property
     def is_users_own(self) -> bool:

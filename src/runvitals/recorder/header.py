@@ -40,4 +40,5 @@ def new_header(
         run=run,
         launch=launch,
         sequence=sequence,
+        probe=options.probe,
     )

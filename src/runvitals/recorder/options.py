@@ -1,6 +1,7 @@
 """A recorder's options. They are built before the job starts, so this imports very little."""
 
 import os
+import stat
 import time
 
 from runvitals.core.errors import CannotDo, InputError
@@ -27,6 +28,7 @@ class RecorderOptions:
         self.time, self.monotonic = time.time(), time.monotonic()
         self.pid = 0
         self.probe = True  # whether to look inside the job
+        self.stderr_bytes = None if mode == "watch" else _stderr_bytes()
         self.low_memory_signal: int | None = None
         self.exports: list[tuple[str, str | None]] = []  # each tool, and the place in it
         # The rest is known only to a supervisor that starts the job itself.
@@ -34,3 +36,12 @@ class RecorderOptions:
         self.reaper: int | None = None  # the supervisor, which adopts the job's orphans
         self.outsiders: set[int] = set()  # its children that are no part of the job
         self.host_oom_kills: int | None = None
+
+
+def _stderr_bytes() -> int | None:
+    """What our stderr, which the job shares, holds before the job starts, if it is a file."""
+    try:
+        status = os.fstat(2)
+    except OSError:
+        return None
+    return status.st_size if stat.S_ISREG(status.st_mode) else None

@@ -11,7 +11,9 @@ from runvitals.recorder.alarm import Alarm
 from runvitals.recorder.control import Listener
 from runvitals.recorder.header import new_header
 from runvitals.recorder.inbox import Inbox
+from runvitals.recorder.last_words import StderrTail
 from runvitals.recorder.options import RecorderOptions
+from runvitals.recorder.probed import ProbeFinder
 from runvitals.recorder.transcribe import Transcriber
 from runvitals.recording import format
 from runvitals.recording.command import masked
@@ -55,6 +57,8 @@ class Recorder:
         self._glance_due = 0.0
         self._alarm = None if options.mode == "record" else Alarm(options.low_memory_signal)
         self._transcriber = Transcriber(options.monotonic)
+        self._stderr = StderrTail(options)
+        self._probes = ProbeFinder(channel.probe_folders() if channel else [])
         self._has_seen_the_job = False
         command = masked(options.command or self._sources.tree.launch(options.pid).command)
         folder = options.folder or self._default_folder(command)
@@ -125,12 +129,14 @@ class Recorder:
             if is_first and not any(process.role == "main" for process in sample.processes):
                 records += self._transcriber.unseen_main(header.pid, header.command)
             self._forget_limits_once_gone(sample)
+            self._probes.mark(sample.processes)
             records += self._inbox.take_records()
             records += self._transcriber.deaths(sample.endings)
             records += self._transcriber.sample(sample, time.time(), last=end is not None)
             if end and end.how != "detached" and self._options.mode != "record":
                 living = (process for process in sample.processes if not process.exiting)
                 end.survivors = [format.Survivor(process.pid, process.name) for process in living]
+            records += self._stderr.last_words(end, sample.endings)
             if self._alarm and not end:
                 self._alarm.check(sample)
         self.writer.write([*records, end] if end else records)

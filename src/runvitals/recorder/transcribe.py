@@ -123,6 +123,7 @@ class Transcriber:
             rank=process.rank,
             # A fork's command line is its parent's.
             command=[] if process.forked else masked(process.command, _COMMAND_CHARACTERS),
+            has_probe=process.has_probe,
         )
 
     def _introduce_devices(self, cards: list[Card]) -> list[format.Record]:
@@ -170,7 +171,7 @@ def _device_key(card: Card) -> str:
 
 
 def _label(process: Reading) -> object:
-    return process.name, process.role, process.rank, process.command
+    return process.name, process.role, process.rank, process.command, process.has_probe
 
 
 def _columns(names: Iterable[str], rows: list[Iterable[_Value]]) -> dict[str, list[_Value]]:

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from runvitals.core.stacks import ProcessStacks, ThreadStack
-from runvitals.recording.format import Timed
+from runvitals.recording.format import Seconds, Timed
 from runvitals.recording.series import Whole
 
 
@@ -26,6 +26,7 @@ class LastWords(Timed, tag="last_words"):
     """The end of what a job that did not end well wrote to stderr, where that is a file."""
 
     lines: list[str]
+    written_t: Seconds | None = None  # when the file last changed, by its filesystem's clock
 
 
 RECORDS = (Stacks, Crash, LastWords)

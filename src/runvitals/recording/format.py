@@ -52,6 +52,7 @@ class Header(Record, tag="header"):
     run: str | None = None  # the launcher's id for this try of the job, alike on every node
     launch: str | None = None  # which of the run's commands, such as a Slurm step
     sequence: int | None = None  # higher than that of every stream that was in the folder before
+    probe: bool | None = None  # whether the recorder was to look inside the job
 
 
 class Columns(Record, tag="columns"):
@@ -79,6 +80,7 @@ class ProcessRecord(Timed, tag="process"):
     started_seconds: float | None = None
     rank: Whole | None = None
     command: list[str] = []
+    has_probe: bool = False  # not given for a worker
 
 
 class Rows(Timed, tag="rows"):

@@ -21,7 +21,7 @@ from runvitals.recording.format import (
 )
 from runvitals.recording.series import Histogram, Trace, Whole
 
-VERSION = 3
+VERSION = 4
 
 
 class Span(msgspec.Struct, array_like=True):

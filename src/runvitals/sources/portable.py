@@ -186,8 +186,9 @@ def _add_figures(reading: Reading, process: Any) -> None:
     if psutil.POSIX:
         reading.open_files = _optional(process.num_fds)
     reading.threads = _optional(process.num_threads)
-    if limits := _optional(lambda: process.rlimit(psutil.RLIMIT_NOFILE)):
-        reading.open_files_limit = limits[0] if limits[0] >= 0 else None
+    reading.open_files_limit = _soft_limit(process, "RLIMIT_NOFILE")
+    reading.file_size_limit_bytes = _soft_limit(process, "RLIMIT_FSIZE")
+    reading.vms_limit_bytes = _soft_limit(process, "RLIMIT_AS")
     if io := _optional(lambda: process.io_counters()):
         reading.read_bytes, reading.written_bytes = io.read_bytes, io.write_bytes
 
@@ -198,6 +199,11 @@ def _read_memory(process: psutil.Process) -> Memory | None:
     if psutil.LINUX:  # always 0 there, and psutil 8 drops them
         values = {"lib": 0, "dirty": 0} | values
     return tuple(map(values.get, MEMORY_FIELDS)) if info.vms else None
+
+
+def _soft_limit(process: psutil.Process, name: str) -> int | None:
+    limits = _optional(lambda: process.rlimit(getattr(psutil, name)))
+    return limits[0] if limits and limits[0] >= 0 else None
 
 
 def _optional(read: Callable[[], T]) -> T | None:

@@ -44,6 +44,7 @@ class Reading(Process, kw_only=True):
     forked: bool = False  # it has not called exec, so it began with its parent's pages
     image: int = 0  # changes on exec; forks keep their parent's
     exiting: bool = False  # it is giving up its memory
+    has_probe: bool = False  # only a recorder knows
     ended: bool = False  # a zombie: only its CPU time is left
     library_bytes: int = 0  # the code of its shared libraries, resident or not
     children_cpu_seconds: float = 0.0  # of the children that it has waited for

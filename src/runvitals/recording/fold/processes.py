@@ -16,7 +16,10 @@ _HIGHEST = (
     "cpu_seconds", "threads", "open_files", "swap_bytes", "shared_bytes", "shmem_bytes",
     "minor_faults", "major_faults", "watched_seconds", "input_wait_seconds",
 )  # fmt: skip
-_LAST = ("rss_bytes", "private_bytes", "open_files", "open_files_limit")
+_LAST = (
+    "rss_bytes", "private_bytes", "open_files", "open_files_limit", "vms_bytes", "vms_limit_bytes",
+    "file_size_limit_bytes",
+)  # fmt: skip
 _TRACED = ("open_files", "lock_wait_seconds", "wakeups")
 
 

@@ -110,8 +110,10 @@ def read_process(files: Files, folder: str, stat: Stat) -> Reading:
     return reading
 
 
-def read_open_files_limit(files: Files, folder: str) -> int | None:
-    return field(files.optional(folder + "/limits"), b"Max open files")
+def read_limits(files: Files, folder: str) -> list[int | None]:
+    """On open files, a file's size and the address space."""
+    text = files.optional(folder + "/limits")
+    return [field(text, key) for key in (b"Max open files", b"Max file size", b"Max address space")]
 
 
 def read_launch(files: Files, folder: str) -> Launch:

@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 _KEPT_FILES = ("stat", "statm", "status", "io")
 # The limit on open files is costly to read. It is read this seldom, unless more files are opened.
-_LIMIT_SAMPLES = 30
+_LIMIT_SAMPLES, _EARLY_SAMPLES = 30, 10  # a process mostly sets its limits as it starts
 _TRUST_SECONDS = 10
 
 
@@ -35,7 +35,7 @@ class _Tracked:
         self.statm = b""
         self.memory: Memory | None = None
         self.reads = self.open_files = 0
-        self.open_files_limit: int | None = None
+        self.limits: list[int | None] = []
 
 
 class ProcTree:
@@ -112,10 +112,12 @@ class ProcTree:
         reading = process.read_process(self._files, member.folder, stat)
         if not reading.ended:
             open_files = reading.open_files or 0
-            if member.reads % _LIMIT_SAMPLES == 0 or open_files > member.open_files:
-                member.open_files_limit = process.read_open_files_limit(self._files, member.folder)
+            is_due = member.reads < _EARLY_SAMPLES or member.reads % _LIMIT_SAMPLES == 0
+            if is_due or open_files > member.open_files:
+                member.limits = process.read_limits(self._files, member.folder)
             member.reads, member.open_files = member.reads + 1, open_files
-            reading.open_files_limit = member.open_files_limit
+            reading.open_files_limit, *sizes = member.limits
+            reading.file_size_limit_bytes, reading.vms_limit_bytes = sizes
         return reading
 
     def _read_memory(self, member: _Tracked) -> None:

@@ -1,0 +1,92 @@
+"""Reads the end of what a job wrote to stderr, where that is a regular file."""
+
+import contextlib
+import fcntl
+import os
+import re
+import stat
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator
+
+from runvitals.core.threads import start_thread
+from runvitals.recorder.options import RecorderOptions
+from runvitals.recording.command import masked
+from runvitals.recording.diagnostics import LastWords
+from runvitals.recording.format import End
+from runvitals.sources.processes import Ending
+
+_TAIL_BYTES, _LINES, _LINE_CHARACTERS = 64 << 10, 600, 1000
+_WAIT_SECONDS = 0.5  # the file may be on a filesystem that does not answer
+# A warning of ours, or a summary from a `run` that shares the file. Indented lines may follow.
+_OURS = re.compile(
+    r"(.{0,80}\W)?runvitals: |(Problem {4}|Note {7}|Memory {5}|CPU {8}|GPU {8}|Request {4})\S"
+    r"|(Nodes {6}|Processes {2}|Living on {2}|Record {5})"
+    r"|\S+ (ended with exit code|was killed by|raised|ran out of memory and was) \S+ after \d"
+)
+
+
+class StderrTail:
+    def __init__(self, options: RecorderOptions) -> None:
+        self._options = options
+        self._descriptor: int | None = None
+        self._start = options.stderr_bytes
+        self._words: list[LastWords] = []
+        self._has_died = False  # all that `watch` learns of how the job ended
+        self._opening: threading.Thread | None = None
+        if options.probe and options.mode == "watch":  # it is gone from /proc with the job
+            self._opening = _attempt(lambda: self._open(f"/proc/{options.pid}/fd/2"))
+
+    def last_words(self, end: End | None, deaths: Iterable[Ending]) -> list[LastWords]:
+        """Called with each sample. Nothing while the job runs, or if it ended well."""
+        self._has_died |= any(each.process.pid == self._options.pid for each in deaths)
+        if not (end and self._options.probe):
+            return []
+        if not (end.exit_code or end.cause or (end.how == "gone" and self._has_died)):
+            return []
+        _attempt(lambda: self._read(end.t)).join(_WAIT_SECONDS)
+        return self._words[:]
+
+    def _open(self, path: str) -> None:
+        if stat.S_ISREG((status := os.stat(path)).st_mode):
+            self._start = status.st_size if self._start is None else self._start
+            self._descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+
+    def _read(self, t: float) -> None:
+        if self._opening:
+            self._opening.join()
+        elif self._start is not None:
+            self._open(_path_of_own_stderr())  # which is the job's, and open only for writing
+        if self._descriptor is None or self._start is None:
+            return
+        status = os.fstat(self._descriptor)
+        start = self._start if self._start <= status.st_size else 0  # it was truncated
+        offset = max(start, status.st_size - _TAIL_BYTES)
+        text = os.pread(self._descriptor, _TAIL_BYTES, offset).decode(errors="replace")
+        whole_lines = text.replace("\0", "").split("\n")[offset > start :]
+        if lines := [*_without_ours(whole_lines)][-_LINES:]:
+            safe = [masked([line], _LINE_CHARACTERS)[0] for line in lines]
+            self._words.append(LastWords(t, safe, round(status.st_mtime - self._options.time, 3)))
+
+
+def _attempt(work: Callable[[], None]) -> threading.Thread:
+    def run() -> None:
+        with contextlib.suppress(OSError):
+            work()
+
+    return start_thread("runvitals-stderr", run)
+
+
+def _path_of_own_stderr() -> str:
+    if sys.platform == "darwin":
+        return os.fsdecode(fcntl.fcntl(2, fcntl.F_GETPATH, bytes(1024)).rstrip(b"\0"))
+    return "/proc/self/fd/2"
+
+
+def _without_ours(lines: Iterable[str]) -> Iterator[str]:
+    is_ours = False
+    for line in lines:
+        shown = line.rstrip().rpartition("\r")[2]  # a progress bar draws over itself
+        is_ours = bool(_OURS.match(shown)) or (is_ours and shown.startswith(" "))
+        if shown and not is_ours:
+            yield shown
