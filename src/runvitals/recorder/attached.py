@@ -8,6 +8,7 @@ import signal
 from runvitals.core.allocation import Allocation
 from runvitals.core.warn import warn_on_error
 from runvitals.injob.channel import VARIABLE, Channel
+from runvitals.injob.probe import ptrace
 from runvitals.recorder import signals
 from runvitals.recorder.options import RecorderOptions
 from runvitals.recorder.recorder import Recorder
@@ -30,13 +31,15 @@ def main(settings: str) -> None:
         recorder = Recorder(options, _STDIN, channel, before)
         recorder.sample()
         saved = recorder.writer.saved_folder
-        _reply(saved and os.path.abspath(saved))
+        for probe_folder in channel.probe_folders()[:1] if channel else []:
+            ptrace.become_tracer(probe_folder)
+        _reply(saved and os.path.abspath(saved), may_trace=ptrace.may_trace(pid))
         recorder.follow()
     _reply(None)
     if channel:
         channel.close()
 
 
-def _reply(folder: str | None) -> None:
+def _reply(folder: str | None, *, may_trace: bool = False) -> None:
     with contextlib.suppress(OSError):
-        os.write(_STDOUT, json.dumps(folder).encode() + b"\n")
+        os.write(_STDOUT, json.dumps([folder, may_trace]).encode() + b"\n")

@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from runvitals.core.errors import CannotDo, reason_for
 from runvitals.core.warn import warn_once
 from runvitals.injob.channel import VARIABLE, Channel
 from runvitals.injob.marks import exit_code
-from runvitals.injob.probe import lifecycle
+from runvitals.injob.probe import lifecycle, ptrace
 from runvitals.recorder import control
 from runvitals.recorder.options import RecorderOptions
 from runvitals.sources.allocators import read_allocations
@@ -92,11 +93,19 @@ def _start_recorder(options: RecorderOptions, cleanup: contextlib.ExitStack) -> 
         raise CannotDo("the recorder does not answer")
     if not (reply := os.read(replies, 1 << 16)):
         raise CannotDo("the recorder died")
-    if (folder := json.loads(reply.splitlines()[0])) is None:
+    folder, may_trace = json.loads(reply.splitlines()[0])
+    if folder is None:
         return None
     after_the_ending.callback(_wait_for_recorder, replies)
-    lifecycle.update()
+    # Admitting the recorder would shut out others whom the job has admitted, as MPI does.
+    if (probe_folder := _update_probe()) and not may_trace:
+        ptrace.admit_tracer(probe_folder)
     return Path(folder)
+
+
+def _update_probe() -> str | None:
+    main = threading.main_thread()
+    return lifecycle.update((main.ident or 0, main.native_id or 0))
 
 
 def _tell_ending(descriptor: int, error: BaseException | None) -> None:
@@ -120,7 +129,7 @@ def _withdraw(channel: Channel) -> None:
     paths = os.environ.pop(VARIABLE, "").split(os.pathsep)
     if others := [path for path in paths if path and path != channel.path]:
         os.environ[VARIABLE] = os.pathsep.join(others)
-    lifecycle.update()
+    _update_probe()
     with contextlib.suppress(OSError):
         channel.close()
 

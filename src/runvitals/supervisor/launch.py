@@ -8,6 +8,9 @@ import signal
 import sys
 from collections.abc import Iterable
 
+from runvitals.injob.channel import VARIABLE
+from runvitals.injob.probe import ptrace
+from runvitals.injob.probe.folder import folders_of
 from runvitals.sources.descriptors import inheritable
 
 RSS_UNIT = 1 if sys.platform == "darwin" else 1024  # of `ru_maxrss`
@@ -28,6 +31,9 @@ def start_job(
     command: list[str], environment: dict[bytes, bytes], mask: Iterable[int], ignore_children: bool
 ) -> tuple[int, int]:
     """The job's PID, and the RSS up to which its `ru_maxrss` may be ours, from before exec."""
+    probe_folders = folders_of(os.fsdecode(environment.get(VARIABLE.encode(), b"")))[:1]
+    for folder in probe_folders:
+        ptrace.become_tracer(folder)  # the recorder, which is to be our child, does not exist yet
     reading, writing = os.pipe()
     try:
         pid = os.fork()
@@ -36,6 +42,8 @@ def start_job(
     if pid == 0:
         try:
             _restore_signals(mask, ignore_children)
+            for folder in probe_folders:
+                ptrace.admit_tracer(folder)  # for a job in an environment without the probe
             os.write(writing, b"%d " % resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
             _execute(command, environment)
         except (OSError, ValueError) as error:

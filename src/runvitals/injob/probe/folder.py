@@ -4,6 +4,7 @@ It lies beside a recording's FIFO. A recording without one wants no probe.
 """
 
 import os
+import stat
 
 SUFFIX = ".probe"
 
@@ -16,3 +17,13 @@ def folders_of(channels: str) -> list[str]:
 
 def socket_path(folder: str, pid: int) -> str:
     return f"{folder}/{pid}.socket"
+
+
+def is_private(folder: str) -> bool:
+    """Anyone can make a folder of that name once the recording has removed its own."""
+    try:
+        status = os.lstat(folder)
+    except OSError:
+        return False
+    is_closed = not status.st_mode & (stat.S_IRWXG | stat.S_IRWXO)
+    return status.st_uid == os.geteuid() and stat.S_ISDIR(status.st_mode) and is_closed

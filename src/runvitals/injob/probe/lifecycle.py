@@ -1,77 +1,140 @@
-"""Starts and stops the probe, and carries it across forks. Nothing here raises into the job."""
+"""Starts and stops the probe, and carries it across forks. None of its failures reach the job."""
 
-import _thread
+import _signal  # type: ignore[import-not-found]
+import atexit
 import os
 import sys
 
-from runvitals.injob.probe import errors
-from runvitals.injob.probe.folder import folders_of
+from runvitals.injob.probe import errors, ptrace, thread
+from runvitals.injob.probe.deferred import call_after
+from runvitals.injob.probe.folder import folders_of, is_private
 from runvitals.injob.probe.server import Server
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
+    from types import FrameType
 
 _folder: str | None = None
 _server: Server | None = None
-_follows_forks = False
+_has_hooks = False
 
 
-def update() -> None:
-    """Run for the outermost recording in progress that wants a probe, and stop if none does."""
-    global _folder, _follows_forks
-    folder = next(iter(folders_of(os.environ.get("RUNVITALS_MARKS", ""))), None)
-    if folder == _folder:
-        return
-    stop()
-    if not folder:
-        return
-    _folder = folder
-    if not _follows_forks:
-        os.register_at_fork(before=_before_fork, after_in_parent=_resume, after_in_child=_in_child)
-        _follows_forks = True
-    _quietly(errors.install, _folder)
-    _quietly(_serve, _folder)
+def start() -> None:
+    """As Python starts."""
+    if not _folder and _is_main_interpreter() and (folder := update(thread.current())):
+        _quietly(ptrace.admit_tracer, folder)
 
 
-start = update
+def update(main_thread: tuple[int, int]) -> str | None:
+    """Run for the outermost recording that wants a probe, if any does, and return its folder."""
+    global _folder
+    folders = folders_of(os.environ.get("RUNVITALS_MARKS", ""))
+    if (folder := next(filter(is_private, folders), None)) != _folder:
+        stop()
+        if folder:
+            _folder = folder
+            _add_hooks()
+            _quietly(errors.install, folder)
+            _quietly(_serve, folder, main_thread)
+    return folder
 
 
 def stop() -> None:
-    global _folder, _server
-    if not _folder:
-        return
-    server, _folder, _server = _server, None, None
-    _quietly(errors.uninstall)
-    if server:
-        _quietly(server.pause)
-        _quietly(server.close)
+    global _folder
+    if _folder:
+        _folder = None
+        _quietly(errors.uninstall)
+        _stop_serving()
 
 
-def _serve(folder: str) -> None:
+def _is_main_interpreter() -> bool:
+    """Python aborts if a subinterpreter ends with a thread left in it."""
+    try:
+        _signal.signal(_signal.SIGKILL, _signal.SIG_DFL)
+    except OSError:  # the kernel's refusal, for which only the main interpreter gets far enough
+        return True
+    except ValueError:
+        pass
+    return False
+
+
+def _add_hooks() -> None:
+    global _has_hooks
+    if not _has_hooks:
+        _has_hooks = True
+        atexit.register(_stop_serving)  # a thread that wakes while Python shuts down can crash it
+        os.register_at_fork(after_in_child=_after_fork_in_child)
+        if sys.version_info >= (3, 12):
+            os.register_at_fork(before=_before_fork)
+
+
+def _serve(folder: str, main_thread: tuple[int, int]) -> None:
     global _server
-    _server = Server(folder)
+    if thread.is_harmless():
+        _server = Server(folder, main_thread)
+        thread.hide()
+        _resume()
+
+
+def _stop_serving() -> None:
+    global _server
+    server, _server = _server, None
+    if server:
+        _quietly(server.stop)
+        thread.unhide()
 
 
 def _before_fork() -> None:
     """From 3.12, Python warns when a process with threads forks. Ours must not be the reason."""
-    if _server and sys.version_info >= (3, 12) and _thread._count() <= 1:
-        _quietly(_server.pause)
+    _in_fork_hook(_pause, sys._getframe().f_back)
+
+
+def _pause(caller: "FrameType | None") -> None:
+    if _server and caller and thread.job_has_one_thread() and call_after(caller, _resume):
+        _server.pause()
 
 
 def _resume() -> None:
-    if _server:
-        _quietly(_server.resume)
+    if server := _server:
+        thread.without_signals(lambda: _quietly(server.resume))
 
 
-def _in_child() -> None:
-    global _server
-    parents, _server = _server, None
-    if parents:
-        _quietly(parents.close)
-    if _folder:
+def _after_fork_in_child() -> None:
+    _in_fork_hook(_begin_anew, sys._getframe().f_back)
+
+
+def _begin_anew(_: "FrameType | None") -> None:
+    thread.forget()
+    _stop_serving()
+    if _folder and is_private(_folder):
         _quietly(errors.after_fork, _folder)
-        _quietly(_serve, _folder)
+        _quietly(ptrace.admit_tracer, _folder)
+        _quietly(_serve, _folder, thread.current())
+    else:
+        stop()
+
+
+def _in_fork_hook(action: "Callable[[FrameType | None], None]", caller: "FrameType | None") -> None:
+    """What a signal's handler raises in here is raised again when the fork has returned."""
+    if not _folder or (caller and caller.f_code.co_name == "_execute_child"):
+        return  # `subprocess` is about to run a `preexec_fn`, and then to exec
+    try:
+        thread.without_signals(lambda: _quietly(action, caller))
+    except BaseException as error:
+        if caller:
+            call_after(caller, _raiser(error))
+
+
+def _raiser(error: BaseException) -> "Callable[[], None]":
+    pid = os.getpid()
+
+    def resume_and_raise() -> None:
+        _resume()
+        if os.getpid() == pid:
+            raise error
+
+    return resume_and_raise
 
 
 def _quietly(action: "Callable[..., object]", *arguments: object) -> None:

@@ -4,99 +4,113 @@ The socket is for datagrams, since a thread that waits in `accept` holds on to t
 descriptor. A request is one fixed word, and the answer is a Python literal.
 """
 
-import _signal  # type: ignore[import-not-found]
-import _socket
-import _thread
-import gc
 import os
-import time
+from _socket import (
+    AF_UNIX,
+    MSG_DONTWAIT,
+    MSG_PEEK,
+    SHUT_RD,
+    SO_SNDBUF,
+    SOCK_DGRAM,
+    SOL_SOCKET,
+    socket,
+)
 
+from runvitals.injob.probe import collector
+from runvitals.injob.probe.atomic import step
 from runvitals.injob.probe.descriptors import Descriptor
 from runvitals.injob.probe.folder import socket_path
-from runvitals.injob.probe.stacks import describe_threads
+from runvitals.injob.probe.stacks import encode_threads
+from runvitals.injob.probe.thread import Thread
 
 STACKS = b"stacks"
 ANSWER_BYTES = 200_000  # Linux lets a datagram be this large by default
 
-_PAUSE = b"pause"
-_PAUSE_SECONDS = 1
+
+class _Socket(socket):
+    def __del__(self) -> None:
+        """The number may have become the job's, so only its `Descriptor` may close it."""
 
 
 class Server:
-    def __init__(self, folder: str) -> None:
-        self._path = socket_path(folder, os.getpid())
-        self._main_thread = _thread.get_ident()
-        self._native_id = 0
-        self._running = _thread.allocate_lock()
-        self._descriptor = Descriptor(_socket.socket(_socket.AF_UNIX, _socket.SOCK_DGRAM).detach())
-        self._socket = _socket.socket(fileno=self._descriptor.number)
+    def __init__(self, folder: str, main_thread: tuple[int, int]) -> None:
+        self._pid = os.getpid()
+        self._path = socket_path(folder, self._pid)
+        self._main_thread = main_thread
+        self._thread: Thread | None = None
+        self._is_wanted = False
+        self._descriptor = Descriptor(socket(AF_UNIX, SOCK_DGRAM).detach())
         try:
+            self._socket = _Socket(fileno=self._descriptor.number)
             self._socket.setblocking(True)
-            self._socket.setsockopt(_socket.SOL_SOCKET, _socket.SO_SNDBUF, ANSWER_BYTES + 4096)
-            if os.path.exists(self._path):  # of the program that this process ran before an exec
-                os.unlink(self._path)
+            self._socket.setsockopt(SOL_SOCKET, SO_SNDBUF, ANSWER_BYTES + 4096)
+            self._unlink()  # that of the program that this process ran before an exec
             self._socket.bind(self._path)
-            self.resume()
         except BaseException:
-            self.close()
+            self._descriptor.close()
             raise
 
     def resume(self) -> None:
-        """Start the thread. It inherits a mask by which it takes none of the job's signals."""
-        if not self._running.acquire(blocking=False):
-            return
-        mask = _signal.pthread_sigmask(_signal.SIG_BLOCK, _signal.valid_signals())
-        try:
-            _thread.start_new_thread(self._serve, ())
-        except BaseException:
-            self._running.release()
-            raise
-        finally:
-            _signal.pthread_sigmask(_signal.SIG_SETMASK, mask)
+        if self._is_in_its_process() and not self._is_running() and self._descriptor.is_ours():
+            self._is_wanted = True
+            self._thread = Thread(self._serve)
+            self._thread.start()
 
     def pause(self) -> None:
-        """End the thread, and wait until the kernel no longer counts it."""
-        if not (self._running.locked() and self._descriptor.is_ours()):
-            return
-        try:
-            self._socket.sendto(_PAUSE, _socket.MSG_DONTWAIT, self._path)
-        except FileNotFoundError:
-            self._socket.shutdown(_socket.SHUT_RD)
-        deadline = time.monotonic() + _PAUSE_SECONDS
-        if self._running.acquire(timeout=_PAUSE_SECONDS):
-            self._running.release()
-        while os.path.exists(f"/proc/self/task/{self._native_id}") and time.monotonic() < deadline:
-            time.sleep(0.00005)
+        """End the thread. Requests wait in the socket until it resumes."""
+        if self._is_in_its_process() and self._thread and self._is_running():
+            self._is_wanted = False
+            self._wake()
+            self._thread.join()
 
-    def close(self) -> None:
-        self._socket.detach()
-        self._descriptor.close()
+    def stop(self) -> None:
+        """In a forked child, this only closes its copy of the socket."""
+        try:
+            self.pause()
+        finally:
+            self._descriptor.close()
+        if self._is_in_its_process():
+            self._unlink()
+
+    def _is_in_its_process(self) -> bool:
+        return os.getpid() == self._pid
+
+    def _is_running(self) -> bool:
+        return bool(self._thread and self._thread.is_running())
+
+    def _unlink(self) -> None:
+        if os.access(self._path, os.F_OK):
+            os.unlink(self._path)
+
+    def _wake(self) -> None:
+        """The thread's wait keeps the socket alive even if the job has closed our descriptor."""
+        is_ours = self._descriptor.is_ours()
+        sender = self._socket if is_ours else socket(AF_UNIX, SOCK_DGRAM)
+        try:
+            sender.sendto(b"wake", MSG_DONTWAIT, self._path)
+        except (BlockingIOError, ConnectionRefusedError):  # it has work, or is not waiting
+            pass
+        except OSError:  # the path is gone, or the job has become another user
+            if not is_ours:
+                raise
+            self._socket.shutdown(SHUT_RD)
+            self._descriptor.close()
+        finally:
+            if not is_ours:
+                sender.close()
 
     def _serve(self) -> None:
-        self._native_id = _thread.get_native_id()
-        try:
-            while self._descriptor.is_ours():
-                request, asker = self._socket.recvfrom(64)
-                if request in (_PAUSE, b""):
-                    break
-                if request == STACKS and asker:
-                    self._answer(asker)
-        except Exception:
-            pass
-        finally:
-            self._running.release()
+        while self._is_wanted:
+            collector.postpone_after(step(self._socket.recv_into, bytearray(1), 1, MSG_PEEK))
+            if not self._descriptor.is_ours():
+                return
+            request, asker = self._socket.recvfrom(64, MSG_DONTWAIT)  # raises after a shutdown
+            if request == STACKS and asker:
+                self._answer(asker)
 
     def _answer(self, asker: str) -> None:
-        # A collection here would run the job's finalizers on the wrong thread.
-        was_collecting = gc.isenabled()
-        gc.disable()
         try:
-            answer = ascii(describe_threads(self._main_thread)).encode()
-        finally:
-            if was_collecting:
-                gc.enable()
-        try:
-            if self._descriptor.is_ours():
-                self._socket.sendto(answer, _socket.MSG_DONTWAIT, asker)
-        except OSError:  # the asker has given up
+            answer = encode_threads(self._main_thread, ANSWER_BYTES)
+            self._socket.sendto(answer, MSG_DONTWAIT, asker)
+        except Exception:  # the asker has given up, say
             pass

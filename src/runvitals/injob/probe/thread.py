@@ -1,0 +1,140 @@
+"""Starts the probe's thread so that the job notices it as little as can be."""
+
+import _signal  # type: ignore[import-not-found]
+import os
+import sys
+
+# gevent and eventlet replace these later, with forms that would run on the job's own thread.
+from _thread import allocate_lock, get_ident, get_native_id, stack_size, start_new_thread
+
+from runvitals.injob.probe import collector
+from runvitals.injob.probe.snapshot import current_frames
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from types import FrameType
+
+_STACK_BYTES = 512 << 10
+_LEAST_ADDRESS_SPACE = 8 << 30  # glibc reserves 64 MiB for a thread's heap, under 1% of this
+_PATIENCE_SECONDS = 1
+_ALL_SIGNALS = _signal.valid_signals()
+
+_ident: int | None = None  # of the probe's thread, while there is one
+
+
+def is_harmless() -> bool:
+    """Whether this process can have one more thread, which reads the others' frames."""
+    return (
+        # On macOS, once a process has had a thread, Objective-C may abort any fork of it.
+        sys.platform == "linux"
+        and getattr(sys, "_is_gil_enabled", lambda: True)()
+        and isinstance(start_new_thread, type(len))  # else gevent came first
+        and _address_space() >= _LEAST_ADDRESS_SPACE
+    )
+
+
+def _address_space() -> float:
+    """From /proc, because many jobs have a `resource.py` of their own."""
+    with open("/proc/self/limits", "rb", buffering=0) as file:
+        limit = file.read().partition(b"Max address space")[2].split(None, 1)[0]
+    return int(limit) if limit.isdigit() else float("inf")
+
+
+def job_has_one_thread() -> bool:
+    return len(current_frames().keys() - {_ident}) <= 1
+
+
+def current() -> tuple[int, int]:
+    return get_ident(), get_native_id()
+
+
+def without_signals(action: "Callable[[], object]") -> None:
+    """Those that arrive meanwhile are handled as this returns, so it may raise the job's errors."""
+    mask = _signal.pthread_sigmask(_signal.SIG_BLOCK, ())
+    try:
+        _signal.pthread_sigmask(_signal.SIG_BLOCK, _ALL_SIGNALS)
+        action()
+    finally:
+        _signal.pthread_sigmask(_signal.SIG_SETMASK, mask)
+
+
+class Thread:
+    """It takes none of the job's signals, since it inherits a mask that blocks them all."""
+
+    def __init__(self, work: "Callable[[], None]") -> None:
+        self._work = work
+        self._native_id = 0
+        self._started, self._running = allocate_lock(), allocate_lock()
+
+    def start(self) -> None:
+        """Call it in `without_signals`."""
+        global _ident
+        self._started.acquire()
+        # The size is the whole process's setting, so a thread of the job could start with ours.
+        usual = stack_size(_STACK_BYTES) if job_has_one_thread() else None
+        try:
+            _ident = start_new_thread(self._run, ())
+        finally:
+            if usual is not None:
+                stack_size(usual)
+        self._started.acquire(timeout=_PATIENCE_SECONDS)
+
+    def is_running(self) -> bool:
+        return self._running.locked()
+
+    def join(self) -> None:
+        """Wait until the kernel no longer counts it."""
+        if not self._running.acquire(timeout=_PATIENCE_SECONDS):
+            return
+        self._running.release()
+        nap = allocate_lock()  # `time.sleep` may be gevent's
+        nap.acquire()
+        for _ in range(_PATIENCE_SECONDS * 10_000):
+            if not os.access(f"/proc/self/task/{self._native_id}", os.F_OK):
+                return
+            nap.acquire(timeout=0.0001)
+
+    def _run(self) -> None:
+        global _ident
+        self._native_id = get_native_id()
+        self._running.acquire()
+        self._started.release()
+        try:
+            self._work()
+        except BaseException:  # it has nobody to tell, and must not print
+            pass
+        finally:
+            collector.restore()
+            _ident = None
+            self._running.release()
+
+
+def forget() -> None:
+    """In a forked child, which the thread has not followed."""
+    global _ident
+    _ident = None
+    collector.restore()
+
+
+@staticmethod  # type: ignore[misc]  # like a built-in, it must not bind as a class's attribute
+def _frames_of_the_job() -> "dict[int, FrameType]":
+    """Return a dict that maps each thread's identifier to its current frame."""
+    own, frames = _ident, current_frames()
+    frames.pop(own or _ident or 0, None)
+    if caller := frames[get_ident()].f_back:
+        frames[get_ident()] = caller
+    else:
+        del frames[get_ident()]
+    return frames
+
+
+def hide() -> None:
+    """Watchdogs look each of `sys._current_frames()` up in `threading`, which does not know us."""
+    if sys._current_frames is current_frames:
+        sys._current_frames = _frames_of_the_job
+
+
+def unhide() -> None:
+    if sys._current_frames is _frames_of_the_job:
+        sys._current_frames = current_frames
