@@ -5,6 +5,7 @@ so that the Pythons which the tests start with `-I` or `-E` have the probe too.
 """
 
 import argparse
+import signal
 import subprocess
 import sys
 import tempfile
@@ -17,7 +18,7 @@ MODULES = """
     test_gc test_sys test_os test_posix test_exceptions test_traceback test_faulthandler
     test_multiprocessing_fork
 """
-TIMEOUT_SECONDS = 1800
+TIMEOUT_SECONDS = 900
 
 
 def install(python, folder):
@@ -28,7 +29,7 @@ def install(python, folder):
 def start(folder, module, label, *wrapper):
     (work := folder / f"{module}-{label}").mkdir()
     tests = [folder / "venv/bin/python", "-m", "test", "--fail-env-changed", "-W", module]
-    tests += ["--junit-xml", work / "results.xml"]
+    tests += ["--timeout", str(TIMEOUT_SECONDS), "--junit-xml", work / "results.xml"]
     with open(work / "log", "w") as log:
         streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
         return work, subprocess.Popen([*wrapper, *tests], cwd=work, **streams)
@@ -36,7 +37,7 @@ def start(folder, module, label, *wrapper):
 
 def results(work, process):
     """Each case's outcome. The module's exit code also tells of a crash, or of a leaked thread."""
-    outcomes = {"exit code": process.wait(TIMEOUT_SECONDS)}
+    outcomes = {"exit code": process.wait()}
     if (path := work / "results.xml").exists():
         for case in ElementTree.parse(path).iter("testcase"):
             ends = [each.tag for each in case if each.tag in ("failure", "error", "skipped")]
@@ -65,6 +66,8 @@ def main():
     parser.add_argument("modules", nargs="*", default=MODULES.split())
     parser.add_argument("--keep", type=Path, help="leave the logs in this new folder")
     options = parser.parse_args()
+    for number in (signal.SIGINT, signal.SIGQUIT):  # in the background, the tests would ignore them
+        signal.signal(number, signal.default_int_handler)
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(options.keep or scratch).absolute()
         install(options.python, folder)

@@ -320,6 +320,20 @@ threads = [threading.Thread(target=fork, args=[10]) for _ in range(3)]
     assert answered
 
 
+def test_the_fork_of_a_thread_ends_with_that_thread(probed):
+    script = """
+import os, threading, warnings
+warnings.simplefilter("ignore")
+def fork_twice():
+    if os.fork() or os.fork():
+        os.wait()
+    print(len(os.listdir("/proc/self/task")), flush=True)
+(thread := threading.Thread(target=fork_twice)).start()
+thread.join()
+"""
+    assert probed.run(script) == (0, "2\n2\n3\n", "")
+
+
 @pytest.mark.parametrize("side", ["child", "parent"])
 def test_a_signal_inside_a_fork_hook_reaches_the_job(probed, side):
     if side == "parent" and sys.version_info < (3, 12):

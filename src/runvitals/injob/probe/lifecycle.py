@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 _folder: str | None = None
 _server: Server | None = None
-_has_hooks = False
+_first_thread: int | None = None  # the one that will shut Python down; set with the hooks
 
 
 def start() -> None:
@@ -34,7 +34,7 @@ def update(main_thread: tuple[int, int]) -> str | None:
         stop()
         if folder:
             _folder = folder
-            _add_hooks()
+            _add_hooks(main_thread[0])
             _quietly(errors.install, folder)
             _quietly(_serve, folder, main_thread)
     return folder
@@ -59,10 +59,10 @@ def _is_main_interpreter() -> bool:
     return False
 
 
-def _add_hooks() -> None:
-    global _has_hooks
-    if not _has_hooks:
-        _has_hooks = True
+def _add_hooks(first_thread: int) -> None:
+    global _first_thread
+    if _first_thread is None:
+        _first_thread = first_thread
         atexit.register(_stop_serving)  # a thread that wakes while Python shuts down can crash it
         os.register_at_fork(after_in_child=_after_fork_in_child)
         if sys.version_info >= (3, 12):
@@ -107,6 +107,9 @@ def _after_fork_in_child() -> None:
 def _begin_anew(_: "FrameType | None") -> None:
     thread.forget()
     _stop_serving()
+    if thread.current()[0] != _first_thread:
+        # This child ends without `atexit`, when its last thread does. That must not be ours.
+        thread.at_thread_exit(_stop_serving)
     if _folder and is_private(_folder):
         _quietly(errors.after_fork, _folder)
         _quietly(ptrace.admit_tracer, _folder)

@@ -5,7 +5,7 @@ import os
 import sys
 
 # gevent and eventlet replace these later, with forms that would run on the job's own thread.
-from _thread import allocate_lock, get_ident, get_native_id, stack_size, start_new_thread
+from _thread import _local, allocate_lock, get_ident, get_native_id, stack_size, start_new_thread
 
 from runvitals.injob.probe import collector
 from runvitals.injob.probe.snapshot import current_frames
@@ -21,6 +21,7 @@ _PATIENCE_SECONDS = 1
 _ALL_SIGNALS = _signal.valid_signals()
 
 _ident: int | None = None  # of the probe's thread, while there is one
+_of_each_thread = _local()
 
 
 def is_harmless() -> bool:
@@ -108,6 +109,19 @@ class Thread:
             collector.restore()
             _ident = None
             self._running.release()
+
+
+class _AtThreadExit:
+    def __init__(self, action: "Callable[[], None]") -> None:
+        self._action = action
+
+    def __del__(self) -> None:
+        self._action()
+
+
+def at_thread_exit(action: "Callable[[], None]") -> None:
+    """Of the calling thread. An action that this replaces is taken now."""
+    _of_each_thread.at_exit = _AtThreadExit(action)
 
 
 def forget() -> None:
