@@ -28,6 +28,8 @@ class ExceptionInfo(msgspec.Struct, omit_defaults=True):
     type: str  # as a traceback prints it, such as `KeyError` or `torch.OutOfMemoryError`
     message: str
     frames: list[StackFrame] = []  # outermost first
+    # To the one before it in a chain: its "cause", its "context", or a group's first "member".
+    relation: str | None = None
 
 
 class Wait(msgspec.Struct, frozen=True, omit_defaults=True):

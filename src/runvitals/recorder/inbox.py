@@ -138,6 +138,8 @@ class _Thinner:
             if self._highest[series] != highest:
                 self._rises += self._latest.get(series, entry), entry
         self._latest[series] = entry
+        if event.most_series and len(self._latest) > event.most_series:
+            del self._latest[next(iter(self._latest))]
 
     def kept(self) -> dict[int, Any]:
         return dict([*self._first, *self._rises, *self._latest.values()])

@@ -9,6 +9,7 @@ from runvitals.core.warn import warn_on_error
 from runvitals.injob.channel import Channel, remove_abandoned
 from runvitals.recorder.alarm import Alarm
 from runvitals.recorder.control import Listener
+from runvitals.recorder.failures import Failures
 from runvitals.recorder.header import new_header
 from runvitals.recorder.inbox import Inbox
 from runvitals.recorder.last_words import StderrTail
@@ -42,6 +43,7 @@ class Recorder:
         self._options = options
         self._listener = Listener(control)
         self._inbox = Inbox(channel, options.monotonic, allocated)
+        self._failures = Failures(options, channel)
         self._root = presence.Liveness(options.pid)
         raise_open_file_limit()  # we are a process of our own
         profile = Profile(
@@ -130,7 +132,8 @@ class Recorder:
                 records += self._transcriber.unseen_main(header.pid, header.command)
             self._forget_limits_once_gone(sample)
             self._probes.mark(sample.processes)
-            records += self._inbox.take_records()
+            events = self._inbox.take_records()
+            records += self._failures.added_to(events, sample.processes, is_last=end is not None)
             records += self._transcriber.deaths(sample.endings)
             records += self._transcriber.sample(sample, time.time(), last=end is not None)
             if end and end.how != "detached" and self._options.mode != "record":

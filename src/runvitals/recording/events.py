@@ -23,6 +23,7 @@ class Event(Timed):
     """
 
     first_kept: ClassVar[int] = 0
+    most_series: ClassVar[int | None] = None  # beyond these, the oldest lose their latest event
 
     pid: Count
 
@@ -56,13 +57,16 @@ class Raised(Event, tag="raised"):
 class Error(Event, tag="error"):
     """An exception that the process did not get over, or that it handed to another."""
 
-    first_kept = 5
+    first_kept, most_series = 5, 128
 
     # It ended the main thread or a `multiprocessing` child's work; it ended another thread; the
     # process exited with a failure while handling it; or a worker sent it to its parent.
     how: Literal["unhandled", "thread", "exit", "forwarded"]
-    chain: list[ExceptionInfo]  # the exception, and then its causes
+    chain: Annotated[list[ExceptionInfo], msgspec.Meta(min_length=1)]  # it, and then its causes
     thread_name: str | None = None
+
+    def series(self) -> Hashable:
+        return self.pid, self.how
 
 
 class Waited(Event, tag="waited"):

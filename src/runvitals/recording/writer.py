@@ -12,6 +12,7 @@ from runvitals.core.warn import warn_once
 from runvitals.recording.folders import part_name
 from runvitals.recording.format import End, Header, Record
 from runvitals.recording.frames import Decoder
+from runvitals.recording.masking import masked_record
 from runvitals.recording.stream import Stream
 
 _PART_BYTES = 8 << 20
@@ -39,6 +40,7 @@ class Writer:
         return self.folder if self._parts else None
 
     def write(self, records: list[Record]) -> None:
+        records = [masked_record(record) for record in records]
         is_last = bool(records) and isinstance(records[-1], End)
         if self.folder is not None and (is_last or time.monotonic() >= self._retry_at):
             try:

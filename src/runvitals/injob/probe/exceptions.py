@@ -1,36 +1,209 @@
-"""Describes an exception and its causes, with the fields of `core.stacks.ExceptionInfo`."""
+"""Describes an exception and its causes, with the fields of `core.stacks.ExceptionInfo`.
+
+Attributes are read through the built-in types, since a class of the job's may override any.
+"""
+
+import builtins
+import os
+import stat
+import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import FrameType
+    from typing import Any
 
-_CHAIN, _OUTER_FRAMES, _INNER_FRAMES, _MESSAGE_CHARACTERS = 6, 15, 45, 4000
+FULL = 16  # the most detail; each limit below is multiplied by the detail
+
+_OUTER_FRAMES, _INNER_FRAMES, _MESSAGE_CHARACTERS = 1, 3, 500
+_FIRST_LINKS, _LAST_LINKS, _LONGEST_CHAIN = 3, 3, 1000
+_NAME_CHARACTERS, _WORD_CHARACTERS, _SOURCE_CHARACTERS = 300, 200, 300
+_SOURCES, _ITEMS, _FILE_BYTES = 6, 8, 4 << 20
+_GROUP: "Any" = getattr(builtins, "BaseExceptionGroup", ())  # from Python 3.11
+_OF_RECORD = "/runvitals/recorder/record.py"  # an error passes through it on leaving the block
+_OF_A_LIBRARY = (
+    "/site-packages/",
+    "/dist-packages/",
+    "/lib/python3.",
+    "/lib64/python3.",
+    "<frozen",
+)
 
 
-def describe_chain(error: BaseException | None) -> list[dict[str, object]]:
-    """The error first, and then what it was raised from or while handling."""
-    chain: list[dict[str, object]] = []
-    while error is not None and len(chain) < _CHAIN:
-        kind, entries, entry = type(error), [], error.__traceback__
-        while entry:
+def describe_chain(
+    error: BaseException | None, detail: int = FULL // 2, *, is_own_thread: bool = False
+) -> list[dict[str, object]]:
+    """The error first, and then what led to it, without the middle of a long chain.
+
+    Unless it `is_own_thread` that has the error, no code of the job is run and no file is read.
+    """
+    links: dict[int, tuple[BaseException, str | None]] = {}
+    relation = None
+    while error is not None and id(error) not in links and len(links) < _LONGEST_CHAIN:
+        links[id(error)] = error, relation
+        error, relation = _origin(error)
+    kept = [*links.values()]
+    del kept[_FIRST_LINKS:-_LAST_LINKS]
+    return [_describe(*link, detail, is_own_thread) for link in kept]
+
+
+def describe_frames(
+    entries: "list[tuple[FrameType, int]]", detail: int = FULL
+) -> "list[dict[str, Any]]":
+    """Outermost first. Of the middle of a deep stack, only the job's own innermost frame stays."""
+    outer, inner = _OUTER_FRAMES * detail, _INNER_FRAMES * detail
+    if middle := entries[outer:-inner]:
+        own = (each for each in reversed(middle) if _may_be_own(each[0].f_code.co_filename))
+        entries = [*entries[:outer], *filter(None, [next(own, None)]), *entries[-inner:]]
+    return [_frame(each.f_code.co_filename, line, each.f_code.co_name) for each, line in entries]
+
+
+def read_line(file: str, line: int) -> str | None:
+    """The text of a line of source, if its file can be read."""
+    try:
+        if not stat.S_ISREG(os.stat(file).st_mode):
+            return None
+        with open(file, "rb") as lines:
+            left = _FILE_BYTES
+            for _ in range(line - 1):
+                if not (skipped := lines.readline(left)):
+                    return None
+                left -= len(skipped)
+            text = lines.readline(left).decode(errors="replace") if line > 0 else ""
+    except (OSError, ValueError):
+        return None
+    return shortened(text.strip(), _SOURCE_CHARACTERS) or None
+
+
+def shortened(text: str, characters: int) -> str:
+    """Its start and its end. A cut word is left out, as half a secret might not be masked."""
+    if str.__len__(text) <= characters:
+        return str.__str__(text)
+    half = characters // 2
+    start, end = str.__getitem__(text, slice(half)), str.__getitem__(text, slice(-half, None))
+    slack = min(_WORD_CHARACTERS, half // 2)
+    start = start[: max(start.rfind(" "), start.rfind("\n"), half - slack)]
+    gaps = [index for index in (end.find(" "), end.find("\n")) if index >= 0]
+    return f"{start} ... {end[min([*gaps, slack]) :].lstrip(' ')}"
+
+
+def _field(owner: "Any", name: str, instance: object) -> "Any":
+    return vars(owner)[name].__get__(instance)
+
+
+def _origin(error: BaseException) -> tuple[BaseException | None, str]:
+    if issubclass(type(error), _GROUP):
+        return _field(_GROUP, "exceptions", error)[0], "member"
+    if (cause := _field(BaseException, "__cause__", error)) is not None:
+        return cause, "cause"
+    is_hidden = _field(BaseException, "__suppress_context__", error)
+    return None if is_hidden else _field(BaseException, "__context__", error), "context"
+
+
+def _describe(
+    error: BaseException, relation: str | None, detail: int, is_own_thread: bool
+) -> dict[str, object]:
+    entries, entry = [], _field(BaseException, "__traceback__", error)
+    while entry:
+        if not entry.tb_frame.f_code.co_filename.endswith(_OF_RECORD):
             entries.append((entry.tb_frame, entry.tb_lineno))
-            entry = entry.tb_next
-        module = "" if kind.__module__ in ("builtins", "__main__") else f"{kind.__module__}."
-        chain.append(
-            {
-                "type": module + kind.__qualname__,
-                "message": str(error)[:_MESSAGE_CHARACTERS],
-                "frames": describe_frames(entries),
-            }
-        )
-        error = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
-    return chain
+        entry = entry.tb_next
+    frames = describe_frames(entries, detail)
+    if is_own_thread:
+        _add_sources(frames)
+    if issubclass(type(error), SyntaxError):
+        frames += _syntax_frames(error)
+    characters = _MESSAGE_CHARACTERS * detail
+    lines = [_message(error, is_own_thread), *_notes(error, is_own_thread)]
+    message = shortened("\n".join(shortened(line, characters) for line in lines), characters)
+    described: dict[str, object] = {"type": _type_name(error), "message": message, "frames": frames}
+    return {**described, "relation": relation} if relation else described
 
 
-def describe_frames(entries: "list[tuple[FrameType, int]]") -> list[dict[str, object]]:
-    """Outermost first, and without the middle of a deep stack."""
-    kept = entries[:_OUTER_FRAMES] + entries[_OUTER_FRAMES:][-_INNER_FRAMES:]
-    return [
-        {"file": frame.f_code.co_filename, "line": line or 0, "function": frame.f_code.co_name}
-        for frame, line in kept
-    ]
+def _frame(file: str, line: int | None, function: str) -> "dict[str, Any]":
+    file, function = shortened(file, _NAME_CHARACTERS), shortened(function, _NAME_CHARACTERS)
+    return {"file": file, "line": min(max(0, line or 0), 2**31), "function": function}
+
+
+def _may_be_own(file: str) -> bool:
+    """A rough `StackFrame.is_users_own`, which needs modules that the probe may not import."""
+    return not any(part in file for part in _OF_A_LIBRARY)
+
+
+def _add_sources(frames: "list[dict[str, Any]]") -> None:
+    """A notebook's cells are only in `linecache`, which also has a file as it was first read."""
+    cache = getattr(sys.modules.get("linecache"), "cache", {})
+    for frame in [each for each in frames if _may_be_own(each["file"])][-_SOURCES:]:
+        file, line = frame["file"], frame["line"]
+        if len(cached := cache.get(file, ())) == 4 and 0 < line <= len(cached[2]):
+            frame["source"] = shortened(cached[2][line - 1].strip(), _SOURCE_CHARACTERS)
+        elif source := read_line(file, line):
+            frame["source"] = source
+
+
+def _syntax_frames(error: BaseException) -> "list[dict[str, Any]]":
+    """Such an error is in a file that never ran."""
+    file, line, text = (_field(SyntaxError, name, error) for name in ("filename", "lineno", "text"))
+    if type(file) is not str or type(line) is not int:
+        return []
+    source = {"source": shortened(text.strip(), _SOURCE_CHARACTERS)} if type(text) is str else {}
+    return [_frame(file, line, "<module>") | source]
+
+
+def _type_name(error: object) -> str:
+    module, name = (_field(type, each, type(error)) for each in ("__module__", "__qualname__"))
+    is_plain = type(module) is not str or module in ("builtins", "__main__")
+    return shortened(name if is_plain else ".".join((module, name)), _NAME_CHARACTERS)
+
+
+def _message(error: BaseException, is_own_thread: bool) -> str:
+    kind = type(error)
+    if issubclass(kind, SyntaxError) and type(text := _field(SyntaxError, "msg", error)) is str:
+        return text
+    if is_own_thread:
+        try:
+            return str(error)
+        except BaseException:
+            pass
+    if issubclass(kind, OSError) and type(number := _field(OSError, "errno", error)) is int:
+        text, file = _field(OSError, "strerror", error), _field(OSError, "filename", error)
+        return f"[Errno {_repr(number)}] {_str(text)}" + (f": {_repr(file)}" * (file is not None))
+    arguments = _field(BaseException, "args", error)
+    if issubclass(kind, _GROUP):
+        return _str(_field(_GROUP, "message", error))
+    if len(arguments) != 1:
+        return _repr(arguments) if arguments else ""
+    is_key = issubclass(kind, KeyError) and type(arguments[0]) is str
+    return _repr(arguments[0]) if is_key else _str(arguments[0])
+
+
+def _notes(error: BaseException, is_own_thread: bool) -> list[str]:
+    """And a line for each member of a group, since the chain follows only the first."""
+    notes = dict.get(_field(BaseException, "__dict__", error), "__notes__")
+    lines = [_str(note) for note in notes[:_ITEMS]] if type(notes) is list else []
+    if issubclass(type(error), _GROUP):
+        for member in _field(_GROUP, "exceptions", error)[:_ITEMS]:
+            text = shortened(_message(member, is_own_thread), _NAME_CHARACTERS)
+            lines.append(f"{_type_name(member)}: {text}")
+    return lines
+
+
+def _str(value: "Any") -> str:
+    return shortened(value, _MESSAGE_CHARACTERS * FULL) if _is_text(value) else _repr(value)
+
+
+def _repr(value: "Any", depth: int = 2) -> str:
+    """Of a plain value. Any other is only named."""
+    kind = type(value)
+    if _is_text(value):
+        return repr(shortened(value, _MESSAGE_CHARACTERS * FULL))
+    if value is None or kind is bool or kind is float or (kind is int and abs(value) < 2**256):
+        return repr(value)
+    if kind is tuple and depth:
+        items = [_repr(each, depth - 1) for each in value[:_ITEMS]]
+        return "(" + ", ".join(items) + "," * (len(items) == 1) + ")"
+    return f"<{_type_name(value)}>"
+
+
+def _is_text(value: object) -> bool:
+    return issubclass(type(value), str)

@@ -7,6 +7,7 @@ import select
 import struct
 import threading
 import time
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
@@ -25,8 +26,9 @@ _STATUS_FIELD = 49
 class Exits:
     """A thread of its own waits for them, since a zombie may be gone within milliseconds."""
 
-    def __init__(self, at_most: int) -> None:
-        self._room = at_most
+    def __init__(self, at_most: int, on_ending: Callable[[], None] = lambda: None) -> None:
+        """`on_ending` is called on that thread, when there may be something to take."""
+        self._room, self._on_ending = at_most, on_ending
         self._followed: dict[int, Reading] = {}  # by pidfd
         self._endings: list[Ending] = []
         self._lock = threading.Lock()
@@ -52,6 +54,7 @@ class Exits:
         while True:
             self._ready.poll()
             self._note_endings()
+            self._on_ending()
 
     def _note_endings(self) -> None:
         with self._lock:

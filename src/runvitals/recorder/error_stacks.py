@@ -1,0 +1,116 @@
+"""Takes the stacks of a job as soon as one of its processes fails.
+
+The cause may be an error that another process is still handling, and that no hook will see,
+since the launcher is about to end that process. So a thread waits for the probes' word.
+"""
+
+import contextlib
+import os
+import socket
+import threading
+import time
+from collections.abc import Callable, Sequence
+
+from runvitals.core.threads import start_thread
+from runvitals.core.warn import warn_on_error
+from runvitals.injob.probe.client import ask_for_stacks
+from runvitals.injob.probe.folder import socket_path
+from runvitals.injob.probe.reports import ENDING, FAILED, WAIT_SECONDS, failures_path
+from runvitals.recording.diagnostics import Stacks
+from runvitals.sources.linux.exits import Exits
+from runvitals.sources.processes import Reading
+
+_MOST_PROCESSES = 256
+_SAME_FAILURE_SECONDS = 0.2
+
+
+class _Ration:
+    def __init__(self, at_once: int, seconds_each: float) -> None:
+        self._at_once, self._seconds_each = at_once, seconds_each
+        self._full_at = self._taken_at = float("-inf")
+
+    def take(self, now: float) -> bool:
+        full_at = max(self._full_at, now) + self._seconds_each
+        is_too_many = full_at - now > self._at_once * self._seconds_each
+        if is_too_many or now - self._taken_at < _SAME_FAILURE_SECONDS:
+            return False
+        self._full_at, self._taken_at = full_at, now
+        return True
+
+
+class ErrorStacks:
+    def __init__(
+        self,
+        folders: Sequence[str],
+        channel: str,
+        started_monotonic: float,
+        has_crashed: Callable[[int], bool],
+    ) -> None:
+        self._folders, self._started, self._has_crashed = folders, started_monotonic, has_crashed
+        self._is_owner = folders[0].startswith(channel)
+        self._processes: dict[int, Reading] = {}
+        # Helpers that fail all the time must not use up the turns of the job's ranks.
+        self._rations = {True: _Ration(4, 30), False: _Ration(3, 900)}
+        self._taken: list[Stacks] = []
+        self._asking = threading.Lock()
+        self._exits: Exits | None = None
+        self._path = failures_path(folders[0], channel)
+        self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+        self._socket.bind(self._path)
+        start_thread("runvitals-errors", self._listen)
+
+    def follow(self, processes: Sequence[Reading]) -> None:
+        """A rank that is killed cannot say so itself."""
+        known, self._processes = self._processes, {each.pid: each for each in processes}
+        for process in processes:
+            before = known.get(process.pid)
+            if process.role == "rank" and not (before and before.role == "rank"):
+                with contextlib.suppress(OSError, RuntimeError, AttributeError):  # without pidfds
+                    self._exits = self._exits or Exits(_MOST_PROCESSES, self._on_ending)
+                    self._exits.follow(process)
+
+    def take(self, *, is_last: bool) -> list[Stacks]:
+        if is_last:
+            if self._asking.acquire(timeout=WAIT_SECONDS):
+                self._asking.release()
+            with contextlib.suppress(OSError):
+                os.unlink(self._path)
+        return [self._taken.pop(0) for _ in range(len(self._taken))]
+
+    def _listen(self) -> None:
+        while True:
+            message, sender = self._socket.recvfrom(64)
+            words = message.split()
+            if len(words) == 3 and words[0] == FAILED and words[1].isdigit():
+                self._on_failure(int(words[1]), is_fatal=words[2] in (b"unhandled", b"exit"))
+            elif message == ENDING and sender:
+                with self._asking, contextlib.suppress(OSError):
+                    self._socket.sendto(b".", socket.MSG_DONTWAIT, sender)
+
+    def _on_ending(self) -> None:
+        for _, process, status in self._exits.take() if self._exits else ():
+            # One that exits with a code has reported its error, or is no Python.
+            if (status and os.WIFSIGNALED(status)) or self._has_crashed(process.pid):
+                self._on_failure(process.pid, is_fatal=True)
+
+    def _on_failure(self, pid: int, *, is_fatal: bool) -> None:
+        with self._asking, warn_on_error("cannot take the job's stacks"):
+            process, now = self._processes.get(pid), time.monotonic()
+            is_principal = is_fatal and process is not None and process.role in ("main", "rank")
+            if not self._rations[is_principal].take(now):
+                return
+            pids = [each for each in self._pids() if each != pid or not is_fatal]
+            if answers := ask_for_stacks(pids[:_MOST_PROCESSES], self._folders, WAIT_SECONDS):
+                processes = [*answers.values()]
+                self._taken.append(Stacks(round(now - self._started, 3), "error", processes))
+
+    def _pids(self) -> list[int]:
+        """Ranks first. Our own folder also tells of those that began since the last sample."""
+        processes, folder = self._processes, self._folders[0]
+        pids = dict.fromkeys(sorted(processes, key=lambda pid: processes[pid].role != "rank"))
+        with contextlib.suppress(OSError):
+            for name in os.listdir(folder) if self._is_owner else ():
+                number = name.partition(".")[0]
+                if number.isdecimal() and socket_path(folder, int(number)).endswith(name):
+                    pids[int(number)] = None
+        return [*pids]

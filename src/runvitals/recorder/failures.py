@@ -1,0 +1,76 @@
+"""Gathers what the probes tell of a job's failures: errors, crashes, and the stacks at the time."""
+
+import contextlib
+import threading
+from collections.abc import Iterator, Sequence
+
+import msgspec
+
+from runvitals.core.stacks import StackFrame, own_frame
+from runvitals.core.threads import start_thread
+from runvitals.injob.channel import Channel
+from runvitals.injob.probe.exceptions import read_line
+from runvitals.recorder.crashes import CrashFiles
+from runvitals.recorder.error_stacks import ErrorStacks
+from runvitals.recorder.options import RecorderOptions
+from runvitals.recording.diagnostics import Crash, Stacks
+from runvitals.recording.events import Error
+from runvitals.recording.format import Record
+from runvitals.sources.processes import Reading
+
+_READING_SECONDS = 0.2
+
+
+class Failures:
+    def __init__(self, options: RecorderOptions, channel: Channel | None) -> None:
+        self._crashes: CrashFiles | None = None
+        self._stacks: ErrorStacks | None = None
+        self._reader: threading.Thread | None = None
+        if options.probe and channel and (folders := channel.probe_folders()):
+            is_owner = folders[0].startswith(channel.path)
+            self._crashes = CrashFiles(folders[0], options.monotonic, is_owner=is_owner)
+            with contextlib.suppress(OSError, RuntimeError):
+                has_crashed = self._crashes.has_dump
+                self._stacks = ErrorStacks(folders, channel.path, options.monotonic, has_crashed)
+
+    def added_to(
+        self, events: list[Record], processes: Sequence[Reading], *, is_last: bool
+    ) -> list[Record]:
+        """The job's events since the last sample, with the crashes and stacks of that time."""
+        if not self._crashes:  # an outer recording's probes report to us too
+            return [event for event in events if not isinstance(event, Error)]
+        living = {process.pid for process in processes}
+        records = [*events, *self._crashes.take(living, is_last=is_last)]
+        if self._stacks:
+            self._stacks.follow(processes)
+            records += self._stacks.take(is_last=is_last)
+        self._add_sources([frames for record in records for frames in _failing_stacks(record)])
+        return records
+
+    def _add_sources(self, stacks: list[list[StackFrame]]) -> None:
+        """On a thread, since the job's code may be on a filesystem that hangs."""
+        lacking = [(s, frame) for s in stacks if (frame := own_frame(s)) and not frame.source]
+        if not lacking or (self._reader and self._reader.is_alive()):
+            return
+        places = dict.fromkeys(
+            (each.file, each.line) for _, each in lacking if each.file[:1] == "/"
+        )
+        sources: dict[tuple[str, int], str | None] = {}
+        with contextlib.suppress(RuntimeError):
+            lines = ((place, read_line(*place)) for place in places)
+            self._reader = start_thread("runvitals-sources", sources.update, lines)
+            self._reader.join(_READING_SECONDS)
+        for frames, frame in lacking:
+            known = msgspec.structs.replace(frame, source=sources.get((frame.file, frame.line)))
+            frames[:] = [known if each is frame else each for each in frames]
+
+
+def _failing_stacks(record: Record) -> Iterator[list[StackFrame]]:
+    match record:
+        case Error():
+            yield from (each.frames for each in record.chain)
+        case Crash():
+            yield from (thread.frames for thread in record.threads)
+        case Stacks():
+            for thread in (thread for process in record.processes for thread in process.threads):
+                yield from (thread.frames, *(each.frames for each in thread.handling))

@@ -1,0 +1,42 @@
+"""Makes the text from inside a job fit to keep: without secrets, valid Unicode, and bounded."""
+
+import functools
+from typing import Any, TypeVar
+
+import msgspec
+
+from runvitals.recording.diagnostics import RECORDS
+from runvitals.recording.events import Error
+from runvitals.recording.format import Record
+from runvitals.recording.secrets import masked_text
+
+_Value = TypeVar("_Value")
+_NAMES_OF_CODE = ("file", "function", "type")  # as its author wrote them, and by far the most text
+_CHARACTERS, _SHORT_CHARACTERS = 16_000, 300
+
+
+def masked_record(record: Record) -> Record:
+    return masked_copy(record) if isinstance(record, (Error, *RECORDS)) else record
+
+
+def masked_copy(value: _Value) -> _Value:
+    """Of text, or of any struct or list that holds some, such as `ProcessStacks`."""
+    copy: _Value = _copy(value, is_code=False)
+    return copy
+
+
+def _copy(value: Any, *, is_code: bool) -> Any:
+    if isinstance(value, str):
+        text = value[:_CHARACTERS].encode(errors="backslashreplace").decode()
+        if is_code:
+            return text
+        return _masked_short(text) if len(text) <= _SHORT_CHARACTERS else masked_text(text)
+    if isinstance(value, list | tuple):
+        return type(value)(_copy(each, is_code=is_code) for each in value)
+    if isinstance(value, msgspec.Struct):
+        fields = msgspec.structs.asdict(value).items()
+        return type(value)(**{k: _copy(v, is_code=k in _NAMES_OF_CODE) for k, v in fields})
+    return value
+
+
+_masked_short = functools.lru_cache(maxsize=256)(masked_text)
