@@ -30,12 +30,10 @@ _OF_A_LIBRARY = (
 )
 
 
-def describe_chain(
-    error: BaseException | None, detail: int = FULL // 2, *, is_own_thread: bool = False
-) -> list[dict[str, object]]:
+def describe_chain(error: BaseException | None, detail: int) -> list[dict[str, object]]:
     """The error first, and then what led to it, without the middle of a long chain.
 
-    Unless it `is_own_thread` that has the error, no code of the job is run and no file is read.
+    It calls the errors' `__str__`, so it is only for the thread that has failed.
     """
     links: dict[int, tuple[BaseException, str | None]] = {}
     relation = None
@@ -44,18 +42,7 @@ def describe_chain(
         error, relation = _origin(error)
     kept = [*links.values()]
     del kept[_FIRST_LINKS:-_LAST_LINKS]
-    return [_describe(*link, detail, is_own_thread) for link in kept]
-
-
-def describe_frames(
-    entries: "list[tuple[FrameType, int]]", detail: int = FULL
-) -> "list[dict[str, Any]]":
-    """Outermost first. Of the middle of a deep stack, only the job's own innermost frame stays."""
-    outer, inner = _OUTER_FRAMES * detail, _INNER_FRAMES * detail
-    if middle := entries[outer:-inner]:
-        own = (each for each in reversed(middle) if _may_be_own(each[0].f_code.co_filename))
-        entries = [*entries[:outer], *filter(None, [next(own, None)]), *entries[-inner:]]
-    return [_frame(each.f_code.co_filename, line, each.f_code.co_name) for each, line in entries]
+    return [_describe(*link, detail) for link in kept]
 
 
 def read_line(file: str, line: int) -> str | None:
@@ -72,10 +59,10 @@ def read_line(file: str, line: int) -> str | None:
             text = lines.readline(left).decode(errors="replace") if line > 0 else ""
     except (OSError, ValueError):
         return None
-    return shortened(text.strip(), _SOURCE_CHARACTERS) or None
+    return _shortened(text.strip(), _SOURCE_CHARACTERS) or None
 
 
-def shortened(text: str, characters: int) -> str:
+def _shortened(text: str, characters: int) -> str:
     """Its start and its end. A cut word is left out, as half a secret might not be masked."""
     if str.__len__(text) <= characters:
         return str.__str__(text)
@@ -101,27 +88,35 @@ def _origin(error: BaseException) -> tuple[BaseException | None, str]:
 
 
 def _describe(
-    error: BaseException, relation: str | None, detail: int, is_own_thread: bool
+    error: BaseException, relation: str | None, detail: int
 ) -> dict[str, object]:
     entries, entry = [], _field(BaseException, "__traceback__", error)
     while entry:
         if not entry.tb_frame.f_code.co_filename.endswith(_OF_RECORD):
             entries.append((entry.tb_frame, entry.tb_lineno))
         entry = entry.tb_next
-    frames = describe_frames(entries, detail)
-    if is_own_thread:
-        _add_sources(frames)
+    frames = _describe_frames(entries, detail)
+    _add_sources(frames)
     if issubclass(type(error), SyntaxError):
         frames += _syntax_frames(error)
-    characters = _MESSAGE_CHARACTERS * detail
-    lines = [_message(error, is_own_thread), *_notes(error, is_own_thread)]
-    message = shortened("\n".join(shortened(line, characters) for line in lines), characters)
+    message = _shortened("\n".join([_message(error), *_notes(error)]), _MESSAGE_CHARACTERS * detail)
     described: dict[str, object] = {"type": _type_name(error), "message": message, "frames": frames}
     return {**described, "relation": relation} if relation else described
 
 
+def _describe_frames(
+    entries: "list[tuple[FrameType, int]]", detail: int
+) -> "list[dict[str, Any]]":
+    """Outermost first. Of the middle of a deep stack, only the job's own innermost frame stays."""
+    outer, inner = _OUTER_FRAMES * detail, _INNER_FRAMES * detail
+    if middle := entries[outer:-inner]:
+        own = (each for each in reversed(middle) if _may_be_own(each[0].f_code.co_filename))
+        entries = [*entries[:outer], *filter(None, [next(own, None)]), *entries[-inner:]]
+    return [_frame(each.f_code.co_filename, line, each.f_code.co_name) for each, line in entries]
+
+
 def _frame(file: str, line: int | None, function: str) -> "dict[str, Any]":
-    file, function = shortened(file, _NAME_CHARACTERS), shortened(function, _NAME_CHARACTERS)
+    file, function = _shortened(file, _NAME_CHARACTERS), _shortened(function, _NAME_CHARACTERS)
     return {"file": file, "line": min(max(0, line or 0), 2**31), "function": function}
 
 
@@ -136,7 +131,7 @@ def _add_sources(frames: "list[dict[str, Any]]") -> None:
     for frame in [each for each in frames if _may_be_own(each["file"])][-_SOURCES:]:
         file, line = frame["file"], frame["line"]
         if len(cached := cache.get(file, ())) == 4 and 0 < line <= len(cached[2]):
-            frame["source"] = shortened(cached[2][line - 1].strip(), _SOURCE_CHARACTERS)
+            frame["source"] = _shortened(cached[2][line - 1].strip(), _SOURCE_CHARACTERS)
         elif source := read_line(file, line):
             frame["source"] = source
 
@@ -146,64 +141,34 @@ def _syntax_frames(error: BaseException) -> "list[dict[str, Any]]":
     file, line, text = (_field(SyntaxError, name, error) for name in ("filename", "lineno", "text"))
     if type(file) is not str or type(line) is not int:
         return []
-    source = {"source": shortened(text.strip(), _SOURCE_CHARACTERS)} if type(text) is str else {}
+    source = {"source": _shortened(text.strip(), _SOURCE_CHARACTERS)} if type(text) is str else {}
     return [_frame(file, line, "<module>") | source]
 
 
 def _type_name(error: object) -> str:
     module, name = (_field(type, each, type(error)) for each in ("__module__", "__qualname__"))
     is_plain = type(module) is not str or module in ("builtins", "__main__")
-    return shortened(name if is_plain else ".".join((module, name)), _NAME_CHARACTERS)
+    return _shortened(name if is_plain else ".".join((module, name)), _NAME_CHARACTERS)
 
 
-def _message(error: BaseException, is_own_thread: bool) -> str:
-    kind = type(error)
-    if issubclass(kind, SyntaxError) and type(text := _field(SyntaxError, "msg", error)) is str:
-        return text
-    if is_own_thread:
-        try:
-            return str(error)
-        except BaseException:
-            pass
-    if issubclass(kind, OSError) and type(number := _field(OSError, "errno", error)) is int:
-        text, file = _field(OSError, "strerror", error), _field(OSError, "filename", error)
-        return f"[Errno {_repr(number)}] {_str(text)}" + (f": {_repr(file)}" * (file is not None))
-    arguments = _field(BaseException, "args", error)
-    if issubclass(kind, _GROUP):
-        return _str(_field(_GROUP, "message", error))
-    if len(arguments) != 1:
-        return _repr(arguments) if arguments else ""
-    is_key = issubclass(kind, KeyError) and type(arguments[0]) is str
-    return _repr(arguments[0]) if is_key else _str(arguments[0])
+def _message(error: BaseException) -> str:
+    if issubclass(type(error), SyntaxError) and (text := _field(SyntaxError, "msg", error)):
+        return _text(text)
+    return _text(error)
 
 
-def _notes(error: BaseException, is_own_thread: bool) -> list[str]:
+def _notes(error: BaseException) -> list[str]:
     """And a line for each member of a group, since the chain follows only the first."""
     notes = dict.get(_field(BaseException, "__dict__", error), "__notes__")
-    lines = [_str(note) for note in notes[:_ITEMS]] if type(notes) is list else []
+    lines = [_text(note) for note in notes[:_ITEMS]] if type(notes) is list else []
     if issubclass(type(error), _GROUP):
         for member in _field(_GROUP, "exceptions", error)[:_ITEMS]:
-            text = shortened(_message(member, is_own_thread), _NAME_CHARACTERS)
-            lines.append(f"{_type_name(member)}: {text}")
+            lines.append(f"{_type_name(member)}: {_shortened(_message(member), _NAME_CHARACTERS)}")
     return lines
 
 
-def _str(value: "Any") -> str:
-    return shortened(value, _MESSAGE_CHARACTERS * FULL) if _is_text(value) else _repr(value)
-
-
-def _repr(value: "Any", depth: int = 2) -> str:
-    """Of a plain value. Any other is only named."""
-    kind = type(value)
-    if _is_text(value):
-        return repr(shortened(value, _MESSAGE_CHARACTERS * FULL))
-    if value is None or kind is bool or kind is float or (kind is int and abs(value) < 2**256):
-        return repr(value)
-    if kind is tuple and depth:
-        items = [_repr(each, depth - 1) for each in value[:_ITEMS]]
-        return "(" + ", ".join(items) + "," * (len(items) == 1) + ")"
-    return f"<{_type_name(value)}>"
-
-
-def _is_text(value: object) -> bool:
-    return issubclass(type(value), str)
+def _text(value: object) -> str:
+    try:
+        return _shortened(str(value), _MESSAGE_CHARACTERS * FULL)
+    except BaseException:
+        return "<exception str() failed>"  # as a traceback has it

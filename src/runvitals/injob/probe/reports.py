@@ -134,7 +134,7 @@ def _encode_event(how: str, error: BaseException) -> bytes:
     detail = FULL
     while detail:
         try:
-            event["chain"] = describe_chain(error, detail, is_own_thread=True)
+            event["chain"] = describe_chain(error, detail)
             if len(body := _to_json(event).encode()) <= _EVENT_BYTES:
                 return body
         except MemoryError:
