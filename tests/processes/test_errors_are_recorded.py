@@ -117,7 +117,11 @@ def test_nothing_is_kept_alive():
 
 ODD = {
     "interrupt": ("raise KeyboardInterrupt", "KeyboardInterrupt", ""),
-    "str raises": ("class E(Exception):\n def __str__(_): 1 / 0\nraise E", "E", "<exception str() failed>"),
+    "str raises": (
+        "class E(Exception):\n def __str__(_): 1 / 0\nraise E",
+        "E",
+        "<exception str() failed>",
+    ),
     "false": ("class E(Exception):\n def __len__(_): return 0\nraise E('a')", "E", "a"),
     "cycle": ("a, b = OSError(1), OSError(2); b.__cause__ = a\nraise a from b", "OSError", "1"),
     "not unicode": (r"raise OSError('\udcff\ud800\0\"')", "OSError", '\\udcff\\ud800\0"'),

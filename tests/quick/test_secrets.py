@@ -5,6 +5,7 @@ import shlex
 import pytest
 
 from runvitals.recording.command import masked, title
+from runvitals.recording.secrets import masked_text
 
 SECRET = "Zq7xW3vK9mB2nC8dF4gH6jL1"
 
@@ -137,3 +138,69 @@ def test_a_long_command_is_shortened_after_masking():
 )
 def test_title(line, expected):
     assert title(shlex.split(line)) == expected
+
+
+@pytest.mark.parametrize("secret", [SECRET, "hunter2"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "cannot reach postgres://me:SECRET@db/x",
+        "401 for url: https://example.com/a?key=SECRET&b=1",
+        "Command '['prog', '--api-key', 'SECRET', '--lr', '3']' returned non-zero exit status 1.",
+        "Command '['curl', '-u', 'me:SECRET']' timed out",
+        "unrecognized arguments: --token SECRET",
+        "client = Client(api_key='SECRET', retries=3)",
+        'password: str = "SECRET"',
+        'os.environ["MY_TOKEN"] = "SECRET"',
+        "{'Authorization': 'Bearer SECRET'}",
+        '{\\"password\\": \\"SECRET\\"}',
+        "Invalid password: SECRET",
+        "env WANDB_API_KEY=SECRET python train.py",
+    ],
+)
+def test_a_secret_in_a_message_or_in_code_is_masked(text, secret):
+    kept = masked_text(f"first line\n{text}\nlast line".replace("SECRET", secret))
+    assert secret[:6] not in kept
+    assert kept.startswith(f"first line\n{text[:8]}")
+    assert kept.endswith("\nlast line")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "invalid key: SECRET",
+        "Incorrect API key provided: SECRET.",
+        "Bearer SECRET has expired",
+        "wandb.login(key='SECRET')",
+        "login('SECRET')",
+        "KeyError: 'hf_SECRET'",
+        "-----BEGIN PRIVATE KEY-----\nSECRET\n-----END PRIVATE KEY-----",
+    ],
+)
+def test_what_looks_like_a_secret_needs_less_of_a_name(text):
+    assert SECRET[:6] not in masked_text(text.replace("SECRET", SECRET))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "KeyError: 'fox'",
+        "invalid key: foo",
+        "Key 'lr' is not in struct\n    full_key: optim.lr",
+        'Missing key(s) in state_dict: "layer1.0.conv1.weight"',
+        "unexpected token: '<eos>'",
+        "the bearer token is missing",
+        "argument --api-key: expected one argument",
+        "the following arguments are required: --hf-token",
+        "--password is required",
+        "best = max(scores, key=len)",
+        "key = self.k_proj(x)",
+        "if token == 'end': pass",
+        "model = load(name, token=token, api_key=args.api_key, password=None)",
+        "password = os.environ['PASSWORD']",
+        "Invalid signature: (x: int) -> None",
+        "Error in forward pass: shape mismatch",
+    ],
+)
+def test_ordinary_messages_and_code_are_kept(text):
+    assert masked_text(text) == text

@@ -25,6 +25,7 @@ from runvitals.analysis.report import build_report
 from runvitals.cli import main as command_line
 from runvitals.cluster import prometheus, protocol
 from runvitals.core.errors import InputError
+from runvitals.core.fault_dumps import parse_fault_dump
 from runvitals.core.sizes import MOST_BYTES, parse_size
 from runvitals.core.snapshot import Origin, Snapshot
 from runvitals.injob.channel import SUFFIX, Channel
@@ -33,7 +34,9 @@ from runvitals.recorder.inbox import Inbox
 from runvitals.recorder.transcribe import Transcriber
 from runvitals.recording import format
 from runvitals.recording.command import masked, title
+from runvitals.recording.diagnostics import Crash, LastWords
 from runvitals.recording.events import Phase, Raised, Step, Waited
+from runvitals.recording.masking import masked_record
 from runvitals.recording.reader import parse_line
 from runvitals.sampling.chain import Failure
 from runvitals.sampling.devices import Allocations
@@ -311,6 +314,9 @@ def _marks_seeds():
     messages = [f"{kind} 10 5.25 0 {value}\0".encode() for kind, value in values.items()]
     fields = {"step": {"step": 7, "thread": 9}, "allocation": {"allocation": allocation}}
     fields |= {"phase": {"name": "train", "thread": 0, "peak_rss_bytes": GIB}}
+    frame = {"file": "/job/train.py", "line": 9, "function": "f", "source": "f(x)"}
+    chain = [{"type": "KeyError", "message": "'fox'", "frames": [frame], "relation": "cause"}]
+    fields |= {"error": {"how": "thread", "chain": chain, "thread_name": "loader"}}
     messages += [f"{k}:0:0:1 10 5.25 2 {json.dumps(v)}\0".encode() for k, v in fields.items()]
     messages.append(b'raised:4:0:2 10 5.25 0 {"phase":"ev\0raised:4:1:2 10 5.25 0 al"}\0')
     return [*messages, b"".join(messages)]
@@ -335,6 +341,44 @@ def _command_seeds():
     )
     commands = [["python", "-m", "x", "--api-key", "abc", "HF_TOKEN=hf_abc"], ["sh", "-c", script]]
     return ["\0".join(command).encode() for command in commands]
+
+
+FAULT_DUMP = r"""Fatal Python error: Segmentation fault
+
+Current thread 0x00007f01 [loader] (most recent call first):
+  Garbage-collecting
+  File ???, line ??? in f
+  File "/job/\xe9.py", line 9 in load
+
+Thread 0x00007f02 (most recent call first):
+  File "/env/runvitals/injob/probe/server.py", line 70 in _serve
+
+Thread 0x00007f03 (most recent call first):
+  File "/usr/lib/python3.11/threading.py", line 327 in wait
+  File "/job/train.py", line 20 in <module>
+
+Extension modules: numpy._core._multiarray_umath (total: 1)
+"""
+
+
+def check_fault_dump(data):
+    if dump := parse_fault_dump(data.decode(errors="replace")):
+        assert dump.cause in signal.Signals.__members__
+        assert dump.threads or not dump.is_in_python_thread
+        assert_reads_back([Crash(0.0, 1, *dump)])
+
+
+def check_message(data):
+    text = os.fsdecode(data)
+    kept = masked_record(LastWords(0.0, [text, f"{text[:1000]}\n hf_{'a1' * 17}"]))
+    assert "a1" * 17 not in kept.lines[1].rpartition("\n")[2]
+    assert_reads_back([kept])
+
+
+def _message_seeds():
+    return [
+        b"['x', '--token', 'abc'] f(api_key=\"a\", key=len) Bearer a1b2c3d4e5f6 a://b:c@d?sig=1"
+    ]
 
 
 # Models. A safetensors input is its header alone, since damage would change the header's length.
@@ -489,6 +533,8 @@ TARGETS = {
     "marks": Target(check_marks, _marks_seeds),
     "size": Target(check_size, lambda: [b"40GiB", b" 1.5 gigabytes", b"1_000e3MB", b"'.5T'"]),
     "command": Target(check_command, _command_seeds),
+    "fault_dump": Target(check_fault_dump, lambda: [FAULT_DUMP.encode()]),
+    "message": Target(check_message, _message_seeds),
     "safetensors": _model_target(
         "model.safetensors",
         _safetensors_seeds,

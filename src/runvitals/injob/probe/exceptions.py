@@ -87,9 +87,7 @@ def _origin(error: BaseException) -> tuple[BaseException | None, str]:
     return None if is_hidden else _field(BaseException, "__context__", error), "context"
 
 
-def _describe(
-    error: BaseException, relation: str | None, detail: int
-) -> dict[str, object]:
+def _describe(error: BaseException, relation: str | None, detail: int) -> dict[str, object]:
     entries, entry = [], _field(BaseException, "__traceback__", error)
     while entry:
         if not entry.tb_frame.f_code.co_filename.endswith(_OF_RECORD):
@@ -104,9 +102,7 @@ def _describe(
     return {**described, "relation": relation} if relation else described
 
 
-def _describe_frames(
-    entries: "list[tuple[FrameType, int]]", detail: int
-) -> "list[dict[str, Any]]":
+def _describe_frames(entries: "list[tuple[FrameType, int]]", detail: int) -> "list[dict[str, Any]]":
     """Outermost first. Of the middle of a deep stack, only the job's own innermost frame stays."""
     outer, inner = _OUTER_FRAMES * detail, _INNER_FRAMES * detail
     if middle := entries[outer:-inner]:
