@@ -99,6 +99,19 @@ threading.Thread(target=sys.exit, args=[1]).start()
     assert (recorded.errors, recorded.stacks, recorded.crashes) == ([], [], [])
 
 
+def test_a_fork_does_not_report_the_error_that_its_parent_was_handling():
+    assert history_unnoticed(FAIL + HANDLE + "os.wait() if os.fork() else os._exit(1)").errors == []
+
+
+def test_record_leaves_a_mock_of_exit_alone():
+    script = """
+        import runvitals, sys
+        sys.exit = lambda status: "mocked"
+        with runvitals.record("out"): print(sys.exit(1))
+    """
+    assert run_job(script, recorded=False).stdout == b"mocked\n"
+
+
 def test_nothing_is_kept_alive():
     script = """
         import gc, threading, weakref

@@ -6,6 +6,7 @@ since the launcher is about to end that process. So a thread waits for the probe
 
 import contextlib
 import os
+import signal
 import socket
 import threading
 import time
@@ -22,19 +23,20 @@ from runvitals.sources.processes import Reading
 
 _MOST_PROCESSES = 256
 _SAME_FAILURE_SECONDS = 0.2
+_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
 
 class _Ration:
     def __init__(self, at_once: int, seconds_each: float) -> None:
         self._at_once, self._seconds_each = at_once, seconds_each
-        self._full_at = self._taken_at = float("-inf")
+        self._full_at = self.last_done = float("-inf")
 
     def take(self, now: float) -> bool:
         full_at = max(self._full_at, now) + self._seconds_each
         is_too_many = full_at - now > self._at_once * self._seconds_each
-        if is_too_many or now - self._taken_at < _SAME_FAILURE_SECONDS:
+        if is_too_many or now - self.last_done < _SAME_FAILURE_SECONDS:
             return False
-        self._full_at, self._taken_at = full_at, now
+        self._full_at = full_at
         return True
 
 
@@ -51,6 +53,7 @@ class ErrorStacks:
         self._processes: dict[int, Reading] = {}
         # Helpers that fail all the time must not use up the turns of the job's ranks.
         self._rations = {True: _Ration(4, 30), False: _Ration(3, 900)}
+        self._failed: set[int] = set()  # whose death is no news
         self._taken: list[Stacks] = []
         self._asking = threading.Lock()
         self._exits: Exits | None = None
@@ -89,20 +92,23 @@ class ErrorStacks:
 
     def _on_ending(self) -> None:
         for _, process, status in self._exits.take() if self._exits else ():
-            # One that exits with a code has reported its error, or is no Python.
-            if (status and os.WIFSIGNALED(status)) or self._has_crashed(process.pid):
+            is_failure = status is not None and os.WTERMSIG(status) not in _STOP_SIGNALS
+            if process.pid not in self._failed and (is_failure or self._has_crashed(process.pid)):
                 self._on_failure(process.pid, is_fatal=True)
 
     def _on_failure(self, pid: int, *, is_fatal: bool) -> None:
         with self._asking, warn_on_error("cannot take the job's stacks"):
             process, now = self._processes.get(pid), time.monotonic()
             is_principal = is_fatal and process is not None and process.role in ("main", "rank")
-            if not self._rations[is_principal].take(now):
+            if is_principal:
+                self._failed = {pid, *self._failed & self._processes.keys()}
+            if not (ration := self._rations[is_principal]).take(now):
                 return
             pids = [each for each in self._pids() if each != pid or not is_fatal]
             if answers := ask_for_stacks(pids[:_MOST_PROCESSES], self._folders, WAIT_SECONDS):
                 processes = [*answers.values()]
                 self._taken.append(Stacks(round(now - self._started, 3), "error", processes))
+            ration.last_done = time.monotonic()
 
     def _pids(self) -> list[int]:
         """Ranks first. Our own folder also tells of those that began since the last sample."""

@@ -10,6 +10,7 @@ from runvitals.core.stacks import StackFrame, own_frame
 from runvitals.core.threads import start_thread
 from runvitals.injob.channel import Channel
 from runvitals.injob.probe.exceptions import read_line
+from runvitals.injob.probe.folder import SUFFIX
 from runvitals.recorder.crashes import CrashFiles
 from runvitals.recorder.error_stacks import ErrorStacks
 from runvitals.recorder.options import RecorderOptions
@@ -27,8 +28,7 @@ class Failures:
         self._stacks: ErrorStacks | None = None
         self._reader: threading.Thread | None = None
         if options.probe and channel and (folders := channel.probe_folders()):
-            is_owner = folders[0].startswith(channel.path)
-            self._crashes = CrashFiles(folders[0], options.monotonic, is_owner=is_owner)
+            self._crashes = CrashFiles(channel.path + SUFFIX, options.monotonic)
             with contextlib.suppress(OSError, RuntimeError):
                 has_crashed = self._crashes.has_dump
                 self._stacks = ErrorStacks(folders, channel.path, options.monotonic, has_crashed)

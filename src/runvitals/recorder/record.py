@@ -13,7 +13,7 @@ from runvitals.core.errors import CannotDo, reason_for
 from runvitals.core.warn import warn_once
 from runvitals.injob.channel import VARIABLE, Channel
 from runvitals.injob.marks import exit_code
-from runvitals.injob.probe import errors, lifecycle, ptrace
+from runvitals.injob.probe import crashes, errors, lifecycle, ptrace
 from runvitals.recorder import control
 from runvitals.recorder.options import RecorderOptions
 from runvitals.sources.allocators import read_allocations
@@ -101,6 +101,7 @@ def _start_recorder(options: RecorderOptions, cleanup: contextlib.ExitStack) -> 
     if (probe_folder := _update_probe()) and not may_trace:
         ptrace.admit_tracer(probe_folder)
     if channel and options.probe:
+        crashes.share()
         cleanup.push(lambda _, error, __: errors.report_leaving(error, channel.path))
     return Path(folder)
 

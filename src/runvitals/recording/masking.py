@@ -12,7 +12,8 @@ from runvitals.recording.secrets import masked_text
 
 _Value = TypeVar("_Value")
 _NAMES_OF_CODE = ("file", "function", "type")  # as its author wrote them, and by far the most text
-_CHARACTERS, _SHORT_CHARACTERS = 16_000, 300
+_CHARACTERS = 16_000
+_masked_text = functools.lru_cache(maxsize=64)(masked_text)  # ranks and retries repeat themselves
 
 
 def masked_record(record: Record) -> Record:
@@ -28,15 +29,10 @@ def masked_copy(value: _Value) -> _Value:
 def _copy(value: Any, *, is_code: bool) -> Any:
     if isinstance(value, str):
         text = value[:_CHARACTERS].encode(errors="backslashreplace").decode()
-        if is_code:
-            return text
-        return _masked_short(text) if len(text) <= _SHORT_CHARACTERS else masked_text(text)
+        return text if is_code else _masked_text(text)
     if isinstance(value, list | tuple):
         return type(value)(_copy(each, is_code=is_code) for each in value)
     if isinstance(value, msgspec.Struct):
         fields = msgspec.structs.asdict(value).items()
         return type(value)(**{k: _copy(v, is_code=k in _NAMES_OF_CODE) for k, v in fields})
     return value
-
-
-_masked_short = functools.lru_cache(maxsize=256)(masked_text)

@@ -75,6 +75,7 @@ _IN_A_WORD = [
 _RANDOM = r"(?=[A-Za-z]{0,40}\d)(?=\d{0,40}[A-Za-z])[A-Za-z0-9]{10}|[A-Za-z0-9]{24}"
 _LOOKS_RANDOM = rf"(?=[\w.~+/=-]{{0,40}}?(?:{_RANDOM}))"
 _TEXT_VALUE = r"""(?:[bfr]?\\?"[^"\n]*"?|[bfr]?\\?'[^'\n]*'?|[^\s&"']+)"""
+_JUDGED_CHARACTERS = 80  # of a value, and of what precedes its name
 _IN_TEXT = [
     *_IN_URLS,
     _AFTER_USER,
@@ -88,11 +89,11 @@ _NAMED_IN_TEXT = (
     rf"(?i)(?P<name>{_NAME})"
     rf"(?P<link>{_QUOTE}\]?(?: ?: ?str(?= ?=))?[ \t]{{0,4}}[=:](?!=)[ \t]{{0,4}}"
     rf"""|{_QUOTE},[ \t]{{0,4}}(?=\\?["'])|[ \t]{{1,4}}(?:provided: |is )?)"""
-    rf"(?P<scheme>(?:bearer|basic|token)[ \t]{{1,4}})?(?=(?P<value>{_TEXT_VALUE}))"
+    rf"(?P<scheme>(?:bearer|basic|token)[ \t]{{1,4}})?(?=[^\s&])"
 )
 _NO_SECRET = (
     r"(?:None|True|False|null|is|must|and|or|to|was|not|in|for|with|required|expected)\b(?![-_])"
-    r"""|--|<|["']{2}$|[A-Za-z_][\w.]*[(\[]|(?:self|args|cfg|config|os|settings)\."""
+    r"""|--|<|(?:""|'')(?!["'])|[A-Za-z_][\w.]*[(\[]|(?:self|args|cfg|config|os|settings)\."""
 )
 
 
@@ -103,20 +104,22 @@ def masked_text(text: str) -> str:
     if not _HAS_NAME.search(text):
         return text
     pieces: list[str] = []
-    kept_from, position, named = 0, 0, re.compile(_NAMED_IN_TEXT)
+    named, values = re.compile(_NAMED_IN_TEXT), re.compile(_TEXT_VALUE)
+    kept_from = position = 0
     while found := named.search(text, position):
         position = found.end()
-        if _is_secret(found):
-            value = found["value"]
+        if _is_secret(found) and (whole := values.match(text, position)):
+            value = whole[0]
             closing = "" if value[-1] in "\"'" else value[len(value.rstrip(",;)]}")) :]
             pieces += text[kept_from:position], MASK + closing
-            kept_from = position = found.end("value")
+            kept_from = position = whole.end()
     return "".join(pieces) + text[kept_from:]
 
 
 def _is_secret(found: re.Match[str]) -> bool:
-    name, link, value = found["name"], found["link"], found["value"]
-    before = found.string[max(0, found.start() - 80) : found.start()]
+    name, link, (start, end) = found["name"], found["link"], found.span()
+    before = found.string[max(0, start - _JUDGED_CHARACTERS) : start]
+    value = found.string[end : end + _JUDGED_CHARACTERS]
     if re.match(_NO_SECRET, value):
         return False
     if re.match(rf"""[bfr]?\\?["']?{_LOOKS_RANDOM}""", value):

@@ -6,13 +6,12 @@ import os
 import sys
 
 from runvitals.injob.probe.descriptors import Descriptor
+from runvitals.injob.probe.folder import folders_of, is_private
 from runvitals.injob.probe.observers import replace
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
-
-SUFFIX = ".crash"
 
 _SIGNALS = (_signal.SIGSEGV, _signal.SIGFPE, _signal.SIGABRT, _signal.SIGBUS, _signal.SIGILL)
 # Walking the C stack allocates, which can hang after a crash inside malloc.
@@ -39,6 +38,10 @@ class _File:
 
     def flush(self) -> None:
         pass
+
+
+def dump_path(folder: str, pid: int) -> str:
+    return f"{folder}/{pid}.crash"
 
 
 def start(folder: str) -> None:
@@ -70,6 +73,16 @@ def stop() -> None:
         descriptor.close()
 
 
+def share() -> None:
+    """Link the file into inner recordings' folders. The outer one may be gone before they look."""
+    folders = [*filter(is_private, folders_of(os.environ.get("RUNVITALS_MARKS", "")))]
+    for inner in folders[1:]:
+        try:  # noqa: SIM105  # contextlib takes too long to import
+            os.link(dump_path(folders[0], os.getpid()), dump_path(inner, os.getpid()))
+        except OSError:
+            pass
+
+
 def stay_ahead_of(set_handlers: "Callable[[], object]") -> None:
     """For handlers that do not call the one before. faulthandler does, once it has written."""
     if not (_File.in_use and _descriptor and _descriptor.is_ours()):
@@ -77,7 +90,7 @@ def stay_ahead_of(set_handlers: "Callable[[], object]") -> None:
         return
     faulthandler.disable()
     set_handlers()
-    try:  # noqa: SIM105  # contextlib takes too long to import
+    try:  # noqa: SIM105
         faulthandler.enable(_File(_descriptor.number), **_OPTIONS)
     except Exception:
         pass
@@ -86,8 +99,9 @@ def stay_ahead_of(set_handlers: "Callable[[], object]") -> None:
 def _write_to(folder: str) -> None:
     global _descriptor
     flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND
-    _descriptor = Descriptor(os.open(f"{folder}/{os.getpid()}{SUFFIX}", flags, 0o600))
+    _descriptor = Descriptor(os.open(dump_path(folder, os.getpid()), flags, 0o600))
     faulthandler.enable(_File(_descriptor.number), **_OPTIONS)
+    share()
 
 
 def _has_handlers() -> bool:

@@ -23,6 +23,7 @@ exit = sys.exit
 
 _main_thread = 0
 _reported = 0  # the id of the latest error to end the process, which several hooks may see
+_inherited = 0  # the id of the error that the parent was handling as it forked
 
 
 def install(folder: str) -> None:
@@ -33,13 +34,17 @@ def install(folder: str) -> None:
     reports.start(folder)
     atexit.register(_as_python_ends)
     is_default = sys.excepthook is sys.__excepthook__
-    observe_calls(sys, "excepthook", _on_excepthook)
+    for module, name, observer in (
+        (sys, "excepthook", _on_excepthook),
+        (sys, "exit", _on_exit),
+        (os, "_exit", _on_immediate_exit),
+    ):
+        if type(getattr(module, name)) is type(len):  # one of the job's own might return a value
+            observe_calls(module, name, observer)
     if is_default:  # libraries compare the two to see whether the job has a hook of its own
         replace(sys, "__excepthook__", sys.excepthook)
-    observe_calls(sys, "exit", _on_exit)
     if getattr(exit, "__self__", None) is sys:
         exit.__module__ = __name__
-    observe_calls(os, "_exit", _on_immediate_exit)
     if quitters := sys.modules.get("_sitebuiltins"):
         replace(quitters, "SystemExit", _exception_for_quit)
     if threading:
@@ -52,8 +57,9 @@ def install(folder: str) -> None:
 
 def after_fork(folder: str) -> None:
     """In the child."""
-    global _main_thread, _reported
-    _main_thread, _reported = _thread.get_ident(), 0
+    global _main_thread, _reported, _inherited
+    _main_thread = _thread.get_ident()
+    _reported, _inherited = id(_uncaught_error()), id(sys.exc_info()[1])
     reports.after_fork()
     workers.after_fork()
     crashes.after_fork(folder)
@@ -81,7 +87,7 @@ def report_leaving(error: BaseException | None, channel: str) -> None:
         reports.wait_for_stacks([channel])
 
 
-def uncaught_error() -> BaseException | None:
+def _uncaught_error() -> BaseException | None:
     """What has ended the main thread. Debuggers, test runners and prompts set `last_value` too."""
     has_prompt = hasattr(sys, "ps1")
     if sys.flags.interactive or (sys.flags.inspect and os.isatty(0)):
@@ -101,14 +107,14 @@ def uncaught_error() -> BaseException | None:
 def _on_excepthook(_: object, error: BaseException, entry: "TracebackType | None") -> None:
     """The job may call the hook itself, to print an error that it has handled."""
     module = entry and entry.tb_frame.f_globals.get("__name__")
-    if error is uncaught_error() or module == "multiprocessing.forkserver":
+    if error is _uncaught_error() or module == "multiprocessing.forkserver":
         _report_once("unhandled", error)
 
 
 def _as_python_ends() -> None:
     """The job may have replaced our hook with one that does not call it."""
     try:
-        _report_once("unhandled", uncaught_error())
+        _report_once("unhandled", _uncaught_error())
         reports.wait_for_stacks()
     except BaseException:
         pass
@@ -139,7 +145,7 @@ def _on_immediate_exit(status: int) -> None:
     _as_python_ends()
 
 
-def _observe_threads() -> None:
+def _observe_threads(**_: object) -> None:
     """Not through `threading.excepthook`, which the job may replace."""
     threading = sys.modules.get("threading")
     if threading and hasattr(threading, "_shutdown"):
@@ -148,7 +154,7 @@ def _observe_threads() -> None:
             threading.Thread, "_invoke_excepthook", "_bootstrap_inner", _on_thread_error
         )
         # Python calls it before it waits for threads and `atexit` functions, which may be slow.
-        observe_calls(threading, "_shutdown", lambda: _report_once("unhandled", uncaught_error()))
+        observe_calls(threading, "_shutdown", lambda: _report_once("unhandled", _uncaught_error()))
 
 
 def _on_thread_error(error: BaseException | None) -> None:
@@ -167,7 +173,7 @@ def _handled(error: BaseException | None) -> BaseException | None:
     """What led to an exit, if this is one."""
     for _ in range(10):
         if not isinstance(error, SystemExit):
-            return error
+            return None if id(error) == _inherited else error
         error = error.__context__
     return None
 

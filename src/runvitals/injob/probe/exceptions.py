@@ -50,14 +50,14 @@ def read_line(file: str, line: int) -> str | None:
     try:
         if not stat.S_ISREG(os.stat(file).st_mode):
             return None
-        with open(file, "rb") as lines:
+        with open(file, "rb", buffering=4096) as lines:
             left = _FILE_BYTES
             for _ in range(line - 1):
                 if not (skipped := lines.readline(left)):
                     return None
                 left -= len(skipped)
             text = lines.readline(left).decode(errors="replace") if line > 0 else ""
-    except (OSError, ValueError):
+    except (OSError, ValueError, MemoryError):
         return None
     return _shortened(text.strip(), _SOURCE_CHARACTERS) or None
 

@@ -41,9 +41,9 @@ def observe_calls(module: "Any", name: str, observer: "Callable[..., object]") -
     class Call:
         """Our frame, that of `__new__`, is gone before Python calls `__init__`."""
 
-        def __new__(cls, /, *arguments: object, **_: object) -> "Call":
+        def __new__(cls, /, *arguments: object, **options: object) -> "Call":
             try:  # noqa: SIM105  # contextlib takes too long to import
-                observer(*arguments)
+                observer(*arguments, **options)
             except BaseException:
                 pass
             return _new(cls)
