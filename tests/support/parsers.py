@@ -22,12 +22,14 @@ import msgspec
 
 import runvitals
 from runvitals.analysis.report import build_report
+from runvitals.analysis.stack_groups import Member, group_stacks, groups_as_json
 from runvitals.cli import main as command_line
 from runvitals.cluster import prometheus, protocol
 from runvitals.core.errors import InputError
 from runvitals.core.fault_dumps import parse_fault_dump
 from runvitals.core.sizes import MOST_BYTES, parse_size
 from runvitals.core.snapshot import Origin, Snapshot
+from runvitals.core.stacks import ProcessStacks
 from runvitals.injob.channel import SUFFIX, Channel
 from runvitals.placement.model_files import read_model
 from runvitals.recorder.inbox import Inbox
@@ -41,12 +43,14 @@ from runvitals.recording.reader import parse_line
 from runvitals.sampling.chain import Failure
 from runvitals.sampling.devices import Allocations
 from runvitals.sampling.sample import Sample
+from runvitals.sources import py_spy
 from runvitals.sources.apple import macmon
 from runvitals.sources.devices import Card
 from runvitals.sources.errors import Absent, Unavailable
 from runvitals.sources.linux import glance
 from runvitals.sources.linux.files import Files
 from runvitals.sources.linux.process import parse_statm
+from runvitals.views.stacks import stacks_text
 from runvitals.views.summary import summary
 
 from support import GIB, MIB, PROJECT, cases, clusters
@@ -222,6 +226,20 @@ def check_macmon(data):
 def _macmon_seeds():
     old = {"memory": MACMON_LINE["memory"], "gpu_usage": [1296, 0.5], "ecpu_usage_ratio": 0.25}
     return [json.dumps(line).encode() for line in (MACMON_LINE, old)]
+
+
+def check_py_spy(data):
+    with contextlib.suppress(Unavailable):
+        process = ProcessStacks(10, py_spy.parse_dump(data, 10))
+        groups = group_stacks([Member("a", process)])
+        strict_json(json.dumps(groups_as_json(groups)))
+        assert "\x1b" not in stacks_text([], groups)
+
+
+def _py_spy_seeds():
+    frames = [{"name": "Thread.run", "filename": "/job/train.py", "line": 7, "module": None}]
+    thread = {"thread_name": "MainThread", "os_thread_id": 10, "owns_gil": True, "frames": frames}
+    return [json.dumps([thread | {"thread_name": None, "os_thread_id": None}, thread]).encode()]
 
 
 def check_recording(data):
@@ -529,6 +547,7 @@ TARGETS = {
     "amdgpu": _kernel_target(r"v2/(sys/class|proc/self/environ)"),
     "glance": Target(check_glance, _glance_seeds),
     "macmon": Target(check_macmon, _macmon_seeds),
+    "py-spy": Target(check_py_spy, _py_spy_seeds),
     "recording": Target(check_recording, _recording_seeds),
     "marks": Target(check_marks, _marks_seeds),
     "size": Target(check_size, lambda: [b"40GiB", b" 1.5 gigabytes", b"1_000e3MB", b"'.5T'"]),

@@ -80,6 +80,7 @@ class Stall(TimelineEvent):
     seconds: float
     is_idle: bool  # or it was busy, but made no step
     has_steps: bool
+    is_stuck: bool = False  # its stacks show as much
 
 
 class Silence(TimelineEvent):

@@ -8,6 +8,7 @@ import msgspec
 
 from runvitals.analysis.odd_one import odd_ones
 from runvitals.analysis.standing import (
+    LONG_SLEEP_SECONDS,
     Standing,
     key_thread,
     library_calls,
@@ -16,7 +17,7 @@ from runvitals.analysis.standing import (
     wait_kind,
 )
 from runvitals.core.stacks import ProcessStacks, StackFrame, ThreadStack, Wait, own_frame
-from runvitals.core.units import duration, rank_ranges
+from runvitals.core.units import rank_ranges
 from runvitals.recording.diagnostics import Stacks
 from runvitals.recording.rollup import Life
 from runvitals.recording.stream import Stream
@@ -44,7 +45,6 @@ _OTHER_PARTY = {
     "file_lock": "which {} holds",
     "pipe_read": "which {} could write to",
     "pipe_write": "which {} does not read",
-    "child": "{}",
 }
 
 
@@ -195,7 +195,7 @@ def where(group: StackGroup) -> str:
     frame = group.own_frame or frames[-1]
     parts = [f"{os.path.basename(frame.file)}:{frame.line} in {frame.function}"]
     if thread is not group.process.threads[0]:
-        parts[0] += f" (thread {thread.name})"
+        parts[0] += f", on thread {thread.name}"
     call = _call(frames) if group.own_frame else None
     # How a library waits is its own business, unless that names a file or a process.
     is_plain = wait_kind(thread) in ("futex", "poll", "sleep", "running") and not thread.holds_gil
@@ -217,8 +217,10 @@ def describe_wait(wait: Wait) -> str | None:
     if (words := _WAITS.get(wait.kind)) is None:
         return None
     words = words.format(path=wait.path or "a file")
-    if wait.seconds_left is not None and 0 < wait.seconds_left < 1e9:
-        words += f" for {duration(wait.seconds_left)} more"
+    if (wait.seconds_left or 0) >= LONG_SLEEP_SECONDS:
+        return "in a long sleep"
+    if wait.kind == "child" and wait.pids:
+        return f"waiting for pid {wait.pids[0]}"
     if wait.pids and wait.kind in _OTHER_PARTY:
         pids = " or ".join(map(str, wait.pids[:_PIDS_NAMED]))
         words += ", " + _OTHER_PARTY[wait.kind].format(f"pid {pids}")

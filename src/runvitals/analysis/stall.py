@@ -1,10 +1,18 @@
 """Finds whether a job had stopped making progress by the end of its stream."""
 
+from collections.abc import Sequence
+
 from runvitals.analysis.case import Case
 from runvitals.analysis.events import Stall
+from runvitals.analysis.hang import Verdict, exited_ranks, judge
 from runvitals.analysis.outcome import TIMED_OUT
+from runvitals.analysis.stack_groups import members_of
+from runvitals.recording.diagnostics import Stacks
+from runvitals.recording.stream import Stream
 
 _IDLE_SECONDS, _IDLE_SECONDS_WITH_STEPS, _BUSY_SECONDS = 30, 15, 120
+_ENDING_SECONDS = 10  # a job that moves this late is only shutting down
+_STEP_SECONDS = 15  # a standstill is noticed up to this long after the last step
 _TIMES_THE_LONGEST = 3  # an earlier pause of the job shows what is usual for it
 # A job that has used less CPU time than this was only waiting all along. `timeout` is the usual
 # way to end a server, so under it the job must have done more than start up.
@@ -12,9 +20,61 @@ _WORKED_SECONDS, _WORKED_SECONDS_UNDER_TIMEOUT = 0.2, 10
 
 
 def find_stall(case: Case) -> Stall | None:
-    history = case.history
     if case.outcome.kind == "ok":  # whatever it waited for came, as at the end of a sleep
         return None
+    history, standing = case.history, standing_stacks(case.stream)
+    looks = (each for each in reversed(history.stacks) if each.reason != "error")
+    if latest := standing or next(looks, None):
+        verdict = judge_stacks([(case, latest)], [case])
+        # A server's stacks are not saved each time that it falls idle, so an old look must do.
+        if verdict.kind == "waiting":
+            return None
+        since = latest.t - verdict.seconds
+        seconds, is_running = case.rollup.t - since, case.outcome.kind == "running"
+        least = verdict.patience_seconds if is_running else verdict.seconds_if_stopped
+        if standing and verdict.kind == "stuck" and seconds >= least:
+            step_t = history.last_step_t
+            has_steps = step_t is not None and step_t > since - _STEP_SECONDS
+            since = step_t if step_t is not None and has_steps else since
+            threads = filter(None, (group.thread for group in verdict.groups))
+            is_idle = not any(each.activity in ("spinning", "computing") for each in threads)
+            seconds = case.rollup.t - since
+            return Stall(case, since, seconds, is_idle, has_steps, True, is_notable=True)
+    return _stall_by_counters(case)
+
+
+def stacks_since(case: Case, t: float) -> Stacks | None:
+    """Those that best show where a stream has stood since then."""
+    later = (each for each in reversed(case.history.stacks) if each.t >= t)
+    return standing_stacks(case.stream) or max(later, key=_count_with_frames, default=None)
+
+
+def judge_stacks(looks: Sequence[tuple[Case, Stacks]], cases: Sequence[Case]) -> Verdict:
+    """Any of `cases` may have a rank that has exited."""
+    time = min(case.start_time + stacks.t for case, stacks in looks)
+    members = [member for case, stacks in looks for member in members_of(case.stream, stacks)]
+    exited = [life for case in cases for life in exited_ranks(case.stream, time - case.start_time)]
+    return judge(members, exited, sum(case.last("job.cpu.used_seconds") or 0 for case in cases))
+
+
+def standing_stacks(stream: Stream) -> Stacks | None:
+    """Of a standstill that lasted until the job was told to stop, or ended."""
+    history = stream.rollup.history
+    stacks = next((each for each in reversed(history.stacks) if each.reason == "stall"), None)
+    if stacks is None or history.resumed_t is None or history.resumed_t < stacks.t:
+        return stacks
+    if stream.rollup.end is None or history.resumed_t == stacks.t:
+        return None
+    ending = stream.duration_seconds - _ENDING_SECONDS - 2 * stream.header.interval_seconds
+    return stacks if history.resumed_t >= ending else None
+
+
+def _count_with_frames(stacks: Stacks) -> int:
+    return sum(any(thread.frames for thread in each.threads) for each in stacks.processes)
+
+
+def _stall_by_counters(case: Case) -> Stall | None:
+    history = case.history
     # Exiting takes some CPU, so the idle period may have ended just before the job did.
     periods = [each for each in (history.longest_idle, history.idle) if each]
     ending = case.end_t - max(5, 2 * case.interval_seconds)

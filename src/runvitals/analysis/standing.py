@@ -28,7 +28,7 @@ class Standing(IntEnum):
 _COLLECTIVE = re.compile(
     r"/torch/distributed/(distributed_c10d|c10d_logger|rendezvous|_functional_collectives)\.py:"
     r"|/torch/(nn/parallel/distributed|distributed/fsdp/\S+)\.py:\S+$"
-    r"|/threading\.py:_?wait \S+/(threading\.py:_wait|multiprocessing/synchronize\.py:wait_for) "
+    r"|/threading\.py:wait \S+/threading\.py:_wait \S+/multiprocessing/"  # a Barrier
     r"|/(mpi4py|horovod|deepspeed/comm)/|/jax/experimental/multihost_utils\.py:"
 )
 _BACKWARD = re.compile(r"/torch/autograd/\S+$")
@@ -47,6 +47,7 @@ _SERVER = re.compile(r"/socketserver\.py:serve_forever|/grpc/_server\.py:|/ipyke
 _EVENT_LOOP = re.compile(r"/asyncio/(base_events\.py:_run_once \S+/selectors\.py|runners\.py):\w+$")
 _PROMPT = re.compile(r"/(pdb|cmd|code|getpass)\.py:|/(_pyrepl|prompt_toolkit|debugpy)/")
 _IN_THREADING = re.compile(r"/threading\.py:\w+$")
+_BY_CHOICE = re.compile(r"/(threading|selectors|queues|connection|synchronize)\.py:\w+$")
 _FOR_THREADS = re.compile(r"/threading\.py:(join|_shutdown)\b|/concurrent/futures/_base\.py:")
 
 
@@ -75,7 +76,7 @@ def standing_of(process: ProcessStacks, has_children: bool) -> Standing:
         return Standing.STOPPED
     if _waits_for_outside(process, thread):
         return Standing.FOR_OUTSIDE
-    if _HELPER.search(path) and not own_frame(frames):
+    if _HELPER.search(path) and all(f.file == "<string>" for f in frames if f.is_users_own):
         return Standing.IDLE
     if _COLLECTIVE.search(_library_path(frames)):
         return Standing.IN_COLLECTIVE
@@ -115,8 +116,12 @@ def wait_kind(thread: ThreadStack) -> str | None:
     return thread.wait.kind if thread.wait else None
 
 
-def is_waiting_in_threading(thread: ThreadStack) -> bool:
-    return bool(_IN_THREADING.search(_path(thread.frames)))
+def is_waiting_by_choice(thread: ThreadStack) -> bool:
+    """For a time, an event or a message, as a thread with nothing to do may well be."""
+    if thread.holds_gil:
+        return False
+    is_parked = wait_kind(thread) in ("sleep", "signal", "pipe_read")
+    return is_parked or bool(_BY_CHOICE.search(_path(thread.frames)))
 
 
 def _is_held_up(thread: ThreadStack) -> bool:
@@ -144,7 +149,7 @@ def _waits_for_outside(process: ProcessStacks, thread: ThreadStack) -> bool:
     if kind == "poll" and process.is_listening and process.rank is None:
         return "/socket.py:" not in path and "/ssl.py:" not in path  # a read with a timeout polls
     # A main thread that only keeps the process alive, while another serves.
-    is_parked = kind in ("sleep", "signal") or is_waiting_in_threading(thread)
+    is_parked = kind in ("sleep", "signal") or bool(_IN_THREADING.search(path))
     is_parked = is_parked and "/queue.py:" not in path
     return is_parked and any(_is_serving(process, each) for each in process.threads)
 

@@ -11,7 +11,9 @@ from runvitals import __version__
 from runvitals.cli.common import say
 from runvitals.core.errors import CannotDo, InputError, reason_for
 
-_VERBS = ("run", "watch", "report", "top", "snapshot", "doctor", "agent", "cluster", "place")
+_VERBS = (
+    "run", "watch", "report", "top", "stacks", "snapshot", "doctor", "agent", "cluster", "place",
+)  # fmt: skip
 
 
 class _Parser(argparse.ArgumentParser):

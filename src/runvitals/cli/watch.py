@@ -9,10 +9,12 @@ from runvitals.cli.common import add_recording_arguments, recorder_options, say
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("pid", type=int, metavar="PID", help="the job's main process")
     add_recording_arguments(parser)
+    parser.add_argument("--no-probe", action="store_true", help="never take the job's stacks")
 
 
 def main(options: argparse.Namespace) -> int:
     recording = recorder_options(options)  # it refuses a system on which these imports fail
+    recording.probe = not options.no_probe
 
     from runvitals.analysis.report import build_report
     from runvitals.recorder.watch import start_watching

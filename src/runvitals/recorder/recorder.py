@@ -2,6 +2,7 @@
 
 import os
 import time
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -26,7 +27,10 @@ from runvitals.sampling.watchers import WATCHERS
 from runvitals.sources import helper, presence
 from runvitals.sources.allocators import TorchReports
 from runvitals.sources.descriptors import raise_open_file_limit
-from runvitals.sources.processes import Job
+from runvitals.sources.processes import Job, Reading
+
+if TYPE_CHECKING:
+    from runvitals.recorder.stack_recorder import StackRecorder
 
 _PARTING_SECONDS = 0.3  # helpers such as Python's resource tracker leave just after their parent
 _OF_A_LIVING_JOB = ("job.memory.limit_bytes", "job.memory.headroom_bytes", "job.cpu.limit_cores")
@@ -62,6 +66,9 @@ class Recorder:
         self._stderr = StderrTail(options)
         self._probes = ProbeFinder(channel.probe_folders() if channel else [])
         self._has_seen_the_job = False
+        self._channel = channel
+        self._stacks: StackRecorder | None = None
+        self._processes: list[Reading] = []
         command = masked(options.command or self._sources.tree.launch(options.pid).command)
         folder = options.folder or self._default_folder(command)
         header = new_header(options, command, self._sources.environment, folder)
@@ -75,6 +82,10 @@ class Recorder:
         interval = self._options.interval_seconds
         due = time.monotonic() + interval
         remove_abandoned()
+        if self._options.probe:  # imported only now, so that the first sample comes soon
+            from runvitals.recorder.stack_recorder import StackRecorder
+
+            self._stacks = StackRecorder(self._options.monotonic, self._channel)
         while (end := self._wait_until(due)) is None:
             self._record(None)
             due += interval * ((time.monotonic() - due) // interval + 1)  # late ones are skipped
@@ -88,6 +99,8 @@ class Recorder:
         listener = self._listener
         while True:
             listener.listen(max(0, min(due, self._glance_due) - time.monotonic()))
+            if listener.facts.pop("stop", None) and self._stacks:
+                self._stacks.note_stop(self._processes)
             if "how" in listener.facts:
                 return self._told_ending(listener.facts)
             is_supervised = self._options.reaper and listener.is_open
@@ -134,6 +147,7 @@ class Recorder:
             self._probes.mark(sample.processes)
             events = self._inbox.take_records()
             records += self._failures.added_to(events, sample.processes, is_last=end is not None)
+            records += self._stacks.take_records(last=end is not None) if self._stacks else []
             records += self._transcriber.deaths(sample.endings)
             records += self._transcriber.sample(sample, time.time(), last=end is not None)
             if end and end.how != "detached" and self._options.mode != "record":
@@ -142,6 +156,9 @@ class Recorder:
             records += self._stderr.last_words(end, sample.endings)
             if self._alarm and not end:
                 self._alarm.check(sample)
+            self._processes = sample.processes
+            if self._stacks and not end:
+                self._stacks.check(sample, self.writer.stream)
         self.writer.write([*records, end] if end else records)
 
     def _forget_limits_once_gone(self, sample: Sample) -> None:

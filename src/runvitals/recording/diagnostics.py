@@ -13,6 +13,10 @@ class Stacks(Timed, tag="stacks"):
     processes: list[ProcessStacks]
 
 
+class Resumed(Timed, tag="resumed"):
+    """The job has moved on from where its last stacks of a stall found it."""
+
+
 class Crash(Timed, tag="crash"):
     """The stacks that a process wrote as a fatal signal reached it."""
 
@@ -29,4 +33,4 @@ class LastWords(Timed, tag="last_words"):
     written_t: Seconds | None = None  # when the file last changed, by its filesystem's clock
 
 
-RECORDS = (Stacks, Crash, LastWords)
+RECORDS = (Stacks, Resumed, Crash, LastWords)

@@ -157,6 +157,7 @@ class History(msgspec.Struct, omit_defaults=True, rename=_STORED_NAMES):
     errors: list[Error] = []
     crashes: list[Crash] = []
     stacks: list[Stacks] = []
+    resumed_t: Seconds | None = None
     last_words: LastWords | None = None
 
 

@@ -69,6 +69,7 @@ class Stream:
             marks.add_event(rollup, frame.context, event)
             deaths.add_event(rollup, event)
             diagnostics.add_event(rollup, event)
+            job.add_event(rollup, event)
         self._processes.add_exits(rollup, frame)
         devices.add_devices(rollup, frame)
         job.add_context(rollup, frame.context)

@@ -60,14 +60,23 @@ class Helper:
         """The newest whole line, or None if there is none in time. Raises once it has ended."""
         deadline = time.monotonic() + timeout_seconds
         while (left := deadline - time.monotonic()) > 0:
-            ready = dict(self._poll.poll(left * 1000))
-            if self._errors in ready:
-                if not (received := os.read(self._errors, _LINE_BYTES)):
-                    self._poll.unregister(self._errors)
-                self._complaint = (self._complaint + received)[-_COMPLAINT_BYTES:]
-            if self._output in ready and (line := self._read_output()):
+            if self._has_output(left) and (line := self._read_output()):
                 return line
         return None
+
+    def output(self, timeout_seconds: float, most_bytes: int) -> bytes:
+        """All that it prints. Raises if that is nothing, too much, or too late."""
+        deadline, output = time.monotonic() + timeout_seconds, bytearray()
+        while (left := deadline - time.monotonic()) > 0:
+            if self._has_output(left):
+                if not (received := os.read(self._output, _LINE_BYTES)):
+                    if output:
+                        return bytes(output)
+                    raise Unavailable(self._ending())
+                output += received
+                if len(output) > most_bytes:
+                    raise Unavailable("it printed too much")
+        raise Unavailable("it did not answer in time", Reason.NO_ANSWER)
 
     def end(self) -> None:
         """May be called from any thread."""
@@ -105,10 +114,18 @@ class Helper:
             for number, descriptor in enumerate(streams)
         ]
         actions += [(os.POSIX_SPAWN_CLOSE, descriptor) for descriptor in inheritable()]
-        env = os.environ | {_VARIABLE: "1"}
+        env = os.environ | {_VARIABLE: "1", "RUST_BACKTRACE": "0"}  # it would bury the complaint
         pid = os.posix_spawn(command[0], command, env, file_actions=actions, setpgroup=self._group)
         self._children.append(pid)
         return pid
+
+    def _has_output(self, timeout_seconds: float) -> bool:
+        ready = dict(self._poll.poll(timeout_seconds * 1000))
+        if self._errors in ready:
+            if not (received := os.read(self._errors, _LINE_BYTES)):
+                self._poll.unregister(self._errors)
+            self._complaint = (self._complaint + received)[-_COMPLAINT_BYTES:]
+        return self._output in ready
 
     def _read_output(self) -> bytes | None:
         received = os.read(self._output, _LINE_BYTES)

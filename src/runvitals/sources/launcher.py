@@ -31,6 +31,11 @@ def rank(environment: Environment) -> Rank | None:
     return None
 
 
+def world_size(environment: Environment) -> int | None:
+    names = "WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS"
+    return next(filter(None, (_whole_number(environment.get(name)) for name in names)), None)
+
+
 def slurm_memory_limit(environment: Environment) -> tuple[int, str] | None:
     """The bytes that Slurm granted on this node, and the variable that says so."""
     # Both are in MiB, and 0 asks for the whole node.

@@ -22,6 +22,7 @@ from runvitals.supervisor.signal_listener import SignalListener
 from runvitals.supervisor.terminal import Terminal
 
 _AWAITED = signals.FATAL | {signal.SIGCHLD}
+_STOPS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT, signal.SIGXCPU)
 _TERMINAL_POLL_SECONDS = 0.05
 _FINISH_SECONDS = 1.5  # for the recorder, once the job has ended
 _STILL_WORKING_SECONDS = 0.5  # it gets this much more each time its CPU time has grown
@@ -111,6 +112,8 @@ class _Supervisor:
         return signal.sigwait(_AWAITED)
 
     def _forward(self, signum: int) -> None:
+        if signum in _STOPS:  # the recorder takes the job's stacks while we wait for the listener
+            control.tell(self._control, stop=time.monotonic())
         to_all = self._listener is not None and self._listener.also_received(signum)
         with contextlib.suppress(OSError):
             if not to_all or os.getpgid(self._options.pid) != os.getpgrp():

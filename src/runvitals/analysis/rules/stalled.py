@@ -1,10 +1,18 @@
 """The job stopped making progress, and did not start again."""
 
+from runvitals.analysis import hang_wording
 from runvitals.analysis.events import Stall
+from runvitals.analysis.hang import Verdict
 from runvitals.analysis.outcome import TIMED_OUT
 from runvitals.analysis.rule import Case, Draft, Drafts, Evidence, Rule, Scope, Topic
-from runvitals.analysis.wording import moment
-from runvitals.core.units import duration
+from runvitals.analysis.stack_groups import StackGroup, group_lines, groups_as_json
+from runvitals.analysis.stall import judge_stacks, stacks_since
+from runvitals.analysis.standing import Standing
+from runvitals.analysis.wording import describe, moment
+from runvitals.core.stacks import StackFrame, own_frame
+from runvitals.core.units import duration, rank_ranges
+from runvitals.recording.events import Error
+from runvitals.recording.rollup import Life
 
 RULE = Rule("stalled", Scope.ATTEMPT, Topic.STALL)
 
@@ -16,22 +24,39 @@ _BUSY = (
     "It has gone on using CPU.",
     "a loop without end, or a collective that spins while it waits for a peer",
 )
+_THREAD_SECONDS = 60  # what a thread had queued may last the job so long after it has died
 
 
 class StallEvidence(Evidence):
     stalled_seconds: float
     idle: bool
+    stacks: list[dict[str, object]] | None = None
+    file: str | None = None
+    line: int | None = None
+    function: str | None = None
 
 
 def find(case: Case) -> Drafts[StallEvidence]:
     """When one rank hangs all do, so one stream's stall stands for the job's."""
-    if stalls := case.timeline.select(Stall):
-        yield _describe(max(stalls, key=lambda stall: (_is_stuck(stall), stall.case is case)))
+    if not (stalls := case.timeline.select(Stall)):
+        return
+    stall = max(stalls, key=lambda stall: (_is_stuck(stall), stall.case is case))
+    cases = case.timeline.cases
+    found = ((each, stacks_since(each, stall.time - each.start_time)) for each in cases)
+    looks = [(each, stacks) for each, stacks in found if stacks]
+    verdict = judge_stacks(looks, cases) if looks else None
+    if verdict is None or not any(group.frames or group.is_odd for group in verdict.groups):
+        yield _without_stacks(stall, verdict)
+    elif verdict.kind != "waiting":
+        seen = {each for each, _ in looks}
+        yield _with_stacks(stall, verdict, [each for each in cases if each not in seen])
 
 
 def _is_stuck(stall: Stall) -> bool:
     """A busy job may be evaluating, and an idle one without steps may be a server."""
     outcome = stall.case.outcome
+    if stall.is_stuck:
+        return True
     if outcome.exit_code == TIMED_OUT:  # which is also how servers are ended
         return stall.has_steps
     if outcome.kind == "cut_off" or (outcome.kind == "signal" and outcome.signal_name != "SIGINT"):
@@ -39,21 +64,95 @@ def _is_stuck(stall: Stall) -> bool:
     return stall.is_idle and (stall.has_steps or outcome.kind == "failed")
 
 
-def _describe(stall: Stall) -> Draft[StallEvidence]:
+def _with_stacks(stall: Stall, verdict: Verdict, unseen: list[Case]) -> Draft[StallEvidence]:
+    cases, is_problem = stall.case.timeline.cases, _is_stuck(stall)
+    cause, advice = hang_wording.cause(verdict), hang_wording.advice(verdict)
+    at_fault = [*verdict.lost] or [m.life for each in verdict.odd for m in each.members if m.life]
+    frame, remark = _frame_at_fault(verdict), hang_wording.remark(verdict)
+    elsewhere = [rank for each in unseen for rank in _living_ranks(each, stall)]
+    if died := _dead_thread(stall, verdict):
+        life, error = died
+        thread = f"thread {error.thread_name}" if error.thread_name else "a thread"
+        cause = f"{describe([life])} lost {thread} to {error.chain[0].type}"
+        advice = "Fix that error, and let a thread that fails tell those who wait for it."
+        at_fault, frame = [life], own_frame(error.chain[0].frames) or frame
+    elif elsewhere and not at_fault:
+        ranks = f"rank{'s' * (len(elsewhere) > 1)} {rank_ranges(elsewhere)}"
+        cause, advice = f"No stacks were taken of {ranks}", "Look at what was going on there."
+        # Their recorders saw no standstill, so they may have been writing a checkpoint.
+        is_problem &= (stall.has_steps and stall.seconds >= 120) or not stall.is_stuck
+    elif verdict.kind != "stuck" and not stall.has_steps and len(cases) > 1:
+        is_problem &= not stall.is_stuck
+    # A finding is of one node, and PIDs mean nothing on another.
+    owners = [each for each in cases if at_fault and any(at_fault[0] is x for x in each.lives)]
+    case = owners[0] if owners else stall.case
+    local = {id(life) for each in cases if each.node == case.node for life in each.lives}
+    seen = _evidence(stall)
+    seen.since_seconds, seen.stacks = stall.time - case.start_time, groups_as_json(verdict.groups)
+    if frame:
+        seen.file, seen.line, seen.function = frame.file, frame.line, frame.function
+    since = f", since step {seen.step}" * stall.has_steps + moment(None, seen.phase)
+    summary = f"No progress for {duration(stall.seconds)}{since}. {cause}"
+    details = [*group_lines(verdict.groups), remark]
+    at_fault = [life for life in at_fault if id(life) in local]
+    return Draft(case, is_problem, summary, details, advice, seen, at_fault, stall)
+
+
+def _without_stacks(stall: Stall, verdict: Verdict | None) -> Draft[StallEvidence]:
     case, (state, suspects) = stall.case, _IDLE if stall.is_idle else _BUSY
     there = [life for life in case.lives if life.exit_t is None or life.exit_t > stall.t + 5]
     trainers = [life for life in there if life.process.role == "rank"]
     others = [life for life in there if life.process.role != "worker"]
     # Without ranks, the trainer is the largest: the rest are its wrappers and helpers.
     trainers = trainers or sorted(others, key=lambda life: life.last.get("rss_bytes", 0))[-1:]
-    pid = trainers[0].process.pid if trainers else case.stream.header.pid
-    seen = StallEvidence(stall.seconds, stall.is_idle, since_seconds=stall.t)
-    seen.step, seen.phase = case.rollup.step, case.rollup.phase
+    seen = _evidence(stall)
     where, what, usual = moment(seen.step, seen.phase), "progress", None
     if stall.has_steps:
         longest = duration(case.history.longest_step_seconds)
         what, usual = "step", f"Steps had never been more than {longest} apart."
     summary = f"The job made no {what} in its last {duration(stall.seconds)}"
-    details = [f"It stopped after {duration(stall.t)}{where}.", state, usual]
-    advice = f"Look for {suspects}. `py-spy dump --pid {pid}` shows where a live process is."
+    missing = (group.process.missing for group in (verdict.groups if verdict else []))
+    why = next((f"There are no stacks: {each}." for each in missing if each), None)
+    details = [f"It stopped after {duration(stall.t)}{where}.", state, usual, why]
+    advice = f"Look for {suspects}."
+    if case.outcome.kind == "running" or case.outcome.detached:
+        advice += " `runvitals stacks` shows where it stands now."
     return Draft(case, _is_stuck(stall), summary, details, advice, seen, trainers, stall)
+
+
+def _evidence(stall: Stall) -> StallEvidence:
+    step, phase = stall.case.rollup.step, stall.case.rollup.phase
+    return StallEvidence(
+        stall.seconds, stall.is_idle, since_seconds=stall.t, step=step, phase=phase
+    )
+
+
+def _frame_at_fault(verdict: Verdict) -> StackFrame | None:
+    """For a process that runs none of the user's code, the line that waits for it."""
+    group: StackGroup | None = next(iter(verdict.odd), None)
+    for _ in verdict.groups:
+        if group is None or group.own_frame:
+            break
+        parent = group.process.parent_pid
+        group = next((each for each in verdict.groups if parent in each.pids), None)
+    return group.own_frame if group else None
+
+
+def _living_ranks(case: Case, stall: Stall) -> list[int]:
+    t, trainers = stall.time + stall.seconds / 2 - case.start_time, case.stream.trainers
+    return [rank for rank, life in trainers.items() if t < (life.exit_t or case.end_t)]
+
+
+def _dead_thread(stall: Stall, verdict: Verdict) -> tuple[Life, Error] | None:
+    """A thread that died as the stall began, unless what holds the job up is plainly not that."""
+    if verdict.lost or any(each.standing is Standing.STOPPED for each in verdict.odd):
+        return None
+    suspects = {pid for each in verdict.odd for pid in each.pids}
+    for case in stall.case.timeline.cases:
+        for error in reversed(case.history.errors):
+            is_near = abs(case.start_time + error.t - stall.time) < _THREAD_SECONDS
+            is_suspect = error.pid in suspects or not suspects
+            if error.how == "thread" and error.chain and is_near and is_suspect:
+                lives = (life for life in reversed(case.lives) if life.process.pid == error.pid)
+                return next(((life, error) for life in lives), None)
+    return None

@@ -1,7 +1,8 @@
 """Folds the job's own metrics: their ranges, the series that rules read, and idle periods."""
 
 from runvitals.core.snapshot import Metrics
-from runvitals.recording.format import Header
+from runvitals.recording.diagnostics import Resumed
+from runvitals.recording.format import Header, Record
 from runvitals.recording.frames import Context, Frame
 from runvitals.recording.rollup import IdlePeriod, Rollup, Span
 from runvitals.recording.series import add_point
@@ -23,6 +24,11 @@ def add_context(rollup: Rollup, context: Context) -> None:
     if context.sources:
         rollup.sources, rollup.source_codes = context.sources.sources, context.sources.codes
         rollup.why_no_devices = context.sources.missing.get("devices")
+
+
+def add_event(rollup: Rollup, event: Record) -> None:
+    if isinstance(event, Resumed):
+        rollup.history.resumed_t = event.t
 
 
 def add_sample(rollup: Rollup, header: Header, frame: Frame, metrics: Metrics) -> None:

@@ -1,0 +1,62 @@
+"""What each thread has been doing between readings, and since when."""
+
+from typing import NamedTuple
+
+from runvitals.sources.linux.activity import Counters, read_counters, read_stack_checksum
+from runvitals.sources.linux.files import Files
+
+_POLLING_CORES = 0.02
+
+
+class Activity(NamedTuple):
+    kind: str | None  # as in `ThreadStack.activity`; None until it has been read twice
+    since: float
+    cores: float = 0.0
+
+
+class _Followed(NamedTuple):
+    monotonic: float
+    counters: Counters
+    checksum: int | None
+    activity: Activity
+
+
+class Activities:
+    def __init__(self) -> None:
+        self._files = Files()
+        self._followed: dict[int, _Followed] = {}
+
+    def get(self, thread: int) -> Activity | None:
+        return followed.activity if (followed := self._followed.get(thread)) else None
+
+    def threads_of(self, pid: int) -> list[int]:
+        return self._files.numbered(f"/proc/{pid}/task")
+
+    def update(self, pid: int, thread: int, now: float, since: float) -> Activity | None:
+        """`since` is when the state of a thread that is new to us is taken to have begun."""
+        before = self._followed.pop(thread, None)
+        if (counters := read_counters(self._files, pid, thread)) is None:
+            return None
+        checksum, activity = None, Activity(None, since)
+        if before and now <= before.monotonic:
+            counters, checksum, activity = before[1:]
+        elif before:
+            cores = (counters.cpu_seconds - before.counters.cpu_seconds) / (now - before.monotonic)
+            if counters.wakeups != before.counters.wakeups:
+                is_mute = counters.moved_bytes == before.counters.moved_bytes
+                kind = "polling" if is_mute and cores < _POLLING_CORES else "working"
+            elif not counters.is_running and not cores:
+                kind = "blocked"
+            else:
+                checksum = read_stack_checksum(self._files, pid, thread)
+                is_new = before.activity.kind not in ("spinning", "computing")
+                is_frozen = checksum is not None and (is_new or checksum == before.checksum)
+                kind = "spinning" if is_frozen else "computing"
+            goes_on = before.activity.kind in (None, kind)
+            activity = Activity(kind, before.activity.since if goes_on else before.monotonic, cores)
+        self._followed[thread] = _Followed(now, counters, checksum, activity)
+        return activity
+
+    def forget(self, before: float) -> None:
+        """The threads that have not been read since then."""
+        self._followed = {k: each for k, each in self._followed.items() if each.monotonic >= before}
