@@ -4,7 +4,7 @@ TORCH ?= torch==2.13.0
 FAIRSEQ2 ?= 0.6 0.8.1
 BIN := .venv/bin
 
-.PHONY: demo test test-processes test-slow test-gpu test-fairseq2 test-all lint format docs readme fuzz bench benchmarks score
+.PHONY: demo test test-processes test-slow test-gpu test-fairseq2 test-cpython test-all lint format docs readme fuzz bench benchmarks score
 
 demo: .venv-demo/ready
 	.venv-demo/bin/runvitals run -- .venv-demo/bin/python examples/demo.py
@@ -27,6 +27,10 @@ test-gpu: .venv/ready-torch
 # Not in CI: each release needs an environment of its own, of about 7 GB.
 test-fairseq2: $(FAIRSEQ2:%=.venv-fairseq2-%/ready)
 	for release in $(FAIRSEQ2); do .venv-fairseq2-$$release/bin/pytest tests/fairseq2 || exit; done
+
+# Not in CI: it needs a Python with its `test` package. Name one with PYTHON=.
+test-cpython:
+	$(PYTHON) tools/cpython_tests.py $(PYTHON)
 
 test-all: test test-processes test-slow test-gpu
 
@@ -55,7 +59,7 @@ readme: .venv/ready-torch
 	$(BIN)/python tools/readme_pictures.py
 
 benchmarks: .venv/ready-torch
-	for name in in_job_cost callback_cost recorder_cost many_processes no_device_cost long_recording cluster_cost top_cost; do $(BIN)/python benchmarks/$$name.py || exit; done
+	for name in in_job_cost callback_cost recorder_cost many_processes probe_cost no_device_cost long_recording cluster_cost top_cost; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 # Needs gcc, and downloads two small models. For options, try SCORE=--help.
 score: .venv/ready-score

@@ -19,6 +19,8 @@ MODULES = """
     test_multiprocessing_fork
 """
 TIMEOUT_SECONDS = 900
+# faulthandler lists every thread from C, so no Python thread can stay out of its dumps.
+LISTS_THE_PROBE = "failure, as faulthandler lists the probe's thread"
 
 
 def install(python, folder):
@@ -41,12 +43,14 @@ def results(work, process):
     if (path := work / "results.xml").exists():
         for case in ElementTree.parse(path).iter("testcase"):
             ends = [each.tag for each in case if each.tag in ("failure", "error", "skipped")]
-            outcomes[case.get("name")] = ends[0] if ends else "passed"
+            outcomes[name := case.get("name")] = ends[0] if ends else "passed"
+            if ends and ".test_faulthandler." in name and " in _serve" in "".join(case.itertext()):
+                outcomes[name] = LISTS_THE_PROBE
     return outcomes
 
 
 def compare(folder, module):
-    """Prints the cases that end differently, and returns how many they are."""
+    """Prints the cases that end differently, and tells whether any does so for a new reason."""
     run = [folder / "venv/bin/runvitals", "run", "--quiet", "-o", "recording", "--"]
     started = start(folder, module, "plain"), start(folder, module, "run", *run)
     plain, probed = (results(*each) for each in started)
@@ -57,7 +61,8 @@ def compare(folder, module):
     print(f"{module}: {len(plain) - 1} cases, {passed} pass without `run`", flush=True)
     for name in different:
         print(f"  {name}: {plain.get(name)}, but under `run` {probed.get(name)}", flush=True)
-    return len(different)
+    cases = [name for name in different if name != "exit code"] or different
+    return any(probed.get(name) != LISTS_THE_PROBE for name in cases)
 
 
 def main():

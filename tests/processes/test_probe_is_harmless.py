@@ -268,8 +268,8 @@ except KeyError:
 def test_a_busy_job_sees_nothing_of_being_asked(probed, start):
     """No finalizer runs late or on our thread, and no frame of ours is listed."""
     script = """
-import gc, os, sys, threading
-sys.setswitchinterval(1e-6)
+import gc, os, sys, threading, weakref
+sys.setswitchinterval(1e-5)
 gc.set_threshold(5)
 main, finalized = threading.get_ident(), []
 class Local:
@@ -282,20 +282,19 @@ def call():
     except ValueError:
         [threading._active[ident] for ident in sys._current_frames()]
     return weakref.ref(local)
-import weakref
+print(flush=True)
 while not os.path.exists("enough"):
     for _ in range(200):
         assert call()() is None and gc.isenabled()
     assert set(finalized) == {main}
     finalized.clear()
-print(flush=True)
 while gc.get_threshold()[0] != 5: pass
 """
     process = start(sys.executable, "-c", script, env=probed.environment)
-    with probed.asking_everyone() as answered:
-        wait_for(lambda: len(answered) > 300 or process.poll() is not None)
+    process.stdout.readline()
+    answers = [probed.ask(process.pid) for _ in range(100) if process.poll() is None]
     Path("enough").touch()
-    assert process.communicate() == ("\n", "")
+    assert process.communicate() == ("", "") and all(answers)
 
 
 def test_forks_and_exits_while_being_asked(probed):

@@ -18,13 +18,13 @@ _NEVER = 2**31 - 2
 _saved: list[int] = []
 
 
-def postpone_after(wait: "Iterator[object]") -> None:
-    """Let the job collect as usual while we wait, but not from the moment that we wake."""
+def postpone_after(*steps: "Iterator[object]") -> None:
+    """Let the job collect as usual during these steps, which may wait, but not after them."""
     was_enabled: list[bool] = []
     run(
         _restoring(),
         step(_saved.clear),
-        wait,
+        *steps,
         step(was_enabled.extend, step(gc.isenabled)),
         step(gc.disable),  # even reading the thresholds allocates
         map(_saved.extend, step(gc.get_threshold)),

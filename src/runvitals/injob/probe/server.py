@@ -23,6 +23,10 @@ from runvitals.injob.probe.folder import socket_path
 from runvitals.injob.probe.stacks import encode_threads
 from runvitals.injob.probe.thread import Thread
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
 STACKS = b"stacks"
 ANSWER_BYTES = 200_000  # Linux lets a datagram be this large by default
 
@@ -99,9 +103,10 @@ class Server:
             if not is_ours:
                 sender.close()
 
-    def _serve(self) -> None:
+    def _serve(self, tell_started: "Iterator[object]") -> None:
         while self._is_wanted:
-            collector.postpone_after(step(self._socket.recv_into, bytearray(1), 1, MSG_PEEK))
+            wait = step(self._socket.recv_into, bytearray(1), 1, MSG_PEEK)
+            collector.postpone_after(tell_started, wait)  # a step is taken only once
             if not self._descriptor.is_ours():
                 return
             request, asker = self._socket.recvfrom(64, MSG_DONTWAIT)  # raises after a shutdown

@@ -8,11 +8,12 @@ import sys
 from _thread import _local, allocate_lock, get_ident, get_native_id, stack_size, start_new_thread
 
 from runvitals.injob.probe import collector
+from runvitals.injob.probe.atomic import step
 from runvitals.injob.probe.snapshot import current_frames
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Iterator
     from types import FrameType
 
 _STACK_BYTES = 512 << 10
@@ -61,21 +62,24 @@ def without_signals(action: "Callable[[], object]") -> None:
 
 
 class Thread:
-    """It takes none of the job's signals, since it inherits a mask that blocks them all."""
-
-    def __init__(self, work: "Callable[[], None]") -> None:
+    def __init__(self, work: "Callable[[Iterator[object]], None]") -> None:
+        """`work` begins with collections postponed, and gets a step that lets `start` return."""
         self._work = work
         self._native_id = 0
         self._started, self._running = allocate_lock(), allocate_lock()
 
     def start(self) -> None:
-        """Call it in `without_signals`."""
+        """Call it in `without_signals`, so that the thread inherits a mask that blocks them."""
         global _ident
         self._started.acquire()
         # The size is the whole process's setting, so a thread of the job could start with ours.
         usual = stack_size(_STACK_BYTES) if job_has_one_thread() else None
         try:
+            collector.postpone_after()
             _ident = start_new_thread(self._run, ())
+        except BaseException:
+            collector.restore()
+            raise
         finally:
             if usual is not None:
                 stack_size(usual)
@@ -100,9 +104,8 @@ class Thread:
         global _ident
         self._native_id = get_native_id()
         self._running.acquire()
-        self._started.release()
         try:
-            self._work()
+            self._work(step(self._started.release))
         except BaseException:  # it has nobody to tell, and must not print
             pass
         finally:
