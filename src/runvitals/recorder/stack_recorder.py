@@ -107,9 +107,7 @@ class StackRecorder:
         if self._warns and is_writable(2):
             self._warns = False
             # In one write that a pipe has room for, and below any progress bar.
-            line = printable(masked_copy(one_line(verdict))).encode(errors="replace")[
-                :_WARNING_BYTES
-            ]
+            line = printable(masked_copy(one_line(verdict)))[:_WARNING_CHARACTERS]
             with contextlib.suppress(OSError):
                 os.write(2, f"\nrunvitals: {line}\n".encode())
 
