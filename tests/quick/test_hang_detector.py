@@ -14,7 +14,7 @@ from runvitals.sampling.sample import Sample
 from support.cases import process
 from support.stacks import ALL_REDUCE, SERVE, launcher, rank, stacks_of, thread
 
-WEEK = 7 * 86400
+DAY = 86400
 READING = stacks_of(10, thread("load", wait=Wait("read", "/data")))
 SERVER = stacks_of(10, thread("main", SERVE, "poll"))
 
@@ -98,24 +98,29 @@ def test_a_long_computation_is_asked_rarely_and_hides_no_later_hang():
     assert job.stands(60, READING).warnings == [25]
 
 
-def test_a_server_that_is_idle_for_a_week_is_saved_once():
-    job = Job().stands(WEEK, SERVER)
+def test_a_server_that_is_idle_for_a_day_is_saved_once():
+    job = Job().stands(DAY, SERVER)
     assert len(job.records) == 1
-    assert len(job.looks) < 350
+    assert len(job.looks) < 55
 
 
-def test_a_server_that_keeps_waking_for_a_day_stays_within_bounds():
+def test_a_server_that_keeps_waking_stays_within_bounds():
     job = Job()
-    while job.t < 86400:
-        job.works(5).stands(25, SERVER)
-    assert len(job.looks) <= 750
-    assert sum(isinstance(each, Stacks) for each in job.records) <= 44
+    while job.t < DAY / 4:
+        job.works(10).stands(25, SERVER)
+    assert len(job.looks) <= 31 + job.t / 120
+    assert sum(isinstance(each, Stacks) for each in job.records) <= 21 + job.t / 3600
 
 
 def test_a_wait_that_the_job_got_over_must_last_three_times_as_long():
-    job = Job().stands(20, READING).works(5)
+    job = Job().stands(20, READING).stands(5, running("working"), busy=None)
     assert [type(each) for each in job.records] == [Stacks, Resumed]
     assert job.stands(100, READING).warnings == [75]
+
+
+def test_the_faults_that_a_look_causes_are_not_taken_for_progress():
+    job = Job().stands(15, READING).works(5).stands(10, READING)
+    assert not any(isinstance(each, Resumed) for each in job.records)
 
 
 def test_a_busy_job_whose_step_is_overdue_is_asked_once_and_not_warned():

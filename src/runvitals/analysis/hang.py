@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 from runvitals.analysis.stack_groups import Member, StackGroup, group_stacks
 from runvitals.analysis.standing import (
     Standing,
+    is_parked,
     is_waiting_by_choice,
     key_thread,
     wait_kind,
@@ -135,7 +136,8 @@ def _may_be_a_bystander(groups: list[StackGroup], held: list[StackGroup], worked
     active = [each for each in others if each.standing is Standing.ACTIVE]
     if all(each.thread and is_waiting_by_choice(each.thread) for each in held):
         is_alone = all(each.standing <= Standing.UNKNOWN and not each.own_frame for each in others)
-        return bool(active) or (is_alone and (worked < _WORKED_SECONDS or not held[0].frames))
+        is_idle = worked < _WORKED_SECONDS and all(e.thread and is_parked(e.thread) for e in held)
+        return bool(active) or (is_alone and (is_idle or not held[0].frames))
     return any(_is_working(each) and not pids & _ancestors(groups, [each]) for each in active)
 
 

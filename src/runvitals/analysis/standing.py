@@ -120,8 +120,14 @@ def is_waiting_by_choice(thread: ThreadStack) -> bool:
     """For a time, an event or a message, as a thread with nothing to do may well be."""
     if thread.holds_gil:
         return False
-    is_parked = wait_kind(thread) in ("sleep", "signal", "pipe_read")
-    return is_parked or bool(_BY_CHOICE.search(_path(thread.frames)))
+    is_paused = wait_kind(thread) in ("sleep", "signal", "pipe_read")
+    return is_paused or bool(_BY_CHOICE.search(_path(thread.frames)))
+
+
+def is_parked(thread: ThreadStack) -> bool:
+    """In a sleep or on an event, as a program is that only has to stay alive."""
+    calls = [frame.function for frame in library_calls(thread.frames)]
+    return wait_kind(thread) in ("sleep", "signal") or calls == ["wait", "wait"]
 
 
 def _is_held_up(thread: ThreadStack) -> bool:
@@ -149,9 +155,9 @@ def _waits_for_outside(process: ProcessStacks, thread: ThreadStack) -> bool:
     if kind == "poll" and process.is_listening and process.rank is None:
         return "/socket.py:" not in path and "/ssl.py:" not in path  # a read with a timeout polls
     # A main thread that only keeps the process alive, while another serves.
-    is_parked = kind in ("sleep", "signal") or bool(_IN_THREADING.search(path))
-    is_parked = is_parked and "/queue.py:" not in path
-    return is_parked and any(_is_serving(process, each) for each in process.threads)
+    is_paused = kind in ("sleep", "signal") or bool(_IN_THREADING.search(path))
+    is_paused = is_paused and "/queue.py:" not in path
+    return is_paused and any(_is_serving(process, each) for each in process.threads)
 
 
 def _is_serving(process: ProcessStacks, thread: ThreadStack) -> bool:

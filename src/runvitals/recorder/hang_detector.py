@@ -27,6 +27,7 @@ _BACKOFF, _TIMES_THE_LONGEST = 4, 3
 # A job that is idle for a week, or keeps stopping and starting, stays within these.
 _LOOKS, _SECONDS_FOR_A_LOOK = 30, 120
 _SAVES, _SECONDS_FOR_A_SAVE = 20, 3600
+_BURSTS = 2
 _PLACES_REMEMBERED = 256
 _HELD = ("blocked", "spinning", "computing")
 
@@ -52,6 +53,8 @@ class _Standstill:
         self.held: set[int] = set()  # the threads that were, at the last look
         self.places: dict[int, tuple[object, float]] = {}  # of each process, and since when
         self.watched: dict[int, tuple[int, str]] = {}  # the verdict rests on these threads
+        self.is_held = False  # those that hold the job up are all among them
+        self.bursts = 0  # checks in a row whose counters have shown progress
         self.saved: tuple[object, float] | None = None  # where it was stuck, and since when
 
 
@@ -75,18 +78,20 @@ class HangDetector:
     def has_work(self, moment: Moment) -> bool:
         return bool(self._standstill) or moment.busy is not None or self._is_step_overdue(moment)
 
-    def check(self, moment: Moment) -> bool:
-        """Whether the job is standing still."""
+    def check(self, moment: Moment) -> None:
         if moment.busy is None or self._is_working(moment):
+            if self._standstill and self._is_only_a_burst(self._standstill, moment):
+                return
             self._resume(moment.t)
             if self._is_step_overdue(moment):
                 self._overdue_step_t = moment.last_step_t
                 self._save(Stacks(moment.t, "stall", self._take(moment.processes)))
                 self._save(Resumed(moment.t))
-            return False
+            return
         if self._standstill and self._has_moved(self._standstill, moment):
             self._resume(moment.t)
         standstill = self._standstill = self._standstill or _Standstill(moment.previous_t)
+        standstill.bursts = 0
         self._activities.forget(before=standstill.since)
         is_due = self._is_look_due(standstill, moment)
         if is_due or standstill.looked_t is None:  # so that the first look knows them all
@@ -94,7 +99,13 @@ class HangDetector:
                 self._update_threads(process.pid, moment)
         if is_due:
             self._look(standstill, moment)
-        return True
+
+    def _is_only_a_burst(self, standstill: _Standstill, moment: Moment) -> bool:
+        """Answering costs each process page faults, and a logger may wake now and then."""
+        standstill.bursts += 1
+        is_excused = standstill.is_held or standstill.looked_t == moment.previous_t
+        is_brief = standstill.bursts <= _BURSTS
+        return is_excused and is_brief and not self._has_moved(standstill, moment)
 
     def _is_working(self, moment: Moment) -> bool:
         """Whether a process that uses CPU has a thread that works, and sleeps in between."""
@@ -179,6 +190,11 @@ class HangDetector:
                 left = left if verdict.seconds else _CONFIRMING_SECONDS
                 standstill.look_due = min(standstill.look_due, moment.t + left)
             standstill.watched = _watched(verdict)
+            pids = {pid for pid, _ in standstill.watched.values()}
+            standstill.is_held = bool(pids) and all(
+                each.standing is not Standing.ACTIVE and pids.issuperset(each.pids)
+                for each in verdict.odd
+            )
         elif self._computing_for(moment):  # it was only working
             longer = _BACKOFF * self._computing_seconds
             self._computing_seconds = min(longer, _LONGEST_BACKOFF_SECONDS)
