@@ -129,10 +129,10 @@ def test_an_old_oom_kill_does_not_hide_the_real_death():
     assert "followed" not in summary(report, None)
 
 
-@pytest.mark.parametrize("team", [TEAM, RANKS], ids=["workers", "ranks"])
-def test_the_one_that_raised_is_named_and_not_those_stopped_after_it(team):
+@pytest.mark.parametrize(("team", "pids"), [(TEAM, [12]), (RANKS, [])], ids=["workers", "ranks"])
+def test_the_first_to_exit_is_named_but_a_rank_may_be_a_victim(team, pids):
     recording = running(team).dies(12, exit_code=1).dies(11, "SIGTERM", 0.11)
-    assert recording.end(1).findings() == [("problem", "killed", 12)]
+    assert recording.end(1).findings() == [("problem", "killed", *pids)]
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,8 @@ from runvitals.sources.devices import Card
 
 from support.cases import Recording, process
 
+UNSURE = "A rank failed, but the record does not show which: rank {} ended first, with exit code 1"
+
 
 def ranks_of(first, **figures):
     """A launcher and two ranks. A figure has a value for each rank."""
@@ -136,7 +138,7 @@ def test_a_killed_rank_is_first_though_its_launcher_ends_last(skew):
 def test_a_rank_that_torchrun_kills_for_not_stopping_is_not_first():
     a = failing("a", 0, (11, None, 0.1), (12, "SIGTERM", 0.4))
     b = failing("b", 2, (12, "SIGKILL", 0.1), runs=50)
-    assert verdict(b, a)[1] == [("problem", "a", "Rank 0 (pid 11) failed first, with exit code 1")]
+    assert verdict(b, a)[1] == [("problem", "a", UNSURE.format(0))]
 
 
 @pytest.mark.parametrize(("later", "doubted"), [(0, True), (5, False)])
@@ -174,7 +176,7 @@ def test_a_death_before_a_restart_is_no_cause(fails_again):
     again = [process(21 + n, role="rank", rank=n) for n in range(2)]
     recording.sample(process(mib=10), *again, count=5)
     if fails_again:
-        recording.dies(21, exit_code=1).dies(22, "SIGTERM", 0.4)
+        recording.dies(21, "SIGSEGV").dies(22, "SIGTERM", 0.4)
     expected = [("problem", "killed", 21)] * fails_again + [("note", "killed", 12)]
     assert recording.end(int(fails_again)).findings() == expected
 
@@ -208,10 +210,8 @@ def test_a_recorder_that_died_while_the_job_went_on_is_no_cause():
     assert [node for _, node, _ in verdict(a, lost)[1]] == ["a"]
 
 
-def test_with_a_run_for_each_rank_the_one_that_failed_is_named():
+def test_with_a_run_for_each_rank_the_first_to_end_is_named():
     first = Recording(rank=1).sample(process(rank=1), count=5).end(1)
     other = Recording(node="b", rank=0).sample(process(rank=0), count=9).end(signal=signal.SIGTERM)
-    assert verdict(other, first)[1] == [
-        ("problem", "a", "Rank 1 (pid 10) failed first, with exit code 1")
-    ]
+    assert verdict(other, first)[1] == [("problem", "a", UNSURE.format(1))]
     assert other.report(first).rank == 1

@@ -53,7 +53,7 @@ from runvitals.sources.linux.process import parse_statm
 from runvitals.views.stacks import stacks_text
 from runvitals.views.summary import summary
 
-from support import GIB, MIB, PROJECT, cases, clusters
+from support import GIB, MIB, PROJECT, cases, clusters, errors
 from support.hardware import MACMON_LINE
 
 FIXTURES = PROJECT / "tests" / "fixtures"
@@ -353,6 +353,35 @@ def check_command(data):
     assert_reads_back([format.ProcessRecord(0.0, 0, 1, title(kept), "main", command=kept)])
 
 
+def check_traceback(data):
+    """As a job's last words, and as the message of an error from a worker."""
+    text = data.decode(errors="replace")
+    printed = errors.Job(errors.ranks(has_probe=False), 2).dies(12, exit_code=1).says(text)
+    again = errors.raised("KeyError", f"Original Traceback {text}", "<module>:3")
+    crashed = errors.Job([cases.process()], 2).says(text).end(signal=signal.SIGSEGV)
+    with mock.patch("runvitals.analysis.findings.warn_once") as a_rule_failed:
+        for job in (
+            printed.end(1),
+            errors.Job(errors.ranks(), 2).raises(12, again).end(1),
+            crashed,
+        ):
+            report = job.report()
+            strict_json(msgspec.json.encode(report))
+            assert summary(report, None).replace("\n", "").isprintable()
+    assert a_rule_failed.call_args is None
+
+
+def _traceback_seeds():
+    plain = errors.FROM_A_LOADER.partition("Original ")[2].replace("_worker_loop", "<module>")
+    link = "\nDuring handling of the above exception, another exception occurred:\n\n"
+    pool = f'multiprocessing.pool.RemoteTraceback: \n"""\n{plain}"""\n{link}{plain}'
+    launcher = f"{errors.CHILD_FAILED}: {errors.TORCHRUNS_REPORT.format(1, 12)}"
+    lasts = (f"KeyError: {errors.FROM_A_LOADER}", f"RuntimeError: {errors.LOST_PEER}", launcher)
+    texts = [plain.replace("KeyError: 'fox'", last) for last in lasts]
+    labelled = "".join(f"[rank1]: {line}\n" for line in (plain + link + texts[1]).splitlines())
+    return [text.encode() for text in (*texts, pool, labelled, errors.WATCHDOG.format(1))]
+
+
 def _command_seeds():
     script = (
         """curl -u me:pw -H 'Authorization: Bearer abc' https://me:pw@db/x?sig=1 '{"key": 1}'"""
@@ -554,6 +583,7 @@ TARGETS = {
     "command": Target(check_command, _command_seeds),
     "fault_dump": Target(check_fault_dump, lambda: [FAULT_DUMP.encode()]),
     "message": Target(check_message, _message_seeds),
+    "traceback": Target(check_traceback, _traceback_seeds),
     "safetensors": _model_target(
         "model.safetensors",
         _safetensors_seeds,

@@ -2,6 +2,7 @@
 
 import signal
 
+from runvitals.analysis.case import Case
 from runvitals.analysis.deaths import TOGETHER_SECONDS
 from runvitals.analysis.events import Death, Stall
 from runvitals.analysis.outcome import TIMED_OUT
@@ -13,18 +14,19 @@ NOTICED_SECONDS = {"rank": 2000, "worker": 30, "other": 10}
 UNWINDING_SECONDS = 60  # an exception that was raised longer before an exit was handled
 CRASHES = ("SIGSEGV", "SIGBUS", "SIGABRT", "SIGILL", "SIGFPE", "SIGTRAP", "SIGSYS")
 BY_CHOICE = ("SIGINT", "SIGPIPE", "SIGQUIT")
-_GENTLE = ("SIGTERM", "SIGHUP", *BY_CHOICE)
+GENTLE = ("SIGTERM", "SIGHUP", *BY_CHOICE)
 
 
 def weigh_deaths(deaths: list[Death], stall: Stall | None) -> None:
     """Note on each of a stream's deaths whether it could be fatal, and whether it is notable."""
     for death in deaths:
-        death.was_restarted, death.raised_t = _was_restarted(death), _raised_t(death)
+        death.was_restarted = was_restarted(death.case, death.life, death.t)
+        death.raised_t = _raised_t(death)
         death.was_survived = death.was_restarted or _job_went_on(death, stall)
     for death in deaths:
         of_its_launch = [each for each in deaths if each.was_restarted == death.was_restarted]
         if _stands_out(death, of_its_launch):
-            went_wrong = death.case.has_failed or bool(stall) or death.case.outcome.kind == "ended"
+            went_wrong = death.case.has_gone_wrong or bool(stall)
             is_suspect = went_wrong and not death.was_survived
             has_crashed = death.signal in CRASHES
             is_lost_worker = went_wrong and (death.role, death.signal) == ("worker", "SIGKILL")
@@ -36,13 +38,13 @@ def weigh_deaths(deaths: list[Death], stall: Stall | None) -> None:
             break
 
 
-def _was_restarted(death: Death) -> bool:
-    dead = death.life.process
+def was_restarted(case: Case, life: Life, t: float) -> bool:
+    dead = life.process
     return dead.rank is not None and any(
         (each.role, each.rank) == ("rank", dead.rank)
         and each.pid not in (dead.pid, dead.parent_pid)
-        and each.t > death.t
-        for each in (life.process for life in death.case.lives)
+        and each.t > t
+        for each in (other.process for other in case.lives)
     )
 
 
@@ -77,7 +79,7 @@ def _stands_out(death: Death, deaths: list[Death]) -> bool:
     # A whole process group may be signalled. A large process takes longer to go.
     if any(p.signal == death.signal and abs(p.t - death.t) < 5 for p in _parent(death, deaths)):
         return False
-    if death.signal not in _GENTLE or _was_passed_on(death, deaths):
+    if death.signal not in GENTLE or _was_passed_on(death, deaths):
         return True
     # A pool that closes terminates whichever of its workers are slow to leave.
     is_pool = death.role == "worker" and not is_loader(death.life)
@@ -92,7 +94,7 @@ def _stands_out(death: Death, deaths: list[Death]) -> bool:
 
 def _was_timed_out(death: Death, deaths: list[Death]) -> bool:
     """`timeout` signals its whole process group, and exits once its own child has."""
-    signalled = deaths if death.signal in _GENTLE else [death, *_parent(death, deaths)]
+    signalled = deaths if death.signal in GENTLE else [death, *_parent(death, deaths)]
     return death.signal not in CRASHES and any(
         each.exit_code == TIMED_OUT and abs(each.t - death.t) < UNWINDING_SECONDS
         for each in signalled

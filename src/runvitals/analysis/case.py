@@ -1,8 +1,10 @@
 """One stream of an attempt, as the timeline and the rules read it."""
 
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from runvitals.analysis.outcome import FAILURES, outcome_of
+from runvitals.recording.events import Error
 from runvitals.recording.rollup import Life
 from runvitals.recording.series import Trace
 from runvitals.recording.stream import Stream
@@ -11,6 +13,12 @@ if TYPE_CHECKING:
     from runvitals.analysis.timeline import Timeline
 
 _STEPS_IN_FLIGHT_SECONDS = 10  # prefetched batches carry a trainer on for a while
+
+
+def is_python(life: Life) -> bool:
+    process = life.process
+    names = (word.rpartition("/")[2] for word in [process.name, *process.command[:1]])
+    return process.has_probe or any(name.lower().startswith(("python", "pt_")) for name in names)
 
 
 class Case:
@@ -30,6 +38,44 @@ class Case:
         self.start_time = stream.header.time
         self.end_t = stream.duration_seconds
         self.interval_seconds = stream.header.interval_seconds
+
+    @cached_property
+    def wrappers(self) -> list[Life]:
+        """Shells, and any other programs that are not Python."""
+        return [life for life in self.lives if not is_python(life)]
+
+    @cached_property
+    def is_fully_probed(self) -> bool:
+        pythons = [life for life in self.lives if life.process.role != "worker" and is_python(life)]
+        return bool(pythons) and all(life.process.has_probe for life in pythons)
+
+    @cached_property
+    def hidden_failure(self) -> Error | None:
+        """The error that ended a script's last and longest step, if the script exited with 0."""
+        wrappers = {life.process.pid for life in self.wrappers}
+        for error in self.history.errors if self.outcome.kind == "ok" else ():
+            life = self.life_at(error.pid, error.t)
+            if life and life.process.parent_pid in wrappers and error.how in ("unhandled", "exit"):
+                is_the_work = self.end_t - error.t < error.t - life.process.t + 1
+                if is_the_work and not self.was_succeeded(life, error.t):
+                    return error
+        return None
+
+    @property
+    def has_gone_wrong(self) -> bool:
+        """Or may have, since a status could not be seen."""
+        return self.has_failed or self.outcome.kind == "ended" or bool(self.hidden_failure)
+
+    def life_at(self, pid: int, t: float) -> Life | None:
+        """PIDs are reused, so it is the first with that PID which had not long gone by then."""
+        lives = (life for life in self.lives if life.process.pid == pid)
+        return next((life for life in lives if life.exit_t is None or life.exit_t > t - 60), None)
+
+    def was_succeeded(self, life: Life, t: float) -> bool:
+        """Whether its parent started another Python after then, as a script's next step or try."""
+        parent = life.process.parent_pid
+        siblings = (each for each in self.lives if each.process.parent_pid == parent)
+        return any(each is not life and each.process.t > t and is_python(each) for each in siblings)
 
     def trace(self, name: str) -> Trace:
         return self.history.traces.get(name) or Trace()

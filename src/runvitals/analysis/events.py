@@ -5,6 +5,9 @@ from typing import ClassVar
 import msgspec
 
 from runvitals.analysis.case import Case
+from runvitals.analysis.chains import Fault
+from runvitals.analysis.signatures import Origin
+from runvitals.analysis.stack_groups import Member, StackGroup
 from runvitals.recording.rollup import Life, OomKill
 
 # No rank dies of these for having lost a peer. It may of SIGABRT, from a collective's watchdog.
@@ -32,6 +35,73 @@ class TimelineEvent(_Weight):
         """Whether no failure on another node can have brought it about."""
         return not self.can_follow
 
+    @property
+    def is_secondary(self) -> bool:
+        """Whether it shows by itself that something else came first."""
+        return False
+
+    @property
+    def is_certain(self) -> bool:
+        """Whether, if it came first, it shows that the fault lies in its own stream."""
+        return self.is_spontaneous
+
+
+class JobError(TimelineEvent):
+    """An exception. `t` is when it was first seen, which may be after a slow clean-up."""
+
+    fault: Fault
+    # As an `Error` has it; or a thread was "handling" it, or it was "printed" in the last words.
+    how: str
+    life: Life | None  # None if the last words do not tell who printed it
+    thread_name: str | None = None
+    own_rank: int | None = None  # by torch's word, where no launcher's variable may give it
+    worker: Life | None = None  # that first raised it, or whose loss it tells of
+    is_echo: bool = False  # a launcher raised again what its child has reported
+    was_restarted: bool = False
+
+    @property
+    def pid(self) -> int | None:
+        return self.life.process.pid if self.life else None
+
+    @property
+    def rank(self) -> int | None:
+        """Also for a rank's workers and helpers."""
+        given = self.life.process.rank if self.life else None
+        return self.own_rank if given is None else given
+
+    @property
+    def is_of_a_rank(self) -> bool:
+        is_a_worker = self.life is not None and self.life.process.role == "worker"
+        return self.own_rank is not None or (self.rank is not None and not is_a_worker)
+
+    @property
+    def origin(self) -> Origin:
+        return Origin.CHILD if self.is_echo else self.fault.origin
+
+    @property
+    def is_spontaneous(self) -> bool:
+        return self.origin is Origin.OWN
+
+    @property
+    def is_secondary(self) -> bool:
+        return self.origin in (Origin.CHILD, Origin.PEER, Origin.TIMEOUT)
+
+    @property
+    def is_certain(self) -> bool:
+        return self.origin in (Origin.OWN, Origin.OWN_OR_CHILD, Origin.STOP)
+
+
+class Absence(TimelineEvent):
+    """A collective timed out, because some ranks did not come to it."""
+
+    timeouts: list[JobError]
+    absent: list[Member]  # empty if the record does not show which
+    groups: list[StackGroup]
+
+    @property
+    def is_certain(self) -> bool:
+        return bool(self.absent)
+
 
 class Death(TimelineEvent):
     """A process ended, and is not known to have exited with 0."""
@@ -42,6 +112,7 @@ class Death(TimelineEvent):
     step: int | None = None
     was_restarted: bool = False  # a launcher started its rank again
     was_survived: bool = False  # it was restarted, or the job went on for too long without it
+    error: JobError | None = None  # that it ended of
 
     @property
     def role(self) -> str:
@@ -64,6 +135,28 @@ class Death(TimelineEvent):
     @property
     def is_spontaneous(self) -> bool:
         return self.signal in _SPONTANEOUS_SIGNALS
+
+    @property
+    def is_secondary(self) -> bool:
+        return self.error is not None and self.error.could_be_fatal
+
+    @property
+    def is_certain(self) -> bool:
+        """A rank that has lost a peer exits like any other, and may do so before that peer."""
+        if self.error:
+            return self.error.is_certain
+        timeline = self.case.timeline
+        ranks = {rank for case in timeline.cases for rank in case.stream.trainers}
+        if not self.is_an_error_of_a_rank or (ranks <= {self.rank} and not self.rank):
+            return True
+        if self.signal:
+            crashes = self.case.history.crashes
+            return any(c.pid == self.life.process.pid and c.is_in_python_thread for c in crashes)
+        # Its probe saw no error. But a victim may catch one, so it must be alone in leaving so.
+        others = (each for each in timeline.select(Death) if each is not self and not each.error)
+        are_alike = any(each.is_an_error_of_a_rank and not each.was_restarted for each in others)
+        trainer = self.case.stream.trainers.get(self.rank or 0, self.life)
+        return trainer.process.has_probe and not are_alike
 
 
 class OutOfMemory(TimelineEvent):
@@ -89,3 +182,7 @@ class Silence(TimelineEvent):
 
 class FailedEnd(TimelineEvent):
     """The stream's command failed, and none of its other events can be why."""
+
+    @property
+    def is_certain(self) -> bool:
+        return not any(case.stream.trainers for case in self.case.timeline.cases)

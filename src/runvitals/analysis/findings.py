@@ -28,6 +28,10 @@ class Finding(msgspec.Struct, omit_defaults=True):
     start_time: float | None = None  # neither is given for what held of the whole run
     end_time: float | None = None
 
+    def title(self, *, has_nodes: bool) -> str:
+        """The summary, with its node where a job has several."""
+        return self.summary + f", on {self.node}" * (has_nodes and "nodes" not in self.evidence)
+
 
 class Candidate(NamedTuple):
     rule: Rule
@@ -130,4 +134,4 @@ def _finding(rule: Rule, draft: Draft[Evidence]) -> Finding:
 def _rounded(value: object) -> object:
     if isinstance(value, float):
         return round(value) if abs(value) >= 1000 else round(value, 3)
-    return value
+    return msgspec.json.decode(msgspec.json.encode(value)) if isinstance(value, list) else value

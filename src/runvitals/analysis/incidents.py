@@ -4,12 +4,15 @@ from collections.abc import Sequence
 
 import msgspec
 
-from runvitals.analysis.blame import NOTICED_SECONDS
+from runvitals.analysis.blame import GENTLE, NOTICED_SECONDS, UNWINDING_SECONDS
 from runvitals.analysis.deaths import TOGETHER_SECONDS
-from runvitals.analysis.events import Death, FailedEnd, Silence, Stall, TimelineEvent
+from runvitals.analysis.events import Death, FailedEnd, JobError, Silence, Stall, TimelineEvent
+from runvitals.analysis.signatures import Origin
 
 _SKEW_SECONDS = 10  # less than the 30 s after which torchrun kills the ranks that remain
 _CLOSE_SECONDS = 1  # events this close on different nodes are in no certain order
+_UNSURE_SECONDS = 2  # likewise for two errors, of which the wrong one must never be named
+_NOTICING_SECONDS = 0.05  # by which our own sight of a death may lag
 _AFTERMATH_SECONDS = 10  # of an incident that the job got over
 
 
@@ -23,18 +26,40 @@ class Incident(msgspec.Struct, eq=False):
         return [self.cause, *self.aftermath]
 
     @property
+    def is_certain(self) -> bool:
+        """Whether the record shows in which stream the fault lies."""
+        return self.cause.is_certain and all(e.case is self.cause.case for e in self.rivals)
+
+    @property
+    def errors(self) -> list[JobError]:
+        return [event for event in self.events if isinstance(event, JobError)]
+
+    @property
     def first_death(self) -> Death | None:
-        """None if the job failed first in a way that no death shows."""
-        failures = (e for e in self.events if isinstance(e, Death | FailedEnd | Silence))
-        first = next((e for e in failures if e.is_notable or not isinstance(e, Death)), None)
-        return first if isinstance(first, Death) else None
+        """None if the job failed first in a way that no death shows, or that an error tells."""
+        for event in self.events:
+            if isinstance(event, Death) and event.is_notable:
+                was_stopped = any(error.origin is Origin.STOP for error in self.errors[:1])
+                is_told = was_stopped and self.errors[0].time <= event.time
+                if not is_told or (event.role == "main" and event.signal):
+                    return event
+            elif isinstance(event, FailedEnd | Silence) or (
+                isinstance(event, JobError) and event.is_notable and event.origin is not Origin.STOP
+            ):
+                return None
+        return None
 
 
 def first_to_fail(events: list[TimelineEvent]) -> TimelineEvent | None:
-    """The earliest event that could be fatal."""
-    suspects = [event for event in events if event.could_be_fatal]
+    """The earliest event that could be fatal, and that is not plainly the effect of another."""
+    fatal = [event for event in events if event.could_be_fatal]
+    # A launcher's or a parent's error tells least, so it stands only where there is no other.
+    effects = [each for each in fatal if each.is_secondary and isinstance(each, JobError)]
+    effect = next((each for each in effects if each.origin is not Origin.CHILD), None)
+    effect = effect or next(iter(effects), None)
+    suspects = [each for each in fatal if not each.is_secondary and _may_explain(each, effect)]
     if not suspects:
-        return None
+        return effect or next(iter(fatal), None)
     # Clocks may differ, so what no peer can cause goes before a slightly earlier error elsewhere.
     first, first_of_stream = suspects[0], {event.case: event for event in reversed(suspects)}
     for event in suspects:
@@ -47,6 +72,24 @@ def first_to_fail(events: list[TimelineEvent]) -> TimelineEvent | None:
         return first
     raised = (event for event in suspects if event.raised_t is not None)
     return min(raised, key=lambda event: event.case.start_time + (event.raised_t or 0))
+
+
+def _may_explain(event: TimelineEvent, effect: JobError | None) -> bool:
+    """A cause may be seen later than its effect, but what a launcher does next is no cause."""
+    if effect is None:
+        return True
+    is_elsewhere = event.case.node != effect.case.node
+    has_cleaned_up = isinstance(event, JobError) and event.origin is not Origin.STOP
+    has_cleaned_up |= isinstance(event, Death) and event.exit_code is not None
+    if has_cleaned_up and effect.origin is Origin.PEER:
+        late_seconds: float = UNWINDING_SECONDS
+    elif event.is_spontaneous:
+        late_seconds = _SKEW_SECONDS if is_elsewhere else _CLOSE_SECONDS
+    elif isinstance(event, Death) and event.signal in GENTLE:
+        late_seconds = _NOTICING_SECONDS
+    else:
+        late_seconds = _CLOSE_SECONDS if is_elsewhere else TOGETHER_SECONDS
+    return event.time - effect.time <= late_seconds
 
 
 def find_failure(events: list[TimelineEvent]) -> Incident | None:
@@ -67,22 +110,37 @@ def find_failure(events: list[TimelineEvent]) -> Incident | None:
 
 
 def group_incidents(events: list[TimelineEvent], failure: Incident | None) -> list[Incident]:
-    """The failure, and then each other notable event with the deaths that came just after it."""
+    """The failure, and then each other notable event with what came of it."""
     incidents = [failure] if failure else []
     taken = set(failure.events if failure else [])
     for cause in events:
         if cause.is_notable and cause not in taken:
             taken.add(cause)
-            deaths = (e for e in events if isinstance(e, Death) and e.case is cause.case)
-            soon = (death for death in deaths if 0 <= death.t - cause.t < _AFTERMATH_SECONDS)
-            incidents.append(Incident(cause, [death for death in soon if death not in taken]))
+            effects = (e for e in events if isinstance(e, Death | JobError) and e not in taken)
+            incidents.append(Incident(cause, [e for e in effects if _came_of(e, cause)]))
             taken.update(incidents[-1].aftermath)
     return incidents
 
 
+def _came_of(effect: Death | JobError, cause: TimelineEvent) -> bool:
+    """In an incident that the job got over. A process's own error is no effect, but a repeat."""
+    if isinstance(effect, Death):
+        is_its_end = isinstance(cause, JobError) and effect.error is cause
+        is_soon = effect.case is cause.case and 0 <= effect.t - cause.t < _AFTERMATH_SECONDS
+        is_mild = isinstance(cause, JobError) and not cause.was_restarted
+        return is_its_end or (is_soon and not is_mild)
+    is_near = abs(effect.time - cause.time) < _AFTERMATH_SECONDS
+    is_a_repeat = isinstance(cause, JobError) and effect.fault.identity == cause.fault.identity
+    return is_a_repeat or (is_near and effect.is_secondary and effect.was_restarted)
+
+
 def _stall_behind(first: TimelineEvent, events: list[TimelineEvent]) -> TimelineEvent | None:
     """A stalled job that ends with no child lost was ended because it had stalled."""
-    is_its_end = isinstance(first, FailedEnd) or (isinstance(first, Death) and first.role == "main")
+    is_its_end = isinstance(first, FailedEnd)
+    if isinstance(first, Death):  # a collective's watchdog aborts
+        is_its_end = first.role == "main" or (first.signal == "SIGABRT" and not first.is_certain)
+    elif isinstance(first, JobError):
+        is_its_end = first.origin is Origin.STOP
     stalls = (event for event in events if isinstance(event, Stall) and event.case is first.case)
     return next(stalls, None) if is_its_end else None
 
@@ -100,6 +158,8 @@ def _silence_before(first: TimelineEvent, events: list[TimelineEvent]) -> Timeli
 
 def _rivals(first: TimelineEvent, events: list[TimelineEvent]) -> list[TimelineEvent]:
     """The other ranks that ended alike, and so nearly at once that any may have been first."""
+    if isinstance(first, JobError):
+        return _rival_errors(first, events)
     if not isinstance(first, Death) or first.raised_t is not None or first.rank is None:
         return []
     rivals: list[TimelineEvent] = []
@@ -110,5 +170,19 @@ def _rivals(first: TimelineEvent, events: list[TimelineEvent]) -> list[TimelineE
             is_alike = both_raised or (other.signal, other.role) == (first.signal, first.role)
             is_close = abs(other.time - first.time) < close
             if is_alike and is_close and other.rank not in (None, first.rank):
+                rivals.append(other)
+    return rivals
+
+
+def _rival_errors(first: JobError, events: list[TimelineEvent]) -> list[TimelineEvent]:
+    """Other ranks' errors of their own. Clocks differ, and a clean-up delays our sight of one."""
+    rivals: list[TimelineEvent] = []
+    for other in events if first.is_certain and first.origin is not Origin.STOP else ():
+        if isinstance(other, JobError) and other.could_be_fatal and other.is_spontaneous:
+            is_elsewhere = other.case.node != first.case.node
+            close = _UNSURE_SECONDS if is_elsewhere else TOGETHER_SECONDS
+            is_a_peer = is_elsewhere or other.rank != first.rank or other.how == "printed"
+            is_unlike = other.fault.identity != first.fault.identity
+            if is_a_peer and is_unlike and abs(other.time - first.time) < close:
                 rivals.append(other)
     return rivals

@@ -10,6 +10,7 @@ from runvitals.analysis.findings import Finding, run_rules, settle
 from runvitals.analysis.node import NodeSummary, summarise_node
 from runvitals.analysis.outcome import Outcome
 from runvitals.analysis.request import Request, plan_request
+from runvitals.analysis.sight import to_see_more
 from runvitals.analysis.timeline import Timeline
 from runvitals.recording.rollup import Life
 from runvitals.recording.stream import Stream
@@ -47,6 +48,7 @@ class Report(msgspec.Struct, kw_only=True, omit_defaults=True):
     outcome: Outcome
     node: str | None = None  # where the outcome was decided
     rank: int | None = None  # whose command failed, where each has a stream of its own
+    origin_is_uncertain: bool = False  # that node and rank may only have felt another's failure
     command: list[str] | None = None
     attempt: int | None = None
     attempts: int | None = None
@@ -65,6 +67,7 @@ class Report(msgspec.Struct, kw_only=True, omit_defaults=True):
     torn_lines: int = 0
     damage: list[DamagedFile] = []
     unsampled_seconds: float | None = None  # at the start, if a recorder began late
+    to_see_more: str | None = None  # if the job failed and nothing shows why
     request: Request | None = None
     findings: list[Finding]
 
@@ -92,6 +95,7 @@ def build_report(attempt: list[Stream], now: float, ignored: Collection[str] = (
         outcome=deciding.outcome,
         node=deciding.node,
         rank=next(ranks, None) if deciding.has_failed and len(streams) > 1 else None,
+        origin_is_uncertain=len(streams) > 1 and _may_be_a_victim(deciding),
         command=deciding.stream.header.command,
         start_time=start,
         duration_seconds=round(end - start, 3),
@@ -109,6 +113,7 @@ def build_report(attempt: list[Stream], now: float, ignored: Collection[str] = (
         torn_lines=sum(each.lines for stream in attempt for each in stream.damage),
         damage=[DamagedFile(*each[:2]) for stream in attempt for each in stream.damage],
         unsampled_seconds=max(map(_unsampled_seconds, streams)) or None,
+        to_see_more=to_see_more(deciding),
         findings=settle(candidates, ignored),
     )
     if node := report.tightest_node:
@@ -119,6 +124,11 @@ def build_report(attempt: list[Stream], now: float, ignored: Collection[str] = (
         # Ignoring a finding does not change what the job needs.
         report.request = plan_request(node, by_node[node.node], settle(candidates))
     return report
+
+
+def _may_be_a_victim(case: Case) -> bool:
+    failure = case.timeline.failure
+    return failure is not None and not (failure.is_certain and failure.cause.case is case)
 
 
 def _unsampled_seconds(stream: Stream) -> float:

@@ -22,6 +22,9 @@ class Topic(Flag):
 
     NONE = 0
     DEATH = auto()
+    ERROR = auto()
+    OUT_OF_FILES = auto()
+    OUT_OF_SHARED_MEMORY = auto()
     SILENCE = auto()
     STALL = auto()
     OUT_OF_MEMORY = auto()
@@ -43,6 +46,7 @@ class Evidence(msgspec.Struct, kw_only=True):
     step: int | None = None
     phase: str | None = None
     device: str | None = None
+    nodes: list[str] | None = None  # those at fault, where the summary names them or cannot
 
 
 _Evidence = TypeVar("_Evidence", bound=Evidence, covariant=True)

@@ -1,11 +1,24 @@
 """The events of all streams of an attempt on one clock, and the incidents that they make up."""
 
+from itertools import chain
 from typing import TypeVar
 
+from runvitals.analysis.absence import find_absence
 from runvitals.analysis.blame import UNWINDING_SECONDS, weigh_deaths
 from runvitals.analysis.case import Case
 from runvitals.analysis.deaths import find_deaths, find_oom_kills
-from runvitals.analysis.events import FailedEnd, OutOfMemory, Silence, TimelineEvent
+from runvitals.analysis.error_blame import weigh_errors
+from runvitals.analysis.errors import find_errors, link_to_death
+from runvitals.analysis.events import (
+    Death,
+    FailedEnd,
+    JobError,
+    OutOfMemory,
+    Silence,
+    Stall,
+    TimelineEvent,
+)
+from runvitals.analysis.handled import find_handled
 from runvitals.analysis.incidents import find_failure, first_to_fail, group_incidents
 from runvitals.analysis.stall import find_stall
 from runvitals.recording.stream import Stream
@@ -19,7 +32,7 @@ _WITHOUT_FAILURE = ("running", "cut_off", "ended", "ok")  # the first that any s
 class Timeline:
     def __init__(self, streams: list[Stream], now: float) -> None:
         self.cases = [Case(stream, self, now) for stream in streams]
-        events = [event for case in self.cases for event in _events_of(case)]
+        events = _find_events(self.cases)
         self.events = sorted(_without_others_kills(events), key=lambda event: event.time)
         self.failure = find_failure(self.events)  # the incident that the job did not get over
         self.incidents = group_incidents(self.events, self.failure)
@@ -37,14 +50,28 @@ class Timeline:
         return [e for e in self.events if isinstance(e, kind) and case in (None, e.case)]
 
 
-def _events_of(case: Case) -> list[TimelineEvent]:
-    stall, deaths = find_stall(case), find_deaths(case)
+def _find_events(cases: list[Case]) -> list[TimelineEvent]:
+    """What a rank was handling, and whom a collective awaited, show only across the streams."""
+    stalls = {case: stall for case in cases if (stall := find_stall(case))}
+    deaths = {case: find_deaths(case) for case in cases}
+    errors = {case: find_errors(case, deaths[case]) for case in cases}
+    for error in find_handled([*chain(*errors.values())], [*stalls.values()], cases):
+        link_to_death(error, deaths[error.case])
+        errors[error.case].append(error)
+    events = [e for c in cases for e in _events_of(c, stalls.get(c), deaths[c], errors[c])]
+    return [*events, *find_absence([*chain(*errors.values())], cases)]
+
+
+def _events_of(
+    case: Case, stall: Stall | None, deaths: list[Death], errors: list[JobError]
+) -> list[TimelineEvent]:
     weigh_deaths(deaths, stall)
+    weigh_errors(errors, deaths, stall)
     events: list[TimelineEvent] = [event for find in _FINDERS for event in find(case, deaths)]
-    events += [*deaths, *filter(None, [stall])]
+    events += [*errors, *deaths, *filter(None, [stall])]
     if case.outcome.kind == "cut_off":
         events.append(Silence(case, case.end_t))
-    if case.has_failed and not any(death.could_be_fatal for death in deaths):
+    if case.has_failed and not any(each.could_be_fatal for each in [*deaths, *errors]):
         # A launcher ends some time after its ranks, so it failed when they began to go.
         of_ranks = (death.t for death in deaths if death.role == "rank")
         t = next((t for t in of_ranks if case.end_t - t < UNWINDING_SECONDS), case.end_t)

@@ -1,18 +1,29 @@
 """What findings call processes, devices, limits and moments."""
 
+import os
+import re
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from runvitals.analysis.case import Case
-from runvitals.analysis.events import Death
+from runvitals.analysis.events import Death, JobError
+from runvitals.analysis.signatures import Origin
 from runvitals.core.codes import LimitSource
+from runvitals.core.stacks import ExceptionInfo, StackFrame
 from runvitals.core.units import rank_ranges
 from runvitals.recording.rollup import Life
 
+if TYPE_CHECKING:
+    from runvitals.analysis.incidents import Incident
+
+_ROOT_CAUSE = re.compile(r"Root Cause .{0,400}?rank +: (\d{1,9}) .{0,200}?\(pid: (\d{1,9})\)", re.S)
+_IN_A_LIBRARY = re.compile(r".*(?:-packages|/lib(?:64)?/python3\.\d+t?)/(.+)")
 LIMIT_NAMES = {
     LimitSource.CGROUP: "the cgroup limit",
     LimitSource.SLURM: "Slurm's grant",
     LimitSource.HOST: "the host's RAM",
 }
+_MESSAGE_CHARACTERS, _SOURCE_CHARACTERS = 200, 120
 
 
 def is_loader(life: Life) -> bool:
@@ -45,6 +56,40 @@ def describe_ranks(lives: list[Life]) -> str:
     return f"Rank {ranks[0]} (pid {lives[0].process.pid})"
 
 
+def name_ranks(ranks: Sequence[int]) -> str:
+    """Such as "rank 3", "ranks 0 and 2" or "ranks 0-3, 8"."""
+    ranks = sorted(set(ranks))
+    if len(ranks) == 2:
+        return f"ranks {ranks[0]} and {ranks[1]}"
+    return f"rank{'s' * (len(ranks) > 1)} {rank_ranges(ranks)}"
+
+
+def capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def describe_error(error: ExceptionInfo) -> str:
+    """On one line, such as "KeyError: 'fox'"."""
+    first = error.message.strip().partition("\n")[0].strip()
+    return error.type + f": {clipped(first, _MESSAGE_CHARACTERS)}" * bool(first)
+
+
+def clipped(text: str, characters: int) -> str:
+    return text if len(text) <= characters else text[: characters - 3] + "..."
+
+
+def place(frame: StackFrame) -> str:
+    """Such as "train.py:17 in label_of". A library's file comes with its package."""
+    inside = _IN_A_LIBRARY.fullmatch(frame.file)
+    file = inside[1] if inside else os.path.basename(frame.file)
+    return f"{file}:{frame.line} in {frame.function}"
+
+
+def source_line(frame: StackFrame) -> str:
+    """Indented, so that views keep it on a line of its own."""
+    return f"  {place(frame)}    {clipped(frame.source or '', _SOURCE_CHARACTERS)}".rstrip()
+
+
 def describe_device(uuid: str, kind: str, index: int | None) -> str:
     return uuid if index is None else f"{kind}:{index}"
 
@@ -73,3 +118,33 @@ def what_followed(death: Death | None) -> str | None:
     count = sum((life.exit_t or 0) >= death.t for life in others)
     exits = "exit" if count == 1 else f"{count} exits"
     return f"The other {exits} followed from it." if count else None
+
+
+def error_that_followed(death: Death | None) -> str | None:
+    """Where its parent, or else a peer, was when it missed the dead process."""
+    if death is None or (incident := death.case.timeline.incident_of.get(death)) is None:
+        return None
+    errors = [each for each in incident.errors if each.could_be_fatal]
+    errors.sort(key=lambda each: each.pid != death.life.process.parent_pid)
+    for error in errors:
+        frame, is_an_effect = error.fault.frame, error.origin not in (Origin.OWN, Origin.STOP)
+        if frame and frame.is_users_own and is_an_effect:
+            return f"{who_raised(error)} then raised {error.fault.error.type}, at {place(frame)}."
+    return None
+
+
+def root_cause_warning(incident: "Incident", at_fault: Sequence[Life]) -> str | None:
+    """torchrun names the first failure that it noticed on its node."""
+    pids = {life.process.pid for life in at_fault}
+    pids |= {life.process.parent_pid or 0 for life in at_fault if life.process.role != "rank"}
+    for error in incident.errors:
+        text = " ".join(each.message for each in error.fault.chain)
+        if (named := _ROOT_CAUSE.search(text)) and pids and int(named[2]) not in pids:
+            return f'torchrun\'s "Root Cause" names rank {named[1]}, which only followed.'
+    return None
+
+
+def who_raised(error: JobError) -> str:
+    if error.own_rank is not None:
+        return f"Rank {error.rank}" + f" (pid {error.pid})" * (error.life is not None)
+    return describe([error.life]) if error.life else "A process"

@@ -11,9 +11,9 @@ from collections.abc import Callable, Iterable, Iterator
 
 from runvitals.core.threads import start_thread
 from runvitals.recorder.options import RecorderOptions
-from runvitals.recording.command import masked
 from runvitals.recording.diagnostics import LastWords
 from runvitals.recording.format import End
+from runvitals.recording.secrets import masked_text
 from runvitals.sources.processes import Ending
 
 _TAIL_BYTES, _LINES, _LINE_CHARACTERS = 64 << 10, 600, 1000
@@ -21,7 +21,7 @@ _WAIT_SECONDS = 0.5  # the file may be on a filesystem that does not answer
 # A warning of ours, or a summary from a `run` that shares the file. Indented lines may follow.
 _OURS = re.compile(
     r"(.{0,80}\W)?runvitals: |(Problem {4}|Note {7}|Memory {5}|CPU {8}|GPU {8}|Request {4})\S"
-    r"|(Nodes {6}|Processes {2}|Living on {2}|Record {5})"
+    r"|(Hint {7}|Nodes {6}|Processes {2}|Living on {2}|Record {5})"
     r"|\S+ (ended with exit code|was killed by|raised|ran out of memory and was) \S+ after \d"
 )
 
@@ -64,9 +64,10 @@ class StderrTail:
         offset = max(start, status.st_size - _TAIL_BYTES)
         text = os.pread(self._descriptor, _TAIL_BYTES, offset).decode(errors="replace")
         whole_lines = text.replace("\0", "").split("\n")[offset > start :]
-        if lines := [*_without_ours(whole_lines)][-_LINES:]:
-            safe = [masked([line], _LINE_CHARACTERS)[0] for line in lines]
-            self._words.append(LastWords(t, safe, round(status.st_mtime - self._options.time, 3)))
+        # Masked before it is cut, since half a secret would not be recognised.
+        lines = [*_without_ours(whole_lines)][-_LINES:]
+        short = [masked_text(line)[:_LINE_CHARACTERS] for line in lines]
+        self._words.append(LastWords(t, short, round(status.st_mtime - self._options.time, 3)))
 
 
 def _attempt(work: Callable[[], None]) -> threading.Thread:

@@ -9,6 +9,7 @@ import msgspec
 from runvitals.core.warn import warn_on_error
 from runvitals.injob.channel import Channel, remove_abandoned
 from runvitals.recorder.alarm import Alarm
+from runvitals.recorder.cleanup_blocks import CleanupMarker
 from runvitals.recorder.control import Listener
 from runvitals.recorder.failures import Failures
 from runvitals.recorder.header import new_header
@@ -48,6 +49,7 @@ class Recorder:
         self._listener = Listener(control)
         self._inbox = Inbox(channel, options.monotonic, allocated)
         self._failures = Failures(options, channel)
+        self._cleanup = CleanupMarker()
         self._root = presence.Liveness(options.pid)
         raise_open_file_limit()  # we are a process of our own
         profile = Profile(
@@ -148,6 +150,7 @@ class Recorder:
             events = self._inbox.take_records()
             records += self._failures.added_to(events, sample.processes, is_last=end is not None)
             records += self._stacks.take_records(last=end is not None) if self._stacks else []
+            self._cleanup.mark(records)
             records += self._transcriber.deaths(sample.endings)
             records += self._transcriber.sample(sample, time.time(), last=end is not None)
             if end and end.how != "detached" and self._options.mode != "record":

@@ -64,6 +64,7 @@ class Error(Event, tag="error"):
     how: Literal["unhandled", "thread", "exit", "forwarded"]
     chain: Annotated[list[ExceptionInfo], msgspec.Meta(min_length=1)]  # it, and then its causes
     thread_name: str | None = None
+    rank: Count | None = None  # as `torch.distributed` gave it then
 
     def series(self) -> Hashable:
         return self.pid, self.how

@@ -27,6 +27,7 @@ def summary(report: Report, folder: str | None, *, is_one_node: bool = False) ->
     blocks = [
         [headline(report)],
         *map(_labelled, _findings(report)),
+        _labelled({"Hint": [*filter(None, [report.to_see_more])]}),
         _labelled(figures(report)),
         _labelled({"Nodes": node_table(report).aligned()}),
         _labelled({"Processes": process_table(report, _PROCESSES_SHOWN).aligned()}),
@@ -58,9 +59,10 @@ def headline(report: Report) -> str:
     else:
         ending = f"ended with exit code {outcome.exit_code} after {took}"
     clauses = [f"{title(report.command)} {ending}"]
-    if report.rank is not None:
+    has_origin = outcome.kind not in ("ok", "running") and not report.origin_is_uncertain
+    if has_origin and report.rank is not None:
         clauses.append(f"in rank {report.rank}")
-    if len(report.nodes) > 1 and outcome.kind not in ("ok", "running"):
+    if has_origin and len(report.nodes) > 1:
         clauses.append(f"on {report.node}")
     if report.step is not None:
         clauses.append(f"at step {report.step}")
@@ -144,7 +146,7 @@ def record_lines(report: Report, folder: str | None) -> list[str]:
 def _findings(report: Report) -> Iterator[dict[str, list[str]]]:
     """For each, the cause, the evidence and what to do. The cause stays on one line, for `grep`."""
     for finding in report.findings[:_FINDINGS_SHOWN]:
-        cause = finding.summary + f", on {finding.node}" * (len(report.nodes) > 1)
+        cause = finding.title(has_nodes=len(report.nodes) > 1)
         rest = [x for each in [*finding.details, finding.advice] for x in _wrapped(printable(each))]
         yield {finding.severity.capitalize(): [cause, *rest]}
     yield {"": _rest(len(report.findings) - _FINDINGS_SHOWN)}

@@ -10,7 +10,13 @@ from runvitals.core.units import decimal
 from runvitals.recording.series import Trace
 
 # Shared memory grows with the tensors that hold the files open.
-RULE = Rule("fd_growth", Scope.STREAM, replaces=Topic.SHARED_GROWTH, label="open files grow")
+RULE = Rule(
+    "fd_growth",
+    Scope.STREAM,
+    explains=Topic.OUT_OF_FILES,
+    replaces=Topic.SHARED_GROWTH,
+    label="open files grow",
+)
 
 _LEAST_FILES, _LEAST_SHARE = 30, 0.1
 _NEAR_LIMIT = 0.9

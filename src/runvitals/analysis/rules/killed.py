@@ -1,24 +1,37 @@
 """Who died first, and by what signal."""
 
 from runvitals.analysis.blame import BY_CHOICE, CRASHES
-from runvitals.analysis.events import Death
+from runvitals.analysis.chains import frame_to_show
+from runvitals.analysis.events import Death, FailedEnd
 from runvitals.analysis.incidents import Incident
 from runvitals.analysis.lag import all_ranks, awaited_by
+from runvitals.analysis.last_words import last_lines, printed_crash
 from runvitals.analysis.outcome import TIMED_OUT
 from runvitals.analysis.rule import Case, Draft, Drafts, Evidence, Rule, Scope, Topic
-from runvitals.analysis.wording import describe, moment, what_followed
-from runvitals.core.units import duration, percent, rank_ranges
+from runvitals.analysis.standing import own_work
+from runvitals.analysis.wording import (
+    clipped,
+    describe,
+    error_that_followed,
+    moment,
+    name_ranks,
+    source_line,
+    what_followed,
+)
+from runvitals.core.stacks import ThreadStack
+from runvitals.core.units import duration, percent
 
 RULE = Rule("killed", Scope.ATTEMPT, Topic.DEATH, label="death")
 
 _NEAR_LIMIT = 0.9
 _KILLED_IN_A_SHELL = 137
+_LAST_LINES, _LINE_CHARACTERS = 5, 200
 _CRASH_ADVICE = (
     "Native code crashed. Run with PYTHONFAULTHANDLER=1 to see where; for a DataLoader worker, try "
     "num_workers=0."
 )
 _ADVICE: dict[str | None, str] = {
-    None: "Read its error, not those of the others.",
+    None: "Its own output may say why.",
     **dict.fromkeys(CRASHES, _CRASH_ADVICE),
     "SIGKILL": "Look for a watchdog, the scheduler, or code that sends signals.",
     "SIGTERM": "Look for a time limit, a preemption, or a `kill`. Handle SIGTERM to "
@@ -30,6 +43,8 @@ _ADVICE: dict[str | None, str] = {
     "SIGXFSZ": "It wrote past the limit on file size; see `ulimit -f`.",
     "SIGBUS": "Look for a mapped file that was cut short, or whose filesystem failed.",
 }
+_WITH_A_STACK = "Native code crashed. Check what it is given there, and its library's version."
+_OF_EACH = "Read the errors of each rank: the one that is not of a lost peer is the cause."
 
 
 class DeathEvidence(Evidence):
@@ -40,6 +55,11 @@ class DeathEvidence(Evidence):
     out_of_memory: bool | None = None  # given only if that is ruled out
     awaited_ranks: list[int] | None = None
     rival_ranks: list[int] | None = None
+    file: str | None = None
+    line: int | None = None
+    function: str | None = None
+    threads: list[ThreadStack] | None = None
+    last_lines: list[str] | None = None
 
 
 def find(case: Case) -> Drafts[DeathEvidence]:
@@ -59,24 +79,30 @@ def find(case: Case) -> Drafts[DeathEvidence]:
 
 def _as_the_cause(death: Death, incident: Incident) -> Draft[DeathEvidence]:
     first = "" if death.role == "main" and death.signal else " first,"
-    seen, details = _facts(death, what_followed(death))
-    advice = _advice(death) + (" More RAM will not help." if seen.out_of_memory is False else "")
-    # The rank that ends first may only have been the first to miss another.
+    seen, details = _facts(death, what_followed(death) if death.is_certain else None)
+    advice = _advice(death, seen)
+    advice += " More RAM will not help." if seen.out_of_memory is False else ""
+    summary, at_fault = _summary(death, first), [death.life]
+    if not death.is_certain:
+        how = "by SIGABRT" if death.signal else f"with exit code {death.exit_code}"
+        summary = f"A rank failed, but the record does not show which: rank {death.rank} ended"
+        summary, at_fault, advice = f"{summary} first, {how}", [], _OF_EACH
+        details.append("A rank that has only lost a peer, or timed out, may be the first to end.")
+        seen.nodes = []
     is_error = death.is_an_error_of_a_rank
     if late := is_error and awaited_by(death.life, all_ranks(death.case), death.time):
         seen.awaited_ranks = [rank.number for rank in late]
-        awaited = _named(seen.awaited_ranks)
+        awaited = name_ranks(seen.awaited_ranks)
         details.append(f"It had been waiting, as in a collective, and {awaited} had not.")
         advice = f"If its error is a timeout, look at what held {awaited} up."
     elif ranks := {each.rank or 0 for each in incident.rivals if isinstance(each, Death)}:
         seen.rival_ranks = sorted(ranks)
-        details.append(f"At almost the same moment, {_named(seen.rival_ranks)} ended alike.")
-        if is_error:
-            advice = "Read the errors of each: the one that is not of a lost peer is the cause."
-    elif is_error and death.signal:
-        advice = "Read its log: torch aborts on a collective's timeout, and after some errors."
-    is_problem, summary = death.signal not in BY_CHOICE, _summary(death, first)
-    return Draft(death.case, is_problem, summary, details, advice, seen, [death.life], death)
+        details.append(f"At almost the same moment, {name_ranks(seen.rival_ranks)} ended alike.")
+    details.append(error_that_followed(death))
+    if death.signal in (None, *CRASHES) and not incident.errors[1:] and not seen.file:
+        details += _quoted(death.case, seen)
+    is_problem = death.signal not in BY_CHOICE
+    return Draft(death.case, is_problem, summary, details, advice, seen, at_fault, death)
 
 
 def _as_an_aside(death: Death) -> Draft[DeathEvidence]:
@@ -86,8 +112,10 @@ def _as_an_aside(death: Death) -> Draft[DeathEvidence]:
     elif death.case.has_failed:
         sequel = "That may or may not be why the job failed."
     seen, details = _facts(death, sequel)
-    summary, advice = _summary(death), _advice(death)
-    return Draft(death.case, False, summary, details, advice, seen, [death.life], death)
+    if not death.is_certain:
+        details.append("It may only have lost a peer.")
+    summary, lives = _summary(death), [death.life] * death.is_certain
+    return Draft(death.case, False, summary, details, _advice(death, seen), seen, lives, death)
 
 
 def _by_the_exit_code(case: Case, deaths: list[Death]) -> Drafts[DeathEvidence]:
@@ -103,6 +131,11 @@ def _by_the_exit_code(case: Case, deaths: list[Death]) -> Drafts[DeathEvidence]:
         advice = "If a wrapper runs the job elsewhere, as `docker run` does, record it there."
         seen = DeathEvidence(exit_code=_KILLED_IN_A_SHELL)
         yield Draft(case, False, summary, [_memory_verdict(deaths[-1])[1]], advice, seen)
+    elif isinstance(failure := case.timeline.failure, Incident) and case.outcome.exit_code:
+        seen = DeathEvidence(exit_code=case.outcome.exit_code)
+        if isinstance(failure.cause, FailedEnd) and (quoted := _quoted(case, seen)):
+            summary = f"The command failed with exit code {seen.exit_code}, and no error was seen"
+            yield Draft(case, False, summary, quoted, "", seen)
 
 
 def _summary(death: Death, first: str = "") -> str:
@@ -111,7 +144,9 @@ def _summary(death: Death, first: str = "") -> str:
     return f"{describe([death.life])} failed{first} with exit code {death.exit_code}"
 
 
-def _advice(death: Death) -> str:
+def _advice(death: Death, seen: DeathEvidence) -> str:
+    if seen.file and _ADVICE.get(death.signal) is _CRASH_ADVICE:
+        return _WITH_A_STACK
     return _ADVICE.get(death.signal, f"Find what sends {death.signal}, or handle it.")
 
 
@@ -122,11 +157,29 @@ def _facts(death: Death, sequel: str | None = None) -> tuple[DeathEvidence, list
     if death.signal == "SIGKILL":
         seen.out_of_memory, verdict = _memory_verdict(death)
     when = f"It ended after {duration(death.t)}{moment(seen.step, seen.phase)}."
-    return seen, [verdict, f"{when} {sequel}" if sequel else when]
+    return seen, [*_crash(death, seen), verdict, f"{when} {sequel}" if sequel else when]
 
 
-def _named(ranks: list[int]) -> str:
-    return f"rank{'s' * (len(ranks) > 1)} {rank_ranges(ranks)}"
+def _crash(death: Death, seen: DeathEvidence) -> list[str]:
+    """Where Python stood as the signal came."""
+    its = (each for each in death.case.history.crashes if each.pid == death.life.process.pid)
+    crash = next(its, None) or (printed_crash(death) if death.signal in CRASHES else None)
+    if crash is None or not crash.threads:
+        return []
+    frames, seen.threads = own_work(crash.threads[0].frames), crash.threads
+    if (frame := frame_to_show(frames)) is None:
+        return []
+    seen.file, seen.line, seen.function = frame.file, frame.line, frame.function
+    lines = [source_line(each) for each in dict.fromkeys([frame, frames[-1]])]
+    if not crash.is_in_python_thread:
+        lines.append("That is where its main thread stood: the one that crashed ran no Python.")
+    return lines
+
+
+def _quoted(case: Case, seen: DeathEvidence) -> list[str]:
+    seen.last_lines = last_lines(case, _LAST_LINES) or None
+    quoted = [f"  {clipped(line, _LINE_CHARACTERS)}" for line in seen.last_lines or ()]
+    return ["The job's last lines on stderr were:", *quoted] if quoted else []
 
 
 def _memory_verdict(death: Death) -> tuple[bool | None, str]:

@@ -1,6 +1,6 @@
 """Memory that cannot be dropped was still rising steadily at the end."""
 
-from runvitals.analysis.events import Death
+from runvitals.analysis.events import Death, JobError
 from runvitals.analysis.growth import Growth, GrowthEvidence
 from runvitals.analysis.rule import Case, Draft, Drafts, Rule, Scope, Topic
 from runvitals.analysis.trend import Trend, find_trend, rate_between
@@ -106,7 +106,9 @@ def _room(case: Case, trend: Trend, what: str) -> tuple[float | None, str]:
 
 
 def _died_while_loading(case: Case, room: float | None) -> bool:
-    """Imports and loading look like a leak, if a rank died early with memory to spare."""
-    cause = case.timeline.failure and case.timeline.failure.cause
-    is_early = isinstance(cause, Death) and cause.role == "rank" and cause.t < _START_UP_SECONDS
+    """Imports and loading look like a leak, if the job failed early with memory to spare."""
+    cause = case.timeline.failure.cause if case.timeline.failure else None
+    is_sudden = isinstance(cause, Death) and cause.role == "rank"
+    is_sudden |= isinstance(cause, JobError) and cause.fault.signature.name != "memory"
+    is_early = cause is not None and is_sudden and cause.t < _START_UP_SECONDS
     return is_early and (room is None or room > (case.limit_bytes or 0) / 10)

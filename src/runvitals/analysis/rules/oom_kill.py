@@ -3,7 +3,14 @@
 from runvitals.analysis.events import OutOfMemory
 from runvitals.analysis.growth import Climb, what_grew
 from runvitals.analysis.rule import Case, Draft, Drafts, Evidence, Rule, Scope, Topic
-from runvitals.analysis.wording import LIMIT_NAMES, describe, describe_limit, moment, what_followed
+from runvitals.analysis.wording import (
+    LIMIT_NAMES,
+    describe,
+    describe_limit,
+    error_that_followed,
+    moment,
+    what_followed,
+)
 from runvitals.core.codes import LimitSource
 from runvitals.core.units import counted, duration, size
 
@@ -84,6 +91,7 @@ def _describe(case: Case, event: OutOfMemory) -> Draft[OomEvidence]:
         climb.sentence,
         _HIDDEN_LIMIT if is_sudden and is_hosts else None,
         what_followed(victim) if failure and failure.cause is event else None,
+        error_that_followed(victim),
     ]
     advice = _ADVICE[climb.what]
     return Draft(case, True, f"{summary}, at {where}", details, advice, seen, lives, event)

@@ -2,15 +2,15 @@
 
 import math
 
-from runvitals.analysis.events import Death, TimelineEvent
+from runvitals.analysis.events import Death, JobError, TimelineEvent
 from runvitals.analysis.rule import Case, Draft, Drafts, Evidence, Rule, Scope, Topic
-from runvitals.analysis.wording import describe, what_followed
+from runvitals.analysis.wording import describe, error_that_followed, what_followed
 from runvitals.core.units import percent, size
 
 RULE = Rule(
     "shm_full",
     Scope.NODE,
-    explains=Topic.SHARED_GROWTH | Topic.STALL,
+    explains=Topic.SHARED_GROWTH | Topic.STALL | Topic.OUT_OF_SHARED_MEMORY,
     replaces=Topic.DEATH,
     label="/dev/shm full",
 )
@@ -40,6 +40,7 @@ def find(case: Case) -> Drafts[ShmEvidence]:
     deaths = [death for death in case.timeline.select(Death, case) if death.signal == "SIGBUS"]
     victim = next((d for d in deaths if fullest(d.t) >= total * _FULL_BESIDE_SIGBUS), None)
     is_fatal = case.outcome.kind == "failed" and fullest(case.end_t) >= total * _FULL
+    is_fatal &= not _has_failed_otherwise(case)
     used = fullest(victim.t) if victim else max((point.high for point in points), default=0)
     if not victim and not (points and (case.workers or used - points[0].low > total / 4)):
         return  # others may have filled it
@@ -56,6 +57,7 @@ def find(case: Case) -> Drafts[ShmEvidence]:
     request = math.ceil(total * _GROWTH / 2**30) << 30
     held = f"It held {size(used)} of {size(total)} ({percent(used / total)})."
     details = [f"{held} Workers pass their batches through it.", what_followed(victim)]
+    details.append(error_that_followed(victim))
     advice = (
         f"Give it {size(request)}: `docker run --shm-size={request >> 30}g`, or in Kubernetes an "
         "emptyDir with `medium: Memory`. Or use fewer workers, or prefetch less."
@@ -63,3 +65,11 @@ def find(case: Case) -> Drafts[ShmEvidence]:
     seen = ShmEvidence(total, used, request, victim.signal if victim else None, elapsed_seconds=t)
     lives = [victim.life] if victim else []
     yield Draft(case, bool(victim) or is_fatal, summary, details, advice, seen, lives, event)
+
+
+def _has_failed_otherwise(case: Case) -> bool:
+    """Of an error that has nothing to do with space."""
+    cause = case.timeline.failure and case.timeline.failure.cause
+    if not isinstance(cause, JobError):
+        return False
+    return cause.is_spontaneous and cause.fault.signature.name not in ("shared_memory", "disk")

@@ -14,6 +14,7 @@ import time
 from runvitals.injob.probe.descriptors import Descriptor
 from runvitals.injob.probe.exceptions import FULL, describe_chain
 from runvitals.injob.probe.folder import SUFFIX
+from runvitals.injob.probe.rank import rank_field
 
 FAILED, ENDING = b"failed", b"ending"  # the first is followed by the PID, and by how
 WAIT_SECONDS = 0.5
@@ -127,7 +128,7 @@ def _tell(connection: _socket.socket, message: bytes, channels: list[str]) -> in
 
 def _encode_event(how: str, error: BaseException) -> bytes:
     """With less detail each time that it does not fit the channel, or the memory that is left."""
-    event: dict[str, object] = {"how": how}
+    event: dict[str, object] = {"how": how, **rank_field()}
     if how == "thread":
         thread = getattr(sys.modules.get("threading"), "_active", {}).get(_thread.get_ident())
         event["thread_name"] = str(getattr(thread, "_name", "Thread"))[:200]

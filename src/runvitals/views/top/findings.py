@@ -7,7 +7,7 @@ from runvitals.views.top.model import ScreenData
 def finding_lines(data: ScreenData, width: int, height: int) -> list[Line]:
     """Summaries first, and then as much of the evidence and advice as there is room for."""
     findings, room = data.findings, width - LABEL_WIDTH
-    heads = [wrapped(f.summary + f", on {f.node}" * data.is_a_list, room, "bold") for f in findings]
+    heads = [wrapped(f.title(has_nodes=data.is_a_list), room, "bold") for f in findings]
     spare = height - 1 - sum(map(len, heads))
     lines = []
     for finding, head in zip(findings, heads, strict=True):

@@ -1,0 +1,101 @@
+"""Finds the ranks that a collective waited for until it timed out."""
+
+from collections.abc import Iterator
+
+from runvitals.analysis.case import Case
+from runvitals.analysis.events import Absence, JobError
+from runvitals.analysis.lag import all_ranks, awaited_by
+from runvitals.analysis.signatures import Origin
+from runvitals.analysis.stack_groups import Member, StackGroup, group_stacks, members_of
+from runvitals.analysis.standing import Standing
+from runvitals.core.stacks import ProcessStacks, StackFrame, ThreadStack
+from runvitals.recording.rollup import Life
+
+_ALIKE_SECONDS = 5  # ranks that waited together give up together
+_BEFORE_SECONDS, _AFTER_SECONDS = 60, 10  # in which stacks still show where a rank was
+
+
+def find_absence(errors: list[JobError], cases: list[Case]) -> Iterator[Absence]:
+    fatal = sorted((each for each in errors if each.could_be_fatal), key=lambda each: each.time)
+    timeouts = [each for each in fatal if each.origin is Origin.TIMEOUT]
+    if not timeouts:
+        return
+    first = timeouts[0]
+    # A rank that comes late finds that its peers have gone.
+    lost = [each for each in fatal if each.origin is Origin.PEER]
+    waiters = timeouts + [each for each in lost if each.time - first.time < _ALIKE_SECONDS]
+    members = {id(each.life): each for case in cases for each in _members(case, first.time)}
+    for error in waiters:  # its stack is gone, or shows only its clean-up
+        if error.life and error.fault.error.frames:
+            members[id(error.life)] = _member(error.case, error.life, error.fault.error.frames)
+    groups = group_stacks(members.values())
+    absent = _absent(groups, waiters) or _not_blocked(
+        first, {*members, *(id(e.life) for e in waiters)}
+    )
+    for group in groups:
+        group.is_odd = any(each.life is late.life for each in group.members for late in absent)
+    groups.sort(key=lambda group: (not group.is_odd, not group.ranks))
+    its = (case for case in cases if absent and any(life is absent[0].life for life in case.lives))
+    case = next(its, first.case)
+    t = first.time - case.start_time - 0.001
+    yield Absence(case, t, timeouts, absent, groups, could_be_fatal=True, is_notable=True)
+
+
+def _members(case: Case, time: float) -> Iterator[Member]:
+    """Each process as it was last seen before the timeout, or else first seen after it."""
+    t = time - case.start_time
+    before = [each for each in case.history.stacks if each.t <= t and each.reason == "stall"]
+    last_step = case.history.last_step_t
+    since = t - _BEFORE_SECONDS if last_step is None else last_step
+    near = [each for each in case.history.stacks if abs(each.t - t) <= _AFTER_SECONDS]
+    for stacks in [
+        *(each for each in before if each.t >= since),
+        *sorted(near, key=lambda each: abs(each.t - t), reverse=True),
+    ]:
+        for member in members_of(case.stream, stacks):
+            if member.life and member.process.threads and member.process.threads[0].frames:
+                yield member
+
+
+def _member(case: Case, life: Life, frames: list[StackFrame]) -> Member:
+    its, thread = life.process, ThreadStack("MainThread", frames)
+    process = ProcessStacks(its.pid, [thread], name=its.name, parent_pid=its.parent_pid)
+    process.role, process.rank = its.role, its.rank
+    return Member(case.node, process, life)
+
+
+def _absent(groups: list[StackGroup], waiters: list[JobError]) -> list[Member]:
+    """Empty if the stacks cannot tell. On a GPU a rank waits in whatever follows the collective."""
+    waiting = {id(error.life) for error in waiters}
+    peers = [each for each in groups if _are_peers(each, waiting, waiters)]
+    silent = [each for each in peers if not any(id(m.life) in waiting for m in each.members)]
+    suspects = [each for each in silent if each.standing is not Standing.IN_COLLECTIVE]
+    if len(silent) == len(peers):  # nothing shows where those that timed out stood
+        suspects = _minority(suspects)
+    elif not suspects:  # they may be in different collectives
+        suspects = _minority(peers)
+    return [member for group in suspects for member in group.members]
+
+
+def _are_peers(group: StackGroup, waiting: set[int], waiters: list[JobError]) -> bool:
+    """Without a launcher's variables, a rank is known by running the code that the waiters run."""
+    if group.ranks or any(id(member.life) in waiting for member in group.members):
+        return True
+    if any(error.life and error.life.process.rank is not None for error in waiters):
+        return False
+    theirs = (frame for error in waiters for frame in error.fault.error.frames)
+    functions = {frame.function for frame in theirs if frame.is_users_own}
+    is_at_work = group.standing > Standing.FOR_CHILDREN and group.process.name != "pt_data_worker"
+    return is_at_work and any(frame.function in functions for frame in group.frames)
+
+
+def _not_blocked(first: JobError, known: set[int]) -> list[Member]:
+    """Of the ranks whose stacks are not known, as the samples of their waits show."""
+    late = awaited_by(first.life, all_ranks(first.case), first.time) if first.life else []
+    return [_member(rank.case, rank.life, []) for rank in late if id(rank.life) not in known]
+
+
+def _minority(groups: list[StackGroup]) -> list[StackGroup]:
+    total = sum(len(group.members) for group in groups)
+    rest = [group for group in groups if len(group.members) <= total / 2]
+    return rest if len(rest) < len(groups) else []

@@ -1,0 +1,89 @@
+"""Finds errors that a process was still handling when its peers failed or hung.
+
+A launcher ends a rank that is slow to clean up, so its error may reach no hook. But threads handle
+harmless exceptions all the time, and only one that took a rank out of its peers' code counts.
+"""
+
+from collections.abc import Iterator, Sequence
+
+from runvitals.analysis.blame import UNWINDING_SECONDS
+from runvitals.analysis.case import Case
+from runvitals.analysis.chains import find_fault, from_the_start, handler_index, is_unwinding
+from runvitals.analysis.events import JobError, Stall
+from runvitals.analysis.signatures import Origin
+from runvitals.analysis.stack_groups import Member, members_of
+from runvitals.analysis.standing import own_work
+from runvitals.core.stacks import ExceptionInfo, StackFrame
+
+_Frames = Sequence[StackFrame]
+_ROUTINE = ("Empty", "Full", "StopIteration", "StopAsyncIteration", "GeneratorExit", "SystemExit")
+_OF_A_VICTIM = (Origin.PEER, Origin.TIMEOUT)
+
+
+def find_handled(errors: list[JobError], stalls: list[Stall], cases: list[Case]) -> list[JobError]:
+    """Those that no probe reported. One that was reported later is dated back instead."""
+    seen = [each for case in cases for each in _being_handled(case)]
+    victims = [each for each in [*errors, *(e for e, _ in seen)] if each.origin in _OF_A_VICTIM]
+    waiting = [frames for stall in stalls for frames in _waiting_ranks(stall)]
+    found: list[JobError] = []
+    for error, member in seen:
+        earlier = [each for each in errors + found if each.life is error.life]
+        if same := [each for each in earlier if _is_the_same(error, each)]:
+            same[0].t = min(same[0].t, error.t)
+            continue
+        near = [each for each in victims if abs(each.time - error.time) < UNWINDING_SECONDS]
+        peers: list[_Frames] = [e.fault.error.frames for e in near if e.life is not error.life]
+        if any(stall.case is error.case and stall.t <= error.t for stall in stalls):
+            peers += [frames for pid, frames in waiting if pid != error.pid] * error.is_of_a_rank
+        is_a_twin = any(_is_the_same(error, each) and not each.fault.is_remote for each in errors)
+        thread = member.process.threads[0]
+        is_the_cause = _has_left(thread.handling[0], own_work(thread.frames), peers)
+        if error.origin in _OF_A_VICTIM or is_a_twin or is_the_cause:
+            found.append(error)
+    return found
+
+
+def _is_the_same(handled: JobError, other: JobError) -> bool:
+    is_near = abs(other.time - handled.time) < UNWINDING_SECONDS or other.how == "handling"
+    return is_near and other.how != "thread" and other.fault.identity == handled.fault.identity
+
+
+def _being_handled(case: Case) -> Iterator[tuple[JobError, Member]]:
+    """By main threads. A fork inherits its parent's, whose handler is not in its own work."""
+    for stacks in sorted(case.history.stacks, key=lambda each: each.t):
+        for member in members_of(case.stream, stacks):
+            for thread in member.process.threads[:1]:
+                frames, chain = own_work(thread.frames), thread.handling
+                if chain and member.life and handler_index(chain[0], frames) is not None:
+                    fault = find_fault([from_the_start(chain[0], frames), *chain[1:]])
+                    is_routine = fault.error.type.rpartition(".")[2] in _ROUTINE
+                    if not is_routine and fault.origin is not Origin.STOP:
+                        yield JobError(case, stacks.t, fault, "handling", member.life), member
+
+
+def _waiting_ranks(stall: Stall) -> Iterator[tuple[int, _Frames]]:
+    during = [each for each in stall.case.history.stacks if each.t >= stall.t][:1]
+    for member in (each for stacks in during for each in members_of(stall.case.stream, stacks)):
+        if member.rank is not None and member.process.threads:
+            yield member.process.pid, member.process.threads[0].frames
+
+
+def _has_left(handled: ExceptionInfo, frames: _Frames, peers: list[_Frames]) -> bool:
+    """Whether the exception came out of code that peers are still in, and this thread no longer."""
+    index = handler_index(handled, frames) or 0
+    lines = {_line(frame) for peer in peers for frame in peer}
+    functions = {line[:2] for line in lines}
+    called = [frame for frame in frames[index + 1 : index + 2] if frame.is_users_own]
+    if _line(frames[index]) in lines or any(_line(each)[:2] in functions for each in called):
+        # The handler goes on with their work, as when a job trains from scratch in an `except`.
+        return False
+    # A generator behind a `with` comes first in the traceback, and then the code of the block.
+    outermost = [_line(frame) for frame in handled.frames[:2]]
+    if is_unwinding(handled, frames):
+        return any(line[:2] in functions for line in outermost)
+    return outermost[0] in lines
+
+
+def _line(frame: StackFrame) -> tuple[str, str, int]:
+    """Nodes may keep the same code in different folders."""
+    return frame.file.rpartition("/")[2], frame.function, frame.line
