@@ -206,3 +206,24 @@ def test_a_repeat_that_refers_to_another_process_joins_its_group():
     repeat.threads, repeat.same_as = [], 12
     finding = stalled(hung(launcher(), rank(0, thread("log", ALL_REDUCE)), rank(1), repeat))
     assert [each["ranks"] for each in finding.evidence["stacks"][:2]] == [[0], [1, 2]]
+
+
+def test_an_idle_server_that_is_ended_is_no_problem():
+    recording = Recording().sample(process(), count=10)
+    recording.add(Stacks(10.0, "stall", HEALTHY["a server"]))
+    recording.sample(process(), count=99, job__cpu__used_seconds=10).end(signal=signal.SIGTERM)
+    assert recording.findings() == [("note", "killed", 10)]
+
+
+def test_a_rank_that_is_stopped_before_the_stuck_one_is_not_the_cause():
+    team = launcher(), rank(0), rank(1, thread("step", ALL_REDUCE, "stopped"))
+    recording = hung(*team).dies(11, "SIGTERM").sample(*readings(team[::2]), count=30)
+    found = recording.dies(12, "SIGKILL").end(1).findings()
+    assert [each for each in found if each[0] == "problem"] == [("problem", "stalled", 12)]
+
+
+def test_ranks_that_are_all_ended_at_once_are_not_the_cause():
+    here = hung(launcher(), rank(0, thread("log", ALL_REDUCE))).dies(11, "SIGTERM").end(1)
+    there = hung(launcher(), rank(1), rank(2), node="b").dies(12, "SIGTERM").dies(13, "SIGTERM")
+    found = here.findings(there.end(1))
+    assert [each for each in found if each[0] == "problem"] == [("problem", "stalled", 11)]

@@ -142,7 +142,13 @@ def _stall_behind(first: TimelineEvent, events: list[TimelineEvent]) -> Timeline
     elif isinstance(first, JobError):
         is_its_end = first.origin is Origin.STOP
     stalls = (event for event in events if isinstance(event, Stall) and event.case is first.case)
-    return next(stalls, None) if is_its_end else None
+    was_told = isinstance(first, Death) and first.signal in (*GENTLE, "SIGKILL")
+    return next((s for s in stalls if is_its_end or (was_told and _had_hung(s, first))), None)
+
+
+def _had_hung(stall: Stall, death: TimelineEvent) -> bool:
+    """A scheduler or a launcher ends the processes of a hung job in any order."""
+    return stall.is_stuck and death.t - stall.t > 2 * _AFTERMATH_SECONDS
 
 
 def _silence_before(first: TimelineEvent, events: list[TimelineEvent]) -> TimelineEvent | None:

@@ -43,6 +43,12 @@ def find_stall(case: Case) -> Stall | None:
     return _stall_by_counters(case)
 
 
+def was_waiting_for_outside(case: Case) -> bool:
+    """Whether it was idle at its end, as a server or a prompt is."""
+    stacks = standing_stacks(case.stream)
+    return stacks is not None and judge_stacks([(case, stacks)], [case]).kind == "waiting"
+
+
 def stacks_since(case: Case, t: float) -> Stacks | None:
     """Those that best show where a stream has stood since then."""
     later = (each for each in reversed(case.history.stacks) if each.t >= t)

@@ -27,6 +27,7 @@ _BACKOFF, _TIMES_THE_LONGEST = 4, 3
 # A job that is idle for a week, or keeps stopping and starting, stays within these.
 _LOOKS, _SECONDS_FOR_A_LOOK = 30, 120
 _SAVES, _SECONDS_FOR_A_SAVE = 20, 3600
+_SETTLED_SECONDS, _SETTLED_PAUSE_SECONDS, _WAITING_PAUSE_SECONDS = 60, 9, 29
 _BURSTS = 2
 _PLACES_REMEMBERED = 256
 _HELD = ("blocked", "spinning", "computing")
@@ -50,6 +51,7 @@ class _Standstill:
         self.since = since
         self.looked_t: float | None = None
         self.look_due = math.inf
+        self.verdict: str | None = None
         self.held: set[int] = set()  # the threads that were, at the last look
         self.places: dict[int, tuple[object, float]] = {}  # of each process, and since when
         self.watched: dict[int, tuple[int, str]] = {}  # the verdict rests on these threads
@@ -73,12 +75,27 @@ class HangDetector:
         self._computing_seconds: float = _COMPUTING_SECONDS
         self._longest_waits: dict[object, float] = {}  # that ended, by where the job stood
         self._looks = self._saves = 0
+        self._busy: Sequence[int] | None = None
+        self._busy_since = self._checked_t = 0.0
         self._overdue_step_t: float | None = None
 
     def has_work(self, moment: Moment) -> bool:
-        return bool(self._standstill) or moment.busy is not None or self._is_step_overdue(moment)
+        """Where the counters have long said the same, most checks are skipped."""
+        if self._is_step_overdue(moment):
+            return True
+        if moment.busy != self._busy:
+            self._busy, self._busy_since = moment.busy, moment.t
+        if moment.busy is None:
+            return self._standstill is not None
+        standstill = self._standstill
+        is_due = standstill and standstill.verdict == "stuck" and moment.t >= standstill.look_due
+        is_settled = moment.t - self._busy_since > _SETTLED_SECONDS and not is_due
+        is_waiting = standstill and standstill.verdict == "waiting"
+        pause = _WAITING_PAUSE_SECONDS if is_waiting else _SETTLED_PAUSE_SECONDS
+        return not is_settled or moment.t - self._checked_t >= pause
 
     def check(self, moment: Moment) -> None:
+        self._checked_t = moment.t
         if moment.busy is None or self._is_working(moment):
             if self._standstill and self._is_only_a_burst(self._standstill, moment):
                 return
@@ -176,6 +193,7 @@ class HangDetector:
         suspects = verdict.odd or [each for each in verdict.groups if each.ranks] or verdict.groups
         place = verdict.kind, *(place_of(each.process, each.standing) for each in suspects)
         standstill.looked_t, standstill.held = moment.t, self._held_threads(moment, 0)
+        standstill.verdict = verdict.kind
         pause = min(_BACKOFF * (moment.t - standstill.since), _LONGEST_BACKOFF_SECONDS)
         standstill.look_due, since, is_hang = moment.t + pause, moment.t - verdict.seconds, False
         if verdict.kind == "stuck":

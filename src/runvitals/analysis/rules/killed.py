@@ -8,6 +8,7 @@ from runvitals.analysis.lag import all_ranks, awaited_by
 from runvitals.analysis.last_words import last_lines, printed_crash
 from runvitals.analysis.outcome import TIMED_OUT
 from runvitals.analysis.rule import Case, Draft, Drafts, Evidence, Rule, Scope, Topic
+from runvitals.analysis.stall import was_waiting_for_outside
 from runvitals.analysis.standing import own_work
 from runvitals.analysis.wording import (
     clipped,
@@ -101,7 +102,8 @@ def _as_the_cause(death: Death, incident: Incident) -> Draft[DeathEvidence]:
     details.append(error_that_followed(death))
     if death.signal in (None, *CRASHES) and not incident.errors[1:] and not seen.file:
         details += _quoted(death.case, seen)
-    is_problem = death.signal not in BY_CHOICE
+    is_a_servers_end = death.signal == "SIGTERM" and was_waiting_for_outside(death.case)
+    is_problem = death.signal not in BY_CHOICE and not is_a_servers_end
     return Draft(death.case, is_problem, summary, details, advice, seen, at_fault, death)
 
 

@@ -95,7 +95,9 @@ def _with_stacks(stall: Stall, verdict: Verdict, unseen: list[Case]) -> Draft[St
     summary = f"No progress for {duration(stall.seconds)}{since}. {cause}"
     details = [*group_lines(verdict.groups), remark]
     at_fault = [life for life in at_fault if id(life) in local]
-    return Draft(case, is_problem, summary, details, advice, seen, at_fault, stall)
+    failure = stall.case.timeline.failure  # which may begin with the same stall in another stream
+    event = failure.cause if failure and isinstance(failure.cause, Stall) else stall
+    return Draft(case, is_problem, summary, details, advice, seen, at_fault, event)
 
 
 def _without_stacks(stall: Stall, verdict: Verdict | None) -> Draft[StallEvidence]:
