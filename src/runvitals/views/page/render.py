@@ -1,5 +1,6 @@
 """The HTML report: one file, which needs no network."""
 
+import itertools
 import shlex
 import time
 from importlib import resources
@@ -18,6 +19,7 @@ from runvitals.views.attempt import Attempt
 from runvitals.views.page.charts import build_charts
 from runvitals.views.page.panels import PANELS
 from runvitals.views.summary_tables import node_table, process_table
+from runvitals.views.tracebacks import tracebacks
 
 _PROCESSES_SHOWN = 100
 
@@ -36,6 +38,8 @@ def render_page(attempt: Attempt) -> str:
     )
     return environment.from_string(_asset("page.html")).render(
         report=report,
+        paragraphs=_paragraphs,
+        tracebacks=tracebacks,
         verdict=_verdict(report),
         headline=summary.headline(report),
         command=shlex.join(report.command or []).split("\n"),
@@ -65,6 +69,12 @@ def _verdict(report: Report) -> tuple[str, str]:
     if report.peak_memory_bytes is None and not count:
         return "plain", state[kind]
     return "warn" if count else "good" if kind == "ok" else "plain", f"{state[kind]}, {problems}"
+
+
+def _paragraphs(details: list[str]) -> list[tuple[bool, list[str]]]:
+    """Runs of details, and whether each is of indented lines, which keep their layout."""
+    runs = itertools.groupby(details, lambda detail: detail.startswith("  "))
+    return [(is_code, [detail.removeprefix("  ") for detail in run]) for is_code, run in runs]
 
 
 def _asset(name: str) -> str:

@@ -14,7 +14,7 @@ _HELP = {
         "M P G N": "sort by memory, CPU, GPU memory, PID or node",
         "< >": "sort by the column to the left or right; R reverses",
         "t": "back to the tree, or to the first order; also F5",
-        "f d": "all findings, with their advice; all devices",
+        "f d": "all findings, with their advice and stacks; all devices",
     },
     "Figures": {
         "left": "what can still be allocated, file cache included; ▼ it is running out",

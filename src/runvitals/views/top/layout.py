@@ -87,7 +87,7 @@ def _overlay(controls: Controls, data: ScreenData, node: NodeView | None, width:
         return help_lines(width)
     if controls.overlay == "findings":
         why = "No findings. They come from recordings, as `runvitals run` makes them."
-        return finding_lines(data, width, _ENDLESS) or [line((why, "dim"))]
+        return finding_lines(data, width, _ENDLESS, with_stacks=True) or [line((why, "dim"))]
     node = node or next((each for each in data.nodes if each.key == controls.chosen), None)
     if node is None or node.snapshot is None:
         return [_NO_FIGURES]
