@@ -6,7 +6,7 @@ import pytest
 
 from runvitals.analysis.chains import find_fault
 from runvitals.analysis.signatures import SIGNATURES, signature_of
-from runvitals.core.stacks import ExceptionInfo, ThreadStack
+from runvitals.core.stacks import ExceptionInfo, StackFrame, ThreadStack
 from runvitals.recorder.cleanup_blocks import cleanup_blocks
 from runvitals.recording.diagnostics import Crash
 from runvitals.views.summary import summary
@@ -327,3 +327,23 @@ finally:
     close("\\d")
     flush()"""
     assert sorted(line for block in cleanup_blocks(source) for line in block) == [3, 4, 7, 8]
+
+
+def test_an_error_that_is_both_reported_and_printed_counts_once():
+    printed = """Traceback (most recent call last):
+  File "/job/train.py", line 33, in <module>
+OSError: closed"""
+    job = Job([process()]).raises(10, raised("OSError", "closed", "<module>:33!"), KEY_ERROR)
+    assert job.says(printed).end(1).findings() == [("problem", "exception", 10)]
+
+
+CHECK = ExceptionInfo("ModuleNotFoundError", "apex", [StackFrame("<string>", 1, "<module>")])
+
+
+@pytest.mark.parametrize(("error", "expected"), [(KEY_ERROR, ["exception"]), (CHECK, [])])
+@pytest.mark.parametrize(("main", "code"), [(MAIN, 1), (SCRIPT[0], 0)], ids=["Python", "a shell"])
+def test_a_child_too_brief_to_be_sampled_is_blamed_unless_it_is_a_check(
+    error, expected, main, code
+):
+    job = Job([main], 1).raises(40, error, after=0.8, exits=None).end(code)
+    assert [kind for _, kind, *_ in job.findings()] == expected

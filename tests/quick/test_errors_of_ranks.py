@@ -87,9 +87,7 @@ def test_a_rank_that_hangs_in_its_cleanup_is_the_cause_of_the_stall():
     waiting = (standing(pid, ALL_REDUCE) for pid in (11, 13))
     job.stands(standing(12, "<module>:33!", KEY_ERROR), *waiting, reason="stall")
     job.sample(*job.team, count=60, job__cpu__used_seconds=20).end(signal=signal.SIGTERM)
-    assert [each for each in job.findings() if each[0] == "problem"] == [
-        ("problem", "exception", 12)
-    ]
+    assert job.findings() == [("problem", "exception", 12)]
 
 
 @pytest.mark.parametrize("skew", [-8, 0, 8])

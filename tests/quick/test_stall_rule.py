@@ -139,7 +139,9 @@ def test_the_thread_that_matters_is_the_one_that_the_main_thread_waits_for():
 def test_a_thread_that_died():
     recording = hung(stacks_of(10, thread("fit", QUEUE_GET)))
     chain = [ExceptionInfo("KeyError", "'x'", [StackFrame("/job/data.py", 7, "produce")])]
-    finding = stalled(recording.add(Error(9.0, 10, "thread", chain, "prefetch")))
+    recording.add(Error(9.0, 10, "thread", chain, "prefetch")).end(signal=signal.SIGTERM)
+    assert recording.findings() == [("problem", "exception", 10)]
+    finding = build_report([recording.stream], START, ["exception"]).findings[0]
     assert "lost thread prefetch to KeyError" in finding.summary
     assert (finding.pids, finding.evidence["function"]) == ([10], "produce")
 

@@ -7,12 +7,13 @@ from runvitals.analysis.events import Absence, JobError
 from runvitals.analysis.lag import all_ranks, awaited_by
 from runvitals.analysis.signatures import Origin
 from runvitals.analysis.stack_groups import Member, StackGroup, group_stacks, members_of
+from runvitals.analysis.stall import standing_stacks
 from runvitals.analysis.standing import Standing
 from runvitals.core.stacks import ProcessStacks, StackFrame, ThreadStack
 from runvitals.recording.rollup import Life
 
 _ALIKE_SECONDS = 5  # ranks that waited together give up together
-_BEFORE_SECONDS, _AFTER_SECONDS = 60, 10  # in which stacks still show where a rank was
+_NEAR_SECONDS = 10  # in which stacks still show where a rank was
 
 
 def find_absence(errors: list[JobError], cases: list[Case]) -> Iterator[Absence]:
@@ -26,8 +27,8 @@ def find_absence(errors: list[JobError], cases: list[Case]) -> Iterator[Absence]
     waiters = timeouts + [each for each in lost if each.time - first.time < _ALIKE_SECONDS]
     members = {id(each.life): each for case in cases for each in _members(case, first.time)}
     for error in waiters:  # its stack is gone, or shows only its clean-up
-        if error.life and error.fault.error.frames:
-            members[id(error.life)] = _member(error.case, error.life, error.fault.error.frames)
+        if error.life and (frames := error.fault.error.frames or _as_it_aborted(error)):
+            members[id(error.life)] = _member(error.case, error.life, frames)
     groups = group_stacks(members.values())
     absent = _absent(groups, waiters) or _not_blocked(
         first, {*members, *(id(e.life) for e in waiters)}
@@ -42,19 +43,19 @@ def find_absence(errors: list[JobError], cases: list[Case]) -> Iterator[Absence]
 
 
 def _members(case: Case, time: float) -> Iterator[Member]:
-    """Each process as it was last seen before the timeout, or else first seen after it."""
+    """Each process as it stood at about that time. The nearest look comes last."""
     t = time - case.start_time
-    before = [each for each in case.history.stacks if each.t <= t and each.reason == "stall"]
-    last_step = case.history.last_step_t
-    since = t - _BEFORE_SECONDS if last_step is None else last_step
-    near = [each for each in case.history.stacks if abs(each.t - t) <= _AFTER_SECONDS]
-    for stacks in [
-        *(each for each in before if each.t >= since),
-        *sorted(near, key=lambda each: abs(each.t - t), reverse=True),
-    ]:
+    near = [each for each in case.history.stacks if abs(each.t - t) <= _NEAR_SECONDS]
+    near.sort(key=lambda each: abs(each.t - t), reverse=True)
+    for stacks in filter(None, [standing_stacks(case.stream), *near]):
         for member in members_of(case.stream, stacks):
             if member.life and member.process.threads and member.process.threads[0].frames:
                 yield member
+
+
+def _as_it_aborted(error: JobError) -> list[StackFrame]:
+    crashes = (each for each in error.case.history.crashes if each.pid == error.pid)
+    return next((thread.frames for crash in crashes for thread in crash.threads[:1]), [])
 
 
 def _member(case: Case, life: Life, frames: list[StackFrame]) -> Member:

@@ -4,6 +4,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from runvitals.analysis.outcome import FAILURES, outcome_of
+from runvitals.core.stacks import ExceptionInfo
 from runvitals.recording.events import Error
 from runvitals.recording.rollup import Life
 from runvitals.recording.series import Trace
@@ -19,6 +20,11 @@ def is_python(life: Life) -> bool:
     process = life.process
     names = (word.rpartition("/")[2] for word in [process.name, *process.command[:1]])
     return process.has_probe or any(name.lower().startswith(("python", "pt_")) for name in names)
+
+
+def is_inline(error: ExceptionInfo) -> bool:
+    """Of `python -c`, which is how scripts check for something."""
+    return any(frame.file == "<string>" for frame in error.frames[:1])
 
 
 class Case:
@@ -53,12 +59,17 @@ class Case:
     def hidden_failure(self) -> Error | None:
         """The error that ended a script's last and longest step, if the script exited with 0."""
         wrappers = {life.process.pid for life in self.wrappers}
-        for error in self.history.errors if self.outcome.kind == "ok" else ():
-            life = self.life_at(error.pid, error.t)
-            if life and life.process.parent_pid in wrappers and error.how in ("unhandled", "exit"):
-                is_the_work = self.end_t - error.t < error.t - life.process.t + 1
-                if is_the_work and not self.was_succeeded(life, error.t):
+        fatal = [each for each in self.history.errors if each.how in ("unhandled", "exit")]
+        for error in reversed(fatal) if self.outcome.kind == "ok" else ():
+            seconds_left = self.end_t - error.t
+            if life := self.life_at(error.pid, error.t):
+                is_last = life.process.parent_pid in wrappers and not self.was_succeeded(
+                    life, error.t
+                )
+                if is_last and seconds_left < error.t - life.process.t + 1:
                     return error
+            elif len(wrappers) == len(self.lives) and seconds_left < min(error.t, 1):
+                return None if is_inline(error.chain[0]) else error  # it failed as it started
         return None
 
     @property

@@ -37,9 +37,13 @@ class Fault(NamedTuple):
 
     @property
     def identity(self) -> tuple[object, ...]:
-        """Equal for one error in several ranks, whose paths and figures may differ."""
-        frame, name = self.frame, self.error.type.rpartition(".")[2]
-        return (name, os.path.basename(frame.file), frame.line) if frame else (name,)
+        return identity(self.error)
+
+
+def identity(error: ExceptionInfo) -> tuple[object, ...]:
+    """Equal for one error in several ranks, whose paths and figures may differ."""
+    frame, name = frame_to_show(error.frames), error.type.rpartition(".")[2]
+    return (name, os.path.basename(frame.file), frame.line) if frame else (name,)
 
 
 def frame_to_show(frames: Sequence[StackFrame]) -> StackFrame | None:

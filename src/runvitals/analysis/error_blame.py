@@ -1,13 +1,14 @@
 """Tells the errors that may have ended or hung a job from those that it expected or got over."""
 
 from runvitals.analysis.blame import NOTICED_SECONDS, UNWINDING_SECONDS, was_restarted
+from runvitals.analysis.case import is_inline
 from runvitals.analysis.events import Death, JobError, Stall
 from runvitals.analysis.signatures import Origin
 from runvitals.core.stacks import own_frame
 from runvitals.recording.rollup import Life
 
 _AT_ONCE_SECONDS = 2  # in which a parent that passes a failure on has exited
-_BRIEF_SECONDS = 2  # a process that lives no longer is a check or a helper
+_BRIEF_SECONDS, _BRIEF_INLINE_SECONDS = 2, 10  # a process that lives no longer may be a check
 _LARGE_SHARE = 0.1  # of the run, which makes a script's step worth a note
 
 
@@ -67,16 +68,18 @@ class _Stream:
         if its_death is None or its_death.signal or not error.case.has_gone_wrong:
             return False
         own_death = None if error.how == "thread" else self._deaths.get(error.pid or 0)
-        patience = NOTICED_SECONDS["worker"] if is_needed else _AT_ONCE_SECONDS
-        if error.life and error.life.process.role == "other" and error.how != "thread":
-            is_script = its_death.life in error.case.wrappers
-            patience = patience if is_script else _AT_ONCE_SECONDS
-            # Else the parent failed for a reason of its own, which it did not raise.
-            codes = (its_death.exit_code, own_death.exit_code if own_death else 1)
-            if None not in codes and codes[0] != codes[1] and not (is_script and is_needed):
-                return False
-        is_the_end = error.case.end_t - its_death.t < UNWINDING_SECONDS
-        return is_the_end and its_death.t - (own_death or error).t < patience
+        seconds = its_death.t - (own_death or error).t
+        if error.case.end_t - its_death.t > UNWINDING_SECONDS:
+            return False
+        is_a_program = error.how != "thread" and error.life and error.life.process.role == "other"
+        is_of_a_script = its_death.life in error.case.wrappers
+        if is_needed and (is_of_a_script or not is_a_program):
+            return seconds < NOTICED_SECONDS["worker"]
+        # It may have failed as expected, and its parent then for a reason that it did not raise.
+        code = own_death.exit_code if own_death and own_death.exit_code else 1
+        is_a_check = is_inline(error.fault.chain[0]) and not is_needed and not is_of_a_script
+        is_passed_on = its_death.exit_code in (code, None) and seconds < _AT_ONCE_SECONDS
+        return bool(is_a_program) and is_passed_on and not is_a_check
 
     def _hung_after(self, error: JobError) -> bool:
         """A queue may feed the job for a while yet, and a step is marked only when it is done."""
@@ -90,8 +93,8 @@ def _is_users(error: JobError) -> bool:
 
 
 def _was_brief(error: JobError, life: Life) -> bool:
-    is_inline = any(frame.file == "<string>" for frame in error.fault.chain[0].frames[:1])
-    return error.t - life.process.t < _BRIEF_SECONDS * (5 if is_inline else 1)
+    seconds = _BRIEF_INLINE_SECONDS if is_inline(error.fault.chain[0]) else _BRIEF_SECONDS
+    return error.t - life.process.t < seconds
 
 
 def _is_worth_a_note(error: JobError) -> bool:

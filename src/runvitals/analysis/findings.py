@@ -95,12 +95,12 @@ def _explains(one: Candidate, other: Candidate) -> bool:
 
 
 def _belong_together(one: Candidate, other: Candidate) -> bool:
-    """On one node: in one incident if both tell of events, or else at the same time."""
-    if one.finding.node != other.finding.node:
-        return False
+    """In one incident if both tell of events, or else on one node at the same time."""
     if one.draft.event and other.draft.event:
         incident = one.draft.case.timeline.incident_of.get(one.draft.event)
         return incident is not None and other.draft.event in incident.events
+    if one.finding.node != other.finding.node:
+        return False
     (start, end), (its_start, its_end) = _period(one), _period(other)
     return max(start, its_start) <= min(end, its_end) + _SAME_TIME_SECONDS
 

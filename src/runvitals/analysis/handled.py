@@ -4,7 +4,9 @@ A launcher ends a rank that is slow to clean up, so its error may reach no hook.
 harmless exceptions all the time, and only one that took a rank out of its peers' code counts.
 """
 
+import math
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
 from runvitals.analysis.blame import UNWINDING_SECONDS
 from runvitals.analysis.case import Case
@@ -17,6 +19,7 @@ from runvitals.core.stacks import ExceptionInfo, StackFrame
 
 _Frames = Sequence[StackFrame]
 _ROUTINE = ("Empty", "Full", "StopIteration", "StopAsyncIteration", "GeneratorExit", "SystemExit")
+_PEERS = 16  # are enough to show where the ranks were
 _OF_A_VICTIM = (Origin.PEER, Origin.TIMEOUT)
 
 
@@ -24,28 +27,37 @@ def find_handled(errors: list[JobError], stalls: list[Stall], cases: list[Case])
     """Those that no probe reported. One that was reported later is dated back instead."""
     seen = [each for case in cases for each in _being_handled(case)]
     victims = [each for each in [*errors, *(e for e, _ in seen)] if each.origin in _OF_A_VICTIM]
-    waiting = [frames for stall in stalls for frames in _waiting_ranks(stall)]
-    found: list[JobError] = []
+    waiting = [rank for stall in stalls for rank in _waiting_ranks(stall)]
+    reported = [each for each in errors if each.how != "thread"]
+    known = {(id(each.life), each.fault.identity): each for each in reported}
+    times = {each.fault.identity: each.time for each in reported if not each.fault.is_remote}
+    found: dict[object, JobError] = {}
     for error, member in seen:
-        earlier = [each for each in errors + found if each.life is error.life]
-        if same := [each for each in earlier if _is_the_same(error, each)]:
-            same[0].t = min(same[0].t, error.t)
-            continue
-        near = [each for each in victims if abs(each.time - error.time) < UNWINDING_SECONDS]
-        peers: list[_Frames] = [e.fault.error.frames for e in near if e.life is not error.life]
-        if any(stall.case is error.case and stall.t <= error.t for stall in stalls):
-            peers += [frames for pid, frames in waiting if pid != error.pid] * error.is_of_a_rank
-        is_a_twin = any(_is_the_same(error, each) and not each.fault.is_remote for each in errors)
-        thread = member.process.threads[0]
-        is_the_cause = _has_left(thread.handling[0], own_work(thread.frames), peers)
-        if error.origin in _OF_A_VICTIM or is_a_twin or is_the_cause:
-            found.append(error)
-    return found
+        key, thread = (id(error.life), error.fault.identity), member.process.threads[0]
+        if (same := known.get(key)) and abs(same.t - error.t) < UNWINDING_SECONDS:
+            same.t = min(same.t, error.t)
+        elif error.origin in _OF_A_VICTIM:
+            found.setdefault(key, error)
+        elif abs(times.get(error.fault.identity, math.inf) - error.time) < UNWINDING_SECONDS:
+            found.setdefault(key, error)  # another rank has failed of the same
+        elif key not in found:
+            peers = _peers(error, victims, stalls, waiting)
+            if _has_left(thread.handling[0], own_work(thread.frames), peers):
+                found[key] = error
+    return [*found.values()]
 
 
-def _is_the_same(handled: JobError, other: JobError) -> bool:
-    is_near = abs(other.time - handled.time) < UNWINDING_SECONDS or other.how == "handling"
-    return is_near and other.how != "thread" and other.fault.identity == handled.fault.identity
+def _peers(
+    error: JobError, victims: list[JobError], stalls: list[Stall], waiting: list[Member]
+) -> list[_Frames]:
+    """Where some of the others were, as they lost a peer or stood waiting."""
+    near = (each for each in victims if abs(each.time - error.time) < UNWINDING_SECONDS)
+    others = (each.fault.error.frames for each in near if each.life is not error.life)
+    peers: list[_Frames] = [*islice(others, _PEERS)]
+    if error.is_of_a_rank and any(each.case is error.case and each.t <= error.t for each in stalls):
+        stacks = (each.process.threads[0].frames for each in waiting if each.life is not error.life)
+        peers += islice(stacks, _PEERS)
+    return peers
 
 
 def _being_handled(case: Case) -> Iterator[tuple[JobError, Member]]:
@@ -61,11 +73,11 @@ def _being_handled(case: Case) -> Iterator[tuple[JobError, Member]]:
                         yield JobError(case, stacks.t, fault, "handling", member.life), member
 
 
-def _waiting_ranks(stall: Stall) -> Iterator[tuple[int, _Frames]]:
+def _waiting_ranks(stall: Stall) -> Iterator[Member]:
     during = [each for each in stall.case.history.stacks if each.t >= stall.t][:1]
     for member in (each for stacks in during for each in members_of(stall.case.stream, stacks)):
         if member.rank is not None and member.process.threads:
-            yield member.process.pid, member.process.threads[0].frames
+            yield member
 
 
 def _has_left(handled: ExceptionInfo, frames: _Frames, peers: list[_Frames]) -> bool:

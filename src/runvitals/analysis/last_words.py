@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from runvitals.analysis.case import Case, is_python
-from runvitals.analysis.chains import Fault, find_fault
+from runvitals.analysis.chains import Fault, find_fault, identity
 from runvitals.analysis.events import Death, JobError
 from runvitals.analysis.signatures import Origin, signature_of
 from runvitals.analysis.tracebacks import Line, Printed, parse_tracebacks, split_labels
@@ -37,7 +37,7 @@ def printed_errors(case: Case, deaths: list[Death], reported: list[JobError]) ->
     if not case.is_fully_probed:  # else any traceback that was not reported was handled
         is_fresh = words.written_t is None or case.end_t - words.written_t < _EXITING_SECONDS
         faults = dict(_fatal_tracebacks(lines, case, deaths, is_fresh=is_fresh)) | faults
-    known = {error.fault.identity for error in reported}
+    known = {identity(each) for error in reported for each in error.fault.chain}
     failed = [each for each in deaths if each.exit_code or each.signal == "SIGABRT"]
     last = [each for each in failed if case.end_t - each.t < _EXITING_SECONDS * 2]
     t = min((death.t for death in last), default=case.end_t)
@@ -45,7 +45,7 @@ def printed_errors(case: Case, deaths: list[Death], reported: list[JobError]) ->
     for (rank, _), fault in faults.items():
         life = _printer(case, rank, fault, t)
         is_of_another_stream = rank is not None and not life and bool(case.stream.trainers)
-        if fault.identity not in known and not is_of_another_stream:
+        if identity(fault.chain[0]) not in known and not is_of_another_stream:
             errors.append(JobError(case, t, fault, "printed", life, own_rank=rank))
     return errors
 
@@ -120,7 +120,7 @@ def _printer(case: Case, rank: int | None, fault: Fault, t: float) -> Life | Non
     suspects = [
         life
         for life in pythons
-        if life.process.role == "rank" or life.exit_t is None or life.exit_t >= t
+        if life.process.role != "other" or life.exit_t is None or life.exit_t >= t
     ]
     parents = {life.process.parent_pid for life in suspects}
     is_of_a_parent = signature_of(fault.chain[0]).origin in (Origin.CHILD, Origin.STOP)

@@ -89,7 +89,9 @@ def build_report(attempt: list[Stream], now: float, ignored: Collection[str] = (
     end = max(each.end_time for each in ([deciding.stream] if deciding.has_failed else streams))
     start = min(stream.header.time for stream in streams)
     steps = (case.rollup.step for case in [deciding, *timeline.cases])
-    ranks = (life.process.rank for life in deciding.lives if life.process.role == "main")
+    is_a_victim = timeline.failure is not None and timeline.failure.cause.is_secondary
+    mains = (life for life in deciding.lives if life.process.role == "main" and not is_a_victim)
+    ranks = (life.process.rank for life in mains)
     report = Report(
         format=1,
         outcome=deciding.outcome,

@@ -13,7 +13,8 @@ def to_see_more(case: Case) -> str | None:
     cause = failure.cause
     is_unexplained = isinstance(cause, FailedEnd)
     is_unexplained |= isinstance(cause, Death) and cause.signal in (None, "SIGABRT")
-    is_unexplained |= isinstance(cause, JobError) and cause.fault.signature.name == "launcher"
+    if isinstance(cause, JobError):
+        is_unexplained = cause.fault.signature.name in ("launcher", "lost_peer")
     if not is_unexplained or case.is_fully_probed:
         return None
     if not header.probe:

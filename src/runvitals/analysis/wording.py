@@ -11,6 +11,7 @@ from runvitals.analysis.signatures import Origin
 from runvitals.core.codes import LimitSource
 from runvitals.core.stacks import ExceptionInfo, StackFrame
 from runvitals.core.units import rank_ranges
+from runvitals.recording.command import title
 from runvitals.recording.rollup import Life
 
 if TYPE_CHECKING:
@@ -44,7 +45,8 @@ def describe(lives: Sequence[Life]) -> str:
     elif process.role in ("main", "rank") and process.rank is not None:
         label = f"Rank {process.rank}"
     else:
-        label = "The main process" if process.role == "main" else f"Process {process.name}"
+        name = script if (script := title(process.command)).endswith(".py") else process.name
+        label = "The main process" if process.role == "main" else f"Process {name}"
     return f"{label} (pid {process.pid})"
 
 

@@ -148,8 +148,8 @@ class Recorder:
             self._forget_limits_once_gone(sample)
             self._probes.mark(sample.processes)
             events = self._inbox.take_records()
+            events += self._stacks.take_records(last=end is not None) if self._stacks else []
             records += self._failures.added_to(events, sample.processes, is_last=end is not None)
-            records += self._stacks.take_records(last=end is not None) if self._stacks else []
             self._cleanup.mark(records)
             records += self._transcriber.deaths(sample.endings)
             records += self._transcriber.sample(sample, time.time(), last=end is not None)

@@ -25,7 +25,7 @@ from runvitals.core.stacks import ExceptionInfo, own_frame
 from runvitals.core.units import duration
 from runvitals.recording.rollup import Life
 
-RULE = Rule("exception", Scope.ATTEMPT, Topic.ERROR)
+RULE = Rule("exception", Scope.ATTEMPT, Topic.ERROR, replaces=Topic.STALL)
 
 _NOTES, _RIVALS_SHOWN, _MESSAGE_LINES, _LINE_CHARACTERS = 3, 4, 3, 160
 _TOPICS = {"open_files": Topic.OUT_OF_FILES, "shared_memory": Topic.OUT_OF_SHARED_MEMORY}
@@ -118,8 +118,11 @@ def _as_only_an_effect(error: JobError, incident: Incident) -> Draft[ErrorEviden
         return Draft(error.case, True, summary, details, "", seen, [], error)
     who = capitalised(name_ranks(seen.victim_ranks)) if seen.victim_ranks else who_raised(error)
     summary = f"{who} lost a peer, and the record does not show why that one left"
-    details = [f"The error was {describe_error(error.fault.error)}", *_where(error)]
-    advice = "Read the output of the ranks that did not lose a peer, on every node."
+    details = [*_where(error)]
+    recorded = {rank for case in error.case.timeline.cases for rank in case.stream.trainers}
+    advice = "Read the output of the ranks that are not in this record."
+    if silent := sorted(recorded - {*(seen.victim_ranks or ())}):
+        advice = f"Start with the output of {name_ranks(silent)}, where no such error was seen."
     if left := _ranks_that_ended_well(error):
         details.append(f"{capitalised(name_ranks(left))} had ended by then, with no error.")
         advice = "Ranks that leave early may have had fewer batches than the others."
