@@ -9,7 +9,11 @@ import time
 import pytest
 
 import runvitals
+from runvitals.core.stacks import Wait
+from runvitals.recorder.live_stacks import stacks_under
 from runvitals.sampling.activity import Activities
+from runvitals.sources.linux.blocked import Waits
+from runvitals.sources.linux.files import Files
 
 from support import cli, cli_json
 
@@ -81,9 +85,17 @@ def test_what_an_unrecorded_process_is_blocked_on(start, code, kind, words):
     assert words.format(pid=pid) in cli("stacks", "--pid", pid).stdout
 
 
-def test_a_fork_of_a_process_with_threads_is_known(start):
-    from runvitals.recorder.live_stacks import stacks_under
+def test_a_lock_is_named_where_the_system_call_is_hidden_as_under_yama(start):
+    class WithoutCalls(Files):
+        def optional(self, path):
+            return b"" if path.endswith("/syscall") else super().optional(path)
 
+    _, pid = launch(start, "f = open('a', 'w'); fcntl.flock(f, 2); fcntl.flock(open('a'), 2)")
+    expected = Wait("file_lock", os.path.abspath("a"), (pid,))
+    until(lambda: Waits(WithoutCalls(), {pid: 1}).read(pid, pid), lambda wait: wait == expected)
+
+
+def test_a_fork_of_a_process_with_threads_is_known(start):
     forks = "os.fork() or print(flush=True) or time.sleep(99)"
     thread = "threading.Thread(target=time.sleep, args=[99]).start()"
     job, pid = launch(start, f"{forks}; {thread}; {forks}; time.sleep(99)", *RUN, "--")

@@ -98,6 +98,11 @@ def test_a_long_computation_is_asked_rarely_and_hides_no_later_hang():
     assert job.stands(60, READING).warnings == [25]
 
 
+def test_a_spin_after_a_long_computation_is_found():
+    job = Job().stands(3600, running("computing"), busy=[10])
+    assert job.stands(75, running("spinning"), busy=[10]).warnings
+
+
 def test_a_server_that_is_idle_for_a_day_is_saved_once():
     job = Job().stands(DAY, SERVER)
     assert len(job.records) == 1

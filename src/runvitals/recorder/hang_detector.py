@@ -27,7 +27,7 @@ _BACKOFF, _TIMES_THE_LONGEST = 4, 3
 # A job that is idle for a week, or keeps stopping and starting, stays within these.
 _LOOKS, _SECONDS_FOR_A_LOOK = 30, 120
 _SAVES, _SECONDS_FOR_A_SAVE = 20, 3600
-_SETTLED_SECONDS, _SETTLED_PAUSE_SECONDS, _WAITING_PAUSE_SECONDS = 60, 9, 29
+_SETTLED_SECONDS, _PAUSE_SECONDS, _LONG_PAUSE_SECONDS = 60, 9, 24
 _BURSTS = 2
 _PLACES_REMEMBERED = 256
 _HELD = ("blocked", "spinning", "computing")
@@ -91,7 +91,7 @@ class HangDetector:
         is_due = standstill and standstill.verdict == "stuck" and moment.t >= standstill.look_due
         is_settled = moment.t - self._busy_since > _SETTLED_SECONDS and not is_due
         is_waiting = standstill and standstill.verdict == "waiting"
-        pause = _WAITING_PAUSE_SECONDS if is_waiting else _SETTLED_PAUSE_SECONDS
+        pause = _LONG_PAUSE_SECONDS if is_waiting or moment.busy else _PAUSE_SECONDS
         return not is_settled or moment.t - self._checked_t >= pause
 
     def check(self, moment: Moment) -> None:
