@@ -18,10 +18,12 @@ from runvitals.injob.probe.client import ask_for_stacks
 from runvitals.injob.probe.folder import socket_path
 from runvitals.injob.probe.reports import ENDING, FAILED, WAIT_SECONDS, failures_path
 from runvitals.recording.diagnostics import Stacks
+from runvitals.sources.descriptors import descriptor_allowance
 from runvitals.sources.linux.exits import Exits
 from runvitals.sources.processes import Reading
 
-_MOST_PROCESSES = 256
+_SHARE_OF_DESCRIPTORS = 1 / 16  # for the processes that are asked, and again for following ranks
+_FEWEST_PROCESSES, _MOST_PROCESSES = 8, 256
 _SAME_FAILURE_SECONDS = 0.2
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
@@ -50,6 +52,9 @@ class ErrorStacks:
     ) -> None:
         self._folders, self._started, self._has_crashed = folders, started_monotonic, has_crashed
         self._is_owner = folders[0].startswith(channel)
+        self._most = min(_MOST_PROCESSES, descriptor_allowance(_SHARE_OF_DESCRIPTORS))
+        if self._most < _FEWEST_PROCESSES:
+            raise OSError("the samples need all the descriptors that we may have")
         self._processes: dict[int, Reading] = {}
         # Helpers that fail all the time must not use up the turns of the job's ranks.
         self._rations = {True: _Ration(4, 30), False: _Ration(3, 900)}
@@ -69,7 +74,7 @@ class ErrorStacks:
             before = known.get(process.pid)
             if process.role == "rank" and not (before and before.role == "rank"):
                 with contextlib.suppress(OSError, RuntimeError, AttributeError):  # without pidfds
-                    self._exits = self._exits or Exits(_MOST_PROCESSES, self._on_ending)
+                    self._exits = self._exits or Exits(self._most, self._on_ending)
                     self._exits.follow(process)
 
     def take(self, *, is_last: bool) -> list[Stacks]:
@@ -105,7 +110,7 @@ class ErrorStacks:
             if not (ration := self._rations[is_principal]).take(now):
                 return
             pids = [each for each in self._pids() if each != pid or not is_fatal]
-            if answers := ask_for_stacks(pids[:_MOST_PROCESSES], self._folders, WAIT_SECONDS):
+            if answers := ask_for_stacks(pids[: self._most], self._folders, WAIT_SECONDS):
                 processes = [*answers.values()]
                 self._taken.append(Stacks(round(now - self._started, 3), "error", processes))
             ration.last_done = time.monotonic()

@@ -48,10 +48,10 @@ class Recorder:
         self._options = options
         self._listener = Listener(control)
         self._inbox = Inbox(channel, options.monotonic, allocated)
-        self._failures = Failures(options, channel)
         self._cleanup = CleanupMarker()
         self._root = presence.Liveness(options.pid)
         raise_open_file_limit()  # we are a process of our own
+        self._failures = Failures(options, channel)
         profile = Profile(
             Job(options.pid, options.reaper, frozenset({*options.outsiders, os.getpid()})),
             options.interval_seconds,
