@@ -1,7 +1,13 @@
+import re
+import subprocess
+
+import msgspec
 import pytest
 
+from runvitals.core.codes import Reason
 from runvitals.core.snapshot import Snapshot
 from runvitals.doctor.hazards import find_hazards
+from runvitals.doctor.ways_in import Trial, describe_ways_in
 
 from support import GIB, MIB, assert_one_clear_line, cli, cli_json
 from support.hardware import BIG_BYTES, LOST, MISMATCH, NO_PERMISSION, NOT_LOADED
@@ -117,6 +123,33 @@ def test_a_machine_with_nothing_to_read_is_still_examined(tmp_path):
     (tmp_path / "proc").mkdir()
     assert warnings("--root", tmp_path) == ["memory_unknown"]
     assert cli("doctor", "--root", tmp_path).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("facts", "way", "is_open", "fix"),
+    [
+        ({"has_folder": False}, 0, False, "/dev/shm"),
+        ({"probe_loads": False}, 0, False, "install runvitals"),
+        ({"probe_answers": False}, 0, True, "ulimit -v"),
+        ({"py_spy_failure": (Reason.NOT_INSTALLED, "")}, 1, False, "pip install py-spy"),
+        ({"py_spy_failure": (Reason.FAILED, "")}, 1, False, "upgrade"),
+        ({"py_spy_failure": (Reason.DENIED, "")}, 1, False, "SYS_PTRACE"),
+        ({"py_spy_failure": (Reason.DENIED, ""), "yama_scope": 2}, 1, False, "ptrace_scope=1"),
+        ({"py_spy_failure": (Reason.DENIED, ""), "platform": "darwin"}, 1, False, "sudo"),
+        ({"stderr_is_file": False}, 2, False, "2>job.err"),
+    ],
+)
+def test_a_way_in_that_is_not_fully_open_has_its_fix(facts, way, is_open, fix):
+    all_open = Trial("python", "linux", 0, True, True, True, True)
+    ways = describe_ways_in(msgspec.structs.replace(all_open, **facts))
+    assert [each.fix is not None for each in ways] == [index == way for index in range(3)]
+    assert ways[way].open == is_open and fix in ways[way].fix
+
+
+def test_the_ways_in_are_tried(tmp_path):
+    with open(tmp_path / "err", "w") as file:
+        shown = cli("doctor", capture_output=False, stdout=subprocess.PIPE, stderr=file).stdout
+    assert re.search(r"probe +open: in .* too\s+py-spy .*\s+stderr +open", shown, re.DOTALL)
 
 
 def test_a_wrong_pid_is_one_clear_line():

@@ -1,6 +1,7 @@
 """Show where each reading comes from, what is skipped and why, and what may trouble a job."""
 
 import argparse
+import os
 
 from runvitals.cli.common import add_pid_and_root_arguments, print_json
 
@@ -14,12 +15,14 @@ def main(options: argparse.Namespace) -> int:
     import logging
 
     from runvitals.doctor.checkup import build_checkup
+    from runvitals.recorder.trial import try_ways_in
     from runvitals.sampling.slow import MAKERS
     from runvitals.sampling.snapshot import snapshot
 
     logging.getLogger("runvitals").disabled = True  # the result says all that a warning would
     remedies = {maker.topic: maker.remedies for maker in MAKERS}
-    checkup = build_checkup(snapshot(options.pid, options.root), remedies)
+    trial = None if options.root or not hasattr(os, "fork") else try_ways_in()
+    checkup = build_checkup(snapshot(options.pid, options.root), remedies, trial)
     if options.json:
         print_json(checkup)
     else:

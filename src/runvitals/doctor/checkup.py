@@ -8,6 +8,7 @@ from runvitals.core.codes import Reason, Remedies
 from runvitals.core.snapshot import Device, Skipped, Snapshot
 from runvitals.doctor.hazards import Hazard, find_hazards
 from runvitals.doctor.remedies import remedy
+from runvitals.doctor.ways_in import Trial, WayIn, describe_ways_in
 
 # Each limit, and the key of `sources` that tells where it came from.
 _LIMITS = {
@@ -45,9 +46,12 @@ class Checkup(msgspec.Struct):
     limits: list[Limit]
     devices: list[Device]
     warnings: list[Hazard]
+    ways_in: list[WayIn]
 
 
-def build_checkup(snapshot: Snapshot, remedies_of_makers: Mapping[str, Remedies]) -> Checkup:
+def build_checkup(
+    snapshot: Snapshot, remedies_of_makers: Mapping[str, Remedies], trial: Trial | None
+) -> Checkup:
     readings = []
     for topic, origin in sorted(snapshot.sources.items()):
         if not topic.endswith(".limit"):
@@ -60,8 +64,9 @@ def build_checkup(snapshot: Snapshot, remedies_of_makers: Mapping[str, Remedies]
         reason = snapshot.missing["job.memory.used_bytes"]
         refused = SkippedSource("pss", reason, Reason.DENIED, "run as the job's user, or as root")
         readings.append(TopicCheck("job.memory.used", None, [refused], []))
-    limits = _limits(snapshot)
-    return Checkup(1, snapshot.node, readings, limits, snapshot.devices, find_hazards(snapshot))
+    limits, hazards = _limits(snapshot), find_hazards(snapshot)
+    ways_in = describe_ways_in(trial) if trial else []
+    return Checkup(1, snapshot.node, readings, limits, snapshot.devices, hazards, ways_in)
 
 
 def _limits(snapshot: Snapshot) -> list[Limit]:

@@ -5,6 +5,7 @@ from rich.console import Group
 from runvitals.core.snapshot import Device
 from runvitals.core.units import by_unit, size
 from runvitals.doctor.checkup import Checkup, Limit, TopicCheck
+from runvitals.doctor.ways_in import WayIn
 from runvitals.views.console import labelled_grid, print_blocks, text
 from runvitals.views.labels import device_label
 
@@ -25,8 +26,11 @@ def print_checkup(checkup: Checkup) -> None:
         f"Sources on {checkup.node}": [(each.topic, _reading(each)) for each in checkup.readings],
         "Limits": [(_LIMIT_LABELS[each.name], [_limit(each)]) for each in checkup.limits],
         "Devices": [(device_label(each), _device(each)) for each in checkup.devices],
+        "Ways into a job": [(each.name, _way_in(each)) for each in checkup.ways_in],
         "Warnings": [(each.kind, [each.summary, each.advice]) for each in checkup.warnings],
     }
+    if not checkup.ways_in:  # they cannot be tried on a copy of a machine
+        del sections["Ways into a job"]
     print_blocks(*(_section(title, rows) for title, rows in sections.items()))
 
 
@@ -44,6 +48,11 @@ def _reading(reading: TopicCheck) -> list[str]:
         lines.append(f"skipped {skipped.source}: {skipped.reason}")
         lines += [f"  fix: {skipped.fix}"] if skipped.fix else []
     return lines + reading.notes
+
+
+def _way_in(way: WayIn) -> list[str]:
+    state = f"{'open' if way.open else 'closed'}: {way.detail}"
+    return [state, f"  fix: {way.fix}"] if way.fix else [state]
 
 
 def _limit(limit: Limit) -> str:
