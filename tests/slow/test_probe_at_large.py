@@ -16,11 +16,12 @@ def test_under_yamas_scope_1_only_the_recorder_is_admitted(working_guest, tmp_pa
     result = boot(tmp_path, "--limit", "1G", "--", sys.executable, script)
     assert result.returncode == 0, result.stdout + result.stderr
     seen = json.loads(result.stdout)
-    # Each is a process and its fork. Without a probe, only the launcher can admit the recorder.
-    assert seen["recorded"] == {"run": [True, True], "record": [True, True], "other": [True, False]}
-    assert seen["outside"] == {"probe": True, "py-spy": False}
-    assert [each["open"] for each in seen["doctor"]] == [True, True, False]
-    assert "scope 1" in seen["doctor"][1]["detail"]
+    assert seen["run"] == seen["record"] == ["seen"] * 3, seen
+    # Without a probe, only the launcher can admit the recorder.
+    assert seen["other"][0] == "seen" and all("may not read" in each for each in seen["other"][1:])
+    assert seen["outside"] == [False, True]  # py-spy is refused, and a probe answers
+    probe, py_spy, _ = seen["doctor"]["ways_in"]
+    assert probe["open"] and py_spy["open"] and "scope 1" in py_spy["detail"]
 
 
 def test_busy_jobs_give_the_same_results_while_they_are_asked(frameworks):
