@@ -28,6 +28,13 @@ def install(python, folder):
     subprocess.run([folder / "venv/bin/pip", "install", "--quiet", PROJECT], check=True)
 
 
+def default_modules(folder):
+    """Python 3.15 has moved `test_posix` into `test_os`."""
+    command = [folder / "venv/bin/python", "-c", "import test.test_os.test_posix"]
+    is_moved = subprocess.run(command, capture_output=True).returncode == 0
+    return [name for name in MODULES.split() if not (is_moved and name == "test_posix")]
+
+
 def start(folder, module, label, *wrapper):
     (work := folder / f"{module}-{label}").mkdir()
     tests = [folder / "venv/bin/python", "-m", "test", "--fail-env-changed", "-W", module]
@@ -68,7 +75,7 @@ def compare(folder, module):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("python")
-    parser.add_argument("modules", nargs="*", default=MODULES.split())
+    parser.add_argument("modules", nargs="*")
     parser.add_argument("--keep", type=Path, help="leave the logs in this new folder")
     options = parser.parse_args()
     for number in (signal.SIGINT, signal.SIGQUIT):  # in the background, the tests would ignore them
@@ -76,7 +83,8 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(options.keep or scratch).absolute()
         install(options.python, folder)
-        return any([compare(folder, module) for module in options.modules])  # noqa: C419
+        modules = options.modules or default_modules(folder)
+        return any([compare(folder, module) for module in modules])  # noqa: C419
 
 
 if __name__ == "__main__":

@@ -84,12 +84,12 @@ os.setuid(54321)
 resource.setrlimit(resource.RLIMIT_NPROC, (2, 2))
 if os.fork() == 0:
     lifecycle.start()
-    print(os.path.exists(f"{probed.folder}/{{os.getpid()}}.socket"))
+    print(bool(lifecycle._folder), os.path.exists(f"{probed.folder}/{{os.getpid()}}.socket"))
     {THREADS}
 else:
     os.wait()
 """
-    assert probed.run(script) == (0, "True\n1\n", "")
+    assert probed.run(script) == (0, "True False\n1\n", "")
 
 
 def test_a_broken_install_is_silent(probed):

@@ -22,7 +22,8 @@ with block or contextlib.nullcontext():
 
 
 def become_nobody():
-    for folder in Path(sys.executable).resolve().parents:  # the guest discards such changes
+    needed = Path(sys.executable), Path(sys.executable).resolve(), Path(__file__)
+    for folder in {each for path in needed for each in path.parents}:  # the guest discards this
         folder.chmod(folder.stat().st_mode | 0o005)
     os.chdir("/dev/shm")
     os.setgroups([])

@@ -96,8 +96,15 @@ def _pause(caller: "FrameType | None") -> None:
 
 
 def _resume() -> None:
-    if server := _server:
-        thread.without_signals(lambda: _quietly(server.resume))
+    thread.without_signals(_resume_or_stop)
+
+
+def _resume_or_stop() -> None:
+    try:
+        if _server:
+            _server.resume()
+    except Exception:  # a socket that never answers would pass for a held GIL
+        _stop_serving()
 
 
 def _after_fork_in_child() -> None:
