@@ -7,6 +7,7 @@ import queue
 import select
 import sys
 import threading
+import traceback
 import warnings
 import weakref
 
@@ -24,15 +25,14 @@ class Node:
         self.itself, self.below = self, depth and Node(depth - 1)
 
     def __del__(self):
-        if threading.get_ident() not in KNOWN_THREADS:
-            tell("a finalizer ran on a foreign thread")
+        if threading.get_ident() not in threading._active:  # as while one of ours starts, too
+            *_, (outermost, _) = traceback.walk_stack(sys._getframe())
+            if "runvitals/injob" in outermost.f_code.co_filename:
+                tell("a finalizer ran on the probe's thread")
 
 
 class Local:
     pass
-
-
-KNOWN_THREADS = {threading.get_ident()}
 
 
 def recurse(depth, seed):
@@ -48,7 +48,6 @@ def recurse(depth, seed):
 
 
 def churn(seed, results):
-    KNOWN_THREADS.add(threading.get_ident())
     results.put([Node(10) and recurse(12, seed + n)[0] for n in range(300)])
 
 
