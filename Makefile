@@ -61,7 +61,7 @@ readme: .venv/ready-torch
 benchmarks: .venv/ready-torch
 	for name in in_job_cost callback_cost recorder_cost many_processes probe_cost no_device_cost long_recording cluster_cost top_cost; do $(BIN)/python benchmarks/$$name.py || exit; done
 
-# Needs gcc, and downloads two small models. For options, try SCORE=--help.
+# Needs gcc and g++, and downloads two small models. For options, try SCORE=--help.
 score: .venv/ready-score
 	$(BIN)/python benchmarks/findings/score.py $(SCORE)
 

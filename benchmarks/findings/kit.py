@@ -9,6 +9,7 @@ import time
 from dataclasses import dataclass
 
 MIB = 2**20
+AT_A_LINE = "at a line"  # the fault of a job that states its own kinds, processes and lines
 
 
 @dataclass
@@ -17,6 +18,7 @@ class Job:
     fault: str | None = None  # the kind of finding that it must get, or None if it is healthy
     exit_code: int = 0  # of a healthy job, so that one that broke cannot pass
     script: str | None = None  # written to job.sh in its working folder
+    stop_after: float | None = None  # seconds from its stating the truth to SIGTERM
 
 
 JOBS = {}
