@@ -44,6 +44,7 @@ class ErrorEvidence(Evidence):
     function: str | None = None
     source: str | None = None
     in_library: bool | None = None  # no frame is the user's own, so that is the innermost
+    exit_code: int | None = None
     rank: int | None = None
     ranks: list[int] | None = None
     victim_ranks: list[int] | None = None
@@ -138,6 +139,8 @@ def _evidence(error: JobError) -> ErrorEvidence:
     seen = ErrorEvidence(fault.error.type, fault.error.message, fault.chain, error.how)
     seen.elapsed_seconds, seen.thread = error.t, error.thread_name
     seen.signature = fault.signature.name or None
+    deaths = (death for death in case.timeline.select(Death, case) if death.error is error)
+    seen.exit_code = next((death.exit_code for death in deaths if death.life is life), None)
     if error.could_be_fatal:
         seen.step, seen.phase = case.rollup.step, life.last_phase if life else None
     if frame := fault.frame:
