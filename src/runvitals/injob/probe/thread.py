@@ -44,7 +44,8 @@ def _address_space() -> float:
 
 
 def job_has_one_thread() -> bool:
-    return len(current_frames().keys() - {_ident}) <= 1
+    [idents] = map(set, step(current_frames))  # in one step, so that no frame stays in our hands
+    return len(idents - {_ident}) <= 1
 
 
 def current() -> tuple[int, int]:
