@@ -12,7 +12,7 @@ from playwright.sync_api import sync_playwright
 
 PROJECT = Path(__file__).parents[1]
 COMMAND = "runvitals run -- python out_of_memory.py"
-OPENING = re.compile(r"(?<=```console\n)\$ runvitals run .*?(?=```)", re.DOTALL)
+SAMPLE = re.compile(rf"(?<=```console\n)\$ {COMMAND}.*?(?=```)", re.DOTALL)
 
 
 def run_in_guest():
@@ -40,11 +40,11 @@ def main():
     os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        verdict, figures, problem, *_ = run_in_guest().split("\n\n")
+        verdict, problem, *_ = run_in_guest().split("\n\n")
         photograph(Path("run.html").absolute())
     readme = PROJECT / "README.md"
-    shown = f"$ {COMMAND}\n{verdict}\n\n{figures}\n\n{problem}\n...\n"
-    readme.write_text(OPENING.sub(lambda _: shown, readme.read_text(), count=1))
+    shown = f"$ {COMMAND}\n{verdict}\n\n{problem}\n...\n"
+    readme.write_text(SAMPLE.sub(lambda _: shown, readme.read_text(), count=1))
 
 
 if __name__ == "__main__":
