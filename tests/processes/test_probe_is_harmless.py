@@ -108,6 +108,29 @@ def test_it_loads_no_module_that_could_be_the_jobs_own(probed):
     assert {name.partition(".")[0] for name in loaded if name[0] != "_"} == {"runvitals"}
 
 
+def test_it_calls_none_of_the_jobs_mocks(probed):
+    Path("job.py").write_text("""
+import os, sys
+from unittest import mock
+names = "open close write stat lstat fstat access unlink getpid geteuid dup2 readlink".split()
+names = ["builtins.open", "time.monotonic", *(f"os.{name}" for name in names)]
+mocks = {name: mock.patch(name).start() for name in names}
+child = os.fork()
+try:
+    try: 1 / 0
+    except ZeroDivisionError: sys.exit(1)
+except SystemExit: pass
+if child: os.wait()
+print([name for name, each in mocks.items() if each.called], flush=True)
+""")
+    assert probed.run("exec(compile(open('job.py').read(), 'job.py', 'exec'))") == (
+        0,
+        "[]\n[]\n",
+        "",
+    )
+    assert os.read(probed.channel.descriptor, MIB).count(b"try: 1 / 0") == 2
+
+
 def test_closed_streams_stay_closed_and_files_get_their_usual_numbers(probed):
     script = "import os; os._exit(sum(os.open('/', 0) == n for n in range(20)))"
     assert probed.run(script, preexec_fn=lambda: os.closerange(0, 3))[0] == 20

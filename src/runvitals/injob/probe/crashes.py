@@ -2,12 +2,12 @@
 
 import _signal  # type: ignore[import-not-found]
 import faulthandler
-import os
 import sys
 
 from runvitals.injob.probe.descriptors import Descriptor
 from runvitals.injob.probe.folder import folders_of, is_private
 from runvitals.injob.probe.observers import replace
+from runvitals.injob.probe.originals import open, os
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -1,7 +1,6 @@
 """The probe's descriptors keep out of the job's way, and the job may close them at any time."""
 
-import os
-from os import close, fstat  # gevent and tests' mocks replace these later
+from runvitals.injob.probe.originals import os
 
 _LOWEST = 32  # a job with fewer descriptors than this needs them all
 _BELOW = 250  # shells keep numbers from here up for themselves
@@ -19,10 +18,10 @@ class Descriptor:
             if self.number != opened:
                 os.dup2(opened, self.number, inheritable=False)
         except BaseException:
-            close(opened)
+            os.close(opened)
             raise
         if self.number != opened:
-            close(opened)
+            os.close(opened)
         self._identity = _identity(self.number)
 
     def is_ours(self) -> bool:
@@ -30,12 +29,12 @@ class Descriptor:
 
     def close(self) -> None:
         if self.is_ours():
-            close(self.number)
+            os.close(self.number)
 
 
 def _identity(number: int) -> tuple[int, int] | None:
     try:
-        status = fstat(number)
+        status = os.fstat(number)
     except OSError:
         return None
     return status.st_dev, status.st_ino

@@ -4,9 +4,10 @@ Attributes are read through the built-in types, since a class of the job's may o
 """
 
 import builtins
-import os
 import stat
 import sys
+
+from runvitals.injob.probe.originals import open, os
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -3,8 +3,9 @@
 It lies beside a recording's FIFO. A recording without one wants no probe.
 """
 
-import os
 import stat
+
+from runvitals.injob.probe.originals import os
 
 SUFFIX = ".probe"
 
@@ -12,7 +13,7 @@ SUFFIX = ".probe"
 def folders_of(channels: str) -> list[str]:
     """Of the recordings in a value of RUNVITALS_MARKS. A probe uses the first."""
     candidates = (path + SUFFIX for path in channels.split(os.pathsep) if path)
-    return [folder for folder in candidates if os.path.isdir(folder)]
+    return [folder for folder in candidates if os.access(folder + "/", os.F_OK)]
 
 
 def socket_path(folder: str, pid: int) -> str:

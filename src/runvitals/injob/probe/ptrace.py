@@ -3,7 +3,7 @@
 The probes' folder then names a tracer, and each process admits that one and its descendants.
 """
 
-import os
+from runvitals.injob.probe.originals import open, os
 
 _SET_PTRACER = 0x59616D61
 _LINK = "tracer"

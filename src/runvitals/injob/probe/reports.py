@@ -6,14 +6,13 @@ job's, and makes Python forget that a KeyboardInterrupt should end it by SIGINT.
 
 import _socket
 import _thread
-import os
 import stat
 import sys
-import time
 
 from runvitals.injob.probe.descriptors import Descriptor
 from runvitals.injob.probe.exceptions import FULL, describe_chain
 from runvitals.injob.probe.folder import SUFFIX
+from runvitals.injob.probe.originals import os, time
 from runvitals.injob.probe.rank import rank_field
 
 FAILED, ENDING = b"failed", b"ending"  # the first is followed by the PID, and by how

@@ -4,7 +4,6 @@ The socket is for datagrams, since a thread that waits in `accept` holds on to t
 descriptor. A request is one fixed word, and the answer is a Python literal.
 """
 
-import os
 from _socket import (
     AF_UNIX,
     MSG_DONTWAIT,
@@ -20,6 +19,7 @@ from runvitals.injob.probe import collector
 from runvitals.injob.probe.atomic import step
 from runvitals.injob.probe.descriptors import Descriptor
 from runvitals.injob.probe.folder import socket_path
+from runvitals.injob.probe.originals import os
 from runvitals.injob.probe.stacks import encode_threads
 from runvitals.injob.probe.thread import Thread
 

@@ -1,7 +1,6 @@
 """Starts the probe's thread so that the job notices it as little as can be."""
 
 import _signal  # type: ignore[import-not-found]
-import os
 import sys
 
 # gevent and eventlet replace these later, with forms that would run on the job's own thread.
@@ -9,6 +8,7 @@ from _thread import _local, allocate_lock, get_ident, get_native_id, stack_size,
 
 from runvitals.injob.probe import collector
 from runvitals.injob.probe.atomic import step
+from runvitals.injob.probe.originals import open, os
 from runvitals.injob.probe.snapshot import current_frames
 
 TYPE_CHECKING = False
