@@ -66,6 +66,18 @@ def test_only_abandoned_fifos_are_removed():
     held.close()
 
 
+def test_a_probes_folder_is_removed_once_its_fifo_is_gone():
+    os.mkfifo("runvitals-new")
+    for name in ("runvitals-new.probe", "runvitals-left.probe", "other.probe"):
+        os.mkdir(name, 0o700)
+        Path(name, "1.crash").touch()
+    os.symlink("other.probe", "runvitals-link.probe")
+    remove_abandoned(".")
+    kept = ["other.probe", "runvitals-link.probe", "runvitals-new", "runvitals-new.probe"]
+    assert sorted(os.listdir()) == kept
+    assert os.listdir("other.probe") == os.listdir("runvitals-new.probe") == ["1.crash"]
+
+
 def test_a_recorder_that_dies_costs_one_warning(puppet):
     job = puppet(*RUN)
     (process := recorder()).kill()

@@ -85,15 +85,22 @@ def _remove(path: str) -> None:
 
 
 def remove_abandoned(folder: str = "/dev/shm") -> None:
-    """Remove the FIFOs that SIGKILL left behind: this user's, not new, and held by nobody."""
+    """Remove the FIFOs that SIGKILL left behind: this user's, not new, and held by nobody.
+
+    A probes' folder can outlast its FIFO: an older release removes only that, and a process that
+    outlives the job can add a file to the folder as it is being emptied.
+    """
     with contextlib.suppress(OSError), os.scandir(folder) as entries:
         for entry in entries:
             with contextlib.suppress(OSError):
-                if entry.name.startswith(_PREFIX) and _is_abandoned(entry.path):
-                    _remove(entry.path)
+                path = entry.path.removesuffix(probe_folder.SUFFIX)
+                if entry.name.startswith(_PREFIX) and _is_abandoned(path):
+                    _remove(path)
 
 
 def _is_abandoned(path: str) -> bool:
+    if not os.path.lexists(path):
+        return probe_folder.is_private(path + probe_folder.SUFFIX)
     status = os.lstat(path)
     is_ours = stat.S_ISFIFO(status.st_mode) and status.st_uid == os.geteuid()
     if not is_ours or time.time() - status.st_mtime < _GRACE_SECONDS:
