@@ -35,3 +35,9 @@ def test_a_process_and_its_fork_each_tell_their_stacks(start):
 
 def test_no_probe_leaves_nothing_to_ask(start):
     assert stacks_under(start, "--no-probe") == {}
+
+
+def test_no_probe_loads_nothing_into_the_job(start):
+    script = "import sys; print([name for name in sys.modules if 'runvitals' in name])"
+    job = start(*RUN, "--no-probe", "--", sys.executable, "-c", script)
+    assert job.stdout.read() == "[]\n"
