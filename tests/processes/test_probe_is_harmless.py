@@ -123,11 +123,7 @@ except SystemExit: pass
 if child: os.wait()
 print([name for name, each in mocks.items() if each.called], flush=True)
 """)
-    assert probed.run("exec(compile(open('job.py').read(), 'job.py', 'exec'))") == (
-        0,
-        "[]\n[]\n",
-        "",
-    )
+    assert probed.run("import job") == (0, "[]\n[]\n", "")
     assert os.read(probed.channel.descriptor, MIB).count(b"try: 1 / 0") == 2
 
 
