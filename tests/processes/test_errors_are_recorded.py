@@ -112,6 +112,25 @@ def test_record_leaves_a_mock_of_exit_alone():
     assert run_job(script, recorded=False).stdout == b"mocked\n"
 
 
+@pytest.mark.parametrize("runner", ["unittest.main()", "pytest.main(['-q', __file__])"])
+def test_an_exit_that_a_test_expects_is_no_error(runner, monkeypatch):
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    script = f"""
+        import multiprocessing, pytest, sys, unittest
+        def leave(key):
+            try: dict()[key]
+            except KeyError: sys.exit(1)
+        class Test(unittest.TestCase):
+            def test(self):
+                self.assertRaises(SystemExit, leave, "expected")
+                child = multiprocessing.get_context("fork").Process(target=leave, args=["fork"])
+                child.start(), child.join()
+        if __name__ == "__main__": {runner}
+    """
+    run_job(script)
+    assert [error.chain[0].message for error in history().errors] == ["'fork'"]
+
+
 def test_nothing_is_kept_alive():
     script = """
         import gc, threading, weakref

@@ -51,6 +51,12 @@ def test_the_finding_has_the_error_its_line_and_its_chain():
     ]
 
 
+@pytest.mark.parametrize(("seconds", "is_in_doubt"), [(1, False), (30, True)])
+def test_an_exit_long_before_the_end_may_have_been_caught(seconds, is_in_doubt):
+    job = Job([MAIN]).raises(10, KEY_ERROR, how="exit").sample(MAIN, count=seconds).end(1)
+    assert ("If it caught that exit" in " ".join(job.first().details)) == is_in_doubt
+
+
 def test_an_error_with_no_frame_of_the_users_says_so():
     finding = failing(raised("OSError", "no model", "vllm/cli/main:3 vllm/load/fetch:8")).first()
     assert (where(finding), finding.evidence["in_library"]) == (("OSError", "fetch", 8), True)

@@ -28,6 +28,7 @@ from runvitals.recording.rollup import Life
 RULE = Rule("exception", Scope.ATTEMPT, Topic.ERROR, replaces=Topic.STALL)
 
 _NOTES, _RIVALS_SHOWN, _MESSAGE_LINES, _LINE_CHARACTERS = 3, 4, 3, 160
+_SHUTDOWN_SECONDS = 5  # Python can take this long to end, with large libraries loaded
 _TOPICS = {"open_files": Topic.OUT_OF_FILES, "shared_memory": Topic.OUT_OF_SHARED_MEMORY}
 _BOILERPLATE = re.compile(r"CUDA kernel errors might|For debugging consider|Compile with `TORCH")
 
@@ -220,10 +221,18 @@ def _sequel(
         yield warning
     if stalls := [each for each in incident.aftermath if isinstance(each, Stall)]:
         yield f"The job then made no progress for {duration(stalls[0].seconds)}."
+    if error.how == "exit" and (seconds := _seconds_outlived(error)) > _SHUTDOWN_SECONDS:
+        yield f"It called exit, but ran on for {duration(seconds)}."
+        yield "If it caught that exit, it failed of something else."
     if case.hidden_failure:
         yield "The script around it went on, and exited with 0: see `set -e` and `set -o pipefail`."
     if error.how == "printed":
         yield "This was read from the end of its stderr."
+
+
+def _seconds_outlived(error: JobError) -> float:
+    deaths = (each for each in error.case.timeline.select(Death, error.case) if each.error is error)
+    return next((death.t - error.t for death in deaths if death.life is error.life), 0)
 
 
 def _ranks_that_ended_well(error: JobError) -> list[int]:

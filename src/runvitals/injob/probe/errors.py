@@ -122,6 +122,8 @@ def _as_python_ends() -> None:
 
 def _on_exit(status: object = None) -> None:
     global _reported
+    if _is_in_a_test():
+        return
     if _is_failure(status) and (error := _handled(sys.exc_info()[1])) is not None:
         if _thread.get_ident() == _main_thread:
             _reported = id(error)
@@ -176,6 +178,16 @@ def _handled(error: BaseException | None) -> BaseException | None:
             return None if id(error) == _inherited else error
         error = error.__context__
     return None
+
+
+def _is_in_a_test() -> bool:
+    """Its runner catches any exit, unless that is of a `multiprocessing` fork."""
+    frame = sys._getframe().f_back
+    while frame and frame.f_code.co_name != "_bootstrap":
+        if frame.f_globals.get("__name__") in ("unittest.case", "_pytest.runner"):
+            return True
+        frame = frame.f_back
+    return False
 
 
 def _is_failure(status: object) -> bool:
