@@ -66,11 +66,6 @@ def first_group(kind, *arguments):
             "file_lock",
             "waiting for the lock on b.lock",
         ),
-        (
-            "subprocess.Popen(['seq', '999999'], stdout=subprocess.PIPE).wait()",
-            "pipe_write",
-            "writing to a full pipe, which pid {pid} does not read",
-        ),
         ("a, b = socket.socketpair(); a.recv(1)", "socket", "waiting on a socket"),
         ("socket.create_server(('127.0.0.1', 0)).accept()", "accept", "waiting for a connection"),
         ("input()", "input", "waiting for input"),
@@ -83,6 +78,14 @@ def test_what_an_unrecorded_process_is_blocked_on(start, code, kind, words):
     _, pid = launch(start, code)
     first_group(kind, "--pid", pid)
     assert words.format(pid=pid) in cli("stacks", "--pid", pid).stdout
+
+
+def test_a_parent_that_leaves_a_full_pipe_unread_comes_before_its_child(start):
+    _, pid = launch(start, "subprocess.Popen(['seq', '999999'], stdout=subprocess.PIPE).wait()")
+    full = f"writing to a full pipe, which pid {pid} does not read"
+    until(lambda: cli("stacks", "--pid", pid).stdout, lambda text: full in text)
+    first = first_group("child", "--pid", pid)
+    assert (first["pids"], first["odd"]) == ([pid], True)
 
 
 def test_a_lock_is_named_where_the_system_call_is_hidden_as_under_yama(start):

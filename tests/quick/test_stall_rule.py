@@ -13,7 +13,12 @@ from runvitals.views.summary import summary
 from support.cases import Recording, process
 from support.stacks import (
     ALL_REDUCE,
+    BACKWARD,
+    COMPILE,
+    FEED,
+    FLUSH,
     JOIN,
+    LIBRARY,
     NEXT_BATCH,
     NO_WORK,
     QUEUE_GET,
@@ -123,10 +128,92 @@ def test_workers_forked_with_threads():
     assert "They were forked from a process with threads." in finding.details
 
 
+def tar(wait):
+    return stacks_of(11, thread("", wait=wait), name="tar", role="other")
+
+
 def test_another_program_is_shown_with_the_line_that_waits_for_it():
-    full = Wait("pipe_write", pids=(10,))
-    finding = stalled(hung(PARENT, stacks_of(11, thread("", wait=full), name="tar", role="other")))
+    finding = stalled(hung(PARENT, tar(SHARD)))
     assert (finding.pids, finding.evidence["function"]) == ([11], "fit")
+
+
+def flushing(pid, wait):
+    """A worker that has returned, and whose queue is still being written."""
+    feeder = thread("", FEED, wait, name="QueueFeederThread")
+    return stacks_of(pid, thread("", FLUSH), feeder)
+
+
+@pytest.mark.parametrize("join", [Wait("child", pids=(11,)), Wait("child", pids=(12,)), "poll"])
+def test_a_parent_that_joins_before_it_drains_a_queue(join):
+    workers = flushing(11, "futex"), flushing(12, Wait("pipe_write", pids=(10, 11)))
+    if join == "poll":
+        workers = [flushing(12, Wait("pipe_write", pids=(10,)))]
+    finding = stalled(hung(stacks_of(10, thread("gather", JOIN, join)), *workers))
+    assert (finding.severity, finding.pids) == ("problem", [10])
+    assert finding.evidence["function"] == "gather"
+    assert finding.summary.endswith("are waiting for each other")
+    assert finding.advice.startswith("Drain the queue before joining")
+
+
+@pytest.mark.parametrize("kind", ["child", "pipe_read"])
+def test_a_parent_that_does_not_read_its_childs_pipe(kind):
+    parent = stacks_of(10, thread("unpack", wait=Wait(kind, pids=(11,))))
+    finding = stalled(hung(parent, tar(Wait("pipe_write", pids=(10,)))))
+    assert finding.pids == [10]
+    assert "The main process (pid 10) and tar (pid 11) are waiting for each" in finding.summary
+    assert "communicate()" in finding.advice
+
+
+def test_no_cycle_where_another_thread_or_process_could_read_the_pipe():
+    joins, reads = thread("fit", JOIN, Wait("child", pids=(11,))), thread("save", wait=SHARD)
+    threaded = stacks_of(10, joins, reads), tar(Wait("pipe_write", pids=(10,)))
+    shared = stacks_of(10, joins), tar(Wait("pipe_write", pids=(10, 12))), stacks_of(12, reads)
+    for stacks in (threaded, shared):
+        assert "each other" not in stalled(hung(*stacks)).summary
+
+
+def test_workers_on_a_librarys_lock_are_not_blamed_over_the_line_that_joins_them():
+    finding = stalled(hung(PARENT, stacks_of(11, thread("", FLUSH))))
+    assert (finding.pids, finding.evidence["function"]) == ([10], "fit")
+
+
+WAITS_IN = {
+    "task_done": [("queue.py", "join"), ("threading.py", "wait")],
+    "worker that was killed": [("multiprocessing/pool.py", "get"), ("threading.py", "wait")],
+    "`await`": [("asyncio/base_events.py", "_run_once"), ("selectors.py", "select")],
+}
+
+
+@pytest.mark.parametrize("words", WAITS_IN)
+def test_advice_for_a_well_known_wait(words):
+    calls = [(LIBRARY + file, function) for file, function in WAITS_IN[words]]
+    assert words in stalled(hung(stacks_of(10, thread("main", calls)))).advice
+
+
+AWAITED = {
+    "a native call or a loop": (thread("draw", (), "running", "computing"), "problem"),
+    "a loop that polls": (thread("draw", (), "sleep", "polling"), "problem"),
+    "a loop that reads a file and sleeps": (thread("draw", (), "sleep", "working"), "problem"),
+    "an evaluation": (thread("draw", (), "running", "working"), "note"),
+    "a compiler": (thread("draw", COMPILE, "running", "computing"), "note"),
+}
+
+
+@pytest.mark.parametrize("peer", [ALL_REDUCE, BACKWARD])
+@pytest.mark.parametrize("name", AWAITED)
+def test_the_rank_that_the_others_awaited_is_named_whatever_it_does(name, peer):
+    odd, severity = AWAITED[name]
+    finding = stalled(hung(launcher(), rank(0, thread("step", peer)), rank(1, odd), seconds=70))
+    assert (finding.severity, finding.pids) == (severity, [12])
+    assert finding.evidence["function"] == "draw"
+    assert finding.summary.endswith("The other ranks were waiting for rank 1")
+
+
+@pytest.mark.parametrize("exit_code", [0, 1])
+def test_an_awaited_rank_is_no_stall_in_a_job_that_ends_by_itself(exit_code):
+    odd = rank(1, thread("draw", (), "running", "computing"))
+    found = hung(launcher(), rank(0), odd, seconds=70).end(exit_code).findings()
+    assert "stalled" not in [kind for _, kind, _ in found]
 
 
 def test_the_thread_that_matters_is_the_one_that_the_main_thread_waits_for():
@@ -141,9 +228,6 @@ def test_a_thread_that_died():
     chain = [ExceptionInfo("KeyError", "'x'", [StackFrame("/job/data.py", 7, "produce")])]
     recording.add(Error(9.0, 10, "thread", chain, "prefetch")).end(signal=signal.SIGTERM)
     assert recording.findings() == [("problem", "exception", 10)]
-    finding = build_report([recording.stream], START, ["exception"]).findings[0]
-    assert "lost thread prefetch to KeyError" in finding.summary
-    assert (finding.pids, finding.evidence["function"]) == ([10], "produce")
 
 
 def test_a_rank_that_has_exited():
@@ -173,7 +257,6 @@ HEALTHY = {
     ],
     "a prompt": [stacks_of(10, thread("ask", wait="input"))],
     "a breakpoint in one rank": [launcher(), rank(0, thread("step", wait="input")), rank(1)],
-    "an evaluation": [launcher(), rank(0, thread("evaluate", (), "running", "working")), rank(1)],
     "a matmul": [stacks_of(10, thread("multiply", wait="running", activity="computing"))],
     "a slow loop beside an idle helper": [
         stacks_of(10, thread("loop", wait="sleep", activity="polling")),

@@ -4,6 +4,13 @@ from runvitals.core.stacks import ProcessStacks, StackFrame, ThreadStack, Wait
 
 LIBRARY, PACKAGES = "/usr/lib/python3.11/", "/env/lib/python3.11/site-packages/"
 ALL_REDUCE = [(PACKAGES + "torch/distributed/distributed_c10d.py", "all_reduce")]
+BACKWARD = [(PACKAGES + "torch/autograd/graph.py", "_engine_run_backward")]
+COMPILE = [(PACKAGES + "torch/_inductor/scheduler.py", "fuse_nodes")]
+FEED = [(LIBRARY + "multiprocessing/queues.py", "_feed")]
+FLUSH = [
+    (LIBRARY + "multiprocessing/queues.py", "_finalize_join"),
+    (LIBRARY + "threading.py", "join"),
+]
 JOIN = [(LIBRARY + "multiprocessing/process.py", "join")]
 QUEUE_GET = [(LIBRARY + "queue.py", "get"), (LIBRARY + "threading.py", "wait")]
 SERVE = [(LIBRARY + "socketserver.py", "serve_forever"), (LIBRARY + "selectors.py", "select")]

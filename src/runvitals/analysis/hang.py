@@ -25,6 +25,7 @@ _IF_STOPPED_SECONDS, _IF_STOPPED_AND_DOUBTFUL_SECONDS = 20, 30
 _WORKED_SECONDS = 0.2  # of CPU time; a job that has used less was only waiting all along
 _GONE_SECONDS = 5
 _AMONG_PEERS = (Standing.IN_COLLECTIVE, Standing.IN_NATIVE_WAIT)
+_COMPILER = re.compile(r"/(torch/(_dynamo|_inductor|fx|jit)|triton|jax|numba|llvmlite|torch_xla)/")
 _REGEX = re.compile(r"/re(/__init__)?\.py$")
 
 
@@ -35,10 +36,15 @@ class Verdict(NamedTuple):
     seconds: float = 0.0  # for which it had stood so
     patience_seconds: float = math.inf
     lost: Sequence[Life] = ()  # the ranks that have exited, if the others wait for them
+    is_one_sided: bool = False  # ranks stand still, but the one that they wait for does not
 
     @property
     def odd(self) -> list[StackGroup]:
         return [group for group in self.groups if group.is_odd]
+
+    @property
+    def cycle(self) -> list[StackGroup]:
+        return [group for group in self.groups if group.is_in_cycle]
 
     @property
     def seconds_if_stopped(self) -> float:
@@ -59,16 +65,16 @@ def judge(members: Iterable[Member], exited: Sequence[Life] = (), worked: float 
     for group in groups if lost else ():
         group.is_odd = False
     odd = [each for each in groups if each.is_odd]
-    suspects = odd or peers or [each for each in groups if each.standing is Standing.BLOCKED]
+    blocked = [each for each in groups if each.standing is Standing.BLOCKED]
+    suspects = [each for each in blocked if each.is_in_cycle] or odd or peers or blocked
     seconds, peer_seconds = _held_seconds(suspects), _held_seconds(peers)
     if _is_waiting_for_outside(groups, suspects if seconds is not None else peers):
         return Verdict("waiting", groups)
     if seconds is None:
-        # Ranks that have long been waiting for one that does next to nothing.
-        if peer_seconds is not None and odd and not any(map(_is_working, odd)):
-            idle = (each.thread.activity_seconds for each in odd if each.thread)
-            return Verdict("stuck", groups, min(peer_seconds, *idle), _DOUBTFUL_SECONDS)
-        return Verdict("unsure", groups)
+        if peer_seconds is None or not odd:
+            return Verdict("unsure", groups)
+        patience = math.inf if any(map(may_be_getting_on, odd)) else _DOUBTFUL_SECONDS
+        return Verdict("stuck", groups, peer_seconds, patience, is_one_sided=True)
     if peer_seconds is None and _may_be_a_bystander(groups, suspects, worked):
         return Verdict("unsure", groups)
     patience = min(_patience(each, groups) for each in suspects)
@@ -90,6 +96,14 @@ def exited_ranks(stream: Stream, t: float) -> list[Life]:
         if life.exit_t is not None and life.exit_t < t - _GONE_SECONDS
         if life.process.pid not in told
     ]
+
+
+def may_be_getting_on(group: StackGroup) -> bool:
+    """As an evaluation or a compiler does, unlike a loop that only computes or polls."""
+    thread = group.thread
+    if thread is None or not group.own_frame or _COMPILER.search(group.frames[-1].file):
+        return True
+    return thread.activity in ("working", None) and wait_kind(thread) != "sleep"
 
 
 def _held_seconds(groups: Sequence[StackGroup]) -> float | None:

@@ -2,7 +2,7 @@
 
 from runvitals.analysis.hang import Verdict
 from runvitals.analysis.stack_groups import StackGroup, where, who
-from runvitals.analysis.standing import Standing, wait_kind
+from runvitals.analysis.standing import Standing, is_sending, key_thread, library_path, wait_kind
 from runvitals.analysis.wording import describe_ranks
 from runvitals.core.units import duration
 
@@ -12,8 +12,7 @@ _BY_WAIT = {
     "background. `kill -CONT` lets it go on.",
     "file_lock": "Release the lock before waiting for a process that needs it. If a run that was "
     "killed left the lock file behind, delete it.",
-    "pipe_write": "Read a child's output while waiting for it, as `communicate()` does, and empty "
-    "a queue before joining those who fill it.",
+    "pipe_write": "Read every pipe of a child while waiting for it, as `communicate()` does.",
     "pipe_read": "Look at why the other end of the pipe writes nothing, and is not closed.",
     **dict.fromkeys(
         ("read", "write", "open", "disk"),
@@ -22,6 +21,24 @@ _BY_WAIT = {
     **dict.fromkeys(("socket", "poll"), "Check the peer that it waits for, and set a timeout."),
     "sleep": "Look at what it is sleeping for, and whether that can still happen.",
 }
+_BY_CALL = {
+    **dict.fromkeys(
+        ("/queue.py:join", "/multiprocessing/queues.py:join"),
+        "`join` returns only once `task_done` has been called for every item that was put.",
+    ),
+    "/multiprocessing/pool.py:": "A Pool waits for ever for the task of a worker that was killed "
+    "or crashed. `ProcessPoolExecutor` raises an error instead.",
+    "/base_events.py:_run_once": "Its event loop has nothing to run. Look for an `await` that "
+    "nothing will complete, and give it a timeout.",
+}
+_UNREAD_QUEUE = (
+    "Drain the queue before joining the workers: one cannot exit until all that it put has been "
+    "written to the queue's pipe."
+)
+_ONE_SIDED = (
+    "It was not blocked, so it may only have been slow. Look for a loop there that cannot end, or "
+    "give the job longer."
+)
 _FORKED = (
     "A fork copies locks but not the threads that hold them. Start workers with `spawn` or "
     "`forkserver`, or before any thread."
@@ -47,6 +64,8 @@ def cause(verdict: Verdict) -> str:
     odd, has_peers = verdict.odd, any(each.ranks and not each.is_odd for each in verdict.groups)
     if verdict.lost:
         return f"{describe_ranks(list(verdict.lost))} exited, and the others are still waiting"
+    if sum(len(each.members) for each in verdict.cycle) > 1:
+        return _as_a_cycle(verdict.cycle)
     if not odd:
         telling = [each for each in verdict.groups if _tells(each)]
         if len(telling) == 1 and len(telling[0].ranks) > 1:
@@ -54,9 +73,9 @@ def cause(verdict: Verdict) -> str:
         return "The stacks cannot tell which process is at fault"
     names = " and ".join(who(each) for each in odd[:_GROUPS_NAMED])
     names += " and others" * (len(odd) > _GROUPS_NAMED)
-    names = "the " * names.startswith("main") + names
-    if names.startswith(("rank", "worker", "the main")):
-        names = names[0].upper() + names[1:]
+    if verdict.is_one_sided:
+        return f"The other ranks were waiting for {names}"
+    names = _opening(names)
     verb = "are" if len(odd) > 1 or len(odd[0].members) > 1 else "is"
     if odd[0].standing is Standing.STOPPED:
         return f"{names} {verb} stopped"
@@ -78,17 +97,41 @@ def advice(verdict: Verdict) -> str:
     group = next(iter(verdict.odd or filter(_tells, verdict.groups)), None)
     if group is None or (thread := group.thread) is None:
         return "Look for a lock, a queue, a peer or a filesystem that does not answer."
+    if verdict.is_one_sided:
+        return _ONE_SIDED
+    in_cycle = (key_thread(member.process) for each in verdict.cycle for member in each.members)
+    if writers := [each for each in in_cycle if each and wait_kind(each) == "pipe_write"]:
+        return _UNREAD_QUEUE if any(map(is_sending, writers)) else _BY_WAIT["pipe_write"]
     if thread.holds_gil:
         return "No other thread or signal handler can run until that call returns. Check its input."
     if _waits_for_a_copied_lock(group):
         return _FORKED
     if group.standing in (Standing.IN_COLLECTIVE, Standing.IN_NATIVE_WAIT):
         return _COLLECTIVE
+    calls = library_path(group.frames)
+    known = next((words for call, words in _BY_CALL.items() if call in calls), None)
+    if known and wait_kind(thread) in ("futex", "poll"):
+        return known
     if group.standing in (Standing.FOR_MESSAGE, Standing.FOR_CHILDREN):
         return "Look for the process that should have answered: it has ended, or has nothing to do."
     if wait_kind(thread) == "running":
         return "Look for a loop without end, or a lock that is never released, in that call."
     return _BY_WAIT.get(wait_kind(thread) or "", "Look for what should have released it.")
+
+
+def _as_a_cycle(cycle: list[StackGroup]) -> str:
+    first, *rest = cycle
+    count = sum(len(each.members) for each in rest)
+    others = [who(rest[0]) if len(rest) == 1 else f"{count} other processes"] if rest else []
+    names = ("the " * name.startswith("main") + name for name in [who(first), *others])
+    return f"{_opening(' and '.join(names))} are waiting for each other"
+
+
+def _opening(names: str) -> str:
+    """For the start of a sentence, where a program's name keeps its case."""
+    names = "the " * names.startswith("main") + names
+    is_a_word = names.startswith(("rank", "worker", "the main"))
+    return names[0].upper() + names[1:] if is_a_word else names
 
 
 def _waits_for_a_copied_lock(group: StackGroup) -> bool:

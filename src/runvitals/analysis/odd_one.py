@@ -15,6 +15,7 @@ def odd_ones(groups: list[StackGroup]) -> list[StackGroup]:
     suspects = suspects_among(groups)
     if not suspects or suspects[0].standing is Standing.STOPPED:
         return suspects
+    suspects = _users_behind(suspects, groups) or suspects
     if len(suspects) > 1:
         return _minority(suspects) or _all_if_independent(suspects)
     [only] = suspects
@@ -62,6 +63,22 @@ def suspects_among(groups: list[StackGroup]) -> list[StackGroup]:
     if top is Standing.FOR_MESSAGE:
         suspects = [each for each in suspects if not parents.issuperset(each.pids)] or suspects
     return [each for each in suspects if each.own_frame] or suspects
+
+
+def _users_behind(suspects: list[StackGroup], groups: list[StackGroup]) -> list[StackGroup]:
+    """Workers that wait on a library's lock tell less than the user's line that waits for them."""
+    for each in suspects:
+        is_locked = each.thread and wait_kind(each.thread) == "futex" and not each.thread.holds_gil
+        if not is_locked or each.own_frame or each.ranks or each.process.forked_with_threads:
+            return []
+    parents = {(m.node, m.process.parent_pid) for each in suspects for m in each.members}
+    return [
+        each
+        for each in groups
+        if each.own_frame and _awaits_others(each)
+        if each.thread and each.thread.activity in ("blocked", None)
+        if any((m.node, m.process.pid) in parents for m in each.members)
+    ]
 
 
 def _minority(groups: list[StackGroup]) -> list[StackGroup]:

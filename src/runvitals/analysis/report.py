@@ -11,6 +11,7 @@ from runvitals.analysis.node import NodeSummary, summarise_node
 from runvitals.analysis.outcome import Outcome
 from runvitals.analysis.request import Request, plan_request
 from runvitals.analysis.sight import to_see_more
+from runvitals.analysis.stood_at import stood_at
 from runvitals.analysis.timeline import Timeline
 from runvitals.recording.rollup import Life
 from runvitals.recording.stream import Stream
@@ -68,6 +69,7 @@ class Report(msgspec.Struct, kw_only=True, omit_defaults=True):
     damage: list[DamagedFile] = []
     unsampled_seconds: float | None = None  # at the start, if a recorder began late
     to_see_more: str | None = None  # if the job failed and nothing shows why
+    stood_at: str | None = None  # if it was ended from outside, and no finding gives a line
     request: Request | None = None
     findings: list[Finding]
 
@@ -118,6 +120,8 @@ def build_report(attempt: list[Stream], now: float, ignored: Collection[str] = (
         to_see_more=to_see_more(deciding),
         findings=settle(candidates, ignored),
     )
+    if not any(each.severity == "problem" and "line" in each.evidence for each in report.findings):
+        report.stood_at = stood_at(timeline.cases)
     if node := report.tightest_node:
         report.peak_memory_bytes = node.peak_memory_bytes
         report.memory_limit_bytes = node.memory_limit_bytes

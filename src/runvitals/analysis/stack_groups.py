@@ -10,12 +10,14 @@ from runvitals.analysis.odd_one import odd_ones
 from runvitals.analysis.standing import (
     LONG_SLEEP_SECONDS,
     Standing,
+    is_sending,
     key_thread,
     library_calls,
     own_work,
     standing_of,
     wait_kind,
 )
+from runvitals.analysis.wait_cycle import idle_readers, in_a_cycle
 from runvitals.core.stacks import ProcessStacks, StackFrame, ThreadStack, Wait, own_frame
 from runvitals.core.units import rank_ranges
 from runvitals.recording.diagnostics import Stacks
@@ -63,6 +65,7 @@ class StackGroup(msgspec.Struct, eq=False):
     members: list[Member]
     standing: Standing
     is_odd: bool = False  # as far as the stacks tell, the others are waiting for these
+    is_in_cycle: bool = False  # of processes that wait for each other
 
     @property
     def process(self) -> ProcessStacks:
@@ -118,7 +121,10 @@ def group_stacks(members: Iterable[Member]) -> list[StackGroup]:
         key = standing, member.rank is None, place_of(member.process, standing)
         alike.setdefault(key, StackGroup([], standing)).members.append(member)
     groups = sorted(alike.values(), key=lambda group: (-group.standing, len(group.members)))
-    for group in odd_ones(groups):
+    cycle = in_a_cycle(groups)
+    for group in cycle:
+        group.is_in_cycle = True
+    for group in idle_readers(cycle) or odd_ones(groups):
         group.is_odd = True
     return sorted(groups, key=lambda group: (not group.is_odd, not group.ranks))
 
@@ -192,15 +198,22 @@ def where(group: StackGroup) -> str:
         state = doing(thread) if thread else None
         why = group.process.missing and f"no stacks: {group.process.missing}"
         return "; ".join(filter(None, [state, why])) or "not known"
-    frame = group.own_frame or frames[-1]
-    parts = [f"{os.path.basename(frame.file)}:{frame.line} in {frame.function}"]
-    if thread is not group.process.threads[0]:
+    parts = [line_of(group)]
+    if is_sending(thread) and not group.own_frame:
+        parts = ["sending what was put on a queue"]
+    elif thread is not group.process.threads[0]:
         parts[0] += f", on thread {thread.name}"
     call = _call(frames) if group.own_frame else None
     # How a library waits is its own business, unless that names a file or a process.
     is_plain = wait_kind(thread) in ("futex", "poll", "sleep", "running") and not thread.holds_gil
     state = None if call and is_plain else doing(thread)
     return ", ".join([*parts, *filter(None, [call and f"in {call}", state])])
+
+
+def line_of(group: StackGroup) -> str:
+    """Such as "data.py:88 in open_shard". The group must have frames."""
+    frame = group.own_frame or group.frames[-1]
+    return f"{os.path.basename(frame.file)}:{frame.line} in {frame.function}"
 
 
 def doing(thread: ThreadStack) -> str | None:

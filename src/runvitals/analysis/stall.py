@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from runvitals.analysis.blame import CRASHES
 from runvitals.analysis.case import Case
 from runvitals.analysis.events import Stall
 from runvitals.analysis.hang import Verdict, exited_ranks, judge
@@ -12,6 +13,7 @@ from runvitals.recording.stream import Stream
 
 _IDLE_SECONDS, _IDLE_SECONDS_WITH_STEPS, _BUSY_SECONDS = 30, 15, 120
 _ENDING_SECONDS = 10  # a job that moves this late is only shutting down
+_STOPPING_SECONDS = 90  # which covers the grace periods of launchers and schedulers
 _STEP_SECONDS = 15  # a standstill is noticed up to this long after the last step
 _TIMES_THE_LONGEST = 3  # an earlier pause of the job shows what is usual for it
 # A job that has used less CPU time than this was only waiting all along. `timeout` is the usual
@@ -32,7 +34,8 @@ def find_stall(case: Case) -> Stall | None:
         since = latest.t - verdict.seconds
         seconds, is_running = case.rollup.t - since, case.outcome.kind == "running"
         least = verdict.patience_seconds if is_running else verdict.seconds_if_stopped
-        if standing and verdict.kind == "stuck" and seconds >= least:
+        is_judged = is_running or not verdict.is_one_sided or was_ended_from_outside(case)
+        if standing and verdict.kind == "stuck" and seconds >= least and is_judged:
             step_t = history.last_step_t
             has_steps = step_t is not None and step_t > since - _STEP_SECONDS
             since = step_t if step_t is not None and has_steps else since
@@ -47,6 +50,23 @@ def was_waiting_for_outside(case: Case) -> bool:
     """Whether it was idle at its end, as a server or a prompt is."""
     stacks = standing_stacks(case.stream)
     return stacks is not None and judge_stacks([(case, stacks)], [case]).kind == "waiting"
+
+
+def was_ended_from_outside(case: Case) -> bool:
+    """A launcher that is told to stop exits with a code of its own."""
+    outcome = case.outcome
+    if outcome.kind == "signal":
+        return outcome.signal_name not in CRASHES
+    if outcome.kind == "cut_off" or outcome.exit_code == TIMED_OUT:
+        return True
+    return stacks_at_the_stop(case) is not None
+
+
+def stacks_at_the_stop(case: Case) -> Stacks | None:
+    """Those taken as it was told to stop, if it then did, and did not end well."""
+    stops = (each for each in reversed(case.history.stacks) if each.reason == "stop")
+    last = next((each for each in stops if case.end_t - each.t < _STOPPING_SECONDS), None)
+    return None if case.outcome.kind in ("ok", "running") else last
 
 
 def stacks_since(case: Case, t: float) -> Stacks | None:

@@ -39,6 +39,9 @@ _FOR_CHILDREN = re.compile(
     r"|/joblib/parallel\.py:_retrieve"
 )
 _FOR_MESSAGE = re.compile(r"/multiprocessing/(queues\.py:get|connection\.py:(recv|wait|poll))")
+_JOINING = re.compile(r"/subprocess\.py:wait\b|/multiprocessing/process\.py:join")
+_SENDING = re.compile(r"/multiprocessing/queues\.py:(_feed|put)\b")
+_FLUSHING = re.compile(r"/multiprocessing/queues\.py:_finalize_join")
 _HELPER = re.compile(
     r"/multiprocessing/(resource_tracker|forkserver)\.py:main|/managers\.py:serve_forever"
     r"|/loky/backend/resource_tracker\.py:|/_inductor/compile_worker/\S+:main|/wandb/"
@@ -60,6 +63,8 @@ def key_thread(process: ProcessStacks) -> ThreadStack | None:
         return holder
     if not _IN_THREADING.search(_path(main.frames)) or _is_for_children(main):
         return main
+    if _FLUSHING.search(_path(main.frames)) and not own_frame(own_work(main.frames)):
+        return next(filter(is_sending, others), main)  # it cannot exit until its queue is written
     stuck = [each for each in others if own_frame(each.frames) and _is_held_up(each)]
     if not _FOR_THREADS.search(_path(main.frames)):  # a consumer thread may rightly be waiting
         stuck = [each for each in stuck if not _IN_THREADING.search(_path(each.frames))]
@@ -78,13 +83,13 @@ def standing_of(process: ProcessStacks, has_children: bool) -> Standing:
         return Standing.FOR_OUTSIDE
     if _HELPER.search(path) and all(f.file == "<string>" for f in frames if f.is_users_own):
         return Standing.IDLE
-    if _COLLECTIVE.search(_library_path(frames)):
+    if _COLLECTIVE.search(library_path(frames)) or (is_rank and _awaits_gradients(thread)):
         return Standing.IN_COLLECTIVE
     if _is_for_children(thread) or (has_children and _waits_for_a_pool(process, thread)):
         return Standing.FOR_CHILDREN
     if not frames:
         return _standing_without_frames(process, thread, has_children)
-    if _FOR_MESSAGE.search(_library_path(frames)):
+    if _FOR_MESSAGE.search(library_path(frames)):
         return Standing.FOR_MESSAGE if own_frame(frames) else Standing.IDLE
     if kind == "pipe_read" and thread.wait and thread.wait.pids:
         return Standing.FOR_MESSAGE
@@ -116,6 +121,16 @@ def wait_kind(thread: ThreadStack) -> str | None:
     return thread.wait.kind if thread.wait else None
 
 
+def is_joining(thread: ThreadStack) -> bool:
+    """Whether it waits for a child to end, and reads nothing from it meanwhile."""
+    return bool(_JOINING.search(library_path(thread.frames)))
+
+
+def is_sending(thread: ThreadStack) -> bool:
+    """Into a queue of `multiprocessing`."""
+    return bool(_SENDING.search(library_path(thread.frames)))
+
+
 def is_waiting_by_choice(thread: ThreadStack) -> bool:
     """For a time, an event or a message, as a thread with nothing to do may well be."""
     if thread.holds_gil:
@@ -143,7 +158,7 @@ def _is_held_up(thread: ThreadStack) -> bool:
 
 
 def _waits_for_outside(process: ProcessStacks, thread: ThreadStack) -> bool:
-    kind, path = wait_kind(thread), _library_path(thread.frames)
+    kind, path = wait_kind(thread), library_path(thread.frames)
     if kind in ("accept", "input") or (_PROMPT.search(path) and kind != "running"):
         return True
     if not thread.frames:
@@ -161,7 +176,7 @@ def _waits_for_outside(process: ProcessStacks, thread: ThreadStack) -> bool:
 
 
 def _is_serving(process: ProcessStacks, thread: ThreadStack) -> bool:
-    path = _library_path(thread.frames)
+    path = library_path(thread.frames)
     if wait_kind(thread) == "accept":
         return "/resource_sharer.py:" not in path
     is_loop = process.is_listening and _EVENT_LOOP.search(path) and process.rank is None
@@ -169,12 +184,12 @@ def _is_serving(process: ProcessStacks, thread: ThreadStack) -> bool:
 
 
 def _is_for_children(thread: ThreadStack) -> bool:
-    return wait_kind(thread) == "child" or bool(_FOR_CHILDREN.search(_library_path(thread.frames)))
+    return wait_kind(thread) == "child" or bool(_FOR_CHILDREN.search(library_path(thread.frames)))
 
 
 def _waits_for_a_pool(process: ProcessStacks, thread: ThreadStack) -> bool:
     has_pool = any("/futures/process.py:" in _path(each.frames) for each in process.threads)
-    return has_pool and bool(_FOR_THREADS.search(_library_path(thread.frames)))
+    return has_pool and bool(_FOR_THREADS.search(library_path(thread.frames)))
 
 
 def _standing_without_frames(
@@ -193,17 +208,22 @@ def _is_in_native_wait(process: ProcessStacks, thread: ThreadStack) -> bool:
     """On a GPU a collective returns at once, and the rank spins in whatever call comes next."""
     if thread.activity == "spinning" or (process.uses_gpu and thread.activity == "computing"):
         return True
-    path = _library_path(thread.frames)
-    is_in_call = not path or bool(_BACKWARD.search(path))
-    return is_in_call and wait_kind(thread) == "futex" and _is_held_up(thread)
+    return not library_calls(thread.frames) and wait_kind(thread) == "futex" and _is_held_up(thread)
+
+
+def _awaits_gradients(thread: ThreadStack) -> bool:
+    """DDP's collective is made from within `backward`, and leaves no frame of its own."""
+    is_in_backward = bool(_BACKWARD.search(library_path(thread.frames)))
+    return is_in_backward and wait_kind(thread) == "futex" and _is_held_up(thread)
 
 
 def _joins_threads_at_work(process: ProcessStacks, thread: ThreadStack) -> bool:
-    is_joining = thread is process.threads[0] and _FOR_THREADS.search(_library_path(thread.frames))
+    is_joining = thread is process.threads[0] and _FOR_THREADS.search(library_path(thread.frames))
     return bool(is_joining) and not all(map(_is_held_up, process.threads))
 
 
-def _library_path(frames: Sequence[StackFrame]) -> str:
+def library_path(frames: Sequence[StackFrame]) -> str:
+    """The `library_calls` as text, with "file:function" for each."""
     return _path(library_calls(frames))
 
 

@@ -253,7 +253,8 @@ class HangDetector:
 
 def _watched(verdict: Verdict) -> dict[int, tuple[int, str]]:
     groups = [each for each in verdict.groups if each.is_odd or each.standing > Standing.UNKNOWN]
-    groups = [each for each in groups if each.is_odd or each.standing is not Standing.ACTIVE]
+    # A Python loop that computes wakes whenever it is asked for its stack.
+    groups = [each for each in groups if each.standing is not Standing.ACTIVE]
     processes = (member.process for each in groups for member in each.members)
     threads = ((process.pid, key_thread(process)) for process in processes)
     return {

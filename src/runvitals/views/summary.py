@@ -27,6 +27,7 @@ def summary(report: Report, folder: str | None, *, is_one_node: bool = False) ->
     blocks = [
         [headline(report)],
         *map(_labelled, _findings(report)),
+        _labelled({"Stood at": [*filter(None, [report.stood_at])]}),
         _labelled({"Hint": [*filter(None, [report.to_see_more])]}),
         _labelled(figures(report)),
         _labelled({"Nodes": node_table(report).aligned()}),

@@ -2,17 +2,14 @@
 
 from runvitals.analysis import hang_wording
 from runvitals.analysis.events import Stall
-from runvitals.analysis.hang import Verdict
+from runvitals.analysis.hang import Verdict, may_be_getting_on
 from runvitals.analysis.outcome import TIMED_OUT
 from runvitals.analysis.rule import Case, Draft, Drafts, Evidence, Rule, Scope, Topic
 from runvitals.analysis.stack_groups import StackGroup, group_lines, groups_as_json
 from runvitals.analysis.stall import judge_stacks, stacks_since
-from runvitals.analysis.standing import Standing
-from runvitals.analysis.wording import describe, moment
-from runvitals.core.stacks import StackFrame, own_frame
+from runvitals.analysis.wording import moment
+from runvitals.core.stacks import StackFrame
 from runvitals.core.units import duration, rank_ranges
-from runvitals.recording.events import Error
-from runvitals.recording.rollup import Life
 
 RULE = Rule("stalled", Scope.ATTEMPT, Topic.STALL)
 
@@ -24,7 +21,7 @@ _BUSY = (
     "It has gone on using CPU.",
     "a loop without end, or a collective that spins while it waits for a peer",
 )
-_THREAD_SECONDS = 60  # what a thread had queued may last the job so long after it has died
+_AWAITED_SECONDS = 60  # for a rank that is not blocked; a shorter wait is only a note
 
 
 class StallEvidence(Evidence):
@@ -70,17 +67,14 @@ def _with_stacks(stall: Stall, verdict: Verdict, unseen: list[Case]) -> Draft[St
     at_fault = [*verdict.lost] or [m.life for each in verdict.odd for m in each.members if m.life]
     frame, remark = _frame_at_fault(verdict), hang_wording.remark(verdict)
     elsewhere = [rank for each in unseen for rank in _living_ranks(each, stall)]
-    if died := _dead_thread(stall, verdict):
-        life, error = died
-        thread = f"thread {error.thread_name}" if error.thread_name else "a thread"
-        cause = f"{describe([life])} lost {thread} to {error.chain[0].type}"
-        advice = "Fix that error, and let a thread that fails tell those who wait for it."
-        at_fault, frame = [life], own_frame(error.chain[0].frames) or frame
-    elif elsewhere and not at_fault:
+    if elsewhere and not at_fault:
         ranks = f"rank{'s' * (len(elsewhere) > 1)} {rank_ranges(elsewhere)}"
         cause, advice = f"No stacks were taken of {ranks}", "Look at what was going on there."
         # Their recorders saw no standstill, so they may have been writing a checkpoint.
         is_problem &= (stall.has_steps and stall.seconds >= 120) or not stall.is_stuck
+    elif verdict.is_one_sided and stall.is_stuck:
+        is_problem = stall.seconds >= _AWAITED_SECONDS
+        is_problem &= not any(map(may_be_getting_on, verdict.odd))
     elif verdict.kind != "stuck" and not stall.has_steps and len(cases) > 1:
         is_problem &= not stall.is_stuck
     # A finding is of one node, and PIDs mean nothing on another.
@@ -143,18 +137,3 @@ def _frame_at_fault(verdict: Verdict) -> StackFrame | None:
 def _living_ranks(case: Case, stall: Stall) -> list[int]:
     t, trainers = stall.time + stall.seconds / 2 - case.start_time, case.stream.trainers
     return [rank for rank, life in trainers.items() if t < (life.exit_t or case.end_t)]
-
-
-def _dead_thread(stall: Stall, verdict: Verdict) -> tuple[Life, Error] | None:
-    """A thread that died as the stall began, unless what holds the job up is plainly not that."""
-    if verdict.lost or any(each.standing is Standing.STOPPED for each in verdict.odd):
-        return None
-    suspects = {pid for each in verdict.odd for pid in each.pids}
-    for case in stall.case.timeline.cases:
-        for error in reversed(case.history.errors):
-            is_near = abs(case.start_time + error.t - stall.time) < _THREAD_SECONDS
-            is_suspect = error.pid in suspects or not suspects
-            if error.how == "thread" and error.chain and is_near and is_suspect:
-                lives = (life for life in reversed(case.lives) if life.process.pid == error.pid)
-                return next(((life, error) for life in lives), None)
-    return None
