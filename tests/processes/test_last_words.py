@@ -21,6 +21,14 @@ def test_only_the_jobs_own_lines_are_kept_and_without_secrets():
     assert last_words(script, earlier="of an earlier run\n") == ["2%", "bad --password=***"]
 
 
+def test_a_secret_of_several_lines_is_masked():
+    begin, end = (f"-----{word} RSA PRIVATE KEY-----" for word in ("BEGIN", "END"))
+    Path("text").write_text(
+        "\n".join([begin, "Ab1" * 20, "Cd2" * 20, end, "this key is not valid"])
+    )
+    assert last_words("cat text >&2; exit 1") == [begin, f"***{end}", "this key is not valid"]
+
+
 def test_a_summary_in_the_same_file_is_left_out():
     assert last_words(f"echo mine >&2; {RUNVITALS} run -o inner -- sh -c 'exit 3'") == ["mine"]
 

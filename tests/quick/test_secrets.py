@@ -204,3 +204,15 @@ def test_what_looks_like_a_secret_needs_less_of_a_name(text):
 )
 def test_ordinary_messages_and_code_are_kept(text):
     assert masked_text(text) == text
+
+
+@pytest.mark.parametrize(
+    ("text", "masked"),
+    [
+        ("\x1b[36mpassword\x1b[0m=\x1b[35mhunter2\x1b[0m", "password=***"),
+        ("\x1b[31mno secret here\x1b[0m", "\x1b[31mno secret here\x1b[0m"),
+        ("curl --api-key \\\n  hunter2 host", "curl --api-key \\\n  *** host"),
+    ],
+)
+def test_colours_and_continued_lines_hide_no_secret(text, masked):
+    assert masked_text(text) == masked

@@ -64,9 +64,9 @@ class StderrTail:
         offset = max(start, status.st_size - _TAIL_BYTES)
         text = os.pread(self._descriptor, _TAIL_BYTES, offset).decode(errors="replace")
         whole_lines = text.replace("\0", "").split("\n")[offset > start :]
-        # Masked before it is cut, since half a secret would not be recognised.
-        lines = [*_without_ours(whole_lines)][-_LINES:]
-        short = [masked_text(line)[:_LINE_CHARACTERS] for line in lines]
+        # Masked whole, since half a secret would not be recognised, and one may span lines.
+        lines = masked_text("\n".join(_without_ours(whole_lines))).split("\n")
+        short = [line[:_LINE_CHARACTERS] for line in lines[-_LINES:] if line]
         self._words.append(LastWords(t, short, round(status.st_mtime - self._options.time, 3)))
 
 

@@ -75,6 +75,7 @@ _IN_A_WORD = [
 _RANDOM = r"(?=[A-Za-z]{0,40}\d)(?=\d{0,40}[A-Za-z])[A-Za-z0-9]{10}|[A-Za-z0-9]{24}"
 _LOOKS_RANDOM = rf"(?=[\w.~+/=-]{{0,40}}?(?:{_RANDOM}))"
 _TEXT_VALUE = r"""(?:[bfr]?\\?"[^"\n]*"?|[bfr]?\\?'[^'\n]*'?|[^\s&"']+)"""
+_COLOUR = r"\x1b\[[\d;]{0,40}m"  # loggers put these between a name and its value
 _JUDGED_CHARACTERS = 80  # of a value, and of what precedes its name
 _IN_TEXT = [
     *_IN_URLS,
@@ -83,12 +84,12 @@ _IN_TEXT = [
     rf"(?i)(\bbearer\s{{1,4}}){_LOOKS_RANDOM}[\w.~+/=-]+",
     *_BY_SHAPE,
     rf"""(\blogin(?:[\s'",(]{{1,4}}--[\w-]{{1,40}}){{0,4}}[\s'",(]{{1,4}}){_TOKEN}""",
-    r"(PRIVATE KEY-----(?:\s|\\n){0,4})[\w+/=\s\\]{16,}",
+    r"(BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY-----(?:\s|\\n){0,4})[\w+/=\s\\]{16,}",
 ]
 _NAMED_IN_TEXT = (
     rf"(?i)(?P<name>{_NAME})"
     rf"(?P<link>{_QUOTE}\]?(?: ?: ?str(?= ?=))?[ \t]{{0,4}}[=:](?!=)[ \t]{{0,4}}"
-    rf"""|{_QUOTE},[ \t]{{0,4}}(?=\\?["'])|[ \t]{{1,4}}(?:provided: |is )?)"""
+    rf"""|{_QUOTE},[ \t]{{0,4}}(?=\\?["'])|[ \t]{{1,4}}(?:provided: |is |\\\n[ \t]{{0,16}})?)"""
     rf"(?P<scheme>(?:bearer|basic|token)[ \t]{{1,4}})?(?=[^\s&])"
 )
 _NO_SECRET = (
@@ -98,7 +99,12 @@ _NO_SECRET = (
 
 
 def masked_text(text: str) -> str:
-    """A message or a line of code, without its secrets."""
+    """A message or a line of code, without its secrets. If it had any, it loses its colours."""
+    plain = re.sub(_COLOUR, "", text)
+    return text if (masked := _masked_plain_text(plain)) == plain else masked
+
+
+def _masked_plain_text(text: str) -> str:
     for secret in _IN_TEXT:
         text = re.sub(secret, rf"\g<1>{MASK}", text)
     if not _HAS_NAME.search(text):
