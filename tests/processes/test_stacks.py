@@ -157,7 +157,8 @@ def test_what_a_thread_is_doing(start, code, expected):
     def last_five():
         time.sleep(0.1)
         thread = activities.threads_of(pid)[-1]
-        kinds.append(activities.update(pid, thread, time.monotonic(), 0).kind)
+        activity = activities.update(pid, thread, time.monotonic(), 0)
+        kinds.append(activity and activity.kind)  # None until a new thread's first switch
         return kinds[-5:]
 
     until(last_five, lambda last: last == [expected] * 5)
