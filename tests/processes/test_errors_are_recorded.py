@@ -9,7 +9,7 @@ import pytest
 from runvitals.core.stacks import own_frame
 from runvitals.recording.load import load
 
-from support import RUNVITALS, cli
+from support import PATIENCE_SECONDS, RUNVITALS, cli
 from support.failing import briefly, history, history_unnoticed, run_job, write_job
 
 FAIL = """
@@ -379,3 +379,23 @@ def test_every_view_takes_the_new_records():
     for flags in ([], ["--json"], ["--csv", "marks"], ["--html", "page.html"]):
         assert cli("report", "out", *flags).returncode == 0
     assert cli("top", "out").returncode == 0
+
+
+def test_a_ranks_failure_has_the_other_recorders_of_its_job_take_stacks(start):
+    write_job(f"""{FAIL}
+import glob, time
+def wait_for(text, folder):
+    while not any(text in open(path).read() for path in glob.glob(folder + "/*")):
+        time.sleep(0.02)
+if sys.argv[1] == "failing":
+    [wait_for('"role":"', folder) for folder in ("failing", "peer", "stranger")], fail()
+wait_for('"kind":"stacks"', "peer"), wait_for('"kind":"end"', "failing")
+""")
+    ours, jobs = os.urandom(8).hex(), []
+    for rank, (name, run) in enumerate([("failing", ours), ("peer", ours), ("stranger", ours * 2)]):
+        variables = "env", f"RANK={rank}", f"TORCHELASTIC_RUN_ID={run}"
+        recorder = RUNVITALS, "run", "--quiet", "-o", name, "--interval", "0.2"
+        jobs.append(start(*variables, *recorder, "--", sys.executable, "job.py", name))
+    assert [job.wait(3 * PATIENCE_SECONDS) for job in jobs] == [1, 0, 0]
+    assert [each.reason for each in history("peer").stacks] == ["error"]
+    assert history("stranger").stacks == []

@@ -17,6 +17,7 @@ from runvitals.core.warn import warn_on_error
 from runvitals.injob.probe.client import ask_for_stacks
 from runvitals.injob.probe.folder import socket_path
 from runvitals.injob.probe.reports import ENDING, FAILED, WAIT_SECONDS, failures_path
+from runvitals.recorder.peers import PEER_FAILED, Peers
 from runvitals.recording.diagnostics import Stacks
 from runvitals.sources.descriptors import descriptor_allowance
 from runvitals.sources.linux.exits import Exits
@@ -26,6 +27,8 @@ _SHARE_OF_DESCRIPTORS = 1 / 16  # for the processes that are asked, and again fo
 _FEWEST_PROCESSES, _MOST_PROCESSES = 8, 256
 _SAME_FAILURE_SECONDS = 0.2
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+_SURVIVED = (b"thread", b"forwarded")
+_CANNOT_ASK = "cannot take the job's stacks"
 
 
 class _Ration:
@@ -65,6 +68,7 @@ class ErrorStacks:
         self._path = failures_path(folders[0], channel)
         self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
         self._socket.bind(self._path)
+        self._peers = Peers(self._path, os.environ)
         start_thread("runvitals-errors", self._listen)
 
     def follow(self, processes: Sequence[Reading]) -> None:
@@ -81,6 +85,7 @@ class ErrorStacks:
         if is_last:
             if self._asking.acquire(timeout=WAIT_SECONDS):
                 self._asking.release()
+            self._peers.leave()
             with contextlib.suppress(OSError):
                 os.unlink(self._path)
         return [self._taken.pop(0) for _ in range(len(self._taken))]
@@ -90,7 +95,10 @@ class ErrorStacks:
             message, sender = self._socket.recvfrom(64)
             words = message.split()
             if len(words) == 3 and words[0] == FAILED and words[1].isdigit():
-                self._on_failure(int(words[1]), is_fatal=words[2] in (b"unhandled", b"exit"))
+                self._on_failure(int(words[1]), is_fatal=words[2] not in _SURVIVED)
+            elif message == PEER_FAILED:
+                with self._asking, warn_on_error(_CANNOT_ASK):
+                    self._ask(self._rations[True])
             elif message == ENDING and sender:
                 with self._asking, contextlib.suppress(OSError):
                     self._socket.sendto(b".", socket.MSG_DONTWAIT, sender)
@@ -102,18 +110,22 @@ class ErrorStacks:
                 self._on_failure(process.pid, is_fatal=True)
 
     def _on_failure(self, pid: int, *, is_fatal: bool) -> None:
-        with self._asking, warn_on_error("cannot take the job's stacks"):
-            process, now = self._processes.get(pid), time.monotonic()
+        with self._asking, warn_on_error(_CANNOT_ASK):
+            process = self._processes.get(pid)
             is_principal = is_fatal and process is not None and process.role in ("main", "rank")
             if is_principal:
                 self._failed = {pid, *self._failed & self._processes.keys()}
-            if not (ration := self._rations[is_principal]).take(now):
-                return
-            pids = [each for each in self._pids() if each != pid or not is_fatal]
-            if answers := ask_for_stacks(pids[: self._most], self._folders, WAIT_SECONDS):
-                processes = [*answers.values()]
-                self._taken.append(Stacks(round(now - self._started, 3), "error", processes))
-            ration.last_done = time.monotonic()
+                self._peers.tell_of_failure(self._socket)
+            self._ask(self._rations[is_principal], but=pid if is_fatal else None)
+
+    def _ask(self, ration: _Ration, but: int | None = None) -> None:
+        if not ration.take(now := time.monotonic()):
+            return
+        pids = [each for each in self._pids() if each != but]
+        if answers := ask_for_stacks(pids[: self._most], self._folders, WAIT_SECONDS):
+            processes = [*answers.values()]
+            self._taken.append(Stacks(round(now - self._started, 3), "error", processes))
+        ration.last_done = time.monotonic()
 
     def _pids(self) -> list[int]:
         """Ranks first. Our own folder also tells of those that began since the last sample."""
