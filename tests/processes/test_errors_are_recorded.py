@@ -35,6 +35,7 @@ def test_an_unhandled_error_has_its_chain_and_lines():
 
 
 HANDLE = "try: fail()\nexcept KeyError: "
+LOG = "import logging, traceback\n" + HANDLE
 ENDINGS = {
     "own hook": ("sys.excepthook = lambda *_: print('mine')\nfail()", "unhandled"),
     "rich": ("import rich.traceback; rich.traceback.install()\nfail()", "unhandled"),
@@ -48,6 +49,11 @@ ENDINGS = {
     "sys.exit with text": (HANDLE + "sys.exit('no label')", "exit"),
     "exit": (HANDLE + "exit(2)", "exit"),
     "os._exit": (HANDLE + "os._exit(2)", "exit"),
+    "logged": (LOG + "logging.exception('failed')\nsys.exit(2)", "logged"),
+    "formatted": (LOG + "print(traceback.format_exc())\nos._exit(2)", "logged"),
+    "printed": (LOG + "traceback.print_exc(); raise SystemExit(1)", "logged"),
+    "logged in the handler": (LOG + "logging.exception('failed'); sys.exit(2)", "exit"),
+    "logged and raised": (LOG + "logging.exception('failed'); raise", "unhandled"),
     "no environment": ("os.environ.clear(); fail()", "unhandled"),
     "descriptors closed": ("os.closerange(3, 1000); fail()", "unhandled"),
     "thread": ("import threading; threading.Thread(target=fail).start()", "thread"),
@@ -97,6 +103,32 @@ threading.Thread(target=sys.exit, args=[1]).start()
 """
     recorded = history_unnoticed(script)
     assert (recorded.errors, recorded.stacks, recorded.crashes) == ([], [], [])
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "sys.exit(0)",
+        "sys.exit('the loss is NaN')",
+        "os.wait() if os.fork() else os._exit(1); os._exit(0)",
+        "from time import thread_time as now\nend = now() + 0.6\nwhile now() < end: pass\nexit(1)",
+    ],
+    ids=["well", "for its own reason", "in a fork", "after more work"],
+)
+def test_a_logged_error_is_forgotten_by_a_job_that_ends(ending):
+    assert history_unnoticed(f"{FAIL}{LOG}logging.exception('failed')\n{ending}").errors == []
+
+
+def test_a_logged_error_is_not_kept_alive():
+    script = """
+        import gc, logging, weakref
+        gc.disable()
+        class Failure(Exception): pass
+        try: raise Failure
+        except Failure as error: seen = weakref.ref(error); logging.exception("failed")
+        print(seen())
+    """
+    assert run_job(script).stdout == b"None\n"
 
 
 def test_a_fork_does_not_report_the_error_that_its_parent_was_handling():
@@ -269,11 +301,12 @@ BLOCK = "import runvitals\nwith runvitals.record('inner'):\n"
         (" fail()", "unhandled"),
         (" try: fail()\n except KeyError: sys.exit(1)", "exit"),
         (" try: fail()\n except KeyError: raise SystemExit(1)", "exit"),
+        (" try: fail()\n except KeyError: traceback.print_exc()\n sys.exit(2)", "logged"),
         (" thread.start(), thread.join()", "thread"),
     ],
 )
 def test_record_sees_errors_too(body, how):
-    earlier = "import threading; thread = threading.Thread(target=fail)\n"
+    earlier = "import threading, traceback; thread = threading.Thread(target=fail)\n"
     result = run_job(FAIL + earlier + BLOCK + body, recorded=False)
     [error] = history("inner").errors
     assert briefly([error]) == [(how, "KeyError", LINE)]

@@ -9,6 +9,7 @@ from runvitals.analysis.signatures import SIGNATURES, signature_of
 from runvitals.core.stacks import ExceptionInfo, StackFrame, ThreadStack
 from runvitals.recorder.cleanup_blocks import cleanup_blocks
 from runvitals.recording.diagnostics import Crash
+from runvitals.recording.events import Error, Step
 from runvitals.views.summary import summary
 
 from support import GIB, MIB
@@ -353,3 +354,76 @@ def test_a_child_too_brief_to_be_sampled_is_blamed_unless_it_is_a_check(
 ):
     job = Job([main], 1).raises(40, error, after=0.8, exits=None).end(code)
     assert [kind for _, kind, *_ in job.findings()] == expected
+
+
+@pytest.mark.parametrize(
+    ("error", "code", "has_stepped", "is_found"),
+    [
+        (KEY_ERROR, 2, False, True),
+        (KEY_ERROR, 0, False, False),
+        (KEY_ERROR, 143, False, False),
+        (KEY_ERROR, 2, True, False),
+        (raised("ImportError", "", "torch/load:3"), 2, False, False),
+    ],
+    ids=["it failed", "it ended well", "it was told to stop", "it went on", "a library's"],
+)
+def test_a_logged_error_counts_only_if_the_process_then_gave_up(error, code, has_stepped, is_found):
+    job = Job([MAIN]).add(Step(20 if has_stepped else 17, 10, 1))
+    found = job.add(Error(20.1, 10, "logged", [error], seconds_before=2)).end(code).findings()
+    assert [each for each in found if each[1] == "exception"] == [
+        ("problem", "exception", 10)
+    ] * is_found
+
+
+NO_FILE = raised("FileNotFoundError", "last.pkl", "<module>:40")
+NO_GPU_MEMORY = raised("RuntimeError", "CUDA out of memory", "<module>:40")
+
+
+@pytest.mark.parametrize(("pid", "how"), [(10, "thread"), (11, "unhandled")])
+@pytest.mark.parametrize(
+    ("later", "seconds", "leads"),
+    [
+        (NO_FILE, 15, True),
+        (VALUE_ERROR, 2, True),
+        (NO_FILE, 90, False),
+        (VALUE_ERROR, 15, False),
+        (NO_GPU_MEMORY, 2, False),
+        (LOST, 2, False),
+    ],
+)
+def test_a_thread_or_worker_that_died_before_its_process_failed(pid, how, later, seconds, leads):
+    job = Job([MAIN, process(11)]).raises(pid, KEY_ERROR, how=how, thread="saver")
+    found = job.sample(MAIN, count=seconds).raises(10, later).end(1).report().findings
+    errors = [(each.severity, where(each)[0]) for each in found if each.kind == "exception"]
+    if leads:
+        assert errors == [("problem", "KeyError")]
+        assert f"later, of {later.type}: " in found[0].details[-1]
+        assert "shows only their order" in found[0].details[-1]
+    else:
+        assert errors == [("problem", later.type), ("note", "KeyError")]
+
+
+@pytest.mark.parametrize(
+    ("frames", "raisers", "how", "notes"),
+    [
+        ("try_gpu:3", [11], "unhandled", 0),
+        ("try_gpu:3", [11, 12], "unhandled", 1),
+        ("evaluate:9 load:3", [11], "unhandled", 1),
+        ("upload:3", [10], "thread", 1),
+    ],
+)
+def test_a_worker_that_only_tried_the_machine_is_nothing(frames, raisers, how, notes):
+    job = Job([MAIN, process(11), process(12)])
+    for pid in raisers:
+        job.raises(pid, raised("AssertionError", "Torch not compiled with CUDA", frames), how=how)
+    assert len(job.sample(MAIN, count=5).end(0).findings()) == notes
+
+
+@pytest.mark.parametrize(
+    ("error", "severity"), [(KEY_ERROR, "note"), (raised("MemoryError", "", "f:1"), "problem")]
+)
+def test_growth_is_a_note_beside_an_error_that_it_did_not_cause(error, severity):
+    job = Job([], 0)
+    for t in range(90):
+        job.sample(process(mib=100 + 5 * t))
+    assert (severity, "memory_growth", 10) in job.raises(10, error).end(1).findings()

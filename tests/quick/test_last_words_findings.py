@@ -63,12 +63,12 @@ def test_a_workers_traceback_within_it_is_followed():
     ("text", "code", "has_probe"),
     [
         (FOX + "step 2\nfatal: no config", 1, False),
-        (traceback("KeyError: 'fox'", outermost="main"), 1, False),
-        (FOX, 3, False),
-        (FOX, 1, True),
+        (FOX + " 40%|####  | 4/10", 3, False),
+        (FOX, 143, True),
+        (FOX.replace("/job/", "/venv/site-packages/"), 1, True),
         ("error: cannot open model.gguf", 1, False),
     ],
-    ids=["it went on", "it was caught", "another code", "the probe saw none", "no Python"],
+    ids=["it went on", "more steps", "told to stop", "a library's", "no Python"],
 )
 def test_other_last_words_are_only_quoted(text, code, has_probe):
     [finding] = Job([process(has_probe=has_probe)]).says(text).end(code).report().findings
@@ -115,3 +115,16 @@ Current thread 0x00007f5095e14b80 (most recent call first):
 def test_how_to_see_more(main, probe, words):
     line = Job([main], probe=probe).end(1).report().to_see_more
     assert words in line if words else line is None
+
+
+@pytest.mark.parametrize(
+    ("outermost", "code", "has_probe"), [("main", 1, False), ("<module>", 3, False), ("f", 1, True)]
+)
+def test_a_caught_traceback_just_before_a_failure_is_the_finding(outermost, code, has_probe):
+    def job():
+        return Job([process(has_probe=has_probe)]).says(traceback("KeyError: 'fox'", outermost))
+
+    [finding] = job().end(code).report().findings
+    assert finding.summary == "The main process (pid 10) logged KeyError: 'fox'"
+    assert (finding.severity, where(finding)) == ("problem", ("KeyError", "label_of", 17))
+    assert job().sample(process(), count=9).end(code).first().kind == "killed"

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from runvitals.analysis.timeline import Timeline
 
 _STEPS_IN_FLIGHT_SECONDS = 10  # prefetched batches carry a trainer on for a while
+_SAME_STEP_SECONDS = 0.2  # other ranks may finish it, and a file's time is coarse
+_CODES_OF_SIGNALS = range(129, 160)
 
 
 def is_python(life: Life) -> bool:
@@ -101,6 +103,11 @@ class Case:
 
     def made_steps_after(self, t: float) -> bool:
         return (self.history.last_step_t or 0) > t + _STEPS_IN_FLIGHT_SECONDS
+
+    def gave_up(self, t: float, exit_code: int | None) -> bool:
+        """Whether an exit may be due to what was logged at `t`, not to a signal or later work."""
+        has_stepped = (self.history.last_step_t or 0) > t + _SAME_STEP_SECONDS
+        return bool(exit_code) and exit_code not in _CODES_OF_SIGNALS and not has_stepped
 
     def held_by_other_ranks(self, t: float) -> float:
         """What the node's other streams held at `t`, where each rank has a `run` of its own."""

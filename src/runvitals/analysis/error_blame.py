@@ -1,15 +1,29 @@
 """Tells the errors that may have ended or hung a job from those that it expected or got over."""
 
+import re
+from collections import Counter
+
 from runvitals.analysis.blame import NOTICED_SECONDS, UNWINDING_SECONDS, was_restarted
 from runvitals.analysis.case import is_inline
 from runvitals.analysis.events import Death, JobError, Stall
-from runvitals.analysis.signatures import Origin
+from runvitals.analysis.signatures import UNKNOWN, Origin
 from runvitals.core.stacks import own_frame
 from runvitals.recording.rollup import Life
 
 _AT_ONCE_SECONDS = 2  # in which a parent that passes a failure on has exited
 _BRIEF_SECONDS, _BRIEF_INLINE_SECONDS = 2, 10  # a process that lives no longer may be a check
 _LARGE_SHARE = 0.1  # of the run, which makes a script's step worth a note
+_JUST_BEFORE_SECONDS = 5
+# How a process fails that lacks what a thread or a worker should have made.
+_SOMETHING_IS_MISSING = re.compile(
+    r"(FileNotFound|Key|Index|Name|UnboundLocal|Attribute|Assertion|ZeroDivision)Error:"
+    r"|NoneType|\b(empty|missing|not found|no such|at least one|not enough)\b",
+    re.IGNORECASE,
+)
+_MACHINE_LACKS_IT = re.compile(
+    r"(Import|ModuleNotFound)Error:|not compiled with|[Nn]o (CUDA GPUs|NVIDIA driver|kernel image)"
+    r"|invalid device ordinal"
+)
 
 
 def weigh_errors(errors: list[JobError], deaths: list[Death], stall: Stall | None) -> None:
@@ -20,12 +34,15 @@ def weigh_errors(errors: list[JobError], deaths: list[Death], stall: Stall | Non
         error.was_restarted = bool(life and was_restarted(error.case, life, error.t))
         error.could_be_fatal = stream.is_fatal(error)
         is_own = error.origin is Origin.OWN and not error.is_echo
-        error.is_notable = error.could_be_fatal or (is_own and _is_worth_a_note(error))
+        error.is_notable = error.could_be_fatal or (
+            is_own and _is_worth_a_note(error) and not stream.was_a_trial(error)
+        )
 
 
 class _Stream:
     def __init__(self, errors: list[JobError], deaths: list[Death], stall: Stall | None) -> None:
         self._stall = stall
+        self._counts = Counter(error.fault.identity for error in errors)
         self._last_errors = {error.pid: error for error in errors if error.how != "thread"}
         self._deaths = {death.life.process.pid: death for death in deaths}
 
@@ -56,15 +73,24 @@ class _Stream:
         parent = life.process.parent_pid or case.stream.header.pid
         return self._was_missed(error, parent, is_needed=is_needed)
 
+    def was_a_trial(self, error: JobError) -> bool:
+        """Whether a lone worker only tried what the machine can do, and so lost no work."""
+        is_a_worker = error.life is not None and error.life.process.role == "worker"
+        is_lone = is_a_worker and error.how != "thread" and self._counts[error.fault.identity] == 1
+        is_shallow = sum(frame.is_users_own for frame in error.fault.error.frames) == 1
+        was_got_over = error.case.outcome.kind in ("ok", "running")
+        return is_lone and is_shallow and was_got_over and _says(_MACHINE_LACKS_IT, error)
+
     def _was_missed(self, error: JobError, by_pid: int, *, is_needed: bool) -> bool:
         """Whether the process that the thread or child worked for then hung, or failed of it."""
         its_error, its_death = self._last_errors.get(by_pid), self._deaths.get(by_pid)
         if is_needed and self._hung_after(error):
             return True
         if its_error and its_error.origin is not Origin.STOP and its_error is not error:
-            is_soon = abs(its_error.t - error.t) < UNWINDING_SECONDS
-            follows = its_error.origin is not Origin.OWN or its_error.is_echo
-            return is_soon and follows and self.is_fatal(its_error)
+            is_missed = _may_have_led_to(error, its_error) and self.is_fatal(its_error)
+            if is_missed and its_error.fault.identity != error.fault.identity:
+                error.followed_by = its_error
+            return is_missed
         if its_death is None or its_death.signal or not error.case.has_gone_wrong:
             return False
         own_death = None if error.how == "thread" else self._deaths.get(error.pid or 0)
@@ -86,6 +112,24 @@ class _Stream:
         case, stall = error.case, self._stall
         slack = case.history.longest_step_seconds + max(5, 2 * case.interval_seconds)
         return stall is not None and -NOTICED_SECONDS["worker"] <= error.t - stall.t <= slack
+
+
+def _may_have_led_to(error: JobError, later: JobError) -> bool:
+    """`error` is of a thread or a child, and `later` of the process that it worked for."""
+    seconds = later.t - error.t
+    is_a_worker = error.how == "thread" or bool(error.life and error.life.process.role == "worker")
+    if later.origin in (Origin.PEER, Origin.TIMEOUT):  # it was still at work, and lacked a peer
+        return False
+    if later.origin is not Origin.OWN:
+        return abs(seconds) < UNWINDING_SECONDS
+    if not is_a_worker or not _is_users(error) or later.fault.signature is not UNKNOWN:
+        return False
+    is_lacking = _says(_SOMETHING_IS_MISSING, later)
+    return 0 <= seconds < (NOTICED_SECONDS["worker"] if is_lacking else _JUST_BEFORE_SECONDS)
+
+
+def _says(pattern: re.Pattern[str], error: JobError) -> bool:
+    return bool(pattern.search(f"{error.fault.error.type}: {error.fault.error.message}"))
 
 
 def _is_users(error: JobError) -> bool:

@@ -8,6 +8,7 @@ from runvitals.analysis.deaths import TOGETHER_SECONDS
 from runvitals.analysis.events import Death, JobError
 from runvitals.analysis.last_words import printed_errors
 from runvitals.analysis.signatures import Origin
+from runvitals.core.stacks import own_frame
 from runvitals.recording.events import Error
 from runvitals.recording.format import ProcessRecord
 from runvitals.recording.rollup import Life
@@ -26,6 +27,7 @@ _STOPPING_SECONDS = 60  # a launcher that is told to stop first ends its ranks
 def find_errors(case: Case, deaths: list[Death]) -> list[JobError]:
     """In order. Each that ended a process is noted on that death."""
     records = [each for each in case.history.errors if each.chain]
+    records = [each for each in records if each.how != "logged" or _led_to_exit(case, each, deaths)]
     errors = [_reported(case, each) for each in records if each.how != "forwarded"]
     forwarded = [_reported(case, each) for each in records if each.how == "forwarded"]
     errors += printed_errors(case, deaths, errors)
@@ -48,6 +50,14 @@ def link_to_death(error: JobError, deaths: list[Death]) -> None:
             its = (each for each in deaths if each.life.process.pid == life.process.pid)
             if death := next((each for each in its if each.t > error.t - 1), None):
                 death.error = error
+
+
+def _led_to_exit(case: Case, record: Error, deaths: list[Death]) -> bool:
+    """Libraries format tracebacks that they never show, so the job's own code must be in it."""
+    its = (each for each in deaths if each.life.process.pid == record.pid and each.t > record.t - 1)
+    code = record.exit_code or next((each.exit_code for each in its), None)
+    is_own = any(own_frame(each.frames) for each in record.chain)
+    return is_own and case.gave_up(record.t - (record.seconds_before or 0), code)
 
 
 def _reported(case: Case, record: Error) -> JobError:

@@ -56,6 +56,7 @@ class JobError(TimelineEvent):
     thread_name: str | None = None
     own_rank: int | None = None  # by torch's word, where no launcher's variable may give it
     worker: Life | None = None  # that first raised it, or whose loss it tells of
+    followed_by: "JobError | None" = None  # of the process that then lacked its thread or worker
     is_echo: bool = False  # a launcher raised again what its child has reported
     was_restarted: bool = False
 

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
+from runvitals.analysis.events import JobError
 from runvitals.analysis.rule import Draft, Evidence, Rule, Scope, Topic
 from runvitals.analysis.rules import RULES
 from runvitals.analysis.timeline import Timeline
@@ -70,7 +71,8 @@ def settle(candidates: list[Candidate], ignored: Collection[str] = ()) -> list[F
             finding = msgspec.structs.replace(finding, severity="note")
         # Several streams may have seen the same thing. Of those, the first problem stands.
         subject = () if rule.scope is Scope.NODE else (*finding.pids, draft.evidence.device)
-        key = rule, finding.node, subject
+        error = draft.event.fault.identity if isinstance(draft.event, JobError) else None
+        key = rule, finding.node, subject, error
         if key not in findings or (findings[key].severity, finding.severity) == ("note", "problem"):
             findings[key] = finding
     return sorted(findings.values(), key=lambda finding: finding.severity != "problem")

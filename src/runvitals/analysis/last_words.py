@@ -9,7 +9,7 @@ from runvitals.analysis.events import Death, JobError
 from runvitals.analysis.signatures import Origin, signature_of
 from runvitals.analysis.tracebacks import Line, Printed, parse_tracebacks, split_labels
 from runvitals.core.fault_dumps import parse_fault_dump
-from runvitals.core.stacks import ExceptionInfo
+from runvitals.core.stacks import ExceptionInfo, own_frame
 from runvitals.recording.diagnostics import Crash
 from runvitals.recording.rollup import Life
 
@@ -24,7 +24,7 @@ _ON_THE_WAY_OUT = re.compile(
 _END_OF_A_LAUNCH = re.compile(r"failed \(exitcode: ")
 _WATCHDOG = re.compile(r"(?:\[Rank (\d{1,9})\] )?(Watchdog caught collective operation timeout.*)")
 _OUTERMOST = ("<module>", "_run_module_as_main")
-_EXITING_SECONDS = 30
+_EXITING_SECONDS, _SOON_SECONDS = 30, 5
 
 
 def printed_errors(case: Case, deaths: list[Death], reported: list[JobError]) -> list[JobError]:
@@ -34,7 +34,7 @@ def printed_errors(case: Case, deaths: list[Death], reported: list[JobError]) ->
         return []
     lines = _of_the_last_launch(split_labels(words.lines))
     faults = dict(_timeouts(lines))
-    if not case.is_fully_probed:  # else any traceback that was not reported was handled
+    if not case.is_fully_probed:  # else any traceback that was not reported was caught
         is_fresh = words.written_t is None or case.end_t - words.written_t < _EXITING_SECONDS
         faults = dict(_fatal_tracebacks(lines, case, deaths, is_fresh=is_fresh)) | faults
     known = {identity(each) for error in reported for each in error.fault.chain}
@@ -47,6 +47,9 @@ def printed_errors(case: Case, deaths: list[Death], reported: list[JobError]) ->
         is_of_another_stream = rank is not None and not life and bool(case.stream.trainers)
         if identity(fault.chain[0]) not in known and not is_of_another_stream:
             errors.append(JobError(case, t, fault, "printed", life, own_rank=rank))
+    is_explained = errors or any(each.how != "thread" for each in reported)
+    if not is_explained and (last_fault := _logged_last(lines, case, words.written_t)):
+        errors.append(JobError(case, t, last_fault, "logged", _printer(case, None, last_fault, t)))
     return errors
 
 
@@ -105,6 +108,18 @@ def _fatal_tracebacks(
             yield (printed.rank, None), fault
         elif is_from_the_top and is_last:
             yield (None, fault.identity), fault
+
+
+def _logged_last(lines: list[Line], case: Case, written_t: float | None) -> Fault | None:
+    """A traceback that the job's own code caught, and wrote as the very last thing it did."""
+    if written_t is None or case.end_t - written_t > _SOON_SECONDS:
+        return None
+    for printed in parse_tracebacks(lines)[-1:]:
+        is_last = printed.lines[-1] is lines[-1] and not _ON_THE_WAY_OUT.match(lines[-1].text)
+        is_caught = own_frame(printed.chain[0].frames[:1]) is not None and not printed.is_aside
+        if is_last and is_caught and case.gave_up(written_t, case.outcome.exit_code):
+            return find_fault(printed.chain)
+    return None
 
 
 def _is_of_a_launcher(printed: Printed) -> bool:

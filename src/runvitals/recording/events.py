@@ -60,11 +60,14 @@ class Error(Event, tag="error"):
     first_kept, most_series = 5, 128
 
     # It ended the main thread or a `multiprocessing` child's work; it ended another thread; the
-    # process exited with a failure while handling it; or a worker sent it to its parent.
-    how: Literal["unhandled", "thread", "exit", "forwarded"]
+    # process exited with a failure while handling it; a worker sent it to its parent; or the main
+    # thread logged it just before it ended, which may have been with no failure.
+    how: Literal["unhandled", "thread", "exit", "forwarded", "logged"]
     chain: Annotated[list[ExceptionInfo], msgspec.Meta(min_length=1)]  # it, and then its causes
     thread_name: str | None = None
     rank: Count | None = None  # as `torch.distributed` gave it then
+    seconds_before: Seconds | None = None  # that it was logged
+    exit_code: Count | None = None  # that was asked for after it was logged, where that was seen
 
     def series(self) -> Hashable:
         return self.pid, self.how

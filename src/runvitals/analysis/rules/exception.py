@@ -50,6 +50,7 @@ class ErrorEvidence(Evidence):
     ranks: list[int] | None = None
     victim_ranks: list[int] | None = None
     rival_ranks: list[int] | None = None
+    followed_by: list[ExceptionInfo] | None = None
     figures: dict[str, float] | None = None  # of the record, where the error is of a shortage
 
 
@@ -86,7 +87,8 @@ def _as_the_cause(error: JobError, incident: Incident) -> Draft[ErrorEvidence]:
         details, advice = [*details, shortage.detail], shortage.advice
         seen.figures = {name: x for name, x in shortage.figures.items() if x is not None}
     details.append(" ".join(_sequel(error, incident, seen.victim_ranks, lives)))
-    summary = f"{_who(error, lives, ranks, seen.nodes)} raised {describe_error(fault.error)}"
+    verb = "logged" if error.how == "logged" else "raised"
+    summary = f"{_who(error, lives, ranks, seen.nodes)} {verb} {describe_error(fault.error)}"
     is_problem, topic = incident is error.case.timeline.failure, _TOPICS.get(fault.signature.name)
     topic = topic and topic | Topic.ERROR
     return Draft(error.case, is_problem, summary, details, advice, seen, lives, error, topic)
@@ -142,6 +144,7 @@ def _evidence(error: JobError) -> ErrorEvidence:
     seen.signature = fault.signature.name or None
     deaths = (death for death in case.timeline.select(Death, case) if death.error is error)
     seen.exit_code = next((death.exit_code for death in deaths if death.life is life), None)
+    seen.followed_by = error.followed_by.fault.chain if error.followed_by else None
     if error.could_be_fatal:
         seen.step, seen.phase = case.rollup.step, life.last_phase if life else None
     if frame := fault.frame:
@@ -214,6 +217,13 @@ def _sequel(
         yield "It may or may not be why the job failed." if is_at_the_end else "The job went on."
     if incident is not case.timeline.failure:
         return
+    if error.how == "logged":
+        yield "It had caught that, but exited with a failure straight afterwards."
+    if later := error.followed_by:
+        yield f"{who_raised(later)} failed {duration(max(0, later.t - error.t))} later,"
+        yield f"of {_with_place(later.fault.error)}."
+        if later.origin is Origin.OWN:
+            yield "That may have come of this error, but the record shows only their order."
     if victims:
         they, them = "they" if len(victims) > 1 else "it", "them" if lives[1:] else "it"
         yield f"{capitalised(name_ranks(victims))} failed because {they} lost {them}."

@@ -3,6 +3,7 @@
 from runvitals.analysis.events import Death, JobError
 from runvitals.analysis.growth import Growth, GrowthEvidence
 from runvitals.analysis.rule import Case, Draft, Drafts, Rule, Scope, Topic
+from runvitals.analysis.signatures import Origin
 from runvitals.analysis.trend import Trend, find_trend, rate_between
 from runvitals.analysis.wording import describe, describe_limit
 from runvitals.recording.rollup import Life
@@ -14,6 +15,7 @@ _LEAST_BYTES, _LEAST_SHARE = 16 << 20, 0.03
 # Caches, such as a generation's, and allocators creep. A small share of the job is only noted.
 _CREEP_SHARE, _LEAST_CREEP_BYTES, _MOST_CREEP_BYTES = 0.085, 20 << 20, 256 << 20
 _SOON_SECONDS, _START_UP_SECONDS = 3600, 60
+_OF_MEMORY = ("memory", "shared_memory", "threads")  # signatures
 _EXPLAINED = 0.4  # of the growth, by the processes that are named
 _BESIDE_THE_FASTEST = 0.25
 
@@ -49,7 +51,7 @@ def find(case: Case) -> Drafts[MemoryGrowthEvidence]:
     creep = min(_MOST_CREEP_BYTES, max(_LEAST_CREEP_BYTES, peak * _CREEP_SHARE))
     # A loop that marks steps is likely to be run for far more of them.
     matters = trend.rise >= creep or growth.per_step is not None or growth.runway < _SOON_SECONDS
-    is_problem = matters and growth.is_urgent and not _died_while_loading(case, room)
+    is_problem = matters and growth.is_urgent and not _failed_of_something_else(case, room)
     details = [growth.history(), growth.outlook(ending) if matters else None]
     summary, advice = f"{subject} grew by {growth.pace()}", _ADVICE[what if matters else "little"]
     figures = trend.per_second, growth.per_step, growth.seconds_left
@@ -105,10 +107,12 @@ def _room(case: Case, trend: Trend, what: str) -> tuple[float | None, str]:
     return room, f"{describe_limit(case)} is reached"
 
 
-def _died_while_loading(case: Case, room: float | None) -> bool:
-    """Imports and loading look like a leak, if the job failed early with memory to spare."""
+def _failed_of_something_else(case: Case, room: float | None) -> bool:
+    """With memory to spare. Imports and loading look like a leak when a job is cut short."""
     cause = case.timeline.failure.cause if case.timeline.failure else None
     is_sudden = isinstance(cause, Death) and cause.role == "rank"
-    is_sudden |= isinstance(cause, JobError) and cause.fault.signature.name != "memory"
+    is_unrelated = False
+    if isinstance(cause, JobError) and cause.fault.signature.name not in _OF_MEMORY:
+        is_sudden, is_unrelated = True, cause.origin is Origin.OWN
     is_early = cause is not None and is_sudden and cause.t < _START_UP_SECONDS
-    return is_early and (room is None or room > (case.limit_bytes or 0) / 10)
+    return (is_unrelated or is_early) and (room is None or room > (case.limit_bytes or 0) / 10)

@@ -5,7 +5,7 @@ import atexit
 import os
 import sys
 
-from runvitals.injob.probe import crashes, reports, workers
+from runvitals.injob.probe import crashes, logged, reports, workers
 from runvitals.injob.probe.observers import (
     observe_calls,
     observe_handler,
@@ -47,10 +47,9 @@ def install(folder: str) -> None:
         exit.__module__ = __name__
     if quitters := sys.modules.get("_sitebuiltins"):
         replace(quitters, "SystemExit", _exception_for_quit)
-    if threading:
-        _observe_threads()
-    elif hasattr(os, "register_at_fork"):
-        observe_calls(os, "register_at_fork", _observe_threads)  # the last act of `threading`
+    if hasattr(os, "register_at_fork"):
+        observe_calls(os, "register_at_fork", _observe_imported)
+    _observe_imported()
     workers.install()
     crashes.start(folder)
 
@@ -60,6 +59,7 @@ def after_fork(folder: str) -> None:
     global _main_thread, _reported, _inherited
     _main_thread = _thread.get_ident()
     _reported, _inherited = id(_uncaught_error()), id(sys.exc_info()[1])
+    logged.forget()
     reports.after_fork()
     workers.after_fork()
     crashes.after_fork(folder)
@@ -71,6 +71,7 @@ def uninstall() -> None:
     if getattr(exit, "__self__", None) is sys:
         exit.__module__ = "sys"
     atexit.unregister(_as_python_ends)
+    logged.forget()
     reports.stop()
     crashes.stop()
 
@@ -79,7 +80,10 @@ def report_leaving(error: BaseException | None, channel: str) -> None:
     """An error that leaves a `record()` block. For an outer recording, it may yet be handled."""
     how = "unhandled"
     if isinstance(error, SystemExit):
+        logged.note_exit(error.code)
         how, error = "exit", _handled(error) if _is_failure(error.code) else None
+        if error is None and _is_main_thread():
+            logged.report()
         if id(error) == _reported:
             return
     if error is not None and not isinstance(error, GeneratorExit):
@@ -114,10 +118,16 @@ def _on_excepthook(_: object, error: BaseException, entry: "TracebackType | None
 def _as_python_ends() -> None:
     """The job may have replaced our hook with one that does not call it."""
     try:
-        _report_once("unhandled", _uncaught_error())
+        _as_main_thread_ends()
         reports.wait_for_stacks()
     except BaseException:
         pass
+
+
+def _as_main_thread_ends() -> None:
+    _report_once("unhandled", _uncaught_error())
+    if _is_main_thread():
+        logged.report()
 
 
 def _on_exit(status: object = None) -> None:
@@ -125,11 +135,13 @@ def _on_exit(status: object = None) -> None:
     if _is_in_a_test():
         return
     if _is_failure(status) and (error := _handled(sys.exc_info()[1])) is not None:
-        if _thread.get_ident() == _main_thread:
+        if _is_main_thread():
             _reported = id(error)
             reports.report("exit", error)
         else:
             reports.report("thread", error)
+    if _is_main_thread():
+        logged.note_exit(status)
 
 
 def _exception_for_quit(status: object) -> SystemExit:
@@ -144,19 +156,30 @@ def _exception_for_quit(status: object) -> SystemExit:
 def _on_immediate_exit(status: int) -> None:
     if status:
         _report_once("exit", _handled(sys.exc_info()[1]))
+    if _is_main_thread():
+        logged.note_exit(status)
     _as_python_ends()
 
 
-def _observe_threads(**_: object) -> None:
+def _observe_imported(**_: object) -> None:
+    """`threading` registers a fork hook as its last act, and `logging` once it has `traceback`."""
+    if _observe_threads() & logged.observe(_is_main_thread):
+        restore(os, "register_at_fork")
+
+
+def _observe_threads() -> bool:
     """Not through `threading.excepthook`, which the job may replace."""
     threading = sys.modules.get("threading")
-    if threading and hasattr(threading, "_shutdown"):
-        restore(os, "register_at_fork")
-        observe_handler(
-            threading.Thread, "_invoke_excepthook", "_bootstrap_inner", _on_thread_error
-        )
-        # Python calls it before it waits for threads and `atexit` functions, which may be slow.
-        observe_calls(threading, "_shutdown", lambda: _report_once("unhandled", _uncaught_error()))
+    if not threading or not hasattr(threading, "_shutdown"):
+        return False
+    observe_handler(threading.Thread, "_invoke_excepthook", "_bootstrap_inner", _on_thread_error)
+    # Python calls it before it waits for threads and `atexit` functions, which may be slow.
+    observe_calls(threading, "_shutdown", _as_main_thread_ends)
+    return True
+
+
+def _is_main_thread() -> bool:
+    return _thread.get_ident() == _main_thread
 
 
 def _on_thread_error(error: BaseException | None) -> None:

@@ -27,6 +27,7 @@ _ESCAPES = {code: f"\\u{code:04x}" for code in (*range(32), ord('"'), ord("\\"))
 _folder = ""
 _held: dict[str, Descriptor] = {}  # by channel, since the error may be that no descriptor is left
 _has_failed = False
+_is_explained = False  # an error that ends the process has been sent
 
 
 def failures_path(folder: str, channel: str) -> str:
@@ -45,23 +46,24 @@ def start(folder: str) -> None:
 
 
 def after_fork() -> None:
-    global _has_failed
-    _has_failed = False
+    global _has_failed, _is_explained
+    _has_failed = _is_explained = False
 
 
 def stop() -> None:
-    global _folder, _has_failed
-    _folder, _has_failed = "", False
+    global _folder, _has_failed, _is_explained
+    _folder, _has_failed, _is_explained = "", False, False
     while _held:
         _held.popitem()[1].close()
 
 
 def report(how: str, error: BaseException, channels: list[str] | None = None) -> None:
     """It never raises or blocks."""
-    global _has_failed
+    global _has_failed, _is_explained
     try:
         if not _folder:
             return
+        _is_explained |= how in ("unhandled", "exit") and not channels
         now, channels = time.monotonic(), channels or _channels()
         if not isinstance(error, KeyboardInterrupt):  # then no process is to blame
             _has_failed = True
@@ -71,6 +73,21 @@ def report(how: str, error: BaseException, channels: list[str] | None = None) ->
             _send(channel, now, body)
     except Exception:
         pass
+
+
+def report_logged(chain: list[dict[str, object]], seconds: float, exit_code: int | None) -> None:
+    """What was logged `seconds` before an exit, unless a better reason for that has been sent."""
+    global _has_failed
+    if not _folder or _is_explained:
+        return
+    event = {"how": "logged", "chain": chain, "seconds_before": round(seconds, 3), **rank_field()}
+    now, channels = time.monotonic(), _channels()
+    if exit_code:
+        event["exit_code"], _has_failed = exit_code, True
+        _tell_failure("logged", channels)
+    if len(body := _to_json(event).encode()) <= _EVENT_BYTES:
+        for channel in channels:
+            _send(channel, now, body)
 
 
 def wait_for_stacks(channels: list[str] | None = None) -> None:
