@@ -119,6 +119,19 @@ def test_a_logged_error_is_forgotten_by_a_job_that_ends(ending):
     assert history_unnoticed(f"{FAIL}{LOG}logging.exception('failed')\n{ending}").errors == []
 
 
+def test_what_a_test_logs_is_not_why_its_runner_fails():
+    script = f"""{FAIL}
+import logging, unittest
+class Test(unittest.TestCase):
+    def test(self):
+        try: fail()
+        except KeyError: logging.exception("expected")
+        self.fail()
+unittest.main()
+"""
+    assert (run_job(script).returncode, history().errors) == (1, [])
+
+
 def test_a_logged_error_is_not_kept_alive():
     script = """
         import gc, logging, weakref

@@ -163,7 +163,7 @@ def _on_immediate_exit(status: int) -> None:
 
 def _observe_imported(**_: object) -> None:
     """`threading` registers a fork hook as its last act, and `logging` once it has `traceback`."""
-    if _observe_threads() & logged.observe(_is_main_thread):
+    if _observe_threads() & logged.observe(lambda: _is_main_thread() and not _is_in_a_test()):
         restore(os, "register_at_fork")
 
 

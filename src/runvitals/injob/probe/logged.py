@@ -24,7 +24,7 @@ _latest: tuple[float, float, list[dict[str, object]]] | None = None
 _exit_code: int | None = None  # that has been asked for since
 
 
-def observe(is_main_thread: "Callable[[], bool]") -> bool:
+def observe(may_end_process: "Callable[[], bool]") -> bool:
     """Whether it could. The probe may not import `traceback` itself."""
     traceback = sys.modules.get("traceback")
     if not (parse := getattr(traceback, "_parse_value_tb", None)):
@@ -34,7 +34,7 @@ def observe(is_main_thread: "Callable[[], bool]") -> bool:
         global _latest, _exit_code
         parsed = parse(*arguments)
         try:
-            if is_main_thread() and issubclass(type(parsed[0]), Exception):
+            if may_end_process() and issubclass(type(parsed[0]), Exception):
                 _exit_code = None
                 _latest = time.monotonic(), time.thread_time(), describe_chain(parsed[0], _DETAIL)
         except Exception:
