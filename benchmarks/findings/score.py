@@ -26,7 +26,7 @@ import kit
 import psutil
 
 EVERYDAY = ["everyday_tuning", "everyday_held_out"]
-PARTS = ["tuning", "held_out", "errors_held_out", *EVERYDAY]
+PARTS = ["tuning", "held_out", "errors_tuning", "errors_held_out", *EVERYDAY]
 BIN = Path(sys.executable).parent
 ENVIRONMENT = os.environ | {
     "GLOO_SOCKET_IFNAME": "lo",

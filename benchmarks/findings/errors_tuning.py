@@ -1,31 +1,14 @@
-"""Errors, crashes and hangs, and healthy jobs that look like them. Never tune on them.
+"""Errors, crashes and hangs, and healthy jobs that look like them. The rules are tuned on these.
 
-A model wrote them without sight of the rules. Each is a script in error_jobs/, and a faulty one
-states its own truth through error_jobs/truth.py.
+Each is a script in error_jobs/, and a faulty one states its own truth through error_jobs/truth.py.
 """
 
 import signal
-import sys
-from pathlib import Path
 
-from kit import AT_A_LINE, JOBS, Job
+from error_kit import PYTHON, Scripts, torchrun
 
-SCRIPTS = Path(__file__).resolve().with_name("error_jobs")
-PYTHON = [sys.executable]
-
-
-def torchrun(ranks):
-    loopback = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-    return ["torchrun", *loopback, f"--nproc-per-node={ranks}"]
-
-
-def healthy(name, launcher=PYTHON, **options):
-    JOBS[name] = Job([*launcher, str(SCRIPTS / f"{name}.py")], **options)
-
-
-def faulty(name, launcher=PYTHON, **options):
-    healthy(name, launcher, fault=AT_A_LINE, **options)
-
+scripts = Scripts("error_jobs")
+healthy, faulty = scripts.healthy, scripts.faulty
 
 # Exceptions
 faulty("trainer_meets_unknown_label")
