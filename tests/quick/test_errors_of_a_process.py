@@ -427,3 +427,9 @@ def test_growth_is_a_note_beside_an_error_that_it_did_not_cause(error, severity)
     for t in range(90):
         job.sample(process(mib=100 + 5 * t))
     assert (severity, "memory_growth", 10) in job.raises(10, error).end(1).findings()
+
+
+def test_a_dead_thread_is_not_stated_to_be_why_its_process_exited_with_a_code():
+    finding = Job([MAIN]).raises(10, KEY_ERROR, how="thread", thread="upload").end(1).first()
+    assert where(finding) == FOX
+    assert "the record shows only their order" in finding.details[-1]

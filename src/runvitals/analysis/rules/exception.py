@@ -231,6 +231,8 @@ def _sequel(
         yield warning
     if stalls := [each for each in incident.aftermath if isinstance(each, Stall)]:
         yield f"The job then made no progress for {duration(stalls[0].seconds)}."
+    elif error.how == "thread" and not later and not victims:
+        yield "Its process then exited with a failure, but the record shows only their order."
     if error.how == "exit" and (seconds := _seconds_outlived(error)) > _SHUTDOWN_SECONDS:
         yield f"It called exit, but ran on for {duration(seconds)}."
         yield "If it caught that exit, it failed of something else."
