@@ -20,6 +20,7 @@ from support.errors import (
     KEY_ERROR,
     LOST,
     LOST_PEER,
+    SITE,
     TIMED_OUT,
     VALUE_ERROR,
     Job,
@@ -109,6 +110,13 @@ def test_a_loaders_error_is_its_workers():
     assert (finding.pids, where(finding)) == ([12], ("KeyError", "__getitem__", 37))
     assert finding.summary == "DataLoader worker (pid 12) raised KeyError: 'fox'"
     assert Job(LOADERS).raises(12, its_own, how="forwarded").end(0).findings() == []
+
+
+def test_a_workers_error_in_a_library_has_the_line_that_received_it():
+    message = FROM_A_LOADER.replace("/job/data.py", f"{SITE}/torch/collate.py")
+    finding = failing(raised("KeyError", message, "train:19 torch/_utils/reraise:794")).first()
+    assert where(finding) == ("KeyError", "train", 19)
+    assert "in a library, at torch/collate.py:37" in finding.details[1]
 
 
 REMOTE = FROM_A_LOADER.partition("Original ")[2]

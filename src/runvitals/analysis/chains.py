@@ -33,7 +33,10 @@ class Fault(NamedTuple):
 
     @property
     def frame(self) -> StackFrame | None:
-        return frame_to_show(self.error.frames)
+        """Where a worker ran none of the user's code, the line that gave it the work."""
+        errors = [self.error, *self.chain] if self.is_remote else [self.error]
+        own = (own_frame(each.frames) for each in errors)
+        return next(filter(None, own), frame_to_show(self.error.frames))
 
     @property
     def identity(self) -> tuple[object, ...]:

@@ -120,7 +120,8 @@ def build_report(attempt: list[Stream], now: float, ignored: Collection[str] = (
         to_see_more=to_see_more(deciding),
         findings=settle(candidates, ignored),
     )
-    if not any(each.severity == "problem" and "line" in each.evidence for each in report.findings):
+    telling = (f for f in report.findings if f.severity == "problem" or f.kind == "stalled")
+    if not any("line" in each.evidence for each in telling):
         report.stood_at = stood_at(timeline.cases)
     if node := report.tightest_node:
         report.peak_memory_bytes = node.peak_memory_bytes

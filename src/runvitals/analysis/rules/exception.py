@@ -192,7 +192,9 @@ def _rest_of_message(error: ExceptionInfo) -> Iterator[str]:
 
 def _chain(error: JobError) -> Iterator[str]:
     fault = error.fault
-    if fault.is_remote and error.worker and (frame := own_frame(fault.chain[0].frames)):
+    if (inner := frame_to_show(fault.error.frames)) and inner != fault.frame:
+        yield f"That line only received it. The worker raised it in a library, at {place(inner)}."
+    elif fault.is_remote and error.worker and (frame := own_frame(fault.chain[0].frames)):
         yield f"{who_raised(error)} raised it again, at {place(frame)}."
     if fault.hidden_by:
         yield f"That led to the error which Python printed last, {_with_place(fault.hidden_by)}."

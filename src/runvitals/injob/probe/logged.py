@@ -5,11 +5,11 @@ Only a description is kept, since the error's frames may hold tensors that the j
 """
 
 import sys
-import time
 
 from runvitals.injob.probe import reports
 from runvitals.injob.probe.exceptions import FULL, describe_chain
 from runvitals.injob.probe.observers import replace
+from runvitals.injob.probe.originals import time
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
