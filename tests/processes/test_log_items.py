@@ -1,5 +1,6 @@
 """nanotron's memory logs, with psutil as the witness."""
 
+import gc
 import os
 import resource
 import signal
@@ -161,6 +162,8 @@ def test_no_descriptor_leaks_as_workers_come_and_go(source):
 
 @in_own_process
 def test_only_a_small_share_of_the_jobs_descriptors_is_kept():
+    gc.freeze()  # or an inherited file's finalizer would close its number again
+    os.closerange(3, 128)  # earlier tests' samplers may have taken them all
     resource.setrlimit(resource.RLIMIT_NOFILE, (128, 128))
     pids = [children.fork() for _ in range(20)]
     before = descriptors()
