@@ -2,7 +2,8 @@
 
 import itertools
 
-from runvitals.core.catalogue import DEVICE_METRICS, METRICS, PROCESS_METRICS
+from runvitals.core.catalogue import METRICS, PROCESS_METRICS
+from runvitals.core.device_catalogue import DEVICE_METRICS
 
 INTRODUCTION = """\
 # Metrics

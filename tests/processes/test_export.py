@@ -9,7 +9,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from runvitals.core.catalogue import DEVICE_METRICS, METRICS
+from runvitals.core.catalogue import METRICS
+from runvitals.core.device_catalogue import DEVICE_METRICS
 from runvitals.export import recorded, targets
 from runvitals.export.names import dotted, for_mlflow, for_wandb
 from runvitals.export.recorded import readings

@@ -6,7 +6,7 @@ import os
 import psutil
 import pytest
 
-from runvitals.core.catalogue import DEVICE_METRICS
+from runvitals.core.device_catalogue import DEVICE_METRICS
 
 from support import GIB, MIB, cli, cli_json, python_in_pid_namespace, warnings_in
 from support.hardware import (

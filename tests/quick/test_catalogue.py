@@ -4,7 +4,8 @@ import re
 
 import pytest
 
-from runvitals.core.catalogue import DEVICE_METRICS, METRICS, PROCESS_METRICS
+from runvitals.core.catalogue import METRICS, PROCESS_METRICS
+from runvitals.core.device_catalogue import DEVICE_METRICS
 
 SUBJECT = r"\b(job|cgroup|host|Mac|process|[Dd]evice)\b|/dev/shm"
 POINTS_ELSEWHERE = r"\b(likewise|the same|below|above|the (rest|next)|these|those)\b|\bthat[.,:;]"

@@ -16,7 +16,7 @@ import runvitals
 from runvitals.analysis.rules import RULES
 from runvitals.cli.main import _VERBS
 from runvitals.cluster import protocol
-from runvitals.core import catalogue
+from runvitals.core import catalogue, device_catalogue
 from runvitals.recording import rollup
 
 from support import PROJECT, cli, cli_json
@@ -66,7 +66,7 @@ def surface():
     yield from (f"finding {rule.kind}" for rule in RULES)
     yield from (f"metric {name}" for name in catalogue.METRICS)
     yield from (f"process metric {name}" for name in catalogue.PROCESS_METRICS)
-    yield from (f"device metric {name}" for name in catalogue.DEVICE_METRICS)
+    yield from (f"device metric {name}" for name in device_catalogue.DEVICE_METRICS)
     own = protocol.AGE, protocol.AGENT, protocol.DEVICE, protocol.FAILED_DRIVER, protocol.INTERVAL
     by_rule = protocol.series_name("job.memory.limit_bytes")
     yield from (f"prometheus {name}" for name in (*own, protocol.SOURCE, by_rule))
@@ -157,4 +157,4 @@ def test_a_version_of_the_roll_up_always_folds_to_the_same():
     for folder in (FROZEN / "recording", RELEASED / "oom", RELEASED / "ranks"):
         for attempt in runvitals.load(folder).attempts:
             digest.update(b"".join(stream.cache().state for stream in attempt))
-    assert (rollup.VERSION, digest.hexdigest()[:16]) == (4, "ff1aa725f447e447")
+    assert (rollup.VERSION, digest.hexdigest()[:16]) == (5, "ff1aa725f447e447")

@@ -25,6 +25,10 @@ class Topic(Flag):
     ERROR = auto()
     OUT_OF_FILES = auto()
     OUT_OF_SHARED_MEMORY = auto()
+    OUT_OF_GPU_MEMORY = auto()
+    OUT_OF_DISK = auto()
+    OUT_OF_THREADS = auto()
+    GPU_FAULT = auto()
     SILENCE = auto()
     STALL = auto()
     OUT_OF_MEMORY = auto()
@@ -32,6 +36,7 @@ class Topic(Flag):
     SPIKE = auto()
     GROWTH = auto()
     SHARED_GROWTH = auto()
+    GPU_GROWTH = auto()
     SWAPPING = auto()
     INPUT_WAIT = auto()
     MEMORY_PRESSURE = LOW_MEMORY | SWAPPING

@@ -7,7 +7,9 @@ from prometheus_client import generate_latest
 
 from runvitals.cluster import protocol
 from runvitals.cluster.state import has_failed_driver
-from runvitals.core.catalogue import DEVICE_METRICS, METRICS, Metric
+from runvitals.core.catalogue import METRICS
+from runvitals.core.device_catalogue import DEVICE_METRICS
+from runvitals.core.metric import Metric
 from runvitals.core.snapshot import Snapshot
 
 

@@ -7,7 +7,8 @@ from collections.abc import Iterable
 
 import msgspec
 
-from runvitals.core.catalogue import DEVICE_METRICS, PROCESS_METRICS
+from runvitals.core.catalogue import PROCESS_METRICS
+from runvitals.core.device_catalogue import DEVICE_METRICS
 from runvitals.core.snapshot import ProcessId
 from runvitals.core.text import signal_name
 from runvitals.recorder.jumps import Jumps

@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from runvitals.core.holders import Census
 from runvitals.core.stacks import ProcessStacks, ThreadStack
 from runvitals.recording.format import Seconds, Timed
 from runvitals.recording.series import Whole
@@ -33,4 +34,8 @@ class LastWords(Timed, tag="last_words"):
     written_t: Seconds | None = None  # when the file last changed, by its filesystem's clock
 
 
-RECORDS = (Stacks, Resumed, Crash, LastWords)
+class Holders(Timed, tag="holders"):
+    censuses: list[Census]
+
+
+RECORDS = (Stacks, Resumed, Crash, LastWords, Holders)

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import msgspec
 
-from runvitals.recording.diagnostics import Crash, LastWords, Stacks
+from runvitals.recording.diagnostics import Crash, Holders, LastWords, Stacks
 from runvitals.recording.events import Error, Raised, Step, Waited
 from runvitals.recording.format import (
     DeathRecord,
@@ -21,7 +21,7 @@ from runvitals.recording.format import (
 )
 from runvitals.recording.series import Histogram, Trace, Whole
 
-VERSION = 4
+VERSION = 5
 
 
 class Span(msgspec.Struct, array_like=True):
@@ -159,6 +159,7 @@ class History(msgspec.Struct, omit_defaults=True, rename=_STORED_NAMES):
     stacks: list[Stacks] = []
     resumed_t: Seconds | None = None
     last_words: LastWords | None = None
+    holders: list[Holders] = []
 
 
 class Rollup(msgspec.Struct, omit_defaults=True):

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
-from runvitals.core.catalogue import DEVICE_METRICS, METRICS, PROCESS_METRICS
+from runvitals.core.catalogue import METRICS, PROCESS_METRICS
+from runvitals.core.device_catalogue import DEVICE_METRICS
 from runvitals.core.snapshot import Metrics
 from runvitals.recording.events import Phase, Step
 from runvitals.recording.format import Header

@@ -4,7 +4,8 @@ import operator
 import os
 import time
 
-from runvitals.core.catalogue import DEVICE_METRICS, METRICS
+from runvitals.core.catalogue import METRICS
+from runvitals.core.device_catalogue import DEVICE_METRICS
 from runvitals.core.errors import InputError
 from runvitals.core.snapshot import Device, Process, Snapshot
 from runvitals.core.text import decode

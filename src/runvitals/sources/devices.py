@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from runvitals.core.catalogue import DEVICE_METRICS
 from runvitals.core.codes import Remedies
+from runvitals.core.device_catalogue import DEVICE_METRICS
 from runvitals.core.snapshot import Metrics
 from runvitals.core.text import decode
 from runvitals.sources.linux.files import Files

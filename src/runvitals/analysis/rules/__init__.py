@@ -7,10 +7,11 @@ from runvitals.analysis.rule import Case, Drafts, Evidence, Rule
 
 # In the order in which their findings are shown.
 _FILES = (
-    "exception", "oom_kill", "shm_full", "fell_silent", "killed", "timed_out", "stalled",
-    "cut_off_near_limit", "fd_growth", "copy_on_write", "memory_growth", "gpu_memory_growth",
+    "gpu_fault", "gpu_oom", "exception", "oom_kill", "shm_full", "disk_full", "fell_silent",
+    "killed", "timed_out", "stalled", "cut_off_near_limit",
+    "fd_growth", "thread_growth", "copy_on_write", "memory_growth", "gpu_memory_growth",
     "swapping", "memory_spike", "near_limit",
-    "cpu_throttled", "gpu_throttled", "straggler", "input_starved",
+    "cpu_throttled", "oversubscribed", "gpu_throttled", "straggler", "input_starved",
 )  # fmt: skip
 
 _MODULES = [import_module(f"{__name__}.{name}") for name in _FILES]

@@ -29,7 +29,12 @@ RULE = Rule("exception", Scope.ATTEMPT, Topic.ERROR, replaces=Topic.STALL)
 
 _NOTES, _RIVALS_SHOWN, _MESSAGE_LINES, _LINE_CHARACTERS = 3, 4, 3, 160
 _SHUTDOWN_SECONDS = 5  # Python can take this long to end, with large libraries loaded
-_TOPICS = {"open_files": Topic.OUT_OF_FILES, "shared_memory": Topic.OUT_OF_SHARED_MEMORY}
+_TOPICS = {
+    "open_files": Topic.OUT_OF_FILES,
+    "shared_memory": Topic.OUT_OF_SHARED_MEMORY,
+    "disk": Topic.OUT_OF_DISK,
+    "threads": Topic.OUT_OF_THREADS,
+}
 _BOILERPLATE = re.compile(r"CUDA kernel errors might|For debugging consider|Compile with `TORCH")
 
 
