@@ -52,3 +52,19 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Heat or its power supply slows GPU {{ $labels.index }} of {{ $labels.instance }}"
+      - alert: RunvitalsGpuFaulty
+        expr: >-
+          runvitals_device_health_lost == 1
+          or runvitals_device_health_reset_required == 1
+          or runvitals_device_health_reboot_required == 1
+          or runvitals_device_health_remap_failed == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "GPU {{ $labels.index }} of {{ $labels.instance }} is unfit for work"
+      - alert: RunvitalsGpuHardwareError
+        expr: >-
+          increase(runvitals_device_health_hardware_xids_total[10m]) > 0
+          or increase(runvitals_device_health_uncorrected_errors_total[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "GPU {{ $labels.index }} of {{ $labels.instance }} has had a hardware error"

@@ -53,6 +53,8 @@ def test_every_figure_in_its_unit(nvml, libraries, monkeypatch, driver):
         "energy_joules": 9000,
         "temperature_celsius": 61,
         **{f"throttled.{why}": 0 for why in ("power_cap", "thermal", "hardware", "setting")},
+        **{f"health.{name}": 0 for name in ("lost", "reset_required", "reboot_required")},
+        **{f"health.{name}": 0 for name in ("uncorrected_errors", "remap_pending", "remap_failed")},
     }
     assert sorted([*big["metrics"], *big["missing"]]) == sorted(DEVICE_METRICS)
     assert big["missing"]["memory.job_bytes"] == "no process of a job was read"
@@ -183,7 +185,7 @@ def test_a_closed_board_is_not_counted_and_a_lost_one_is(nvml):
     assert [(device["index"], device["id"]) for device in devices()] == [(0, SMALL)]
     nvml.set(0, handle=LOST)
     lost, sound = devices()
-    assert (lost["metrics"], sound["index"]) == ({}, 1)
+    assert (lost["metrics"], sound["index"]) == ({"health.lost": 1}, 1)
     assert lost["missing"]["memory.total_bytes"] == "NVML: GPU is lost"
 
 

@@ -48,7 +48,7 @@ def test_promtool_accepts_the_metrics_and_the_rules_which_name_real_series(
 ):
     url = start_agent(start, "a", "--interval=0.1", env=with_gpus).url
     metrics = wait_for(
-        lambda: "runvitals_device_info" in (text := get(f"{url}/metrics")[1]) and text
+        lambda: "health_hardware_xids" in (text := get(f"{url}/metrics")[1]) and text
     )
     promtool("check", "metrics", input=metrics)
     promtool("check", "rules", RULES)

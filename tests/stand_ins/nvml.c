@@ -3,15 +3,20 @@
 // Every answer is a file under $NVML_STAND_IN, read at each call: `init`, `count`, and
 // `<device>.<query>`. Boards are devices 0, 1, ...; slice s of board b is 100 * (b + 1) + s.
 // A file holds the answer's words, `error <code>`, or `hang` (until it changes). With no file, the
-// query is not supported. With -DOLD_DRIVER the newer functions are left out.
+// query is not supported. The file `xids` is a log of `<board> <xid> <instance>`, and a process
+// that has NVML open has a file `client.<pid>`.
+// With -DOLD_DRIVER the newer functions are left out.
+#include <fcntl.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum { OK, UNINITIALIZED, INVALID_ARGUMENT, NOT_SUPPORTED, NOT_FOUND = 6, INSUFFICIENT_SIZE };
-enum { VERSION_MISMATCH = 25, TEXT = 1024 };
+enum { TIMEOUT = 10, VERSION_MISMATCH = 25, TEXT = 1024 };
+enum { XID_EVENT = 8, UNCORRECTED = 1, AGGREGATE = 1, RECOVERY_FIELD = 230, UNSIGNED_INT = 1 };
 
 typedef unsigned long long u64;
 typedef void *Device;
@@ -20,12 +25,26 @@ typedef struct { unsigned version; u64 total, reserved, free, used; } Memory2;
 typedef struct { unsigned gpu, memory; } Utilization;
 typedef struct { unsigned version, sensor; int celsius; } Temperature;
 typedef struct { unsigned pid; u64 bytes; unsigned gpu_instance, compute_instance; } Process;
+typedef struct { Device device; u64 type, data; unsigned gpu_instance, compute_instance; } Event;
+typedef struct { unsigned id, scope; long long time, latency; int type, status; u64 value; } Field;
+typedef struct { u64 boards; long offset; } EventSet;
 
 static pid_t initialised_by;
 
+static char *path_of(const char *name, char *path) {
+    snprintf(path, TEXT, "%s/%s", getenv("NVML_STAND_IN"), name);
+    return path;
+}
+
+static char *client_file(char *path) {
+    char name[64];
+    snprintf(name, sizeof name, "client.%d", getpid());
+    return path_of(name, path);
+}
+
 static int read_file(const char *name, char *text) {
     char path[TEXT];
-    snprintf(path, TEXT, "%s/%s", getenv("NVML_STAND_IN"), name);
+    path_of(name, path);
     for (;;) {
         FILE *file = fopen(path, "r");
         if (!file) return NOT_SUPPORTED;
@@ -58,8 +77,18 @@ static int open_device(unsigned number, Device *device) {
 int nvmlInitWithFlags(unsigned flags) {
     char text[TEXT];
     int status = read_file("init", text);
-    if (status == OK) initialised_by = getpid();
-    return status;
+    if (status != OK) return status;
+    initialised_by = getpid();
+    close(creat(client_file(text), 0644));
+    return OK;
+}
+
+int nvmlShutdown(void) {
+    char path[TEXT];
+    if (initialised_by != getpid()) return UNINITIALIZED;
+    initialised_by = 0;
+    unlink(client_file(path));
+    return OK;
 }
 
 const char *nvmlErrorString(int code) { return "Some other error"; }
@@ -91,6 +120,59 @@ int nvmlDeviceGetTotalEnergyConsumption(Device device, u64 *mj) { ANSWER("energy
 
 int nvmlDeviceGetUtilizationRates(Device device, Utilization *rates) {
     ANSWER("utilisation", "%u %u", &rates->gpu, &rates->memory);
+}
+
+int nvmlDeviceGetTotalEccErrors(Device device, int kind, int counter, u64 *count) {
+    if (kind != UNCORRECTED || counter != AGGREGATE) return INVALID_ARGUMENT;
+    ANSWER("ecc", "%llu", count);
+}
+
+int nvmlDeviceGetRemappedRows(Device device, unsigned *corrected, unsigned *uncorrected,
+                              unsigned *pending, unsigned *failed) {
+    ANSWER("rows", "%u %u %u %u", corrected, uncorrected, pending, failed);
+}
+
+int nvmlDeviceGetFieldValues(Device device, int count, Field *fields) {
+    for (Field *each = fields; each < fields + count; each++) {
+        char text[TEXT];
+        each->status = each->id == RECOVERY_FIELD ? ask(device, "recovery", text) : NOT_SUPPORTED;
+        if (each->status == OK) each->type = UNSIGNED_INT, each->value = atoi(text);
+    }
+    return OK;
+}
+
+// As with the real driver, a set gets no event from before it was made.
+int nvmlEventSetCreate(EventSet **set) {
+    char path[TEXT];
+    struct stat log;
+    *set = calloc(1, sizeof **set);
+    if (!stat(path_of("xids", path), &log)) (*set)->offset = log.st_size;
+    return OK;
+}
+
+int nvmlEventSetFree(EventSet *set) { return free(set), OK; }
+
+int nvmlDeviceRegisterEvents(Device device, u64 types, EventSet *set) {
+    char text[TEXT];
+    int status = types == XID_EVENT ? ask(device, "events", text) : NOT_SUPPORTED;
+    if (status == OK) set->boards |= 1ULL << ((intptr_t)device - 1);
+    return status;
+}
+
+int nvmlEventSetWait_v2(EventSet *set, Event *event, unsigned milliseconds) {
+    char path[TEXT];
+    if (initialised_by != getpid()) return UNINITIALIZED;
+    FILE *log = fopen(path_of("xids", path), "r");
+    if (!log) return TIMEOUT;
+    fseek(log, set->offset, SEEK_SET);
+    int board, status = TIMEOUT;
+    while (status && fscanf(log, "%d %llu %u", &board, &event->data, &event->gpu_instance) == 3) {
+        set->offset = ftell(log);
+        event->device = (Device)(intptr_t)(board + 1), event->type = XID_EVENT;
+        if (set->boards >> board & 1) status = OK;
+    }
+    fclose(log);
+    return status;
 }
 
 static int memory(Device device, Memory2 *m) {

@@ -68,7 +68,15 @@ class Nvml:
     def add(self, device, uuid, name, total):
         self.set(device, handle="", uuid=uuid, name=name, processes="", reasons=1, temperature=61)
         self.set(device, utilisation="87 40", power=251_500, cap=350_000, energy=9_000_000)
+        self.set(device, events="", ecc=0, rows="0 0 0 0", recovery=0)
         self.use(device, GIB, total)
+
+    def xid(self, board, *numbers, instance=0xFFFFFFFF):
+        with open(self.folder / "xids", "a") as log:
+            log.write("".join(f"{board} {number} {instance}\n" for number in numbers))
+
+    def is_open_in(self, pid):
+        return (self.folder / f"client.{pid}").exists()
 
     def use(self, device, used, total=BIG_BYTES, reserved=GIB // 4):
         self.set(device, memory=f"{total} {reserved} {total - reserved - used} {used}")

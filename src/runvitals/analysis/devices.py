@@ -63,6 +63,7 @@ def _summarise(lives: list[DeviceLife], seconds: float) -> DeviceSummary:
         return sum(peaks(name)) if peaks(name) else None
 
     verdicts = {life.device.used_by_job for life in lives}
+    has_figures = any(not name.startswith("health.") for name in longest.highest)
     summary = DeviceSummary(
         id=device.uuid,
         kind=device.type,
@@ -85,7 +86,7 @@ def _summarise(lives: list[DeviceLife], seconds: float) -> DeviceSummary:
             for name in longest.integrals
             if name.startswith("throttled.") and (share := _mean(longest, name))
         },
-        unmeasured=None if longest.highest else device.missing.get("memory.used_bytes"),
+        unmeasured=None if has_figures else device.missing.get("memory.used_bytes"),
     )
     own, whole = summary.peak_job_memory_bytes, summary.peak_memory_bytes
     if len(lives) > 1 and own and whole:

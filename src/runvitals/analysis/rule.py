@@ -39,6 +39,7 @@ class Topic(Flag):
     GPU_GROWTH = auto()
     SWAPPING = auto()
     INPUT_WAIT = auto()
+    CPU_WAIT = auto()
     MEMORY_PRESSURE = LOW_MEMORY | SWAPPING
     MEMORY_USE = SPIKE | GROWTH | SHARED_GROWTH | SWAPPING
 

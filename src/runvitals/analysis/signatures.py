@@ -80,7 +80,13 @@ SIGNATURES = (
         Origin.OWN,
         r"^[\w.]*(?<!OutOf)MemoryError:|([Cc]an't|Cannot) allocate memory|std::bad_alloc",
     ),
-    Signature("threads", Origin.OWN, r"can't start new thread|Thread creation failed"),
+    Signature(
+        "threads",
+        Origin.OWN,
+        r"can't start new thread|Thread creation failed|pthread_create.{0,20}(failed|error)"
+        r"|(unable|[Ff]ailed) to (create|spawn) (a )?(new )?(native |OS )?thread"
+        r"|thread constructor failed|Cannot create thread|ThreadPoolBuildError",
+    ),
     Signature(
         "no_answer",
         Origin.OWN_OR_CHILD,

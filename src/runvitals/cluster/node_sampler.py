@@ -17,9 +17,11 @@ from runvitals.sampling.limits import host_limit
 from runvitals.sampling.sample import Sample
 from runvitals.sampling.sampler import Profile, open_sampler
 from runvitals.sampling.snapshot import publish
+from runvitals.sources.nvidia.maker import make_way_for_resets
 from runvitals.sources.processes import Job
 
 _FIRST_SAMPLE_SECONDS = 5
+_RESET_PAUSE_SAMPLES, _RESET_PAUSE_SECONDS = 60, 60  # the shorter holds
 _LIMIT = "job.memory.limit_bytes"
 
 
@@ -52,6 +54,7 @@ class NodeSampler:
 
     def _run(self) -> None:
         interval, due = self.interval, time.monotonic()
+        make_way_for_resets(min(_RESET_PAUSE_SAMPLES * interval, _RESET_PAUSE_SECONDS))
         sampler = open_sampler(Profile(Job(os.getpid()), interval, processes=False))
         while True:
             try:

@@ -14,6 +14,7 @@ from runvitals.cluster.saved import STATE_BYTES
 from runvitals.cluster.state import Node, classify, stale_after
 from runvitals.core.codes import Reason
 from runvitals.core.errors import CannotDo
+from runvitals.core.gpu_health import UNFIT
 
 _PORT = 9090
 _REMEMBERED = "10m"  # how long a node that is down keeps its name and last figures
@@ -24,7 +25,7 @@ _FIGURES = (
     "host.swap.total_bytes", "host.swap.used_bytes", "host.cpu.total_cores",
 )  # fmt: skip
 _DEVICE_FIGURES = [f"memory.{name}_bytes" for name in ("total", "used", "free", "limit")]
-_DEVICE_FIGURES += ["utilisation_ratio"]
+_DEVICE_FIGURES += ["utilisation_ratio", "health.remap_pending", *UNFIT]
 _NAMES = [AGENT, DEVICE, AGE, INTERVAL, SOURCE, protocol.FAILED_DRIVER, *map(series_name, _FIGURES)]
 _NAMES += [series_name(f"device.{name}") for name in _DEVICE_FIGURES]
 _WANTED = f'{{__name__=~"{"|".join(_NAMES)}", topic=~"|host.memory"}}'

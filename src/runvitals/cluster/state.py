@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 import msgspec
 
 from runvitals.core.codes import Reason
+from runvitals.core.gpu_health import why_unfit
 from runvitals.core.snapshot import Device, Metrics, Origin, Snapshot
 from runvitals.core.units import duration
 from runvitals.core.warn import warn_once
@@ -72,8 +73,9 @@ def memory_limit(metrics: Metrics) -> float | None:
 
 
 def free_gpu_memory(snapshot: Snapshot) -> list[float | None]:
-    """For each device that has memory of its own."""
-    return [each.metrics.get("memory.free_bytes") for each in snapshot.devices if not each.unified]
+    """For each device that has memory of its own, and is fit for work."""
+    fit = (each for each in snapshot.devices if not each.unified and not why_unfit(each.metrics))
+    return [each.metrics.get("memory.free_bytes") for each in fit]
 
 
 def has_failed_driver(snapshot: Snapshot) -> bool:

@@ -12,6 +12,34 @@ _ALLOCATOR = {
     "retries": counter("Times that torch emptied the device's cache to find room."),
     "ooms": counter("Times that torch ran out of memory on the device."),
 }
+_XIDS = {
+    "program": "that a program usually causes (13, 31, 43)",
+    "hardware": "that show a fault of the hardware or firmware",
+    "other": "that are harmless, or of no known cause",
+}
+_HEALTH = {
+    "lost": gauge("1 while the driver cannot reach the device."),
+    "reset_required": gauge("1 while the device needs a reset."),
+    "reboot_required": gauge("1 while the device needs its node to be rebooted."),
+    "uncorrected_errors": counter("Memory errors that the device could not correct, in its life."),
+    "remap_pending": gauge("1 while the device waits for a reset to replace a row of its memory."),
+    "remap_failed": gauge("1 if the device has ever failed to replace a row of its memory."),
+    **{
+        f"{group}_xids": counter(
+            f"Xid errors of the device {which}, since runvitals began to read it.",
+            absent="NVIDIA's Xid errors are counted from the second reading on",
+        )
+        for group, which in _XIDS.items()
+    },
+    **{
+        f"last_{group}_xid": gauge(
+            f"Number of the device's latest Xid error among all {which}; the gravest, if several "
+            "came between two samples.",
+            absent="none has been seen",
+        )
+        for group, which in _XIDS.items()
+    },
+}
 DEVICE_METRICS = {
     "memory.total_bytes": gauge("The device's memory; for a unified device, the host's RAM."),
     "memory.used_bytes": gauge("Device memory in use by all processes; if unified, the host's."),
@@ -39,5 +67,6 @@ DEVICE_METRICS = {
     "throttled.thermal": gauge("1 while heat slows the device."),
     "throttled.hardware": gauge("1 while the board slows the device, for heat or weak power."),
     "throttled.setting": gauge("1 while a clock setting slows the device."),
+    **{f"health.{name}": each for name, each in _HEALTH.items()},
     **{f"allocator.{name}": each._replace(absent=_NO_TORCH) for name, each in _ALLOCATOR.items()},
 }

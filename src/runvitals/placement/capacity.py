@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from runvitals.cluster.state import HEADROOM, TYPED, Node, free_memory, has_failed_driver
+from runvitals.core.gpu_health import why_unfit
 from runvitals.core.snapshot import Device
 from runvitals.core.units import size
 from runvitals.placement.plan import Excluded, Place
@@ -67,7 +68,9 @@ def _gpu_offers(devices: list[Device], ram: int | str) -> Iterator[_Offer]:
     for position, device in enumerate(devices):
         index = position if device.index is None else device.index
         name = "mps" if device.kind == "mps" else f"{device.kind}:{index}"
-        if not device.unified:
+        if (fault := why_unfit(device.metrics)) and (device.unified or _FREE in device.metrics):
+            yield _Offer(name, f"it {fault}")
+        elif not device.unified:
             free = _free_or_why(device.metrics.get(_FREE), device.missing.get(_FREE))
             yield _Offer(name, free, _LEAST_GPU_RESERVE)
         elif first_unified:

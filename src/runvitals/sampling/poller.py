@@ -80,6 +80,10 @@ class Poller(Generic[T]):
         self._asked_at, _calls[self] = now, (subject, now)
         self._requests.put(read)
 
+    def wait(self, seconds: float) -> None:
+        """For the reading in progress, until it is that old. A last sample has no next one."""
+        self._collect(seconds)
+
     def answer(self, *, last_resort: bool) -> T | Failure:
         self._collect(self._pace.patience_seconds)
         allowed = self._pace.start_seconds if self.last_value is None else HANG_SECONDS

@@ -49,6 +49,7 @@ class Query(NamedTuple):
     environment: Mapping[str, str]
     used: Collection[str]  # the ids of devices that it uses, which need figures even if hidden
     cuda_order: list[str]  # the UUIDs that CUDA itself shows it, where they are known
+    is_last: bool = False  # the job has ended, so what is read only now and then is due
 
 
 ReadCards = Callable[[Query], Inventory]  # it may hang, so it is called on a thread

@@ -7,7 +7,8 @@ from rich.console import Group
 
 from runvitals.cluster import state
 from runvitals.cluster.state import Node, free_gpu_memory, free_memory
-from runvitals.core.snapshot import Snapshot
+from runvitals.core.gpu_health import why_unfit, xid
+from runvitals.core.snapshot import Device, Snapshot
 from runvitals.core.units import UNKNOWN, counted, duration, size
 from runvitals.views.console import clipped, new_table, print_blocks, text
 
@@ -32,7 +33,18 @@ def print_nodes(nodes: list[Node], notes: list[str]) -> None:
 
 def remark_on(node: Node) -> str:
     skipped = origin.skipped if (origin := state.memory_origin(node.snapshot)) else []
-    return node.reason or "; ".join(f"{s.source} is skipped ({s.reason})" for s in skipped)
+    remarks = [f"{each.source} is skipped ({each.reason})" for each in skipped]
+    remarks += filter(None, map(_health, node.snapshot.devices if node.snapshot else []))
+    return node.reason or "; ".join(remarks)
+
+
+def _health(device: Device) -> str | None:
+    fault, last = why_unfit(device.metrics), device.metrics.get("health.last_hardware_xid")
+    if not fault and device.metrics.get("health.remap_pending"):
+        fault = "waits for a reset to remap a row of its memory"
+    facts = [fault, last and f"has had Xid {last:.0f} ({xid(last).meaning})"]
+    told = ", and ".join(each for each in facts if each)
+    return f"{device.kind}:{device.index} {told}" if told else None
 
 
 def memory_source(snapshot: Snapshot | None) -> str:
@@ -65,4 +77,6 @@ def _devices(snapshot: Snapshot) -> str:
     known = [each for each in free if each is not None]
     facts = [f"{size(sum(known))} free"] * bool(known)
     facts += [f"{len(free) - len(known)} unknown"] * (len(known) < len(free))
+    faulty = sum(bool(why_unfit(device.metrics)) for device in snapshot.devices)
+    facts += [f"{faulty} faulty"] * bool(faulty)
     return f"{names}: {', '.join(facts or ['unified'])}"

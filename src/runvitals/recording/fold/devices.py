@@ -1,4 +1,4 @@
-"""Folds each device's readings: highest values, means, energy, and the series of its memory."""
+"""Folds each device's readings: highest values, means, energy, and series of memory and health."""
 
 from runvitals.recording.frames import Frame
 from runvitals.recording.rollup import DeviceLife, Integral, Rollup
@@ -20,6 +20,8 @@ def add_devices(rollup: Rollup, frame: Frame) -> None:
                 integral = life.integrals.setdefault(name, Integral(0.0, 0.0))
                 integral.area += value * seconds
                 integral.seconds += seconds
+            elif name.startswith("health.") and value != _latest(life, name):
+                add_point(life.traces, name, frame.t, value)  # only its changes are kept
         for name in _TRACED:
             add_point(life.traces, name, frame.t, metrics.get(name))
         if (counter := metrics.get("energy_joules")) is not None:
@@ -27,3 +29,7 @@ def add_devices(rollup: Rollup, frame: Frame) -> None:
                 rise = max(0, counter - life.energy_counter)
                 life.energy_joules = (life.energy_joules or 0) + rise
             life.energy_counter = counter
+
+
+def _latest(life: DeviceLife, name: str) -> float | None:
+    return trace.points[-1].high if (trace := life.traces.get(name)) and trace.points else None

@@ -22,6 +22,12 @@ class Gpu(NamedTuple):
     board: int
     handle: Handle | None  # None if the board is lost
     parent: Handle | None = None
+    instance: int | None = None  # of a slice
+    status: int = nvml.NVML_SUCCESS  # with which a lost board was refused
+
+    @property
+    def board_handle(self) -> Handle | None:
+        return self.parent or self.handle
 
 
 def find_gpus(before: list[Gpu]) -> tuple[list[Gpu], list[str]]:
@@ -38,7 +44,8 @@ def find_gpus(before: list[Gpu]) -> tuple[list[Gpu], list[str]]:
             # A lost board keeps its place, so that the others keep their numbers.
             known = [gpu.card for gpu in before if gpu.board == board]
             cards = known or [Card(id=f"NVML-{board}", kind="cuda", name="NVIDIA GPU")]
-            found = [Gpu(replace(card, reasons={"": str(error)}), board, None) for card in cards]
+            cards = [replace(card, reasons={"": str(error)}) for card in cards]
+            found = [Gpu(card, board, None, status=error.status) for card in cards]
             notes.append(f"board {board} cannot be read ({error})")
         if not found:
             notes.append(f"board {board} is in MIG mode, and has no slice that we may use")
@@ -67,25 +74,25 @@ def _gpus_of(board: int, place: int) -> list[Gpu]:
     gpus = [Gpu(whole, board, handle)]
     with contextlib.suppress(Refused):
         if call("nvmlDeviceGetMigMode", handle)[0] == nvml.NVML_DEVICE_MIG_ENABLE:
-            gpus = [Gpu(card, board, part, handle) for card, part in _slices(whole, handle)]
+            gpus = list(_slices(whole, board, handle))
     for first in gpus[:1]:  # a board that is cut into slices stands for its first
         first.card.aliases.append(str(place))
     return gpus
 
 
-def _slices(whole: Card, parent: Handle) -> Iterator[tuple[Card, Handle]]:
+def _slices(whole: Card, board: int, parent: Handle) -> Iterator[Gpu]:
     for place in range(call("nvmlDeviceGetMaxMigDeviceCount", parent)):
         try:
             handle = call("nvmlDeviceGetMigDeviceHandleByIndex", parent, place)
         except Refused:  # an empty place
             continue
         card = _identify(handle, f"MIG-{whole.id}/{place}", f"{whole.name} MIG")
-        card.aliases = [whole.id]
+        card.aliases, instance = [whole.id], None
         with contextlib.suppress(Refused):  # how drivers before 470 named a slice
             instance = call("nvmlDeviceGetGpuInstanceId", handle)
             compute = call("nvmlDeviceGetComputeInstanceId", handle)
             card.aliases.append(f"MIG-{whole.id}/{instance}/{compute}")
-        yield card, handle
+        yield Gpu(card, board, handle, parent, instance)
 
 
 def _identify(handle: Handle, fallback_id: str, fallback_name: str = "NVIDIA GPU") -> Card:

@@ -1,10 +1,13 @@
 """Calls into NVML, whose names change from one driver and binding to the next."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 import pynvml as nvml
 
 from runvitals.core.codes import Reason
+from runvitals.sources.devices import Card
 from runvitals.sources.errors import Unavailable
 
 Handle = Any
@@ -29,3 +32,16 @@ def call(name: str, *arguments: object, older: str | None = None) -> Any:
         if older is None:
             raise Refused(error) from None
     return call(older, *arguments)
+
+
+@contextlib.contextmanager
+def failing_alone(card: Card, statuses: set[int], *names: str) -> Iterator[None]:
+    """Keep why these metrics are absent, and NVML's status, unless it has to be started again."""
+    try:
+        yield
+    except Unavailable as error:
+        if isinstance(error, Refused):
+            if error.status == nvml.NVML_ERROR_UNINITIALIZED:
+                raise
+            statuses.add(error.status)
+        card.reasons |= dict.fromkeys(names, str(error))

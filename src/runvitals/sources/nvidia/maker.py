@@ -19,6 +19,13 @@ _REMEDIES: Remedies = {
     "persistence mode (`nvidia-smi -pm 1`)",
     None: "see what `nvidia-smi` says, and look for Xid errors in `dmesg`",
 }
+_reset_pause_seconds: float | None = None
+
+
+def make_way_for_resets(pause_seconds: float) -> None:
+    """For a process that outlives jobs. NVML is open for a whole process, and so is this choice."""
+    global _reset_pause_seconds
+    _reset_pause_seconds = pause_seconds
 
 
 def _find(files: Files) -> ReadCards:
@@ -31,9 +38,10 @@ def _find(files: Files) -> ReadCards:
         raise Absent("NVIDIA's driver library is not installed", Reason.NOT_INSTALLED) from None
     try:
         from runvitals.sources.nvidia.reader import Nvml
+        from runvitals.sources.nvidia.resets import MakingWay
     except ImportError:
         raise Absent("the package nvidia-ml-py is not installed", Reason.NO_BINDING) from None
-    return Nvml().read
+    return MakingWay(Nvml(), _reset_pause_seconds).read if _reset_pause_seconds else Nvml().read
 
 
 NVIDIA = Maker("devices.nvidia", "nvml", _find, _REMEDIES)
