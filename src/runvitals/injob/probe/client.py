@@ -1,4 +1,4 @@
-"""Asks probes for their stacks, from outside the job."""
+"""Asks probes for their stacks and about their memory, from outside the job."""
 
 import ast
 import contextlib
@@ -6,23 +6,63 @@ import os
 import socket
 import struct
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
 
 import msgspec
 
+from runvitals.core.allocation import Allocation
+from runvitals.core.holders import Census
 from runvitals.core.stacks import ProcessStacks, ThreadStack
 from runvitals.injob.probe.folder import socket_path
-from runvitals.injob.probe.server import ANSWER_BYTES, STACKS
+from runvitals.injob.probe.server import ALLOCATIONS, ANSWER_BYTES, HOLDERS, STACKS
 
 _MALFORMED = (ValueError, SyntaxError, TypeError, RecursionError, MemoryError)
 _CREDENTIALS_BYTES = 32
+_Answer = TypeVar("_Answer")
 
 
 def ask_for_stacks(
     pids: Iterable[int], folders: Sequence[str], timeout_seconds: float
 ) -> dict[int, ProcessStacks]:
     """Of those that answer in time. All are asked at once, and only those with a probe awaited."""
-    answers: dict[int, ProcessStacks] = {}
+
+    def decode(pid: int, answer: Any) -> ProcessStacks:
+        return ProcessStacks(pid, msgspec.convert(answer, list[ThreadStack]))
+
+    return _ask_all(STACKS, decode, pids, folders, timeout_seconds)
+
+
+def ask_for_holders(
+    pids: Iterable[int], folders: Sequence[str], timeout_seconds: float
+) -> dict[int, Census]:
+    """Likewise. A walk rests often, so in a busy job it may take some seconds."""
+
+    def decode(pid: int, answer: Any) -> Census:
+        return msgspec.convert({**answer, "pid": pid}, Census)
+
+    return _ask_all(HOLDERS, decode, pids, folders, timeout_seconds)
+
+
+def ask_for_allocations(
+    pids: Iterable[int], folders: Sequence[str], timeout_seconds: float
+) -> dict[int, list[Allocation]]:
+    """Likewise. The list is empty until that process has used a GPU through torch."""
+
+    def decode(_: int, answer: Any) -> list[Allocation]:
+        return msgspec.convert(answer, list[Allocation])
+
+    return _ask_all(ALLOCATIONS, decode, pids, folders, timeout_seconds)
+
+
+def _ask_all(
+    request: bytes,
+    decode: Callable[[int, Any], _Answer],
+    pids: Iterable[int],
+    folders: Sequence[str],
+    timeout_seconds: float,
+) -> dict[int, _Answer]:
+    answers: dict[int, _Answer] = {}
     deadline = time.monotonic() + timeout_seconds
     with contextlib.ExitStack() as cleanup:
         asked = {}
@@ -30,22 +70,22 @@ def ask_for_stacks(
             paths = (socket_path(folder, pid) for folder in folders)
             if path := next(filter(os.path.exists, paths), None):
                 with contextlib.suppress(OSError):
-                    asked[pid] = _ask(path, cleanup)
+                    asked[pid] = _ask(request, path, cleanup)
         for pid, connection in asked.items():
             connection.settimeout(max(0, deadline - time.monotonic()))
             with contextlib.suppress(OSError, *_MALFORMED):
-                answers[pid] = ProcessStacks(pid, _receive(connection, pid))
+                answers[pid] = decode(pid, _receive(connection, pid))
     return answers
 
 
-def _receive(connection: socket.socket, pid: int) -> list[ThreadStack]:
+def _receive(connection: socket.socket, pid: int) -> Any:
     answer, [(_, _, credentials)], _, _ = connection.recvmsg(ANSWER_BYTES, _CREDENTIALS_BYTES)
     if struct.unpack_from("i", credentials) != (pid,):
         raise ValueError("the answer is that of a process with this number in another namespace")
-    return msgspec.convert(ast.literal_eval(answer.decode()), list[ThreadStack])
+    return ast.literal_eval(answer.decode())
 
 
-def _ask(path: str, cleanup: contextlib.ExitStack) -> socket.socket:
+def _ask(request: bytes, path: str, cleanup: contextlib.ExitStack) -> socket.socket:
     """Each probe answers to a socket of its own, since one queues only a few datagrams."""
     own_path = f"{os.path.dirname(path)}/asker-{os.urandom(6).hex()}"
     connection = cleanup.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM))
@@ -55,7 +95,7 @@ def _ask(path: str, cleanup: contextlib.ExitStack) -> socket.socket:
     cleanup.callback(_remove, own_path)
     os.chmod(own_path, 0o666)  # root may ask about another user's job; the folder keeps others out
     connection.connect(path)
-    connection.send(STACKS)
+    connection.send(request)
     return connection
 
 

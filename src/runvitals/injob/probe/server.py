@@ -1,4 +1,4 @@
-"""A thread that sleeps on a socket until it is asked for the stacks.
+"""A thread that sleeps on a socket until it is asked for the stacks, or about memory.
 
 The socket is for datagrams, since a thread that waits in `accept` holds on to the job's next
 descriptor. A request is one fixed word, and the answer is a Python literal.
@@ -15,7 +15,7 @@ from _socket import (
     socket,
 )
 
-from runvitals.injob.probe import collector
+from runvitals.injob.probe import collector, late_import
 from runvitals.injob.probe.atomic import step
 from runvitals.injob.probe.descriptors import Descriptor
 from runvitals.injob.probe.folder import socket_path
@@ -26,9 +26,13 @@ from runvitals.injob.probe.thread import Thread
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
+    from typing import Any
 
-STACKS = b"stacks"
+    from runvitals.injob.probe.walk.pace import Walk
+
+STACKS, HOLDERS, ALLOCATIONS = b"stacks", b"holders", b"allocations"
 ANSWER_BYTES = 200_000  # Linux lets a datagram be this large by default
+_MOST_ASKERS = 16  # that wait for one walk
 
 
 class _Socket(socket):
@@ -43,6 +47,7 @@ class Server:
         self._main_thread = main_thread
         self._thread: Thread | None = None
         self._is_wanted = False
+        self._walk: Walk | None = None  # it outlasts a pause
         self._descriptor = Descriptor(socket(AF_UNIX, SOCK_DGRAM).detach())
         try:
             self._socket = _Socket(fileno=self._descriptor.number)
@@ -105,17 +110,51 @@ class Server:
 
     def _serve(self, tell_started: "Iterator[object]") -> None:
         while self._is_wanted:
-            wait = step(self._socket.recv_into, bytearray(1), 1, MSG_PEEK)
+            peek = step(self._socket.recv_into, bytearray(1), 1, MSG_PEEK)
+            wait = self._walk.rest() if self._walk else peek
             collector.postpone_after(tell_started, wait)  # a step is taken only once
             if not self._descriptor.is_ours():
                 return
-            request, asker = self._socket.recvfrom(64, MSG_DONTWAIT)  # raises after a shutdown
-            if request == STACKS and asker:
-                self._answer(asker)
+            try:
+                request, asker = self._socket.recvfrom(64, MSG_DONTWAIT)
+            except BlockingIOError:
+                if not self._walk:  # the socket has been shut down
+                    return
+                self._walk_on(self._walk)
+            else:
+                if asker:
+                    self._answer(request, asker)
 
-    def _answer(self, asker: str) -> None:
+    def _answer(self, request: bytes, asker: str) -> None:
         try:
-            answer = encode_threads(self._main_thread, ANSWER_BYTES)
-            self._socket.sendto(answer, MSG_DONTWAIT, asker)
-        except Exception:  # the asker has given up, say
+            if request == STACKS:
+                self._send(encode_threads(self._main_thread, ANSWER_BYTES), asker)
+            elif request == ALLOCATIONS:
+                self._send(_load("allocations").encode_allocations(), asker)
+            elif request == HOLDERS:
+                self._walk = self._walk or _load("walk.pace").Walk(self._main_thread[0])
+                self._walk.askers = [*self._walk.askers, asker][-_MOST_ASKERS:]
+        except Exception:
             pass
+
+    def _walk_on(self, walk: "Walk") -> None:
+        """A little at a time, so that other requests, a fork and the exit need not wait for it."""
+        try:
+            if (answer := walk.advance(ANSWER_BYTES)) is None:
+                return
+            for asker in walk.askers:
+                self._send(answer, asker)
+        except Exception:
+            pass
+        self._walk = None
+
+    def _send(self, answer: bytes, asker: str) -> None:
+        try:
+            if self._descriptor.is_ours():
+                self._socket.sendto(answer, MSG_DONTWAIT, asker)
+        except OSError:  # the asker has given up, say
+            pass
+
+
+def _load(name: str) -> "Any":
+    return late_import.load(f"runvitals.injob.probe.{name}")

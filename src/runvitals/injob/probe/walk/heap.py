@@ -1,0 +1,66 @@
+"""The allocators' own totals, which tell memory that is free from memory that is in use."""
+
+import sys
+
+from runvitals.injob.probe.originals import open, os, time
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_FIELDS = "arena ordblks smblks hblks hblkhd usmblks fsmblks uordblks fordblks keepcost"
+_SLOW_SECONDS, _WAIT_FACTOR = 0.01, 2000
+_MOST_PYTHON_BYTES = 2 << 30  # Python counts its blocks by reading a word in each 16 KiB of them
+
+_not_before = 0.0
+
+
+def read_heap() -> dict[str, int]:
+    """With the fields of `core.holders.Heap`."""
+    heap = _read_malloc()
+    try:
+        if _anonymous_bytes() - sum(heap.values()) < _MOST_PYTHON_BYTES:
+            heap |= {"python_blocks": blocks} if (blocks := sys.getallocatedblocks()) else {}
+    except OSError:
+        pass
+    return heap
+
+
+def _read_malloc() -> dict[str, int]:
+    """glibc counts its free chunks one by one, and the job's `malloc` waits. So slow is seldom."""
+    global _not_before
+    if time.monotonic() < _not_before or not _mallinfo:
+        return {}
+    started = time.thread_time()
+    totals = _mallinfo()
+    if (seconds := time.thread_time() - started) > _SLOW_SECONDS:
+        _not_before = time.monotonic() + seconds * _WAIT_FACTOR
+    used = totals.uordblks + totals.hblkhd
+    return {"malloc_used_bytes": used, "malloc_free_bytes": totals.fordblks}
+
+
+def _find_mallinfo() -> "Any":
+    """None unless the process's `malloc` is glibc's, and not one such as jemalloc."""
+    try:
+        import _ctypes
+
+        ctypes: Any = _ctypes
+        glibc = ctypes.dlopen("libc.so.6", os.RTLD_NOLOAD)
+        if ctypes.dlsym(glibc, "malloc") != ctypes.dlsym(ctypes.dlopen(None), "malloc"):
+            return None
+        size = type("Size", (ctypes._SimpleCData,), {"_type_": "L"})
+        fields = [(name, size) for name in _FIELDS.split()]
+        totals = type("Totals", (ctypes.Structure,), {"_fields_": fields})
+        signature = {"_restype_": totals, "_argtypes_": (), "_flags_": ctypes.FUNCFLAG_CDECL}
+        return type("Function", (ctypes.CFuncPtr,), signature)(ctypes.dlsym(glibc, "mallinfo2"))
+    except Exception:  # there is no ctypes, or no glibc 2.33
+        return None
+
+
+def _anonymous_bytes() -> int:
+    with open("/proc/self/statm", "rb", buffering=0) as file:
+        _, resident, shared = map(int, file.read().split()[:3])
+    return (resident - shared) * os.sysconf("SC_PAGE_SIZE")
+
+
+_mallinfo = _find_mallinfo()
