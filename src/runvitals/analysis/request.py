@@ -4,6 +4,7 @@ import math
 
 import msgspec
 
+from runvitals.analysis.crowding import find_crowding
 from runvitals.analysis.findings import Finding, ran_out_of_memory
 from runvitals.analysis.node import NodeSummary
 from runvitals.core.codes import LimitSource
@@ -42,7 +43,9 @@ def plan_request(
         request.memory_bytes = round_up_bytes(max(need * _MARGIN, need + node.peak_margins[1]))
         request.memory_is_a_floor = ran_out or bool(kinds & {"memory_growth", "swapping"})
     levels = [stream.rollup.history.core_levels.quantile(_BUSY) for stream in streams]
-    if cores := max(sum(filter(None, levels)), node.mean_cpu_cores or 0) * _SLACK:
+    # Threads that waited would have used more. The limit caps that, as idle ones may spin.
+    wanted = sum(each.wanted_cores for s in streams if (each := find_crowding(s.rollup)))
+    if cores := max(sum(filter(None, levels)), node.mean_cpu_cores or 0, wanted) * _SLACK:
         request.cores = math.ceil(min(cores, node.cpu_limit_cores or cores))
         if "cpu_throttled" in kinds:
             request.cores, request.cores_are_a_floor = int(node.cpu_limit_cores or cores) + 1, True

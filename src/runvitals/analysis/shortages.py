@@ -2,12 +2,14 @@
 
 import contextlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from runvitals.analysis.case import Case
-from runvitals.analysis.events import JobError
-from runvitals.analysis.wording import describe_limit
+from runvitals.analysis.events import Death, FailedEnd, JobError, TimelineEvent
+from runvitals.analysis.rule import Evidence
+from runvitals.analysis.wording import describe_error, describe_limit, source_line, who_raised
+from runvitals.core.codes import LimitSource
 from runvitals.core.errors import InputError
 from runvitals.core.sizes import parse_size
 from runvitals.core.units import counted, size
@@ -24,6 +26,46 @@ class Shortage(NamedTuple):
     figures: dict[str, float | None]
 
 
+class LineEvidence(Evidence, kw_only=True):
+    """For a finding that leads the error which it ended in."""
+
+    file: str | None = None
+    line: int | None = None
+    function: str | None = None
+
+
+def fatal_cause(case: Case, signature: str, words: str | None = None) -> TimelineEvent | None:
+    """What this stream failed of, if that is such an error, or an exit that tells nothing."""
+    cause = case.timeline.failure.cause if case.timeline.failure else None
+    if cause is None or cause.case is not case:
+        return None
+    if isinstance(cause, JobError):
+        fault = cause.fault
+        is_such = fault.signature.name == signature or bool(words and words in fault.error.message)
+        return cause if is_such else None
+    is_an_exit = isinstance(cause, FailedEnd) or (isinstance(cause, Death) and not cause.signal)
+    return cause if is_an_exit and case.outcome.kind == "failed" else None
+
+
+def failed_at(cause: TimelineEvent | None, seen: LineEvidence) -> Iterator[str]:
+    """The error and its line, which are also put into `seen`."""
+    if cause:
+        seen.elapsed_seconds, seen.step = cause.t, cause.case.rollup.step
+    if isinstance(cause, JobError):
+        yield f"{who_raised(cause)} raised {describe_error(cause.fault.error)}"
+        if frame := cause.fault.frame:
+            seen.file, seen.line, seen.function = frame.file, frame.line, frame.function
+            yield source_line(frame)
+
+
+def thread_limit(case: Case) -> str | None:
+    if (limit := case.last("job.threads.limit_tasks")) is None:
+        return None
+    if case.stream.limit_source("job.threads.limit") is LimitSource.ULIMIT:
+        return f"`ulimit -u` allows {limit:.0f} in all of the user's processes."
+    return f"The cgroup's `pids.max` allows {limit:.0f}."
+
+
 def check_shortage(error: JobError) -> Shortage | None:
     check, life = _CHECKS.get(error.fault.signature.name), error.worker or error.life
     return check(error, life) if check and life else None
@@ -36,6 +78,8 @@ def _disk(error: JobError, life: Life) -> Shortage:
     figures = {"disk_free_bytes": free, "file_size_limit_bytes": limit}
     is_full = free is not None and free < min(_FULL_BYTES, total * _FULL_SHARE)
     seen = "" if free is None else f" The working folder's disk had {size(free)} free at the least."
+    others = [each.disk for each in case.history.disks.values() if each.disk.file]
+    seen = "".join(f" {d.mount} had {size(d.free_bytes)} free." for d in others[:3]) or seen
     if "quota exceeded" in text:
         return Shortage(f"A quota is used up.{seen}", "Delete files, or ask for more.", figures)
     if "File too large" in text or (limit and not is_full and "No space left" not in text):
@@ -93,13 +137,13 @@ def _memory(error: JobError, life: Life) -> Shortage | None:
 def _threads(error: JobError, life: Life) -> Shortage | None:
     if (count := life.highest.get("threads")) is None:
         return None
-    held = error.case.value_at("job.memory.used_bytes", error.t) or None
     most = life.last.get("vms_limit_bytes")
     limits = "`ulimit -v`, " * bool(most) + "`ulimit -u` and the cgroup's `pids.max`"
     seen = f"It was seen with up to {counted(count, 'thread')}."
-    facts = [seen, _address_space(life) if most else _held(error.case, held)]
+    facts = [seen, thread_limit(error.case), _address_space(life) if most else None]
     advice = f"Shut down pools and threads that are done with. They count against {limits}."
     figures = {"threads": count, "vms_limit_bytes": most}
+    figures["thread_limit"] = error.case.last("job.threads.limit_tasks")
     return Shortage(" ".join(filter(None, facts)), advice, figures)
 
 

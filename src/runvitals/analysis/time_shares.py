@@ -14,6 +14,7 @@ HOW_MEASURED = {
 
 _INPUT_PHASE = re.compile(r"(data|input|batch|fetch)([ _-]?(load(ing|er)?|wait))?", re.IGNORECASE)
 _LEAST_ENTRIES, _MOST_ENTRIES_PER_SAMPLE = 10, 80  # beyond that, a recording drops changes of phase
+_STARVED_SHARE, _STARVED_SECONDS = 0.35, 5
 
 
 class TimeShare(NamedTuple):
@@ -34,6 +35,11 @@ def input_waits(case: Case) -> list[TimeShare]:
         for life in case.lives
         if (watched := life.highest.get("watched_seconds"))
     ]
+
+
+def starved_trainers(case: Case) -> list[TimeShare]:
+    waits = input_waits(case)
+    return [w for w in waits if w.share >= _STARVED_SHARE and w.of_seconds >= _STARVED_SECONDS]
 
 
 def phase_shares(case: Case, life: Life) -> dict[str, TimeShare]:

@@ -17,6 +17,7 @@ def _pressure(scope: str, whose: str) -> dict[str, Metric]:
 
 
 _RECORDED = "only a recording has it"
+_NO_THREAD_LIMIT = "no limit on threads is visible"
 _INTERFACES = "the host's network interfaces, without loopback, bridges and bonds"
 _PSS = "PSS (proportional set size)"
 METRICS = {
@@ -68,6 +69,28 @@ METRICS = {
     "job.cpu.limit_cores": gauge("The smaller of the job's CPU quota and the CPUs it may run on."),
     "job.cpu.used_seconds": counter("CPU time of the job's processes, ended ones included."),
     "job.cpu.used_cores": _rate("Cores that the job keeps busy.", "job.cpu.used_seconds"),
+    "job.cpu.waited_seconds": counter(
+        "Time that the job's threads were ready to run but had no core. A thread that lives only "
+        "between two readings is missed.",
+        absent=_RECORDED,
+    ),
+    "job.cpu.ran_seconds": counter(
+        "CPU time of the job's threads that `job.cpu.waited_seconds` covers.", absent=_RECORDED
+    ),
+    "job.cpu.busy_seconds": counter(
+        "Busy time of the CPUs that the job may run on, whoever used them.", absent=_RECORDED
+    ),
+    "job.threads.used_tasks": gauge("Number of the threads of all the job's processes."),
+    "job.threads.limit_tasks": gauge(
+        "The job's limit on processes and threads: of the cgroups' `pids.max` and `ulimit -u`, "
+        "the one with the least room. `ulimit -u` does not bind root.",
+        absent=_NO_THREAD_LIMIT,
+    ),
+    "job.threads.headroom_tasks": gauge(
+        "Processes and threads that the job can still start. Under a `ulimit -u` of over ten "
+        "times the host's tasks, all of them are counted as the user's.",
+        absent=_NO_THREAD_LIMIT,
+    ),
     "job.io.moved_bytes": counter("Read and written by the job's living processes, pipes too."),
     "job.processes": gauge("Number of the job's living processes."),
     "cgroup.memory.limit_bytes": gauge(
@@ -112,6 +135,19 @@ METRICS = {
         "Share of periods in which the limiting cgroup used up its CPU quota.",
         "cgroup.cpu.throttled_periods",
         per="cgroup.cpu.periods",
+    ),
+    "cgroup.pids.limit_tasks": gauge(
+        "`pids.max` of the limiting cgroup: of the job's and its ancestors, the one with the "
+        "least room.",
+        absent="no pids.max is visible",
+    ),
+    "cgroup.pids.used_tasks": gauge(
+        "Processes and threads in the cgroup with the least room under `pids.max`, or in the "
+        "job's own when there is no limit."
+    ),
+    "cgroup.pids.refusals": counter(
+        "Times that `pids.max` refused the job's cgroup a process or a thread.",
+        absent="no pids.max is visible",
     ),
     **_pressure("cgroup", "the job's cgroup (v2)"),
     "host.memory.total_bytes": gauge("The host's RAM."),
@@ -196,4 +232,5 @@ PROCESS_METRICS = {
     "wakeups": counter("In a recording, how often the main thread of a rank's process has slept."),
     "file_size_limit_bytes": gauge("The process's soft limit on a file's size, if it has one."),
     "vms_limit_bytes": gauge("The process's soft limit on its address space, if it has one."),
+    "cpu_wait_seconds": counter("Recorded time that the process's threads waited for a core."),
 }

@@ -7,9 +7,10 @@ from enum import Enum
 
 
 class LimitSource(str, Enum):
-    CGROUP = "cgroup"  # a memory limit or a CPU quota
+    CGROUP = "cgroup"  # a memory limit, a CPU quota or `pids.max`
     SLURM = "slurm"
     AFFINITY = "affinity"
+    ULIMIT = "ulimit"
     HOST = "host"  # no smaller limit is visible
     OPTION = "option"  # the agent's --max-memory
 

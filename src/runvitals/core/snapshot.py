@@ -48,6 +48,7 @@ class Process(msgspec.Struct, kw_only=True, omit_defaults=True):
     wakeups: int | None = None
     file_size_limit_bytes: int | None = None
     vms_limit_bytes: int | None = None
+    cpu_wait_seconds: float | None = None
 
     @property
     def id(self) -> ProcessId:

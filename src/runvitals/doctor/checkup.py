@@ -16,6 +16,7 @@ _LIMITS = {
     "cgroup.memory.high_bytes": "cgroup.memory",
     "cgroup.memory.swap_limit_bytes": "cgroup.memory",
     "job.cpu.limit_cores": "job.cpu.limit",
+    "job.threads.limit_tasks": "job.threads.limit",
     "host.shm.total_bytes": "host.shm",
 }
 

@@ -13,6 +13,7 @@ _SMALL_SHM_BYTES = 1 << 30  # a few workers with a few batches of images each fi
 _LITTLE_DISK_BYTES = 1 << 30
 _NEARLY_FULL = 0.9
 _FEW_OPEN_FILES = 1024
+_FEW_THREADS, _THREADS_PER_CORE = 256, 8  # each library of each process may start one for each core
 
 _Found = Iterator[tuple[str, str]]  # each hazard's kind and summary
 
@@ -62,6 +63,10 @@ def _process_limits(snapshot: Snapshot) -> _Found:
     if most and most < _FEW_OPEN_FILES:
         effect = "each tensor from a worker takes one"
         yield "few_open_files", f"A process may open only {most} files, and {effect}."
+    room = snapshot.metrics.get("job.threads.headroom_tasks")
+    if room is not None and room < max(_FEW_THREADS, (cores or 0) * _THREADS_PER_CORE):
+        source = snapshot.sources["job.threads.limit"].source
+        yield "few_threads", f"Only {room:.0f} more threads or processes fit under {source}."
 
 
 def _devices(snapshot: Snapshot) -> _Found:

@@ -15,6 +15,8 @@ OF_HAZARDS = {
     "little_disk": "Make room, or send checkpoints and recordings elsewhere.",
     "cpu_quota": "Set OMP_NUM_THREADS={threads}, and size the workers by the quota.",
     "few_open_files": "Raise it with `ulimit -n`.",
+    "few_threads": "Raise that limit (`docker run --pids-limit`, `TasksMax` in systemd, "
+    "`ulimit -u`), or set OMP_NUM_THREADS lower.",
     "device_memory_unknown": "Look for the driver's errors in `dmesg`.",
     "device_full": "Other processes hold the rest; stop them, or choose another device.",
     "device_throttled": "Check its cooling and its power cables.",

@@ -1,4 +1,4 @@
-"""Warns once when memory runs low, and signals each process that can act on it once."""
+"""Warns once of each thing that runs low. For memory, it signals those that can act on it."""
 
 import contextlib
 import os
@@ -7,6 +7,7 @@ from runvitals.core.snapshot import ProcessId
 from runvitals.core.text import signal_name
 from runvitals.core.warn import warn_once
 from runvitals.recorder.control import is_writable
+from runvitals.recorder.forecasts import Forecasts
 from runvitals.sampling.low_memory import LowMemory
 from runvitals.sampling.sample import Sample
 from runvitals.sources.linux.files import Files
@@ -17,17 +18,22 @@ class Alarm:
     def __init__(self, signum: int | None) -> None:
         self._signum = signum
         self._memory = LowMemory()
+        self._forecasts = Forecasts()
         self._signalled: list[ProcessId] = []
 
     def check(self, sample: Sample) -> None:
+        self._check_memory(sample)
+        for cause, warning in self._forecasts.check(sample):
+            _warn(cause, warning)
+
+    def _check_memory(self, sample: Sample) -> None:
         room = sample.metrics.get("job.memory.headroom_bytes")
         limit = sample.metrics.get("job.memory.limit_bytes")
         if not (sample.processes and limit and room is not None):
             return
         if shortage := self._memory.check(sample.monotonic, room, limit):
             action = self._signal(self._signum, sample) if self._signum else ""
-            if is_writable(2):  # blocking here would cost the last samples before a kill
-                warn_once("low memory", f"{shortage}{action}")
+            _warn("low memory", f"{shortage}{action}")
 
     def _signal(self, signum: int, sample: Sample) -> str:
         for process in sample.processes:
@@ -41,3 +47,8 @@ class Alarm:
         if not pids:
             return f"; {name} was not sent yet, as no main or rank process is seen to handle it"
         return f"; sent {name} to PID {pids}"
+
+
+def _warn(cause: str, message: str) -> None:
+    if is_writable(2):  # blocking here would cost the last samples before a kill
+        warn_once(cause, message)

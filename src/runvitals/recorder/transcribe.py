@@ -1,19 +1,23 @@
 """Turns samples into records, thinning the per-process rows so that a week stays small."""
 
+import functools
 import itertools
 import operator
 import os
 from collections.abc import Iterable
 
 import msgspec
+from msgspec.structs import replace
 
 from runvitals.core.catalogue import PROCESS_METRICS
 from runvitals.core.device_catalogue import DEVICE_METRICS
+from runvitals.core.disks import Disk
 from runvitals.core.snapshot import ProcessId
 from runvitals.core.text import signal_name
 from runvitals.recorder.jumps import Jumps
 from runvitals.recording import format
 from runvitals.recording.command import masked
+from runvitals.recording.secrets import masked_text
 from runvitals.sampling.sample import Sample
 from runvitals.sources.devices import Card
 from runvitals.sources.processes import Reading
@@ -21,7 +25,7 @@ from runvitals.sources.processes import Reading
 _DETAILED_SAMPLES = 600  # every process is in each of these, and then in every tenth
 _THINNING = 10
 _LATE_SAMPLES, _LATE_THINNING = 20_000, 20
-_COMMAND_CHARACTERS = 400
+_COMMAND_CHARACTERS = _PATH_CHARACTERS = 400
 _DEATHS_PER_SAMPLE = 100
 
 _Value = float | None
@@ -63,6 +67,8 @@ class Transcriber:
             records += self._processes(sample.processes, everyone=last or self._is_detailed())
         if sample.devices:
             records += self._introduce_devices(sample.devices) + self._device_rows(sample.devices)
+        if sample.disks:
+            records.append(format.Disks(self._t, list(map(_fit_to_keep, sample.disks))))
         if sample.processes or not self._samples:  # once the job is gone, all is missing
             records += self._provenance_if_changed(sample)
         if not sample.metrics.keys() <= self._columns.keys():
@@ -164,6 +170,16 @@ class Transcriber:
         self._provenance = state
         codes = {topic: origin.code for topic, origin in origins if origin.code}
         return [format.Provenance(self._t, sources, skipped, sample.missing(rates=False), codes)]
+
+
+def _fit_to_keep(disk: Disk) -> Disk:
+    file = disk.file and replace(disk.file, path=_masked_path(disk.file.path))
+    return replace(disk, mount=_masked_path(disk.mount), file=file)
+
+
+@functools.lru_cache(maxsize=64)
+def _masked_path(path: str) -> str:
+    return masked_text(path)[:_PATH_CHARACTERS]
 
 
 def _device_key(card: Card) -> str:

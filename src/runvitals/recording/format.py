@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 import msgspec
 
+from runvitals.core.disks import Disk
 from runvitals.core.snapshot import Skipped
 from runvitals.recording.series import Bounded, Whole
 
@@ -116,6 +117,10 @@ class DeviceRecord(Timed, tag="device"):
 class DeviceRows(Timed, tag="device_rows"):
     ids: list[int]
     columns: dict[str, list[Number | None]]
+
+
+class Disks(Timed, tag="disks"):
+    disks: list[Disk]  # those that are new or have changed
 
 
 class Dropped(Timed, tag="dropped"):

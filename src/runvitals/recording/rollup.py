@@ -9,6 +9,7 @@ from typing import Annotated
 
 import msgspec
 
+from runvitals.core.disks import Disk
 from runvitals.recording.diagnostics import Crash, Holders, LastWords, Stacks
 from runvitals.recording.events import Error, Raised, Step, Waited
 from runvitals.recording.format import (
@@ -94,6 +95,11 @@ class DeviceLife(msgspec.Struct, omit_defaults=True):
     traces: dict[str, Trace] = {}
 
 
+class DiskLife(msgspec.Struct):
+    disk: Disk  # its latest reading
+    traces: dict[str, Trace] = {}
+
+
 class DeathAtStep(msgspec.Struct, array_like=True):
     death: DeathRecord
     step: Whole | None
@@ -149,6 +155,7 @@ class History(msgspec.Struct, omit_defaults=True, rename=_STORED_NAMES):
     core_levels: Histogram = msgspec.field(default_factory=Histogram)
     deaths: list[DeathAtStep] = []
     kills: list[OomKill] = []
+    disks: dict[str, DiskLife] = {}  # by device
     idle: IdlePeriod | None = None  # up to the latest sample
     longest_idle: IdlePeriod | None = None  # of those that ended
     last_step_t: Seconds | None = None

@@ -13,6 +13,7 @@ from runvitals.recording.folders import part_name
 from runvitals.recording.format import End, Header, Record
 from runvitals.recording.frames import Decoder
 from runvitals.recording.masking import masked_record
+from runvitals.recording.reserve import Reserve
 from runvitals.recording.stream import Stream
 
 _PART_BYTES = 8 << 20
@@ -33,6 +34,7 @@ class Writer:
         self._descriptor: int | None = None
         self._opening_size = self._size = 0  # the second is of what follows the opening
         self._retry_at = 0.0
+        self._reserve = Reserve()
 
     @property
     def saved_folder(self) -> str | None:
@@ -61,6 +63,7 @@ class Writer:
     def close(self) -> None:
         descriptor, self._descriptor = self._descriptor, None
         if descriptor is not None:
+            self._reserve.release(descriptor)
             with contextlib.suppress(OSError):
                 os.close(descriptor)
 
@@ -81,6 +84,7 @@ class Writer:
         descriptor = self._start_part(folder) if self._descriptor is None else self._descriptor
         _write_all(descriptor, lines)
         self._size += len(lines)
+        self._reserve.keep_ahead(descriptor, self._opening_size + self._size)
         if full:
             _compress(full)
 

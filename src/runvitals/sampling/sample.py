@@ -3,6 +3,7 @@
 import msgspec
 
 from runvitals.core.catalogue import METRICS
+from runvitals.core.disks import Disk
 from runvitals.core.snapshot import Metrics, Origin
 from runvitals.sources.devices import Card
 from runvitals.sources.processes import Ending, Reading
@@ -19,6 +20,7 @@ class Sample(msgspec.Struct):
     devices: list[Card] = []
     codes: dict[str, str] = {}  # of the reason under `devices`
     endings: list[Ending] = []  # since the sample before, if a watcher follows them
+    disks: list[Disk] = []  # those that have changed, likewise
 
     def missing(self, *, rates: bool = True) -> dict[str, str]:
         """The reason for each metric that is absent, and under `devices` for having none."""

@@ -15,6 +15,7 @@ from runvitals.sampling.peaks import Peaks
 from runvitals.sampling.roles import Roles
 from runvitals.sampling.sample import Sample
 from runvitals.sampling.sources import Sources
+from runvitals.sampling.thread_limit import ThreadLimit
 from runvitals.sources.allocators import TorchReports
 from runvitals.sources.descriptors import descriptor_allowance
 from runvitals.sources.linux.files import Files
@@ -22,7 +23,10 @@ from runvitals.sources.processes import Job
 
 _SHARE_OF_DESCRIPTORS = 1 / 2
 _KINDS_OF_MEMORY = ("job.memory.unreclaimable_bytes", "job.memory.anonymous_bytes")
-_OF_THE_PROCESSES = (*MEMORY_METRICS, "job.io.moved_bytes", "job.cpu.used_seconds", "job.processes")
+_OF_THE_PROCESSES = (
+    *MEMORY_METRICS, "job.io.moved_bytes", "job.cpu.used_seconds", "job.processes",
+    "job.threads.used_tasks",
+)  # fmt: skip
 
 
 class Profile(NamedTuple):
@@ -64,6 +68,7 @@ class Sampler:
         self._peaks = Peaks(from_start=profile.from_start)
         self._cpu: JobCpu = earlier._cpu if earlier else JobCpu()
         self._rates: Rates = earlier._rates if earlier else Rates(interval or 0.1)
+        self._thread_limit = ThreadLimit(sources)
         self.slow = None
         self._groups = [sources.memory]
         if not profile.in_job:  # a job is spared the import
@@ -87,6 +92,7 @@ class Sampler:
             sample.metrics.update(self.sources.cgroup_oom_kills.read() or {})
             self._add_group(sample, self.sources.paging)
             add_cpu_limit(sample, self.sources)
+            self._thread_limit.add_to(sample)
             self.slow.add_devices(sample, reports)
         self.glances.add_to(sample)
         if self.profile.rates:

@@ -12,7 +12,7 @@ from runvitals.core.codes import Reason
 from runvitals.core.snapshot import IMPOSSIBLE, Metrics, Origin
 from runvitals.sampling.chain import Chain, Direct, Link, absent
 from runvitals.sources.errors import IN_A_COPY, Unavailable
-from runvitals.sources.linux import cgroup_cpu, cgroup_memory, host, pressure
+from runvitals.sources.linux import cgroup_cpu, cgroup_memory, host, pressure, tasks
 from runvitals.sources.linux.cgroup import Cgroups
 from runvitals.sources.linux.files import Files
 from runvitals.sources.linux.process import clear_own_peak, read_own_peaks
@@ -54,6 +54,7 @@ class Sources:
             self.shm,
             self._cgroup("cgroup.memory", cgroup_memory.read_memory),
             self._cgroup("cgroup.cpu", cgroup_cpu.read_cpu),
+            self._cgroup("cgroup.pids", tasks.read_pids),
             self._cgroup("cgroup.pressure", pressure.read_cgroup_pressure),
         ]
         # These two hold the counts of OOM kills, which a sample reads last.

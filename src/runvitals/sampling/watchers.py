@@ -5,6 +5,8 @@ import time
 
 from runvitals.core.codes import Reason
 from runvitals.core.snapshot import Origin, ProcessId, Skipped
+from runvitals.sampling.cpu_waits import CpuWaits
+from runvitals.sampling.disks.watcher import DiskWatcher
 from runvitals.sampling.glances import SHARE_OF_DESCRIPTORS, Watcher
 from runvitals.sampling.sample import Sample
 from runvitals.sampling.waits import InputWaits, LockWaits
@@ -131,4 +133,7 @@ class ShmWatcher(Watcher):
             self._is_small = metrics["host.shm.free_bytes"] < max(_SMALL_SHM_BYTES, total / 2)
 
 
-WATCHERS = (DeathWatcher, CopyWatcher, InputWaits, LockWaits, FloorWatcher, ShmWatcher)
+WATCHERS = (
+    DeathWatcher, CopyWatcher, InputWaits, LockWaits, FloorWatcher, ShmWatcher, CpuWaits,
+    DiskWatcher,
+)  # fmt: skip

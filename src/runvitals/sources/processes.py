@@ -36,6 +36,14 @@ class Pool(NamedTuple):
     shmem: int  # the most shared memory
 
 
+class Writes(NamedTuple):
+    """Of a process, and of the children that it has waited for."""
+
+    passed_bytes: int = 0  # to write calls, on pipes too
+    stored_bytes: int = 0  # that are bound for storage, which tmpfs is not
+    write_calls: int = 0
+
+
 class Reading(Process, kw_only=True):
     """A process, with the facts that totals and roles are worked out from."""
 
@@ -49,6 +57,8 @@ class Reading(Process, kw_only=True):
     library_bytes: int = 0  # the code of its shared libraries, resident or not
     children_cpu_seconds: float = 0.0  # of the children that it has waited for
     moved_bytes: int | None = None  # by read and write calls, with those of its reaped children
+    writes: Writes | None = None
+    tasks_limit: int | None = None  # RLIMIT_NPROC, whether or not it binds
 
     @property
     def resident(self) -> Usage:

@@ -14,6 +14,7 @@ _LIMIT_LABELS = {
     "cgroup.memory.high_bytes": "Slowed above",
     "cgroup.memory.swap_limit_bytes": "Swap",
     "job.cpu.limit_cores": "CPU cores",
+    "job.threads.limit_tasks": "Threads",
     "host.shm.total_bytes": "/dev/shm",
     "open_files_limit": "Open files",
 }

@@ -14,6 +14,8 @@ _LINES: list[tuple[str, str, dict[str, str]]] = [
         "limit_bytes": "limit", "headroom_bytes": "headroom", "used_bytes": "used",
         "unreclaimable_bytes": "unreclaimable"}),
     ("Job CPU", "job.cpu", {"limit_cores": "cores", "used_cores": "in use"}),
+    ("Job threads", "job.threads", {
+        "limit_tasks": "limit", "headroom_tasks": "headroom", "used_tasks": "used"}),
     ("cgroup memory", "cgroup.memory", {
         "limit_bytes": "limit", "high_bytes": "slowed above", "usage_bytes": "usage",
         "working_set_bytes": "working set", "anonymous_bytes": "anonymous",

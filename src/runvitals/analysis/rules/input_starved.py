@@ -2,16 +2,17 @@
 
 import math
 
+from runvitals.analysis.crowding import starves_for_cores, waiting_share
 from runvitals.analysis.rule import Case, Draft, Drafts, Evidence, Rule, Scope, Topic
-from runvitals.analysis.time_shares import HOW_MEASURED, input_waits
+from runvitals.analysis.time_shares import HOW_MEASURED, starved_trainers
 from runvitals.analysis.wording import describe, is_loader
 from runvitals.core.units import counted, duration, percent
 
 RULE = Rule("input_starved", Scope.STREAM, Topic.INPUT_WAIT)
 
-_LEAST_SHARE, _LEAST_SECONDS = 0.35, 5
 _MOST_WITHOUT_LOADER = 0.9  # a parent that only waits is no trainer, but hands out work
 _BUSY_CORES = 0.5
+_CROWDED = 0.5  # of the workers' time, spent waiting for a core
 
 
 class StarvedEvidence(Evidence):
@@ -23,11 +24,9 @@ class StarvedEvidence(Evidence):
 
 
 def find(case: Case) -> Drafts[StarvedEvidence]:
-    waits = input_waits(case)
-    starved = [w for w in waits if w.share >= _LEAST_SHARE and w.of_seconds >= _LEAST_SECONDS]
-    if not starved:
+    if not (starved := starved_trainers(case)):
         return
-    share, seconds, trainer, basis = max(starved, key=lambda wait: wait.share)
+    share, seconds, trainer, basis = worst = max(starved, key=lambda wait: wait.share)
     workers = [life for life in case.workers if life.process.parent_pid == trainer.process.pid]
     is_loading = basis != "wchan" or any(map(is_loader, workers))
     if not is_loading and share > _MOST_WITHOUT_LOADER:
@@ -45,7 +44,12 @@ def find(case: Case) -> Drafts[StarvedEvidence]:
     ]
     is_problem, advice = is_loading or case.rollup.step is not None, _advice(case, wanted, cores)
     seen = StarvedEvidence(share, basis, count, cores, wanted)
-    yield Draft(case, is_problem, summary, details, advice, seen, [wait.life for wait in starved])
+    lives, topic = [wait.life for wait in starved], Topic.INPUT_WAIT
+    if (for_a_core := waiting_share(case, workers)) >= _CROWDED:
+        details.append(f"They waited for a core {percent(for_a_core)} of the time.")
+    if for_a_core >= _CROWDED or starves_for_cores(case, worst):
+        topic |= Topic.CPU_WAIT
+    yield Draft(case, is_problem, summary, details, advice, seen, lives, topic=topic)
 
 
 def _advice(case: Case, wanted: int | None, cores: float | None) -> str:

@@ -1,7 +1,125 @@
-from runvitals.analysis.rule import Case, Drafts, Evidence, Rule, Scope
+"""The job's threads spent much of their time waiting for a core."""
 
-RULE = Rule("oversubscribed", Scope.NODE)
+from runvitals.analysis.crowding import (
+    Crowding,
+    find_crowding,
+    lags_for_cores,
+    life_seconds,
+    starves_for_cores,
+)
+from runvitals.analysis.lag import all_ranks, find_lags
+from runvitals.analysis.rule import Case, Draft, Drafts, Evidence, Rule, Scope, Topic
+from runvitals.analysis.time_shares import starved_trainers
+from runvitals.analysis.wording import describe, describe_ranks, is_loader
+from runvitals.core.units import counted, decimal, duration, percent
+from runvitals.recording.rollup import Life
+
+RULE = Rule("oversubscribed", Scope.NODE, explains=Topic.CPU_WAIT)
+
+_LEAST_SHARE, _LEAST_SECONDS = 1 / 3, 10
+_LEAST_LOST_SECONDS = 20  # for a note
+_BUSY_CORES = 0.5  # a job that wants less is not held up by the CPU
+_POOL = 1.4  # threads of one process that are ready to run, on average
+# Times the cores. Threads of a pool wait for each other, and separate processes do not.
+_OF_POOLS, _OF_ONE_POOL, _OF_LOADERS, _OF_PROCESSES = 1.5, 3, 3, 4
+_BEYOND_DOUBT = 4
+_OTHERS_SHARE = 0.25  # of the job's own use, under which they cannot be why it waited
+_OF_NEIGHBOURS = (
+    "Give the job cores of its own, as with `srun --cpus-per-task`, a CPU request in Kubernetes or "
+    "`taskset`, or run it when the machine is quieter."
+)
 
 
-def find(case: Case) -> Drafts[Evidence]:
-    yield from ()
+class CrowdingEvidence(Evidence):
+    waiting_ratio: float
+    by: str
+    limit_cores: float
+    used_cores: float
+    wanted_cores: float
+    neighbours_cores: float | None
+    omp_num_threads: int | None = None
+    workers: int | None = None
+
+
+def find(case: Case) -> Drafts[CrowdingEvidence]:
+    if (crowding := find_crowding(case.rollup)) is None:
+        return
+    seconds, share, used, cores, others = crowding
+    # Where each rank has a `run` of its own, the others on the node are no neighbours.
+    team = [each for each in case.timeline.cases if each.node == case.node and each is not case]
+    if others is not None:
+        others = max(0, others - sum(c.used_cores for e in team if (c := find_crowding(e.rollup))))
+    victims, consequence = _victims(case)
+    is_notable = share >= _LEAST_SHARE and seconds >= _LEAST_SECONDS
+    if not (victims or (is_notable and crowding.wanted_cores >= _BUSY_CORES)):
+        return
+    seen = CrowdingEvidence(share, "own_threads", cores, used, crowding.wanted_cores, others)
+    summary = f"The job's threads waited for a core {percent(share)} of the time"
+    ready = f"On average {decimal(crowding.wanted_cores)} were ready to run"
+    details = [f"{ready}, on {counted(cores, 'core')}, over {duration(seconds)}.", consequence]
+    is_alone = (others or 0) < used * _OTHERS_SHARE
+    if is_notable and (excess := _own_excess(case, team, crowding, seen, others or 0)):
+        lives, detail, advice = excess
+        yield Draft(case, True, summary, [*details, detail], advice, seen, lives)
+    elif is_alone or crowding.wanted_cores >= cores * _OF_PROCESSES:
+        advice = f"Run no more than {cores:.0f} busy workers at once, or ask for more cores."
+        is_long = seconds * share >= _LEAST_LOST_SECONDS
+        if victims or (is_long and crowding.wanted_cores >= cores * _OF_PROCESSES):
+            yield Draft(case, bool(victims), summary, details, advice, seen)
+    elif victims or seconds * share >= _LEAST_LOST_SECONDS:
+        seen.by = "neighbours"
+        details.insert(1, f"Other programs kept {decimal(others)} of those cores busy.")
+        summary += ", behind other programs"
+        yield Draft(case, bool(victims), summary, details, _OF_NEIGHBOURS, seen)
+
+
+def _victims(case: Case) -> tuple[list[Life], str | None]:
+    """Those who hold the rest of the job up because they wait for a core."""
+    ranks = all_ranks(case)
+    lags = find_lags(ranks) if len({rank.number for rank in ranks}) > 1 else []
+    own = (lag for lag in lags if lag.rank.case is case and lag.basis != "steps")
+    if lives := [lag.rank.life for lag in own if lags_for_cores(lag, ranks)]:
+        return lives, f"{describe_ranks(lives)} waited most, and so held up the other ranks."
+    if lives := [wait.life for wait in starved_trainers(case) if starves_for_cores(case, wait)]:
+        return lives, f"{describe(lives)} was short of input because the workers waited."
+    return [], None
+
+
+def _own_excess(
+    case: Case, team: list[Case], crowding: Crowding, seen: CrowdingEvidence, others: float
+) -> tuple[list[Life], str, str] | None:
+    """The processes at fault, what they did and the advice, if they would crowd an idle machine."""
+    ready = [(life, _ready_seconds(life) / life_seconds(c, life), c) for c in [case, *team]
+             for life in c.lives]  # fmt: skip
+    pools = [(life, each) for life, threads, each in ready if threads >= _POOL]
+    loaders = [(life, each) for life, _, each in ready if is_loader(life)]
+
+    def times_the_cores(lives: list[tuple[Life, Case]]) -> float:
+        return sum(_ready_seconds(life) for life, _ in lives) / crowding.seconds / crowding.cores
+
+    def at_once(lives: list[tuple[Life, Case]]) -> int:
+        lived = sum(life_seconds(each, life) for life, each in lives)
+        return min(len(lives), max(1, round(lived / crowding.seconds + 0.25)))
+
+    # Behind neighbours, a thread that needs a core only for moments is ready for long.
+    least = _BEYOND_DOUBT if others > crowding.used_cores * (len(team) + 1) else 0
+    count, cores = at_once(pools), int(crowding.cores)
+    if times_the_cores(pools) >= max(least, _OF_POOLS if count > 1 else _OF_ONE_POOL):
+        threads = seen.omp_num_threads = max(1, cores // count)
+        each = times_the_cores(pools) * crowding.cores / count
+        who = f"{count} processes each" if count > 1 else describe([pools[0][0]])
+        advice = f"Set OMP_NUM_THREADS={threads}, and keep any other pool of threads to that size."
+        lives = [life for life, its in pools if its is case]
+        return lives, f"{who} kept about {each:.0f} threads busy.", advice
+    if times_the_cores(loaders) >= max(least, _OF_LOADERS):
+        trainers = len({life.process.parent_pid for life, _ in loaders})
+        workers = seen.workers = max(1, cores // trainers - 1)
+        advice = f"Set num_workers={workers}, or ask for a core for each worker."
+        lives = [life for life, its in loaders if its is case]
+        return lives, f"{at_once(loaders)} DataLoader workers competed for them.", advice
+    return None
+
+
+def _ready_seconds(life: Life) -> float:
+    waited = life.highest.get("cpu_wait_seconds")
+    return 0 if waited is None else waited + life.highest.get("cpu_seconds", 0)

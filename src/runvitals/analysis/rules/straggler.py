@@ -1,5 +1,6 @@
 """One rank, or a few, kept the others waiting."""
 
+from runvitals.analysis.crowding import lags_for_cores
 from runvitals.analysis.lag import Lag, all_ranks, find_lags
 from runvitals.analysis.rule import Case, Draft, Drafts, Evidence, Rule, Scope, Topic
 from runvitals.analysis.time_shares import HOW_MEASURED
@@ -32,10 +33,11 @@ def find(case: Case) -> Drafts[StragglerEvidence]:
     for lag in find_lags(ranks):
         by_node.setdefault(lag.rank.case.node, []).append(lag)
     for lags in by_node.values():
-        yield _describe(lags)
+        is_crowded = all(lags_for_cores(lag, ranks) for lag in lags)
+        yield _describe(lags, Topic.CPU_WAIT if is_crowded else None)
 
 
-def _describe(lags: list[Lag]) -> Draft[StragglerEvidence]:
+def _describe(lags: list[Lag], topic: Topic | None) -> Draft[StragglerEvidence]:
     worst = max(lags, key=lambda lag: abs(lag.own - lag.usual))
     rank, basis, own, usual, seconds, phase = worst
     lives = [lag.rank.life for lag in lags]
@@ -59,4 +61,4 @@ def _describe(lags: list[Lag]) -> Draft[StragglerEvidence]:
     details = [sign, f"That is over {duration(seconds)}."]
     advice = _OF_ITS_INPUT if is_of_input else _OF_ITS_WORK.format(pid=rank.life.process.pid)
     # Ranks that do not keep step may be tasks that have nothing in common.
-    return Draft(rank.case, basis != "steps", summary, details, advice, seen, lives)
+    return Draft(rank.case, basis != "steps", summary, details, advice, seen, lives, topic=topic)

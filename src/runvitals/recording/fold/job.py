@@ -12,6 +12,8 @@ _TRACED = (
     "job.memory.copied_bytes",
     "job.memory.headroom_bytes",
     "job.processes",
+    "job.threads.used_tasks",
+    "job.threads.headroom_tasks",
 )
 
 # A job is idle while it stays within these of where it was.
@@ -34,7 +36,8 @@ def add_event(rollup: Rollup, event: Record) -> None:
 def add_sample(rollup: Rollup, header: Header, frame: Frame, metrics: Metrics) -> None:
     """This comes last, since it moves the roll-up's time and spans on."""
     t = frame.t
-    add_point(rollup.history.traces, "host.shm.peak_bytes", t, metrics.get("host.shm.peak_bytes"))
+    for name in ("host.shm.peak_bytes", "cgroup.pids.refusals"):  # the last sample counts too
+        add_point(rollup.history.traces, name, t, metrics.get(name))
     if "job.memory.used_bytes" in metrics:
         _add_living_job(rollup, t, metrics, t - rollup.t > 3 * header.interval_seconds + 2)
     for name, value in metrics.items():

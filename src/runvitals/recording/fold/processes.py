@@ -14,13 +14,13 @@ _DETAIL = 4
 _HIGHEST = (
     "peak_rss_bytes", "pss_bytes", "private_bytes", "footprint_bytes", "device_memory_bytes",
     "cpu_seconds", "threads", "open_files", "swap_bytes", "shared_bytes", "shmem_bytes",
-    "minor_faults", "major_faults", "watched_seconds", "input_wait_seconds",
+    "minor_faults", "major_faults", "watched_seconds", "input_wait_seconds", "cpu_wait_seconds",
 )  # fmt: skip
 _LAST = (
     "rss_bytes", "private_bytes", "open_files", "open_files_limit", "vms_bytes", "vms_limit_bytes",
     "file_size_limit_bytes",
 )  # fmt: skip
-_TRACED = ("open_files", "lock_wait_seconds", "wakeups")
+_TRACED = ("open_files", "lock_wait_seconds", "wakeups", "threads")
 
 
 class MarkRise(NamedTuple):

@@ -2,7 +2,6 @@
 
 import functools
 import os
-import re
 import time
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -10,6 +9,7 @@ from typing import NamedTuple
 from runvitals.core.text import decode
 from runvitals.sources.errors import Absent
 from runvitals.sources.linux.files import Files
+from runvitals.sources.linux.mounts import unescape
 from runvitals.sources.linux.parse import number
 
 _MOVE_CHECK_SECONDS = 0.5  # `systemd-run` and the like move a process after it starts
@@ -23,6 +23,8 @@ _FILES_OF = {
     ("cpu", 2): ("cpu.max",),
     ("cpuset", 1): ("cpuset.effective_cpus", "cpuset.cpus"),
     ("cpuset", 2): ("cpuset.cpus.effective",),
+    ("pids", 1): ("pids.max",),
+    ("pids", 2): ("pids.max",),
     ("pressure", 2): ("cpu.pressure", "memory.pressure"),
 }
 
@@ -127,11 +129,7 @@ def _mounts(controller: str, version: int, mountinfo: str) -> Iterator[tuple[lis
         mount, filesystem = (part.split(" ") for part in line.split(" - ", 1))
         has_controller = filesystem[0] == "cgroup" and controller in filesystem[-1].split(",")
         if len(mount) > 4 and (has_controller if version == 1 else filesystem[0] == "cgroup2"):
-            yield _components(_unescape(mount[3])), _unescape(mount[4])
-
-
-def _unescape(path: str) -> str:
-    return re.sub(r"\\([0-3][0-7]{2})", lambda octal: chr(int(octal[1], 8)), path)
+            yield _components(unescape(mount[3])), unescape(mount[4])
 
 
 def _components(path: str) -> list[str]:

@@ -3,6 +3,7 @@
 import os
 import re
 from collections import Counter
+from typing import NamedTuple
 
 import msgspec
 
@@ -11,7 +12,7 @@ from runvitals.core.text import decode
 from runvitals.sources.errors import Unavailable
 from runvitals.sources.linux.files import OUT_OF_REACH, Files
 from runvitals.sources.linux.parse import PAGE_BYTES, TICKS_PER_SECOND, field, kib, number, total
-from runvitals.sources.processes import Launch, Memory, OwnPeaks, Reading, Share, Usage
+from runvitals.sources.processes import Launch, Memory, OwnPeaks, Reading, Share, Usage, Writes
 
 _EXITING, _FORKED_WITHOUT_EXEC, _KERNEL_THREAD = 0x4, 0x40, 0x200000  # task flags
 _SMAPS = re.compile(rb"(?m)^(Pss|Pss_Anon|Pss_Shmem|Private_Clean|Private_Dirty): +(\d{1,15}) kB")
@@ -41,6 +42,15 @@ class Stat(msgspec.Struct):
     def ended(self) -> bool:
         # A process lives on in its other threads after the first has exited.
         return self.state in (b"Z", b"X") and int(self.fields[17]) <= 1
+
+
+class Limits(NamedTuple):
+    """The soft ones. None where there is none."""
+
+    open_files: int | None = None
+    file_size_bytes: int | None = None
+    vms_bytes: int | None = None
+    tasks: int | None = None
 
 
 def parse_stat(text: bytes) -> Stat:
@@ -106,14 +116,21 @@ def read_process(files: Files, folder: str, stat: Stat) -> Reading:
     reading.read_bytes = field(io, b"read_bytes:")
     reading.written_bytes = field(io, b"write_bytes:")
     reading.moved_bytes = total(field(io, b"rchar:"), field(io, b"wchar:"))
+    reading.writes = read_writes(io)
     reading.open_files = files.count(folder + "/fd")
     return reading
 
 
-def read_limits(files: Files, folder: str) -> list[int | None]:
-    """On open files, a file's size and the address space."""
+def read_writes(io: bytes) -> Writes | None:
+    if (passed := field(io, b"wchar:")) is None:
+        return None
+    return Writes(passed, field(io, b"write_bytes:") or 0, field(io, b"syscw:") or 0)
+
+
+def read_limits(files: Files, folder: str) -> Limits:
     text = files.optional(folder + "/limits")
-    return [field(text, key) for key in (b"Max open files", b"Max file size", b"Max address space")]
+    keys = b"Max open files", b"Max file size", b"Max address space", b"Max processes"
+    return Limits(*(field(text, key) for key in keys))
 
 
 def read_launch(files: Files, folder: str) -> Launch:

@@ -35,7 +35,7 @@ class _Tracked:
         self.statm = b""
         self.memory: Memory | None = None
         self.reads = self.open_files = 0
-        self.limits: list[int | None] = []
+        self.limits = process.Limits()
 
 
 class ProcTree:
@@ -116,7 +116,7 @@ class ProcTree:
             if is_due or open_files > member.open_files:
                 member.limits = process.read_limits(self._files, member.folder)
             member.reads, member.open_files = member.reads + 1, open_files
-            reading.open_files_limit, *sizes = member.limits
+            reading.open_files_limit, *sizes, reading.tasks_limit = member.limits
             reading.file_size_limit_bytes, reading.vms_limit_bytes = sizes
         return reading
 

@@ -1,0 +1,70 @@
+"""How long the job's threads waited for a core, and for whom."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from runvitals.analysis.case import Case
+from runvitals.analysis.lag import Lag, RankProcess
+from runvitals.analysis.time_shares import TimeShare
+from runvitals.recording.rollup import Life, Rollup
+
+_THROTTLED = 0.1  # of the periods, from which the waits are put down to a quota
+_EXPLAINED = 0.75  # of a rank's lag
+_NOTABLE_WAIT = 0.2
+
+
+class Crowding(NamedTuple):
+    seconds: float
+    waiting_ratio: float  # of the time in which threads were ready to run
+    used_cores: float
+    cores: float  # that the job may run on
+    others_cores: float | None  # of those, that other programs kept busy
+
+    @property
+    def wanted_cores(self) -> float:
+        """The threads that were ready to run, on average."""
+        return self.used_cores / (1 - self.waiting_ratio)
+
+
+def find_crowding(rollup: Rollup) -> Crowding | None:
+    """None where the waits are unknown, or due to a quota."""
+    waited, ran = rollup.rise("job.cpu.waited_seconds"), rollup.rise("job.cpu.ran_seconds")
+    used, cores = rollup.rise("job.cpu.used_seconds"), rollup.last("job.cpu.limit_cores")
+    seconds = rollup.t - (rollup.first_t or 0)
+    if waited is None or not (ran and used and cores and seconds > 0):
+        return None
+    if (rollup.rise("cgroup.cpu.throttled_periods") or 0) > seconds * 10 * _THROTTLED:
+        return None
+    busy = rollup.rise("job.cpu.busy_seconds")
+    others = max(0, busy - used) / seconds if busy else None
+    return Crowding(seconds, min(0.999, waited / (waited + ran)), used / seconds, cores, others)
+
+
+def life_seconds(case: Case, life: Life) -> float:
+    return max((life.exit_t or case.end_t) - life.process.t, case.interval_seconds)
+
+
+def waiting_share(case: Case, lives: Sequence[Life]) -> float:
+    """Of their lives. Threads that wait side by side hold a process up only once."""
+    waited, ran, lived = (
+        sum(life.highest.get("cpu_wait_seconds", 0) for life in lives),
+        sum(life.highest.get("cpu_seconds", 0) for life in lives),
+        sum(life_seconds(case, life) for life in lives),
+    )
+    return waited / max(lived, waited + ran) if lives else 0
+
+
+def starves_for_cores(case: Case, wait: TimeShare) -> bool:
+    """Whether its workers would have kept up, had nobody waited for a core."""
+    workers = [life for life in case.workers if life.process.parent_pid == wait.life.process.pid]
+    theirs = waiting_share(case, workers)
+    trainers_work = 1 - wait.share - waiting_share(case, [wait.life])
+    return theirs >= _NOTABLE_WAIT and 1 - theirs <= trainers_work
+
+
+def lags_for_cores(lag: Lag, ranks: Sequence[RankProcess]) -> bool:
+    """Whether it waited for a core so much longer than its peers as to account for its lag."""
+    shares = sorted(waiting_share(r.case, [r.life]) for r in ranks if r.life is not lag.rank.life)
+    lost = 1 - lag.own / lag.usual if lag.basis == "steps" else abs(lag.own - lag.usual)
+    extra = waiting_share(lag.rank.case, [lag.rank.life]) - shares[len(shares) // 2]
+    return extra >= max(_NOTABLE_WAIT, lost * _EXPLAINED)

@@ -1,0 +1,130 @@
+"""What the record shows of each filesystem: how full it was, and whether the job filled it."""
+
+import re
+from itertools import pairwise
+from typing import Literal, NamedTuple
+
+from runvitals.analysis.depletion import value_at
+from runvitals.core.units import size
+from runvitals.recording.rollup import DiskLife
+from runvitals.recording.series import Trace
+
+Resource = Literal["bytes", "inodes"]
+# The job wrote about what the disk gained; too little for that; or so much that it cannot be told.
+Filler = Literal["job", "others", "unknown"]
+
+_COUNTED_AS_STORED = ("btrfs", "ext2", "ext3", "ext4", "f2fs", "xfs")
+_FULL = {"bytes": (64 << 20, 0.1), "inodes": (100, 0.02)}  # under both this and this share
+_EXHAUSTED = {"bytes": (1 << 20, 0.005), "inodes": (2, 0.005)}
+_MATCH = 2  # the job's writes match a gain if within this factor
+_CLOSE_MATCH = 1.25
+_BEFORE_SECONDS = 10
+_BLOCK_BYTES = 4096
+_PATH = re.compile(r"""(?:: |\bfile )['"](/[^'"\n]{0,1000})['"]""")
+
+
+class Room(NamedTuple):
+    """The bytes or the inodes that are left on one filesystem."""
+
+    life: DiskLife
+    resource: Resource
+
+    @property
+    def trace(self) -> Trace:
+        return self.life.traces[f"free_{self.resource}"]
+
+    @property
+    def total(self) -> int:
+        disk = self.life.disk
+        return disk.total_bytes if self.resource == "bytes" else disk.total_inodes or 0
+
+    def words(self, amount: float) -> str:
+        return size(amount) if self.resource == "bytes" else f"{amount:,.0f} inodes"
+
+    def least(self, t: float, until: float) -> tuple[float, float]:
+        """From shortly before `t`, as the job may free its files when it fails; and when."""
+        start = t - _BEFORE_SECONDS
+        lows = [(point.low, point.t) for point in self.trace.points if start < point.t <= until]
+        return min([(value_at(self.trace, start), start), *lows])
+
+    def is_full(self, free: float) -> bool:
+        most, share = _FULL[self.resource]
+        return free < min(most, self.total * share)
+
+    def is_exhausted(self, free: float) -> bool:
+        most, share = _EXHAUSTED[self.resource]
+        return free < min(most, self.total * share)
+
+    def was_outgrown(self, t: float, until: float) -> bool:
+        """Whether a file that was removed again before any reading may not have fitted."""
+        free, _ = self.least(t, until)
+        recent = [p for p in self.trace.points if p.t <= until][-16:]
+        if any(before.low - after.low > free for before, after in pairwise(recent)):
+            return True
+        bursts = (self._written(a.t, b.t) for a, b in pairwise(recent) if b.t > t - _BEFORE_SECONDS)
+        return self.resource == "bytes" and any(
+            free / _CLOSE_MATCH <= each <= free * _CLOSE_MATCH for b in bursts for each in b
+        )
+
+    def last_roomiest(self, until: float) -> float:
+        """When the fall began that led to its state at `until`."""
+        points = [point for point in self.trace.points if point.t <= until] or self.trace.points
+        near_the_top = points[-1].low + (max(p.low for p in points) - points[-1].low) * 0.95
+        return next(point.t for point in reversed(points) if point.low >= int(near_the_top))
+
+    def gain(self, start: float, end: float) -> float:
+        return value_at(self.trace, start) - value_at(self.trace, end)
+
+    def filler(self, start: float, end: float) -> tuple[Filler, float | None]:
+        """And what the job wrote meanwhile: bytes, or for inodes its write calls."""
+        gain, written = self.gain(start, end), self._written(start, end)
+        if not written:
+            return "unknown", None
+        if gain <= 0:
+            return "others", None  # it was so before the job began
+        closest = min(written, key=lambda each: max(each / gain, gain / max(each, 1)))
+        rounding = 0.0
+        if self.resource == "bytes" and "free_inodes" in self.life.traces:  # of small files
+            files = Room(self.life, "inodes").gain(start, end)
+            rounding = max(0, min(files, self._rise("write_calls", start, end))) * _BLOCK_BYTES
+        if (closest + rounding) * _MATCH < gain:
+            return "others", closest
+        return "job" if closest <= gain * _MATCH else "unknown", closest
+
+    def _written(self, start: float, end: float) -> list[float]:
+        """By each count that may apply. Only that of storage leaves out pipes."""
+        names = ["stored_bytes", "passed_bytes"]
+        if self.resource == "inodes":
+            names = ["write_calls"]
+        elif self.life.disk.type == "tmpfs":
+            names = ["passed_bytes"]
+        elif self.life.disk.type in _COUNTED_AS_STORED:
+            names = ["stored_bytes"]
+        return [self._rise(name, start, end) for name in names if name in self.life.traces]
+
+    def _rise(self, counter: str, start: float, end: float) -> float:
+        trace = self.life.traces.get(counter)
+        return value_at(trace, end) - value_at(trace, start) if trace and trace.points else 0
+
+
+def rooms_of(disks: dict[str, DiskLife]) -> list[Room]:
+    resources: tuple[Resource, ...] = "bytes", "inodes"
+    return [
+        Room(life, resource)
+        for life in disks.values()
+        for resource in resources
+        if life.traces.get(f"free_{resource}", Trace()).points
+    ]
+
+
+def disk_named_in(message: str, disks: dict[str, DiskLife]) -> DiskLife | None:
+    """By the last path in an error, which for a copy is the target."""
+    path = "".join(_PATH.findall(message.replace("' -> '", "': '"))[-1:])
+    above = (d for d in disks.values() if f"{path}/".startswith(d.disk.mount.rstrip("/") + "/"))
+    return max(above, key=lambda life: len(life.disk.mount), default=None) if path else None
+
+
+def is_written_by_the_job(room: Room, start: float, end: float) -> bool:
+    """Enough for the disk's filling to concern the job, whoever is to blame."""
+    filler, written = room.filler(start, end)
+    return filler == "job" or (room.life.disk.file is not None and bool(written))

@@ -1,0 +1,1 @@
+"""Follows the filesystems that a job may write to, and what it writes."""

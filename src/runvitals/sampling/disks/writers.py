@@ -1,0 +1,110 @@
+"""How much a job writes, which of its processes do, and to which files."""
+
+import heapq
+from collections.abc import Iterator
+
+import msgspec
+
+from runvitals.core.snapshot import ProcessId
+from runvitals.sources.linux.files import Files
+from runvitals.sources.linux.mounts import OpenFile, read_written_file
+from runvitals.sources.linux.process import read_writes
+from runvitals.sources.processes import Reading, Writes
+
+_LEAST_BYTES = 64 << 10  # since a process's files were last listed
+_LOOK_AGAIN_SECONDS = 30
+_LISTED_PER_SAMPLE, _GLANCED_AT = 2, 2
+_GLANCE_FROM_BYTES = 1 << 20
+_MOST_DESCRIPTORS, _MOST_AT_A_GLANCE = 512, 256
+
+
+class _Writer(msgspec.Struct):
+    pid: int
+    writes: Writes
+    own_bytes: int = 0  # without those of the children that it has waited for
+    unlisted_bytes: int = 0
+    listed_at: float = -_LOOK_AGAIN_SECONDS
+    descriptors: set[int] | None = None  # when they were last listed, unless they were too many
+    written: set[int] = set()  # those that are files open for writing
+
+
+class Writers:
+    def __init__(self, reaper: int | None, *, from_start: bool) -> None:
+        self.total: Writes | None = None
+        self._reaper, self._is_baseline = reaper, not from_start
+        self._files = Files(keep=1)
+        self._writers: dict[ProcessId, _Writer] = {}
+        self._parents: dict[int, int] = {}
+        self._largest: list[_Writer] = []
+
+    @property
+    def largest_pid(self) -> int | None:
+        return self._largest[0].pid if self._largest else None
+
+    def update(self, processes: list[Reading]) -> None:
+        known, self._writers = self._writers, {}
+        pids, reaped = {process.pid for process in processes}, dict[int, int]()
+        for gone in (each for each in known.values() if each.pid not in pids):
+            parent = self._parents[gone.pid]  # the kernel adds its counts to that one's
+            reaped[parent] = reaped.get(parent, 0) + gone.writes.passed_bytes
+        for process in processes:
+            if writes := process.writes:
+                before = writes if self._is_baseline else Writes()
+                writer = known.get(process.id) or _Writer(process.pid, before)
+                rise = writes.passed_bytes - writer.writes.passed_bytes - reaped.get(process.pid, 0)
+                writer.own_bytes += max(0, rise)
+                writer.unlisted_bytes += max(0, rise)
+                writer.writes, self._writers[process.id] = writes, writer
+        self._parents = {process.pid: process.parent_pid for process in processes}
+        self._is_baseline = False
+        writers = (each for each in self._writers.values() if each.own_bytes)
+        self._largest = heapq.nlargest(_GLANCED_AT, writers, key=_weight) or self._largest
+        self._add_up()
+
+    def open_files(self, now: float) -> Iterator[tuple[int, OpenFile]]:
+        """With their PIDs, of those who have written most since they were last looked at."""
+        due = (
+            each
+            for each in self._writers.values()
+            if each.unlisted_bytes >= _LEAST_BYTES
+            or (each.unlisted_bytes and now - each.listed_at >= _LOOK_AGAIN_SECONDS)
+        )
+        for writer in heapq.nlargest(_LISTED_PER_SAMPLE, due, key=lambda each: each.unlisted_bytes):
+            # Numbers are reused, so now and then every one is looked at again.
+            if is_afresh := now - writer.listed_at >= _LOOK_AGAIN_SECONDS:
+                writer.listed_at = now
+            known = set() if is_afresh else (writer.descriptors or set()) - writer.written
+            writer.unlisted_bytes, present = 0, self._list(writer)
+            writer.descriptors = present if len(present) <= _MOST_AT_A_GLANCE else None
+            found = self._read(writer, present - known)
+            writer.written = set(found)
+            yield from ((writer.pid, file) for file in found.values())
+
+    def just_opened(self) -> Iterator[tuple[int, OpenFile]]:
+        """For a glance, since a checkpoint's file may be open only between two samples."""
+        for writer in self._largest:
+            if writer.own_bytes >= _GLANCE_FROM_BYTES and writer.descriptors is not None:
+                found = self._read(writer, self._list(writer) - writer.descriptors | writer.written)
+                yield from ((writer.pid, file) for file in found.values())
+
+    def _list(self, writer: _Writer) -> set[int]:
+        return set(self._files.numbered(f"/proc/{writer.pid}/fd"))
+
+    def _read(self, writer: _Writer, descriptors: set[int]) -> dict[int, OpenFile]:
+        latest = heapq.nlargest(_MOST_DESCRIPTORS, descriptors)
+        return {n: file for n in latest if (file := read_written_file(self._files, writer.pid, n))}
+
+    def _add_up(self) -> None:
+        """The reaper's counts hold those of the processes that have ended."""
+        counts = [each.writes for each in self._writers.values()]
+        if self._reaper:
+            io = self._files.optional(f"/proc/{self._reaper}/io", often=True)
+            counts += filter(None, [read_writes(io)])
+        if counts:  # the sum dips while a process is a zombie
+            sums = map(sum, zip(*counts, strict=True))
+            self.total = Writes(*map(max, sums, self.total or Writes()))
+
+
+def _weight(writer: _Writer) -> int:
+    """What reached storage counts for more than what may have gone down a pipe."""
+    return writer.own_bytes + 100 * min(writer.writes.stored_bytes, writer.own_bytes)
