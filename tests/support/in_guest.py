@@ -64,8 +64,9 @@ def stuck_thread():
         while '"sample"' not in (text := "".join(map(Path.read_text, Path().glob("stuck/*")))):
             time.sleep(0.2)
         recorder = json.loads(text.splitlines()[0])["recorder"]["pid"]
-        poller = max(os.listdir(f"/proc/{recorder}/task"), key=int)  # the last to be started
-        (group / "tasks").write_text(poller)
+        # The last two to be started read the working folder's disk, and all the others.
+        for poller in sorted(os.listdir(f"/proc/{recorder}/task"), key=int)[-2:]:
+            (group / "tasks").write_text(poller)
         (group / "freezer.state").write_text("FROZEN")
         warning = job.stderr.readline()
         summary = job.communicate()[1]

@@ -5,8 +5,10 @@ import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from runvitals.analysis.blame import BY_CHOICE
 from runvitals.analysis.case import Case
 from runvitals.analysis.events import Death, FailedEnd, JobError, TimelineEvent
+from runvitals.analysis.outcome import TIMED_OUT
 from runvitals.analysis.rule import Evidence
 from runvitals.analysis.wording import describe_error, describe_limit, source_line, who_raised
 from runvitals.core.codes import LimitSource
@@ -44,7 +46,15 @@ def fatal_cause(case: Case, signature: str, words: str | None = None) -> Timelin
         is_such = fault.signature.name == signature or bool(words and words in fault.error.message)
         return cause if is_such else None
     is_an_exit = isinstance(cause, FailedEnd) or (isinstance(cause, Death) and not cause.signal)
-    return cause if is_an_exit and case.outcome.kind == "failed" else None
+    return cause if is_an_exit and case.outcome.exit_code not in (None, 0, TIMED_OUT) else None
+
+
+def has_failed_otherwise(case: Case) -> bool:
+    """Of an error or a death, beside which a shortage that is still ahead is only a note."""
+    cause = case.timeline.failure.cause if case.timeline.failure else None
+    if isinstance(cause, Death):
+        return cause.signal not in BY_CHOICE and case.outcome.exit_code != TIMED_OUT
+    return cause is not None and cause.is_spontaneous
 
 
 def failed_at(cause: TimelineEvent | None, seen: LineEvidence) -> Iterator[str]:

@@ -3,10 +3,14 @@
 import os
 
 from runvitals import __version__
+from runvitals.core.text import decode
 from runvitals.recorder.options import RecorderOptions
 from runvitals.recording.folders import new_stream_name, next_sequence
 from runvitals.recording.format import FORMAT, Header, Machine, RecorderId
 from runvitals.sources import launcher, presence
+
+_TORCH_ALLOCATOR = "PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_HIP_ALLOC_CONF", "PYTORCH_ALLOC_CONF"
+_SETTING_CHARACTERS = 200
 
 
 def new_header(
@@ -21,6 +25,7 @@ def new_header(
     sequence = next_sequence(folder) if folder else 1
     us, uname = presence.identify(os.getpid()), os.uname()
     system = f"{uname.sysname} {uname.release} {uname.machine}"
+    allocator = next(filter(None, map(environment.get, _TORCH_ALLOCATOR)), "")
     return Header(
         format=FORMAT,
         stream=new_stream_name(node, sequence),
@@ -41,4 +46,5 @@ def new_header(
         launch=launch,
         sequence=sequence,
         probe=options.probe,
+        torch_allocator=decode(allocator)[:_SETTING_CHARACTERS] or None,
     )

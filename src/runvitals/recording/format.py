@@ -54,6 +54,7 @@ class Header(Record, tag="header"):
     launch: str | None = None  # which of the run's commands, such as a Slurm step
     sequence: int | None = None  # higher than that of every stream that was in the folder before
     probe: bool | None = None  # whether the recorder was to look inside the job
+    torch_allocator: str | None = None  # the job's settings for torch's GPU allocator
 
 
 class Columns(Record, tag="columns"):

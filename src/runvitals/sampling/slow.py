@@ -24,6 +24,7 @@ from runvitals.sources.nvidia.maker import NVIDIA
 from runvitals.sources.space import read_space
 
 _DISK_SAMPLES, _DISK_SECONDS = 10, 10  # between readings of the disk, at most
+_LAST_SECONDS = 1.0  # for each of two readings of a driver, as the job ends
 _NO_DEVICE = Failure("no device found", Reason.MISSING)
 MAKERS = [NVIDIA, AMD, APPLE]
 
@@ -42,6 +43,7 @@ class SlowSources:
         keep_seconds = pace.keep_seconds + (samples - 1) * interval
         self._disk: Poller[Metrics] = Poller(pace._replace(keep_seconds=keep_seconds))
         self._devices = Devices()
+        self._had_processes = False
         self._drivers: list[_Driver] = []
         self._absent: dict[str, Origin] = {}  # these cost nothing after the start
         for maker in MAKERS:
@@ -78,6 +80,10 @@ class SlowSources:
             driver.ask(Query(sources.environment, self._devices.used, order))
 
     def add_devices(self, sample: Sample, reports: TorchReports) -> None:
+        if self._had_processes and not sample.processes:  # the job has just ended
+            for driver in self._drivers:
+                driver.ask_last()
+        self._had_processes = bool(sample.processes)
         sample.sources.update(self._absent)
         cards = [card for driver in self._drivers for card in driver.read(sample.sources)]
         if self._macmon:
@@ -97,9 +103,18 @@ class _Driver:
         self._subject = maker.topic, files.live
         self._poller: Poller[Inventory] = Poller(pace)
         self._chain = Chain(maker.topic, {maker.source: self._poller})
+        self._query: Query | None = None
 
     def ask(self, query: Query) -> None:
+        self._query = query
         self._poller.ask(partial(self._read, query), self._subject)
+
+    def ask_last(self) -> None:
+        """A fault just before the job's end must be in its last sample, so this waits."""
+        if self._query and self._poller.last_value:
+            self._poller.wait(_LAST_SECONDS)
+            self.ask(self._query._replace(is_last=True))
+            self._poller.wait(_LAST_SECONDS)
 
     def read(self, origins: dict[str, Origin]) -> list[Card]:
         """Its cards, and in `origins` where they came from."""

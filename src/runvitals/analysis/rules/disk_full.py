@@ -7,14 +7,17 @@ from runvitals.analysis.depletion import Depletion, find_depletion
 from runvitals.analysis.disks import Room, disk_named_in, is_written_by_the_job, rooms_of
 from runvitals.analysis.events import JobError, TimelineEvent
 from runvitals.analysis.rule import Case, Draft, Drafts, Rule, Scope, Topic
-from runvitals.analysis.shortages import LineEvidence, failed_at, fatal_cause
+from runvitals.analysis.shortages import LineEvidence, failed_at, fatal_cause, has_failed_otherwise
 from runvitals.analysis.wording import describe
 from runvitals.core.units import duration, size
 from runvitals.recording.rollup import Life
 
 # The files of a tmpfs count as shared memory.
 RULE = Rule(
-    "disk_full", Scope.NODE, explains=Topic.OUT_OF_DISK | Topic.SHARED_GROWTH, label="disk full"
+    "disk_full",
+    Scope.NODE,
+    explains=Topic.OUT_OF_DISK | Topic.DEATH | Topic.SHARED_GROWTH,
+    label="disk full",
 )
 
 _PROBLEM_RUNS, _NOTE_RUNS = 5, 50  # times the run's length, within which it will be full
@@ -101,7 +104,8 @@ def _as_used_up(case: Case, rooms: list[Room]) -> Draft[DiskEvidence] | None:
         if room.is_exhausted(filling.free) and room.filler(filling.start, filling.end)[0] == "job":
             summary = f"{_subject(room)} ran out of {_lack(room)}"
             state = f"It had {room.words(filling.free)} free, of {room.words(room.total)}."
-            return _draft(case, True, summary, [state, "Later writes may have failed."], filling)
+            details = [state, "Later writes may have failed."]
+            return _draft(case, not has_failed_otherwise(case), summary, details, filling)
     return None
 
 
@@ -124,7 +128,7 @@ def _as_ahead(case: Case, rooms: list[Room]) -> Draft[DiskEvidence] | None:
     if left > case.end_t * (_NOTE_RUNS_OF_OTHERS if is_others else _NOTE_RUNS):
         return None
     is_problem = left < case.end_t * _PROBLEM_RUNS and not is_others
-    is_problem &= case.outcome.kind != "failed" and not _is_a_finished_copy(case, room, depletion)
+    is_problem &= not has_failed_otherwise(case) and not _is_a_finished_copy(case, room, depletion)
     summary = f"{_subject(room)} is running out of {_lack(room)}"
     state = f"It has {room.words(free)} free, of {room.words(room.total)}."
     outlook = f"At that rate it is full in {duration(left)}."

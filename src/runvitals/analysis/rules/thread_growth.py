@@ -6,7 +6,13 @@ from runvitals.analysis.depletion import find_depletion
 from runvitals.analysis.events import JobError, TimelineEvent
 from runvitals.analysis.growth import Growth
 from runvitals.analysis.rule import Case, Draft, Drafts, Rule, Scope, Topic
-from runvitals.analysis.shortages import LineEvidence, failed_at, fatal_cause, thread_limit
+from runvitals.analysis.shortages import (
+    LineEvidence,
+    failed_at,
+    fatal_cause,
+    has_failed_otherwise,
+    thread_limit,
+)
 from runvitals.analysis.trend import Trend, find_trend, rate_between
 from runvitals.analysis.wording import describe
 from runvitals.core.codes import LimitSource
@@ -18,7 +24,7 @@ from runvitals.recording.series import Trace
 RULE = Rule(
     "thread_growth",
     Scope.STREAM,
-    explains=Topic.OUT_OF_THREADS | Topic.GROWTH,
+    explains=Topic.OUT_OF_THREADS | Topic.DEATH | Topic.GROWTH,
     label="threads grow",
 )
 
@@ -85,6 +91,7 @@ def find(case: Case) -> Drafts[ThreadsEvidence]:
         details += filter(None, [growth.outlook("the limit is reached")])
     is_a_leak = trend.rise >= _MORE_THAN_A_POOL and bool(lives) and growth.is_urgent
     is_problem = is_a_leak or growth.runway < case.end_t * _SOON_RUNS
+    is_problem = bool(cause) or (is_problem and not has_failed_otherwise(case))
     yield Draft(case, is_problem, summary, details, _OF_A_LEAK, seen, lives, cause)
 
 
