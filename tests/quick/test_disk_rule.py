@@ -103,7 +103,7 @@ def test_the_disk_leads_the_error_and_keeps_its_line(freed):
     assert "probably" not in job.first().summary
 
 
-@pytest.mark.parametrize("series", [[disk(3)] * 20 + [disk(3, 3)], kept(91)[:-1] + [disk(2, 48)]])
+@pytest.mark.parametrize("series", [[disk(3)] * 20 + [disk(3, 3)], [*kept(90), disk(2, 48)]])
 def test_a_file_that_no_reading_saw_probably_did_not_fit(series):
     finding = job_with(series).raises(10, SAVE).end(1).first()
     assert finding.summary == "The filesystem at /scratch probably ran out of space"
