@@ -107,7 +107,7 @@ def test_it_explains_a_straggler_only_as_its_cause(slow, problem):
 def test_a_kernel_that_keeps_no_times_gives_none(text, times):
     machine = Machine()
     machine.write("proc/5/task/6/schedstat", text)
-    assert read_thread_times(Files(str(machine.root)), 5, 6) == times
+    assert read_thread_times(Files(str(machine.root)), 5, [6]).get(6) == times
 
 
 def test_only_the_jobs_cores_are_counted():

@@ -54,6 +54,10 @@ def waiting_share(case: Case, lives: Sequence[Life]) -> float:
     return waited / max(lived, waited + ran) if lives else 0
 
 
+def has_long_waits(case: Case) -> bool:
+    return any(waiting_share(case, [life]) >= _NOTABLE_WAIT for life in case.lives)
+
+
 def starves_for_cores(case: Case, wait: TimeShare) -> bool:
     """Whether its workers would have kept up, had nobody waited for a core."""
     workers = [life for life in case.workers if life.process.parent_pid == wait.life.process.pid]

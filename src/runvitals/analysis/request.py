@@ -40,8 +40,11 @@ def plan_request(
         ran_out = any(map(ran_out_of_memory, findings))
         if (ran_out or "swapping" in kinds) and node.memory_limit_code is not LimitSource.HOST:
             need = max(need, node.memory_limit_bytes or 0)
+        growths = [finding.evidence for finding in findings if finding.kind == "memory_growth"]
+        ends = [end for each in growths if isinstance(end := each.get("final_bytes"), int | float)]
+        need = max([need, *ends])  # a buffer with a bound stops there
         request.memory_bytes = round_up_bytes(max(need * _MARGIN, need + node.peak_margins[1]))
-        request.memory_is_a_floor = ran_out or bool(kinds & {"memory_growth", "swapping"})
+        request.memory_is_a_floor = ran_out or "swapping" in kinds or len(ends) < len(growths)
     levels = [stream.rollup.history.core_levels.quantile(_BUSY) for stream in streams]
     # Threads that waited would have used more. The limit caps that, as idle ones may spin.
     wanted = sum(each.wanted_cores for s in streams if (each := find_crowding(s.rollup)))

@@ -8,19 +8,20 @@ import msgspec
 from runvitals.core.snapshot import ProcessId
 from runvitals.sampling.glances import Watcher
 from runvitals.sampling.sample import Sample
-from runvitals.sources.linux.files import Files
 from runvitals.sources.linux.scheduler import read_busy_seconds, read_thread_times
 from runvitals.sources.processes import Reading
 
 # The kernel's figures are totals, so a job of many threads can be read less often.
 _PAUSE_PER_THREAD_SECONDS = 0.1
 _PAUSE_PER_AGE = 0.1  # but a short run needs a reading near its end
+_MISSED, _TICKS = 0.05, 0.02  # of a process's CPU time, which is counted in ticks
 _METRICS = ("job.cpu.waited_seconds", "job.cpu.ran_seconds", "job.cpu.busy_seconds")
 
 
 class _Followed(msgspec.Struct):
     cpu_seconds: float | None = None
     threads: dict[int, tuple[float, float]] = {}
+    active: set[int] = set()  # those that had run, when they were last read
     waited_seconds: float | None = None
 
 
@@ -49,26 +50,40 @@ class CpuWaits(Watcher):
         for process in sample.processes:
             followed = self._followed[process.id] = known.get(process.id) or _Followed()
             if process.cpu_seconds != followed.cpu_seconds:  # or none of its threads has run
+                used = (process.cpu_seconds or 0) - (followed.cpu_seconds or 0)
                 followed.cpu_seconds = process.cpu_seconds
-                self._read_threads(process, followed)
-                threads += process.threads or 1
+                threads += self._read_threads(process, followed, used)
         self._read_cores(sample)
         self._started = self._started or sample.monotonic
         longest = (sample.monotonic - self._started) * _PAUSE_PER_AGE
         self._due = sample.monotonic + min(threads * _PAUSE_PER_THREAD_SECONDS, longest)
 
-    def _read_threads(self, process: Reading, followed: _Followed) -> None:
-        files, pid, before = Files(), process.pid, followed.threads
-        threads = [pid] if process.threads == 1 else files.numbered(f"/proc/{pid}/task")
-        followed.threads = {t: now for t in threads if (now := read_thread_times(files, pid, t))}
-        self._is_kept |= bool(followed.threads)
-        if self._started is None and not self.from_start:
-            return  # its past is not of this recording
-        for thread, (ran, waited) in followed.threads.items():
-            ran_before, waited_before = before.get(thread, (0, 0))
-            self._ran += max(0, ran - ran_before)
-            self._waited += (rise := max(0, waited - waited_before))
-            followed.waited_seconds = (followed.waited_seconds or 0) + rise
+    def _read_threads(self, process: Reading, followed: _Followed, cpu_seconds: float) -> int:
+        """Gives how many it read. The idle are skipped while the rest account for `cpu_seconds`."""
+        pid, known = process.pid, followed.threads
+        threads, followed.active = [*followed.active], set()
+        ran = self._add(pid, followed, threads)
+        if process.threads != len(known) or cpu_seconds - ran > cpu_seconds * _MISSED + _TICKS:
+            present = self.files.numbered(f"/proc/{pid}/task") if process.threads != 1 else [pid]
+            rest = [*set(present) - set(threads)]
+            self._add(pid, followed, rest)
+            followed.threads = {each: known[each] for each in present if each in known}
+            threads += rest
+        return len(threads)
+
+    def _add(self, pid: int, followed: _Followed, threads: list[int]) -> float:
+        """Gives the time for which these have run since they were last read."""
+        total, is_of_the_past = 0.0, self._started is None and not self.from_start
+        for thread, now in read_thread_times(self.files, pid, threads).items():
+            before = followed.threads.get(thread, now if is_of_the_past else (0, 0))
+            ran, waited = max(0, now[0] - before[0]), max(0, now[1] - before[1])
+            followed.threads[thread], self._is_kept = now, True
+            followed.waited_seconds = (followed.waited_seconds or 0) + waited
+            self._waited, total = self._waited + waited, total + ran
+            if ran:
+                followed.active.add(thread)
+        self._ran += total
+        return total
 
     def _read_cores(self, sample: Sample) -> None:
         with contextlib.suppress(OSError):

@@ -1,5 +1,6 @@
 """The limit that will really refuse the job a thread, and the room left under it."""
 
+import contextlib
 import time
 from typing import NamedTuple
 
@@ -32,12 +33,18 @@ class ThreadLimit:
         self._binds = False
         self._others: float | None = None  # the user's tasks outside the job, when last counted
         self._recount_at = 0.0
+        self._has_seen_the_job = False
 
     def add_to(self, sample: Sample) -> None:
         metrics, counts = sample.metrics, [each.threads for each in sample.processes]
         if own := sum(filter(None, counts)):
             metrics["job.threads.used_tasks"] = own
-        limits = list(filter(None, [self._of_the_user(sample, own)]))
+        elif self._has_seen_the_job:  # its `ulimit` is gone, and a looser limit would stand in
+            return
+        self._has_seen_the_job = bool(own)
+        limits: list[_Limit] = []
+        with contextlib.suppress(OSError):
+            limits += filter(None, [self._of_the_user(sample, own)])
         if (most := metrics.get("cgroup.pids.limit_tasks")) is not None:
             used = metrics["cgroup.pids.used_tasks"]
             limits.append(_Limit(most, used, "cgroup pids.max", LimitSource.CGROUP))
@@ -53,7 +60,7 @@ class ThreadLimit:
         if not files.are_in_use:
             return None
         if largest := max(sample.processes, key=lambda each: each.threads or 0, default=None):
-            rlimit = largest.tasks_limit
+            rlimit = self._rlimit if largest.exiting else largest.tasks_limit
             folder = folder if largest.pid == self._sources.job.pid else f"/proc/{largest.pid}"
         else:
             rlimit = read_limits(files, folder).tasks

@@ -3,6 +3,7 @@
 from runvitals.analysis.crowding import (
     Crowding,
     find_crowding,
+    has_long_waits,
     lags_for_cores,
     life_seconds,
     starves_for_cores,
@@ -45,14 +46,13 @@ def find(case: Case) -> Drafts[CrowdingEvidence]:
     if (crowding := find_crowding(case.rollup)) is None:
         return
     seconds, share, used, cores, others = crowding
-    # Where each rank has a `run` of its own, the others on the node are no neighbours.
-    team = [each for each in case.timeline.cases if each.node == case.node and each is not case]
-    if others is not None:
-        others = max(0, others - sum(c.used_cores for e in team if (c := find_crowding(e.rollup))))
-    victims, consequence = _victims(case)
+    victims, consequence = _victims(case) if has_long_waits(case) else ([], None)
     is_notable = share >= _LEAST_SHARE and seconds >= _LEAST_SECONDS
     if not (victims or (is_notable and crowding.wanted_cores >= _BUSY_CORES)):
         return
+    team = _sharing_its_cores(case, cores)
+    if others is not None:
+        others = max(0, others - sum(c.used_cores for e in team if (c := find_crowding(e.rollup))))
     seen = CrowdingEvidence(share, "own_threads", cores, used, crowding.wanted_cores, others)
     summary = f"The job's threads waited for a core {percent(share)} of the time"
     ready = f"On average {decimal(crowding.wanted_cores)} were ready to run"
@@ -71,6 +71,13 @@ def find(case: Case) -> Drafts[CrowdingEvidence]:
         details.insert(1, f"Other programs kept {decimal(others)} of those cores busy.")
         summary += ", behind other programs"
         yield Draft(case, bool(victims), summary, details, _OF_NEIGHBOURS, seen)
+
+
+def _sharing_its_cores(case: Case, cores: float) -> list[Case]:
+    """The node's other ranks, where each has a `run`. Pinned ones are taken to be apart."""
+    if cores != case.last("host.cpu.total_cores"):
+        return []
+    return [each for each in case.timeline.cases if each.node == case.node and each is not case]
 
 
 def _victims(case: Case) -> tuple[list[Life], str | None]:

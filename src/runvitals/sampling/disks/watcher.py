@@ -77,7 +77,8 @@ class DiskWatcher(Watcher):
         namespace = read_link(f"/proc/{writer}/ns/mnt") if self._is_writing else ""
         if now >= self._mounts_due or namespace not in ("", self._namespace):
             self._namespace = namespace or self._namespace
-            self._find_disks({job, writer}, now)
+            commands = {each.pid: each.command for each in sample.processes}
+            self._find_disks({pid: commands.get(pid, []) for pid in (job, writer)}, now)
         self._note_files(self._writers.open_files(now))
         has_ended = all(process.pid != job for process in sample.processes)
         if has_ended and any(each.process.pid == job for each in sample.endings):
@@ -103,16 +104,15 @@ class DiskWatcher(Watcher):
         written, space = self._written() - disk.written_then, disk.space
         return space is not None and (disk.is_changing or written > space.free_bytes * _NOTABLE)
 
-    def _find_disks(self, pids: set[int], now: float) -> None:
+    def _find_disks(self, commands: dict[int, list[str]], now: float) -> None:
         self._started = self._started or now
         age = now - self._started  # a job mostly mounts and changes folder as it starts
         self._mounts_due = now + min(max(age, _EARLY_MOUNTS_SECONDS), _MOUNTS_SECONDS)
         known, self._mounts, self._unknown_ids = self._mounts, {}, set()
-        for pid in pids:
+        for pid, command in commands.items():
             mounts = self._read_mounts(pid)
-            words = self.sources.tree.launch(pid).command[1:_WORDS_OF_A_COMMAND]
             paths = [read_link(f"/proc/{pid}/cwd"), self.sources.environment.get("TMPDIR", "")]
-            paths += (word.rpartition("=")[2] for word in words)
+            paths += (word.rpartition("=")[2] for word in command[1:_WORDS_OF_A_COMMAND])
             for mount in (mount_of(path, mounts) for path in paths if path.startswith("/")):
                 if mount and (disk := self._follow(*self._mounts[mount.id])):
                     disk.is_named = True

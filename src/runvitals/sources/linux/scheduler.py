@@ -4,12 +4,15 @@ from runvitals.sources.linux.files import Files
 from runvitals.sources.linux.parse import TICKS_PER_SECOND, number, total
 
 
-def read_thread_times(files: Files, pid: int, thread: int) -> tuple[float, float] | None:
+def read_thread_times(files: Files, pid: int, threads: list[int]) -> dict[int, tuple[float, float]]:
     """Seconds on a core, and waiting for one. The file of a process is its main thread's alone."""
-    words = files.optional(f"/proc/{pid}/task/{thread}/schedstat").split()
-    ran, waited = (number(words[0]), number(words[1])) if len(words) > 1 else (None, None)
-    # A kernel that does not keep them may give zeros.
-    return (ran / 1e9, waited / 1e9) if ran and waited is not None else None
+    texts = files.reread_each([f"/proc/{pid}/task/{thread}/schedstat" for thread in threads])
+    times = {}
+    for thread, words in zip(threads, map(bytes.split, texts), strict=True):
+        ran, waited = (number(words[0]), number(words[1])) if len(words) > 1 else (None, None)
+        if ran and waited is not None:  # a kernel that does not keep them may give zeros
+            times[thread] = ran / 1e9, waited / 1e9
+    return times
 
 
 def read_busy_seconds(files: Files, cpus: set[int]) -> dict[int, float]:

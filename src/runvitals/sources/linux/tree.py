@@ -19,7 +19,7 @@ from runvitals.sources.processes import Job, Launch, Memory, Reading, Share
 T = TypeVar("T")
 
 _KEPT_FILES = ("stat", "statm", "status", "io")
-# The limit on open files is costly to read. It is read this seldom, unless more files are opened.
+# Limits are costly to read. They are read this seldom, unless files or threads grow.
 _LIMIT_SAMPLES, _EARLY_SAMPLES = 30, 10  # a process mostly sets its limits as it starts
 _TRUST_SECONDS = 10
 
@@ -34,7 +34,7 @@ class _Tracked:
         self.trusted_until = 0.0  # after that, `memory` checks its start time and name again
         self.statm = b""
         self.memory: Memory | None = None
-        self.reads = self.open_files = 0
+        self.reads = self.open_files = self.most_threads = 0
         self.limits = process.Limits()
 
 
@@ -113,7 +113,9 @@ class ProcTree:
         if not reading.ended:
             open_files = reading.open_files or 0
             is_due = member.reads < _EARLY_SAMPLES or member.reads % _LIMIT_SAMPLES == 0
-            if is_due or open_files > member.open_files:
+            threads = reading.threads or 0
+            if is_due or open_files > member.open_files or threads > member.most_threads:
+                member.most_threads = max(member.most_threads, threads)
                 member.limits = process.read_limits(self._files, member.folder)
             member.reads, member.open_files = member.reads + 1, open_files
             reading.open_files_limit, *sizes, reading.tasks_limit = member.limits

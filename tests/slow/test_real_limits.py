@@ -1,0 +1,80 @@
+"""Real full disks, a real hung mount and real limits on threads, in tools/guest."""
+
+import json
+import sys
+
+import pytest
+
+from support import MIB, PROJECT, records, report, warnings_in
+from support.guest import boot
+
+pytestmark = pytest.mark.alone
+
+SCRIPT = PROJECT / "tests" / "support" / "exhausting_in_guest.py"
+JOBS = {
+    "v2": ["checkpoints+small_files", "removed_again+rotating+beside_a_neighbour", "threads"],
+    "v1": ["threads", "threads_of_a_user"],
+}
+
+
+@pytest.fixture(scope="module")
+def ran(tmp_path_factory, working_guest):
+    """Gives a job's problems, its warnings and its record's folder."""
+    folders = {}
+
+    def results(guest, job):
+        if guest not in folders:
+            folders[guest] = tmp_path_factory.mktemp(guest)
+            flags = "--cgroup", guest, "--pids", "120", "--limit", "1G"
+            result = boot(folders[guest], *flags, "--", sys.executable, SCRIPT, *JOBS[guest])
+            assert (result.returncode, result.stdout) == (0, "")
+        _, stderr = json.loads((folders[guest] / f"{job}.json").read_text())
+        print(stderr)
+        findings = report(folder := folders[guest] / job)["findings"]
+        return [f for f in findings if f["severity"] == "problem"], warnings_in(stderr), folder
+
+    return results
+
+
+def test_checkpoints_fill_the_disk_that_holds_the_record_while_another_hangs(ran):
+    [problem], [warning], folder = ran("v2", "checkpoints")
+    seen = problem["evidence"]
+    assert (problem["kind"], seen["mount"], seen["filled_by"]) == ("disk_full", "/mnt", "job")
+    assert (seen["function"], seen["total_bytes"]) == ("checkpoints", 24 * MIB)
+    assert "left on /mnt, which at this rate last" in warning
+    assert report(folder)["outcome"] == {"kind": "failed", "exit_code": 1}
+    [hung] = records(folder, "sources")[-1]["skipped"]["disks"]
+    assert (hung["source"], hung["code"]) == ("/srv", "no_answer")
+
+
+def test_small_files_use_up_the_inodes_of_a_mount_that_only_the_job_has(ran):
+    [problem], [warning], _ = ran("v2", "small_files")
+    assert (problem["evidence"]["mount"], problem["evidence"]["resource"]) == ("/mnt", "inodes")
+    assert "of 500 inodes are left on /mnt" in warning
+
+
+def test_a_file_that_is_gone_with_the_job_still_names_its_disk(ran):
+    [problem], *_ = ran("v2", "removed_again")
+    assert (problem["kind"], problem["evidence"]["mount"]) == ("disk_full", "/mnt")
+
+
+@pytest.mark.parametrize("job", ["rotating", "beside_a_neighbour"])
+def test_a_job_that_fills_nothing_has_no_problem_and_no_warning(ran, job):
+    assert ran("v2", job)[:2] == ([], [])
+
+
+@pytest.mark.parametrize(
+    ("guest", "job", "limit", "source"),
+    [
+        ("v2", "threads", 120, "cgroup"),
+        ("v1", "threads", 120, "cgroup"),
+        ("v1", "threads_of_a_user", 90, "ulimit"),
+    ],
+)
+def test_threads_are_warned_of_and_then_refused(ran, guest, job, limit, source):
+    [problem], [warning], _ = ran(guest, job)
+    seen = problem["evidence"]
+    assert (problem["kind"], seen["function"]) == ("thread_growth", "threads")
+    assert (seen["thread_limit"], seen["limit_source"]) == (limit, source)
+    assert "kept starting threads" in problem["summary"]
+    assert f"({limit}) allows" in warning
