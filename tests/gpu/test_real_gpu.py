@@ -1,24 +1,14 @@
 """Against a real NVIDIA GPU that nothing else is using. nvidia-smi and torch are the witnesses."""
 
 import os
-import shutil
-import subprocess
 import sys
 
 import pytest
 
 from support import GIB, MIB, RUN, cli, cli_json, report, wait_for_samples, warnings_in
+from support.real_gpu import NEEDS_A_GPU, smi
 
-
-def smi(*fields, table="gpu"):
-    command = ["nvidia-smi", f"--query-{table}={','.join(fields)}", "--format=csv,noheader,nounits"]
-    result = subprocess.run(command, capture_output=True, text=True)
-    return [line.split(", ") for line in result.stdout.splitlines() if not result.returncode]
-
-
-pytestmark = pytest.mark.skipif(
-    not shutil.which("nvidia-smi") or not smi("uuid"), reason="there is no NVIDIA GPU"
-)
+pytestmark = NEEDS_A_GPU
 
 KEEP_BUSY = """
 a = torch.randn(8192, 8192, device="cuda", dtype=torch.bfloat16)
@@ -29,27 +19,6 @@ def work(seconds):
         torch.cuda.synchronize()
         runvitals.mark(step=1)
 """
-
-
-@pytest.fixture(autouse=True)
-def uuid(monkeypatch):
-    """Of the first GPU that we were given, which is made the only one."""
-    given = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
-    first = next(uuid for index, uuid in smi("index", "uuid") if given in (index, uuid))
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", first)
-    return first
-
-
-@pytest.fixture
-def torch_job(puppet):
-    pytest.importorskip("torch")
-
-    def start(*wrapper):
-        job = puppet(*wrapper)
-        job("import torch; gib = lambda n: torch.ones(n << 30, dtype=torch.uint8, device='cuda')")
-        return job
-
-    return start
 
 
 def witness(uuid, *fields):

@@ -402,7 +402,7 @@ NO_GPU_MEMORY = raised("RuntimeError", "CUDA out of memory", "<module>:40")
 def test_a_thread_or_worker_that_died_before_its_process_failed(pid, how, later, seconds, leads):
     job = Job([MAIN, process(11)]).raises(pid, KEY_ERROR, how=how, thread="saver")
     found = job.sample(MAIN, count=seconds).raises(10, later).end(1).report().findings
-    errors = [(each.severity, where(each)[0]) for each in found if each.kind == "exception"]
+    errors = [(each.severity, where(each)[0]) for each in found if "chain" in each.evidence]
     if leads:
         assert errors == [("problem", "KeyError")]
         assert f"later, of {later.type}: " in found[0].details[-1]

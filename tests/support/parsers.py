@@ -53,7 +53,7 @@ from runvitals.sources.linux.process import parse_statm
 from runvitals.views.stacks import stacks_text
 from runvitals.views.summary import summary
 
-from support import GIB, MIB, PROJECT, cases, clusters, errors
+from support import GIB, MIB, PROJECT, cases, clusters, errors, gpus
 from support.hardware import MACMON_LINE
 
 FIXTURES = PROJECT / "tests" / "fixtures"
@@ -382,6 +382,17 @@ def _traceback_seeds():
     return [text.encode() for text in (*texts, pool, labelled, errors.WATCHDOG.format(1))]
 
 
+def check_gpu_oom(data):
+    """As the message of the error that ends a job, with a card in its record and without."""
+    error = errors.raised("RuntimeError", data.decode(errors="replace"), "<module>:3")
+    with mock.patch("runvitals.analysis.findings.warn_once") as a_rule_failed:
+        for cards in ([], [gpus.card(job=20, others=3)]):
+            report = gpus.job_on(*cards, seconds=2).raises(10, error).end(1).report()
+            strict_json(msgspec.json.encode(report))
+            assert summary(report, None).replace("\n", "").isprintable()
+    assert a_rule_failed.call_args is None
+
+
 def _command_seeds():
     script = (
         """curl -u me:pw -H 'Authorization: Bearer abc' https://me:pw@db/x?sig=1 '{"key": 1}'"""
@@ -584,6 +595,7 @@ TARGETS = {
     "fault_dump": Target(check_fault_dump, lambda: [FAULT_DUMP.encode()]),
     "message": Target(check_message, _message_seeds),
     "traceback": Target(check_traceback, _traceback_seeds),
+    "gpu_oom": Target(check_gpu_oom, lambda: [text.encode() for text in gpus.TEXTS.values()]),
     "safetensors": _model_target(
         "model.safetensors",
         _safetensors_seeds,

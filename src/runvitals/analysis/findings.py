@@ -14,7 +14,7 @@ from runvitals.core.errors import reason_for
 from runvitals.core.warn import warn_once
 
 _SAME_TIME_SECONDS = 10
-_MOMENTARY = Topic.OUT_OF_MEMORY | Topic.SPIKE
+_MOMENTARY = Topic.OUT_OF_MEMORY | Topic.SPIKE | Topic.GPU_FAULT
 
 
 class Finding(msgspec.Struct, omit_defaults=True):

@@ -23,6 +23,10 @@ _ON_THE_WAY_OUT = re.compile(
 )
 _END_OF_A_LAUNCH = re.compile(r"failed \(exitcode: ")
 _WATCHDOG = re.compile(r"(?:\[Rank (\d{1,9})\] )?(Watchdog caught collective operation timeout.*)")
+_UNCAUGHT = re.compile(r"\s*what\(\): +(.+)")
+_ENGINE_FAILED = re.compile(r"RuntimeError: Engine core initialization failed|EngineDeadError")
+_OF_THE_ENGINE = re.compile(r"\((?:EngineCore|Worker|VllmWorker).{0,200}? ([\w.]{1,60}Error): (.+)")
+_OF_A_GPU = ("gpu_memory", "gpu_error")
 _OUTERMOST = ("<module>", "_run_module_as_main")
 _EXITING_SECONDS, _SOON_SECONDS = 30, 5
 
@@ -37,6 +41,9 @@ def printed_errors(case: Case, deaths: list[Death], reported: list[JobError]) ->
     if not case.is_fully_probed:  # else any traceback that was not reported was caught
         is_fresh = words.written_t is None or case.end_t - words.written_t < _EXITING_SECONDS
         faults = dict(_fatal_tracebacks(lines, case, deaths, is_fresh=is_fresh)) | faults
+    seen = [*faults.values(), *(error.fault for error in reported)]
+    if not any(each.signature.name in _OF_A_GPU for each in seen):
+        faults |= dict(_gpu_errors_without_a_traceback(lines, deaths))
     known = {identity(each) for error in reported for each in error.fault.chain}
     failed = [each for each in deaths if each.exit_code or each.signal == "SIGABRT"]
     last = [each for each in failed if case.end_t - each.t < _EXITING_SECONDS * 2]
@@ -87,6 +94,24 @@ def _timeouts(lines: list[Line]) -> Iterator[tuple[tuple[int | None, object], Fa
         if found := _WATCHDOG.search(line.text):
             rank = line.rank if line.rank is not None or not found[1] else int(found[1])
             yield (rank, None), find_fault([ExceptionInfo("c10::DistBackendError", found[2])])
+
+
+def _gpu_errors_without_a_traceback(
+    lines: list[Line], deaths: list[Death]
+) -> Iterator[tuple[tuple[int | None, object], Fault]]:
+    """What made C++ abort, or what vLLM's engine logged before its parent gave up."""
+    has_aborted = any(death.signal == "SIGABRT" for death in deaths)
+    has_lost_its_engine = any(_ENGINE_FAILED.search(line.text) for line in lines)
+    for line in reversed(lines):
+        if has_aborted and (found := _UNCAUGHT.match(line.text)):
+            fault = find_fault([ExceptionInfo("c10::Error", found[1])])
+        elif has_lost_its_engine and (found := _OF_THE_ENGINE.match(line.text)):
+            fault = find_fault([ExceptionInfo(found[1], found[2])])
+        else:
+            continue
+        if fault.signature.name in _OF_A_GPU:
+            yield (line.rank, fault.signature.name), fault
+            return
 
 
 def _fatal_tracebacks(

@@ -31,6 +31,7 @@ class Topic(Flag):
     GPU_FAULT = auto()
     SILENCE = auto()
     STALL = auto()
+    TIMEOUT = auto()
     OUT_OF_MEMORY = auto()
     LOW_MEMORY = auto()
     SPIKE = auto()

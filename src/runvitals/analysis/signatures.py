@@ -4,6 +4,7 @@ import re
 from enum import Enum, auto
 from typing import NamedTuple
 
+from runvitals.analysis.gpu.oom_texts import CERTAIN_MARKS
 from runvitals.core.stacks import ExceptionInfo
 
 
@@ -37,9 +38,10 @@ SIGNATURES = (
         "lost_worker",
         Origin.CHILD,
         r"DataLoader worker \(pid.{0,200}\) (is killed by signal|exited unexpectedly)"
+        r"|Engine core initialization failed"
         r"|Pin memory thread exited unexpectedly|One of the subprocesses has abruptly died"
         r"|^[\w.]*\b(ProcessExitedException|BrokenProcessPool|TerminatedWorkerError"
-        r"|WorkerCrashedError|ActorDiedError):",
+        r"|WorkerCrashedError|ActorDiedError|EngineDeadError):",
     ),
     Signature(
         "collective_timeout",
@@ -58,8 +60,13 @@ SIGNATURES = (
         r"|^[\w.]*\bDist(Network|Backend)Error: .{0,400}"
         r"(Connection reset|Broken pipe|[Ff]ailed to recv)",
     ),
-    Signature("gpu_memory", Origin.OWN, r"(CUDA|HIP|XPU|MPS backend) out of memory"),
-    Signature("gpu_error", Origin.OWN, r"(CUDA|HIP) error: |CU(BLAS|DNN)_STATUS_", _ASYNCHRONOUS),
+    Signature("gpu_memory", Origin.OWN, CERTAIN_MARKS),
+    Signature(
+        "gpu_error",
+        Origin.OWN,
+        r"(CUDA|HIP) error: |(CU|HIP)(BLAS|DNN|SOLVER)_STATUS_",
+        _ASYNCHRONOUS,
+    ),
     Signature(
         "shared_memory",
         Origin.OWN,
@@ -78,7 +85,8 @@ SIGNATURES = (
     Signature(
         "memory",
         Origin.OWN,
-        r"^[\w.]*(?<!OutOf)MemoryError:|([Cc]an't|Cannot) allocate memory|std::bad_alloc",
+        r"^[\w.]*(?<!OutOf)MemoryError:|([Cc]an't|Cannot) allocate memory|std::bad_alloc"
+        r"|OOM when allocating tensor|RESOURCE_EXHAUSTED: Out of memory allocating",
     ),
     Signature(
         "threads",
@@ -102,4 +110,6 @@ UNKNOWN = Signature("", Origin.OWN, "")
 
 def signature_of(error: ExceptionInfo) -> Signature:
     text = f"{error.type}: {error.message[:2000]}"
+    if error.type.endswith("ResourceExhaustedError"):  # TensorFlow gives a traceback first
+        text += error.message[2000:][-4000:]
     return next((each for each in SIGNATURES if re.search(each.pattern, text, re.S)), UNKNOWN)

@@ -38,10 +38,12 @@ def _find(files: Files) -> ReadCards:
         raise Absent("NVIDIA's driver library is not installed", Reason.NOT_INSTALLED) from None
     try:
         from runvitals.sources.nvidia.reader import Nvml
-        from runvitals.sources.nvidia.resets import MakingWay
+        from runvitals.sources.nvidia.resets import ResetAwareNvml
     except ImportError:
         raise Absent("the package nvidia-ml-py is not installed", Reason.NO_BINDING) from None
-    return MakingWay(Nvml(), _reset_pause_seconds).read if _reset_pause_seconds else Nvml().read
+    if _reset_pause_seconds:
+        return ResetAwareNvml(Nvml(), _reset_pause_seconds).read
+    return Nvml().read
 
 
 NVIDIA = Maker("devices.nvidia", "nvml", _find, _REMEDIES)

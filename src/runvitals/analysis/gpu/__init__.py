@@ -1,0 +1,1 @@
+"""Why a GPU ran out of memory, and what faults it had."""

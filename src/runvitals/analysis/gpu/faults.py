@@ -1,0 +1,169 @@
+"""The faults that a job's cards had while it ran, and which of them ended it."""
+
+import itertools
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from runvitals.analysis.blame import CRASHES, NOTICED_SECONDS, UNWINDING_SECONDS
+from runvitals.analysis.case import Case
+from runvitals.analysis.events import (
+    Absence,
+    Death,
+    FailedEnd,
+    JobError,
+    Silence,
+    Stall,
+    TimelineEvent,
+)
+from runvitals.analysis.gpu.card import own_cards
+from runvitals.analysis.signatures import Origin
+from runvitals.core.gpu_health import UNFIT, XID_GROUPS, Severity, xid
+from runvitals.core.units import counted
+from runvitals.recording.rollup import DeviceLife
+
+_SEEN_LATE_SECONDS = 35  # a card's health is read only now and then
+_SAME_FAULT_SECONDS = 60
+_STATES = {
+    "health.lost": Severity.LOST,
+    "health.reboot_required": Severity.LOST,
+    "health.reset_required": Severity.RESET,
+    "health.remap_failed": Severity.RESET,
+}
+_OF_HARDWARE = re.compile(r"uncorrectable (ECC|NVLink) error")
+_OF_A_GPU = re.compile(r"CUDA|[Cc]uda|NCCL|nccl|CU[A-Z]{3,6}_STATUS")
+
+
+class Sign(NamedTuple):
+    """One change in a card's health."""
+
+    t: float
+    severity: Severity
+    words: str  # such as "is lost"
+    xid: int | None = None
+    uncorrected_errors: int = 0
+
+
+class GpuFault(NamedTuple):
+    """The signs that one card gave at about one time, the gravest first."""
+
+    case: Case
+    card: DeviceLife
+    signs: list[Sign]
+
+    @property
+    def severity(self) -> Severity:
+        return self.signs[0].severity
+
+    @property
+    def t(self) -> float:
+        """An earlier Xid of a program's does not date a fault of the hardware."""
+        least = min(self.severity, Severity.CONTAINED)
+        return min(sign.t for sign in self.signs if sign.severity >= least)
+
+    @property
+    def is_contained(self) -> bool:
+        """The count of uncorrected errors includes those that the card has contained."""
+        of_xids = max((sign.severity for sign in self.signs if sign.xid), default=None)
+        return of_xids is Severity.CONTAINED and self.severity <= Severity.HARDWARE
+
+
+def find_faults(case: Case) -> Iterator[GpuFault]:
+    for card in own_cards(case):
+        bursts: list[list[Sign]] = []
+        for sign in sorted(_signs(card), key=lambda sign: sign.t):
+            if not bursts or sign.t - bursts[-1][-1].t > _SAME_FAULT_SECONDS:
+                bursts.append([])
+            bursts[-1].append(sign)
+        for signs in bursts:
+            yield GpuFault(case, card, sorted(signs, key=lambda sign: -sign.severity))
+
+
+def unfit_from_the_start(case: Case) -> Iterator[GpuFault]:
+    for card in own_cards(case):
+        for name, severity in _STATES.items():
+            if _was_so_at_first(card, name):
+                yield GpuFault(case, card, [Sign(0.0, severity, UNFIT[name])])
+
+
+def hardware_error(error: JobError) -> str | None:
+    """Such as "uncorrectable ECC error", where the error itself blames the hardware."""
+    found = _OF_HARDWARE.search(error.fault.error.message)
+    return found[0] if found and is_of_a_gpu(error) else None
+
+
+def is_of_a_gpu(error: JobError) -> bool:
+    fault = error.fault
+    if fault.signature.name:
+        return fault.signature.name == "gpu_error"
+    return bool(_OF_A_GPU.search(f"{fault.error.type}: {fault.error.message}"))
+
+
+def has_led_to(fault: GpuFault, event: TimelineEvent) -> bool:
+    """Whether the event by which the job failed can have come of that fault."""
+    case, is_hardware = fault.case, fault.severity >= Severity.CONTAINED
+    last_t = max(sign.t for sign in fault.signs)
+    is_direct = isinstance(event, JobError) and is_of_a_gpu(event)
+    is_its_end = _is_surely_used(fault) and _is_an_unexplained_end(event)
+    if is_hardware:
+        is_plausible = is_direct or is_its_end or (_is_surely_used(fault) and _is_an_effect(event))
+    else:  # a program's fault ends the process that made it
+        is_plausible = (is_direct or is_its_end) and event.case.node == case.node
+    is_prompt = is_direct or not is_hardware or isinstance(event, Stall)
+    patience = UNWINDING_SECONDS if is_prompt else NOTICED_SECONDS["rank"]
+    earliest = case.start_time + fault.t - _SEEN_LATE_SECONDS - case.interval_seconds
+    is_in_time = earliest <= event.time <= case.start_time + last_t + patience
+    return is_plausible and is_in_time and not case.made_steps_after(last_t)
+
+
+def _is_surely_used(fault: GpuFault) -> bool:
+    """In a container the driver may not show the job, but then a busy lone card is its own."""
+    is_alone = len(fault.case.rollup.devices) == 1
+    was_busy = bool(fault.card.highest.get("utilisation_ratio"))
+    return fault.card.device.used_by_job or (is_alone and was_busy)
+
+
+def _is_an_unexplained_end(event: TimelineEvent) -> bool:
+    is_a_failure = isinstance(event, Death) and event.signal in (None, *CRASHES)
+    return is_a_failure or isinstance(event, FailedEnd)
+
+
+def _is_an_effect(event: TimelineEvent) -> bool:
+    if isinstance(event, JobError):
+        return event.origin in (Origin.CHILD, Origin.PEER, Origin.TIMEOUT)
+    return isinstance(event, Stall | Absence | Silence)
+
+
+def _signs(card: DeviceLife) -> Iterator[Sign]:
+    for group in XID_GROUPS:
+        numbers = card.traces.get(f"health.last_{group}_xid")
+        for t, _ in _rises(card, f"health.{group}_xids", start=0):
+            known = [point for point in numbers.points if point.start <= t] if numbers else []
+            if known and (found := xid(number := int(known[-1].high))).severity:
+                yield Sign(t, found.severity, f"had Xid {number} ({found.meaning})", number)
+    for t, count in _rises(card, "health.uncorrected_errors"):
+        words = f"had {counted(count, 'uncorrected memory error')}"
+        yield Sign(t, Severity.HARDWARE, words, uncorrected_errors=count)
+    for name, severity in _STATES.items():
+        for t, _ in _rises(card, name, start=None if _was_so_at_first(card, name) else 0):
+            yield Sign(t, severity, UNFIT[name])
+
+
+def _was_so_at_first(card: DeviceLife, state: str) -> bool:
+    """Where a driver gives no advice on recovery, `reset_required` is absent until it holds."""
+    firsts = {name: each.points[0] for name, each in card.traces.items() if each.points}
+    if (first := firsts.get(state)) is None or not first.low:
+        return False
+    began = min(point.start for name, point in firsts.items() if name.startswith("health."))
+    return first.start == began or state == "health.remap_failed"
+
+
+def _rises(card: DeviceLife, name: str, start: int | None = None) -> Iterator[tuple[float, int]]:
+    """When and by how much. Without a `start`, what the first reading shows is old."""
+    points = trace.points if (trace := card.traces.get(name)) else []
+    levels = [(point.start, value) for point in points for value in (point.low, point.high)]
+    if start is not None:
+        levels.insert(0, (0.0, start))
+    for (_, before), (t, after) in itertools.pairwise(levels):
+        if after > before:
+            yield t, int(after - before)
