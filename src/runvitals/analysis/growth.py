@@ -4,7 +4,8 @@ import math
 from typing import NamedTuple
 
 from runvitals.analysis.case import Case
-from runvitals.analysis.rule import Evidence
+from runvitals.analysis.memory.holder_wording import HolderEvidence
+from runvitals.analysis.memory.holders import Attribution
 from runvitals.analysis.trend import Trend
 from runvitals.analysis.wording import describe
 from runvitals.core.units import duration, size
@@ -16,7 +17,11 @@ _RUNS_AHEAD, _LATE_RUNS_AHEAD = 50, 1  # growth that began late may be one stage
 _NOTABLE_SHARE = 0.1  # of what the job held
 
 
-class GrowthEvidence(Evidence):
+class _BoundEvidence(HolderEvidence, kw_only=True):
+    final_bytes: float | None = None
+
+
+class GrowthEvidence(_BoundEvidence):
     bytes_per_second: float
     bytes_per_step: float | None
     seconds_left: float | None
@@ -46,6 +51,8 @@ class Growth:
         ahead = trend.end * (_LATE_RUNS_AHEAD if trend.is_late else _RUNS_AHEAD)
         patience = min(max(ahead, 2 * _DAY), 30 * _DAY)
         self.is_urgent = not trend.is_late if room is None else self.runway < patience
+        self.final_bytes: float | None = None  # where a bound will stop it, if that fits
+        self._to_come: float | None = None
 
     def pace(self) -> str:
         """Such as "40.0 MiB/s (2.0 MiB a step)"."""
@@ -58,8 +65,28 @@ class Growth:
         return f"It rose by {rise} in the last {seconds}, without levelling off."
 
     def outlook(self, ending: str) -> str | None:
-        left = self.seconds_left
-        return None if left is None else f"At that rate {ending} in {duration(left)}."
+        if self.final_bytes is not None:
+            soon = duration((self._to_come or 0) / self.trend.per_second)
+            return (
+                f"It is bounded, so it is no leak: it will stop in about {soon}, at about "
+                f"{size(self.final_bytes)} in all."
+            )
+        if (left := self.seconds_left) is None:
+            return None
+        text = f"At that rate {ending} in {duration(left)}"
+        bound = f", before its bound would stop it {size(self._to_come)} from here"
+        return text + bound * (self._to_come is not None) + "."
+
+    def heed(self, found: Attribution | None) -> None:
+        """A holder with a bound ends the growth, if there is room for it."""
+        if not found or (to_come := found.seconds_to_come) is None:
+            return
+        seconds = to_come - (self.trend.end - found.walk.t)
+        if seconds > -self.trend.seconds / 4:  # or the growth has outlasted the bound
+            self._to_come = max(0, seconds) * self.trend.per_second
+            if seconds < self.runway:
+                self.final_bytes = self.trend.level + self.trend.swing + self._to_come
+                self.is_urgent, self.seconds_left = False, None
 
 
 def _per_step(case: Case, trend: Trend) -> float | None:

@@ -22,6 +22,9 @@ _LEVELLED = 0.08  # of the rise, by which the end may be under the line
 _WINDING_DOWN_SECONDS, _SLOW_EXIT_SECONDS = 3, 10
 _SINGLE_SAMPLES = 16  # the last points of a trace are not yet merged
 _FLAT = 0.97
+_LEAST_HOST_BYTES, _LEAST_DEVICE_BYTES, _LEAST_SHARE = 16 << 20, 32 << 20, 0.03
+# Where torch says what its tensors hold, that goes first: the growth of its cache is no leak.
+DEVICE_MEASURES = ("allocator.active_bytes", "memory.job_bytes")
 
 
 class Trend(NamedTuple):
@@ -70,6 +73,16 @@ def find_trend(
         if fits:
             return min(fits)[1]._replace(is_late=is_late)
     return None
+
+
+def find_memory_trend(trace: Trace, *, has_troughs: bool, scale: float = 1) -> Trend | None:
+    """Of a job's memory on the host. `scale` is of the least rise that counts."""
+    least = _LEAST_HOST_BYTES * scale, _LEAST_SHARE * scale
+    return find_trend(trace, *least, has_troughs=has_troughs)
+
+
+def find_device_trend(trace: Trace, *, scale: float = 1) -> Trend | None:
+    return find_trend(trace, _LEAST_DEVICE_BYTES * scale, _LEAST_SHARE * scale)
 
 
 def is_flat(trace: Trace | None) -> bool:

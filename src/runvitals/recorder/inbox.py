@@ -75,10 +75,13 @@ class Inbox:
     def take_cleared_peaks(self) -> list[tuple[int, int]]:
         return [(event.pid, event.rss_bytes) for event in self.take(events.ClearedPeak)]
 
-    def take_allocations(self) -> TorchReports:
-        """Each process's latest for each device, with the highest peaks of those before it."""
+    def take_allocations(self, answered: Sequence[events.Allocated] = ()) -> TorchReports:
+        """Each process's latest for each device, with the highest peaks of those before it.
+
+        `answered` has what the probes gave when they were asked.
+        """
         merged: dict[Any, Allocation] = {}
-        for event in self.take(events.Allocated):
+        for event in sorted([*answered, *self.take(events.Allocated)], key=lambda each: each.t):
             key: Any = event.series()
             new = _since(self._before.get(key), event.allocation)
             both = new, merged.get(key, new)

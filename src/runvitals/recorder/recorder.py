@@ -31,6 +31,8 @@ from runvitals.sources.descriptors import raise_open_file_limit
 from runvitals.sources.processes import Job, Reading
 
 if TYPE_CHECKING:
+    from runvitals.recorder.memory.allocators import AllocatorPoller
+    from runvitals.recorder.memory.holder_recorder import HolderRecorder
     from runvitals.recorder.stack_recorder import StackRecorder
 
 _PARTING_SECONDS = 0.3  # helpers such as Python's resource tracker leave just after their parent
@@ -70,6 +72,8 @@ class Recorder:
         self._has_seen_the_job = False
         self._channel = channel
         self._stacks: StackRecorder | None = None
+        self._holders: HolderRecorder | None = None
+        self._allocators: AllocatorPoller | None = None
         self._processes: list[Reading] = []
         command = masked(options.command or self._sources.tree.launch(options.pid).command)
         folder = options.folder or self._default_folder(command)
@@ -84,10 +88,8 @@ class Recorder:
         interval = self._options.interval_seconds
         due = time.monotonic() + interval
         remove_abandoned()
-        if self._options.probe:  # imported only now, so that the first sample comes soon
-            from runvitals.recorder.stack_recorder import StackRecorder
-
-            self._stacks = StackRecorder(self._options.monotonic, self._channel)
+        if self._options.probe:
+            self._start_looking_inside()
         while (end := self._wait_until(due)) is None:
             self._record(None)
             due += interval * ((time.monotonic() - due) // interval + 1)  # late ones are skipped
@@ -96,6 +98,18 @@ class Recorder:
         self._record(end)
         self.writer.close()
         helper.end_all()
+
+    def _start_looking_inside(self) -> None:
+        """These are imported only now, so that the first sample comes soon."""
+        from runvitals.recorder.memory.allocators import AllocatorPoller
+        from runvitals.recorder.memory.holder_recorder import HolderRecorder
+        from runvitals.recorder.stack_recorder import StackRecorder
+
+        started = self._options.monotonic
+        self._stacks = StackRecorder(started, self._channel)
+        if self._channel and (folders := self._channel.probe_folders()):
+            self._holders = HolderRecorder(started, folders)
+            self._allocators = AllocatorPoller(started, folders)
 
     def _wait_until(self, due: float) -> format.End | None:
         listener = self._listener
@@ -135,10 +149,13 @@ class Recorder:
 
     def _record(self, end: format.End | None) -> None:
         records: list[format.Record] = []
+        sample = None
         with warn_on_error("a sample failed"):
             reaped_cpu_seconds = float(self._listener.facts.get("cpu_seconds", 0))
             self._sampler.roles.declare(self._inbox.take_ranks())
-            sample = self._sampler.sample(reaped_cpu_seconds, self._inbox.take_allocations())
+            answered = self._allocators.take() if self._allocators else []
+            reports = self._inbox.take_allocations(answered)
+            sample = self._sampler.sample(reaped_cpu_seconds, reports)
             # After the sample: a peak is sent before it is cleared, so none can slip between.
             largest_rss = int(self._listener.facts.get("largest_rss", 0)) if end else 0
             self._sampler.add_peak(sample, self._inbox.take_cleared_peaks(), largest_rss)
@@ -149,6 +166,7 @@ class Recorder:
             self._probes.mark(sample.processes)
             events = self._inbox.take_records()
             events += self._stacks.take_records(last=end is not None) if self._stacks else []
+            events += self._holders.take_records() if self._holders else []
             records += self._failures.added_to(events, sample.processes, is_last=end is not None)
             self._cleanup.mark(records)
             records += self._transcriber.deaths(sample.endings)
@@ -163,6 +181,10 @@ class Recorder:
             if self._stacks and not end:
                 self._stacks.check(sample, self.writer.stream)
         self.writer.write([*records, end] if end else records)
+        if sample and self._holders and self._allocators and not end:
+            with warn_on_error("asking the job about its memory failed"):
+                self._allocators.check(sample)
+                self._holders.check(sample, reports, self.writer.stream)
 
     def _forget_limits_once_gone(self, sample: Sample) -> None:
         """The job's cgroup may go with it, and then the host's RAM would pass for its limit."""

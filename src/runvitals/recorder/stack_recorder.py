@@ -1,11 +1,12 @@
 """Records a job's stacks when it stands still or is told to stop, beside the sampling."""
 
 import contextlib
+import functools
 import os
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import msgspec
 
@@ -15,9 +16,8 @@ from runvitals.analysis.stack_groups import place_of
 from runvitals.analysis.standing import Standing
 from runvitals.core.stacks import ProcessStacks
 from runvitals.core.text import printable
-from runvitals.core.threads import start_thread
-from runvitals.core.warn import warn_on_error
 from runvitals.injob.channel import Channel
+from runvitals.recorder.background import in_background
 from runvitals.recorder.control import is_writable
 from runvitals.recorder.hang_detector import HangDetector, Moment
 from runvitals.recorder.progress import busy_processes
@@ -37,6 +37,7 @@ _SUSPENDED_SECONDS = 10  # a sample this late was most likely frozen with the jo
 _FINISH_SECONDS = 0.2
 _WARNING_CHARACTERS = 1000
 _PROCESSES_IN_FULL = 32
+_in_background = functools.partial(in_background, "stacks")
 
 
 class StackRecorder:
@@ -113,12 +114,6 @@ class StackRecorder:
 
     def _t(self, monotonic: float) -> float:
         return round(monotonic - self._started, 3)
-
-
-def _in_background(work: Callable[[], object]) -> threading.Thread | None:
-    with contextlib.suppress(RuntimeError):  # the job has used up the threads that we share
-        return start_thread("stacks", warn_on_error("taking the job's stacks failed")(work))
-    return None
 
 
 def _without_repeats(processes: list[ProcessStacks]) -> list[ProcessStacks]:

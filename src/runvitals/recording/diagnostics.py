@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from runvitals.core.holders import Census
+from runvitals.core.holders import HOST, Census, Holder
 from runvitals.core.stacks import ProcessStacks, ThreadStack
 from runvitals.recording.format import Seconds, Timed
 from runvitals.recording.series import Whole
@@ -35,7 +35,17 @@ class LastWords(Timed, tag="last_words"):
 
 
 class Holders(Timed, tag="holders"):
-    censuses: list[Census]
+    """One walk of a process, with what the sample just before it said of that process."""
+
+    census: Census
+    held_bytes: Whole | None = None  # anonymous, shared and swapped
+    device_bytes: Whole | None = None  # by the driver
+    step: Whole | None = None
+
+
+def bytes_of(holder: Holder, on_device: bool) -> int:
+    """What it has in the host's memory, or on all its devices together."""
+    return sum(count for device, count in holder.bytes.items() if (device != HOST) == on_device)
 
 
 RECORDS = (Stacks, Resumed, Crash, LastWords, Holders)

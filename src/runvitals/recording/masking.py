@@ -11,7 +11,8 @@ from runvitals.recording.format import Record
 from runvitals.recording.secrets import masked_text
 
 _Value = TypeVar("_Value")
-_NAMES_OF_CODE = ("file", "function", "type")  # as its author wrote them, and by far the most text
+# As its author wrote them, and by far the most text.
+_NAMES_OF_CODE = ("file", "function", "type", "scope", "item_type", "owner")
 _CHARACTERS = 16_000
 _masked_text = functools.lru_cache(maxsize=64)(masked_text)  # ranks and retries repeat themselves
 
@@ -32,6 +33,8 @@ def _copy(value: Any, *, is_code: bool) -> Any:
         return text if is_code else _masked_text(text)
     if isinstance(value, list | tuple):
         return type(value)(_copy(each, is_code=is_code) for each in value)
+    if isinstance(value, dict):
+        return {_copy(k, is_code=True): _copy(v, is_code=is_code) for k, v in value.items()}
     if isinstance(value, msgspec.Struct):
         fields = msgspec.structs.asdict(value).items()
         return type(value)(**{k: _copy(v, is_code=k in _NAMES_OF_CODE) for k, v in fields})

@@ -1,7 +1,8 @@
 """The job was about to run out of memory when its record was cut off."""
 
 from runvitals.analysis.growth import what_grew
-from runvitals.analysis.rule import Case, Draft, Drafts, Evidence, Rule, Scope, Topic
+from runvitals.analysis.memory.shortage import ShortageEvidence, explain
+from runvitals.analysis.rule import Case, Draft, Drafts, Rule, Scope, Topic
 from runvitals.analysis.wording import describe_limit, moment
 from runvitals.core.units import percent, size
 
@@ -15,13 +16,11 @@ RULE = Rule(
 
 _NEAR = 0.15  # the share of the limit that was left
 _SAMPLES_AHEAD = 2  # growth that would have used up the room by then explains a cut
-_ADVICE = (
-    "Look for OOMKilled in `kubectl describe pod`, or OUT_OF_MEMORY in `sacct`. If so, stop the "
-    "growth or ask for more memory."
-)
+_TO_BE_SURE = "Look for OOMKilled in `kubectl describe pod`, or OUT_OF_MEMORY in `sacct`."
+_ADVICE = "If so, stop the growth or ask for more memory."
 
 
-class CutOffEvidence(Evidence):
+class CutOffEvidence(ShortageEvidence):
     limit_bytes: float
     last_headroom_bytes: float
     used_ratio: float
@@ -41,10 +40,12 @@ def find(case: Case) -> Drafts[CutOffEvidence]:
     t, used, climb = case.rollup.t, 1 - room / limit, what_grew(case, case.rollup.t)
     where = f"{percent(used)} of {describe_limit(case)} of {size(limit)}"
     summary = f"The job probably ran out of memory: its record stops at {where}"
+    seen = CutOffEvidence(limit, room, used, climb.what, climb.pid, elapsed_seconds=t)
+    told = explain(case, climb, t, seen)
     details = [
         f"The last sample had {size(room)} left{moment(case.rollup.step, case.rollup.phase)}.",
-        climb.sentence,
+        *told.details,
         "That is not certain: whatever ended the job ended its recorder too.",
     ]
-    seen = CutOffEvidence(limit, room, used, climb.what, climb.pid, elapsed_seconds=t)
-    yield Draft(case, True, summary, details, _ADVICE, seen, climb.lives)
+    advice = f"{_TO_BE_SURE} {told.advice or _ADVICE}"
+    yield Draft(case, True, summary, details, advice, seen, climb.lives)

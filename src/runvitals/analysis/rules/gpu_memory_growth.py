@@ -1,20 +1,17 @@
 """The job's memory on a device was still rising steadily at the end."""
 
 from runvitals.analysis.growth import Growth, GrowthEvidence
-from runvitals.analysis.rule import Case, Draft, Drafts, Rule, Scope
-from runvitals.analysis.trend import Trend, find_trend
+from runvitals.analysis.memory.holder_wording import tell
+from runvitals.analysis.memory.holders import Attribution, attribute, walks_of
+from runvitals.analysis.rule import Case, Draft, Drafts, Rule, Scope, Topic
+from runvitals.analysis.trend import DEVICE_MEASURES, Trend, find_device_trend
 from runvitals.analysis.wording import describe_device
+from runvitals.recording.diagnostics import bytes_of
 from runvitals.recording.rollup import DeviceLife
 
-RULE = Rule("gpu_memory_growth", Scope.STREAM, label="GPU memory growth")
+RULE = Rule("gpu_memory_growth", Scope.STREAM, Topic.GPU_GROWTH, label="GPU memory growth")
 
-_LEAST_BYTES, _LEAST_SHARE = 32 << 20, 0.03
-# Where torch says what its tensors hold, that goes first: the growth of its cache is no leak.
-_MEASURES = ("allocator.active_bytes", "memory.job_bytes")
-_ADVICE = (
-    "Look for tensors that each step keeps on the device, such as a loss summed with its graph "
-    "(use `.item()`), or outputs gathered without `.cpu()`."
-)
+_ADVICE = "Look for tensors on the device that each step adds to and nothing lets go of."
 
 
 class DeviceGrowthEvidence(GrowthEvidence):
@@ -25,8 +22,8 @@ class DeviceGrowthEvidence(GrowthEvidence):
 def find(case: Case) -> Drafts[DeviceGrowthEvidence]:
     growing = []
     for life in case.rollup.devices.values():
-        name = next((name for name in _MEASURES if name in life.traces), None)
-        if name and (trend := find_trend(life.traces[name], _LEAST_BYTES, _LEAST_SHARE)):
+        name = next((name for name in DEVICE_MEASURES if name in life.traces), None)
+        if name and (trend := find_device_trend(life.traces[name])):
             growing.append((Growth(case, trend, _room(life, trend)), name, life.device))
     if not growing:
         return
@@ -34,13 +31,33 @@ def find(case: Case) -> Drafts[DeviceGrowthEvidence]:
     label = describe_device(device.uuid, device.type, device.index)
     summary = f"The job's memory on {label} grew by {growth.pace()}"
     others = f"It grew on {len(growing)} devices in all." if len(growing) > 1 else None
-    details = [growth.history(), others, growth.outlook("the device is full")]
+    users = [each for each in case.lives if each.highest.get("device_memory_bytes")]
+    found = _attribute(case, growth.trend)
+    growth.heed(found)
+    told = tell(case, found, [found.life] if found else users or case.lives, on_device=True)
+    details = [growth.history(), others, *told.details, growth.outlook("the device is full")]
     figures = growth.trend.per_second, growth.per_step, growth.seconds_left
     seen = DeviceGrowthEvidence(*figures, [each.uuid for _, _, each in growing], name)
     seen.device, seen.since_seconds = device.uuid, growth.trend.start
-    holders = [each for each in case.lives if each.highest.get("device_memory_bytes")]
-    at_fault = holders if len(holders) == 1 else []
-    yield Draft(case, growth.is_urgent, summary, details, _ADVICE, seen, at_fault)
+    seen.add(found)
+    seen.final_bytes = growth.final_bytes
+    at_fault = users if len(users) == 1 else []
+    if found and found.is_named and len(growing) == 1 and not found.alike:
+        at_fault = [found.life]
+    yield Draft(case, growth.is_urgent, summary, details, told.advice or _ADVICE, seen, at_fault)
+
+
+def _attribute(case: Case, trend: Trend) -> Attribution | None:
+    """No process has a series for a device, so each is set against all of the device's growth."""
+    walked = [(life, walks_of(case, life)) for life in case.lives]
+    users = [
+        life
+        for life, walks in walked
+        if any(bytes_of(holder, True) for walk in walks for holder in walk.census.holders)
+        or any(walk.device_bytes for walk in walks)
+    ]
+    rates = [(life, trend.per_second) for life in users]
+    return attribute(case, rates, trend.start, on_device=True)
 
 
 def _room(life: DeviceLife, trend: Trend) -> float | None:

@@ -2,16 +2,18 @@
 
 from runvitals.analysis.events import Death, JobError
 from runvitals.analysis.growth import Growth, GrowthEvidence
+from runvitals.analysis.memory.holder_wording import Told, tell
+from runvitals.analysis.memory.holders import attribute
 from runvitals.analysis.rule import Case, Draft, Drafts, Rule, Scope, Topic
 from runvitals.analysis.signatures import Origin
-from runvitals.analysis.trend import Trend, find_trend, rate_between
+from runvitals.analysis.trend import Trend, find_memory_trend, find_trend, rate_between
 from runvitals.analysis.wording import describe, describe_limit
 from runvitals.recording.rollup import Life
 from runvitals.recording.series import Trace
 
 RULE = Rule("memory_growth", Scope.STREAM, explains=Topic.MEMORY_PRESSURE)
 
-_LEAST_BYTES, _LEAST_SHARE = 16 << 20, 0.03
+_LEAST_SHARED_BYTES = 16 << 20
 # Caches, such as a generation's, and allocators creep. A small share of the job is only noted.
 _CREEP_SHARE, _LEAST_CREEP_BYTES, _MOST_CREEP_BYTES = 0.085, 20 << 20, 256 << 20
 _SOON_SECONDS, _START_UP_SECONDS = 3600, 60
@@ -20,8 +22,8 @@ _EXPLAINED = 0.4  # of the growth, by the processes that are named
 _BESIDE_THE_FASTEST = 0.25
 
 _ADVICE = {
-    "process": "Look there for what each step keeps: tensors stored with their graph (keep "
-    "`.item()` or `.detach()`), or a list or cache that is never cleared.",
+    "process": "Look there for something that each step adds to and nothing empties, such as a "
+    "list, a cache or a queue.",
     "shared_memory": "Look for files in /dev/shm, or shared tensors, that are made and never "
     "released. Clone a worker's batch before keeping any of it.",
     "processes": "Look for pools or loaders that are made anew and never closed.",
@@ -38,8 +40,8 @@ class MemoryGrowthEvidence(GrowthEvidence):
 
 def find(case: Case) -> Drafts[MemoryGrowthEvidence]:
     has_troughs = case.span("job.memory.floor_bytes") is not None
-    own = find_trend(case.trace("own"), _LEAST_BYTES, _LEAST_SHARE, has_troughs=has_troughs)
-    shared = find_trend(case.trace("shared"), _LEAST_BYTES)
+    own = find_memory_trend(case.trace("own"), has_troughs=has_troughs)
+    shared = find_trend(case.trace("shared"), _LEAST_SHARED_BYTES)
     if shared and not _may_be_the_jobs(case, shared):
         shared = None
     trend = shared if shared and (not own or shared.per_second > own.per_second * 1.5) else own
@@ -48,14 +50,23 @@ def find(case: Case) -> Drafts[MemoryGrowthEvidence]:
     subject, what, lives = _grower(case, trend, shared)
     room, ending = _room(case, trend, what)
     growth, peak = Growth(case, trend, room), case.rollup.peak.bytes if case.rollup.peak else 0
+    found = attribute(case, [(life, _rate(life, trend)) for life in lives], trend.start)
+    growth.heed(found)
     creep = min(_MOST_CREEP_BYTES, max(_LEAST_CREEP_BYTES, peak * _CREEP_SHARE))
     # A loop that marks steps is likely to be run for far more of them.
     matters = trend.rise >= creep or growth.per_step is not None or growth.runway < _SOON_SECONDS
     is_problem = matters and growth.is_urgent and not _failed_of_something_else(case, room)
-    details = [growth.history(), growth.outlook(ending) if matters else None]
-    summary, advice = f"{subject} grew by {growth.pace()}", _ADVICE[what if matters else "little"]
+    told = tell(case, found, lives) if matters or (found and found.is_named) else Told([])
+    outlook = growth.outlook(ending) if matters or growth.final_bytes else None
+    details = [growth.history(), *told.details, outlook]
+    summary = f"{subject} grew by {growth.pace()}"
+    advice = _ADVICE[what if matters else "little"]
+    if told.advice and ((found and found.is_named) or (matters and what == "process")):
+        advice = told.advice
     figures = trend.per_second, growth.per_step, growth.seconds_left
     seen = MemoryGrowthEvidence(*figures, what, trend.rise, room, since_seconds=trend.start)
+    seen.add(found)
+    seen.final_bytes = growth.final_bytes
     topic = Topic.SHARED_GROWTH if what == "shared_memory" else Topic.GROWTH
     yield Draft(case, is_problem, summary, details, advice, seen, lives, topic=topic)
 

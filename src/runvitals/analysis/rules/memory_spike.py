@@ -2,6 +2,7 @@
 
 import statistics
 
+from runvitals.analysis.memory.rank_copies import find_rank_copies
 from runvitals.analysis.rule import Case, Draft, Drafts, Evidence, Rule, Scope, Topic
 from runvitals.analysis.wording import describe, moment
 from runvitals.core.units import duration, percent, size
@@ -13,6 +14,7 @@ _USUAL = 0.8  # the share of samples at or under the usual level
 _NOTED_TIMES, _NOTED_BYTES = 2, 128 << 20
 _PROBLEM_TIMES, _PROBLEM_BYTES = 4, 256 << 20
 _NEAR_LIMIT, _THREATENING = 0.85, 0.5  # shares of the limit
+_FREED_SHARE = 0.35  # of what a rank held at the start
 _STEADY_POINTS = 3
 _MOMENT_SECONDS = 10
 _ADVICE = (
@@ -24,9 +26,13 @@ _ADVICE = (
 class SpikeEvidence(Evidence):
     peak_bytes: float
     usual_bytes: float
+    copies: int | None = None
 
 
 def find(case: Case) -> Drafts[SpikeEvidence]:
+    if loading := _of_ranks_that_load(case):
+        yield loading
+        return
     peak, usual = case.rollup.peak, case.history.memory_levels.quantile(_USUAL)
     if not peak or not usual or not _follows_a_steady_time(case, peak):
         return
@@ -59,6 +65,33 @@ def find(case: Case) -> Drafts[SpikeEvidence]:
     is_problem = is_near_limit or (is_large and of_limit >= _THREATENING)
     summary = f"{who} took {size(extra)} more for a moment"
     yield Draft(case, is_problem, summary, details, _ADVICE, seen, spikers)
+
+
+def _of_ranks_that_load(case: Case) -> Draft[SpikeEvidence] | None:
+    """Ranks that each hold a copy at the start, and then let most of it go."""
+    points = case.trace("job.memory.used_bytes").points
+    if not points or not (peak := case.rollup.peak):
+        return None
+    top = max(points, key=lambda point: point.high)
+    if top.high < peak.bytes * _NEAR_LIMIT or not (copies := find_rank_copies(case, top.start)):
+        return None
+    count, freed = len(copies.lives), copies.bytes_each - copies.kept_each
+    if freed < copies.bytes_each * _FREED_SHARE or freed * count < _NOTED_BYTES:
+        return None
+    own = [life for life in copies.lives if any(life is each for each in case.lives)]
+    if not own or own[0] is not copies.lives[0]:  # where each rank has a `run`, the first tells
+        return None
+    others = case.held_by_other_ranks(top.start)
+    total, limit = top.high + others, case.limit_bytes
+    seen = SpikeEvidence(total, total - freed * count, count, elapsed_seconds=top.start)
+    share = f", which is {percent(total / limit)} of its limit" if limit else ""
+    details = [
+        copies.sentence,
+        f"The job peaked at {size(total)}{share}. Later they held {size(copies.kept_each)} each.",
+    ]
+    is_problem = bool(limit and peak.held_bytes + others >= limit * _NEAR_LIMIT)
+    summary = f"The peak came at the start, from a copy in each of {count} ranks"
+    return Draft(case, is_problem, summary, details, copies.advice, seen, own)
 
 
 def _follows_a_steady_time(case: Case, peak: Peak) -> bool:

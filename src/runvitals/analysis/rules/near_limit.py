@@ -1,5 +1,6 @@
 """The job came close to its memory limit."""
 
+from runvitals.analysis.memory.rank_copies import find_rank_copies
 from runvitals.analysis.rule import Case, Draft, Drafts, Evidence, Rule, Scope, Topic
 from runvitals.analysis.wording import describe_limit
 from runvitals.core.units import size
@@ -14,6 +15,7 @@ class HeadroomEvidence(Evidence):
     limit_bytes: float
     least_headroom_bytes: float
     used_ratio: float
+    copies: int | None = None
 
 
 def find(case: Case) -> Drafts[HeadroomEvidence]:
@@ -35,4 +37,8 @@ def find(case: Case) -> Drafts[HeadroomEvidence]:
     summary = f"The job came within {size(least)} of {describe_limit(case)} of {size(limit)}"
     details = [f"Its own processes held {size(held)} that cannot be dropped." if held else None]
     seen = HeadroomEvidence(limit, least, 1 - least / limit, elapsed_seconds=t)
-    yield Draft(case, least <= limit * _PROBLEM, summary, details, _ADVICE, seen)
+    advice = _ADVICE
+    if copies := find_rank_copies(case, t):
+        seen.copies, advice = len(copies.lives), copies.advice
+        details.append(copies.sentence)
+    yield Draft(case, least <= limit * _PROBLEM, summary, details, advice, seen)

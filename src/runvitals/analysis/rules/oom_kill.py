@@ -2,7 +2,8 @@
 
 from runvitals.analysis.events import OutOfMemory
 from runvitals.analysis.growth import Climb, what_grew
-from runvitals.analysis.rule import Case, Draft, Drafts, Evidence, Rule, Scope, Topic
+from runvitals.analysis.memory.shortage import ShortageEvidence, explain
+from runvitals.analysis.rule import Case, Draft, Drafts, Rule, Scope, Topic
 from runvitals.analysis.wording import (
     LIMIT_NAMES,
     describe,
@@ -29,7 +30,7 @@ _SUDDEN = Climb(sentence="What took the rest came at once, between two samples."
 _HIDDEN_LIMIT = "The host had room, so suspect a limit that is not visible here, such as a pod's."
 
 
-class OomEvidence(Evidence):
+class OomEvidence(ShortageEvidence):
     certain: bool
     rank: int | None
     limit: str | None
@@ -75,6 +76,7 @@ def _describe(case: Case, event: OutOfMemory) -> Draft[OomEvidence]:
         grew=climb.what,
         grew_pid=climb.pid,
     )
+    told = explain(case, climb, kill.after, seen)
     lives = [victim.life] if victim else []
     who = describe(lives) if victim else "A process too short-lived to be seen"
     where = f"{describe_limit(case)} of {size(limit)}"
@@ -88,10 +90,10 @@ def _describe(case: Case, event: OutOfMemory) -> Draft[OomEvidence]:
         f"{'on the host' if kill.on_host else 'in its cgroup'} after {duration(t)}"
         f"{moment(seen.step, seen.phase)}.",
         None if used is None else readings,
-        climb.sentence,
+        *told.details,
         _HIDDEN_LIMIT if is_sudden and is_hosts else None,
         what_followed(victim) if failure and failure.cause is event else None,
         error_that_followed(victim),
     ]
-    advice = _ADVICE[climb.what]
+    advice = told.advice or _ADVICE[climb.what]
     return Draft(case, True, f"{summary}, at {where}", details, advice, seen, lives, event)

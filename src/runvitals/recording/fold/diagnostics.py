@@ -1,10 +1,10 @@
-"""Folds errors, crashes, stacks and last words, in bounded numbers and bytes."""
+"""Folds errors, crashes, stacks, last words and holders, in bounded numbers and bytes."""
 
 from collections.abc import Callable, Hashable
 from typing import TypeVar
 
 from runvitals.core.stacks import StackFrame, own_frame
-from runvitals.recording.diagnostics import Crash, LastWords, Stacks
+from runvitals.recording.diagnostics import Crash, Holders, LastWords, Stacks
 from runvitals.recording.events import Error
 from runvitals.recording.fold import thinning
 from runvitals.recording.format import Record
@@ -14,6 +14,7 @@ _Failure = TypeVar("_Failure", Error, Crash)
 _OF_RANKS_KEPT, _OF_OTHERS_KEPT, _STACKS_KEPT = 128, 48, 4
 _AT_ONCE = 8  # choosing is slow, so it is done only for every so many
 _ERRORS_BYTES, _CRASHES_BYTES, _STACKS_BYTES = 384 << 10, 128 << 10, 96 << 10
+_WALKS_KEPT, _WALKED_KEPT, _WALK_BYTES = 5, 6, 8 << 10  # for each process; processes; for each walk
 
 
 def add_event(rollup: Rollup, event: Record) -> None:
@@ -29,6 +30,8 @@ def add_event(rollup: Rollup, event: Record) -> None:
             _add_stacks(history.stacks, thinning.fitted_stacks(event, _STACKS_BYTES))
         case LastWords():
             history.last_words = event
+        case Holders():
+            _add_holders(history.holders, thinning.fitted_holders(event, _WALK_BYTES))
 
 
 def _bound(
@@ -71,6 +74,15 @@ def _add_stacks(kept: list[Stacks], new: Stacks) -> None:
         alike = thinning.thinned(alike, _errors_in_flight, _STACKS_KEPT)
     staying = {id(each) for each in alike[-_STACKS_KEPT:]}
     kept[:] = [each for each in [*kept, new] if each.reason != new.reason or id(each) in staying]
+
+
+def _add_holders(kept: list[Holders], new: Holders) -> None:
+    """The latest walks of the processes that were walked last."""
+    by_pid: dict[int, list[Holders]] = {}
+    for walk in [*kept, new]:
+        by_pid[walk.census.pid] = [*by_pid.pop(walk.census.pid, []), walk][-_WALKS_KEPT:]
+    staying = (walk for walks in list(by_pid.values())[-_WALKED_KEPT:] for walk in walks)
+    kept[:] = sorted(staying, key=lambda walk: walk.t)
 
 
 def _is_fatal(failure: Error | Crash) -> bool:

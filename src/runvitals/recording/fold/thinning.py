@@ -7,7 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from runvitals.core.stacks import ExceptionInfo, ProcessStacks, StackFrame, ThreadStack, own_frame
-from runvitals.recording.diagnostics import Crash, Stacks
+from runvitals.recording.diagnostics import Crash, Holders, Stacks, bytes_of
 from runvitals.recording.events import Error
 from runvitals.recording.format import Timed
 
@@ -67,6 +67,24 @@ def fitted_stacks(stacks: Stacks, most_bytes: int) -> Stacks:
             kept.add(process.pid)
     whole = [each for each in processes if {each.pid, each.same_as or each.pid} <= kept]
     return replace(stacks, processes=whole)
+
+
+def fitted_holders(walk: Holders, most_bytes: int) -> Holders:
+    """The smallest holders go. The host's and the devices' are ranked apart, as either may leak."""
+    holders = walk.census.holders
+    place: dict[int, int] = {}
+    for on_device in (False, True):
+        sizes = {index: bytes_of(each, on_device) for index, each in enumerate(holders)}
+        for rank, index in enumerate(sorted(sizes, key=sizes.__getitem__, reverse=True)):
+            if sizes[index]:
+                place[index] = min(rank, place.get(index, rank))
+    # A graph keeps far more than its bytes show.
+    place |= {index: 0 for index, each in enumerate(holders) if each.keeps_graphs and each.items}
+    kept = []
+    for index in sorted(place, key=place.__getitem__):
+        if (most_bytes := most_bytes - size(holders[index])) >= 0:
+            kept.append(holders[index])
+    return replace(walk, census=replace(walk.census, holders=kept))
 
 
 def _is_handling(process: ProcessStacks) -> bool:

@@ -1,0 +1,261 @@
+"""What a finding says of a holder: its evidence, its lines, and the advice that follows from it."""
+
+import os
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from runvitals.analysis.case import Case, is_python
+from runvitals.analysis.memory.copying import Copying, copied_holders
+from runvitals.analysis.memory.holders import Attribution, Grower, Keeper, largest_first, walks_of
+from runvitals.analysis.rule import Evidence
+from runvitals.analysis.wording import capitalised, clipped
+from runvitals.core.holders import Holder
+from runvitals.core.units import duration, percent, size
+from runvitals.recording.diagnostics import bytes_of
+from runvitals.recording.rollup import Life
+
+_NAME_CHARACTERS, _TYPE_CHARACTERS = 120, 40
+_LARGE_SHARE = 0.3  # of its process, for the largest holder of a lone walk to be worth a line
+_NOTABLE_FREE_SHARE = 0.2  # of the growth
+_NOUNS = {"Tensor": "tensors", "ndarray": "arrays", "str": "strings", "bytes": "bytes objects"}
+_OF_BUILTINS = ("list", "dict", "tuple", "set", "int", "float", "bytearray", "function")
+_OF_PYTHONS_POOLS = (None, "int", "float", "str", "tuple", "dict")  # small, and so not from malloc
+
+_MEMRAY = (
+    "`memray run --native -o leak.bin SCRIPT` and then `memray flamegraph --leaks leak.bin` show "
+    "where it is allocated."
+)
+_BY_KEEPER = {
+    Keeper.MALLOC: "Start the job with MALLOC_MMAP_THRESHOLD_=65536, so that large blocks go back "
+    "to the system when they are freed.",
+    Keeper.UNREACHED: "Look for reference cycles while garbage collection is off, or an extension "
+    f"that keeps objects. With PYTHONMALLOC=malloc set, {_MEMRAY}",
+    Keeper.NATIVE: f"Suspect native code, or objects that only it refers to. {_MEMRAY}",
+    Keeper.UNKNOWN: _MEMRAY,
+}
+_ON_A_DEVICE = (
+    "`torch.cuda.memory._record_memory_history(max_entries=100_000)` and then `_dump_snapshot()` "
+    "show where it is allocated."
+)
+_BY_KIND = {
+    "cache": "Give the cache a bound, such as `maxsize`, or key it by something that repeats.",
+    "queue": "Its producer outruns its consumer. Give the queue a `maxsize`, so that `put` waits.",
+    "hooks": "A hook is registered again and again. Register it once, or call `remove()` on the "
+    "handle that registering returns.",
+}
+
+
+class HolderEvidence(Evidence, kw_only=True):
+    held_by: str | None = None
+    holder: str | None = None  # it and the rest are given only if it explains the growth
+    holder_pid: int | None = None
+    holder_kind: str | None = None
+    holder_type: str | None = None
+    holder_bytes: float | None = None
+    holder_items: int | None = None
+    holder_file: str | None = None
+    holder_line: int | None = None
+    holder_share_ratio: float | None = None
+    holder_bound_bytes: float | None = None
+    other_holders: list[str] | None = None
+
+    def name_holder(self, holder: Holder, pid: int, held: float) -> None:
+        self.held_by, self.holder, self.holder_pid = Keeper.OBJECT.value, holder.name, pid
+        self.holder_kind, self.holder_type = holder.kind, holder.type
+        self.holder_bytes, self.holder_items = held, holder.items
+        self.holder_file, self.holder_line = holder.file, holder.line
+
+    def add(self, found: Attribution | None) -> None:
+        if found and found.is_named:
+            first, *others = found.growers
+            self.name_holder(first.holder, found.life.process.pid, first.bytes)
+            self.holder_share_ratio, self.holder_bound_bytes = (
+                min(1, first.share),
+                first.bound_bytes,
+            )
+            self.other_holders = [each.holder.name for each in others] or None
+        if found:
+            self.held_by = found.keeper.value
+
+
+class Told(NamedTuple):
+    details: list[str]
+    advice: str | None = None
+
+
+def tell(
+    case: Case, found: Attribution | None, lives: Sequence[Life], *, on_device: bool = False
+) -> Told:
+    """`lives` are the processes that grew."""
+    if found is None:
+        return Told(_without_a_comparison(case, lives, on_device))
+    if found.keeper is Keeper.BUFFER:
+        line = holder_line(found.growers[0].holder, found.growers[0].bytes)
+        why = "Nothing new is kept: an array that is made empty takes memory as it is filled."
+        return Told([line, why], "Have the memory for the full array, or make it smaller.")
+    lines = [_growing(each) for each in found.growers]
+    share = percent(min(1, sum(each.share for each in found.growers)))
+    where = f" in pid {found.life.process.pid}" * (list(lives) != [found.life])
+    explain = "that explains" if len(lines) == 1 else "those explain"
+    if found.keeper is Keeper.OBJECT:
+        first = found.growers[0]
+        text = f"Seen after {duration(found.walk.t)}, {explain} {share} of the growth{where}."
+        if first.is_inferred:
+            text = (
+                f"Seen after {duration(found.walk.t)}{where}. Not all that it keeps can be "
+                f"measured, so its size is inferred, from {percent(first.share)} of the growth "
+                "that nothing else explains."
+            )
+        if found.free_share >= _NOTABLE_FREE_SHARE:
+            text += f" Freed memory that malloc cannot reuse makes {percent(found.free_share)}."
+        text += " The same grows in another process that was asked." * bool(found.alike)
+        return Told([*lines, text], _cure(first.holder, on_device))
+    lines += [f"{capitalised(explain)} only {share} of the growth{where}."] * bool(lines)
+    lines.append(_not_an_object(found, "the rest" if lines else "the growth"))
+    advice = _ON_A_DEVICE if on_device else _BY_KEEPER[found.keeper]
+    return Told([*lines, *_suspect(found)], advice)
+
+
+def _suspect(found: Attribution) -> list[str]:
+    """A holder that gains items, where that could matter more than its size shows."""
+    for each in found.suspects:
+        item_type = each.holder.item_type
+        if found.keeper is Keeper.MALLOC and item_type not in _OF_PYTHONS_POOLS:
+            return [
+                "Small blocks that stay between freed ones can cause that, as in:",
+                _growing(each),
+            ]
+        is_measured = item_type in (None, *_NOUNS, *_OF_BUILTINS)
+        if found.keeper is not Keeper.MALLOC and (each.holder.has_hidden_bytes or not is_measured):
+            return ["This grows too, and may keep more than could be measured:", _growing(each)]
+    return []
+
+
+def tell_copied(case: Case, copying: Copying, seen: HolderEvidence) -> Told:
+    """Of the objects that the workers copy, which are added to `seen`."""
+    pid, holders = copied_holders(case.stream, copying)
+    if not holders:
+        return Told([])
+    seen.name_holder(holders[0], pid, bytes_of(holders[0], on_device=False))
+    seen.other_holders = [each.name for each in holders[1:]] or None
+    lines = [holder_line(each, bytes_of(each, on_device=False)) for each in holders]
+    return Told(
+        [f"Most of the objects that they share with their parent (pid {pid}) are in:", *lines],
+        "Keep that in NumPy or Arrow arrays, which reading does not copy. Fewer workers copy less.",
+    )
+
+
+def holder_line(holder: Holder, held: float, *, is_inferred: bool = False) -> str:
+    """Indented, so that views keep it on a line of its own."""
+    line = f":{holder.line}" * bool(holder.line)
+    file = (
+        f" ({clipped(os.path.basename(holder.file), _NAME_CHARACTERS)}{line})"
+        if holder.file
+        else ""
+    )
+    path, scope = (clipped(each, _NAME_CHARACTERS) for each in (holder.path, holder.scope))
+    about = "about " * (is_inferred or holder.is_rough)
+    return f"  {path} in {scope}{file}: {_contents(holder)}, {about}{size(held)}"
+
+
+def _contents(holder: Holder) -> str:
+    """Such as "a list of 6,000 tensors"."""
+    if holder.kind == "graph":
+        return "a tensor with its autograd graph"
+    name = "cache" if holder.kind == "cache" and holder.type[:1] == "_" else holder.type
+    name = {"Tensor": "tensor", "ndarray": "array"}.get(name, clipped(name, _TYPE_CHARACTERS))
+    text = f"{'an' if name[:1].lower() in 'aeio' else 'a'} {name}"
+    if holder.items is None:
+        return text
+    kind = clipped(holder.item_type or "", _TYPE_CHARACTERS)
+    noun = _NOUNS.get(kind) or (f"{kind}s" if kind in _OF_BUILTINS else f"{kind} objects")
+    noun = "hooks" if holder.kind == "hooks" else noun if kind else "items"
+    text += f" of {holder.items:,} {noun[:-1] if holder.items == 1 else noun}"
+    return text + " with their graphs" * holder.keeps_graphs
+
+
+def _growing(grower: Grower) -> str:
+    line = holder_line(grower.holder, grower.bytes, is_inferred=grower.is_inferred)
+    if not grower.more_items or grower.holder.kind == "graph":
+        return f"{line}, {size(grower.rise / grower.seconds)} more each second"
+    paces = [(float(grower.steps), "step")] if grower.steps else []
+    paces += [(grower.seconds / n, unit) for n, unit in [(1, "second"), (60, "minute")]]
+    enough = ((count, unit) for count, unit in paces if grower.more_items / count > 0.85)
+    count, unit = next(enough, (grower.seconds / 3600, "hour"))
+    each = grower.more_items / count
+    # The step is that of the sample before the walk, so the quotient is a little off.
+    number = "one" if abs(each - 1) < 0.15 else f"{float(f'{each:.2g}'):,.10g}"
+    return f"{line}, {number} more each {unit}"
+
+
+def _cure(holder: Holder, on_device: bool) -> str:
+    if holder.kind == "graph":
+        return "It keeps the graph of every step that went into it. Add `.item()` or `.detach()`."
+    if holder.keeps_graphs and holder.kind != "hooks":
+        return "Each tensor keeps its step's whole graph. Store `.item()` or `.detach()` of it."
+    if holder.keeps_views:
+        return (
+            "Each is a small view that keeps all of a larger array. Store a `.clone()` of a "
+            "tensor, or a `.copy()` of an array."
+        )
+    if holder.most_items:
+        return (
+            f"Its bound is {holder.most_items:,} items. Have the memory for that many, or lower it."
+        )
+    if holder.kind in _BY_KIND:
+        return _BY_KIND[holder.kind]
+    move = " What must be kept can be moved to the host with `.cpu()`." * on_device
+    if holder.type.lower().endswith(("dict", "set")):
+        return f"Remove the entries that are done with, or give it a bound.{move}"
+    if holder.items is None:
+        return f"Keep only the part of it that is needed, or write it out as it grows.{move}"
+    return (
+        "Clear it once it has been used, keep only a summary of each item, or keep the latest in a "
+        f"`deque(maxlen=...)`.{move}"
+    )
+
+
+def _not_an_object(found: Attribution, what: str) -> str:
+    heap, share = found.walk.census.heap, percent(found.free_share)
+    if found.keeper is Keeper.MALLOC:
+        return (
+            f"It is no leak: {share} of the growth is memory that has been freed, which malloc "
+            f"keeps, in a process of {size(found.walk.held_bytes)}."
+        )
+    if not found.walk.census.is_complete:
+        return f"No holder of {what} was found, but the walk of the objects was partial."
+    if found.keeper is Keeper.UNREACHED:
+        return f"Python's objects grow in number, but no variable reaches those that make {what}."
+    if found.keeper is Keeper.NATIVE:
+        nor = ", and it is not free memory that malloc keeps" * (heap.malloc_free_bytes is not None)
+        return f"No Python object that a variable reaches holds {what}{nor}."
+    return f"No Python object was found that explains {what}."
+
+
+def _without_a_comparison(case: Case, lives: Sequence[Life], on_device: bool) -> list[str]:
+    """Why no holder is named."""
+    if walks := [walk for life in lives for walk in walks_of(case, life)]:
+        last = walks[-1]
+        whole = (last.device_bytes if on_device else last.held_bytes) or 0
+        for holder in largest_first(last, on_device)[:1]:
+            if (held := bytes_of(holder, on_device)) >= whole * _LARGE_SHARE:
+                lead = f"It is not known what grew. After {duration(last.t)}, the largest was:"
+                return [lead, holder_line(holder, held)]
+        reason = "its objects were not looked at twice while it grew"
+    elif not any(map(is_python, lives)) or case.stream.header.probe is None:
+        return []
+    elif case.stream.header.mode == "watch":
+        reason = "`watch` cannot look inside a job, as `run` can"
+    elif not case.stream.header.probe:
+        reason = "the probe was turned off"
+    elif not any(_has_probe(case, life) for life in lives):
+        reason = "its Python has no probe, which needs runvitals installed in that environment"
+    else:
+        reason = "its objects could not be looked at while it grew"
+    return [f"What holds it is not known: {reason}."]
+
+
+def _has_probe(case: Case, life: Life) -> bool:
+    """A worker has one if the job's other Pythons have."""
+    lives = case.lives if life.process.role == "worker" else [life]
+    return any(each.process.has_probe for each in lives)

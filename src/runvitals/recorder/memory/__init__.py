@@ -1,0 +1,1 @@
+"""Asks the probes about memory: what holds it, and what torch has on its devices."""
