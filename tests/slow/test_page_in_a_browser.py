@@ -35,6 +35,7 @@ def browser():
 def visit(browser):
     """Opens a file. No page may log anything, raise, or ask for more than itself."""
     noise, context = [], browser.new_context(viewport={"width": 1280, "height": 1400})
+    context.set_default_timeout(180_000)  # a crowded machine takes over 30 s to load a page
 
     def visit(path, scheme="light"):
         tab = context.new_page()

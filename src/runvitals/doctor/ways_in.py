@@ -17,6 +17,7 @@ class Trial(msgspec.Struct):
     platform: str
     yama_scope: int
     stderr_is_file: bool
+    start_failure: str | None = None
     has_folder: bool = False
     probe_loads: bool = False
     probe_answers: bool = False
@@ -25,12 +26,15 @@ class Trial(msgspec.Struct):
 
 class WayIn(msgspec.Struct, omit_defaults=True):
     name: str
-    open: bool
+    open: bool | None  # None where it could not be tried
     detail: str
     fix: str | None = None
 
 
 def describe_ways_in(trial: Trial) -> list[WayIn]:
+    if trial.start_failure:
+        detail = f"{trial.python} could not be started: {trial.start_failure}"
+        return [WayIn("probe", None, detail), WayIn("py-spy", None, detail), _stderr(trial)]
     return [_probe(trial), _py_spy(trial), _stderr(trial)]
 
 

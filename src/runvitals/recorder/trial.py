@@ -27,14 +27,18 @@ def try_ways_in() -> Trial:
         trial.has_folder = bool(folders)
         for folder in folders:
             ptrace.become_tracer(folder)
-        job = subprocess.Popen(
-            [sys.executable, "-c", _JOB],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            env=os.environ | {VARIABLE: channel.path if channel else ""},
-            preexec_fn=(lambda: ptrace.admit_tracer(folders[0])) if folders else None,
-        )
+        try:
+            job = subprocess.Popen(
+                [sys.executable, "-c", _JOB],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                env=os.environ | {VARIABLE: channel.path if channel else ""},
+                preexec_fn=(lambda: ptrace.admit_tracer(folders[0])) if folders else None,
+            )
+        except OSError as error:
+            trial.start_failure = error.strerror
+            return trial
         cleanup.enter_context(job)
         cleanup.callback(job.kill)
         if job.stdout and is_readable(job.stdout.fileno(), _PATIENCE_SECONDS):
