@@ -4,7 +4,7 @@ A model wrote them without sight of the rules. Each is a script in held_out_erro
 truth.py and tiny.py are links to those of error_jobs/.
 """
 
-from error_kit import Scripts, torchrun
+from script_kit import Scripts, torchrun
 
 scripts = Scripts("held_out_error_jobs")
 healthy, faulty = scripts.healthy, scripts.faulty

@@ -5,7 +5,7 @@ Each is a script in error_jobs/, and a faulty one states its own truth through e
 
 import signal
 
-from error_kit import PYTHON, Scripts, torchrun
+from script_kit import PYTHON, Scripts, torchrun
 
 scripts = Scripts("error_jobs")
 healthy, faulty = scripts.healthy, scripts.faulty

@@ -6,19 +6,25 @@ import os
 import sys
 import textwrap
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 MIB = 2**20
 AT_A_LINE = "at a line"  # the fault of a job that states its own kinds, processes and lines
+SMALL_DISK = "/mnt/scratch"  # where a job in the guest finds its disk
 
 
 @dataclass
 class Job:
     command: list[str]
     fault: str | None = None  # the kind of finding that it must get, or None if it is healthy
-    exit_code: int = 0  # of a healthy job, so that one that broke cannot pass
+    exit_code: int | None = 0  # so that a job that broke cannot pass. None allows any.
     script: str | None = None  # written to job.sh in its working folder
     stop_after: float | None = None  # seconds from its stating the truth to SIGTERM
+    evidence: dict = field(default_factory=dict)  # what the finding's evidence must have
+    holder_names: tuple[str, ...] | None = None  # of a leak; empty if no Python object holds it
+    needs_every_pid: bool = True  # if not, the finding may name fewer of the processes, or none
+    alone: bool = False  # no other job runs meanwhile
+    disk: str | None = None  # the options of a tmpfs at SMALL_DISK. Such a job runs in the guest.
 
 
 JOBS = {}
@@ -29,7 +35,8 @@ def faulty(kind):
     def register(function):
         name = function.__name__
         FUNCTIONS[name] = function
-        JOBS[name] = Job([sys.executable, function.__code__.co_filename, name], kind)
+        command = [sys.executable, function.__code__.co_filename, name]
+        JOBS[name] = Job(command, kind, exit_code=None if kind else 0)
         return function
 
     return register
@@ -65,6 +72,13 @@ def during(seconds, items=None):
     end = time.monotonic() + seconds
     items = itertools.count() if items is None else items
     return itertools.takewhile(lambda _: time.monotonic() < end, items)
+
+
+def paced(items=None, seconds=32, step_seconds=0.1):
+    """Take items, or count, at an even pace until the time is up, even on a busy machine."""
+    items = itertools.count() if items is None else items
+    for _, item in zip(during(seconds, steps(seconds, step_seconds)), items, strict=False):
+        yield item
 
 
 def block(mib):

@@ -1,0 +1,1 @@
+../error_jobs/tiny.py
