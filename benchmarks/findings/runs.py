@@ -22,6 +22,8 @@ ENVIRONMENT = os.environ | {
     "OMP_NUM_THREADS": "1",
     "TOKENIZERS_PARALLELISM": "false",
 }
+# Under emulation the recorder takes so long to start that a job could end before it.
+ONCE_RECORDING = 'until [ "$(find recording -type f -size +0 2>&-)" ]; do sleep 1; done; exec "$@"'
 GRACE_SECONDS = 60  # from SIGTERM to SIGKILL. torchrun gives its ranks 30 of them.
 
 
@@ -56,7 +58,8 @@ def in_guest(command, disk, variables):
     """The command, run in the guest with a small tmpfs, so that no real disk is ever filled."""
     script = f"mkdir -p {SMALL_DISK} && mount -t tmpfs -o {disk} scratch {SMALL_DISK} && exec "
     settings = [f"{name}={value}" for name, value in variables.items()]
-    return [GUEST, "--", "bash", "-c", script + shlex.join(["env", *settings, *map(str, command)])]
+    script += shlex.join(["env", *settings, *map(str, command)])
+    return [GUEST, "--timeout", "600", "--", "bash", "-c", script]
 
 
 def record(job, folder, runvitals, scratch):
@@ -64,7 +67,8 @@ def record(job, folder, runvitals, scratch):
     if folder.exists():
         shutil.rmtree(folder)
     folder.mkdir(parents=True)
-    command = [runvitals, "run", "-o", folder / "recording", "--", *job.command]
+    wait = ["bash", "-c", ONCE_RECORDING, "bash"] if job.disk else []
+    command = [runvitals, "run", "-o", folder / "recording", "--", *wait, *job.command]
     variables = {
         "PATH": os.pathsep.join(map(str, [scratch / "bin", BIN, os.environ["PATH"]])),
         "SUITE_TRUTH": str(folder / "truth.json"),

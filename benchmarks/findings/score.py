@@ -20,7 +20,7 @@ from pathlib import Path
 
 import kit
 from runs import BIN, prepare, record
-from verdicts import describe, judge, totals
+from verdicts import Verdict, describe, judge, totals
 
 EVERYDAY = ["everyday_tuning", "everyday_held_out"]
 ERRORS = ["errors_tuning", "errors_held_out"]
@@ -49,8 +49,11 @@ def score(part, jobs, options, scratch):
         if not options.rescore:
             record(jobs[name], folder, options.runvitals, scratch)
         report = [options.runvitals, "report", folder / "recording", "--json"]
-        findings = json.loads(subprocess.check_output(report))["findings"]
-        verdict = judge(jobs[name], folder, findings)
+        if (folder / "recording").exists():
+            findings = json.loads(subprocess.check_output(report))["findings"]
+            verdict = judge(jobs[name], folder, findings)
+        else:  # as when the guest cannot start
+            findings, verdict = [], Verdict(False, is_broken=True)
         return name, verdict, describe(jobs[name], verdict, folder, findings)
 
     verdicts = {}

@@ -105,7 +105,8 @@ def judge(job, folder, findings):
 
 
 def describe(job, verdict, folder, findings):
-    word = "BROKE" if verdict.is_broken else "ok   " if verdict.is_right else "WRONG"
+    is_ok = verdict.is_right and not verdict.wrong_holders
+    word = "BROKE" if verdict.is_broken else "ok   " if is_ok else "WRONG"
     words = [word, folder.name, *(f"{each['severity']}:{each['kind']}" for each in findings)]
     if verdict.rate_error is not None:
         words.append(f"rate {verdict.rate_error:+.1%}")
