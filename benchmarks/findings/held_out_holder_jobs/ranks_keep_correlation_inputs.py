@@ -11,7 +11,7 @@ from torchmetrics import MeanAbsoluteError, MetricCollection, SpearmanCorrCoef
 def train(model):
     metrics = MetricCollection({"error": MeanAbsoluteError(), "spearman": SpearmanCorrCoef()})
     for _ in paced():
-        depths = torch.rand(120_000, 1)
+        depths = torch.rand(80_000, 1)
         estimates = model(depths)
         (estimates - depths).abs().mean().backward()
         metrics.update(estimates.detach().flatten(), depths.flatten())
