@@ -1,4 +1,4 @@
-"""Asks busy jobs under `runvitals run` for their stacks, over and over.
+"""Asks busy jobs under `runvitals run` for their stacks and holders, over and over.
 
 It fails if one crashes, hangs, writes something else to stderr, or gives a result in any round
 that it does not give without runvitals. Only requests that were answered count.
@@ -14,7 +14,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from runvitals.injob.probe.client import ask_for_stacks
+from runvitals.injob.probe.client import ask_for_allocations, ask_for_holders, ask_for_stacks
 from runvitals.injob.probe.folder import folders_of
 
 JOBS = ["threads_gc_and_forks", "data_loader", "gloo_ranks"]
@@ -52,36 +52,51 @@ class Job:
         return self._process.returncode, self._err.read_text(), set(self.lines()[1:])
 
 
+def pids_in(folders):
+    return [int(path.stem) for path in Path(folders[0]).glob("*.socket")]
+
+
 def ask(job, folders, answered, wanted):
     while len(answered) < wanted:
         job.check()
-        pids = [int(path.stem) for path in Path(folders[0]).glob("*.socket")]
-        answered.extend(ask_for_stacks(pids, folders, 0.1))
+        answered.extend(ask_for_stacks(pids_in(folders), folders, 0.1))
 
 
-def stress(name, requests, scratch):
+def ask_about_memory(job, folders, censuses, wanted):
+    while len(censuses) < wanted:
+        job.check()
+        ask_for_allocations(pids_in(folders), folders, 0.1)
+        censuses.extend(ask_for_holders(pids_in(folders), folders, 1))  # or it joins the last walk
+
+
+def stress(name, requests, walks, scratch):
     with Job(name, scratch / f"{name}-plain") as job:
         expected = job.finish()
     assert expected[0] == 0 and len(expected[2]) == 1, expected
-    answered = []
-    with Job(name, scratch / name, *RUN) as job, ThreadPoolExecutor(ASKERS) as pool:
+    answered, censuses = [], []
+    with Job(name, scratch / name, *RUN) as job, ThreadPoolExecutor(ASKERS + 1) as pool:
         while len(job.lines()) < 2:  # so that no request is spent on the imports
             job.check()
             time.sleep(0.05)
-        arguments = job, folders_of(job.lines()[0]), answered, requests
-        for asker in [pool.submit(ask, *arguments) for _ in range(ASKERS)]:
+        folders = folders_of(job.lines()[0])
+        askers = [pool.submit(ask, job, folders, answered, requests) for _ in range(ASKERS)]
+        for asker in [*askers, pool.submit(ask_about_memory, job, folders, censuses, walks)]:
             asker.result()
         assert (found := job.finish()) == expected, (found, expected)
     rounds = len(job.lines()) - 1
-    print(f"| {name} | {len(answered):,} | {len(set(answered)):,} | {rounds:,} |", flush=True)
+    counts = len(answered), len(censuses), len({*answered, *censuses}), rounds
+    print(f"| {name} |", *(f"{count:,} |" for count in counts), flush=True)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("jobs", nargs="*", default=JOBS)
-    parser.add_argument("--requests", type=int, default=100_000, help="in all")
+    parser.add_argument("--requests", type=int, default=100_000, help="for stacks, in all")
+    parser.add_argument("--walks", type=int, help="in all; by default, one for 50 requests")
     options = parser.parse_args()
-    print("| Job | Answers | From processes | Results, all as without |\n|---|---|---|---|")
+    print("| Job | Stacks | Censuses | From processes | Results, all as without |")
+    print("|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
         for name in options.jobs:
-            stress(name, -(-options.requests // len(options.jobs)), Path(scratch))
+            totals = options.requests, options.walks or options.requests // 50
+            stress(name, *(-(-total // len(options.jobs)) for total in totals), Path(scratch))

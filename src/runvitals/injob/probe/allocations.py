@@ -5,7 +5,7 @@ import sys
 
 def encode_allocations() -> bytes:
     """A Python literal, with the fields of `core.allocation.Allocation`."""
-    if "torch.cuda" not in sys.modules:
+    if "torch" not in sys.modules:
         return b"[]"
     from runvitals.sources.allocators import read_allocation, started_backend
 

@@ -17,7 +17,7 @@ from runvitals.core.stacks import ProcessStacks, ThreadStack
 from runvitals.injob.probe.folder import socket_path
 from runvitals.injob.probe.server import ALLOCATIONS, ANSWER_BYTES, HOLDERS, STACKS
 
-_MALFORMED = (ValueError, SyntaxError, TypeError, RecursionError, MemoryError)
+_MALFORMED = (ValueError, SyntaxError, TypeError, RecursionError, MemoryError, msgspec.MsgspecError)
 _CREDENTIALS_BYTES = 32
 _Answer = TypeVar("_Answer")
 

@@ -11,7 +11,7 @@ import sys
 from _frozen_importlib import ModuleSpec
 from _frozen_importlib_external import EXTENSION_SUFFIXES, SourceFileLoader
 
-from runvitals.injob.probe.originals import os
+from runvitals.injob.probe.originals import open, os
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -22,6 +22,13 @@ _SOURCES = __file__.rsplit("/", 4)[0]
 _EXTENSIONS = [path for path in sys.path if path.endswith("/lib-dynload")]
 _BUILTINS = dict(vars(builtins))
 _loaded: "dict[str, Any]" = {}
+
+
+class _Loader(SourceFileLoader):
+    def get_data(self, path: str) -> bytes:
+        """The usual way goes through `__import__`, which may be the job's."""
+        with open(path, "rb", buffering=0) as file:
+            return file.read()
 
 
 def load(name: str) -> "Any":
@@ -42,7 +49,7 @@ def _load_ours(name: str) -> "Any":
     path = f"{stem}.py" if os.access(f"{stem}.py", os.F_OK) else f"{stem}/__init__.py"
     module = type(sys)(name)
     vars(module).update(__file__=path, __builtins__=_BUILTINS | {"__import__": _import})
-    exec(SourceFileLoader(name, path).get_code(name) or "", vars(module))
+    exec(_Loader(name, path).get_code(name) or "", vars(module))
     return module
 
 

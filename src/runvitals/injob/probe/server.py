@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 
 STACKS, HOLDERS, ALLOCATIONS = b"stacks", b"holders", b"allocations"
 ANSWER_BYTES = 200_000  # Linux lets a datagram be this large by default
+_NO_ANSWER = b"None"  # which spares the asker its wait
 _MOST_ASKERS = 16  # that wait for one walk
 
 
@@ -135,18 +136,18 @@ class Server:
                 self._walk = self._walk or _load("walk.pace").Walk(self._main_thread[0])
                 self._walk.askers = [*self._walk.askers, asker][-_MOST_ASKERS:]
         except Exception:
-            pass
+            self._send(_NO_ANSWER, asker)
 
     def _walk_on(self, walk: "Walk") -> None:
         """A little at a time, so that other requests, a fork and the exit need not wait for it."""
         try:
-            if (answer := walk.advance(ANSWER_BYTES)) is None:
-                return
+            answer = walk.advance(ANSWER_BYTES)
+        except Exception:
+            answer = _NO_ANSWER
+        if answer:
+            self._walk = None
             for asker in walk.askers:
                 self._send(answer, asker)
-        except Exception:
-            pass
-        self._walk = None
 
     def _send(self, answer: bytes, asker: str) -> None:
         try:

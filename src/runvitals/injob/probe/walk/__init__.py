@@ -7,9 +7,11 @@ So the job may run between any two of its lines, and nothing lives longer for ha
     classes     what a class is, without asking it
     frames      the variables of a function that is running
     roots       where the walk starts, and in which order
-    contents    what an object holds; `containers`, `attributes` and `arrays` read each sort
+    readers     which of `containers`, `attributes` and `arrays` gives an object's `contents`
     census      the walk itself, and its budget
     holders     which holder each object counts for
+    links       the size of a linked list or a tree
+    pace        the slices in which it is taken
     heap        the allocators' own totals
 
 `late_import` loads these at the first request, so they too import only built-in modules.

@@ -97,12 +97,11 @@ def _read_storage(
     if device.type == "meta":
         return
     contents.device, contents.data_bytes = str(device), storage.read(torch.StorageBase.nbytes)
-    own_bytes = found.read(cls.built_in(base, "nbytes"))
-    if own_bytes < contents.data_bytes:
-        # Its other users are the Python object that we have just asked for, and a view's base.
-        users = storage.then(attrgetter("_cdata")).read(torch._storage_Use_Count) - 1 - is_view
-        contents.data_users = max(1, users)
-        contents.keeps_views = own_bytes * contents.data_users < _SMALL_VIEW * contents.data_bytes
+    # Its other users are the Python object that we have just asked for, and a view's base.
+    users = storage.then(attrgetter("_cdata")).read(torch._storage_Use_Count) - 1 - is_view
+    contents.data_users = max(1, users)
+    bytes_in_use = found.read(cls.built_in(base, "nbytes")) * contents.data_users
+    contents.keeps_views = bytes_in_use < _SMALL_VIEW * contents.data_bytes
 
 
 def _read_graph(node: "Lookup", contents: "Contents") -> None:
@@ -122,7 +121,7 @@ def _read_graph(node: "Lookup", contents: "Contents") -> None:
 def _follow_chain(node: "Lookup", edge: int) -> tuple[int, int, int]:
     """The length of the chain along each node's first or last input, as a running sum makes one.
 
-    Also the numbers of its first node and of its last but one, since a leaf has none.
+    Also the numbers of its newest node and, if it is too long to follow, of the oldest reached.
     """
     held: list[Any] = []
     facts: list[int] = []

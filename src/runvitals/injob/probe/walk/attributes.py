@@ -97,8 +97,7 @@ def scope_of(code: "CodeType", line: int | None) -> Scope:
 
 def read_iterator(base: str, found: "Lookup", cls: "Class", contents: "Contents") -> None:
     """One with few referents, such as `itertools.cycle`, which keeps all that it has given."""
-    only_this = found.then(cls.built_in(base, "__iter__"))  # no other type gets past it
-    referents = only_this.then(gc.get_referents)
+    referents = found.only(cls.built_in(base, "__next__")).then(gc.get_referents)
     for index, sighting in enumerate(referents.survey()):
         contents.parts.append(Part("", referents.then(getitem, index), sighting))
 

@@ -3,14 +3,14 @@
 The budget counts objects and not time, so that two walks of one heap see the same things.
 """
 
-import sys
 from _collections import deque  # type: ignore[import-not-found]
 
 from runvitals.injob.probe.walk.classes import Module, is_users_class
 from runvitals.injob.probe.walk.contents import ITEM
 from runvitals.injob.probe.walk.heap import read_heap
 from runvitals.injob.probe.walk.holders import Holders, Node
-from runvitals.injob.probe.walk.lookup import identity
+from runvitals.injob.probe.walk.links import Links
+from runvitals.injob.probe.walk.lookup import identity, is_plain
 from runvitals.injob.probe.walk.readers import Reader
 from runvitals.injob.probe.walk.roots import Roots
 
@@ -21,17 +21,14 @@ if TYPE_CHECKING:
     from runvitals.injob.probe.walk.contents import Part, Scope
     from runvitals.injob.probe.walk.roots import Root
 
-# Objects to read: from each of the user's groups of roots, from all of those, from what they put
-# off, from libraries' frames, and from registries.
-_GROUP_BUDGET, _USERS_BUDGET, _REST_BUDGET, _LIBRARY_BUDGET = 4000, 7000, 2000, 1000
+# Objects to read, each time that the walk sets out: on named paths, and then in samples.
+_USERS_BUDGET, _LIBRARY_BUDGET = 6000, 1000
+_GROUP_SHARE = 0.5  # of what is left of it, so that a huge group leaves some for the next
 _DEEPEST = 24
-_ALLOWANCE, _LEAST_ALLOWANCE = 256, 0.2  # branches to follow below one container
+_ALLOWANCE, _LEAST_ALLOWANCE = 64, 0.02  # branches to follow below one container
 _LEAVES = 8  # of one type, that are read in any container
 _SHORT_TEXT = 1024  # such a string is no holder
 _MANY_REFERENCES = 8
-_MANY_INSTANCES = 256
-_TEXTS = {identity(str), identity(bytes)}
-_CONTAINERS = {"list", "tuple", "dict", "set", "frozenset", "deque", "OrderedDict"}
 
 
 def take_census(main_thread: int) -> "Generator[None, None, dict[str, object]]":
@@ -39,67 +36,73 @@ def take_census(main_thread: int) -> "Generator[None, None, dict[str, object]]":
     roots = Roots()
     yield from roots.find(main_thread)
     walk = _Walk(roots.identities)
-    yield from walk.through(roots.users, _USERS_BUDGET)
-    yield from walk.resume(_REST_BUDGET)
-    is_complete = roots.is_complete and not walk.put_off
+    is_complete = yield from walk.through(roots.users, _USERS_BUDGET)
     yield from walk.through(roots.registries, _LIBRARY_BUDGET, has_classes=True)
-    yield from walk.through(roots.libraries, _LIBRARY_BUDGET)
-    holders = walk.describe()
+    # A job that is installed, or a spawned worker, has little but these.
+    spare = _USERS_BUDGET // 2 - walk.objects_read
+    yield from walk.through(roots.libraries, max(_LIBRARY_BUDGET, spare))
+    holders = walk.holders.describe()
     yield
-    return {"holders": holders, "heap": read_heap(), "is_complete": is_complete}
+    return {
+        "holders": holders,
+        "heap": read_heap(),
+        "is_complete": is_complete and roots.is_complete,
+    }
 
 
 class _Walk:
     def __init__(self, seen: set[int]) -> None:
-        self.put_off: deque[Node] = deque()
+        self.holders = Holders()
+        self.objects_read = 0
         self._seen = seen
         self._readers: dict[int, Reader] = {}
-        self._holders = Holders()
-        self._linked: set[Reader] = set()
-        self._budget = 0
+        self._links = Links(self.holders)
 
     def through(
         self, groups: "list[list[Root]]", budget: int, has_classes: bool = False
-    ) -> "Iterator[None]":
-        """A group that is too large leaves some of the budget for the next."""
+    ) -> "Generator[None, None, bool]":
+        """Whether the budget reached the end of each named path.
+
+        Samples come last. Their items may refer to what has a name of its own, such as the model.
+        """
+        end = self.objects_read + budget
+        put_off: list[Node] = []
+        sampled: deque[Node] = deque()
         for group in groups:
-            queue: deque[Node] = deque()
+            named: deque[Node] = deque()
             for root in group:
-                for part in root.read().parts:
-                    if has_classes or not self._is_librarys_class(part):
-                        queue.extend(self._reach(None, root.scope, [part]))
+                parts = root.read().parts
+                parts = parts if has_classes else _without_library_classes(parts)
+                named.extend(self._reach(None, root.scope, parts))
                 yield
-            self._budget = share = min(budget, _GROUP_BUDGET)
-            yield from self._drain(queue)
-            budget -= share - self._budget
-            self.put_off.extend(queue)
-
-    def resume(self, budget: int) -> "Iterator[None]":
-        self._budget = budget
-        self.put_off = deque(sorted(self.put_off, key=lambda node: node.depth))
-        yield from self._drain(self.put_off)
-
-    def describe(self) -> list[dict[str, object]]:
-        for node in self.put_off:
+            yield from self._drain(named, sampled, (end - self.objects_read) * _GROUP_SHARE)
+            put_off += named
+        named = deque(sorted(put_off, key=lambda node: node.depth))
+        yield from self._drain(named, sampled, end - self.objects_read)
+        yield from self._drain(sampled, sampled, budget)
+        for node in named + sampled:
             if node.holder:
                 node.holder.flags.add("has_hidden_bytes")
-        return self._holders.describe()
+        return not named
 
-    def _drain(self, queue: "deque[Node]") -> "Iterator[None]":
-        while queue and self._budget > 0:
-            node = queue.popleft()
-            self._budget -= 1
-            queue.extend(self._visit(node))
+    def _drain(
+        self, queue: "deque[Node]", sampled: "deque[Node]", budget: float
+    ) -> "Iterator[None]":
+        end = self.objects_read + budget
+        while queue and self.objects_read < end:
+            self.objects_read += 1
+            for child in self._visit(queue.popleft()):
+                (sampled if child.is_inside else queue).append(child)
             yield
 
     def _visit(self, node: Node) -> list[Node]:
         node.contents = contents = node.reader.read(node.part.lookup)
-        parts, contents.parts = contents.parts, []
-        parts = [each for each in parts if not self._is_librarys_class(each)]
+        parts, contents.parts = _without_library_classes(contents.parts), []
         items = [each for each in parts if each.label == ITEM]
-        contents.item_type = self._commonest_type(items)
-        self._holders.count(node, contents)
-        if not node.is_inside and contents.items is None:
+        if not node.is_inside:
+            contents.item_type = self._commonest_type(items)
+        self.holders.count(node, contents)
+        if not node.parent or (not node.is_inside and contents.items is None):
             node.allowance = _ALLOWANCE
         if len(thinned := self._thin(items, node.allowance)) < len(items):
             parts, node.is_inside = thinned + [each for each in parts if each.label != ITEM], True
@@ -115,29 +118,26 @@ class _Walk:
         return [each for each in children if each.reader.is_leaf]
 
     def _reach(self, parent: Node | None, scope: "Scope", parts: "list[Part]") -> list[Node]:
-        """Those of the parts that are new, and may matter."""
+        """Those of the parts that are new, and need reading."""
         nodes = []
         for part in parts:
             key, of, length, references = part.sighting
+            if key in self._seen or issubclass(of, Module):
+                continue
             reader = self._reader(of)
-            is_empty = not length and reader.cls.name in _CONTAINERS and not reader.cls.is_users
-            is_small = (
-                is_empty or reader.is_opaque or (identity(of) in _TEXTS and length < _SHORT_TEXT)
-            )
-            is_counted = parent is not None and parent.is_inside
-            if key in self._seen or (is_small and not is_counted) or issubclass(of, Module):
+            shortest = _SHORT_TEXT if reader.is_leaf else 1
+            is_small = reader.is_opaque or (is_plain(of) and length < shortest)
+            if is_small and not (parent and parent.is_inside):
                 continue
             self._seen.add(key)
-            is_variable = parent is None or scope is not parent.scope
-            path = parent.path + part.label if parent and not is_variable else part.label[1:]
-            node = Node(part, reader, parent, scope, path)
-            node.allowance = _ALLOWANCE
-            # In a sample, what many items share must not be counted for each of them.
-            if references > _MANY_REFERENCES or (reader.is_leaf and part.label != ITEM):
+            node = Node(part, reader, parent, scope)
+            # In a sample, what several items share must not be counted for each of them.
+            is_nested = parent is not None and parent.weight > 1
+            if references > _MANY_REFERENCES or (reader.is_leaf and is_nested):
                 node.weight = max(1, node.weight / max(1, references))
             if is_small:
-                self._holders.count_small(node, reader.cls.bytes + length)
-            elif self._follows_links(node):
+                self.holders.count_small(node, reader.cls.bytes + length)
+            elif self._links.admit(node):
                 nodes.append(node)
         return nodes
 
@@ -150,42 +150,15 @@ class _Walk:
             by_type.setdefault(self._reader(item.sighting[1]), []).append(item)
         thinned = []
         for reader, alike in by_type.items():
-            count = min(len(alike), max(int(allowance), _LEAVES if reader.is_leaf else 1))
+            if reader.is_leaf:
+                count = min(len(alike), max(int(allowance), _LEAVES))
+            else:  # too many to follow: take so few that each can be followed far
+                count = len(alike) if len(alike) <= allowance else max(1, int(allowance / 4))
             for index in range(count):
                 item = alike[index * len(alike) // count]
                 item.weight *= len(alike) / count
                 thinned.append(item)
         return thinned
-
-    def _follows_links(self, node: Node) -> bool:
-        """A linked list or a tree cannot be sampled, so one of its nodes stands for all.
-
-        Each instance of a class refers to it, so the class's references tell how many there are.
-        """
-        cls = node.reader.cls
-        if node.reader in self._linked:
-            return False
-        if not cls.is_users or node.weight > 1 or "torch.nn.modules.module.Module" in cls.bases:
-            return True
-        alike, above = [], node.parent
-        while above:
-            alike += [above] if above.reader is node.reader else []
-            above = above.parent
-        if len(alike) < 2 or (count := sys.getrefcount(cls.type)) < _MANY_INSTANCES:
-            return True
-        head = alike[-1]
-        if head.is_inside or not head.contents:
-            return True
-        self._linked.add(node.reader)
-        head.contents.kind, head.contents.items = "container", count
-        head.contents.item_type = cls.name
-        node.holder = self._holders.begin(head, head.contents)
-        node.holder.flags.add("is_rough")
-        node.weight, node.is_inside = count, True
-        return True
-
-    def _is_librarys_class(self, part: "Part") -> bool:
-        return issubclass(part.sighting[1], type) and not is_users_class(part.lookup)
 
     def _commonest_type(self, items: "list[Part]") -> str | None:
         names = [self._reader(each.sighting[1]).cls.name for each in items]
@@ -195,3 +168,7 @@ class _Walk:
         if not (reader := self._readers.get(identity(of))):
             reader = self._readers[identity(of)] = Reader(of)
         return reader
+
+
+def _without_library_classes(parts: "list[Part]") -> "list[Part]":
+    return [p for p in parts if not issubclass(p.sighting[1], type) or is_users_class(p.lookup)]

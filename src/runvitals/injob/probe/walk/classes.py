@@ -38,15 +38,18 @@ class Class:
         self.type = of
         self.name: str = str.__str__(_ask(of, "__name__"))
         self.bytes: int = _ask(of, "__basicsize__")
-        self.bases: dict[str, type] = {_full_name(each): each for each in _ask(of, "__mro__")}
+        self.bases: dict[str, type] = {_full_name(each): each for each in _ask(of, "__mro__") or ()}
+        self._built_ins: dict[tuple[str, str], Any] = {}
         self.is_users = is_users_module(_module_name(of))
 
     def built_in(self, base: str, name: str) -> "Any":
         """That base's method or getter, if it is written in C. It takes the instance."""
-        found = namespace_of_class(self.bases[base])[name]
-        if not any(type(found) is each for each in _BUILT_IN):
-            raise TypeError("it is not built in")
-        return found if callable(found) else found.__get__
+        if (base, name) not in self._built_ins:
+            found = namespace_of_class(self.bases[base])[name]
+            if not any(type(found) is each for each in _BUILT_IN):
+                raise TypeError("it is not built in")
+            self._built_ins[base, name] = found if callable(found) else found.__get__
+        return self._built_ins[base, name]
 
     def definer(self, name: str) -> str | None:
         """The nearest base that has this attribute."""

@@ -52,7 +52,7 @@ def read_cache(base: str, found: "Lookup", cls: "Class", contents: "Contents") -
     contents.kind, contents.items, contents.is_whole = "cache", count, True
     if not count:
         return
-    referents = found.then(gc.get_referents)
+    referents = found.only(cls.built_in(base, "cache_info")).then(gc.get_referents)
     if contents.most_items is None:
         types = [each[1] for each in referents.survey()]
         entries = referents.then(getitem, [each is dict for each in types].index(True))
@@ -71,7 +71,7 @@ def read_simple_queue(base: str, found: "Lookup", cls: "Class", contents: "Conte
     """It holds an executor's work."""
     count = found.read(cls.built_in(base, "qsize"))
     contents.kind, contents.items, contents.is_whole = "queue", count, True
-    referents = found.then(gc.get_referents)
+    referents = found.only(cls.built_in(base, "qsize")).then(gc.get_referents)
     if sys.version_info < (3, 13):  # a list, which begins with the places of those taken
         items = referents.then(getitem, 0).then(list.__reversed__).first(min(count, SAMPLE))
         _add_listed(contents, items, max(1, count / SAMPLE))

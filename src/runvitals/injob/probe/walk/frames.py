@@ -77,16 +77,12 @@ else:
         if _memory is None:
             return Lookup(iter(()))
         words, objects = _memory
-        kept, same = _copies(_only_frames(frame), 2)
+        kept, same = _copies(frame.only(Frame.clear).results, 2)
         values = map(objects.__getitem__, _slot_indices(words, Lookup(same), code, slot))
         # `{}.get(frame, value)` gives the value, and keeps the frame until that has been read.
         value = Lookup(map(dict.get, repeat({}), kept, values))
         is_cell = name in code.co_cellvars or name in code.co_freevars
         return value.then(cell_contents) if is_cell else value
-
-    def _only_frames(frame: Lookup) -> "Iterator[Any]":
-        """A bound method gives its object back, and only a frame can be bound to this one."""
-        return frame.then(vars(Frame)["clear"].__get__).then(getattr, "__self__").results
 
     def _slot_indices(words: "Any", frame: Lookup, code: "CodeType", slot: int) -> "Iterator[int]":
         """Where that slot is in memory. It raises unless the frame has this code, and its slots."""

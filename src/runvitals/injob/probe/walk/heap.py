@@ -10,8 +10,9 @@ if TYPE_CHECKING:
 
 _FIELDS = "arena ordblks smblks hblks hblkhd usmblks fsmblks uordblks fordblks keepcost"
 _SLOW_SECONDS, _WAIT_FACTOR = 0.01, 2000
-_MOST_PYTHON_BYTES = 2 << 30  # Python counts its blocks by reading a word in each 16 KiB of them
+_MOST_PYTHON_BYTES = 512 << 20  # Python counts its blocks by reading a word in each 16 KiB of them
 
+_mallinfo: "Any" = None
 _not_before = 0.0
 
 
@@ -28,7 +29,8 @@ def read_heap() -> dict[str, int]:
 
 def _read_malloc() -> dict[str, int]:
     """glibc counts its free chunks one by one, and the job's `malloc` waits. So slow is seldom."""
-    global _not_before
+    global _mallinfo, _not_before
+    _mallinfo = _mallinfo or _find_mallinfo()
     if time.monotonic() < _not_before or not _mallinfo:
         return {}
     started = time.thread_time()
@@ -53,7 +55,7 @@ def _find_mallinfo() -> "Any":
         totals = type("Totals", (ctypes.Structure,), {"_fields_": fields})
         signature = {"_restype_": totals, "_argtypes_": (), "_flags_": ctypes.FUNCFLAG_CDECL}
         return type("Function", (ctypes.CFuncPtr,), signature)(ctypes.dlsym(glibc, "mallinfo2"))
-    except Exception:  # there is no ctypes, or no glibc 2.33
+    except Exception:  # no glibc 2.33 or no `_ctypes`; from 3.14, no `ctypes._layout` loaded
         return None
 
 
@@ -61,6 +63,3 @@ def _anonymous_bytes() -> int:
     with open("/proc/self/statm", "rb", buffering=0) as file:
         _, resident, shared = map(int, file.read().split()[:3])
     return (resident - shared) * os.sysconf("SC_PAGE_SIZE")
-
-
-_mallinfo = _find_mallinfo()

@@ -10,7 +10,7 @@ descriptor, such as `list.__getitem__`: it runs no override, and raises on any o
 """
 
 import sys
-from _collections import OrderedDict, deque  # type: ignore[import-not-found]
+from _collections import OrderedDict  # type: ignore[import-not-found]
 from _functools import partial  # type: ignore[import-not-found]
 from itertools import chain, compress, islice, repeat
 
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 identity: "Callable[[Any], int]" = object.__hash__  # unlike `id`, it calls no audit hook
 
-_PLAIN = str, bytes, bytearray, list, tuple, dict, set, frozenset, deque, OrderedDict
+_PLAIN = str, bytes, bytearray, list, tuple, dict, set, frozenset, OrderedDict
 _LENGTH = {identity(each): len for each in _PLAIN}
 _OWN_REFERENCES = 2  # the list that is surveyed, and the argument of `getrefcount`
 _call = type(len).__call__
@@ -49,6 +49,10 @@ class Lookup:
     def pick(self, get: "Callable[[Any, Any], Any]", keys: "Iterable[object]") -> "Lookup":
         """The way to `[get(this object, key) for key in keys]`."""
         return Lookup(map(partial, repeat(get), self.results)).then(map, keys).then(list)
+
+    def only(self, method: "Any") -> "Lookup":
+        """The same way, which raises unless it leads to an object that has this built-in method."""
+        return self.then(method.__get__).then(getattr, "__self__")
 
     def first(self, count: int, skipping: int = 0) -> "Lookup":
         """The way to a list of what this iterator begins with."""
@@ -83,6 +87,11 @@ class Lookup:
         finally:
             held.clear()
         return found
+
+
+def is_plain(of: type) -> bool:
+    """Whether a `Sighting` has its length."""
+    return identity(of) in _LENGTH
 
 
 def fixed(permanent: object) -> Lookup:

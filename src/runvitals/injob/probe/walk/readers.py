@@ -60,7 +60,12 @@ _FIELDS = {
 }
 _WITH_A_DICT = "builtins.function", "builtins.BaseException", "types.SimpleNamespace"
 # Their insides mean nothing to the user.
-_WHOLES = {"pandas.core.generic.NDFrame", "PIL.Image.Image", "matplotlib.figure.Figure"}
+_WHOLES = {
+    "builtins.BaseException",
+    "pandas.core.generic.NDFrame",
+    "PIL.Image.Image",
+    "matplotlib.figure.Figure",
+}
 
 
 class Reader:

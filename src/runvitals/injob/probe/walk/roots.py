@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
     from runvitals.injob.probe.walk.lookup import Lookup
 
-_MOST_THREADS, _MOST_FRAMES, _MOST_MODULES = 64, 60, 20_000
+_MOST_THREADS, _MOST_FRAMES, _MOST_MODULES = 64, 100, 20_000
 
 # Where libraries keep things for the job, with no variable of the job's that leads there.
 _REGISTRIES = {
