@@ -9,17 +9,19 @@ from support.cases import Recording, process
 from support.machine import Machine
 
 
-def job_with(team, cores=2, others=0.0, seconds=60, **rates):
+def job_with(team, cores=2, others=0.0, seconds=60, mode="run", late=0, **rates):
     """Each of the team has its cores used, its threads waiting, and its other figures a second."""
     job = Recording()
+    job.stream.header.mode, job.t = mode, late
     used, waiting = (sum(each[n] for each in team) for n in (0, 1))
     rates |= {"job__cpu__used_seconds": used, "job__cpu__ran_seconds": used}
     rates |= {"job__cpu__waited_seconds": waiting, "job__cpu__busy_seconds": used + others}
-    for t in range(seconds):
+    for t in range(late + 1, seconds + 1):
         processes = []
         for pid, (ran, waited, *more) in enumerate(team, 10):
             fields = {"cpu_seconds": ran, "cpu_wait_seconds": waited, **dict(*more)}
             fields = {k: v * t if k.endswith("_seconds") else v for k, v in fields.items()}
+            fields["cpu_seconds"] += 1000 * (mode == "watch")
             processes.append(process(pid, **fields))
         counters = {name: rate * t for name, rate in rates.items()}
         job.sample(*processes, job__cpu__limit_cores=cores, cgroup__cpu__limit_cores=2, **counters)
@@ -37,6 +39,17 @@ def test_a_pool_in_each_process_is_a_problem_with_the_size_to_set():
     assert (finding.evidence["by"], finding.evidence["waiting_ratio"]) == ("own_threads", 0.75)
     assert "OMP_NUM_THREADS=4," in finding.advice
     assert report.request.cores == 16
+
+
+def test_a_recorder_that_the_crowd_delayed_still_finds_it():
+    assert job_with([(2, 30)], seconds=20, late=16).findings() == [
+        ("problem", "oversubscribed", 10)
+    ]
+
+
+@pytest.mark.parametrize("options", [{"late": 50}, {"mode": "watch"}])
+def test_time_before_the_first_sample_makes_no_pool_of_a_process(options):
+    assert job_with([(0.5, 0.5)] * 4, **options).findings() == []
 
 
 def test_too_many_loaders_are_told_a_number_of_workers():

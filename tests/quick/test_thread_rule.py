@@ -6,6 +6,10 @@ from runvitals.core.snapshot import Origin
 from runvitals.doctor.checkup import build_checkup
 from runvitals.recorder.forecasts import Forecasts
 from runvitals.sampling.sample import Sample
+from runvitals.sampling.sources import Sources
+from runvitals.sampling.thread_limit import ThreadLimit
+from runvitals.sources import processes
+from runvitals.sources.linux.files import Files
 
 from support.cases import SOURCES, process
 from support.errors import KEY_ERROR, Job, raised
@@ -69,6 +73,14 @@ def test_the_leak_leads_its_error_and_ram_is_not_blamed(step):
     ]
     finding = next(each for each in job.report().findings if each.kind == "thread_growth")
     assert (finding.evidence["line"], finding.evidence["threads_per_second"]) == (8, step)
+
+
+def test_a_looser_limit_does_not_stand_in_once_the_job_is_gone():
+    limit = ThreadLimit(Sources(processes.Job(0), Files(str(Machine().root))))
+    cgroup = {"cgroup.pids.limit_tasks": 120, "cgroup.pids.used_tasks": 9}
+    living, gone = Sample(0, dict(cgroup), [process(threads=5)]), Sample(1, dict(cgroup))
+    limit.add_to(living), limit.add_to(gone)
+    assert [each.metrics.get("job.threads.limit_tasks") for each in (living, gone)] == [120, None]
 
 
 def test_a_refusal_that_the_kernel_counted_needs_no_growth():

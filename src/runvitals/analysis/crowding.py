@@ -6,7 +6,8 @@ from typing import NamedTuple
 from runvitals.analysis.case import Case
 from runvitals.analysis.lag import Lag, RankProcess
 from runvitals.analysis.time_shares import TimeShare
-from runvitals.recording.rollup import Life, Rollup
+from runvitals.recording.rollup import Life
+from runvitals.recording.stream import Stream
 
 _THROTTLED = 0.1  # of the periods, from which the waits are put down to a quota
 _EXPLAINED = 0.75  # of a rank's lag
@@ -26,32 +27,48 @@ class Crowding(NamedTuple):
         return self.used_cores / (1 - self.waiting_ratio)
 
 
-def find_crowding(rollup: Rollup) -> Crowding | None:
+def find_crowding(stream: Stream) -> Crowding | None:
     """None where the waits are unknown, or due to a quota."""
-    waited, ran = rollup.rise("job.cpu.waited_seconds"), rollup.rise("job.cpu.ran_seconds")
-    used, cores = rollup.rise("job.cpu.used_seconds"), rollup.last("job.cpu.limit_cores")
-    seconds = rollup.t - (rollup.first_t or 0)
-    if waited is None or not (ran and used and cores and seconds > 0):
+    rollup = stream.rollup
+    # A crowded job delays its recorder's start, but under `run` the counters cover that time.
+    is_whole, sampled = stream.header.mode == "run", rollup.t - (rollup.first_t or 0)
+    total, seconds = (rollup.last, rollup.t) if is_whole else (rollup.rise, sampled)
+    waited, ran, used = (total(f"job.cpu.{name}_seconds") for name in ("waited", "ran", "used"))
+    cores = rollup.last("job.cpu.limit_cores")
+    if waited is None or not (ran and used and cores and sampled > 0):
         return None
-    if (rollup.rise("cgroup.cpu.throttled_periods") or 0) > seconds * 10 * _THROTTLED:
+    if (rollup.rise("cgroup.cpu.throttled_periods") or 0) > sampled * 10 * _THROTTLED:
         return None
-    busy = rollup.rise("job.cpu.busy_seconds")
-    others = max(0, busy - used) / seconds if busy else None
+    busy, own = rollup.rise("job.cpu.busy_seconds"), rollup.rise("job.cpu.used_seconds") or 0
+    others = max(0, busy - own) / sampled if busy else None
     return Crowding(seconds, min(0.999, waited / (waited + ran)), used / seconds, cores, others)
 
 
 def life_seconds(case: Case, life: Life) -> float:
-    return max((life.exit_t or case.end_t) - life.process.t, case.interval_seconds)
+    """Over which its waits were counted, at most."""
+    start = 0 if case.stream.header.mode == "run" and _came_first(case, life) else life.process.t
+    return max((life.exit_t or case.end_t) - start, case.interval_seconds)
+
+
+def ready_seconds(case: Case, life: Life) -> float:
+    """For which its threads ran or waited to. `watch` and `record()` leave out its past."""
+    if (waited := life.highest.get("cpu_wait_seconds")) is None:
+        return 0
+    ran = life.highest.get("cpu_seconds", 0)
+    if case.stream.header.mode != "run" and _came_first(case, life):
+        ran -= life.first_cpu_seconds or 0
+    return waited + ran
 
 
 def waiting_share(case: Case, lives: Sequence[Life]) -> float:
     """Of their lives. Threads that wait side by side hold a process up only once."""
-    waited, ran, lived = (
-        sum(life.highest.get("cpu_wait_seconds", 0) for life in lives),
-        sum(life.highest.get("cpu_seconds", 0) for life in lives),
-        sum(life_seconds(case, life) for life in lives),
-    )
-    return waited / max(lived, waited + ran) if lives else 0
+    waited = sum(life.highest.get("cpu_wait_seconds", 0) for life in lives)
+    spans = (max(life_seconds(case, life), ready_seconds(case, life)) for life in lives)
+    return waited / sum(spans) if lives else 0
+
+
+def _came_first(case: Case, life: Life) -> bool:
+    return life.process.t <= (case.rollup.first_t or 0)
 
 
 def has_long_waits(case: Case) -> bool:

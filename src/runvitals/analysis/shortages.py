@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from runvitals.analysis.blame import BY_CHOICE
 from runvitals.analysis.case import Case
+from runvitals.analysis.disks import rooms_of
 from runvitals.analysis.events import Death, FailedEnd, JobError, TimelineEvent
 from runvitals.analysis.outcome import TIMED_OUT
 from runvitals.analysis.rule import Evidence
@@ -88,8 +89,7 @@ def _disk(error: JobError, life: Life) -> Shortage:
     figures = {"disk_free_bytes": free, "file_size_limit_bytes": limit}
     is_full = free is not None and free < min(_FULL_BYTES, total * _FULL_SHARE)
     seen = "" if free is None else f" The working folder's disk had {size(free)} free at the least."
-    others = [each.disk for each in case.history.disks.values() if each.disk.file]
-    seen = "".join(f" {d.mount} had {size(d.free_bytes)} free." for d in others[:3]) or seen
+    seen = "".join(_fullest_disks(error)) or seen
     if "quota exceeded" in text:
         return Shortage(f"A quota is used up.{seen}", "Delete files, or ask for more.", figures)
     if "File too large" in text or (limit and not is_full and "No space left" not in text):
@@ -101,6 +101,16 @@ def _disk(error: JobError, life: Life) -> Shortage:
         return Shortage(detail, "Keep fewer checkpoints, or write them elsewhere.", figures)
     advice = "Check the disk that it wrote to: its space, its inodes, a quota and `ulimit -f`."
     return Shortage(f"A file could not be written.{seen}", advice, figures)
+
+
+def _fullest_disks(error: JobError) -> Iterator[str]:
+    """Those that were full, or else those that the job was seen to write to."""
+    rooms, until = rooms_of(error.case.history.disks), error.t + 2 * error.case.interval_seconds + 1
+    least = [(room, room.least(error.t, until)[0]) for room in rooms]
+    full = [(room, free) for room, free in least if room.is_full(free)]
+    written = [(room, free) for room, free in least if room.life.disk.file]
+    for room, free in (full or [each for each in written if each[0].resource == "bytes"])[:3]:
+        yield f" {room.life.disk.mount} had {room.words(free)} free."
 
 
 def _shared_memory(error: JobError, _: Life) -> Shortage | None:

@@ -75,6 +75,7 @@ class Life(msgspec.Struct, omit_defaults=True):
     exited: bool = False
     exit_t: Seconds | None = None
     last_phase: str | None = None
+    first_cpu_seconds: Number | None = None  # when its waits for a core were first known
     last: dict[str, Number] = {}
     traces: dict[str, Trace] = {}
 

@@ -6,6 +6,7 @@ from runvitals.analysis.crowding import (
     has_long_waits,
     lags_for_cores,
     life_seconds,
+    ready_seconds,
     starves_for_cores,
 )
 from runvitals.analysis.lag import all_ranks, find_lags
@@ -43,7 +44,7 @@ class CrowdingEvidence(Evidence):
 
 
 def find(case: Case) -> Drafts[CrowdingEvidence]:
-    if (crowding := find_crowding(case.rollup)) is None:
+    if (crowding := find_crowding(case.stream)) is None:
         return
     seconds, share, used, cores, others = crowding
     victims, consequence = _victims(case) if has_long_waits(case) else ([], None)
@@ -52,7 +53,7 @@ def find(case: Case) -> Drafts[CrowdingEvidence]:
         return
     team = _sharing_its_cores(case, cores)
     if others is not None:
-        others = max(0, others - sum(c.used_cores for e in team if (c := find_crowding(e.rollup))))
+        others = max(0, others - sum(c.used_cores for e in team if (c := find_crowding(e.stream))))
     seen = CrowdingEvidence(share, "own_threads", cores, used, crowding.wanted_cores, others)
     summary = f"The job's threads waited for a core {percent(share)} of the time"
     ready = f"On average {decimal(crowding.wanted_cores)} were ready to run"
@@ -96,13 +97,13 @@ def _own_excess(
     case: Case, team: list[Case], crowding: Crowding, seen: CrowdingEvidence, others: float
 ) -> tuple[list[Life], str, str] | None:
     """The processes at fault, what they did and the advice, if they would crowd an idle machine."""
-    ready = [(life, _ready_seconds(life) / life_seconds(c, life), c) for c in [case, *team]
-             for life in c.lives]  # fmt: skip
-    pools = [(life, each) for life, threads, each in ready if threads >= _POOL]
-    loaders = [(life, each) for life, _, each in ready if is_loader(life)]
+    everyone = [(life, each) for each in [case, *team] for life in each.lives]
+    pools = [(life, each) for life, each in everyone if _has_a_pool(each, life)]
+    loaders = [(life, each) for life, each in everyone if is_loader(life)]
 
     def times_the_cores(lives: list[tuple[Life, Case]]) -> float:
-        return sum(_ready_seconds(life) for life, _ in lives) / crowding.seconds / crowding.cores
+        ready = sum(ready_seconds(each, life) for life, each in lives)
+        return ready / crowding.seconds / crowding.cores
 
     def at_once(lives: list[tuple[Life, Case]]) -> int:
         lived = sum(life_seconds(each, life) for life, each in lives)
@@ -127,6 +128,6 @@ def _own_excess(
     return None
 
 
-def _ready_seconds(life: Life) -> float:
-    waited = life.highest.get("cpu_wait_seconds")
-    return 0 if waited is None else waited + life.highest.get("cpu_seconds", 0)
+def _has_a_pool(case: Case, life: Life) -> bool:
+    threads = ready_seconds(case, life) / life_seconds(case, life)
+    return min(threads, life.highest.get("threads", threads)) >= _POOL

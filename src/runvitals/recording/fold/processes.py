@@ -73,6 +73,8 @@ class ProcessFold:
 
 def _add_row(life: Life, t: float, figures: Metrics) -> None:
     life.last = {name: figures[name] for name in _LAST if name in figures}
+    if life.first_cpu_seconds is None and "cpu_wait_seconds" in figures:
+        life.first_cpu_seconds = figures.get("cpu_seconds")
     for name in _HIGHEST:
         if (value := figures.get(name, -1)) > life.highest.get(name, -1):
             life.highest[name] = value
