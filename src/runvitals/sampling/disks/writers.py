@@ -32,7 +32,7 @@ class Writers:
     def __init__(self, reaper: int | None, *, from_start: bool) -> None:
         self.total: Writes | None = None
         self._reaper, self._is_baseline = reaper, not from_start
-        self._files = Files(keep=1)
+        self._files = Files()
         self._writers: dict[ProcessId, _Writer] = {}
         self._parents: dict[int, int] = {}
         self._largest: list[_Writer] = []
@@ -98,7 +98,7 @@ class Writers:
         """The reaper's counts hold those of the processes that have ended."""
         counts = [each.writes for each in self._writers.values()]
         if self._reaper:
-            io = self._files.optional(f"/proc/{self._reaper}/io", often=True)
+            io = self._files.optional(f"/proc/{self._reaper}/io")
             counts += filter(None, [read_writes(io)])
         if counts:  # the sum dips while a process is a zombie
             sums = map(sum, zip(*counts, strict=True))
