@@ -52,7 +52,8 @@ def _reading(reading: TopicCheck) -> list[str]:
 
 
 def _way_in(way: WayIn) -> list[str]:
-    state = f"{'open' if way.open else 'closed'}: {way.detail}"
+    word = {True: "open", False: "closed", None: "unknown"}[way.open]
+    state = f"{word}: {way.detail}"
     return [state, f"  fix: {way.fix}"] if way.fix else [state]
 
 
