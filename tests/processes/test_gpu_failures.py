@@ -145,6 +145,14 @@ def test_the_agent_makes_way_for_a_reset_and_comes_back(nvml, start):
     assert layout(plan(*wish)) == [("a", "cuda:0", 2)]
 
 
+def test_a_pending_remap_withholds_no_card(nvml, start):
+    nvml.set(0, rows="0 1 1 0")
+    agent = start_agent(start, "a", "--interval=0.1")
+    wait_for(lambda: "hardware_xids" in health(agent))
+    assert (health(agent)["remap_pending"], nvml.is_open_in(agent.pid)) == (1, True)
+    assert layout(plan("--agent", agent.url, "--size=2GB", "--layers=2")) == [("a", "cuda:0", 2)]
+
+
 def test_without_the_drivers_advice_an_xid_shows_that_a_reset_is_due(nvml, start):
     nvml.set(1, recovery=NOT_SUPPORTED)
     agent = start_agent(start, "a", "--interval=0.1")

@@ -40,7 +40,9 @@ class Health:
         """`statuses` are those with which the driver has just refused the card's other figures."""
         now, pids = time.monotonic(), card.processes or {}
         has_lost_a_process, self._pids = any(pid not in pids for pid in self._pids), pids
-        if board and (now >= self._check_at or has_lost_a_process):
+        if not board:  # what it last said may no longer hold
+            self._checked, self._check_at = Card(id="", kind="", name=""), 0.0
+        elif now >= self._check_at or has_lost_a_process:
             self._checked = Card(id="", kind="", name="")
             _check(self._checked, board, statuses)
             # A fault that only these queries show must not seem to have passed in between.

@@ -42,9 +42,9 @@ class ResetAwareNvml:
 
 
 def _awaits_reset(card: Card) -> bool:
-    """No reset can be made while a process is left on the card."""
-    is_due = card.metrics.get("health.reset_required") or card.metrics.get("health.remap_pending")
-    return bool(is_due) and not card.processes
+    """A card with a pending remap works, and may wait for weeks, so that is no reason to close."""
+    is_in_use = bool(card.processes)  # then no reset can be made
+    return bool(card.metrics.get("health.reset_required")) and not is_in_use
 
 
 def _with_only_its_health(card: Card, reason: str) -> Card:
