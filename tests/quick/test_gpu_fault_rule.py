@@ -3,6 +3,7 @@
 import signal
 
 import pytest
+from msgspec.structs import replace
 
 from runvitals.analysis.report import build_report
 
@@ -99,6 +100,7 @@ def test_the_error_alone_can_blame_the_hardware():
     [
         ({"uncorrected_errors": 1}, [("problem", "gpu_fault")]),
         (xid(94, "hardware") | {"uncorrected_errors": 1}, [("note", "gpu_fault")]),
+        (xid(94, "hardware") | {"reset_required": 1}, [("note", "gpu_fault")]),
         (xid(31, "program"), [("note", "gpu_fault")]),
         (xid(63, "other") | {"remap_pending": 1}, []),
     ],
@@ -114,6 +116,37 @@ def test_a_card_that_the_job_does_not_use(used_by_job):
     assert job.raises(10, ILLEGAL).end(1).findings() == [("problem", "exception", 10)]
 
 
+def test_a_neighbours_xid_explains_only_a_cuda_error():
+    def job():
+        return after(card(others=8, **xid(31, "program")), before=[card(others=8)])
+
+    assert job().end(0).findings() == []
+    assert ("problem", "gpu_fault") not in [each[:2] for each in job().end(1).findings()]
+    assert job().raises(10, ILLEGAL).end(1).findings() == [("problem", "gpu_fault", 10)]
+
+
+def test_a_contained_error_does_not_explain_an_exit_long_after():
+    found = after(card(**xid(94, "hardware")), count=200).end(1).findings()
+    assert ("note", "gpu_fault") in found
+
+
+def test_a_boards_memory_error_may_be_of_another_slice():
+    before, later = (replace(card(uncorrected_errors=n), id="MIG-0") for n in (0, 1))
+    [finding] = after(later, before=[before], count=5).end(0).report().findings
+    assert (finding.severity, finding.advice) == ("note", "Tell whoever runs the node.")
+
+
+def test_an_error_that_blames_the_hardware_outweighs_a_programs_xid():
+    error = cuda_error("CUDA error: uncorrectable ECC error encountered")
+    assert after(card(**xid(43, "program"))).raises(10, error).end(1).first().evidence["by"] == (
+        "hardware"
+    )
+
+
+def test_xids_from_before_a_hidden_card_was_used_are_not_the_jobs():
+    assert job_on(card(**xid(48, "hardware"))).end(0).findings() == []
+
+
 def test_old_counts_are_not_the_jobs():
     old = card(uncorrected_errors=7, remap_failed=1)
     assert job_on(old).end(0).findings() == []
@@ -127,6 +160,7 @@ def test_old_counts_are_not_the_jobs():
         (LOST_CARD, 1, KEY_ERROR),
         (xid(31, "program"), 1, KEY_ERROR),
         (xid(31, "program"), 200, ILLEGAL),
+        (xid(31, "program"), 1, cuda_error("Expected one device, but found cuda:0 and cpu")),
     ],
 )
 def test_a_failure_that_cannot_have_come_of_it_leads(health, seconds, error):

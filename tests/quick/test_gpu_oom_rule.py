@@ -6,6 +6,9 @@ import msgspec
 import pytest
 
 from runvitals.analysis.gpu.oom_texts import FORMS, read_refusal
+from runvitals.core.holders import Census, Holder
+from runvitals.recording.diagnostics import Holders
+from runvitals.views.summary import summary
 
 from support import GIB, MIB
 from support.cases import process
@@ -159,8 +162,34 @@ def test_steady_growth_is_a_leak_unless_a_model_loads_or_generates(frames, cause
     job = job_on(seconds=0)
     for second in range(45):
         job.sample(*job.team, devices=[card(job=1 + second / 2, tensors=0.5 + second / 2)])
-    finding = job.raises(10, cuda_error(torch_text(), frames)).end(1).first()
+    findings = job.raises(10, cuda_error(torch_text(), frames)).end(1).report().findings
+    [finding] = [each for each in findings if each.severity == "problem"]
     assert (finding.kind, finding.evidence["cause"]) == ("gpu_oom", cause)
+
+
+def test_the_holder_of_a_leak_is_told_below_the_problem():
+    job = job_on(seconds=0)
+    for second in range(45):
+        job.sample(*job.team, devices=[card(job=1 + second / 2, tensors=0.5 + second / 2)])
+        if second in (15, 25, 40):
+            sizes = {"items": second, "bytes": {"cuda:0": second * GIB // 2}}
+            kept = Holder("fit", "losses", kind="container", type="list", **sizes)
+            job.add(Holders(second + 1.01, Census(10, [kept]), GIB, None, None))
+    report = job.raises(10, cuda_error(torch_text())).end(1).report()
+    problem, note = report.findings
+    assert (problem.evidence["cause"], note.severity) == ("leak", "note")
+    assert "losses in fit: a list of 40" in summary(report, None)
+
+
+def test_a_crowded_card_with_room_does_not_prove_a_neighbour():
+    seen = failed(TEXTS["driver"], card(job=1, others=13)).evidence
+    assert (seen["cause"], seen["possible_causes"]) == ("unknown", ["neighbour", "too_big"])
+
+
+def test_the_page_cache_of_a_unified_card_is_no_neighbour():
+    finding = failed(torch_text(allocated=3), msgspec.structs.replace(card(job=3.7), unified=True))
+    assert finding.evidence["cause"] == "unknown"
+    assert "page cache" in " ".join(finding.details)
 
 
 def test_a_cache_that_grew_is_no_leak():

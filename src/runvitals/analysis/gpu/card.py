@@ -14,6 +14,7 @@ _FULL_SHARE = 0.05
 _RECENT_SAMPLES, _RECENT_SECONDS = 3, 2
 _BEFORE_CUDA_SECONDS = 2  # no job has filled a card by then
 _LEAK_SHARE = 0.1  # of the card
+_MOST_RESERVE_BYTES = 1 << 30  # that a driver keeps for itself
 
 
 class CardState(NamedTuple):
@@ -33,6 +34,15 @@ def own_cards(case: Case) -> list[DeviceLife]:
     lives = case.rollup.devices.values()
     seen = [life for life in lives if life.device.used_by_job]
     return seen or [life for life in lives if life.device.used_by_job is None]
+
+
+def is_shared(life: DeviceLife) -> bool:
+    """Whether the card held more than the job ever did."""
+    total, job = _total(life), life.highest.get("memory.job_bytes")
+    free = min((point.low for point in _points(life, "memory.free_bytes")), default=None)
+    if life.device.unified or not total or not job or free is None:
+        return False
+    return total - free - job > _MOST_RESERVE_BYTES
 
 
 def card_state(error: JobError, refusal: Refusal) -> CardState:
@@ -61,8 +71,8 @@ def _card_of(error: JobError, refusal: Refusal) -> DeviceLife | None:
         cards = [each for each in cards if each.device.used_by_job] or cards
     by_index = {each.device.index: each for each in cards}
     is_seen_on = all(each.device.used_by_job for each in cards)
-    has_our_numbers = is_seen_on and 0 in by_index and (refusal.ordinal or not error.rank)
-    if has_our_numbers and refusal.ordinal is not None and refusal.ordinal in by_index:
+    ordinal_is_index = is_seen_on and 0 in by_index and (refusal.ordinal or not error.rank)
+    if ordinal_is_index and refusal.ordinal is not None and refusal.ordinal in by_index:
         return by_index[refusal.ordinal]
     if len(cards) > 1:
         cards = [each for each in cards if _was_full(each, error, refusal)]
@@ -87,7 +97,7 @@ def _was_full(life: DeviceLife, error: JobError, refusal: Refusal) -> bool:
 
 
 def _fullest(life: DeviceLife, error: JobError) -> Point | None:
-    """Of the last samples. One read from stderr is dated by a death, which frees the card."""
+    """Of the last few samples: an error from stderr is dated by a death, which frees the card."""
     interval = error.case.interval_seconds
     since = error.t - max(_RECENT_SAMPLES * interval, _RECENT_SECONDS)
     recent = [p for p in _points(life, "memory.free_bytes") if since <= p.t <= error.t + interval]

@@ -16,13 +16,14 @@ from runvitals.analysis.events import (
     Stall,
     TimelineEvent,
 )
-from runvitals.analysis.gpu.card import own_cards
+from runvitals.analysis.gpu.card import is_shared, own_cards
 from runvitals.analysis.signatures import Origin
 from runvitals.core.gpu_health import UNFIT, XID_GROUPS, Severity, xid
 from runvitals.core.units import counted
 from runvitals.recording.rollup import DeviceLife
 
-_SEEN_LATE_SECONDS = 35  # a card's health is read only now and then
+_XID_LATE_SECONDS = 5
+_HEALTH_LATE_SECONDS = 35  # the rest of a card's health is read only now and then
 _SAME_FAULT_SECONDS = 60
 _STATES = {
     "health.lost": Severity.LOST,
@@ -31,7 +32,12 @@ _STATES = {
     "health.remap_failed": Severity.RESET,
 }
 _OF_HARDWARE = re.compile(r"uncorrectable (ECC|NVLink) error")
-_OF_A_GPU = re.compile(r"CUDA|[Cc]uda|NCCL|nccl|CU[A-Z]{3,6}_STATUS")
+# A failed call, and not just a mention, such as "found two devices, cuda:0 and cpu".
+_OF_A_GPU = re.compile(
+    r"(?:cuda|nccl)(?: runtime| driver| kernel)?[ _]?(?:error|failure)|error \[CUDA\]"
+    r"|CU[A-Z]{3,6}_STATUS|illegal memory access|unspecified launch failure|uncorrectable ECC",
+    re.IGNORECASE,
+)
 
 
 class Sign(NamedTuple):
@@ -63,9 +69,26 @@ class GpuFault(NamedTuple):
 
     @property
     def is_contained(self) -> bool:
-        """The count of uncorrected errors includes those that the card has contained."""
+        """The card counts such an error as uncorrected too, and may then ask for a reset."""
         of_xids = max((sign.severity for sign in self.signs if sign.xid), default=None)
-        return of_xids is Severity.CONTAINED and self.severity <= Severity.HARDWARE
+        return of_xids is Severity.CONTAINED and self.severity < Severity.LOST
+
+    @property
+    def is_of_any_slice(self) -> bool:
+        """A MIG slice shows its board's count of errors, and its board's need of a reset."""
+        has_own_sign = any(sign.xid or sign.severity is Severity.LOST for sign in self.signs)
+        return self.card.device.uuid.startswith("MIG-") and not has_own_sign
+
+    @property
+    def hits_every_process(self) -> bool:
+        """Other faults end only the process that meets them, which may not be the job's."""
+        return self.severity >= Severity.HARDWARE and not (
+            self.is_contained or self.is_of_any_slice
+        )
+
+    @property
+    def may_be_a_neighbours(self) -> bool:
+        return not self.hits_every_process and (self.is_of_any_slice or is_shared(self.card))
 
 
 def find_faults(case: Case) -> Iterator[GpuFault]:
@@ -104,20 +127,25 @@ def has_led_to(fault: GpuFault, event: TimelineEvent) -> bool:
     case, is_hardware = fault.case, fault.severity >= Severity.CONTAINED
     last_t = max(sign.t for sign in fault.signs)
     is_direct = isinstance(event, JobError) and is_of_a_gpu(event)
-    is_its_end = _is_surely_used(fault) and _is_an_unexplained_end(event)
+    is_the_jobs = _is_surely_used(fault) and not fault.may_be_a_neighbours
+    is_its_end = is_the_jobs and _is_an_unexplained_end(event)
     if is_hardware:
-        is_plausible = is_direct or is_its_end or (_is_surely_used(fault) and _is_an_effect(event))
+        is_plausible = is_direct or is_its_end or (is_the_jobs and _is_an_effect(event))
+    elif isinstance(event, JobError) and hardware_error(event):
+        is_plausible = False
     else:  # a program's fault ends the process that made it
         is_plausible = (is_direct or is_its_end) and event.case.node == case.node
-    is_prompt = is_direct or not is_hardware or isinstance(event, Stall)
+    is_prompt = is_direct or isinstance(event, Stall)
+    is_prompt |= is_its_end and not fault.hits_every_process
     patience = UNWINDING_SECONDS if is_prompt else NOTICED_SECONDS["rank"]
-    earliest = case.start_time + fault.t - _SEEN_LATE_SECONDS - case.interval_seconds
+    late = _HEALTH_LATE_SECONDS if is_hardware else _XID_LATE_SECONDS
+    earliest = case.start_time + fault.t - late - case.interval_seconds
     is_in_time = earliest <= event.time <= case.start_time + last_t + patience
     return is_plausible and is_in_time and not case.made_steps_after(last_t)
 
 
 def _is_surely_used(fault: GpuFault) -> bool:
-    """In a container the driver may not show the job, but then a busy lone card is its own."""
+    """In a container the driver may not list the job. Its only card counts if that was busy."""
     is_alone = len(fault.case.rollup.devices) == 1
     was_busy = bool(fault.card.highest.get("utilisation_ratio"))
     return fault.card.device.used_by_job or (is_alone and was_busy)
@@ -137,7 +165,7 @@ def _is_an_effect(event: TimelineEvent) -> bool:
 def _signs(card: DeviceLife) -> Iterator[Sign]:
     for group in XID_GROUPS:
         numbers = card.traces.get(f"health.last_{group}_xid")
-        for t, _ in _rises(card, f"health.{group}_xids", start=0):
+        for t, _ in _rises_from_none(card, f"health.{group}_xids"):
             known = [point for point in numbers.points if point.start <= t] if numbers else []
             if known and (found := xid(number := int(known[-1].high))).severity:
                 yield Sign(t, found.severity, f"had Xid {number} ({found.meaning})", number)
@@ -145,12 +173,17 @@ def _signs(card: DeviceLife) -> Iterator[Sign]:
         words = f"had {counted(count, 'uncorrected memory error')}"
         yield Sign(t, Severity.HARDWARE, words, uncorrected_errors=count)
     for name, severity in _STATES.items():
-        for t, _ in _rises(card, name, start=None if _was_so_at_first(card, name) else 0):
+        for t, _ in _rises_from_none(card, name):
             yield Sign(t, severity, UNFIT[name])
 
 
+def _rises_from_none(card: DeviceLife, name: str) -> Iterator[tuple[float, int]]:
+    """For a metric that may be absent at first, as `reset_required` is with an old driver."""
+    return _rises(card, name, start=None if _was_so_at_first(card, name) else 0)
+
+
 def _was_so_at_first(card: DeviceLife, state: str) -> bool:
-    """Where a driver gives no advice on recovery, `reset_required` is absent until it holds."""
+    """Whether it was above 0 in the card's first reading. A failed remap may be of any age."""
     firsts = {name: each.points[0] for name, each in card.traces.items() if each.points}
     if (first := firsts.get(state)) is None or not first.low:
         return False

@@ -11,6 +11,7 @@ from runvitals.analysis.gpu.oom_texts import Refusal
 _MIB, _GIB = 1 << 20, 1 << 30
 _SLACK = 256 * _MIB  # a driver may refuse a request with this much more free
 _UNSIZED_REQUEST = 512 * _MIB  # about what a context or a library's workspace takes
+_MOST_UNSIZED_REQUEST = 2 * _GIB
 _JAXS_SHARE, _VLLMS_SPARE_SHARE = 0.7, 0.2
 _LOADING = {"from_pretrained", "load_state_dict", "load_checkpoint", "load_weights", "_apply"}
 _LOADING |= {"load_model", "load_checkpoint_and_dispatch", "load_file", "restore_location"}
@@ -48,7 +49,19 @@ def was_full(card: CardState) -> bool:
     return card.free is not None and card.free < _UNSIZED_REQUEST + _SLACK
 
 
+def is_unified(card: CardState) -> bool:
+    return bool(card.life and card.life.device.unified)
+
+
 def judge(error: JobError, refusal: Refusal, card: CardState, shares: Shares) -> Verdict:
+    verdict = _by_the_shares(error, refusal, card, shares)
+    # There the page cache, and the job's own use of RAM, also lower what is free.
+    if verdict.cause is Cause.NEIGHBOUR and is_unified(card) and not shares.other_pids:
+        return Verdict(Cause.UNKNOWN, (Cause.NEIGHBOUR, Cause.TOO_BIG))
+    return verdict
+
+
+def _by_the_shares(error: JobError, refusal: Refusal, card: CardState, shares: Shares) -> Verdict:
     asked, total, free = refusal.requested, shares.total, shares.free
     if asked and total and asked > total and not _is_capped(refusal, shares):
         return Verdict(Cause.TOO_BIG)
@@ -62,6 +75,8 @@ def judge(error: JobError, refusal: Refusal, card: CardState, shares: Shares) ->
     # There was room, by the time that the card was read.
     if lacking < -_SLACK and (asked or refusal.allocated is None):
         is_crowded = (shares.others or 0) > total / 2
+        if is_crowded and not asked and free > _MOST_UNSIZED_REQUEST:
+            return Verdict(Cause.UNKNOWN, (Cause.NEIGHBOUR, Cause.TOO_BIG))
         leaked = refusal.free is None and _leaked(error, refusal, card, shares)
         return Verdict(Cause.NEIGHBOUR if is_crowded else Cause.LEAK if leaked else Cause.UNKNOWN)
     has_its_share = refusal.form.framework == "jax" and (card.job or 0) > total * _JAXS_SHARE
@@ -139,7 +154,7 @@ def _has_steps(error: JobError) -> bool:
 
 
 def _doubt(refusal: Refusal, card: CardState, shares: Shares, least: float) -> tuple[Cause, ...]:
-    """The causes that memory of no known owner may stand for, if it outweighs the rest."""
+    """The possible causes, if memory of no known owner outweighs every known cause."""
     size, total = shares.unattributed or 0, shares.total or 0
     if size < least or not _is_notable(Cause.OUTSIDE_TORCH, size, total):
         return ()

@@ -40,7 +40,7 @@ def shares_of(error: JobError, refusal: Refusal, card: CardState) -> Shares:
     used = total - free if total and free is not None else None
     if own is None and (pid := _own_entry(listed, torchs, used)) is not None:
         own = listed.pop(pid)
-    # Only if torch found its own PID in the list are the others' PIDs those that we know.
+    # If torch did not find its own PID in the list, the PIDs are of another namespace.
     known = (error.case.life_at(pid, error.t) for pid in listed if refusal.own is not None)
     lives = [life for life in known if life]
     siblings: float = sum(listed[life.process.pid] for life in lives)
@@ -65,7 +65,7 @@ def shares_of(error: JobError, refusal: Refusal, card: CardState) -> Shares:
 
 
 def _own_entry(listed: dict[int, int], torchs: int | None, used: float | None) -> int | None:
-    """In a container torch does not know its own entry: it is the least that holds its memory."""
+    """In a container torch lists itself as another process: take the smallest that can be it."""
     if torchs is None or used is None:
         return None
     large_enough = [pid for pid, size in listed.items() if size >= torchs - ROUNDING_BYTES]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from runvitals.analysis.events import JobError
 from runvitals.analysis.gpu.card import CardState
-from runvitals.analysis.gpu.oom_causes import Cause, Verdict, is_loading
+from runvitals.analysis.gpu.oom_causes import Cause, Verdict, is_loading, is_unified
 from runvitals.analysis.gpu.oom_shares import Shares
 from runvitals.analysis.gpu.oom_texts import Refusal
 from runvitals.analysis.wording import name_ranks
@@ -106,7 +106,9 @@ def figures(oom: Oom) -> Iterator[str]:
         yield f"Its tensors held {size(refusal.allocated)}{unused}."
     if (shares.outside or 0) >= _LEAST_TOLD_BYTES:
         yield f"It held {size(shares.outside)} outside torch."
-    if (shares.others or 0) >= _LEAST_TOLD_BYTES:
+    if is_unified(card) and refusal.form.kind != "mps" and not shares.other_pids:
+        yield "The card shares the host's RAM, where the page cache counts as used."
+    elif (shares.others or 0) >= _LEAST_TOLD_BYTES:
         pids = ", ".join(map(str, shares.other_pids[:_PIDS_SHOWN]))
         pids += ", ..." * (len(shares.other_pids) > _PIDS_SHOWN)
         yield f"Other processes held {size(shares.others)}" + f" (pid {pids})" * bool(pids) + "."
@@ -159,14 +161,14 @@ def _doubt(oom: Oom) -> str:
         return ""
     if verdict.possible:
         causes = " or ".join(_POSSIBLE[each] for each in verdict.possible)
-        is_sized = oom.refusal.allocated is not None and Cause.NEIGHBOUR in verdict.possible
+        is_sized = oom.refusal.allocated is not None and Cause.OUTSIDE_TORCH in verdict.possible
         unowned = f"Nothing shows who held {size(shares.unattributed)}. " * is_sized
         return f"{unowned}The cause may be {causes}."
     if shares.free is None:
         return "Neither the error nor the record shows who held the card."
     is_bare = oom.refusal.form.name == "driver"
     pinned = " CUDA says the same when it cannot pin memory on the host." * is_bare
-    return f"So the card had room when it was read.{pinned}"
+    return f"The card had room when it was last read.{pinned}"
 
 
 def _for_fragmentation(oom: Oom) -> str:

@@ -20,21 +20,22 @@ from runvitals.core.stacks import ExceptionInfo
 from runvitals.core.units import duration
 from runvitals.recording.rollup import Life
 
-_RETOLD = Topic.ERROR | Topic.DEATH | Topic.STALL | Topic.TIMEOUT | Topic.OUT_OF_GPU_MEMORY
-RULE = Rule("gpu_fault", Scope.ATTEMPT, Topic.GPU_FAULT, replaces=_RETOLD, label="GPU fault")
+_EFFECTS = Topic.ERROR | Topic.DEATH | Topic.STALL | Topic.TIMEOUT | Topic.OUT_OF_GPU_MEMORY
+RULE = Rule("gpu_fault", Scope.ATTEMPT, Topic.GPU_FAULT, replaces=_EFFECTS, label="GPU fault")
 
 _SIGNS_SHOWN = 4
 _OF_THE_ERROR = ("type", "message", "chain", "file", "line", "function", "rank", "victim_ranks")
 _EXCLUDE = "Rerun it with this node excluded (Slurm: `--exclude`), and tell whoever runs the node"
+_TELL = "Tell whoever runs the node."
 _ACTIONS = {
     Severity.UNKNOWN: (
         "rerun",
-        "Rerun it on another node. If it fails alike there, suspect the code.",
+        "Rerun it on another node. If it fails there too, suspect the code.",
     ),
     Severity.PROGRAM: (
         "fix_program",
-        "A rerun will fail alike. Look for an index out of range: CUDA_LAUNCH_BLOCKING=1 gives the "
-        "true line, and `compute-sanitizer` the access. Suspect the card only if no other fails.",
+        "Look for an index out of range: CUDA_LAUNCH_BLOCKING=1 gives the true line, and "
+        "`compute-sanitizer` the access. Suspect the card only if the job works on other cards.",
     ),
     Severity.CONTAINED: (
         "rerun",
@@ -81,19 +82,27 @@ def find(case: Case) -> Drafts[FaultEvidence]:
     told = {fatal.card.device.uuid} if fatal else set()
     for fault in faults:
         device = fault.card.device
-        if device.uuid not in told and (device.used_by_job or fault.severity >= Severity.HARDWARE):
+        if device.uuid not in told and _is_worth_telling(fault):
             told.add(device.uuid)
-            is_grave = fault.severity >= Severity.HARDWARE and not fault.is_contained
-            must_yield = isinstance(cause, JobError | OutOfMemory)  # what ended the job leads
-            is_problem = is_grave and bool(device.used_by_job) and not must_yield
-            yield _draft(fault, None, is_problem=is_problem)
+            has_other_cause = isinstance(cause, JobError | OutOfMemory)
+            is_grave = fault.hits_every_process and bool(device.used_by_job)
+            yield _draft(fault, None, is_problem=is_grave and not has_other_cause)
+
+
+def _is_worth_telling(fault: GpuFault) -> bool:
+    """Of a fault that did not end the job."""
+    if fault.severity >= Severity.HARDWARE:
+        return True
+    is_anothers = fault.may_be_a_neighbours and not fault.case.has_failed
+    return bool(fault.card.device.used_by_job) and not is_anothers
 
 
 def _draft(
     fault: GpuFault, cause: TimelineEvent | None, *, is_problem: bool
 ) -> Draft[FaultEvidence]:
     case, device, signs = fault.case, fault.card.device, fault.signs
-    seen, advice = _evidence(Severity.CONTAINED if fault.is_contained else fault.severity)
+    can_stay = fault.is_contained and fault.severity < Severity.RESET
+    seen, advice = _evidence(Severity.CONTAINED if can_stay else fault.severity)
     seen.device, seen.elapsed_seconds = device.uuid, fault.t
     seen.xids = [*dict.fromkeys(each.xid for each in signs if each.xid)] or None
     seen.uncorrected_errors = sum(each.uncorrected_errors for each in signs) or None
@@ -108,9 +117,10 @@ def _draft(
         details += sequel
     elif not device.used_by_job:
         details.append("Nothing shows whether the job used that card.")
-    elif seen.by != "hardware" or fault.is_contained:
+        advice = _TELL * (seen.action == "exclude_node")
+    elif not fault.hits_every_process:
         details.append("The driver does not say whose process met it.")
-        advice = ""
+        advice = _TELL * (seen.action == "exclude_node")
     elif not case.has_failed:
         advice = f"Distrust what it computed since. {advice}"
     at_fault = lives if seen.by == "program" else []
