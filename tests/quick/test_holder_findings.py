@@ -3,9 +3,11 @@
 import msgspec
 import pytest
 
+from runvitals.core.disks import Disk
 from runvitals.core.holders import Census, Heap, Holder
 from runvitals.recording.diagnostics import Holders
 from runvitals.recording.events import Step
+from runvitals.recording.format import Disks
 from runvitals.recording.masking import masked_record
 from runvitals.sources.devices import Card
 from runvitals.views.summary import summary
@@ -84,6 +86,7 @@ def test_the_holder_is_named_with_its_size_place_and_share():
         ({"kind": "cache", "type": "_lru_cache_wrapper"}, "maxsize"),
         ({"kind": "queue", "type": "Queue"}, "outruns its consumer"),
         ({"kind": "hooks", "type": "OrderedDict"}, "Register it once"),
+        ({"most_items": 10}, "passed its bound"),
         ({"kind": "of a later release"}, "Clear it"),
     ],
 )
@@ -113,7 +116,7 @@ def test_growth_that_two_lists_share_names_both():
     finding = only(leaking(lambda t: [holder(4 * t, t, "labels"), holder(4.5 * t, t, "scores")]))
     assert finding.evidence["holder"] == "Trainer.fit: scores"
     assert finding.evidence["other_holders"] == ["Trainer.fit: labels"]
-    assert "those explain 85%" in said(finding)
+    assert "Those explain 85%" in said(finding)
 
 
 @pytest.mark.parametrize(
@@ -182,6 +185,122 @@ def test_growth_that_no_object_holds(heap_at, held_by, advice):
     finding = only(leaking(lambda _: [], heap_at))
     assert (finding.evidence["held_by"], "holder" in finding.evidence) == (held_by, False)
     assert advice in finding.advice
+
+
+@pytest.mark.parametrize(
+    "holders_at",
+    [
+        lambda t: [holder(t / 2, t, f"list{n}") for n in range(20)],
+        lambda t: [holder(150, 99)] * (t == WALKS[-1]),
+    ],
+    ids=["many small ones", "a new one"],
+)
+def test_growth_in_variables_that_cannot_be_named_is_not_called_native(holders_at):
+    assert only(leaking(holders_at)).evidence["held_by"] == "unknown"
+
+
+@pytest.mark.parametrize(
+    ("item_types", "is_complete", "is_named"),
+    [
+        (["Figure"], True, True),
+        (["Figure", "float"], True, True),
+        (["Figure", "Encoding"], True, False),
+        (["dict"], False, False),
+    ],
+)
+def test_a_size_is_inferred_only_for_the_one_candidate(item_types, is_complete, is_named):
+    def holders_at(t):
+        return [holder(t / 99, t, n, item_type=n, has_hidden_bytes=True) for n in item_types]
+
+    evidence = only(leaking(holders_at, is_complete=is_complete)).evidence
+    assert evidence.get("holder") == ("Trainer.fit: Figure" if is_named else None)
+
+
+def test_what_grows_faster_than_its_process_comes_second():
+    finding = only(leaking(lambda t: [holder(25 * t, t, "untouched"), holder(9.5 * t, t)]))
+    assert finding.evidence["holder"] == "Trainer.fit: self.outputs"
+
+
+def test_a_loaded_dataset_is_not_taken_for_the_array_that_is_being_filled():
+    arrays = [holder(mib, path=f"a{mib}", kind="object", type="ndarray") for mib in (900, 600)]
+    finding = only(leaking(lambda _: arrays, lambda _: Heap(800 * MIB, MIB, 0)))
+    assert (finding.evidence["held_by"], "holder" in finding.evidence) == ("buffer", False)
+    assert "a600" in said(finding)
+
+
+def test_a_bound_on_part_of_the_growth_is_not_called_no_leak():
+    text = said(only(leaking(lambda t: [holder(6 * t, t, most_items=99)])))
+    assert ("no leak" in text, "The other 40%" in text) == (False, True)
+
+
+@pytest.mark.parametrize(("log_mib", "held_by"), [(5, "object"), (0, "native")])
+def test_a_bound_in_one_process_does_not_excuse_a_leak_in_another(log_mib, held_by):
+    recording = Recording()
+    for t in range(1, 31):
+        recording.sample(process(mib=100 + 10 * t), process(11, 100 + 5 * t))
+        if t in WALKS:
+            recording.add(walk(t, [holder(10 * t, t, "cache", most_items=99)]))
+            recording.add(walk(t, [holder(log_mib * t, t, "log")], pid=11, mib=100 + 5 * t))
+    finding = only(recording)
+    assert (finding.severity, finding.evidence["held_by"]) == ("problem", held_by)
+
+
+@pytest.mark.parametrize("share", [1, 0])
+def test_a_holder_that_grows_after_a_slow_start_up(share):
+    recording = Recording()
+    for t in range(1, 131):
+        mib = 100 + min(t, 100) + 10 * max(0, t - 100)
+        recording.sample(process(mib=mib))
+        if t - 100 in WALKS:
+            seen = walk(t, [holder(10 * (t - 100) * share, t - 100)], mib=mib)
+            recording.add(msgspec.structs.replace(seen, ready_t=100))
+    rates = [each.evidence["bytes_per_second"] for each in recording.end().report().findings]
+    assert rates == [10 * MIB] * share
+
+
+def test_ranks_that_start_once_are_not_ever_more_processes():
+    recording = Recording()
+    for t in range(1, 61):
+        others = [process(11 + n, 0) for n in range(4 * (t > 25))]
+        recording.sample(process(mib=100 + 10 * t), *others)
+    assert only(recording).evidence["grew"] == "process"
+
+
+@pytest.mark.parametrize(("share", "severity"), [(1, "problem"), (0, "note")])
+def test_threads_explain_growth_only_if_no_holder_does(share, severity):
+    recording = Recording()
+    for t in range(1, 31):
+        threads = {"job__threads__used_tasks": 10 * t, "job__threads__headroom_tasks": 500 - 10 * t}
+        recording.sample(process(mib=100 + 10 * t, threads=10 * t), **threads)
+        if t in WALKS:
+            recording.add(walk(t, [holder(10 * t * share, t)]))
+    assert sorted(recording.end().findings(), key=lambda each: each[1]) == [
+        (severity, "memory_growth", 10),
+        ("problem", "thread_growth", 10),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("total", "is_written", "is_growth"), [(64, True, True), (64, False, False), (2, True, False)]
+)
+def test_files_on_a_tmpfs_are_growth_if_the_job_fills_memory_with_them(
+    total, is_written, is_growth
+):
+    recording = Recording()
+    for t in range(20):
+        used, written = t * 50 * MIB, t * 50 * MIB * is_written
+        disk = Disk("t", "/t", "tmpfs", total * GIB, total * GIB - used, passed_bytes=written)
+        recording.add(Disks(recording.t + 1, [disk]))
+        recording.sample(process(minor_faults=10**6), cgroup__memory__shared_bytes=used)
+    assert (("problem", "memory_growth") in recording.end().findings()) == is_growth
+    assert any(each[1] == "memory_growth" for each in recording.findings()) == is_growth
+
+
+def test_a_way_through_private_attributes_is_told_by_its_class():
+    path = "trainer._data._hooks.model.outputs"
+    finding = only(leaking(lambda t: [holder(10 * t, t, path, owner="Tagger")]))
+    assert "Tagger.outputs (via trainer) in Trainer.fit" in said(finding)
+    assert finding.evidence["holder"] == f"Trainer.fit: {path}"
 
 
 def test_a_partial_walk_does_not_blame_native_code():

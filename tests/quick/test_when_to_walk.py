@@ -82,6 +82,20 @@ def test_start_up_is_not_walked(walks, frames, is_walked):
     assert bool(asked) == is_walked
 
 
+def test_an_import_that_defines_a_dataclass_is_still_start_up(walks):
+    frames = [OWN, IMPORT, StackFrame("<string>", 1, "<module>")]
+    assert walks(60, lambda t: [100 + 5 * t], lambda _: frames) == []
+
+
+@pytest.mark.parametrize(("leak", "least", "most"), [(0, 0, 0), (3, 2, 4)], ids=["level", "leak"])
+def test_growth_is_judged_from_the_end_of_a_slow_start_up(walks, leak, least, most):
+    def mibs_at(t):
+        return [100 + 3 * min(t, 160) + leak * max(0, t - 160)]
+
+    asked = walks(185, mibs_at, lambda t: [OWN, IMPORT] if t < 160 else [OWN])
+    assert least <= len(asked) <= most
+
+
 @pytest.mark.parametrize("cost", [0.03, 0.5])
 def test_walks_take_little_of_a_long_leak(walks, cost):
     asked = walks(3000, lambda t: [200 + t], cost=cost, interval=5.0)

@@ -8,13 +8,14 @@ from runvitals.analysis.memory.holder_wording import HolderEvidence
 from runvitals.analysis.memory.holders import Attribution
 from runvitals.analysis.trend import Trend
 from runvitals.analysis.wording import describe
-from runvitals.core.units import duration, size
+from runvitals.core.units import duration, percent, size
 from runvitals.recording.rollup import Life
 from runvitals.recording.series import Trace
 
 _DAY = 86400
 _RUNS_AHEAD, _LATE_RUNS_AHEAD = 50, 1  # growth that began late may be one stage of the job
 _NOTABLE_SHARE = 0.1  # of what the job held
+_NOTABLE_REST = 0.25  # of the growth; less may be an error in the estimate of a holder's size
 
 
 class _BoundEvidence(HolderEvidence, kw_only=True):
@@ -53,6 +54,7 @@ class Growth:
         self.is_urgent = not trend.is_late if room is None else self.runway < patience
         self.final_bytes: float | None = None  # where a bound will stop it, if that fits
         self._to_come: float | None = None
+        self._unbounded_share = 0.0
 
     def pace(self) -> str:
         """Such as "40.0 MiB/s (2.0 MiB a step)"."""
@@ -67,14 +69,15 @@ class Growth:
     def outlook(self, ending: str) -> str | None:
         if self.final_bytes is not None:
             soon = duration((self._to_come or 0) / self.trend.per_second)
-            return (
-                f"It is bounded, so it is no leak: it will stop in about {soon}, at about "
-                f"{size(self.final_bytes)} in all."
-            )
+            end = f"will stop in about {soon}, at about {size(self.final_bytes)} in all"
+            if self._unbounded_share < _NOTABLE_REST:
+                return f"It is bounded, so it is no leak: it {end}."
+            rest = percent(self._unbounded_share)
+            return f"That is bounded, and {end}. The other {rest} of the growth may not stop."
         if (left := self.seconds_left) is None:
             return None
         text = f"At that rate {ending} in {duration(left)}"
-        bound = f", before its bound would stop it {size(self._to_come)} from here"
+        bound = f", before its bound, which would take {size(self._to_come)} more"
         return text + bound * (self._to_come is not None) + "."
 
     def heed(self, found: Attribution | None) -> None:
@@ -87,6 +90,7 @@ class Growth:
             if seconds < self.runway:
                 self.final_bytes = self.trend.level + self.trend.swing + self._to_come
                 self.is_urgent, self.seconds_left = False, None
+                self._unbounded_share = found.unexplained_share
 
 
 def _per_step(case: Case, trend: Trend) -> float | None:

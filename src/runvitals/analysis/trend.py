@@ -95,6 +95,10 @@ def is_flat(trace: Trace | None) -> bool:
     return is_seen and min(p.low for p in later) >= max(p.high for p in later) * _FLAT
 
 
+def part_since(trace: Trace, start: float) -> Trace:
+    return Trace([point for point in trace.points if point.t >= start])
+
+
 def rate_between(trace: Trace, start: float, end: float) -> float | None:
     """From its floor early in that time to its floor late in it."""
     points = [point for point in trace.points if start <= point.t <= end]

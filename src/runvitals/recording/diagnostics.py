@@ -41,6 +41,7 @@ class Holders(Timed, tag="holders"):
     held_bytes: Whole | None = None  # anonymous, shared and swapped
     device_bytes: Whole | None = None  # by the driver
     step: Whole | None = None
+    ready_t: Seconds | None = None  # when the job's imports and loading ended, if they were seen
 
 
 def bytes_of(holder: Holder, on_device: bool) -> int:

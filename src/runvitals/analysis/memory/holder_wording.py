@@ -28,9 +28,10 @@ _MEMRAY = (
 _BY_KEEPER = {
     Keeper.MALLOC: "Start the job with MALLOC_MMAP_THRESHOLD_=65536, so that large blocks go back "
     "to the system when they are freed.",
-    Keeper.UNREACHED: "Look for reference cycles while garbage collection is off, or an extension "
-    f"that keeps objects. With PYTHONMALLOC=malloc set, {_MEMRAY}",
-    Keeper.NATIVE: f"Suspect native code, or objects that only it refers to. {_MEMRAY}",
+    Keeper.UNREACHED: "Look for reference cycles while garbage collection is off, or objects that "
+    f"a library or an iterator keeps. With PYTHONMALLOC=malloc set, {_MEMRAY}",
+    Keeper.NATIVE: "Suspect native code, or what the walk cannot see: a library's own state, a "
+    f"thread-local, or an iterator such as `itertools.cycle`. {_MEMRAY}",
     Keeper.UNKNOWN: _MEMRAY,
 }
 _ON_A_DEVICE = (
@@ -90,25 +91,27 @@ def tell(
     if found is None:
         return Told(_without_a_comparison(case, lives, on_device))
     if found.keeper is Keeper.BUFFER:
-        line = holder_line(found.growers[0].holder, found.growers[0].bytes)
+        arrays = found.growers[:1] if found.is_named else found.growers
+        lines = [holder_line(each.holder, each.bytes) for each in arrays]
         why = "Nothing new is kept: an array that is made empty takes memory as it is filled."
-        return Told([line, why], "Have the memory for the full array, or make it smaller.")
+        details = [*lines, why] if found.is_named else [f"{why} It may be any of these:", *lines]
+        return Told(details, "Ask for enough memory for the full array, or make it smaller.")
     lines = [_growing(each) for each in found.growers]
     share = percent(min(1, sum(each.share for each in found.growers)))
     where = f" in pid {found.life.process.pid}" * (list(lives) != [found.life])
     explain = "that explains" if len(lines) == 1 else "those explain"
     if found.keeper is Keeper.OBJECT:
         first = found.growers[0]
-        text = f"Seen after {duration(found.walk.t)}, {explain} {share} of the growth{where}."
+        when = f"as measured {duration(found.walk.t)} into the run"
+        text = f"{capitalised(explain)} {share} of the growth{where}, {when}."
         if first.is_inferred:
             text = (
-                f"Seen after {duration(found.walk.t)}{where}. Not all that it keeps can be "
-                f"measured, so its size is inferred, from {percent(first.share)} of the growth "
-                "that nothing else explains."
+                f"That is the likely holder{where}. Not all that it keeps can be read, so its size "
+                f"is inferred: nothing else explains {percent(first.share)} of the growth, {when}."
             )
         if found.free_share >= _NOTABLE_FREE_SHARE:
             text += f" Freed memory that malloc cannot reuse makes {percent(found.free_share)}."
-        text += " The same grows in another process that was asked." * bool(found.alike)
+        text += " It grows in another process too." * bool(found.alike)
         return Told([*lines, text], _cure(first.holder, on_device))
     lines += [f"{capitalised(explain)} only {share} of the growth{where}."] * bool(lines)
     lines.append(_not_an_object(found, "the rest" if lines else "the growth"))
@@ -153,9 +156,17 @@ def holder_line(holder: Holder, held: float, *, is_inferred: bool = False) -> st
         if holder.file
         else ""
     )
-    path, scope = (clipped(each, _NAME_CHARACTERS) for each in (holder.path, holder.scope))
+    path, scope = (clipped(each, _NAME_CHARACTERS) for each in (_path(holder), holder.scope))
     about = "about " * (is_inferred or holder.is_rough)
     return f"  {path} in {scope}{file}: {_contents(holder)}, {about}{size(held)}"
+
+
+def _path(holder: Holder) -> str:
+    """A way through a library's private attributes tells less than the class at its end."""
+    way, _, attribute = holder.path.rpartition(".")
+    if holder.owner and way.count("._") > 1 and not attribute.endswith(">"):
+        return f"{holder.owner}.{attribute} (via {way.partition('.')[0]})"
+    return holder.path
 
 
 def _contents(holder: Holder) -> str:
@@ -198,10 +209,10 @@ def _cure(holder: Holder, on_device: bool) -> str:
             "Each is a small view that keeps all of a larger array. Store a `.clone()` of a "
             "tensor, or a `.copy()` of an array."
         )
-    if holder.most_items:
-        return (
-            f"Its bound is {holder.most_items:,} items. Have the memory for that many, or lower it."
-        )
+    if most := holder.most_items:
+        if (holder.items or 0) > most:
+            return f"It has passed its bound of {most:,} items, so what should empty it does not."
+        return f"Its bound is {most:,} items. Ask for enough memory for that many, or lower it."
     if holder.kind in _BY_KIND:
         return _BY_KIND[holder.kind]
     move = " What must be kept can be moved to the host with `.cpu()`." * on_device
@@ -218,18 +229,15 @@ def _cure(holder: Holder, on_device: bool) -> str:
 def _not_an_object(found: Attribution, what: str) -> str:
     heap, share = found.walk.census.heap, percent(found.free_share)
     if found.keeper is Keeper.MALLOC:
-        return (
-            f"It is no leak: {share} of the growth is memory that has been freed, which malloc "
-            f"keeps, in a process of {size(found.walk.held_bytes)}."
-        )
+        return f"{share} of the growth is no leak, but freed memory that malloc has not given back."
     if not found.walk.census.is_complete:
         return f"No holder of {what} was found, but the walk of the objects was partial."
     if found.keeper is Keeper.UNREACHED:
-        return f"Python's objects grow in number, but no variable reaches those that make {what}."
+        return f"Python's objects grow in number, but no variable was found that holds {what}."
     if found.keeper is Keeper.NATIVE:
         nor = ", and it is not free memory that malloc keeps" * (heap.malloc_free_bytes is not None)
-        return f"No Python object that a variable reaches holds {what}{nor}."
-    return f"No Python object was found that explains {what}."
+        return f"No variable was found that holds {what}{nor}."
+    return f"It is not known what holds {what}: no one variable was seen to grow with it."
 
 
 def _without_a_comparison(case: Case, lives: Sequence[Life], on_device: bool) -> list[str]:

@@ -1,12 +1,13 @@
 """Memory that cannot be dropped was still rising steadily at the end."""
 
+from runvitals.analysis.disks import rooms_of
 from runvitals.analysis.events import Death, JobError
 from runvitals.analysis.growth import Growth, GrowthEvidence
 from runvitals.analysis.memory.holder_wording import Told, tell
-from runvitals.analysis.memory.holders import attribute
+from runvitals.analysis.memory.holders import Attribution, attribute, ready_t
 from runvitals.analysis.rule import Case, Draft, Drafts, Rule, Scope, Topic
 from runvitals.analysis.signatures import Origin
-from runvitals.analysis.trend import Trend, find_memory_trend, find_trend, rate_between
+from runvitals.analysis.trend import Trend, find_memory_trend, find_trend, part_since, rate_between
 from runvitals.analysis.wording import describe, describe_limit
 from runvitals.recording.rollup import Life
 from runvitals.recording.series import Trace
@@ -39,10 +40,9 @@ class MemoryGrowthEvidence(GrowthEvidence):
 
 
 def find(case: Case) -> Drafts[MemoryGrowthEvidence]:
-    has_troughs = case.span("job.memory.floor_bytes") is not None
-    own = find_memory_trend(case.trace("own"), has_troughs=has_troughs)
+    own = _own_trend(case)
     shared = find_trend(case.trace("shared"), _LEAST_SHARED_BYTES)
-    if shared and not _may_be_the_jobs(case, shared):
+    if shared and (_is_a_matter_of_disk(case, shared) or not _may_be_the_jobs(case, shared)):
         shared = None
     trend = shared if shared and (not own or shared.per_second > own.per_second * 1.5) else own
     if trend is None:
@@ -50,7 +50,7 @@ def find(case: Case) -> Drafts[MemoryGrowthEvidence]:
     subject, what, lives = _grower(case, trend, shared)
     room, ending = _room(case, trend, what)
     growth, peak = Growth(case, trend, room), case.rollup.peak.bytes if case.rollup.peak else 0
-    found = attribute(case, [(life, _rate(life, trend)) for life in lives], trend.start)
+    found = _attribute(case, trend, lives)
     growth.heed(found)
     creep = min(_MOST_CREEP_BYTES, max(_LEAST_CREEP_BYTES, peak * _CREEP_SHARE))
     # A loop that marks steps is likely to be run for far more of them.
@@ -67,16 +67,43 @@ def find(case: Case) -> Drafts[MemoryGrowthEvidence]:
     seen = MemoryGrowthEvidence(*figures, what, trend.rise, room, since_seconds=trend.start)
     seen.add(found)
     seen.final_bytes = growth.final_bytes
-    topic = Topic.SHARED_GROWTH if what == "shared_memory" else Topic.GROWTH
+    topic = Topic.SHARED_GROWTH if what == "shared_memory" else _topic(case, found)
     yield Draft(case, is_problem, summary, details, advice, seen, lives, topic=topic)
+
+
+def _own_trend(case: Case) -> Trend | None:
+    """A slow start-up hides a trend, or bends it. What follows it counts if a holder grows too."""
+    trace, has_troughs = case.trace("own"), case.span("job.memory.floor_bytes") is not None
+    if ready := ready_t(case):
+        trend = find_memory_trend(part_since(trace, ready), has_troughs=has_troughs)
+        found = trend and _attribute(case, trend, _culprits(case, trend))
+        if found and found.is_named:
+            return trend
+    return find_memory_trend(trace, has_troughs=has_troughs)
+
+
+def _attribute(case: Case, trend: Trend, lives: list[Life]) -> Attribution | None:
+    return attribute(case, [(life, _rate(life, trend)) for life in lives], trend.start)
+
+
+def _topic(case: Case, found: Attribution | None) -> Topic:
+    """A measured holder is a cause of its own, which threads' stacks do not explain.
+
+    If the job failed or something in it was killed, that leads instead.
+    """
+    is_measured = found and found.is_named and not found.growers[0].is_inferred
+    has_harm = case.has_gone_wrong or case.outcome.kind == "cut_off" or case.rollup.oom_kills
+    return Topic.NONE if is_measured and not has_harm else Topic.GROWTH
 
 
 def _grower(case: Case, trend: Trend, shared: Trend | None) -> tuple[str, str, list[Life]]:
     """What grew, in words and as a code, and the processes that account for it."""
     if trend is shared:
         return "Shared memory", "shared_memory", []
-    more = rate_between(case.trace("job.processes"), trend.start, trend.end) or 0
-    if more * trend.seconds >= 3:
+    counts, middle = case.trace("job.processes"), trend.end - trend.seconds / 2
+    more = rate_between(counts, trend.start, trend.end) or 0
+    still_start = (rate_between(counts, middle, trend.end) or 0) > 0  # ranks start only once
+    if more * trend.seconds >= 3 and still_start:
         return "With ever more processes, the job", "processes", []
     if not (culprits := _culprits(case, trend)):
         return "The job", "job", []
@@ -99,6 +126,16 @@ def _rate(life: Life, trend: Trend) -> float:
     rate = rate_between(life.traces.get("held_kib") or Trace(), trend.start, trend.end) or 0
     lived = min(life.exit_t or trend.end, trend.end) - max(life.process.t, trend.start)
     return rate * 1024 * max(0, lived) / trend.seconds
+
+
+def _is_a_matter_of_disk(case: Case, trend: Trend) -> bool:
+    """Whether it is files on a tmpfs that others fill, or that will be full before memory is."""
+    for room in rooms_of(case.history.disks):
+        is_tmpfs = room.resource == "bytes" and room.life.disk.type == "tmpfs"
+        if is_tmpfs and room.gain(trend.start, trend.end) >= trend.rise / 2:
+            is_others = room.filler(trend.start, trend.end)[0] == "others"
+            return is_others or room.life.disk.free_bytes < (case.headroom_bytes or 0)
+    return False
 
 
 def _may_be_the_jobs(case: Case, trend: Trend) -> bool:

@@ -23,6 +23,7 @@ _LEAST_ROOM_BYTES = 24 << 20  # a walk takes some memory, and must not be what g
 _LOOKS_IN_A_RUN, _LEAST_LOOK_SECONDS = 60, 0.9  # a trend takes about a millisecond to fit
 _UNANSWERED_SECONDS = 0.05  # what a walk is taken to have cost, if no probe answered
 _PARENT_TRIES = 2
+_LONGEST_START_UP_SECONDS = 900
 _LOADING = re.compile(
     r"_find_and_load|from_pretrained|_?load_(state_dict|checkpoint\w*|weights)|reset_parameters"
 )
@@ -36,6 +37,8 @@ class HolderRecorder:
         self._walker: threading.Thread | None = None
         self._next_look = 0.0
         self._parent_tries = _PARENT_TRIES
+        self._starting: list[int] = []  # the processes that were last seen importing or loading
+        self._ready_t: float | None = None
 
     def check(self, sample: Sample, reports: TorchReports, stream: Stream) -> None:
         """After each sample."""
@@ -43,37 +46,60 @@ class HolderRecorder:
         room = sample.metrics.get("job.memory.headroom_bytes", _LEAST_ROOM_BYTES)
         if room < _LEAST_ROOM_BYTES or (self._walker and self._walker.is_alive()):
             return
-        if pids := self._choose(sample, stream):
+        t, step = self._t(sample.monotonic), stream.rollup.step
+        if step is not None or t > _LONGEST_START_UP_SECONDS:
+            self._starting = []
+        pids = self._urgent(sample, stream, t)
+        if not pids and t >= self._next_look:
+            self._next_look = t + max(_LEAST_LOOK_SECONDS, min(t / _LOOKS_IN_A_RUN, 15))
+            if self._starting:
+                self._walker = in_background("holders", self._follow_start_up)
+            else:
+                pids = self._copied(sample, stream) or self._steady(sample, stream, t)
+        if pids:
             processes = [process for process in sample.processes if process.pid in pids]
-            step = stream.rollup.step
             self._walker = in_background("holders", lambda: self._walk(processes, step))
 
     def take_records(self) -> list[Record]:
         return [self._records.popleft() for _ in range(len(self._records))]
 
-    def _choose(self, sample: Sample, stream: Stream) -> list[int]:
-        schedule, rollup, t = self._schedule, stream.rollup, self._t(sample.monotonic)
-        urgent = min(self._triggers.urgent(sample, rollup), key=lambda r: r.room or 0, default=None)
-        if urgent and urgent.pids and schedule.admits_urgent(t, urgent.room or 0):
-            return urgent.pids
-        if t < self._next_look:
-            return []
-        self._next_look = t + max(_LEAST_LOOK_SECONDS, min(t / _LOOKS_IN_A_RUN, 15))
+    def _urgent(self, sample: Sample, stream: Stream, t: float) -> list[int]:
+        rises = self._triggers.urgent(sample, stream.rollup)
+        rise = min(rises, key=lambda each: each.room or 0, default=None)
+        if rise and rise.pids and self._schedule.admits_urgent(t, rise.room or 0):
+            return rise.pids
+        return []
+
+    def _copied(self, sample: Sample, stream: Stream) -> list[int]:
         if self._parent_tries and (parents := self._triggers.copied_parents(sample, stream)):
-            is_walked = any(walk.census.pid in parents for walk in rollup.history.holders)
+            is_walked = any(walk.census.pid in parents for walk in stream.rollup.history.holders)
             self._parent_tries = 0 if is_walked else self._parent_tries - 1
             if not is_walked:
                 return parents
-        rises = list(self._triggers.steady(sample, rollup)) if schedule.can_afford(t) else []
-        if rises and schedule.is_due(t, min(rise.seconds for rise in rises)):
+        return []
+
+    def _steady(self, sample: Sample, stream: Stream, t: float) -> list[int]:
+        if not self._schedule.can_afford(t):
+            return []
+        rises = list(self._triggers.steady(sample, stream.rollup, self._ready_t or 0))
+        if rises and self._schedule.is_due(t, min(rise.seconds for rise in rises)):
             return [pid for rise in rises[:2] for pid in rise.pids]
         return []
+
+    def _follow_start_up(self) -> None:
+        """Until it ends, so that its growth is not taken for that of the job's work."""
+        stacks = ask_for_stacks(self._starting, self._folders, _STACKS_SECONDS)
+        self._starting = [pid for pid, each in stacks.items() if _is_starting(each)]
+        self._ready_t = self._t(time.monotonic())
 
     def _walk(self, processes: list[Reading], step: int | None) -> None:
         pids, t = [process.pid for process in processes], self._t(time.monotonic())
         if step is None:  # one that does not answer may be in a long import
             stacks = ask_for_stacks(pids, self._folders, _STACKS_SECONDS)
             pids = [pid for pid in pids if pid in stacks and not _is_starting(stacks[pid])]
+            # Workers may start anew in each epoch, while the job's work goes on.
+            answered = (p.pid for p in processes if p.pid in stacks and p.role != "worker")
+            self._starting = [] if pids else list(answered)
         if not pids:
             self._schedule.note_start_up(t)
             return
@@ -82,7 +108,7 @@ class HolderRecorder:
         for process in processes:
             if census := censuses.get(process.pid):
                 held = _held_bytes(process), process.device_memory_bytes
-                self._records.append(Holders(t, census, *held, step))
+                self._records.append(Holders(t, census, *held, step, self._ready_t))
         costs = (census.cpu_seconds for census in censuses.values())
         self._schedule.note_walk(t, max(costs, default=0) or _UNANSWERED_SECONDS)
 
@@ -93,7 +119,8 @@ class HolderRecorder:
 def _is_starting(stacks: ProcessStacks) -> bool:
     """Whether a library is importing or loading. A job may do all its own work in an import."""
     for frame in reversed(stacks.threads[0].frames if stacks.threads else []):
-        if frame.is_users_own:
+        # Libraries run code from a "<string>" as they are imported, as for each dataclass.
+        if frame.is_users_own and frame.file != "<string>":
             return False
         if _LOADING.fullmatch(frame.function):
             return True

@@ -9,6 +9,7 @@ from runvitals.analysis.trend import (
     Trend,
     find_device_trend,
     find_memory_trend,
+    part_since,
     rate_between,
 )
 from runvitals.recorder.memory.allocators import possible_users
@@ -48,17 +49,17 @@ class Triggers:
             known = self._on_devices | fresh
             self._on_devices = {p.pid: known[p.pid] for p in sample.processes if p.pid in known}
 
-    def steady(self, sample: Sample, rollup: Rollup) -> Iterator[Rise]:
-        """Growth that a rule would find if it went on."""
+    def steady(self, sample: Sample, rollup: Rollup, ready_t: float) -> Iterator[Rise]:
+        """Growth since the end of start-up that a rule would find if it went on."""
         has_troughs = "job.memory.floor_bytes" in rollup.spans
         trends = (
             find_memory_trend(part, has_troughs=has_troughs, scale=_EAGERNESS)
-            for part in _parts(rollup.history.traces.get("own"))
+            for part in _parts(rollup.history.traces.get("own"), ready_t)
         )
         if trend := _current(trends, rollup.t):
             yield Rise(_fastest(rollup, trend.start), trend.seconds)
         for uuid, used, _ in _devices(rollup):
-            trends = (find_device_trend(part, scale=_EAGERNESS) for part in _parts(used))
+            trends = (find_device_trend(part, scale=_EAGERNESS) for part in _parts(used, ready_t))
             if trend := _current(trends, rollup.t):
                 yield Rise(self._largest_on(uuid, sample), trend.seconds)
 
@@ -89,17 +90,17 @@ class Triggers:
         users = possible_users(sample)
         users = [process for process in users if process.pid in listed] or users
         sizes = {p.pid: self._on_devices.get(p.pid, p.device_memory_bytes or 0) for p in users}
-        return _leaders(sizes) or list(sizes)[:_MOST_PROCESSES]
+        return (_leaders(sizes) or list(sizes))[:_MOST_PROCESSES]
 
 
-def _parts(trace: Trace | None) -> Iterator[Trace]:
-    """The whole of it and, while that is short, its last moments."""
-    if trace and trace.points:
+def _parts(trace: Trace | None, start: float) -> Iterator[Trace]:
+    """All of it from `start` and, while that is short, its last moments."""
+    if trace and (trace := part_since(trace, start)).points:
         yield trace
         end = trace.points[-1].t
-        for seconds in _RECENT_SECONDS if end < _YOUNG_SECONDS else ():
+        for seconds in _RECENT_SECONDS if end - start < _YOUNG_SECONDS else ():
             if end - trace.points[0].t > seconds:
-                yield Trace([point for point in trace.points if point.t >= end - seconds])
+                yield part_since(trace, end - seconds)
 
 
 def _current(trends: Iterator[Trend | None], now: float) -> Trend | None:
@@ -129,17 +130,21 @@ def _rush_seconds(used: Trace, room: Trace) -> float | None:
 
 
 def _fastest(rollup: Rollup, since: float) -> list[int]:
-    rates = {}
+    """A trainer may leak beside workers that grow faster, so another role goes before a twin."""
+    rates, roles = {}, {}
     for life in rollup.lives.values():
         if not life.exited and (held := life.traces.get("held_kib")):
             # Late in a run a process has a row only now and then, so the window is widened.
             start = min(since, held.points[-2:][0].t)
             rates[life.process.pid] = rate_between(held, start, rollup.t) or 0
-    return _leaders(rates)
+            roles[life.process.pid] = life.process.role
+    pids = _leaders(rates)
+    pids[1:] = sorted(pids[1:], key=lambda pid: roles[pid] == roles[pids[0]])
+    return pids[:_MOST_PROCESSES]
 
 
 def _leaders(figures: dict[int, float] | dict[int, int]) -> list[int]:
     """Among those near the top, by age, so that the same ones are asked each time."""
     top = max(figures.values(), default=0)
     near = [pid for pid, each in figures.items() if each > 0 and each >= top * _BESIDE_THE_FASTEST]
-    return sorted(near, key=lambda pid: figures[pid] < top * 0.7)[:_MOST_PROCESSES]
+    return sorted(near, key=lambda pid: figures[pid] < top * 0.7)
