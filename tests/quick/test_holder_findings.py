@@ -261,9 +261,28 @@ def test_a_holder_that_grows_after_a_slow_start_up(share):
 def test_ranks_that_start_once_are_not_ever_more_processes():
     recording = Recording()
     for t in range(1, 61):
-        others = [process(11 + n, 0) for n in range(4 * (t > 25))]
+        others = [process(11 + n, 30) for n in range(4 * (t > 25))]
         recording.sample(process(mib=100 + 10 * t), *others)
     assert only(recording).evidence["grew"] == "process"
+
+
+def test_a_rank_that_only_started_up_is_not_blamed():
+    recording = Recording()
+    for t in range(1, 61):  # the job as a whole grows evenly
+        starting = 10 * min(t, 30)
+        recording.sample(process(mib=100 + 20 * t - starting), process(11, 10 + starting))
+    assert only(recording).pids == [10]
+
+
+@pytest.mark.parametrize(("waiting", "is_found"), [(0.8, True), (0, False)])
+def test_a_job_that_waits_for_a_core_is_given_longer_to_exit(waiting, is_found):
+    recording = Recording()
+    for t in range(1, 81):
+        cpu = {"job__cpu__waited_seconds": t * waiting, "job__cpu__ran_seconds": t * (1 - waiting)}
+        recording.sample(process(mib=100 + 10 * min(t, 68)), job__cpu__limit_cores=2, **cpu)
+        if t in (30, 50):
+            recording.add(walk(t, [holder(10 * t, t)]))
+    assert any("holder" in each.evidence for each in recording.end().report().findings) == is_found
 
 
 @pytest.mark.parametrize(("share", "severity"), [(1, "problem"), (0, "note")])

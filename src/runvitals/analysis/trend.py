@@ -5,6 +5,7 @@ size hides no leak and is none. Start-up is left behind by trying ever shorter w
 """
 
 import itertools
+import math
 import statistics
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -19,7 +20,7 @@ _START_UP = 0.25  # of the run, in which a passing peak says nothing of what fol
 _EXACT, _MISFIT = 0.02, 0.12  # of the rise, by which a floor may be off the line
 _SLOWING = 0.7  # the least that the later rate may be of the earlier
 _LEVELLED = 0.08  # of the rise, by which the end may be under the line
-_WINDING_DOWN_SECONDS, _SLOW_EXIT_SECONDS = 3, 10
+WINDING_DOWN_SECONDS, _SLOW_EXIT_SECONDS = 3, 10
 _SINGLE_SAMPLES = 16  # the last points of a trace are not yet merged
 _FLAT = 0.97
 _LEAST_HOST_BYTES, _LEAST_DEVICE_BYTES, _LEAST_SHARE = 16 << 20, 32 << 20, 0.03
@@ -95,8 +96,8 @@ def is_flat(trace: Trace | None) -> bool:
     return is_seen and min(p.low for p in later) >= max(p.high for p in later) * _FLAT
 
 
-def part_since(trace: Trace, start: float) -> Trace:
-    return Trace([point for point in trace.points if point.t >= start])
+def part_between(trace: Trace, start: float, end: float = math.inf) -> Trace:
+    return Trace([point for point in trace.points if start <= point.t <= end])
 
 
 def rate_between(trace: Trace, start: float, end: float) -> float | None:
@@ -126,7 +127,7 @@ def _before_winding_down(points: list[Point], seconds: float = 0) -> list[Point]
     if not points:
         return []
     end = points[-1].t
-    grace = max(seconds, _WINDING_DOWN_SECONDS, end / 50)
+    grace = max(seconds, WINDING_DOWN_SECONDS, end / 50)
     last = [index for index, point in enumerate(points) if point.t >= end - grace]
     highest = max(points[index].high for index in last)
     near = min(highest, highest * _FLAT)  # a difference of two estimates can be below 0

@@ -109,7 +109,8 @@ def tell(
                 f"That is the likely holder{where}. Not all that it keeps can be read, so its size "
                 f"is inferred: nothing else explains {percent(first.share)} of the growth, {when}."
             )
-        if found.free_share >= _NOTABLE_FREE_SHARE:
+        rest = 1 - sum(each.share for each in found.growers)
+        if found.free_share >= _NOTABLE_FREE_SHARE and rest >= found.free_share / 2:
             text += f" Freed memory that malloc cannot reuse makes {percent(found.free_share)}."
         text += " It grows in another process too." * bool(found.alike)
         return Told([*lines, text], _cure(first.holder, on_device))
@@ -212,7 +213,7 @@ def _cure(holder: Holder, on_device: bool) -> str:
     if most := holder.most_items:
         if (holder.items or 0) > most:
             return f"It has passed its bound of {most:,} items, so what should empty it does not."
-        return f"Its bound is {most:,} items. Ask for enough memory for that many, or lower it."
+        return f"Its bound is {most:,} items. Lower it if the job cannot have that much memory."
     if holder.kind in _BY_KIND:
         return _BY_KIND[holder.kind]
     move = " What must be kept can be moved to the host with `.cpu()`." * on_device

@@ -1,5 +1,6 @@
 """Memory that cannot be dropped was still rising steadily at the end."""
 
+from runvitals.analysis.crowding import find_crowding
 from runvitals.analysis.disks import rooms_of
 from runvitals.analysis.events import Death, JobError
 from runvitals.analysis.growth import Growth, GrowthEvidence
@@ -7,7 +8,14 @@ from runvitals.analysis.memory.holder_wording import Told, tell
 from runvitals.analysis.memory.holders import Attribution, attribute, ready_t
 from runvitals.analysis.rule import Case, Draft, Drafts, Rule, Scope, Topic
 from runvitals.analysis.signatures import Origin
-from runvitals.analysis.trend import Trend, find_memory_trend, find_trend, part_since, rate_between
+from runvitals.analysis.trend import (
+    WINDING_DOWN_SECONDS,
+    Trend,
+    find_memory_trend,
+    find_trend,
+    part_between,
+    rate_between,
+)
 from runvitals.analysis.wording import describe, describe_limit
 from runvitals.recording.rollup import Life
 from runvitals.recording.series import Trace
@@ -18,9 +26,11 @@ _LEAST_SHARED_BYTES = 16 << 20
 # Caches, such as a generation's, and allocators creep. A small share of the job is only noted.
 _CREEP_SHARE, _LEAST_CREEP_BYTES, _MOST_CREEP_BYTES = 0.085, 20 << 20, 256 << 20
 _SOON_SECONDS, _START_UP_SECONDS = 3600, 60
+_MOST_EXIT_SECONDS, _MOST_EXIT_SHARE = 10, 0.125  # the share is of the run
 _OF_MEMORY = ("memory", "shared_memory", "threads")  # signatures
 _EXPLAINED = 0.4  # of the growth, by the processes that are named
 _BESIDE_THE_FASTEST = 0.25
+_LATE_SHARE, _LEVEL_SHARE = 0.4, 0.1  # of the window; and of a process's rate over all of it
 
 _ADVICE = {
     "process": "Look there for something that each step adds to and nothing empties, such as a "
@@ -72,14 +82,24 @@ def find(case: Case) -> Drafts[MemoryGrowthEvidence]:
 
 
 def _own_trend(case: Case) -> Trend | None:
-    """A slow start-up hides a trend, or bends it. What follows it counts if a holder grows too."""
+    """A slow start or exit hides a trend, or bends it. The rest counts if a holder grows too."""
     trace, has_troughs = case.trace("own"), case.span("job.memory.floor_bytes") is not None
-    if ready := ready_t(case):
-        trend = find_memory_trend(part_since(trace, ready), has_troughs=has_troughs)
+    start = ready_t(case)
+    for end in (case.end_t, case.end_t - _exit_seconds(case)) if case.history.holders else ():
+        trend = find_memory_trend(part_between(trace, start, end), has_troughs=has_troughs)
         found = trend and _attribute(case, trend, _culprits(case, trend))
         if found and found.is_named:
             return trend
     return find_memory_trend(trace, has_troughs=has_troughs)
+
+
+def _exit_seconds(case: Case) -> float:
+    """How long Python may have taken to shut down, which is longer if it waited for a core."""
+    if case.outcome.kind not in ("ok", "failed"):
+        return 0
+    crowding = find_crowding(case.stream)
+    seconds = WINDING_DOWN_SECONDS / (1 - (crowding.waiting_ratio if crowding else 0))
+    return min(seconds, _MOST_EXIT_SECONDS, case.end_t * _MOST_EXIT_SHARE)
 
 
 def _attribute(case: Case, trend: Trend, lives: list[Life]) -> Attribution | None:
@@ -113,12 +133,20 @@ def _grower(case: Case, trend: Trend, shared: Trend | None) -> tuple[str, str, l
 
 def _culprits(case: Case, trend: Trend) -> list[Life]:
     last = trend.end - trend.seconds / 5
-    rates = [(_rate(life, trend), life) for life in case.lives if (life.exit_t or last) >= last]
+    living = (life for life in case.lives if (life.exit_t or last) >= last)
+    rates = [(_rate(life, trend), life) for life in living if not _has_levelled(life, trend)]
     fastest = max((rate for rate, _ in rates), default=0)
     least = fastest * _BESIDE_THE_FASTEST
     named = [(rate, life) for rate, life in rates if rate > 0 and rate >= least]
     is_explained = sum(rate for rate, _ in named) >= trend.per_second * _EXPLAINED
     return [life for _, life in named] if is_explained else []
+
+
+def _has_levelled(life: Life, trend: Trend) -> bool:
+    """As a rank has that only started up within the window."""
+    trace = life.traces.get("held_kib") or Trace()
+    late = rate_between(trace, trend.end - trend.seconds * _LATE_SHARE, trend.end)
+    return late is not None and abs(late) * 1024 < _rate(life, trend) * _LEVEL_SHARE
 
 
 def _rate(life: Life, trend: Trend) -> float:

@@ -9,7 +9,7 @@ from runvitals.analysis.trend import (
     Trend,
     find_device_trend,
     find_memory_trend,
-    part_since,
+    part_between,
     rate_between,
 )
 from runvitals.recorder.memory.allocators import possible_users
@@ -95,12 +95,12 @@ class Triggers:
 
 def _parts(trace: Trace | None, start: float) -> Iterator[Trace]:
     """All of it from `start` and, while that is short, its last moments."""
-    if trace and (trace := part_since(trace, start)).points:
+    if trace and (trace := part_between(trace, start)).points:
         yield trace
         end = trace.points[-1].t
         for seconds in _RECENT_SECONDS if end - start < _YOUNG_SECONDS else ():
             if end - trace.points[0].t > seconds:
-                yield part_since(trace, end - seconds)
+                yield part_between(trace, end - seconds)
 
 
 def _current(trends: Iterator[Trend | None], now: float) -> Trend | None:
