@@ -5,7 +5,7 @@ import pytest
 
 from runvitals.core.disks import Disk
 from runvitals.core.holders import Census, Heap, Holder
-from runvitals.recording.diagnostics import Holders
+from runvitals.recording.diagnostics import Holders, Importing
 from runvitals.recording.events import Step
 from runvitals.recording.format import Disks
 from runvitals.recording.masking import masked_record
@@ -251,11 +251,25 @@ def test_a_holder_that_grows_after_a_slow_start_up(share):
     for t in range(1, 131):
         mib = 100 + min(t, 100) + 10 * max(0, t - 100)
         recording.sample(process(mib=mib))
+        if t == 100:
+            recording.add(Importing(t))
         if t - 100 in WALKS:
-            seen = walk(t, [holder(10 * (t - 100) * share, t - 100)], mib=mib)
-            recording.add(msgspec.structs.replace(seen, ready_t=100))
+            recording.add(walk(t, [holder(10 * (t - 100) * share, t - 100)], mib=mib))
     rates = [each.evidence["bytes_per_second"] for each in recording.end().report().findings]
     assert rates == [10 * MIB] * share
+
+
+@pytest.mark.parametrize(("until", "findings"), [(95, 0), (20, 1)])
+def test_slow_imports_are_no_leak(until, findings):
+    recording = Recording()
+    for t in range(1, 101):
+        recording.sample(process(mib=100 + 3 * t)).add(*[Importing(t)] * (t <= until))
+    assert len(recording.end().findings()) == findings
+
+
+def test_a_walk_from_before_the_growth_does_not_show_that_no_object_holds_it():
+    finding = only(leaking(lambda t: [holder(10 * t, t)] * (t > 1), walks=(1, 12)))
+    assert "held_by" not in finding.evidence
 
 
 def test_ranks_that_start_once_are_not_ever_more_processes():

@@ -25,8 +25,10 @@ class Trainer:
             time.sleep(0.05)
 
 
-def trainer():
-    Trainer().fit()
+def outgrowing():
+    """It crosses a limit of 256 MiB at once, since the guest thrashes for minutes just under it."""
+    sizes = iter([PIECE] * 640 + [1000 * PIECE])
+    Trainer().fit(lambda: b"x" * next(sizes))
 
 
 def worker():

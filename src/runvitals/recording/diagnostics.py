@@ -41,7 +41,10 @@ class Holders(Timed, tag="holders"):
     held_bytes: Whole | None = None  # anonymous, shared and swapped
     device_bytes: Whole | None = None  # by the driver
     step: Whole | None = None
-    ready_t: Seconds | None = None  # when the job's imports and loading ended, if they were seen
+
+
+class Importing(Timed, tag="importing"):
+    """The job had been growing, and was still in its imports."""
 
 
 def bytes_of(holder: Holder, on_device: bool) -> int:
@@ -49,4 +52,4 @@ def bytes_of(holder: Holder, on_device: bool) -> int:
     return sum(count for device, count in holder.bytes.items() if (device != HOST) == on_device)
 
 
-RECORDS = (Stacks, Resumed, Crash, LastWords, Holders)
+RECORDS = (Stacks, Resumed, Crash, LastWords, Holders, Importing)

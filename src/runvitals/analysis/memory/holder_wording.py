@@ -6,7 +6,14 @@ from typing import NamedTuple
 
 from runvitals.analysis.case import Case, is_python
 from runvitals.analysis.memory.copying import Copying, copied_holders
-from runvitals.analysis.memory.holders import Attribution, Grower, Keeper, largest_first, walks_of
+from runvitals.analysis.memory.holders import (
+    FLAT_TYPES,
+    Attribution,
+    Grower,
+    Keeper,
+    largest_first,
+    walks_of,
+)
 from runvitals.analysis.rule import Evidence
 from runvitals.analysis.wording import capitalised, clipped
 from runvitals.core.holders import Holder
@@ -130,7 +137,8 @@ def _suspect(found: Attribution) -> list[str]:
                 _growing(each),
             ]
         is_measured = item_type in (None, *_NOUNS, *_OF_BUILTINS)
-        if found.keeper is not Keeper.MALLOC and (each.holder.has_hidden_bytes or not is_measured):
+        may_hide = each.holder.has_hidden_bytes and item_type not in FLAT_TYPES
+        if found.keeper is not Keeper.MALLOC and (may_hide or not is_measured):
             return ["This grows too, and may keep more than could be measured:", _growing(each)]
     return []
 

@@ -11,7 +11,7 @@ from runvitals.injob.probe.client import ask_for_holders, ask_for_stacks
 from runvitals.recorder.background import in_background
 from runvitals.recorder.memory.schedule import Schedule
 from runvitals.recorder.memory.triggers import Triggers
-from runvitals.recording.diagnostics import Holders
+from runvitals.recording.diagnostics import Holders, Importing
 from runvitals.recording.format import Record
 from runvitals.recording.stream import Stream
 from runvitals.sampling.sample import Sample
@@ -24,7 +24,8 @@ _LOOKS_IN_A_RUN, _LEAST_LOOK_SECONDS = 60, 0.9  # a trend takes about a millisec
 _UNANSWERED_SECONDS = 0.05  # what a walk is taken to have cost, if no probe answered
 _PARENT_TRIES = 2
 _LONGEST_START_UP_SECONDS = 900
-_LOADING = re.compile(
+_IMPORTING = re.compile("_find_and_load")
+_STARTING = re.compile(
     r"_find_and_load|from_pretrained|_?load_(state_dict|checkpoint\w*|weights)|reset_parameters"
 )
 
@@ -38,7 +39,7 @@ class HolderRecorder:
         self._next_look = 0.0
         self._parent_tries = _PARENT_TRIES
         self._starting: list[int] = []  # the processes that were last seen importing or loading
-        self._ready_t: float | None = None
+        self._ready_t = 0.0
 
     def check(self, sample: Sample, reports: TorchReports, stream: Stream) -> None:
         """After each sample."""
@@ -81,7 +82,7 @@ class HolderRecorder:
     def _steady(self, sample: Sample, stream: Stream, t: float) -> list[int]:
         if not self._schedule.can_afford(t):
             return []
-        rises = list(self._triggers.steady(sample, stream.rollup, self._ready_t or 0))
+        rises = list(self._triggers.steady(sample, stream.rollup, self._ready_t))
         if rises and self._schedule.is_due(t, min(rise.seconds for rise in rises)):
             return [pid for rise in rises[:2] for pid in rise.pids]
         return []
@@ -89,14 +90,17 @@ class HolderRecorder:
     def _follow_start_up(self) -> None:
         """Until it ends, so that its growth is not taken for that of the job's work."""
         stacks = ask_for_stacks(self._starting, self._folders, _STACKS_SECONDS)
-        self._starting = [pid for pid, each in stacks.items() if _is_starting(each)]
+        self._starting = [pid for pid, each in stacks.items() if _is_in(_STARTING, each)]
         self._ready_t = self._t(time.monotonic())
+        # Only imports are sure to be no leak. A sweep may load one model after another.
+        if any(_is_in(_IMPORTING, each) for each in stacks.values()):
+            self._records.append(Importing(self._ready_t))
 
     def _walk(self, processes: list[Reading], step: int | None) -> None:
         pids, t = [process.pid for process in processes], self._t(time.monotonic())
         if step is None:  # one that does not answer may be in a long import
             stacks = ask_for_stacks(pids, self._folders, _STACKS_SECONDS)
-            pids = [pid for pid in pids if pid in stacks and not _is_starting(stacks[pid])]
+            pids = [pid for pid in pids if pid in stacks and not _is_in(_STARTING, stacks[pid])]
             # Workers may start anew in each epoch, while the job's work goes on.
             answered = (p.pid for p in processes if p.pid in stacks and p.role != "worker")
             self._starting = [] if pids else list(answered)
@@ -108,7 +112,7 @@ class HolderRecorder:
         for process in processes:
             if census := censuses.get(process.pid):
                 held = _held_bytes(process), process.device_memory_bytes
-                self._records.append(Holders(t, census, *held, step, self._ready_t))
+                self._records.append(Holders(t, census, *held, step))
         costs = (census.cpu_seconds for census in censuses.values())
         self._schedule.note_walk(t, max(costs, default=0) or _UNANSWERED_SECONDS)
 
@@ -116,13 +120,13 @@ class HolderRecorder:
         return round(monotonic - self._started, 3)
 
 
-def _is_starting(stacks: ProcessStacks) -> bool:
-    """Whether a library is importing or loading. A job may do all its own work in an import."""
+def _is_in(function: re.Pattern[str], stacks: ProcessStacks) -> bool:
+    """With only libraries' code beneath it, since a job may do all its own work in an import."""
     for frame in reversed(stacks.threads[0].frames if stacks.threads else []):
         # Libraries run code from a "<string>" as they are imported, as for each dataclass.
         if frame.is_users_own and frame.file != "<string>":
             return False
-        if _LOADING.fullmatch(frame.function):
+        if function.fullmatch(frame.function):
             return True
     return False
 

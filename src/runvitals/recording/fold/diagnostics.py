@@ -4,11 +4,12 @@ from collections.abc import Callable, Hashable
 from typing import TypeVar
 
 from runvitals.core.stacks import StackFrame, own_frame
-from runvitals.recording.diagnostics import Crash, Holders, LastWords, Stacks
+from runvitals.recording.diagnostics import Crash, Holders, Importing, LastWords, Stacks
 from runvitals.recording.events import Error
 from runvitals.recording.fold import thinning
 from runvitals.recording.format import Record
 from runvitals.recording.rollup import Rollup
+from runvitals.recording.series import add_point
 
 _Failure = TypeVar("_Failure", Error, Crash)
 _OF_RANKS_KEPT, _OF_OTHERS_KEPT, _STACKS_KEPT = 128, 48, 4
@@ -32,6 +33,8 @@ def add_event(rollup: Rollup, event: Record) -> None:
             history.last_words = event
         case Holders():
             _add_holders(history.holders, thinning.fitted_holders(event, _WALK_BYTES))
+        case Importing():
+            add_point(history.traces, "importing", event.t, 1)
 
 
 def _bound(
