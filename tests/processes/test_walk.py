@@ -43,7 +43,7 @@ KINDS = {
     f"{FIT}: self.slotted.items": ("container", "list", None),
     f"{FIT}: self.callbacks[...].outputs": ("container", "list", None),
     f"{FIT}: self.last": ("container", "Link", None),
-    "logging: Logger.manager.loggerDict[...].handlers[...]": ("container", "MemoryHandler", 10**6),
+    "logging: Logger.manager.loggerDict[...].handlers[...].buffer": ("container", "list", 10**6),
 }
 
 

@@ -14,10 +14,14 @@ wrapped watched_arrays metric.value""".split()  # noqa: SIM905
 
 
 @pytest.fixture(scope="module")
-def job():
+def libraries():
     for name in ("torch", "torchmetrics", "matplotlib", "pandas"):
         if importlib.util.find_spec(name) is None:
             cannot_start(f"{name} is not installed; `make test-slow` installs it")
+
+
+@pytest.fixture(scope="module")
+def job(libraries):
     with walked("frameworks") as job:
         yield job
 
@@ -48,7 +52,7 @@ def test_a_running_sum_is_a_graph(holders):
     total, long_total = holders["train: total"], holders["train: long_total"]
     assert (total.kind, total.has_hidden_bytes, total.is_rough) == ("graph", True, False)
     assert total.items == pytest.approx(100, abs=10)
-    assert long_total.is_rough and long_total.items == pytest.approx(10_000, rel=0.2)
+    assert long_total.items == pytest.approx(10_000, abs=10)
     assert holders["train: losses"].keeps_graphs and not holders["train: tensors"].keeps_graphs
 
 
@@ -71,3 +75,22 @@ def test_torch_without_a_device_has_no_allocations(job):
 
 def test_no_override_or_hook_has_run(job, holders):
     assert job.tell() == "[]"
+
+
+def test_a_tensor_that_has_become_a_subclass_is_not_asked(libraries):
+    with walked("hazards", "changing_tensors") as changing:
+        for _ in range(10):
+            changing.census()
+        assert changing.tell() == "[]"
+
+
+def test_a_graph_is_measured_without_a_python_object_for_each_node(libraries):
+    with walked("hazards", "running_sum") as summing:
+        assert summing.holders()["running_sum: total"].items == 5000
+        assert int(summing.tell()) <= 1
+
+
+def test_a_storage_or_graph_that_may_be_being_replaced_is_not_read(libraries):
+    with walked("hazards", "replaced_storage") as replacing:
+        held = replacing.holders()["__main__: held"]
+        assert held.has_hidden_bytes and held.bytes["cpu"] < 10_000

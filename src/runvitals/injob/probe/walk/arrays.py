@@ -1,27 +1,17 @@
-"""Reads the sizes of buffers, arrays and tensors. It reads no element, so it waits for no GPU."""
+"""Reads the sizes of strings, buffers, images and NumPy's arrays."""
 
-import sys
-from _functools import partial  # type: ignore[import-not-found]
-from _operator import attrgetter, is_not, itemgetter, methodcaller
-from itertools import islice, takewhile
+from _operator import attrgetter
 
-from runvitals.injob.probe.atomic import run, step
 from runvitals.injob.probe.walk.containers import add_spread
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
-
     from runvitals.injob.probe.walk.classes import Class
     from runvitals.injob.probe.walk.contents import Contents
     from runvitals.injob.probe.walk.lookup import Lookup
 
 _NONE = type(None)
-_SMALL_VIEW = 0.25  # of its buffer
-_TENSOR_BYTES = 350  # what torch allocates for one, beside its data
-_NODE_BYTES = 500  # the least for a node of an autograd graph
-_LONG_CHAIN, _LONGEST_CHAIN = 16, 3000  # in nodes; the second bounds how long we hold the GIL
-_TORCHS_OWN = "torch.Tensor", "torch._C.TensorBase", "torch._C._TensorBase", None
+SMALL_VIEW = 0.25  # of its buffer
 
 
 def read_buffer(base: str, found: "Lookup", cls: "Class", contents: "Contents") -> None:
@@ -66,79 +56,7 @@ def read_array(base: str, found: "Lookup", cls: "Class", contents: "Contents") -
         return
     contents.add("", found.then(owner))
     if issubclass(owner_type, cls.bases[base]):
-        contents.keeps_views = own_bytes < _SMALL_VIEW * found.then(owner).read(size)
-
-
-def read_tensor(base: str, found: "Lookup", cls: "Class", contents: "Contents") -> None:
-    if cls.definer("__torch_dispatch__") not in _TORCHS_OWN:
-        return  # its code would answer. Its data is in its attributes, as with a `DTensor`.
-    torch: Any = sys.modules["torch._C"]
-    with torch.DisableTorchFunction():  # on this thread alone
-        contents.kind, contents.bytes = "object", contents.bytes + _TENSOR_BYTES
-        viewed = found.then(cls.built_in(base, "_base"))
-        is_view = viewed.read(type) is not _NONE
-        if found.read(cls.built_in(base, "layout")) is sys.modules["torch"].strided:
-            _read_storage(torch, base, found, cls, contents, is_view)
-        else:
-            contents.has_hidden_bytes = True
-        if found.read(cls.built_in(base, "requires_grad")):
-            contents.add("._backward_hooks", found.then(cls.built_in(base, "_backward_hooks")))
-            # To ask a view for its `grad_fn` may build a new one.
-            _read_graph(
-                (viewed if is_view else found).then(cls.built_in(base, "grad_fn")), contents
-            )
-
-
-def _read_storage(
-    torch: "Any", base: str, found: "Lookup", cls: "Class", contents: "Contents", is_view: bool
-) -> None:
-    storage = found.then(cls.built_in(base, "untyped_storage"))
-    device, contents.data_identity = storage.read(attrgetter("device", "_cdata"))
-    if device.type == "meta":
-        return
-    contents.device, contents.data_bytes = str(device), storage.read(torch.StorageBase.nbytes)
-    # Its other users are the Python object that we have just asked for, and a view's base.
-    users = storage.then(attrgetter("_cdata")).read(torch._storage_Use_Count) - 1 - is_view
-    contents.data_users = max(1, users)
-    bytes_in_use = found.read(cls.built_in(base, "nbytes")) * contents.data_users
-    contents.keeps_views = bytes_in_use < _SMALL_VIEW * contents.data_bytes
-
-
-def _read_graph(node: "Lookup", contents: "Contents") -> None:
-    """Its saved tensors are not read: that would run unpack hooks, and race with `backward`."""
-    if node.read(type) is _NONE:
-        return
-    contents.keeps_graphs = contents.has_hidden_bytes = True
-    length, newest, oldest = max(_follow_chain(node, edge) for edge in (0, -1))
-    if length >= _LONGEST_CHAIN and newest > oldest:
-        # Nodes are numbered as they are made. Take it that the chain goes on to the first.
-        length, contents.is_rough = length * newest // (newest - oldest), True
-    contents.bytes += length * _NODE_BYTES
-    if length >= _LONG_CHAIN:
-        contents.kind, contents.items = "graph", length
-
-
-def _follow_chain(node: "Lookup", edge: int) -> tuple[int, int, int]:
-    """The length of the chain along each node's first or last input, as a running sum makes one.
-
-    Also the numbers of its newest node and, if it is too long to follow, of the oldest reached.
-    """
-    held: list[Any] = []
-    facts: list[int] = []
-    inputs = takewhile(len, map(attrgetter("next_functions"), held))  # reads `held` as it grows
-    earlier = takewhile(partial(is_not, None), map(itemgetter(0), map(itemgetter(edge), inputs)))
-    number = methodcaller("_sequence_nr")
-    try:
-        run(
-            step(held.extend, filter(partial(is_not, None), islice(node.results, 1))),
-            step(held.extend, islice(earlier, _LONGEST_CHAIN)),
-            map(facts.append, step(len, held)),
-            step(facts.extend, map(number, islice(held, 0, None, _LONGEST_CHAIN - 1))),
-            step(held.clear),
-        )
-    finally:
-        held.clear()
-    return facts[0], facts[1], facts[-1]
+        contents.keeps_views = own_bytes < SMALL_VIEW * found.then(owner).read(size)
 
 
 def _is_named(of: type, name: str) -> bool:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from runvitals.injob.probe.walk.contents import Contents
     from runvitals.injob.probe.walk.lookup import Lookup
 
-_MOST_NAMES = 1000
+_MOST_NAMES, _NAMES_TO_TRY = 1000, 8
 _NO_BOUND = 2**31 - 1  # what a queue of `multiprocessing` has for none
 _NEVER_DATA = {"__builtins__", "__spec__", "__loader__", "__annotations__", "__dataclass_fields__"}
 _NOTHING = {identity(each) for each in (None, True, False)}
@@ -32,7 +32,16 @@ _WRAPPERS = {
     "collections.UserDict": ("data", "container", ""),
     "collections.UserList": ("data", "container", ""),
 }
+_NAMED_INSIDE = ".buffer"  # a handler is not itself a container, so its attribute stays in the path
 _TORCH_MEMBERS = "._modules", "._parameters", "._buffers"
+
+
+async def _coroutine() -> None:
+    pass
+
+
+_Generator, _Coroutine = type(each for each in ()), type(_example := _coroutine())
+_example.close()
 
 
 def add_names(contents: "Contents", namespace: "Lookup", of: "Any" = dict) -> None:
@@ -45,8 +54,8 @@ def add_names(contents: "Contents", namespace: "Lookup", of: "Any" = dict) -> No
 
 def add_instance_dict(found: "Lookup", cls: "Class", contents: "Contents", get: "Any") -> None:
     namespace = found.then(get)
-    if contents.is_record and namespace.read(identity) == found.read(identity):
-        return  # a dict that is its own `__dict__`, so these names are its keys
+    if "builtins.dict" in cls.bases and _has_keys_as_attributes(found, namespace):
+        return
     before = len(contents.parts)
     add_names(contents, namespace)
     contents.bytes += 16 * (len(contents.parts) - before)
@@ -54,6 +63,12 @@ def add_instance_dict(found: "Lookup", cls: "Class", contents: "Contents", get: 
         _name_torch_members(contents)
     for base in _WRAPPERS.keys() & cls.bases.keys():
         _unwrap(contents, namespace, *_WRAPPERS[base])
+
+
+def _has_keys_as_attributes(found: "Lookup", namespace: "Lookup") -> bool:
+    """As an `EasyDict` has. Keys are the job's data, so they must not enter a name."""
+    names = namespace.then(dict.keys).then(reversed).first(_NAMES_TO_TRY).strings()
+    return bool(found.pick(dict.__contains__, names).read(any))
 
 
 def read_class(base: str, found: "Lookup", cls: "Class", contents: "Contents") -> None:
@@ -102,6 +117,19 @@ def read_iterator(base: str, found: "Lookup", cls: "Class", contents: "Contents"
         contents.parts.append(Part("", referents.then(getitem, index), sighting))
 
 
+def read_generator(base: str, found: "Lookup", cls: "Class", contents: "Contents") -> None:
+    """The one that it waits for, which comes last among its referents.
+
+    `gi_yieldfrom` and `cr_await` would tell, but up to Python 3.12 they can crash while it runs.
+    """
+    referents = found.only(cls.built_in(base, "send")).then(gc.get_referents)
+    # From the end, since a read of its frame puts one more referent before the others.
+    for back, sighting in enumerate(reversed(referents.survey())):
+        if sighting[1] is _Generator or sighting[1] is _Coroutine:
+            contents.add(".<inner>", referents.then(getitem, ~back))
+            return
+
+
 def _name_torch_members(contents: "Contents") -> None:
     """As the job writes them: `model.head`, not `model._modules[...]`."""
     for part in [each for each in contents.parts if each.label in _TORCH_MEMBERS]:
@@ -119,4 +147,5 @@ def _unwrap(contents: "Contents", namespace: "Lookup", name: str, kind: str, bou
         most = 0
     for part in contents.parts:
         if part.label == f".{name}":
-            part.label, part.kind, part.bound = "", kind, most if 0 < most < _NO_BOUND else None
+            part.kind, part.bound = kind, most if 0 < most < _NO_BOUND else None
+            part.label = part.label if part.label == _NAMED_INSIDE else ""

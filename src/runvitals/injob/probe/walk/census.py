@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from runvitals.injob.probe.walk.contents import Part, Scope
     from runvitals.injob.probe.walk.roots import Root
 
-# Objects to read, each time that the walk sets out: on named paths, and then in samples.
+# How many objects to read on named paths. As many again may be read in samples.
 _USERS_BUDGET, _LIBRARY_BUDGET = 6000, 1000
 _GROUP_SHARE = 0.5  # of what is left of it, so that a huge group leaves some for the next
 _DEEPEST = 24
@@ -42,10 +42,10 @@ def take_census(main_thread: int) -> "Generator[None, None, dict[str, object]]":
     spare = _USERS_BUDGET // 2 - walk.objects_read
     yield from walk.through(roots.libraries, max(_LIBRARY_BUDGET, spare))
     holders = walk.holders.describe()
-    yield
+    heap = yield from read_heap()
     return {
         "holders": holders,
-        "heap": read_heap(),
+        "heap": heap,
         "is_complete": is_complete and roots.is_complete,
     }
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from runvitals.injob.probe.walk.lookup import Lookup
 
 SAMPLE = 32
-_NEWEST = 2  # are left out of a sample, since the loop's own variables have claimed them
+_NEWEST = 2  # items that a sample skips: they are likely to be counted for the loop's variables
 _MOST_REFERENTS = 5000  # items, in a container that can only be listed whole
 _CACHE_FIELDS = 6  # the referents of an `lru_cache` that follow its items
 _GOLDEN_RATIO = 0.6180339887
@@ -48,7 +48,7 @@ def read_set(base: str, found: "Lookup", cls: "Class", contents: "Contents") -> 
 
 def read_cache(base: str, found: "Lookup", cls: "Class", contents: "Contents") -> None:
     """Of `functools`. Only the collector can list what a bounded one holds, and only whole."""
-    *_, contents.most_items, count = found.read(cls.built_in(base, "cache_info"))
+    *_, contents.most_items, count = found.read_slowly(cls.built_in(base, "cache_info"))
     contents.kind, contents.items, contents.is_whole = "cache", count, True
     if not count:
         return
@@ -68,7 +68,7 @@ def read_cache(base: str, found: "Lookup", cls: "Class", contents: "Contents") -
 
 
 def read_simple_queue(base: str, found: "Lookup", cls: "Class", contents: "Contents") -> None:
-    """It holds an executor's work."""
+    """An executor keeps its waiting work in one."""
     count = found.read(cls.built_in(base, "qsize"))
     contents.kind, contents.items, contents.is_whole = "queue", count, True
     referents = found.only(cls.built_in(base, "qsize")).then(gc.get_referents)
@@ -84,7 +84,7 @@ def read_simple_queue(base: str, found: "Lookup", cls: "Class", contents: "Conte
 def add_spread(
     contents: "Contents", found: "Lookup", get: "Callable[[Any, int], Any]", count: int
 ) -> None:
-    """Items from all over a sequence, at uneven steps, lest they keep time with a pattern in it."""
+    """Items from all over a sequence, at uneven steps, so that no pattern biases the sample."""
     if count <= SAMPLE:
         indices = list(range(count))
     else:

@@ -8,11 +8,12 @@ layouts are final, and the layout is tried on a frame of ours before it is trust
 
 import sys
 from _functools import partial  # type: ignore[import-not-found]
-from _operator import add, and_, floordiv, getitem, is_not, mul
+from _operator import add, and_, attrgetter, floordiv, getitem, is_not
 from itertools import accumulate, chain, repeat, starmap, takewhile
 
 from runvitals.injob.probe.snapshot import current_frames
-from runvitals.injob.probe.walk.lookup import Lookup, fixed, identity
+from runvitals.injob.probe.walk import memory
+from runvitals.injob.probe.walk.lookup import Lookup, after, copies, fixed, identity
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -39,6 +40,17 @@ def stack_of(thread: int) -> Lookup:
     outwards = innermost.then(repeat, 1).then(chain, repeat("f_back")).then(accumulate, getattr)
     frames = Lookup(map(takewhile, repeat(partial(is_not, None)), outwards.results))
     return frames.then(list).then(getitem, slice(None, None, -1))
+
+
+def unless_calling(method: str, found: Lookup) -> Lookup:
+    """The same way, which raises while any thread is in a function that names this method.
+
+    It is for methods that replace a part of an object after letting go of the GIL.
+    """
+    innermost = Lookup(starmap(current_frames, repeat(()))).then(dict.values)
+    names = Lookup(map(map, repeat(attrgetter("f_code.co_names")), innermost.results))
+    is_clear = names.then(chain.from_iterable).then(frozenset([method]).isdisjoint)
+    return Lookup(after(is_clear.then({True: None}.__getitem__).results, found.results))
 
 
 def is_function(code: "CodeType") -> bool:
@@ -71,64 +83,47 @@ else:
     _SLOTS = 9 if sys.version_info >= (3, 11) else Frame.__basicsize__ // 8 - 1
 
     def can_read_variables() -> bool:
-        return _memory is not None
+        return _is_readable
 
     def _variable(frame: Lookup, code: "CodeType", slot: int, name: str) -> Lookup:
-        if _memory is None:
+        if not _is_readable:
             return Lookup(iter(()))
-        words, objects = _memory
-        kept, same = _copies(frame.only(Frame.clear).results, 2)
-        values = map(objects.__getitem__, _slot_indices(words, Lookup(same), code, slot))
-        # `{}.get(frame, value)` gives the value, and keeps the frame until that has been read.
-        value = Lookup(map(dict.get, repeat({}), kept, values))
+        kept, same = copies(frame.only(Frame.clear).results, 2)
+        values = map(memory.objects.__getitem__, _slot_indices(Lookup(same), code, slot))
+        value = Lookup(after(kept, values))
         is_cell = name in code.co_cellvars or name in code.co_freevars
         return value.then(cell_contents) if is_cell else value
 
-    def _slot_indices(words: "Any", frame: Lookup, code: "CodeType", slot: int) -> "Iterator[int]":
+    def _slot_indices(frame: Lookup, code: "CodeType", slot: int) -> "Iterator[int]":
         """Where that slot is in memory. It raises unless the frame has this code, and its slots."""
 
         def field(start: "Iterator[int]", offset: int) -> Lookup:
-            return Lookup(map(words.__getitem__, map(add, start, repeat(offset))))
+            return Lookup(map(memory.words.__getitem__, map(add, start, repeat(offset))))
 
-        start = frame.then(identity).then(mul, 2).results  # an identity is an address over 16
+        start = memory.word_index(frame.then(identity)).results
         if sys.version_info >= (3, 11):
-            start = field(start, _DATA).then(floordiv, 8).results
-        start, for_code, for_top = _copies(start, 3)
-        codes = {id(code): _SLOTS + slot, None: code}  # while it is held, no other has its address
+            start = field(start, _DATA).then(floordiv, memory.WORD).results
+        start, for_code, for_top = copies(start, 3)
+        # Other code raises KeyError. The second entry holds ours, so that none takes its address.
+        codes = {id(code): _SLOTS + slot, None: code}
         indices = map(add, start, map(codes.__getitem__, field(for_code, _CODE).results))
         if sys.version_info < (3, 11):
             return indices
-        # A frame that has been cleared has a top of 0, and stale pointers in its slots.
+        # A cleared frame may have stale pointers in its slots. Its top is 0, so dividing raises.
         tops = field(for_top, _STACK_TOP).then(and_, 0xFFFF_FFFF).results
         return map(add, indices, map(floordiv, repeat(0), tops))
 
-    def _copies(values: "Iterator[Any]", count: int) -> "list[Iterator[Any]]":
-        """Like `itertools.tee`, which would keep the values. Advance them in this order."""
-        box: list[Any] = []
-        fresh = map(
-            list.__setitem__, repeat(box), repeat(slice(None)), map(repeat, values, repeat(count))
-        )
-        others = starmap(box.pop, repeat(()))
-        return [map(dict.get, repeat({}), fresh, others), *[others] * (count - 1)]
-
-    def _open_memory() -> "tuple[Any, Any] | None":
-        """All of memory, as numbers and as objects, if a frame of ours is laid out as expected."""
-        try:
-            from _ctypes import _SimpleCData
-
-            kinds: Any = (type("Word", (_SimpleCData,), {"_type_": code}) for code in "LO")
-            words, objects = ((kind * 2**56).from_address(0) for kind in kinds)
-            return (words, objects) if _is_as_expected(words) else None
-        except Exception:
-            return None
-
-    def _is_as_expected(words: "Any") -> bool:
-        if sys.byteorder != "little" or object.__basicsize__ != 16 or sys.maxsize < 2**32:
+    def _is_as_expected(marker: object) -> bool:
+        """Whether this function's own argument is where the layout says."""
+        # 3.11.0 still lists a frame as running while it frees that frame's variables.
+        if memory.words is None or sys.version_info[:3] == (3, 11, 0):
             return False
-        indices = _slot_indices(words, fixed(sys._getframe()), _is_as_expected.__code__, 0)
+        indices = _slot_indices(fixed(sys._getframe()), _is_as_expected.__code__, 0)
         try:
-            return bool(words[next(indices)] == id(words))
+            return bool(memory.words[next(indices)] == id(marker))
+        except Exception:
+            return False
         finally:
             del indices  # it refers to this frame
 
-    _memory = _open_memory()
+    _is_readable = _is_as_expected(object())

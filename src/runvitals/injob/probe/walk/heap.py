@@ -3,22 +3,25 @@
 import sys
 
 from runvitals.injob.probe.originals import open, os, time
+from runvitals.injob.probe.walk.chunks import estimate_free_chunks
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Generator
     from typing import Any
 
 _FIELDS = "arena ordblks smblks hblks hblkhd usmblks fsmblks uordblks fordblks keepcost"
-_SLOW_SECONDS, _WAIT_FACTOR = 0.01, 2000
+_MOST_CHUNKS = 50_000  # each costs a miss of the cache, of up to 0.2 microseconds
+_SLOW_SECONDS = 0.015
 _MOST_PYTHON_BYTES = 512 << 20  # Python counts its blocks by reading a word in each 16 KiB of them
 
 _mallinfo: "Any" = None
-_not_before = 0.0
+_was_slow = False
 
 
-def read_heap() -> dict[str, int]:
+def read_heap() -> "Generator[None, None, dict[str, int]]":
     """With the fields of `core.holders.Heap`."""
-    heap = _read_malloc()
+    heap = yield from _read_malloc()
     try:
         if _anonymous_bytes() - sum(heap.values()) < _MOST_PYTHON_BYTES:
             heap |= {"python_blocks": blocks} if (blocks := sys.getallocatedblocks()) else {}
@@ -27,16 +30,18 @@ def read_heap() -> dict[str, int]:
     return heap
 
 
-def _read_malloc() -> dict[str, int]:
-    """glibc counts its free chunks one by one, and the job's `malloc` waits. So slow is seldom."""
-    global _mallinfo, _not_before
+def _read_malloc() -> "Generator[None, None, dict[str, int]]":
+    """Unknown if there are many free chunks: the job's `malloc` waits while glibc counts them."""
+    global _mallinfo, _was_slow
     _mallinfo = _mallinfo or _find_mallinfo()
-    if time.monotonic() < _not_before or not _mallinfo:
+    try:
+        if _was_slow or not _mallinfo or (yield from estimate_free_chunks()) > _MOST_CHUNKS:
+            return {}
+    except OSError:  # a process that has changed its user cannot open its own memory
         return {}
     started = time.thread_time()
     totals = _mallinfo()
-    if (seconds := time.thread_time() - started) > _SLOW_SECONDS:
-        _not_before = time.monotonic() + seconds * _WAIT_FACTOR
+    _was_slow = time.thread_time() - started > _SLOW_SECONDS
     used = totals.uordblks + totals.hblkhd
     return {"malloc_used_bytes": used, "malloc_free_bytes": totals.fordblks}
 

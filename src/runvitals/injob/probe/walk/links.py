@@ -28,7 +28,7 @@ class Links:
         if not (alike := _alike_above(node)):
             return True
         head = alike[-1]
-        if head.weight > 1:  # it is of a sample, and so may be the neighbours that it points to
+        if head.weight > 1:  # in a sample, a neighbour with other references may be counted twice
             return node.part.sighting[3] == 1
         count = sys.getrefcount(cls.type)
         if len(alike) < 2 or count < _MANY_INSTANCES or head.is_inside or not head.contents:

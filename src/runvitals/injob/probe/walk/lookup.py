@@ -12,7 +12,7 @@ descriptor, such as `list.__getitem__`: it runs no override, and raises on any o
 import sys
 from _collections import OrderedDict  # type: ignore[import-not-found]
 from _functools import partial  # type: ignore[import-not-found]
-from itertools import chain, compress, islice, repeat
+from itertools import chain, compress, islice, repeat, starmap
 
 from runvitals.injob.probe.atomic import run, step
 
@@ -28,7 +28,7 @@ identity: "Callable[[Any], int]" = object.__hash__  # unlike `id`, it calls no a
 
 _PLAIN = str, bytes, bytearray, list, tuple, dict, set, frozenset, OrderedDict
 _LENGTH = {identity(each): len for each in _PLAIN}
-_OWN_REFERENCES = 2  # the list that is surveyed, and the argument of `getrefcount`
+_OWN_REFERENCES = 2  # the list that holds it, and the argument of `getrefcount`
 _call = type(len).__call__
 
 
@@ -54,9 +54,42 @@ class Lookup:
         """The same way, which raises unless it leads to an object that has this built-in method."""
         return self.then(method.__get__).then(getattr, "__self__")
 
+    def of_type(self, of: type) -> "Lookup":
+        """The same way, which raises unless it leads to an object of exactly this type."""
+        allowed = {identity(of): True}.__getitem__
+        return self.provided(lambda same: same.then(type).then(identity).then(allowed))
+
+    def provided(self, check: "Callable[[Lookup], Lookup]") -> "Lookup":
+        """The same way, which raises if the check of the same object does, in the same step."""
+        kept, same = copies(self.results, 2)
+        pairs = map(slice, kept, check(Lookup(same)).results)  # `zip` would keep its last pair
+        return Lookup(pairs).then(getattr, "start")
+
     def first(self, count: int, skipping: int = 0) -> "Lookup":
         """The way to a list of what this iterator begins with."""
         return self.then(islice, skipping, skipping + count).then(list)
+
+    def read_together(self, facts: "Callable[[list[Any]], Iterator[Any]]") -> "Any":
+        """Several plain values of one object. `facts` reads them lazily, from a list of it."""
+        held: list[Any] = []
+        return self.then(repeat, 1)._with_held(held, facts(held))[0]
+
+    def read_slowly(self, method: "Callable[[Any], Any]") -> "Any":
+        """Like `read`, for a method that calls Python code, during which the job may run.
+
+        If the job lets go of the object meanwhile, its own collector frees it, and not our thread.
+        """
+        held: list[Any] = []
+        orphans: list[Any] = []
+        try:
+            held.extend(islice(self.results, 1))
+            return next(map(method, held))
+        finally:
+            is_ours_alone = map(_OWN_REFERENCES.__eq__, map(sys.getrefcount, held))
+            held_alone = compress([held], is_ours_alone)
+            run(step(orphans.extend, chain.from_iterable(held_alone)), step(held.clear))
+            if orphans:
+                orphans.append(orphans)
 
     def sight(self) -> "Sighting":
         return self.then(repeat, 1).then(list).survey()[0]
@@ -87,6 +120,20 @@ class Lookup:
         finally:
             held.clear()
         return found
+
+
+def copies(values: "Iterator[Any]", count: int) -> "list[Iterator[Any]]":
+    """Like `itertools.tee`, which would keep the values. Advance each, in this order."""
+    box: list[Any] = []
+    repeated = map(repeat, values, repeat(count))
+    filling = map(list.__setitem__, repeat(box), repeat(slice(None)), repeated)
+    taking = starmap(box.pop, repeat(()))
+    return [after(filling, taking), *[taking] * (count - 1)]
+
+
+def after(first: "Iterator[Any]", values: "Iterator[Any]") -> "Iterator[Any]":
+    """These values, each taken after one of `first`, which is held until then."""
+    return map(getattr, map(slice, first, values), repeat("stop"))
 
 
 def is_plain(of: type) -> bool:

@@ -1,6 +1,6 @@
 """Chooses how to read the instances of a class. Of a type that is not here, only its size is."""
 
-from runvitals.injob.probe.walk import arrays, attributes, containers
+from runvitals.injob.probe.walk import arrays, attributes, containers, tensors
 from runvitals.injob.probe.walk.classes import Class
 from runvitals.injob.probe.walk.contents import Contents
 
@@ -18,8 +18,8 @@ _LEAVES = {
     "_io.StringIO": arrays.read_string_io,
     "builtins.ImagingCore": arrays.read_image,
     "numpy.ndarray": arrays.read_array,
-    "torch._C.TensorBase": arrays.read_tensor,
-    "torch._C._TensorBase": arrays.read_tensor,
+    "torch._C.TensorBase": tensors.read_tensor,
+    "torch._C._TensorBase": tensors.read_tensor,
 }
 _READERS = _LEAVES | {
     "builtins.list": containers.read_sequence,
@@ -33,6 +33,8 @@ _READERS = _LEAVES | {
     "builtins.type": attributes.read_class,
     "builtins.function": attributes.read_function,
     "builtins.frame": attributes.read_frame,
+    "builtins.generator": attributes.read_generator,
+    "builtins.coroutine": attributes.read_generator,
     "builtins.enumerate": attributes.read_iterator,
     "itertools.cycle": attributes.read_iterator,
     "itertools.islice": attributes.read_iterator,
@@ -45,8 +47,8 @@ _FIELDS = {
     "builtins.classmethod": ["__func__"],
     "builtins.property": ["fget"],
     "builtins.memoryview": ["obj"],
-    "builtins.generator": ["gi_frame", "gi_yieldfrom"],
-    "builtins.coroutine": ["cr_frame", "cr_await"],
+    "builtins.generator": ["gi_frame"],
+    "builtins.coroutine": ["cr_frame"],
     "builtins.async_generator": ["ag_frame"],
     "builtins.traceback": ["tb_frame", "tb_next"],
     "builtins.BaseException": ["args", "__traceback__", "__cause__", "__context__"],
