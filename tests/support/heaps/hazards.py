@@ -1,9 +1,8 @@
-"""Each puts the job where a careless read would harm it. A line is answered with what went wrong."""
+"""Each puts the job where a careless read would harm it. Lines are answered with the faults."""
 
 import functools
 import sys
 import threading
-import time
 
 faults = set()
 
@@ -39,7 +38,10 @@ def running_generators():
         kept = [bytes(10_000) + b"%d" % n for n in range(1000)]
         yield len(kept)
 
-    ready, generators = threading.Semaphore(0), [generate(calls) for calls in range(56, 88)]
+    ready, generators = threading.Semaphore(0), []
+    for calls in range(56, 88):
+        generate.__code__ = generate.__code__.replace()  # so that each has caches of its own
+        generators.append(generate(calls))
     for generator in generators:
         in_background(next, generator)
         ready.acquire()
@@ -86,7 +88,6 @@ def changing_tensors():
     def swap():
         while True:
             tensors.reverse()
-            time.sleep(0)
 
     wrapper = functools.partial(torch.Tensor._make_wrapper_subclass, dispatch_layout=True)
     tensors = [torch.ones(1) for _ in range(8)] + [wrapper(Wrapper, (1,)) for _ in range(8)]

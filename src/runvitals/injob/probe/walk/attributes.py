@@ -1,6 +1,7 @@
 """Reads what an object refers to by name: attributes, variables, closures and defaults."""
 
 import gc
+import sys
 from _operator import getitem
 
 from runvitals.injob.probe.walk import frames
@@ -122,7 +123,11 @@ def read_generator(base: str, found: "Lookup", cls: "Class", contents: "Contents
 
     `gi_yieldfrom` and `cr_await` would tell, but up to Python 3.12 they can crash while it runs.
     """
-    referents = found.only(cls.built_in(base, "send")).then(gc.get_referents)
+    if sys.version_info < (3, 11):  # there it is among its frame's
+        name = "gi_frame" if cls.type is _Generator else "cr_frame"
+        referents = found.then(cls.built_in(base, name)).then(gc.get_referents)
+    else:
+        referents = found.only(cls.built_in(base, "send")).then(gc.get_referents)
     # From the end, since a read of its frame puts one more referent before the others.
     for back, sighting in enumerate(reversed(referents.survey())):
         if sighting[1] is _Generator or sighting[1] is _Coroutine:

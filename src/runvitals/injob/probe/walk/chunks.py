@@ -57,11 +57,11 @@ def _heaps() -> list[range]:
 def _count_in_piece(start: int) -> int:
     words = copy_words(start, _PIECE_BYTES // WORD)
     count = further_reads = 0
-    for index in range(0, len(words) - 3, 2):
+    # A chunk's size is a multiple of 16, and the lowest bit is set since the one before is in use.
+    sizes = enumerate(words[1:-2:2])
+    for index in [2 * n for n, word in sizes if word <= _LARGEST_CHUNK and word & 0b1001 == 1]:
         size = words[index + 1] & ~_FLAGS
-        if not (words[index + 1] & 1 and _LEAST_CHUNK <= size <= _LARGEST_CHUNK and size % 16 == 0):
-            continue
-        if not (words[index + 2] and words[index + 3]):
+        if size < _LEAST_CHUNK or not (words[index + 2] and words[index + 3]):
             continue
         end = index + size // WORD
         if end + 2 <= len(words):

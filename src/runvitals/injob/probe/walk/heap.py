@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _FIELDS = "arena ordblks smblks hblks hblkhd usmblks fsmblks uordblks fordblks keepcost"
-_MOST_CHUNKS = 50_000  # each costs a miss of the cache, of up to 0.2 microseconds
+_MOST_CHUNKS = 25_000  # each costs a miss of the cache, of up to 0.4 microseconds
 _SLOW_SECONDS = 0.015
 _MOST_PYTHON_BYTES = 512 << 20  # Python counts its blocks by reading a word in each 16 KiB of them
 
