@@ -79,8 +79,7 @@ def test_no_override_or_hook_has_run(job, holders):
 
 def test_a_tensor_that_has_become_a_subclass_is_not_asked(libraries):
     with walked("hazards", "changing_tensors") as changing:
-        for _ in range(10):
-            changing.census()
+        changing.census()
         assert changing.tell() == "[]"
 
 

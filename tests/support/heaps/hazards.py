@@ -85,15 +85,14 @@ def changing_tensors():
             note("__torch_dispatch__ ran")
             return torch.strided
 
-    def swap():
-        while True:
-            tensors.reverse()
+    def swap(event, arguments):
+        if event == "object.__getattr__" and arguments[0] is swap:
+            objects[1] = wrapper
 
-    wrapper = functools.partial(torch.Tensor._make_wrapper_subclass, dispatch_layout=True)
-    tensors = [torch.ones(1) for _ in range(8)] + [wrapper(Wrapper, (1,)) for _ in range(8)]
-    sys.setswitchinterval(1e-5)
-    in_background(swap)
-    return tensors
+    wrapper = torch.Tensor._make_wrapper_subclass(Wrapper, (1,), dispatch_layout=True)
+    objects = [swap, torch.ones(1)]  # the walk sees both, and then reads the function first
+    sys.addaudithook(swap)
+    return objects
 
 
 def replaced_storage():

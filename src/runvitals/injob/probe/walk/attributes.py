@@ -41,7 +41,7 @@ async def _coroutine() -> None:
     pass
 
 
-_Generator, _Coroutine = type(each for each in ()), type(_example := _coroutine())
+_Generator, _Coroutine = type(each for each in ""), type(_example := _coroutine())
 _example.close()
 
 
