@@ -90,6 +90,7 @@ def changing_tensors():
             objects[1] = wrapper
 
     wrapper = torch.Tensor._make_wrapper_subclass(Wrapper, (1,), dispatch_layout=True)
+    assert wrapper.layout is torch.strided  # a first dispatch imports more, which our thread cannot
     objects = [swap, torch.ones(1)]  # the walk sees both, and then reads the function first
     sys.addaudithook(swap)
     return objects
