@@ -19,6 +19,7 @@ from support.machine import Machine
 
 SAVE = raised("RuntimeError", "unexpected pos 64 vs 0", "<module>:29 save:12")
 FILE = WrittenFile(10, "/scratch/run/step-9.pt", GIB)
+SHARD = WrittenFile(10, "/scratch/tokens/part-9.bin", GIB)
 
 
 def disk(free, written=0, mount="/scratch", total=100, **fields):
@@ -52,6 +53,8 @@ HEALTHY = {
     "rotating": [disk(25 - 5 * min(t // 10, 3), 5 * (t // 10), file=FILE) for t in range(120)],
     "95% full": [disk(500 - t / 100, t / 100, total=10_000, file=FILE) for t in range(120)],
     "a download": [disk(50 - min(t, 30), min(t, 30), file=FILE) for t in range(120)],
+    "preprocessing": [disk(50 - t / 6, t / 6, file=SHARD) for t in range(120)],
+    "a chance match": [disk(60 - t / 2, t * 0.8) for t in range(121)],
     "a copy, then logs": [disk(50 - 45 * (t > 3) - t / 1e4, 45 * (t > 3)) for t in range(120)],
     "a last save": [disk(50 - 3 * max(0, t - 110), 3 * max(0, t - 110)) for t in range(120)],
     "a neighbour": [disk(60 - t / 2, is_named=True) for t in range(121)],
@@ -77,12 +80,20 @@ def test_kept_checkpoints_are_found_before_the_disk_is_full():
 def test_the_warning_comes_while_checkpoints_still_fit():
     (t, warning), *_ = warnings(kept(100))
     assert t == 80
-    assert warning == "only 10.0 GiB of 100 GiB are left on /scratch, which at this rate last 20 s"
+    assert warning == (
+        "only 10.0 GiB of 100 GiB are left on /scratch, and at this rate they run out in 20 s"
+    )
 
 
 def test_a_finished_copy_of_one_file_is_a_note():
     series = [disk(50 - t, t, file=replace(FILE, bytes=t * GIB)) for t in range(30)]
     assert job_with(series).end().findings() == [("note", "disk_full", 10)]
+
+
+def test_work_that_took_most_of_the_room_is_a_problem_only_if_it_was_cut_short():
+    series = [disk(50 - t, t, file=SHARD) for t in range(30)]
+    assert job_with(series).end().findings() == [("note", "disk_full", 10)]
+    assert ("problem", "disk_full", 10) in job_with(series).end(signal=signal.SIGINT).findings()
 
 
 def test_a_neighbour_that_fills_the_disk_of_the_jobs_log_is_a_note_and_a_warning():
@@ -113,7 +124,7 @@ def test_the_path_in_an_error_chooses_among_full_disks():
     error = raised("OSError", "[Errno 28] No space left on device: '/b/x/1.json'", "save:12")
     full = [[disk(0, mount=mount, is_named=mount == "/a")] * 5 for mount in ("/a", "/b", "/")]
     finding = job_with(*full).raises(10, error).end(1).first()
-    assert (finding.evidence["mount"], finding.evidence["filled_by"]) == ("/b", "others")
+    assert (finding.evidence["mount"], finding.evidence["filled_by"]) == ("/b", "unknown")
 
 
 @pytest.mark.parametrize(
@@ -148,7 +159,7 @@ def test_inodes_run_out_with_space_to_spare():
     error = raised("OSError", "[Errno 28] No space left on device: '1.json'", "save:12")
     seen = job_with(series).raises(10, error).end(1).first().evidence
     assert (seen["resource"], seen["free_inodes"], seen["filled_by"]) == ("inodes", 0, "job")
-    assert "700 inodes of 10,000 inodes" in warnings(series)[0][1]
+    assert "700 of 10,000 inodes" in warnings(series)[0][1]
 
 
 def test_mounts_are_told_from_what_cannot_fill():
@@ -166,3 +177,4 @@ def test_mounts_are_told_from_what_cannot_fill():
         ("/my disk", "nfs4"),
     ]
     assert [mount_of(path, mounts).id for path in ("/my disk/a", "/database")] == [7, 1]
+    assert [m.point for m in mounts if m.is_automounted] == ["/my disk"]

@@ -44,7 +44,9 @@ def test_a_leak_is_found_and_warned_of_before_the_limit():
     assert (finding.severity, finding.kind, finding.pids) == ("problem", "thread_growth", [10])
     seen = finding.evidence
     assert (seen["thread_limit"], seen["limit_source"], seen["seconds_left"]) == (500, "cgroup", 20)
-    assert warnings(range(10, 500, 10))[0].endswith("allows 120 more, which at this rate last 12 s")
+    assert warnings(range(10, 500, 10))[0].endswith(
+        "allows 120 more; at this rate they run out in 12 s"
+    )
 
 
 @pytest.mark.parametrize(
@@ -61,8 +63,9 @@ def test_a_pool_is_no_finding_and_no_warning(counts):
     assert (job_with(counts).end().findings(), warnings(counts)) == ([], [])
 
 
-def test_a_rise_that_may_be_one_pool_is_a_note_far_from_the_limit():
-    assert job_with(range(1, 61), 30_000).end().findings() == [("note", "thread_growth", 10)]
+def test_a_rise_that_may_be_one_pool_is_noted_only_within_reach_of_the_limit():
+    assert job_with(range(1, 61), 3000).end().findings() == [("note", "thread_growth", 10)]
+    assert job_with(range(1, 61), 30_000).end().findings() == []
 
 
 @pytest.mark.parametrize("step", [10, 70], ids=["slow", "too fast for a trend"])

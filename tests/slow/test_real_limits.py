@@ -25,7 +25,7 @@ def ran(tmp_path_factory, working_guest):
     def results(guest, job):
         if guest not in folders:
             folders[guest] = tmp_path_factory.mktemp(guest)
-            flags = "--cgroup", guest, "--pids", "120", "--limit", "1G"
+            flags = "--cgroup", guest, "--pids", "120", "--limit", "1G", "--timeout", "900"
             result = boot(folders[guest], *flags, "--", sys.executable, SCRIPT, *JOBS[guest])
             assert (result.returncode, result.stdout) == (0, "")
         _, stderr = json.loads((folders[guest] / f"{job}.json").read_text())
@@ -41,7 +41,7 @@ def test_checkpoints_fill_the_disk_that_holds_the_record_while_another_hangs(ran
     seen = problem["evidence"]
     assert (problem["kind"], seen["mount"], seen["filled_by"]) == ("disk_full", "/mnt", "job")
     assert (seen["function"], seen["total_bytes"]) == ("checkpoints", 24 * MIB)
-    assert "left on /mnt, which at this rate last" in warning
+    assert "left on /mnt, and at this rate they run out in" in warning
     assert report(folder)["outcome"] == {"kind": "failed", "exit_code": 1}
     [hung] = records(folder, "sources")[-1]["skipped"]["disks"]
     assert (hung["source"], hung["code"]) == ("/srv", "no_answer")

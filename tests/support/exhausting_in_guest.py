@@ -109,7 +109,7 @@ def wait_for_the_recorder(name):
     while not any(
         part.read_bytes().count(b'"sample"') > 2 for f in folders for part in f.glob("*.jsonl")
     ):
-        time.sleep(0.3)
+        time.sleep(1.5)  # each look is costly there
 
 
 if sys.argv[1] == "--job":

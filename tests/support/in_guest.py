@@ -64,9 +64,9 @@ def stuck_thread():
         while '"sample"' not in (text := "".join(map(Path.read_text, Path().glob("stuck/*")))):
             time.sleep(0.2)
         recorder = json.loads(text.splitlines()[0])["recorder"]["pid"]
-        # The last two to be started read the working folder's disk, and all the others.
-        for poller in sorted(os.listdir(f"/proc/{recorder}/task"), key=int)[-2:]:
-            (group / "tasks").write_text(poller)
+        # It starts after the main thread and those for errors and exits. Later ones come and go.
+        poller = sorted(os.listdir(f"/proc/{recorder}/task"), key=int)[3]
+        (group / "tasks").write_text(poller)
         (group / "freezer.state").write_text("FROZEN")
         warning = job.stderr.readline()
         summary = job.communicate()[1]

@@ -10,7 +10,7 @@ from runvitals.recording.rollup import DiskLife
 from runvitals.recording.series import Trace
 
 Resource = Literal["bytes", "inodes"]
-# The job wrote about what the disk gained; too little for that; or so much that it cannot be told.
+# The job wrote about what the disk gained; too little for that; or it cannot be told.
 Filler = Literal["job", "others", "unknown"]
 
 _COUNTED_AS_STORED = ("btrfs", "ext2", "ext3", "ext4", "f2fs", "xfs")
@@ -40,6 +40,10 @@ class Room(NamedTuple):
 
     def words(self, amount: float) -> str:
         return size(amount) if self.resource == "bytes" else f"{amount:,.0f} inodes"
+
+    def share(self, amount: float) -> str:
+        part = size(amount) if self.resource == "bytes" else f"{amount:,.0f}"
+        return f"{part} of {self.words(self.total)}"
 
     def least(self, t: float, until: float) -> tuple[float, float]:
         """From shortly before `t`, as the job may free its files when it fails; and when."""
@@ -78,10 +82,8 @@ class Room(NamedTuple):
     def filler(self, start: float, end: float) -> tuple[Filler, float | None]:
         """And what the job wrote meanwhile: bytes, or for inodes its write calls."""
         gain, written = self.gain(start, end), self._written(start, end)
-        if not written:
+        if not written or gain <= 0:
             return "unknown", None
-        if gain <= 0:
-            return "others", None  # it was so before the job began
         closest = min(written, key=lambda each: max(each / gain, gain / max(each, 1)))
         rounding = 0.0
         if self.resource == "bytes" and "free_inodes" in self.life.traces:  # of small files
@@ -89,7 +91,12 @@ class Room(NamedTuple):
             rounding = max(0, min(files, self._rise("write_calls", start, end))) * _BLOCK_BYTES
         if (closest + rounding) * _MATCH < gain:
             return "others", closest
-        return "job" if closest <= gain * _MATCH else "unknown", closest
+        # With no other sign that the job uses this disk, a loose match may well be chance.
+        disk = self.life.disk
+        is_loose = disk.file or disk.is_named or self.resource == "inodes"
+        match = _MATCH if is_loose else _CLOSE_MATCH
+        is_a_match = closest / match <= gain <= (closest + rounding) * match
+        return "job" if is_a_match else "unknown", closest
 
     def _written(self, start: float, end: float) -> list[float]:
         """By each count that may apply. Only that of storage leaves out pipes."""

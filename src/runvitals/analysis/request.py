@@ -46,7 +46,7 @@ def plan_request(
         request.memory_bytes = round_up_bytes(max(need * _MARGIN, need + node.peak_margins[1]))
         request.memory_is_a_floor = ran_out or "swapping" in kinds or len(ends) < len(growths)
     levels = [stream.rollup.history.core_levels.quantile(_BUSY) for stream in streams]
-    # Threads that waited would have used more. The limit caps that, as idle ones may spin.
+    # Threads that waited would have used more. Idle ones may spin, so the limit is the most.
     wanted = sum(each.wanted_cores for s in streams if (each := find_crowding(s)))
     if cores := max(sum(filter(None, levels)), node.mean_cpu_cores or 0, wanted) * _SLACK:
         request.cores = math.ceil(min(cores, node.cpu_limit_cores or cores))

@@ -33,8 +33,8 @@ class Forecasts:
             found = find_imminent(room.trace, sample.monotonic)
             if found and found.room and is_written_by_the_job(room, found.start, found.end):
                 disk, is_others = room.life.disk, room.filler(found.start, found.end)[0] == "others"
-                text = f"only {room.words(found.room)} of {room.words(room.total)} are left"
-                text += f" on {disk.mount}, which at this rate last {duration(found.seconds_left)}"
+                text = f"only {room.share(found.room)} are left on {disk.mount}"
+                text += f", and at this rate they run out in {duration(found.seconds_left)}"
                 # An overlay and the disk beneath it are known by their size, and warned of once.
                 cause = f"disk of {disk.total_bytes}"
                 yield cause, text + "; others seem to be filling it" * is_others
@@ -52,4 +52,5 @@ class Forecasts:
         if (found := find_imminent(self._thread_room, sample.monotonic)) and room:
             source = sample.sources["job.threads.limit"].source
             text = f"the job has {used:.0f} threads, and {source} ({limit:.0f}) allows {room:.0f}"
-            yield "threads", f"{text} more, which at this rate last {duration(found.seconds_left)}"
+            left = duration(found.seconds_left)
+            yield "threads", f"{text} more; at this rate they run out in {left}"

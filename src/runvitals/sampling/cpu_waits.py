@@ -11,8 +11,8 @@ from runvitals.sampling.sample import Sample
 from runvitals.sources.linux.scheduler import read_busy_seconds, read_thread_times
 from runvitals.sources.processes import Reading
 
-# The kernel's figures are totals, so a job of many threads can be read less often.
-_PAUSE_PER_THREAD_SECONDS = 0.1
+# The kernel's figures are totals, so they are read seldom, and still less often for many threads.
+_PAUSE_SECONDS, _PAUSE_PER_THREAD_SECONDS = 4, 0.1
 _PAUSE_PER_AGE = 0.1  # but a short run needs a reading near its end
 _MISSED, _TICKS = 0.05, 0.02  # of a process's CPU time, which is counted in ticks
 _METRICS = ("job.cpu.waited_seconds", "job.cpu.ran_seconds", "job.cpu.busy_seconds")
@@ -31,12 +31,12 @@ class CpuWaits(Watcher):
         self._started: float | None = None
         self._due = self._ran = self._waited = self._busy = 0.0
         self._busy_by_cpu: dict[int, float] = {}
-        self._is_kept = False  # by this kernel
+        self._has_times = False  # some kernels keep none
 
     def add_to(self, sample: Sample, seconds_since_glance: float) -> None:
         if self.sources.processes.source == "procfs" and sample.monotonic >= self._due:
             self._read(sample)
-        if not self._is_kept:
+        if not self._has_times:
             sample.reasons |= dict.fromkeys(_METRICS, "the scheduler's figures cannot be read")
             return
         for name, seconds in zip(_METRICS, (self._waited, self._ran, self._busy), strict=True):
@@ -55,8 +55,9 @@ class CpuWaits(Watcher):
                 threads += self._read_threads(process, followed, used)
         self._read_cores(sample)
         self._started = self._started or sample.monotonic
-        longest = (sample.monotonic - self._started) * _PAUSE_PER_AGE
-        self._due = sample.monotonic + min(threads * _PAUSE_PER_THREAD_SECONDS, longest)
+        pause = max(_PAUSE_SECONDS, threads * _PAUSE_PER_THREAD_SECONDS)
+        age = sample.monotonic - self._started
+        self._due = sample.monotonic + min(pause, age * _PAUSE_PER_AGE)
 
     def _read_threads(self, process: Reading, followed: _Followed, cpu_seconds: float) -> int:
         """Gives how many it read. The idle are skipped while the rest account for `cpu_seconds`."""
@@ -73,11 +74,11 @@ class CpuWaits(Watcher):
 
     def _add(self, pid: int, followed: _Followed, threads: list[int]) -> float:
         """Gives the time for which these have run since they were last read."""
-        total, is_of_the_past = 0.0, self._started is None and not self.from_start
+        total, is_baseline = 0.0, self._started is None and not self.from_start
         for thread, now in read_thread_times(self.files, pid, threads).items():
-            before = followed.threads.get(thread, now if is_of_the_past else (0, 0))
+            before = followed.threads.get(thread, now if is_baseline else (0, 0))
             ran, waited = max(0, now[0] - before[0]), max(0, now[1] - before[1])
-            followed.threads[thread], self._is_kept = now, True
+            followed.threads[thread], self._has_times = now, True
             followed.waited_seconds = (followed.waited_seconds or 0) + waited
             self._waited, total = self._waited + waited, total + ran
             if ran:

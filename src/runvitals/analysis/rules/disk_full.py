@@ -1,5 +1,6 @@
 """A filesystem that the job writes to ran out of space or inodes, or is about to."""
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -20,8 +21,10 @@ RULE = Rule(
     label="disk full",
 )
 
-_PROBLEM_RUNS, _NOTE_RUNS = 5, 50  # times the run's length, within which it will be full
-_NOTE_RUNS_OF_OTHERS = 2
+# For a problem and for a note, the disk must be full within so many times the run's length.
+# Training writes for as long as it runs. A download or a conversion ends with its input.
+_OF_TRAINING, _OF_UNFINISHED_WORK, _OF_FINISHED_WORK, _OF_OTHERS = (5, 20), (1, 5), (0, 1), (0, 2)
+_CHECKPOINT = re.compile(r"(?i)(?:checkpoint|ckpt|epoch|iter|step)[-_=]?\d")
 _LEAST_SECONDS = 10
 _LEAST_FALL = {"bytes": 4 << 20, "inodes": 100}
 _ONE_FILE = 0.8  # of the gain
@@ -30,6 +33,7 @@ _NOT_OF_SPACE = ("quota exceeded", "File too large")
 _ADVICE = {
     "bytes": "Keep fewer checkpoints and outputs, or write them to a larger disk.",
     "inodes": "Pack small files into archives or shards, and delete those that are done with.",
+    "unknown": "Free some of it, or write to a larger disk.",
     "others": "Free some of it, or write to a disk that others do not fill.",
 }
 
@@ -91,7 +95,7 @@ def _as_the_cause(case: Case, rooms: list[Room]) -> Draft[DiskEvidence] | None:
     room, free = filling.room, filling.free
     summary = f"{_subject(room)} {'probably ' * (not room.is_full(free))}ran out of {_lack(room)}"
     summary += ", which is probably why the job failed" * (not is_sure and room.is_full(free))
-    state = f"It had {room.words(free)} free, of {room.words(room.total)}."
+    state = f"It had {room.share(free)} free."
     if not room.is_full(free):
         state += " That is no more than the job wrote at one go, and it may have removed the file."
     return _draft(case, True, summary, [state], filling, cause)
@@ -99,11 +103,11 @@ def _as_the_cause(case: Case, rooms: list[Room]) -> Draft[DiskEvidence] | None:
 
 def _as_used_up(case: Case, rooms: list[Room]) -> Draft[DiskEvidence] | None:
     """The job went on, perhaps without what it meant to save."""
-    for room in rooms:
+    for room in sorted(rooms, key=lambda each: each.life.disk.file is None):
         filling = _up_to_its_fullest(room, case.end_t, case.rollup.t)
         if room.is_exhausted(filling.free) and room.filler(filling.start, filling.end)[0] == "job":
             summary = f"{_subject(room)} ran out of {_lack(room)}"
-            state = f"It had {room.words(filling.free)} free, of {room.words(room.total)}."
+            state = f"It had {room.share(filling.free)} free."
             details = [state, "Later writes may have failed."]
             return _draft(case, not has_failed_otherwise(case), summary, details, filling)
     return None
@@ -124,13 +128,12 @@ def _as_ahead(case: Case, rooms: list[Room]) -> Draft[DiskEvidence] | None:
         found, key=lambda each: each[1].seconds_left * (1 if each[0].life.disk.file else 1.1)
     )
     start, end, _, free = depletion
-    is_others, left = room.filler(start, end)[0] == "others", depletion.seconds_left
-    if left > case.end_t * (_NOTE_RUNS_OF_OTHERS if is_others else _NOTE_RUNS):
+    (problem_runs, note_runs), left = _runs_ahead(case, room, depletion), depletion.seconds_left
+    if left > case.end_t * note_runs:
         return None
-    is_problem = left < case.end_t * _PROBLEM_RUNS and not is_others
-    is_problem &= not has_failed_otherwise(case) and not _is_a_finished_copy(case, room, depletion)
+    is_problem = left < case.end_t * problem_runs and not has_failed_otherwise(case)
     summary = f"{_subject(room)} is running out of {_lack(room)}"
-    state = f"It has {room.words(free)} free, of {room.words(room.total)}."
+    state = f"It has {room.share(free)} free."
     outlook = f"At that rate it is full in {duration(left)}."
     draft = _draft(case, is_problem, summary, [state, outlook], _Filling(room, start, end, free))
     setattr(draft.evidence, f"{room.resource}_per_second", depletion.per_second)
@@ -138,12 +141,22 @@ def _as_ahead(case: Case, rooms: list[Room]) -> Draft[DiskEvidence] | None:
     return draft
 
 
-def _is_a_finished_copy(case: Case, room: Room, depletion: Depletion) -> bool:
-    """One file, or what came over the network, in a job that has done what it set out to."""
+def _runs_ahead(case: Case, room: Room, depletion: Depletion) -> tuple[int, int]:
+    if room.filler(depletion.start, depletion.end)[0] == "others":
+        return _OF_OTHERS
+    file, is_finished = room.life.disk.file, case.outcome.kind == "ok"
+    is_training = case.rollup.step is not None or (file and _CHECKPOINT.search(file.path))
+    if is_training and not (is_finished and _is_a_copy(case, room, depletion)):
+        return _OF_TRAINING
+    return _OF_FINISHED_WORK if is_finished else _OF_UNFINISHED_WORK
+
+
+def _is_a_copy(case: Case, room: Room, depletion: Depletion) -> bool:
+    """What the disk gained is one file, or about what came over the network."""
     file, received = room.life.disk.file, case.rise("host.network.received_bytes") or 0
     is_one_file = file is not None and file.bytes >= depletion.fall * _ONE_FILE
     is_download = _ONE_FILE <= received / depletion.fall <= 1 / _ONE_FILE**2
-    return case.outcome.kind == "ok" and room.resource == "bytes" and (is_one_file or is_download)
+    return room.resource == "bytes" and (is_one_file or is_download)
 
 
 def _up_to_its_fullest(room: Room, t: float, until: float) -> _Filling:
@@ -183,7 +196,7 @@ def _draft(
     details = [*failed_at(cause, seen), state[0], *_who_wrote(filling, writer, seen), *state[1:]]
     if disk.type == "tmpfs":
         details.append("It is a tmpfs, so its files take up memory too.")
-    advice = _ADVICE["others" if filler == "others" else room.resource]
+    advice = _ADVICE[room.resource if filler == "job" else filler]
     lives = [writer] if writer and filler == "job" else []
     return Draft(case, is_problem, summary, details, advice, seen, lives, cause)
 
@@ -193,9 +206,9 @@ def _who_wrote(filling: _Filling, writer: Life | None, seen: DiskEvidence) -> It
     gain, (filler, written) = room.gain(start, end), room.filler(start, end)
     if gain <= 0:
         if room.is_full(filling.free):
-            yield "It was that full when the job was first seen to use it."
+            yield "It was already that full when it was first read."
         return
-    sentence = f"It gained {room.words(gain)} in {duration(end - start)}"
+    sentence = f"{room.words(gain)} were taken up in {duration(end - start)}"
     if written is not None:
         is_bytes = room.resource == "bytes"
         amount = f"wrote {size(written)}" if is_bytes else f"made {written:,.0f} write calls"

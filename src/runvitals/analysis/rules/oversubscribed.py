@@ -58,7 +58,7 @@ def find(case: Case) -> Drafts[CrowdingEvidence]:
     summary = f"The job's threads waited for a core {percent(share)} of the time"
     ready = f"On average {decimal(crowding.wanted_cores)} were ready to run"
     details = [f"{ready}, on {counted(cores, 'core')}, over {duration(seconds)}.", consequence]
-    is_alone = (others or 0) < used * _OTHERS_SHARE
+    is_alone = crowding.wanted_cores > cores if others is None else others < used * _OTHERS_SHARE
     if is_notable and (excess := _own_excess(case, team, crowding, seen, others or 0)):
         lives, detail, advice = excess
         yield Draft(case, True, summary, [*details, detail], advice, seen, lives)
@@ -67,9 +67,9 @@ def find(case: Case) -> Drafts[CrowdingEvidence]:
         is_long = seconds * share >= _LEAST_LOST_SECONDS
         if victims or (is_long and crowding.wanted_cores >= cores * _OF_PROCESSES):
             yield Draft(case, bool(victims), summary, details, advice, seen)
-    elif victims or seconds * share >= _LEAST_LOST_SECONDS:
+    elif others is not None and (victims or seconds * share >= _LEAST_LOST_SECONDS):
         seen.by = "neighbours"
-        details.insert(1, f"Other programs kept {decimal(others)} of those cores busy.")
+        details.insert(1, f"Other programs used {decimal(others)} of the cores that it may run on.")
         summary += ", behind other programs"
         yield Draft(case, bool(victims), summary, details, _OF_NEIGHBOURS, seen)
 

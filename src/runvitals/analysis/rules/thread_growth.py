@@ -31,6 +31,7 @@ RULE = Rule(
 _LEAST_THREADS, _LEAST_SHARE = 30, 0.1
 _MORE_THAN_A_POOL = 100  # a smaller rise may be a pool that starts its threads as it needs them
 _SOON_RUNS = 10  # unless the limit comes within this many times the run's length
+_NOTE_RUNS = 100  # with the limit further off than this, such a rise is not even noted
 _NEAR_LIMIT = 0.1
 _BEFORE_SECONDS = 10
 _OWN_SHARE = 0.5  # of the limit; under that, others used it up
@@ -78,6 +79,9 @@ def find(case: Case) -> Drafts[ThreadsEvidence]:
     rooms = case.trace("job.threads.headroom_tasks").points
     room = next((point.low for point in reversed(rooms) if point.t <= trend.end), None)
     growth, lives = Growth(case, trend, 0 if cause else room), _growers(case, trend)
+    may_be_a_pool = trend.rise < _MORE_THAN_A_POOL
+    if may_be_a_pool and not growth.per_step and growth.runway > case.end_t * _NOTE_RUNS:
+        return
     rate = seen.threads_per_second = trend.per_second
     seen.threads_per_step, seen.seconds_left = growth.per_step, growth.seconds_left
     seen.since_seconds = trend.start
@@ -89,7 +93,7 @@ def find(case: Case) -> Drafts[ThreadsEvidence]:
     if not cause:
         details.append(f"They rose by {trend.rise:.0f} in the last {duration(trend.seconds)}.")
         details += filter(None, [growth.outlook("the limit is reached")])
-    is_a_leak = trend.rise >= _MORE_THAN_A_POOL and bool(lives) and growth.is_urgent
+    is_a_leak = not may_be_a_pool and bool(lives) and growth.is_urgent
     is_problem = is_a_leak or growth.runway < case.end_t * _SOON_RUNS
     is_problem = bool(cause) or (is_problem and not has_failed_otherwise(case))
     yield Draft(case, is_problem, summary, details, _OF_A_LEAK, seen, lives, cause)

@@ -2,7 +2,8 @@
 
 A file that is open for a millisecond is never seen, so every local filesystem is followed, and the
 job's writing is compared with what each gains. One on the network is asked only if the job names it
-or is seen to write there, and once when the job has failed.
+or is seen to write there, since it may hang. The same goes for one that was mounted on demand,
+which asking would keep mounted.
 """
 
 import math
@@ -60,36 +61,34 @@ class DiskWatcher(Watcher):
         self._started: float | None = None
         self._mounts_due = 0.0
         self._namespace = ""  # of the largest writer, when the mounts were read
-        self._is_writing = False
+        self._tight: list[_Followed] = []
 
     def glance(self, seconds: float) -> None:
         self._note_files(self._writers.just_opened())
-        if self._is_writing:  # the job may free what it wrote as it fails
-            self._read(each for each in self._disks.values() if _is_tight(each))
+        if self._tight:  # the job may free what it wrote as it fails
+            self._read(self._tight)
 
     def add_to(self, sample: Sample, seconds_since_glance: float) -> None:
         if self.sources.processes.source != "procfs":
             return
         now, job, before = sample.monotonic, self.sources.job.pid, self._written()
         self._writers.update(sample.processes)
-        self._is_writing = self._written() > before
+        is_writing = self._written() > before
         writer = self._writers.largest_pid or job
-        namespace = read_link(f"/proc/{writer}/ns/mnt") if self._is_writing else ""
+        namespace = read_link(f"/proc/{writer}/ns/mnt") if is_writing else ""
         if now >= self._mounts_due or namespace not in ("", self._namespace):
             self._namespace = namespace or self._namespace
             commands = {each.pid: each.command for each in sample.processes}
             self._find_disks({pid: commands.get(pid, []) for pid in (job, writer)}, now)
         self._note_files(self._writers.open_files(now))
-        has_ended = all(process.pid != job for process in sample.processes)
-        if has_ended and any(each.process.pid == job for each in sample.endings):
-            for mount, path in self._mounts.values():
-                self._follow(mount, path)
-        is_last = not sample.processes or (has_ended and bool(sample.endings))
+        has_failed = bool(sample.endings) and all(each.pid != job for each in sample.processes)
+        is_last = has_failed or not sample.processes
         due = [each for each in self._disks.values() if is_last or self._is_due(each, now)]
         for each in due:
             if each.mount.device not in self._reader.late:
                 each.asked_at, each.written_then = now, self._written()
         self._read(due)
+        self._tight = [each for each in self._disks.values() if is_writing and _is_tight(each)]
         news = (self._news(each, now, is_last=is_last) for each in self._disks.values())
         sample.disks = list(filter(None, news))
         sample.sources["disks"] = Origin("statvfs", 0.0, self._hung(now))
@@ -120,7 +119,8 @@ class DiskWatcher(Watcher):
         local = [
             (mount, path)
             for mount, path in self._mounts.values()
-            if mount.type in _LOCAL and not f"{mount.point}/".startswith(_OF_THE_SYSTEM)
+            if mount.type in _LOCAL and not mount.is_automounted
+            if not f"{mount.point}/".startswith(_OF_THE_SYSTEM)
         ]
         for mount, path in sorted(local, key=lambda each: len(each[0].point)):
             if sum(not (d.is_named or d.file) for d in self._disks.values()) < _MOST_UNNAMED:

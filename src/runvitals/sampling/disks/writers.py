@@ -13,6 +13,7 @@ from runvitals.sources.processes import Reading, Writes
 
 _LEAST_BYTES = 64 << 10  # since a process's files were last listed
 _LOOK_AGAIN_SECONDS = 30
+_PAUSE_SECONDS, _PAUSE_PER_AGE = 5, 0.1  # between two listings of one process, at most
 _LISTED_PER_SAMPLE, _GLANCED_AT = 2, 2
 _GLANCE_FROM_BYTES = 1 << 20
 _MOST_DESCRIPTORS, _MOST_AT_A_GLANCE = 512, 256
@@ -23,9 +24,12 @@ class _Writer(msgspec.Struct):
     writes: Writes
     own_bytes: int = 0  # without those of the children that it has waited for
     unlisted_bytes: int = 0
-    listed_at: float = -_LOOK_AGAIN_SECONDS
+    first_listed_at: float | None = None
+    listing_due: float = 0.0
+    all_read_at: float = -_LOOK_AGAIN_SECONDS
     descriptors: set[int] | None = None  # when they were last listed, unless they were too many
     written: set[int] = set()  # those that are files open for writing
+    quiet_count: int | None = None  # of descriptors, at a glance that found no new file
 
 
 class Writers:
@@ -36,6 +40,7 @@ class Writers:
         self._writers: dict[ProcessId, _Writer] = {}
         self._parents: dict[int, int] = {}
         self._largest: list[_Writer] = []
+        self._glanced_at: list[_Writer] = []
 
     @property
     def largest_pid(self) -> int | None:
@@ -59,6 +64,7 @@ class Writers:
         self._is_baseline = False
         writers = (each for each in self._writers.values() if each.own_bytes)
         self._largest = heapq.nlargest(_GLANCED_AT, writers, key=_weight) or self._largest
+        self._glanced_at = [each for each in self._largest if each.own_bytes >= _GLANCE_FROM_BYTES]
         self._add_up()
 
     def open_files(self, now: float) -> Iterator[tuple[int, OpenFile]]:
@@ -66,13 +72,16 @@ class Writers:
         due = (
             each
             for each in self._writers.values()
-            if each.unlisted_bytes >= _LEAST_BYTES
-            or (each.unlisted_bytes and now - each.listed_at >= _LOOK_AGAIN_SECONDS)
+            if (each.unlisted_bytes >= _LEAST_BYTES and now >= each.listing_due)
+            or (each.unlisted_bytes and now - each.all_read_at >= _LOOK_AGAIN_SECONDS)
         )
         for writer in heapq.nlargest(_LISTED_PER_SAMPLE, due, key=lambda each: each.unlisted_bytes):
+            writer.first_listed_at = writer.first_listed_at or now
+            age = now - writer.first_listed_at
+            writer.listing_due = now + min(age * _PAUSE_PER_AGE, _PAUSE_SECONDS)
             # Numbers are reused, so now and then every one is looked at again.
-            if is_afresh := now - writer.listed_at >= _LOOK_AGAIN_SECONDS:
-                writer.listed_at = now
+            if is_afresh := now - writer.all_read_at >= _LOOK_AGAIN_SECONDS:
+                writer.all_read_at = now
             known = set() if is_afresh else (writer.descriptors or set()) - writer.written
             writer.unlisted_bytes, present = 0, self._list(writer)
             writer.descriptors = present if len(present) <= _MOST_AT_A_GLANCE else None
@@ -82,9 +91,15 @@ class Writers:
 
     def just_opened(self) -> Iterator[tuple[int, OpenFile]]:
         """For a glance, since a checkpoint's file may be open only between two samples."""
-        for writer in self._largest:
-            if writer.own_bytes >= _GLANCE_FROM_BYTES and writer.descriptors is not None:
+        for writer in self._glanced_at:
+            if writer.descriptors is None:
+                continue
+            count = self._files.count(f"/proc/{writer.pid}/fd")  # far cheaper than a listing
+            if count != writer.quiet_count:
                 found = self._read(writer, self._list(writer) - writer.descriptors | writer.written)
+                writer.descriptors -= writer.written - found.keys()  # closed, so free for the next
+                writer.written &= found.keys()
+                writer.quiet_count = count if found.keys() <= writer.written else None
                 yield from ((writer.pid, file) for file in found.values())
 
     def _list(self, writer: _Writer) -> set[int]:

@@ -25,6 +25,7 @@ class Mount(NamedTuple):
     point: str
     type: str
     is_a_disk: bool  # it can be written to and filled, and is not /dev/shm
+    is_automounted: bool
 
 
 class OpenFile(NamedTuple):
@@ -35,14 +36,17 @@ class OpenFile(NamedTuple):
 
 def read_mounts(files: Files, folder: str) -> list[Mount]:
     """Without those that another at the same point covers."""
-    mounts = {}
+    mounts, automounters = {}, set()
     for line in os.fsdecode(files.optional(folder + "/mountinfo")).split("\n"):
         mount, _, filesystem = line.partition(" - ")
         words, kind = mount.split(" "), filesystem.partition(" ")[0]
         if len(words) > 5 and words[0].isdecimal() and len(words[0]) < 20:
             is_a_disk = words[5].startswith("rw") and kind not in _WITHOUT_SPACE
             point = unescape(words[4])
-            mounts[point] = Mount(int(words[0]), words[2], point, kind, is_a_disk)
+            if kind == "autofs":
+                automounters.add(words[0])
+            is_automounted = words[1] in automounters  # its parent, which is listed before it
+            mounts[point] = Mount(int(words[0]), words[2], point, kind, is_a_disk, is_automounted)
     shm = mounts["/dev/shm"].device if "/dev/shm" in mounts else None
     return [m._replace(is_a_disk=False) if m.device == shm else m for m in mounts.values()]
 
