@@ -65,8 +65,9 @@ def test_too_many_loaders_are_told_a_number_of_workers():
         ([(2, 14)], {"seconds": 5}),
         ([(0.5, 0.5)], {"others": 1.5, "seconds": 25}),
         ([(0.02, 0.2)], {"others": 1.9, "seconds": 600}),
+        ([(0.02, 0.8)], {"others": 1.95}),
     ],
-    ids=["make -j4", "four threads", "a moment", "a short run beside others", "a job that sleeps"],
+    ids=["make -j4", "four threads", "a moment", "a short run", "it sleeps", "asleep in a crowd"],
 )
 def test_waiting_that_costs_little_is_no_finding(team, options):
     assert job_with(team, **options).findings() == []
@@ -77,6 +78,12 @@ def test_neighbours_are_a_note_and_their_share_is_requested():
     [finding] = report.findings
     assert (finding.severity, finding.pids, finding.evidence["by"]) == ("note", [], "neighbours")
     assert report.request.cores == 2
+
+
+def test_pools_behind_neighbours_are_a_note_that_tells_of_both():
+    [finding] = job_with([IDLE, *[(0.1, 1.7)] * 4], others=1.6).report().findings
+    assert (finding.severity, finding.evidence["by"]) == ("note", "neighbours")
+    assert "OMP_NUM_THREADS=1" in finding.details[-1]
 
 
 def test_waiting_under_a_quota_is_the_quotas():

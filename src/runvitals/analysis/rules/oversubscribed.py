@@ -21,10 +21,11 @@ RULE = Rule("oversubscribed", Scope.NODE, explains=Topic.CPU_WAIT)
 _LEAST_SHARE, _LEAST_SECONDS = 1 / 3, 10
 _LEAST_LOST_SECONDS = 20  # for a note
 _BUSY_CORES = 0.5  # a job that wants less is not held up by the CPU
+_ASLEEP_CORES = 0.05  # nor is one that gets less, as even a crowded machine gives more than this
 _POOL = 1.4  # threads of one process that are ready to run, on average
 # Times the cores. Threads of a pool wait for each other, and separate processes do not.
 _OF_POOLS, _OF_ONE_POOL, _OF_LOADERS, _OF_PROCESSES = 1.5, 3, 3, 4
-_BEYOND_DOUBT = 4
+_BEYOND_DOUBT = 4  # what any of those takes, where neighbours use more than the job does
 _OTHERS_SHARE = 0.25  # of the job's own use, under which they cannot be why it waited
 _OF_NEIGHBOURS = (
     "Give the job cores of its own, as with `srun --cpus-per-task`, a CPU request in Kubernetes or "
@@ -49,7 +50,8 @@ def find(case: Case) -> Drafts[CrowdingEvidence]:
     seconds, share, used, cores, others = crowding
     victims, consequence = _victims(case) if has_long_waits(case) else ([], None)
     is_notable = share >= _LEAST_SHARE and seconds >= _LEAST_SECONDS
-    if not (victims or (is_notable and crowding.wanted_cores >= _BUSY_CORES)):
+    is_busy = crowding.wanted_cores >= _BUSY_CORES and used >= _ASLEEP_CORES
+    if not (victims or (is_notable and is_busy)):
         return
     team = _sharing_its_cores(case, cores)
     if others is not None:
@@ -71,6 +73,9 @@ def find(case: Case) -> Drafts[CrowdingEvidence]:
         seen.by = "neighbours"
         details.insert(1, f"Other programs used {decimal(others)} of the cores that it may run on.")
         summary += ", behind other programs"
+        if excess := _own_excess(case, team, crowding, seen, others=0):
+            _, detail, advice = excess
+            details.append(f"{detail} That may be too many even on a quiet machine. {advice}")
         yield Draft(case, bool(victims), summary, details, _OF_NEIGHBOURS, seen)
 
 
@@ -109,7 +114,7 @@ def _own_excess(
         lived = sum(life_seconds(each, life) for life, each in lives)
         return min(len(lives), max(1, round(lived / crowding.seconds + 0.25)))
 
-    # Behind neighbours, a thread that needs a core only for moments is ready for long.
+    # On a crowded machine, even a thread that has little to do spends long waiting for its turn.
     least = _BEYOND_DOUBT if others > crowding.used_cores * (len(team) + 1) else 0
     count, cores = at_once(pools), int(crowding.cores)
     if times_the_cores(pools) >= max(least, _OF_POOLS if count > 1 else _OF_ONE_POOL):
