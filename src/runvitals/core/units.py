@@ -46,7 +46,7 @@ def decimal(value: float | None) -> str:
 
 
 def counted(count: float, noun: str) -> str:
-    return f"{decimal(count)} {noun if count == 1 else noun + 's'}"
+    return f"{decimal(count)} {noun if decimal(count) == '1' else noun + 's'}"
 
 
 def rank_ranges(ranks: list[int]) -> str:

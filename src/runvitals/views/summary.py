@@ -107,8 +107,9 @@ def _memory(node: NodeSummary, phase: str | None, where: str) -> list[str]:
 def _cpu(node: NodeSummary) -> str:
     if node.mean_cpu_cores is None:
         return "not measured: it takes two samples"
-    mean, limit = decimal(node.mean_cpu_cores), node.cpu_limit_cores
-    text = f"{mean} of {counted(limit, 'core')} on average" if limit else f"{mean} cores on average"
+    mean, limit = node.mean_cpu_cores, node.cpu_limit_cores
+    used = f"{decimal(mean)} of {counted(limit, 'core')}" if limit else counted(mean, "core")
+    text = f"{used} on average"
     if node.peak_cpu_cores is not None:
         text += f", {decimal(node.peak_cpu_cores)} at most"
     if node.cpu_throttled_ratio:

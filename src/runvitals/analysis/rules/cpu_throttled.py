@@ -1,7 +1,7 @@
 """The job's CPU quota held it back."""
 
 from runvitals.analysis.rule import Case, Draft, Drafts, Evidence, Rule, Scope, Topic
-from runvitals.core.units import counted, decimal, duration, percent
+from runvitals.core.units import counted, duration, percent
 
 RULE = Rule("cpu_throttled", Scope.NODE, explains=Topic.INPUT_WAIT)
 
@@ -34,6 +34,6 @@ def find(case: Case) -> Drafts[QuotaEvidence]:
     allowed = counted(quota, "core")
     summary = f"A quota of {allowed} held the job back in {percent(share)} of periods"
     waited = f", and its group waited {duration(held_back)} in all" if held_back else ""
-    details = [f"It used {decimal(cores)} cores on average{waited}."]
+    details = [f"It used {counted(cores, 'core')} on average{waited}."]
     seen = QuotaEvidence(share, held_back, quota, cores)
     yield Draft(case, cores >= quota * _OWN_SHARE, summary, details, advice, seen)
