@@ -146,6 +146,13 @@ def test_a_way_in_that_is_not_fully_open_has_its_fix(facts, way, is_open, fix):
     assert ways[way].open == is_open and fix in ways[way].fix
 
 
+def test_ways_in_are_unknown_where_no_python_can_be_started(monkeypatch, tmp_path):
+    monkeypatch.setattr("sys.executable", str(tmp_path))
+    probe, py_spy, _ = cli_json("doctor")["ways_in"]
+    assert (probe["open"], py_spy["open"]) == (None, None)
+    assert probe["detail"].endswith("could not be started: Permission denied")
+
+
 def test_the_ways_in_are_tried(tmp_path):
     with open(tmp_path / "err", "w") as file:
         shown = cli("doctor", capture_output=False, stdout=subprocess.PIPE, stderr=file).stdout

@@ -17,11 +17,11 @@ class Trial(msgspec.Struct):
     platform: str
     yama_scope: int
     stderr_is_file: bool
-    start_failure: str | None = None
     has_folder: bool = False
     probe_loads: bool = False
     probe_answers: bool = False
     py_spy_failure: tuple[Reason, str] | None = None
+    start_failure: str | None = None
 
 
 class WayIn(msgspec.Struct, omit_defaults=True):
