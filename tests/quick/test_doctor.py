@@ -8,6 +8,7 @@ from runvitals.core.codes import Reason
 from runvitals.core.snapshot import Snapshot
 from runvitals.doctor.hazards import find_hazards
 from runvitals.doctor.ways_in import Trial, describe_ways_in
+from runvitals.recorder.trial import try_ways_in
 
 from support import GIB, MIB, assert_one_clear_line, cli, cli_json
 from support.hardware import BIG_BYTES, LOST, MISMATCH, NO_PERMISSION, NOT_LOADED
@@ -148,9 +149,9 @@ def test_a_way_in_that_is_not_fully_open_has_its_fix(facts, way, is_open, fix):
 
 def test_ways_in_are_unknown_where_no_python_can_be_started(monkeypatch, tmp_path):
     monkeypatch.setattr("sys.executable", str(tmp_path))
-    probe, py_spy, _ = cli_json("doctor")["ways_in"]
-    assert (probe["open"], py_spy["open"]) == (None, None)
-    assert probe["detail"].endswith("could not be started: Permission denied")
+    probe, py_spy, _ = describe_ways_in(try_ways_in())
+    assert (probe.open, py_spy.open) == (None, None)
+    assert probe.detail.endswith("could not be started: Permission denied")
 
 
 def test_the_ways_in_are_tried(tmp_path):

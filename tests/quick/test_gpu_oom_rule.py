@@ -103,6 +103,7 @@ def test_each_form_is_one_problem_with_its_line(name):
         (TEXTS["cuda_async"], [], "too_big", "smaller batch"),
         (TEXTS["cuda_async"].replace("22.00", "9.00"), [], "unknown", "the allocator's pool"),
         (TEXTS["jax"], [], "unknown", "Neither the error nor the record"),
+        (TEXTS["jax"].replace("648 ", "648000 "), [], "too_big", "Check the shapes"),
         (TEXTS["jax"], [card(job=18.3)], "cap", "XLA_CLIENT_MEM_FRACTION"),
         (TEXTS["jax"], [card(job=23)], "too_big", "jax.checkpoint"),
         (TEXTS["jax"], [card(job=18.3, others=5)], "too_big", "jax.checkpoint"),

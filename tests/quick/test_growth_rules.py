@@ -112,6 +112,15 @@ def test_a_step_or_two_up_is_nothing():
         assert not is_whole or record(seconds, shape, seed).findings() == [], seed
 
 
+def test_uneven_steps_that_then_stand_still_have_levelled_off():
+    for seed in range(300):
+        draw, trace, mib = random.Random(seed), Trace(), 200
+        for t in range(50):
+            mib += draw.choice([-10, 0, 0, 0, 15, 15, 40]) if t < 39 else 0
+            trace.add(t, mib, detail=16)
+        assert find_trend(trace, 16, has_troughs=True) is None, seed
+
+
 def test_a_week_of_samples_fits_a_few_hundred_points_and_still_shows_its_leak():
     trace = Trace()
     for t in range(0, WEEK, 10):

@@ -102,6 +102,11 @@ def test_walks_take_little_of_a_long_leak(walks, cost):
     assert 4 <= len(asked) < min(20, 3000 * 0.005 / cost)
 
 
+def test_a_worker_that_begins_to_grow_later_is_walked_twice_too(walks):
+    asked = walks(60, lambda t: [200 + 9 * min(t, 14), 200 + 30 * max(0, t - 11)], cost=0.2)
+    assert sum(11 in pids for _, pids in asked) == 2
+
+
 def test_only_a_few_of_many_alike_are_walked_and_always_the_same(walks):
     asked = walks(40, lambda t: [300, *(50 + t + (t * n % 3) / 9 for n in range(16))])
     assert {tuple(pids) for _, pids in asked} == {(11, 12)}

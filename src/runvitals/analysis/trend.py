@@ -20,6 +20,7 @@ _START_UP = 0.25  # of the run, in which a passing peak says nothing of what fol
 _EXACT, _MISFIT = 0.02, 0.12  # of the rise, by which a floor may be off the line
 _SLOWING = 0.7  # the least that the later rate may be of the earlier
 _LEVELLED = 0.08  # of the rise, by which the end may be under the line
+_STILL_SHARE = 0.25  # of the window; a series that stands still for so long has levelled off
 WINDING_DOWN_SECONDS, _SLOW_EXIT_SECONDS = 3, 10
 _SINGLE_SAMPLES = 16  # the last points of a trace are not yet merged
 _FLAT = 0.97
@@ -154,8 +155,11 @@ def _fit(points: list[Point], start: float) -> Iterator[tuple[float, Trend]]:
     highest = max(point.high for point in window)
     grown_up = points[0].start + (end - points[0].start) * _START_UP
     earlier = (point.high for point in points if grown_up <= point.start and point.t < start)
+    lately = [point for point in window if point.t >= end - (end - start) * _STILL_SHARE]
+    movement = max(point.high for point in lately) - _lowest(lately).low
     if (
         misfit <= _MISFIT
+        and movement > rise * _EXACT
         and _median_slope(floors[2:]) >= _median_slope(floors[:3]) * _SLOWING
         and points[-1].high >= level - rise * _LEVELLED
         and highest >= max(earlier, default=0) + rise / 4  # or it is one tooth of a long saw

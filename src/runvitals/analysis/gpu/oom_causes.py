@@ -12,6 +12,7 @@ _MIB, _GIB = 1 << 20, 1 << 30
 _SLACK = 256 * _MIB  # a driver may refuse a request with this much more free
 _UNSIZED_REQUEST = 512 * _MIB  # about what a context or a library's workspace takes
 _MOST_UNSIZED_REQUEST = 2 * _GIB
+MORE_THAN_ANY_CARD = 512 * _GIB
 _JAXS_SHARE, _VLLMS_SPARE_SHARE = 0.7, 0.2
 _LOADING = {"from_pretrained", "load_state_dict", "load_checkpoint", "load_weights", "_apply"}
 _LOADING |= {"load_model", "load_checkpoint_and_dispatch", "load_file", "restore_location"}
@@ -63,7 +64,7 @@ def judge(error: JobError, refusal: Refusal, card: CardState, shares: Shares) ->
 
 def _by_the_shares(error: JobError, refusal: Refusal, card: CardState, shares: Shares) -> Verdict:
     asked, total, free = refusal.requested, shares.total, shares.free
-    if asked and total and asked > total and not _is_capped(refusal, shares):
+    if asked and asked > (total or MORE_THAN_ANY_CARD) and not _is_capped(refusal, shares):
         return Verdict(Cause.TOO_BIG)
     if refusal.form.framework == "vllm":
         return _of_vllm(refusal, card, shares)

@@ -6,7 +6,13 @@ from typing import NamedTuple
 
 from runvitals.analysis.events import JobError
 from runvitals.analysis.gpu.card import CardState
-from runvitals.analysis.gpu.oom_causes import Cause, Verdict, is_loading, is_unified
+from runvitals.analysis.gpu.oom_causes import (
+    MORE_THAN_ANY_CARD,
+    Cause,
+    Verdict,
+    is_loading,
+    is_unified,
+)
 from runvitals.analysis.gpu.oom_shares import Shares
 from runvitals.analysis.gpu.oom_texts import Refusal
 from runvitals.analysis.wording import name_ranks
@@ -52,8 +58,8 @@ class Oom(NamedTuple):
 
     @property
     def is_impossible(self) -> bool:
-        asked, total = self.refusal.requested, self.shares.total
-        return bool(asked and total and asked > total) and self.refusal.form.framework != "vllm"
+        asked, total = self.refusal.requested, self.shares.total or MORE_THAN_ANY_CARD
+        return bool(asked and asked > total) and self.refusal.form.framework != "vllm"
 
     @property
     def is_of_siblings(self) -> bool:

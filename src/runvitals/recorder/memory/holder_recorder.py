@@ -1,5 +1,6 @@
 """Records what holds the memory of a process that keeps growing, beside the sampling."""
 
+import math
 import re
 import threading
 import time
@@ -37,7 +38,7 @@ class HolderRecorder:
         self._triggers, self._schedule = Triggers(), Schedule()
         self._walker: threading.Thread | None = None
         self._next_look = 0.0
-        self._parent_tries = _PARENT_TRIES
+        self._parent_tries, self._copying_t = _PARENT_TRIES, math.inf
         self._starting: list[int] = []  # the processes that were last seen importing or loading
         self._ready_t = 0.0
 
@@ -56,7 +57,7 @@ class HolderRecorder:
             if self._starting:
                 self._walker = in_background("holders", self._follow_start_up)
             else:
-                pids = self._copied(sample, stream) or self._steady(sample, stream, t)
+                pids = self._copied(sample, stream, t) or self._steady(sample, stream, t)
         if pids:
             processes = [process for process in sample.processes if process.pid in pids]
             self._walker = in_background("holders", lambda: self._walk(processes, step))
@@ -71,9 +72,12 @@ class HolderRecorder:
             return rise.pids
         return []
 
-    def _copied(self, sample: Sample, stream: Stream) -> list[int]:
+    def _copied(self, sample: Sample, stream: Stream, t: float) -> list[int]:
         if self._parent_tries and (parents := self._triggers.copied_parents(sample, stream)):
-            is_walked = any(walk.census.pid in parents for walk in stream.rollup.history.holders)
+            # An earlier walk may have come before the parent had made what is being copied.
+            self._copying_t = min(self._copying_t, t)
+            walks = (walk for walk in stream.rollup.history.holders if walk.t >= self._copying_t)
+            is_walked = any(walk.census.pid in parents for walk in walks)
             self._parent_tries = 0 if is_walked else self._parent_tries - 1
             if not is_walked:
                 return parents
@@ -83,9 +87,13 @@ class HolderRecorder:
         if not self._schedule.can_afford(t):
             return []
         rises = list(self._triggers.steady(sample, stream.rollup, self._ready_t))
-        if rises and self._schedule.is_due(t, min(rise.seconds for rise in rises)):
-            return [pid for rise in rises[:2] for pid in rise.pids]
-        return []
+        if not rises:
+            return []
+        pids = [pid for rise in rises[:2] for pid in rise.pids]
+        seconds = min(rise.seconds for rise in rises)
+        if self._schedule.is_due(t, seconds):
+            return pids
+        return [pid for pid in pids if pid in self._schedule.owed(t, seconds)]
 
     def _follow_start_up(self) -> None:
         """Until it ends, so that its growth is not taken for that of the job's work."""
@@ -114,7 +122,7 @@ class HolderRecorder:
                 held = _held_bytes(process), process.device_memory_bytes
                 self._records.append(Holders(t, census, *held, step))
         costs = (census.cpu_seconds for census in censuses.values())
-        self._schedule.note_walk(t, max(costs, default=0) or _UNANSWERED_SECONDS)
+        self._schedule.note_walk(t, max(costs, default=0) or _UNANSWERED_SECONDS, censuses)
 
     def _t(self, monotonic: float) -> float:
         return round(monotonic - self._started, 3)
