@@ -11,8 +11,9 @@ from support.guest import boot
 pytestmark = pytest.mark.alone
 
 SCRIPT = PROJECT / "tests" / "support" / "exhausting_in_guest.py"
+# Jobs that run at once share a cgroup, so none that must be healthy runs beside one that grows.
 JOBS = {
-    "v2": ["checkpoints+small_files", "removed_again+rotating+beside_a_neighbour", "threads"],
+    "v2": ["checkpoints+small_files", "removed_again+rotating", "beside_a_neighbour", "threads"],
     "v1": ["threads", "threads_of_a_user"],
 }
 

@@ -118,7 +118,8 @@ def tell(
             )
         rest = 1 - sum(each.share for each in found.growers)
         if found.free_share >= _NOTABLE_FREE_SHARE and rest >= found.free_share / 2:
-            text += f" Freed memory that malloc cannot reuse makes {percent(found.free_share)}."
+            free = percent(min(found.free_share, rest))
+            text += f" Freed memory that malloc cannot reuse makes {free}."
         text += " It grows in another process too." * bool(found.alike)
         return Told([*lines, text], _cure(first.holder, on_device))
     lines += [f"{capitalised(explain)} only {share} of the growth{where}."] * bool(lines)
