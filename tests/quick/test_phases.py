@@ -45,6 +45,14 @@ def spike(job):
     return job.stream.rollup.peak.phase
 
 
+@pytest.mark.parametrize(("mark", "is_a_spike"), [(501, False), (600, True)])
+def test_a_mark_that_barely_passes_a_sample_is_no_spike(mark, is_a_spike):
+    job = Recording().sample(process(mib=500), count=3)
+    job.sample(process(mib=100), job__memory__peak_bytes=mark * MIB)
+    peak = job.stream.rollup.peak
+    assert (peak.bytes, peak.basis == "high_water_mark") == (mark * MIB, is_a_spike)
+
+
 @pytest.mark.parametrize("guilty", range(4))
 def test_a_spike_is_put_in_the_phase_in_which_the_high_water_mark_rose(guilty):
     job, names = Recording(), ["train", "log", "checkpoint", "train"]

@@ -31,7 +31,7 @@ class StderrTail:
         self._options = options
         self._descriptor: int | None = None
         self._start = options.stderr_bytes
-        self._words: list[LastWords] = []
+        self._tail: tuple[list[str], float] | None = None  # its lines, and when it last changed
         self._has_died = False  # all that `watch` learns of how the job ended
         self._opening: threading.Thread | None = None
         if options.probe and options.mode == "watch":  # it is gone from /proc with the job
@@ -44,15 +44,21 @@ class StderrTail:
             return []
         if not (end.exit_code or end.cause or (end.how == "gone" and self._has_died)):
             return []
-        _attempt(lambda: self._read(end.t)).join(_WAIT_SECONDS)
-        return self._words[:]
+        _attempt(self._read).join(_WAIT_SECONDS)
+        if self._tail is None:
+            return []
+        whole_lines, changed = self._tail
+        # Masked whole, since half a secret would not be recognised, and one may span lines.
+        lines = masked_text("\n".join(_without_ours(whole_lines))).split("\n")
+        short = [line[:_LINE_CHARACTERS] for line in lines[-_LINES:] if line]
+        return [LastWords(end.t, short, round(changed - self._options.time, 3))]
 
     def _open(self, path: str) -> None:
         if stat.S_ISREG((status := os.stat(path)).st_mode):
             self._start = status.st_size if self._start is None else self._start
             self._descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
 
-    def _read(self, t: float) -> None:
+    def _read(self) -> None:
         if self._opening:
             self._opening.join()
         elif self._start is not None:
@@ -63,11 +69,7 @@ class StderrTail:
         start = self._start if self._start <= status.st_size else 0  # it was truncated
         offset = max(start, status.st_size - _TAIL_BYTES)
         text = os.pread(self._descriptor, _TAIL_BYTES, offset).decode(errors="replace")
-        whole_lines = text.replace("\0", "").split("\n")[offset > start :]
-        # Masked whole, since half a secret would not be recognised, and one may span lines.
-        lines = masked_text("\n".join(_without_ours(whole_lines))).split("\n")
-        short = [line[:_LINE_CHARACTERS] for line in lines[-_LINES:] if line]
-        self._words.append(LastWords(t, short, round(status.st_mtime - self._options.time, 3)))
+        self._tail = text.replace("\0", "").split("\n")[offset > start :], status.st_mtime
 
 
 def _attempt(work: Callable[[], None]) -> threading.Thread:

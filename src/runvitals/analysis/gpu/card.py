@@ -101,7 +101,8 @@ def _fullest(life: DeviceLife, error: JobError) -> Point | None:
     interval = error.case.interval_seconds
     since = error.t - max(_RECENT_SAMPLES * interval, _RECENT_SECONDS)
     recent = [p for p in _points(life, "memory.free_bytes") if since <= p.t <= error.t + interval]
-    return min(reversed(recent), key=lambda point: point.low, default=None)
+    # Of equal ones, a sample after the error may no longer show the job on the card.
+    return min(reversed(recent), key=lambda point: (point.low, point.t > error.t), default=None)
 
 
 def _held_by_the_job(case: Case, life: DeviceLife, t: float) -> float | None:

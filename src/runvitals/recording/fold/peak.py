@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import msgspec
+
 from runvitals.core.snapshot import Metrics
 from runvitals.recording.events import Phase
 from runvitals.recording.fold import estimates
@@ -55,7 +57,7 @@ class PeakFold:
         if metrics.get("job.memory.estimated") and "job.memory.disproved_bytes" in metrics:
             estimates.add_estimate(rollup, peak)
         if rollup.peak is None or peak.bytes > rollup.peak.bytes:
-            rollup.peak = peak
+            rollup.peak = _raised(rollup, peak)
         if (files := _mapped_files(rollup, metrics)) is not None:
             rollup.held_peak_bytes = max(rollup.held_peak_bytes or 0, peak.bytes - files)
         held = peak.bytes - (files or 0)
@@ -82,6 +84,14 @@ class PeakFold:
             return marks.risen_in if marks.risen_to_bytes * _SPIKE >= to_bytes else marks.phase
         others = [name for name in self._entered if name and name != self._sampled_phase]
         return None if others[1:] else others[0] if others else self._sampled_phase
+
+
+def _raised(rollup: Rollup, new: Peak) -> Peak:
+    """A mark that barely passes what a sample saw is of that same peak, and no spike."""
+    old, sampled = rollup.peak, rollup.spans.get("job.memory.used_bytes")
+    if old and sampled and new.basis == "high_water_mark" and new.bytes <= sampled.max * _SPIKE:
+        return msgspec.structs.replace(old, bytes=new.bytes)
+    return new
 
 
 def _mapped_files(rollup: Rollup, metrics: Metrics) -> float | None:
