@@ -259,6 +259,12 @@ def test_a_holder_that_grows_after_a_slow_start_up(share):
     assert rates == [10 * MIB] * share
 
 
+def test_a_native_leak_before_a_slow_exit():
+    recording = leaking(lambda _: [], lambda t: Heap(10 * t * MIB, MIB, 10**5))
+    finding = only(recording.sample(process(mib=330, has_probe=True), count=5))
+    assert finding.evidence["held_by"] == "native"
+
+
 @pytest.mark.parametrize(("until", "findings"), [(95, 0), (20, 1)])
 def test_slow_imports_are_no_leak(until, findings):
     recording = Recording()
