@@ -2,13 +2,27 @@
 
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import runvitals
 from runvitals.recording.reserve import Reserve
+from runvitals.sampling.disks.writers import Writers
+from runvitals.sources.linux.process import read_writes
 
 from support import MIB, RUN, records, report, wait_for, wait_for_samples
 
 SPIN = "lambda: [hashlib.sha256(data) for _ in iter(int, 1)]"
+
+
+def test_a_writer_that_is_reaped_during_a_sample_counts_once(puppet):
+    job, writers = puppet(), Writers(os.getpid(), from_start=True)
+    job("_ = os.write(os.open(os.devnull, os.O_WRONLY), bytes(64 << 20))")
+    writers.update([])
+    before = writers.total.passed_bytes
+    writes = read_writes(Path(f"/proc/{job.pid}/io").read_bytes())
+    job.finish()
+    writers.update([SimpleNamespace(id=(job.pid, 0), pid=job.pid, parent_pid=1, writes=writes)])
+    assert (writers.total.passed_bytes - before) // (64 * MIB) == 1
 
 
 def test_a_file_that_is_open_only_between_samples_is_named(puppet):

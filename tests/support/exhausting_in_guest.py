@@ -45,6 +45,11 @@ def removed_again():
     import tempfile
 
     with tempfile.TemporaryFile(dir=DISK, buffering=0) as file:
+        file.write(bytes(20 * MIB))
+        # A file that comes and goes between two samples is not seen at all.
+        parts = list(Path("removed_again").glob("*.jsonl"))
+        while not any(b'"free_bytes":%d,' % (4 * MIB) in part.read_bytes() for part in parts):
+            time.sleep(1.5)
         while True:
             file.write(bytes(4 * MIB))
 

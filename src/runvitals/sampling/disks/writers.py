@@ -36,6 +36,7 @@ class Writers:
     def __init__(self, reaper: int | None, *, from_start: bool) -> None:
         self.total: Writes | None = None
         self._reaper, self._is_baseline = reaper, not from_start
+        self._reaped: Writes | None = None
         self._files = Files()
         self._writers: dict[ProcessId, _Writer] = {}
         self._parents: dict[int, int] = {}
@@ -111,10 +112,13 @@ class Writers:
 
     def _add_up(self) -> None:
         """The reaper's counts hold those of the processes that have ended."""
-        counts = [each.writes for each in self._writers.values()]
-        if self._reaper:
-            io = self._files.optional(f"/proc/{self._reaper}/io")
-            counts += filter(None, [read_writes(io)])
+        writers = list(self._writers.values())
+        io = self._files.optional(f"/proc/{self._reaper}/io") if self._reaper else b""
+        if (reaped := read_writes(io)) != self._reaped:
+            # One that was reaped since it was read would count twice.
+            writers = [each for each in writers if self._files.exists(f"/proc/{each.pid}")]
+            self._reaped = reaped
+        counts = [*(each.writes for each in writers), *filter(None, [reaped])]
         if counts:  # the sum dips while a process is a zombie
             sums = map(sum, zip(*counts, strict=True))
             self.total = Writes(*map(max, sums, self.total or Writes()))
