@@ -7,6 +7,8 @@ from types import SimpleNamespace
 import runvitals
 from runvitals.recording.reserve import Reserve
 from runvitals.sampling.disks.writers import Writers
+from runvitals.sources.linux.files import Files
+from runvitals.sources.linux.mounts import read_mounts
 from runvitals.sources.linux.process import read_writes
 
 from support import MIB, RUN, records, report, wait_for, wait_for_samples
@@ -23,6 +25,13 @@ def test_a_writer_that_is_reaped_during_a_sample_counts_once(puppet):
     job.finish()
     writers.update([SimpleNamespace(id=(job.pid, 0), pid=job.pid, parent_pid=1, writes=writes)])
     assert (writers.total.passed_bytes - before) // (64 * MIB) == 1
+
+
+def test_a_process_that_has_exited_has_no_mounts():
+    pid = os.posix_spawnp("true", ["true"], os.environ)
+    os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
+    assert read_mounts(Files(), f"/proc/{pid}") == [] != read_mounts(Files(), "/proc/self")
+    os.waitpid(pid, 0)
 
 
 def test_a_file_that_is_open_only_between_samples_is_named(puppet):

@@ -36,8 +36,12 @@ class OpenFile(NamedTuple):
 
 def read_mounts(files: Files, folder: str) -> list[Mount]:
     """Without those that another at the same point covers."""
+    try:
+        text = files.read(folder + "/mountinfo")
+    except OSError:  # that of a process that is exiting gives EINVAL
+        return []
     mounts, automounters = {}, set()
-    for line in os.fsdecode(files.optional(folder + "/mountinfo")).split("\n"):
+    for line in os.fsdecode(text).split("\n"):
         mount, _, filesystem = line.partition(" - ")
         words, kind = mount.split(" "), filesystem.partition(" ")[0]
         if len(words) > 5 and words[0].isdecimal() and len(words[0]) < 20:
