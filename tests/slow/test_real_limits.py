@@ -26,7 +26,7 @@ def ran(tmp_path_factory, working_guest):
     def results(guest, job):
         if guest not in folders:
             folders[guest] = tmp_path_factory.mktemp(guest)
-            flags = "--cgroup", guest, "--pids", "120", "--limit", "1G", "--timeout", "900"
+            flags = "--cgroup", guest, "--pids", "120", "--limit", "1G"
             result = boot(folders[guest], *flags, "--", sys.executable, SCRIPT, *JOBS[guest])
             assert (result.returncode, result.stdout) == (0, "")
         _, stderr = json.loads((folders[guest] / f"{job}.json").read_text())

@@ -6,5 +6,5 @@ from support import PROJECT
 
 
 def boot(folder, *arguments):
-    command = [PROJECT / "tools" / "guest", "--limit", "256M", "--timeout", "500", *arguments]
+    command = [PROJECT / "tools" / "guest", "--limit", "256M", "--timeout", "900", *arguments]
     return subprocess.run(command, cwd=folder, capture_output=True, text=True)
