@@ -13,6 +13,9 @@ import runvitals
 
 RUN = [sys.executable, "-m", "runvitals", "run"]
 LEAK = "import time\nheld = []\nwhile True: held.append(b'x' * (8 << 20)); time.sleep(0.15)"
+PIPES = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+# Under emulation the recorder can take half a minute to start.
+KILLED_ONCE_RECORDED = """until grep -qs '"sample"' sigkill/*; do sleep 2; done; kill -9 $$"""
 
 
 def run(name, *command):
@@ -50,7 +53,11 @@ def full_disk():
     os.mkdir("/tmp/small")
     subprocess.run(["mount", "-t", "tmpfs", "-o", "size=1m", "none", "/tmp/small"], check=True)
     subprocess.run(["dd", "if=/dev/zero", "of=/tmp/small/filler"], capture_output=True)
-    return run("/tmp/small", "sh", "-c", "sleep 4; exit 5")
+    command = [*RUN, "-o", "/tmp/small", "--", "sh", "-c", "cat; exit 5"]
+    with subprocess.Popen(command, **PIPES, text=True) as job:
+        warning = job.stderr.readline()  # the recorder has started
+        stderr = warning + job.communicate()[1]
+    return {"returncode": job.returncode, "stderr": stderr}
 
 
 def stuck_thread():
@@ -58,9 +65,8 @@ def stuck_thread():
     os.mkdir("/tmp/freezer")
     subprocess.run(["mount", "-t", "cgroup", "-o", "freezer", "none", "/tmp/freezer"], check=True)
     (group := Path("/tmp/freezer/stuck")).mkdir()
-    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
     command = [*RUN, "-o", "stuck", "--no-pss", "--", "cat"]
-    with subprocess.Popen(command, **pipes, text=True) as job:
+    with subprocess.Popen(command, **PIPES, text=True) as job:
         while '"sample"' not in (text := "".join(map(Path.read_text, Path().glob("stuck/*")))):
             time.sleep(0.2)
         recorder = json.loads(text.splitlines()[0])["recorder"]["pid"]
@@ -79,7 +85,7 @@ results = {
     "memory": limits_and_headroom(),
     "throttling": throttling(),
     "oom": run("oom", sys.executable, "-c", LEAK),
-    "sigkill": run("sigkill", "sh", "-c", "sleep 4; kill -9 $$"),
+    "sigkill": run("sigkill", "sh", "-c", KILLED_ONCE_RECORDED),
     "full disk": full_disk(),
     "doctor": subprocess.check_output([*RUN[:-1], "doctor"], text=True),
     "stuck thread": stuck_thread(),
