@@ -5,7 +5,7 @@ from runvitals.analysis.disks import rooms_of
 from runvitals.analysis.events import Death, JobError
 from runvitals.analysis.growth import Growth, GrowthEvidence
 from runvitals.analysis.memory.holder_wording import Told, tell
-from runvitals.analysis.memory.holders import Attribution, Keeper, attribute
+from runvitals.analysis.memory.holders import Attribution, attribute
 from runvitals.analysis.rule import Case, Draft, Drafts, Rule, Scope, Topic
 from runvitals.analysis.signatures import Origin
 from runvitals.analysis.trend import (
@@ -88,7 +88,7 @@ def _own_trend(case: Case) -> Trend | None:
     for end in (case.end_t, case.end_t - _exit_seconds(case)) if case.history.holders else ():
         trend = find_memory_trend(part_between(trace, start, end), has_troughs=has_troughs)
         found = trend and _attribute(case, trend, _culprits(case, trend))
-        if found and found.keeper is not Keeper.UNKNOWN:
+        if found and found.is_measured:
             return trend
     trend = find_memory_trend(trace, has_troughs=has_troughs)
     if trend and start > trend.start + trend.seconds / 2:  # most of it is imports
