@@ -66,8 +66,17 @@ def test_too_many_loaders_are_told_a_number_of_workers():
         ([(0.5, 0.5)], {"others": 1.5, "seconds": 25}),
         ([(0.02, 0.2)], {"others": 1.9, "seconds": 600}),
         ([(0.02, 0.8)], {"others": 1.95}),
+        ([(0.25, 0.25)] * 2, {"others": 0.5}),
     ],
-    ids=["make -j4", "four threads", "a moment", "a short run", "it sleeps", "asleep in a crowd"],
+    ids=[
+        "make -j4",
+        "four threads",
+        "a moment",
+        "a short run",
+        "it sleeps",
+        "asleep in a crowd",
+        "ranks that wait side by side",
+    ],
 )
 def test_waiting_that_costs_little_is_no_finding(team, options):
     assert job_with(team, **options).findings() == []

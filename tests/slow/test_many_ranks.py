@@ -37,8 +37,11 @@ def two_nodes(start):
             port = probe.getsockname()[1]
         torchrun = [*TORCHRUN[:3], "--nnodes=2", "--nproc-per-node=2", "--rdzv-id=trial"]
         torchrun += ["--master-addr=127.0.0.1", f"--master-port={port}"]
+        # Nodes have cores of their own. Sharing them, each would be the other's noisy neighbour.
+        cores = sorted(os.sched_getaffinity(0))
         runs = [
             start(
+                *("taskset", "--cpu-list", ",".join(map(str, cores[number::2] or cores))),
                 *(RUNVITALS, "run", "--", *torchrun, f"--node-rank={number}", "train.py"),
                 env=os.environ | {"RUNVITALS_NODE": node},
             )

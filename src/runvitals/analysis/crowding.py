@@ -67,6 +67,13 @@ def waiting_share(case: Case, lives: Sequence[Life]) -> float:
     return waited / sum(spans) if lives else 0
 
 
+def lost_seconds(case: Case, crowding: Crowding) -> float:
+    """A job that sleeps for part of its time loses no more than the process that waited most."""
+    timed = (life for life in case.lives if "cpu_wait_seconds" in life.highest)
+    most = max((waiting_share(case, [life]) for life in timed), default=1)
+    return crowding.seconds * min(crowding.waiting_ratio, most)
+
+
 def _came_first(case: Case, life: Life) -> bool:
     return life.process.t <= (case.rollup.first_t or 0)
 

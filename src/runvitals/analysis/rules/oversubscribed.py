@@ -6,6 +6,7 @@ from runvitals.analysis.crowding import (
     has_long_waits,
     lags_for_cores,
     life_seconds,
+    lost_seconds,
     ready_seconds,
     starves_for_cores,
 )
@@ -61,15 +62,15 @@ def find(case: Case) -> Drafts[CrowdingEvidence]:
     ready = f"On average {decimal(crowding.wanted_cores)} were ready to run"
     details = [f"{ready}, on {counted(cores, 'core')}, over {duration(seconds)}.", consequence]
     is_alone = crowding.wanted_cores > cores if others is None else others < used * _OTHERS_SHARE
+    is_long = lost_seconds(case, crowding) >= _LEAST_LOST_SECONDS
     if is_notable and (excess := _own_excess(case, team, crowding, seen, others or 0)):
         lives, detail, advice = excess
         yield Draft(case, True, summary, [*details, detail], advice, seen, lives)
     elif is_alone or crowding.wanted_cores >= cores * _OF_PROCESSES:
         advice = f"Run no more than {cores:.0f} busy workers at once, or ask for more cores."
-        is_long = seconds * share >= _LEAST_LOST_SECONDS
         if victims or (is_long and crowding.wanted_cores >= cores * _OF_PROCESSES):
             yield Draft(case, bool(victims), summary, details, advice, seen)
-    elif others is not None and (victims or seconds * share >= _LEAST_LOST_SECONDS):
+    elif others is not None and (victims or is_long):
         seen.by = "neighbours"
         details.insert(1, f"Other programs used {decimal(others)} of the cores that it may run on.")
         summary += ", behind other programs"
