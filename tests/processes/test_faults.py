@@ -4,6 +4,7 @@ import os
 import resource
 import signal
 import sys
+import time
 from pathlib import Path
 
 import psutil
@@ -95,6 +96,16 @@ def test_a_recorder_that_hangs_does_not_hold_up_the_end(puppet):
     [warning] = job.finish().splitlines()
     assert (job.process.returncode, process.is_running()) == (0, False)
     assert "the recorder hangs" in warning
+
+
+def test_a_recorder_that_is_held_up_for_a_while_still_records_a_failure(puppet):
+    job = puppet(*RUN)
+    (process := recorder()).suspend()
+    job.tell("os._exit(4)")
+    time.sleep(2.5)
+    process.resume()
+    assert "ended with exit code 4" in job.finish()
+    assert report()["outcome"] == {"kind": "failed", "exit_code": 4}
 
 
 def test_a_full_stderr_does_not_hold_up_the_end(start):

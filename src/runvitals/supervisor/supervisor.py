@@ -25,6 +25,8 @@ _AWAITED = signals.FATAL | {signal.SIGCHLD}
 _STOPS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT, signal.SIGXCPU)
 _TERMINAL_POLL_SECONDS = 0.05
 _FINISH_SECONDS = 1.5  # for the recorder, once the job has ended
+# A job that ran out of memory has pushed the recorder's code out too, and that must be read back.
+_FINISH_SECONDS_AFTER_A_FAILURE = 10
 _STILL_WORKING_SECONDS = 0.5  # it gets this much more each time its CPU time has grown
 _LONGEST_FINISH_SECONDS, _REAP_SECONDS = 30, 0.2
 _HANGS = "the recorder hangs, so the record may lack its ending"
@@ -154,7 +156,9 @@ class _Supervisor:
 
     def _wait_for_recorder(self) -> None:
         started = time.monotonic()
-        deadline, cpu_seconds = started + _FINISH_SECONDS, None
+        is_worth_waiting = self._status and control.is_writable(2)  # else its summary is stuck
+        patience = _FINISH_SECONDS_AFTER_A_FAILURE if is_worth_waiting else _FINISH_SECONDS
+        deadline, cpu_seconds = started + patience, None
         while self._recorder:
             now, before = time.monotonic(), cpu_seconds
             if (cpu_seconds := own_process.cpu_seconds(self._recorder)) != before:
