@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -15,8 +16,12 @@ import contextlib, ctypes, os, sys
 def stuck(library):
     os.write(1, b"%d\\n" % os.getpid())
     library(None).pause()
-block = sys.argv[1:] and __import__("runvitals").record("record", interval=2)
-with block or contextlib.nullcontext():
+block = contextlib.nullcontext()
+if sys.argv[1:]:
+    from runvitals.recorder import record
+    record._START_SECONDS *= 20  # as much as emulation slows the recorder's start
+    block = record.record(sys.argv[1], interval=2)
+with block:
     stuck(ctypes.PyDLL if os.fork() == 0 or os.fork() else ctypes.CDLL)
 """
 
@@ -59,14 +64,23 @@ def seen_from_outside(pid):
     return b"in stuck" in subprocess.check_output([*RUNVITALS, "stacks", "--pid", str(pid)])
 
 
+def look_at(name, start_job):
+    """Under emulation py-spy may run out of time, which says nothing of whether it is admitted."""
+    for attempt in range(3):
+        pids = start_job(folder := f"{name}-{attempt}")
+        results[name] = recorded(folder, pids)
+        if name == "run":
+            results["outside"] = [*map(seen_from_outside, pids[1:])]
+        for pid in pids:
+            os.kill(pid, signal.SIGKILL)
+        if not any("time" in each for each in results[name]):
+            return
+
+
 Path("/proc/sys/kernel/yama/ptrace_scope").write_text("1")
 become_nobody()
 results = {"doctor": json.loads(subprocess.check_output([*RUNVITALS, "doctor", "--json"]))}
-jobs = {
-    "run": start_under_run("run"),
-    "record": start(sys.executable, "-c", JOB, "record"),
-    "other": start_under_run("other", "-S"),  # with no probe, as in another environment
-}
-results |= {name: recorded(name, pids) for name, pids in jobs.items()}
-results["outside"] = [*map(seen_from_outside, jobs["run"][1:])]
+look_at("run", start_under_run)
+look_at("record", lambda folder: start(sys.executable, "-c", JOB, folder))
+look_at("other", lambda folder: start_under_run(folder, "-S"))  # no probe, as in another venv
 print(json.dumps(results))
