@@ -25,7 +25,7 @@ def main():
     outputs = []
     with multiprocessing.get_context("fork").Pool(4) as workers, runvitals.phase("train"):
         for step, _ in enumerate(workers.imap(load_batch, range(steps)), 1):
-            time.sleep(0.04)
+            time.sleep(0.07)
             outputs.append(b"y" * MIB)
             runvitals.mark(step=step)
 
