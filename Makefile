@@ -4,7 +4,7 @@ TORCH ?= torch==2.13.0
 FAIRSEQ2 ?= 0.6 0.8.1
 BIN := .venv/bin
 
-.PHONY: demo test test-processes test-slow test-gpu test-fairseq2 test-cpython test-all lint format docs readme fuzz bench benchmarks score
+.PHONY: demo test test-processes test-slow test-slurm test-gpu test-fairseq2 test-cpython test-all lint format docs readme fuzz bench benchmarks score
 
 demo: .venv-demo/ready
 	.venv-demo/bin/runvitals run -- .venv-demo/bin/python examples/demo.py
@@ -21,6 +21,10 @@ test-slow: .venv/ready-torch
 	$(BIN)/pytest -n 3 --dist loadfile -m 'not alone' tests/slow
 	$(BIN)/pytest -m alone tests/slow
 
+# CI runs only a few, with SLURM_TESTS='-m in_ci'.
+test-slurm: .venv/ready-torch
+	$(BIN)/pytest $(SLURM_TESTS) tests/slurm
+
 test-gpu: .venv/ready-torch
 	$(BIN)/pytest tests/gpu
 
@@ -32,7 +36,7 @@ test-fairseq2: $(FAIRSEQ2:%=.venv-fairseq2-%/ready)
 test-cpython:
 	$(PYTHON) tools/cpython_tests.py $(PYTHON)
 
-test-all: test test-processes test-slow test-gpu
+test-all: test test-processes test-slow test-slurm test-gpu
 
 lint: .venv/ready-lint
 	$(BIN)/ruff check .
