@@ -128,6 +128,14 @@ class Dropped(Timed, tag="dropped"):
     marks: int
 
 
+class Deadline(Timed, tag="deadline"):
+    """When the scheduler will end the job. It is written again whenever that changes."""
+
+    time: Seconds  # Unix time
+    source: str  # the variable or command that said so
+    limit_seconds: Seconds | None = None  # all the time that the job was granted
+
+
 class Survivor(msgspec.Struct):
     pid: Whole
     name: str

@@ -24,8 +24,8 @@ from runvitals.recording.released import ReleasedRollup
 _KINDS: tuple[type[Record], ...] = (
     format.Header, format.Columns, format.SampleRecord, format.Provenance, format.ProcessRecord,
     format.Rows, format.Exit, format.DeathRecord, format.DeviceRecord, format.DeviceRows,
-    format.Disks, format.Dropped, format.End, format.Cache, Context, ReleasedRollup,
-    *events.STORED, *diagnostics.RECORDS,
+    format.Disks, format.Dropped, format.Deadline, format.End, format.Cache, Context,
+    ReleasedRollup, *events.STORED, *diagnostics.RECORDS,
 )  # fmt: skip
 _TAGS = {kind.__struct_config__.tag for kind in _KINDS}
 _LINE_BYTES = 64 << 20

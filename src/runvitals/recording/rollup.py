@@ -13,6 +13,7 @@ from runvitals.core.disks import Disk
 from runvitals.recording.diagnostics import Crash, Holders, LastWords, Stacks
 from runvitals.recording.events import Error, Raised, Step, Waited
 from runvitals.recording.format import (
+    Deadline,
     DeathRecord,
     DeviceRecord,
     End,
@@ -196,6 +197,7 @@ class Rollup(msgspec.Struct, omit_defaults=True):
     phases: dict[int, str] = {}  # by PID, of the thread that runs its loop
     raised: Raised | None = None  # unless the process went on working
     dropped_marks: int = 0
+    deadline: Deadline | None = None
     end: End | None = None
     history: History = msgspec.field(default_factory=History)
 

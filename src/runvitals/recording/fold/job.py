@@ -2,7 +2,7 @@
 
 from runvitals.core.snapshot import Metrics
 from runvitals.recording.diagnostics import Resumed
-from runvitals.recording.format import Header, Record
+from runvitals.recording.format import Deadline, Header, Record
 from runvitals.recording.frames import Context, Frame
 from runvitals.recording.rollup import IdlePeriod, Rollup, Span
 from runvitals.recording.series import add_point
@@ -31,6 +31,8 @@ def add_context(rollup: Rollup, context: Context) -> None:
 def add_event(rollup: Rollup, event: Record) -> None:
     if isinstance(event, Resumed):
         rollup.history.resumed_t = event.t
+    elif isinstance(event, Deadline):
+        rollup.deadline = event
 
 
 def add_sample(rollup: Rollup, header: Header, frame: Frame, metrics: Metrics) -> None:
