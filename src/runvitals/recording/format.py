@@ -134,6 +134,7 @@ class Deadline(Timed, tag="deadline"):
     time: Seconds  # Unix time
     source: str  # the variable or command that said so
     limit_seconds: Seconds | None = None  # all the time that the job was granted
+    is_lifted: bool = False  # the job no longer has a limit
 
 
 class Survivor(msgspec.Struct):

@@ -32,7 +32,7 @@ def add_event(rollup: Rollup, event: Record) -> None:
     if isinstance(event, Resumed):
         rollup.history.resumed_t = event.t
     elif isinstance(event, Deadline):
-        rollup.deadline = event
+        rollup.deadline = None if event.is_lifted else event
 
 
 def add_sample(rollup: Rollup, header: Header, frame: Frame, metrics: Metrics) -> None:
