@@ -25,6 +25,7 @@ OFFLINE = {
     "HF_HUB_OFFLINE": "1",
     "DO_NOT_TRACK": "1",
     "GLOO_SOCKET_IFNAME": "lo",
+    "SLURM_CONF": os.devnull,  # an installed squeue finds no cluster to ask about a made-up job
 }
 
 

@@ -34,8 +34,10 @@ _starting = threading.Lock()
 class Helper:
     """Use it as a context manager, from one thread."""
 
-    def __init__(self, program: str, *arguments: str) -> None:
+    def __init__(self, program: str, *arguments: str, withheld: Sequence[str] = ()) -> None:
+        """`withheld` names the variables that it is not to inherit."""
         self._command = [_find(program), *arguments]
+        self._withheld = withheld
         self._descriptors: list[int] = []
         self._children: list[int] = []
         self._group = self._pid = 0
@@ -114,7 +116,8 @@ class Helper:
             for number, descriptor in enumerate(streams)
         ]
         actions += [(os.POSIX_SPAWN_CLOSE, descriptor) for descriptor in inheritable()]
-        env = os.environ | {_VARIABLE: "1", "RUST_BACKTRACE": "0"}  # it would bury the complaint
+        env = {name: value for name, value in os.environ.items() if name not in self._withheld}
+        env |= {_VARIABLE: "1", "RUST_BACKTRACE": "0"}  # it would bury the complaint
         pid = os.posix_spawn(command[0], command, env, file_actions=actions, setpgroup=self._group)
         self._children.append(pid)
         return pid
