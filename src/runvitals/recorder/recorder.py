@@ -11,6 +11,7 @@ from runvitals.injob.channel import Channel, remove_abandoned
 from runvitals.recorder.alarm import Alarm
 from runvitals.recorder.cleanup_blocks import CleanupMarker
 from runvitals.recorder.control import Listener
+from runvitals.recorder.deadline import DeadlineRecorder
 from runvitals.recorder.failures import Failures
 from runvitals.recorder.header import new_header
 from runvitals.recorder.inbox import Inbox
@@ -67,6 +68,7 @@ class Recorder:
         self._glance_due = 0.0
         self._alarm = None if options.mode == "record" else Alarm(options.low_memory_signal)
         self._transcriber = Transcriber(options.monotonic)
+        self._deadline = DeadlineRecorder(self._sources.environment)
         self._stderr = StderrTail(options)
         self._probes = ProbeFinder(channel.probe_folders() if channel else [])
         self._has_seen_the_job = False
@@ -169,6 +171,7 @@ class Recorder:
             events += self._holders.take_records() if self._holders else []
             records += self._failures.added_to(events, sample.processes, is_last=end is not None)
             self._cleanup.mark(records)
+            records += self._deadline.take_records(self._transcriber.t(sample.monotonic))
             records += self._transcriber.deaths(sample.endings)
             records += self._transcriber.sample(sample, time.time(), last=end is not None)
             if end and end.how != "detached" and self._options.mode != "record":
