@@ -67,7 +67,9 @@ def _call(job: str) -> Answer:
         with Helper("squeue", "-h", "-j", job, "-o", "%A %L %l", withheld=withheld) as squeue:
             output = squeue.output(TIMEOUT_SECONDS, _OUTPUT_BYTES)
             return parse(decode(output), job, time.time())
-    except (Unavailable, OSError) as error:
+    except Unavailable as error:
+        return Answer(time.time(), failure=str(error))
+    except OSError as error:
         return Answer(time.time(), failure=reason_for(error))
 
 
