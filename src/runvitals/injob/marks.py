@@ -24,8 +24,11 @@ _allocations_paid_off_at = 0.0
 _stacks: "dict[tuple[int, int], list[_Phase]]" = {}  # by PID and thread, outermost first
 
 
-def mark(step: SupportsInt | None = None) -> None:
-    """Tell a recording in progress which step this process has reached, and what torch holds."""
+def mark(step: SupportsInt | None = None, *, total_steps: SupportsInt | None = None) -> None:
+    """Tell a recording in progress which step this process has reached, and what torch holds.
+
+    With `total_steps`, the number of the run's last step, it can warn of a time limit too short.
+    """
     if not (channels := os.environ.get(VARIABLE)):
         return
     if "torch" in sys.modules:
@@ -33,7 +36,8 @@ def mark(step: SupportsInt | None = None) -> None:
         _send_rank(own_rank(), os.getpid(), channels)
         _send_allocations_if_due()
     if step is not None and (number := whole_step(step, int)) is not None:
-        send("step", step=number, thread=_thread())
+        total = None if total_steps is None else whole_step(total_steps, int)
+        send("step", step=number, thread=_thread(), **({"total": total} if total else {}))
 
 
 def whole_step(step: object, convert: Callable[[Any], int]) -> int | None:

@@ -37,6 +37,7 @@ class Event(Timed):
 class Step(Event, tag="step"):
     step: Whole
     thread: Whole = 0  # 0 is the main thread, and any other has its `threading.get_ident()`
+    total: Whole | None = None  # the step at which the run will be finished
 
 
 class Phase(Event, tag="phase"):
