@@ -7,7 +7,9 @@ from runvitals.core.snapshot import ProcessId
 from runvitals.core.text import signal_name
 from runvitals.core.warn import warn_once
 from runvitals.recorder.control import is_writable
+from runvitals.recorder.deadline import DeadlineRecorder
 from runvitals.recorder.forecasts import Forecasts
+from runvitals.recording.rollup import Rollup
 from runvitals.sampling.low_memory import LowMemory
 from runvitals.sampling.sample import Sample
 from runvitals.sources.linux.files import Files
@@ -25,6 +27,10 @@ class Alarm:
         self._check_memory(sample)
         for cause, warning in self._forecasts.check(sample):
             _warn(cause, warning)
+
+    def check_time(self, deadline: DeadlineRecorder, rollup: Rollup) -> None:
+        if warning := deadline.warning(rollup):
+            _warn("time limit", warning)
 
     def _check_memory(self, sample: Sample) -> None:
         room = sample.metrics.get("job.memory.headroom_bytes")
