@@ -180,6 +180,7 @@ class Recorder:
             records += self._stderr.last_words(end, sample.endings)
             if self._alarm and not end:
                 self._alarm.check(sample)
+                self._alarm.check_time(self._deadline, self.writer.stream.rollup)
             self._processes = sample.processes
             if self._stacks and not end:
                 self._stacks.check(sample, self.writer.stream)
