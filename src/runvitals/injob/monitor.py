@@ -10,15 +10,17 @@ from typing import Any, SupportsIndex, TypeVar
 
 from runvitals.core.errors import InputError
 from runvitals.core.warn import warn_on_error
+from runvitals.injob.deadline import DeadlineSave, checked_margin
 from runvitals.injob.exporter import Export, Exporter
 from runvitals.injob.guard import guarded
 from runvitals.injob.loader import TimedLoader, WaitClock
 from runvitals.injob.loop_stats import LoopStats
 from runvitals.injob.low_memory import LowMemorySave
 from runvitals.injob.marks import mark, phase, whole_step
-from runvitals.injob.ranks import on_any_rank
+from runvitals.injob.ranks import is_first_rank, on_any_rank
 
 T = TypeVar("T")
+Saves = list[tuple[LowMemorySave | DeadlineSave, Callable[[], object]]]  # when, and how
 
 
 def monitor(
@@ -29,20 +31,34 @@ def monitor(
     save_on_low_memory: Callable[[], object] | None = None,
     group: Any = None,
     reset_peaks: bool = False,
+    save_before_deadline: Callable[[], object] | None = None,
+    deadline_margin: float | None = None,
+    total_steps: SupportsIndex | None = None,
 ) -> "Monitor":
     """Follow a training loop: wrap its loader in `.loader()`, and call `.step()` after each step.
 
     `export` names dashboards, such as `"wandb"`, or gives functions of a step and its stats. They
     get a reading every `interval` seconds. `save_on_low_memory` is called once, on every rank of
     `group` at the same step, when any has little memory left; until then each step has one
-    all-reduce.
+    all-reduce. `save_before_deadline` is called likewise, at least `deadline_margin` seconds before
+    Slurm's time limit. With `total_steps`, a recording warns early if that limit is too short.
     """
     if not isinstance(interval, int | float) or not interval >= 0:
         raise InputError(f"the interval is a number of seconds, not {interval!r}")
-    if save_on_low_memory is not None and not callable(save_on_low_memory):
-        raise InputError(f"save_on_low_memory is a function to call, not {save_on_low_memory!r}")
+    asked = {"save_on_low_memory": save_on_low_memory, "save_before_deadline": save_before_deadline}
+    for name, save in asked.items():
+        if save is not None and not callable(save):
+            raise InputError(f"{name} is a function to call, not {save!r}")
+    if not isinstance(total_steps, SupportsIndex | None):
+        raise InputError(f"total_steps is a whole number, not {total_steps!r}")
+    total = None if total_steps is None else operator.index(total_steps)
+    margin = checked_margin(deadline_margin)
     exporter = None if export is None else Exporter(export, interval)
-    return Monitor(LoopStats(device, reset_peaks=reset_peaks), exporter, save_on_low_memory, group)
+    loop_stats = LoopStats(device, reset_peaks=reset_peaks)
+    saves: Saves = [(LowMemorySave(), save_on_low_memory)] if save_on_low_memory else []
+    if save_before_deadline:
+        saves.append((DeadlineSave(margin, partial(is_first_rank, group)), save_before_deadline))
+    return Monitor(loop_stats, exporter, saves, group, total)
 
 
 class Monitor:
@@ -50,11 +66,12 @@ class Monitor:
         self,
         loop_stats: LoopStats,
         exporter: Exporter | None,
-        save: Callable[[], object] | None,
+        saves: Saves,
         group: Any,
+        total_steps: int | None,
     ) -> None:
-        self._loop_stats, self._exporter, self._save = loop_stats, exporter, save
-        self._saver = LowMemorySave() if save else None
+        self._loop_stats, self._exporter, self._saves = loop_stats, exporter, saves
+        self._total_steps = total_steps
         self._on_any_rank = partial(on_any_rank, group=group)
         self._waits = WaitClock()
         self._step, self._stepped_at = 0, time.perf_counter()
@@ -71,7 +88,7 @@ class Monitor:
         """End a step, by default the next from 1, and give the figures since the last."""
         given = None if number is None else whole_step(number, operator.index)
         self._pid, self._step = os.getpid(), self._step + 1 if given is None else given
-        mark(self._step)
+        mark(self._step, total_steps=self._total_steps)
         stats = self._loop_stats.read()
         before, self._stepped_at = self._stepped_at, time.perf_counter()
         seconds = self._stepped_at - before
@@ -81,16 +98,17 @@ class Monitor:
         if self._exporter:
             with warn_on_error("an export failed"):
                 self._exporter.add(self._step, stats, seconds)
-        if self._save and self._saver and self._saver.is_due(self._on_any_rank):
-            with phase("checkpoint"):
-                self._save()
+        for saver, save in self._saves:
+            if saver.is_due(self._on_any_rank):
+                with phase("checkpoint"):
+                    save()
         return stats
 
     @guarded
     def close(self) -> None:
         """Export what is left, waiting up to 5 s. It is called at exit too."""
         atexit.unregister(self.close)
-        self._saver = None
+        self._saves = []
         exporter, self._exporter = self._exporter, None
         if exporter and self._pid == os.getpid():
             exporter.close()

@@ -68,6 +68,12 @@ def on_any_rank(is_so: bool, group: Any = None) -> bool:
     return bool(flag.item())
 
 
+def is_first_rank(group: Any = None) -> bool:
+    """Of those that `on_any_rank()` joins. A process outside the group stands alone."""
+    distributed = started_distributed()
+    return not distributed or bool(distributed.get_rank(group) <= 0)
+
+
 @functools.cache
 def pause_at_exit() -> None:
     """Our collective may be the job's last. gloo's threads need the GIL to let go of its tensors,

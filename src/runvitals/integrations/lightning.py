@@ -1,5 +1,6 @@
 """A callback for Lightning: `Trainer(callbacks=[RunvitalsCallback()])`."""
 
+import math
 import os
 import sys
 import time
@@ -12,6 +13,7 @@ from runvitals.core.errors import InputError, reason_for
 from runvitals.core.warn import warn_once
 from runvitals.export.outbox import Outbox, close_all
 from runvitals.export.sinks import DataPoint
+from runvitals.injob.deadline import DeadlineSave, checked_margin
 from runvitals.injob.guard import guarded
 from runvitals.injob.loop_stats import LoopStats
 from runvitals.injob.low_memory import LowMemorySave
@@ -19,8 +21,10 @@ from runvitals.injob.marks import mark, phase, stage
 from runvitals.injob.ranks import pause_at_exit
 
 _LOCAL_LOGGERS = {"CSVLogger", "TensorBoardLogger", "WandbLogger"}  # W&B uploads in the background
-_FILE_NAME = "low-memory.ckpt"
+_MAY_CUT_STEPS = {"EarlyStopping", "Timer", "GradientAccumulationScheduler"}
 _PATIENCE_SECONDS = 0.05
+
+_SaveTo = bool | str | os.PathLike[str]
 
 
 def _base() -> Any:
@@ -37,38 +41,48 @@ class RunvitalsCallback(_base()):  # type: ignore[misc]
     """Logs what the job uses whenever the trainer logs, and marks steps and phases.
 
     With `save_on_low_memory`, True or a path, all ranks save one checkpoint when any has little
-    memory left; until then each step has one all-reduce.
+    memory left; until then each step has one all-reduce. With `save_before_deadline` they do
+    likewise, at least `deadline_margin` seconds before Slurm's time limit.
     """
 
     def __init__(
         self,
         *,
-        save_on_low_memory: bool | str | os.PathLike[str] = False,
+        save_on_low_memory: _SaveTo = False,
         reset_peaks: bool = False,
+        save_before_deadline: _SaveTo = False,
+        deadline_margin: float | None = None,
     ) -> None:
-        if not isinstance(save_on_low_memory, bool | str | os.PathLike):
-            raise InputError(f"save_on_low_memory is True or a path, not {save_on_low_memory!r}")
-        self._save_to, self._reset_peaks = save_on_low_memory, reset_peaks
+        self._on_low_memory = _checked("save_on_low_memory", save_on_low_memory)
+        self._before_deadline = _checked("save_before_deadline", save_before_deadline)
+        self._margin, self._reset_peaks = checked_margin(deadline_margin), reset_peaks
         self._activities: list[str] = []  # outermost first: validation runs within training
         self._is_running = False
         self._loop_stats: LoopStats | None = None
-        self._saver: LowMemorySave | None = None
+        self._saves: list[tuple[LowMemorySave | DeadlineSave, str]] = []  # when, and where
         self._outboxes: dict[int, Outbox] = {}
-        self._step, self._path = 0, ""
+        self._step = 0
+        self._total_steps: int | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         """A spawned rank has none of our threads."""
-        return vars(self) | {"_loop_stats": None, "_saver": None, "_outboxes": {}}
+        return vars(self) | {"_loop_stats": None, "_saves": [], "_outboxes": {}}
 
     def setup(self, *_: Any, **__: Any) -> None:
         self._is_running = True
 
-    def on_train_start(self, trainer: Any, _: Any) -> None:
-        self._step = trainer.global_step
-        if self._save_to:
-            self._saver, self._path = LowMemorySave(), self._choose_path(trainer)
-            if trainer.world_size > 1:
-                pause_at_exit()
+    def on_train_start(self, trainer: Any, module: Any) -> None:
+        self._step, self._saves = trainer.global_step, []
+        if self._on_low_memory:
+            path = _choose_path(trainer, self._on_low_memory, "low-memory.ckpt")
+            self._saves.append((LowMemorySave(), path))
+        if self._before_deadline:
+            path = _choose_path(trainer, self._before_deadline, "deadline.ckpt")
+            is_first = trainer.is_global_zero
+            self._saves.append((DeadlineSave(self._margin, lambda: is_first), path))
+        if self._saves and trainer.world_size > 1:
+            pause_at_exit()
+        self._find_total_steps(trainer, module)
         self._enter("train")
         self._start_loop_stats(trainer)
 
@@ -79,12 +93,12 @@ class RunvitalsCallback(_base()):  # type: ignore[misc]
         if (step := trainer.global_step) == self._step:  # gradients are being accumulated
             return
         self._step = step
-        mark(step)
+        mark(step, total_steps=self._total_steps)
         self._log(trainer)
-        if self._saver:
+        for saver, path in self._saves:
             on_any_rank = partial(trainer.strategy.reduce_boolean_decision, all=False)
-            if self._saver.is_due(on_any_rank, f" to {self._path}"):
-                self._save(trainer)
+            if saver.is_due(on_any_rank, f" to {path}"):
+                _save(trainer, path)
 
     def on_validation_start(self, *_: Any) -> None:
         self._enter("validate")
@@ -101,7 +115,7 @@ class RunvitalsCallback(_base()):  # type: ignore[misc]
 
     def on_exception(self, trainer: Any, module: Any, exception: BaseException) -> None:
         stage.fail(exception)
-        self._activities, self._is_running, self._saver = [], False, None
+        self._activities, self._is_running, self._saves = [], False, []
         self._flush()
 
     def on_train_end(self, *_: Any) -> None:
@@ -109,7 +123,7 @@ class RunvitalsCallback(_base()):  # type: ignore[misc]
         self._flush()
 
     def teardown(self, *_: Any, **__: Any) -> None:
-        self._is_running, self._saver = False, None
+        self._is_running, self._saves = False, []
         stage.switch(None)
 
     def _enter(self, activity: str) -> None:
@@ -122,6 +136,18 @@ class RunvitalsCallback(_base()):  # type: ignore[misc]
 
     on_validation_end = on_test_end = on_predict_end = _leave
     on_train_epoch_start = on_train_batch_start
+
+    @guarded
+    def _find_total_steps(self, trainer: Any, module: Any) -> None:
+        self._total_steps = None
+        kinds = {kind.__name__ for each in trainer.callbacks for kind in type(each).__mro__}
+        # Without a loader, the estimate would set one up, which is a collective.
+        if kinds & _MAY_CUT_STEPS or trainer.train_dataloader is None:
+            return
+        # The estimate counts batches, and a module that steps its own optimizers counts otherwise.
+        if module.automatic_optimization or trainer.max_epochs == -1:
+            total = trainer.estimated_stepping_batches
+            self._total_steps = int(total) if 0 < total < math.inf else None
 
     @guarded
     def _start_loop_stats(self, trainer: Any) -> None:
@@ -160,22 +186,30 @@ class RunvitalsCallback(_base()):  # type: ignore[misc]
         close_all(self._outboxes.values())
         self._outboxes = {}
 
-    def _choose_path(self, trainer: Any) -> str:
-        if isinstance(self._save_to, bool):
-            usual = getattr(trainer.checkpoint_callback, "dirpath", None)
-            return os.path.join(usual or trainer.default_root_dir, _FILE_NAME)
-        path = os.path.expanduser(self._save_to)
-        is_folder = os.path.isdir(path) or path.endswith(("/", os.sep))
-        return os.path.join(path, _FILE_NAME) if is_folder else path
 
-    def _save(self, trainer: Any) -> None:
-        try:
-            with phase("checkpoint"):
-                trainer.save_checkpoint(self._path)
-        except Exception as error:
-            if trainer.world_size > 1:  # the others wait for us at a barrier
-                raise
-            warn_once("save", f"cannot save {self._path} ({reason_for(error)}); the job runs on")
+def _checked(name: str, save_to: _SaveTo) -> _SaveTo:
+    if not isinstance(save_to, bool | str | os.PathLike):
+        raise InputError(f"{name} is True or a path, not {save_to!r}")
+    return save_to
+
+
+def _choose_path(trainer: Any, save_to: _SaveTo, file_name: str) -> str:
+    if isinstance(save_to, bool):
+        usual = getattr(trainer.checkpoint_callback, "dirpath", None)
+        return os.path.join(usual or trainer.default_root_dir, file_name)
+    path = os.path.expanduser(save_to)
+    is_folder = os.path.isdir(path) or path.endswith(("/", os.sep))
+    return os.path.join(path, file_name) if is_folder else path
+
+
+def _save(trainer: Any, path: str) -> None:
+    try:
+        with phase("checkpoint"):
+            trainer.save_checkpoint(path)
+    except Exception as error:
+        if trainer.world_size > 1:  # the others wait for us at a barrier
+            raise
+        warn_once(("save", path), f"cannot save {path} ({reason_for(error)}); the job runs on")
 
 
 def _write(logger: Any, readings: list[DataPoint]) -> None:

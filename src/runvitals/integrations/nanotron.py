@@ -42,11 +42,13 @@ def _extend_logs(writer: Any, extended: bool) -> None:
 
 def _mark_steps(trainer: Any) -> None:
     train = trainer.training_step
+    tokens = getattr(getattr(trainer, "config", None), "tokens", None)
+    total_steps = getattr(tokens, "train_steps", None)
 
     @functools.wraps(train)
     def training_step(*arguments: Any, **options: Any) -> Any:
         result = train(*arguments, **options)
-        mark(getattr(trainer, "iteration_step", None))
+        mark(getattr(trainer, "iteration_step", None), total_steps=total_steps)
         return result
 
     trainer.training_step = training_step

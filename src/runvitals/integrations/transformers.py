@@ -6,11 +6,12 @@ from typing import Any
 
 from runvitals.core.errors import InputError
 from runvitals.core.warn import warn_once
+from runvitals.injob.deadline import DeadlineSave, checked_margin
 from runvitals.injob.guard import guarded
 from runvitals.injob.loop_stats import LoopStats
 from runvitals.injob.low_memory import LowMemorySave
 from runvitals.injob.marks import mark, stage
-from runvitals.injob.ranks import on_any_rank
+from runvitals.injob.ranks import is_first_rank, on_any_rank
 
 try:
     from transformers.trainer_callback import CallbackHandler, DefaultFlowCallback, TrainerCallback
@@ -22,24 +23,34 @@ class RunvitalsCallback(TrainerCallback):  # type: ignore[misc]
     """Adds what the job uses to the trainer's logs of the loss, and marks steps and phases.
 
     With `save_on_low_memory`, all ranks save one checkpoint when any has little memory left;
-    until then each step has one all-reduce.
+    until then each step has one all-reduce. With `save_before_deadline` they do likewise, at least
+    `deadline_margin` seconds before Slurm's time limit.
     """
 
-    def __init__(self, *, save_on_low_memory: bool = False, reset_peaks: bool = False) -> None:
-        if not isinstance(save_on_low_memory, bool):
-            raise InputError("save_on_low_memory is True or False; checkpoints go to output_dir")
-        self._saves, self._reset_peaks = save_on_low_memory, reset_peaks
+    def __init__(
+        self,
+        *,
+        save_on_low_memory: bool = False,
+        reset_peaks: bool = False,
+        save_before_deadline: bool = False,
+        deadline_margin: float | None = None,
+    ) -> None:
+        self._on_low_memory = _checked("save_on_low_memory", save_on_low_memory)
+        self._before_deadline = _checked("save_before_deadline", save_before_deadline)
+        self._margin, self._reset_peaks = checked_margin(deadline_margin), reset_peaks
         self._is_training = False
         self._loop_stats: LoopStats | None = None
-        self._saver: LowMemorySave | None = None
+        self._savers: list[LowMemorySave | DeadlineSave] = []
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy in another process has none of our threads."""
-        return vars(self) | {"_loop_stats": None, "_saver": None}
+        return vars(self) | {"_loop_stats": None, "_savers": []}
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self._is_training = True
-        self._saver = LowMemorySave() if self._saves else None
+        self._savers = [LowMemorySave()] if self._on_low_memory else []
+        if self._before_deadline:
+            self._savers.append(DeadlineSave(self._margin, is_first_rank))
         stage.switch("train")
         self._start(args, state)
 
@@ -47,11 +58,13 @@ class RunvitalsCallback(TrainerCallback):  # type: ignore[misc]
         stage.switch("train")
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        mark(state.global_step)
+        may_stop_early = "EarlyStoppingCallback" in getattr(state, "stateful_callbacks", ())
+        mark(state.global_step, total_steps=None if may_stop_early else state.max_steps)
         # Under this strategy, an evaluation would reset `should_save`.
         would_be_undone = control.should_evaluate and args.save_strategy == "best"
-        if self._saver and not would_be_undone and self._saver.is_due(on_any_rank):
-            control.should_save = True
+        for saver in self._savers:
+            if not would_be_undone and saver.is_due(on_any_rank):
+                control.should_save = True
         self._switch_stage(args, state, control)
 
     def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **_: Any) -> None:
@@ -63,7 +76,7 @@ class RunvitalsCallback(TrainerCallback):  # type: ignore[misc]
         stage.switch("validate")
 
     def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        self._is_training, self._saver = False, None
+        self._is_training, self._savers = False, []
         stage.switch(None)
 
     def _switch_stage(self, args: Any, state: Any, control: Any, **_: Any) -> None:
@@ -103,3 +116,9 @@ class RunvitalsCallback(TrainerCallback):  # type: ignore[misc]
         logs.update(figures)
         if state.log_history:  # the trainer has just put a copy there
             state.log_history[-1].update(figures)
+
+
+def _checked(name: str, saves: bool) -> bool:
+    if not isinstance(saves, bool):
+        raise InputError(f"{name} is True or False; checkpoints go to output_dir")
+    return saves
