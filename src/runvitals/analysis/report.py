@@ -9,6 +9,7 @@ from runvitals.analysis.case import Case
 from runvitals.analysis.findings import Finding, run_rules, settle
 from runvitals.analysis.node import NodeSummary, summarise_node
 from runvitals.analysis.outcome import Outcome
+from runvitals.analysis.pace import seconds_left
 from runvitals.analysis.request import Request, plan_request
 from runvitals.analysis.sight import to_see_more
 from runvitals.analysis.stood_at import stood_at
@@ -55,6 +56,7 @@ class Report(msgspec.Struct, kw_only=True, omit_defaults=True):
     attempts: int | None = None
     start_time: float | None = None
     duration_seconds: float | None = None
+    seconds_left: float | None = None  # until the scheduler's time limit, while the job runs
     step: int | None = None
     phase: str | None = None
     peak_memory_bytes: int | None = None
@@ -120,6 +122,8 @@ def build_report(attempt: list[Stream], now: float, ignored: Collection[str] = (
         to_see_more=to_see_more(deciding),
         findings=settle(candidates, ignored),
     )
+    if report.outcome.kind == "running":
+        report.seconds_left = seconds_left((stream.rollup for stream in streams), now)
     telling = (f for f in report.findings if f.severity == "problem" or f.kind == "stalled")
     if not any("line" in each.evidence for each in telling):
         report.stood_at = stood_at(timeline.cases)

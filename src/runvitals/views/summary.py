@@ -69,6 +69,8 @@ def headline(report: Report) -> str:
         clauses.append(f"at step {report.step}")
     if report.phase:
         clauses.append(f"in phase {report.phase}")
+    if report.seconds_left is not None:
+        clauses.append(f"with {duration(report.seconds_left)} left")
     return ", ".join(clauses)
 
 

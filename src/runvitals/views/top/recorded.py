@@ -5,6 +5,7 @@ from collections import deque
 from typing import NamedTuple
 
 from runvitals.analysis.outcome import FAILURES, outcome_of
+from runvitals.analysis.pace import seconds_left
 from runvitals.analysis.report import Report, build_report
 from runvitals.cluster.state import new_snapshot, stale_after
 from runvitals.core.snapshot import Device, Metrics, Origin, Snapshot
@@ -62,6 +63,7 @@ class RecordingSource:
                 report.step = leader.rollup.step
             report.phase = leader.rollup.phase
             end = max(each.end_time for each in attempt)
+            report.seconds_left = seconds_left((each.rollup for each in attempt), now)
             report.duration_seconds = end - (report.start_time or 0)
         return self._report
 
