@@ -275,6 +275,10 @@ def test_which_end_is_the_worse(key, worst):
         ({"interval": -1}, "number of seconds"),
         ({"interval": float("nan")}, "number of seconds"),
         ({"save_on_low_memory": True}, "a function to call"),
+        ({"save_before_deadline": True}, "save_before_deadline is a function to call"),
+        ({"deadline_margin": "5min"}, "number of seconds"),
+        ({"deadline_margin": 0}, "above 0"),
+        ({"total_steps": 1e4}, "whole number"),
         ({"device": "no such"}, "not a device"),
     ],
 )

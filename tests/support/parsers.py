@@ -43,7 +43,7 @@ from runvitals.recording.reader import parse_line
 from runvitals.sampling.chain import Failure
 from runvitals.sampling.devices import Allocations
 from runvitals.sampling.sample import Sample
-from runvitals.sources import py_spy
+from runvitals.sources import py_spy, squeue
 from runvitals.sources.apple import macmon
 from runvitals.sources.devices import Card
 from runvitals.sources.errors import Absent, Unavailable
@@ -581,6 +581,11 @@ def check_typed_nodes(data):
     _check_cluster(*(f"--node={word}" for word in os.fsdecode(data).split("\0")))
 
 
+def check_squeue(data):
+    answer = squeue.parse(data.decode(errors="replace"), "20", now=0)
+    assert all(0 <= (each or 0) < 1e8 for each in (answer.end_time, answer.limit_seconds))
+
+
 TARGETS = {
     "proc": _kernel_target(r"v2/proc/(?!self/(cgroup|mountinfo))"),
     "cgroup": _kernel_target(r"/cgroup|/mountinfo"),
@@ -588,6 +593,7 @@ TARGETS = {
     "glance": Target(check_glance, _glance_seeds),
     "macmon": Target(check_macmon, _macmon_seeds),
     "py-spy": Target(check_py_spy, _py_spy_seeds),
+    "squeue": Target(check_squeue, lambda: [b"21 9:58 10:00\n20 1-02:03:04 2-00:00:00\n"]),
     "recording": Target(check_recording, _recording_seeds),
     "marks": Target(check_marks, _marks_seeds),
     "size": Target(check_size, lambda: [b"40GiB", b" 1.5 gigabytes", b"1_000e3MB", b"'.5T'"]),
