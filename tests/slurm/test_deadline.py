@@ -18,10 +18,13 @@ while "not finish" not in pathlib.Path("job.out").read_text():
     time.sleep(0.2)
 """
 SAVING = """
-import os, pathlib, time, runvitals
+import pathlib, time, runvitals
 def save():
     pathlib.Path("saved").write_text(f"{time.time()}")
 monitor = runvitals.monitor(save_before_deadline=save, deadline_margin=40)
+pathlib.Path("ready").touch()
+while not pathlib.Path("go").exists():
+    time.sleep(0.5)
 while True:
     monitor.step()
     time.sleep(0.5)
@@ -75,7 +78,7 @@ while [[ $(squeue -h -j {job}) ]]; do sleep 1; done
 
 def test_a_run_that_is_too_slow_is_told_so(slurm):
     Path("train.py").write_text(TOO_SLOW)
-    submit(slurm, "--wait --time=10", "runvitals run -o run -- python train.py")
+    submit(slurm, "--wait --time=15", "runvitals run -o run -- python train.py")
     [warning] = warnings_in(Path("job.out").read_text())
     assert "of 100000" in warning
     assert "--time=" in warning
@@ -83,13 +86,17 @@ def test_a_run_that_is_too_slow_is_told_so(slurm):
 
 def test_a_checkpoint_comes_before_the_limit_as_it_was_extended(slurm):
     Path("train.py").write_text(SAVING)
-    job = submit(slurm, "--time=3", "exec python train.py")
+    job = submit(slurm, "--time=30", "TMPDIR=$PWD exec python train.py")
+    # The first limit is set only once Python has started, however long that takes.
+    now = int(slurm.shell("until [[ -e ready ]]; do sleep 1; done; date +%s"))
+    started = start_time(slurm, job)
+    minutes = (now - started) // 60 + 3
     slurm.shell(f"""
-until [[ -s calls ]]; do sleep 1; done
-until grep -qs ':180' /tmp/runvitals-squeue-*; do sleep 1; done
-scontrol update job={job} TimeLimit=4
+scontrol update job={job} TimeLimit={minutes}
+touch go
+until grep -qs end_time runvitals-squeue-*; do sleep 1; done
+scontrol update job={job} TimeLimit={minutes + 1}
 until [[ -s saved ]]; do sleep 1; done
 """)
-    started = start_time(slurm, job)
-    assert started + 180 < float(Path("saved").read_text()) < started + 240
+    assert 0 < float(Path("saved").read_text()) - (started + minutes * 60) < 60
     assert len(Path("calls").read_text().splitlines()) <= 3
