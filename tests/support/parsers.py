@@ -40,6 +40,7 @@ from runvitals.recording.diagnostics import Crash, LastWords
 from runvitals.recording.events import Phase, Raised, Step, Waited
 from runvitals.recording.masking import masked_record
 from runvitals.recording.reader import parse_line
+from runvitals.recording.slurm_notices import most_telling, parse_notices
 from runvitals.sampling.chain import Failure
 from runvitals.sampling.devices import Allocations
 from runvitals.sampling.sample import Sample
@@ -586,6 +587,17 @@ def check_squeue(data):
     assert all(0 <= (each or 0) < 1e8 for each in (answer.end_time, answer.limit_seconds))
 
 
+SLURM_OUTPUT = b"""slurmstepd: error: StepId=12.0 exceeded memory limit (300 > 200), being killed
+slurmstepd: error: *** STEP 12.0 ON n1 CANCELLED AT 2026-12-31T04:40:01 ***
+slurmstepd: error: *** JOB 12 ON n1 CANCELLED AT 2026-12-31T04:40:01 DUE TO TIME LIMIT ***
+"""
+
+
+def check_slurm_output(data):
+    notice = most_telling(each.notice for each in parse_notices(data, "12", "0"))
+    assert notice is None or (notice.line.isprintable() and notice.line.encode() in data)
+
+
 TARGETS = {
     "proc": _kernel_target(r"v2/proc/(?!self/(cgroup|mountinfo))"),
     "cgroup": _kernel_target(r"/cgroup|/mountinfo"),
@@ -599,6 +611,7 @@ TARGETS = {
     "size": Target(check_size, lambda: [b"40GiB", b" 1.5 gigabytes", b"1_000e3MB", b"'.5T'"]),
     "command": Target(check_command, _command_seeds),
     "fault_dump": Target(check_fault_dump, lambda: [FAULT_DUMP.encode()]),
+    "slurm_output": Target(check_slurm_output, lambda: [SLURM_OUTPUT]),
     "message": Target(check_message, _message_seeds),
     "traceback": Target(check_traceback, _traceback_seeds),
     "gpu_oom": Target(check_gpu_oom, lambda: [text.encode() for text in gpus.TEXTS.values()]),

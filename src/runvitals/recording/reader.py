@@ -16,7 +16,7 @@ from typing import NamedTuple
 import msgspec
 
 from runvitals.core.units import counted
-from runvitals.recording import diagnostics, events, format
+from runvitals.recording import diagnostics, events, format, stops
 from runvitals.recording.format import Record
 from runvitals.recording.frames import Context
 from runvitals.recording.released import ReleasedRollup
@@ -25,7 +25,7 @@ _KINDS: tuple[type[Record], ...] = (
     format.Header, format.Columns, format.SampleRecord, format.Provenance, format.ProcessRecord,
     format.Rows, format.Exit, format.DeathRecord, format.DeviceRecord, format.DeviceRows,
     format.Disks, format.Dropped, format.Deadline, format.End, format.Cache, Context,
-    ReleasedRollup, *events.STORED, *diagnostics.RECORDS,
+    ReleasedRollup, *events.STORED, *diagnostics.RECORDS, *stops.RECORDS,
 )  # fmt: skip
 _TAGS = {kind.__struct_config__.tag for kind in _KINDS}
 _LINE_BYTES = 64 << 20

@@ -4,7 +4,7 @@ import msgspec
 
 from runvitals.core.codes import LimitSource
 from runvitals.core.rates import Rates
-from runvitals.recording.fold import deaths, devices, diagnostics, disks, job, marks
+from runvitals.recording.fold import deaths, devices, diagnostics, disks, job, marks, stops
 from runvitals.recording.fold.peak import PeakFold
 from runvitals.recording.fold.processes import ProcessFold
 from runvitals.recording.format import Cache, Header
@@ -71,6 +71,7 @@ class Stream:
             diagnostics.add_event(rollup, event)
             disks.add_event(rollup, event)
             job.add_event(rollup, event)
+            stops.add_event(rollup, event)
         self._processes.add_exits(rollup, frame)
         devices.add_devices(rollup, frame)
         job.add_context(rollup, frame.context)
