@@ -22,6 +22,7 @@ from runvitals.recording.format import (
     Seconds,
 )
 from runvitals.recording.series import Histogram, Trace, Whole
+from runvitals.recording.stops import SlurmOutput, StopRecord
 
 VERSION = 5
 
@@ -198,6 +199,8 @@ class Rollup(msgspec.Struct, omit_defaults=True):
     raised: Raised | None = None  # unless the process went on working
     dropped_marks: int = 0
     deadline: Deadline | None = None
+    stops: list[StopRecord] = []
+    slurm_output: SlurmOutput | None = None
     end: End | None = None
     history: History = msgspec.field(default_factory=History)
 
