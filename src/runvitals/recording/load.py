@@ -16,6 +16,7 @@ from runvitals.recording.frames import Frame
 from runvitals.recording.parts import Part, list_files, open_part
 from runvitals.recording.reader import Damage, first_lines, parse_line
 from runvitals.recording.rollup import VERSION
+from runvitals.recording.slurm_notices import add_missed_notice
 from runvitals.recording.stream import Stream, open_cache
 from runvitals.recording.tables import Replay
 from runvitals.sources import presence
@@ -109,6 +110,7 @@ class Recording:
             for path in (part.path for part in self._parts if not (part.header or part.damage)):
                 if header.stream in path and path < paths[max(paths)]:
                     stream.damage.append(Damage(path, "it was truncated, so its series are lost"))
+            add_missed_notice(stream)
         return stream
 
 
