@@ -153,7 +153,7 @@ def test_another_child_is_blamed_only_if_its_status_is_passed_on(cause, code, se
 def test_a_group_that_is_signalled_whole_dies_as_one():
     recording = running().dies(12, "SIGKILL", 0.9).end(signal=signal.SIGKILL)
     assert recording.findings() == [("problem", "killed", 10)]
-    assert running().end(signal=signal.SIGINT).findings() == [("note", "killed", 10)]
+    assert running().end(signal=signal.SIGINT).findings() == [("note", "stopped")]
 
 
 @pytest.mark.parametrize(

@@ -206,8 +206,10 @@ def test_a_thread_or_worker_that_raised_is_a_problem_only_if_the_job_then_hung(p
 def test_ctrl_c_is_no_problem_even_if_the_cleanup_fails():
     interrupt = raised("KeyboardInterrupt", "", "<module>:29 train:22")
     job = Job(LOADERS).raises(11, interrupt).raises(10, interrupt).end(signal=signal.SIGINT)
-    assert job.findings() == [("note", "killed", 10)]
-    assert failing(raised("OSError", "", "<module>:33!"), interrupt).findings() == []
+    assert job.findings() == [("note", "stopped")]
+    assert failing(raised("OSError", "", "<module>:33!"), interrupt).findings() == [
+        ("note", "stopped")
+    ]
 
 
 @pytest.mark.parametrize("code", [0, 1])

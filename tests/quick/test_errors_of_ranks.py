@@ -163,7 +163,7 @@ def test_the_first_rank_to_exit_is_blamed_only_if_it_is_known_to_have_raised_not
 def test_a_launcher_that_is_told_to_stop_blames_no_rank():
     stop = raised("torch.distributed.elastic.multiprocessing.api.SignalException", "", "a/b:1")
     job = Job(ranks()).dies(11, "SIGHUP").raises(12, LOST, after=0.11).dies(13, "SIGHUP", 0.5)
-    assert job.raises(10, stop, after=0.8).end(1).findings() == []
+    assert job.raises(10, stop, after=0.8).end(1).findings() == [("problem", "stopped")]
 
 
 @pytest.mark.parametrize("fails_again", [False, True])

@@ -59,7 +59,7 @@ def test_a_programs_xid_explains_an_end_with_no_error(ending):
 
 def test_a_lost_card_is_a_problem_beside_a_later_stop():
     found = after(card(**LOST_CARD), count=30).end(signal=signal.SIGTERM).findings()
-    assert found == [("problem", "gpu_fault"), ("problem", "killed", 10)]
+    assert found == [("problem", "gpu_fault"), ("problem", "stopped")]
 
 
 def test_ignoring_it_leaves_the_error():

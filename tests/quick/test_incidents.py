@@ -6,7 +6,7 @@ import typing
 import pytest
 
 from runvitals.analysis import findings, timeline
-from runvitals.analysis.events import Death, OutOfMemory, Stall, TimelineEvent
+from runvitals.analysis.events import Death, OutOfMemory, Stall, Stop, TimelineEvent
 from runvitals.analysis.report import build_report
 from runvitals.analysis.rule import Draft, Evidence, Rule, Scope, Topic
 from runvitals.analysis.rules import RULES
@@ -50,7 +50,7 @@ def test_an_oom_kill_survived_hours_ago_does_not_demote_a_later_hang():
     assert hang(recording, *TEAM[:2], **OOM).findings() == [
         ("problem", "oom_kill", 12),
         ("problem", "stalled", 10),
-        ("note", "killed", 10),
+        ("note", "stopped"),
     ]
 
 
@@ -59,7 +59,7 @@ def test_a_hang_just_after_an_oom_kill_is_its_aftermath():
     assert recording.findings() == [("problem", "oom_kill", 12), ("note", "stalled", 10)]
     failure = timeline.Timeline([recording.stream], START).failure
     assert type(failure.cause) is OutOfMemory
-    assert [type(event) for event in failure.aftermath] == [Stall, Death, Death]
+    assert [type(event) for event in failure.aftermath] == [Stall, Death, Stop, Death]
 
 
 @pytest.mark.parametrize(("before", "severity"), [(3, "problem"), (300, "note")])
@@ -172,8 +172,8 @@ def test_what_an_ignored_finding_hid_or_demoted_comes_back():
 
 def test_the_signal_that_ended_a_hang_is_the_problem_once_the_hang_is_ignored():
     recording = hang(running(), *TEAM)
-    assert ignoring(recording) == [("problem", "stalled", 10), ("note", "killed", 10)]
-    assert ignoring(recording, "stalled") == [("problem", "killed", 10)]
+    assert ignoring(recording) == [("problem", "stalled", 10), ("note", "stopped")]
+    assert ignoring(recording, "stalled") == [("problem", "stopped")]
 
 
 def test_a_new_event_and_rule_take_part_by_their_declarations_alone(monkeypatch):

@@ -297,7 +297,7 @@ def test_an_idle_server_that_is_ended_is_no_problem():
     recording = Recording().sample(process(), count=10)
     recording.add(Stacks(10.0, "stall", HEALTHY["a server"]))
     recording.sample(process(), count=99, job__cpu__used_seconds=10).end(signal=signal.SIGTERM)
-    assert recording.findings() == [("note", "killed", 10)]
+    assert recording.findings() == [("note", "stopped")]
 
 
 def test_a_rank_that_is_stopped_before_the_stuck_one_is_not_the_cause():

@@ -24,7 +24,7 @@ def test_a_job_that_is_told_to_stop_is_shown_at_its_line_and_not_at_its_workers(
     worker = stacks_of(11, thread("decode", wait="running", activity=None))
     report = seen("stop", BUSY, worker).end(signal=signal.SIGTERM).report()
     assert "\nStood at   main process (pid 10): train.py:4 in draw\n" in summary(report, None)
-    assert [each.kind for each in report.findings] == ["killed"]
+    assert [each.kind for each in report.findings] == ["stopped"]
 
 
 def test_ranks_under_a_launcher_that_exits_with_a_code_of_its_own():

@@ -115,7 +115,8 @@ def _name_lost_worker(error: JobError, deaths: list[Death]) -> None:
 
 
 def _date_stop(error: JobError, deaths: list[Death]) -> None:
-    """Back to when it passed the signal on."""
-    children = (each for each in deaths if each.life.process.parent_pid == error.pid)
-    stopped = (each.t for each in children if 0 <= error.t - each.t < _STOPPING_SECONDS)
+    """Back to when the signal came, or else to when it passed that on."""
+    told = [each.t for each in error.case.rollup.stops if each.signal]
+    children = [each.t for each in deaths if each.life.process.parent_pid == error.pid]
+    stopped = (t for t in [*told, *children] if 0 <= error.t - t < _STOPPING_SECONDS)
     error.t = next(stopped, error.t) - TOGETHER_SECONDS

@@ -9,6 +9,7 @@ from runvitals.analysis.chains import Fault
 from runvitals.analysis.signatures import Origin
 from runvitals.analysis.stack_groups import Member, StackGroup
 from runvitals.recording.rollup import Life, OomKill
+from runvitals.recording.stops import SlurmNotice
 
 # No rank dies of these for having lost a peer. It may of SIGABRT, from a collective's watchdog.
 _SPONTANEOUS_SIGNALS = ("SIGKILL", "SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE")
@@ -175,6 +176,26 @@ class Stall(TimelineEvent):
     is_idle: bool  # or it was busy, but made no step
     has_steps: bool
     is_stuck: bool = False  # its stacks show as much
+
+
+class Stop(TimelineEvent):
+    """The job was told to stop, or its scheduler ended it."""
+
+    signal: str | None = None
+    notice: SlurmNotice | None = None
+    script_ended: bool = False
+    is_at_deadline: bool = False
+
+    @property
+    def is_for_memory(self) -> bool:
+        return self.notice is not None and self.notice.reason == "memory"
+
+    @property
+    def is_by_scheduler(self) -> bool:
+        """Known to be, and not as the answer to a task's failure."""
+        if self.notice:
+            return self.notice.reason not in ("step_cancelled", "task_failure")
+        return self.is_at_deadline
 
 
 class Silence(TimelineEvent):

@@ -6,13 +6,22 @@ import msgspec
 
 from runvitals.analysis.blame import GENTLE, NOTICED_SECONDS, UNWINDING_SECONDS
 from runvitals.analysis.deaths import TOGETHER_SECONDS
-from runvitals.analysis.events import Death, FailedEnd, JobError, Silence, Stall, TimelineEvent
+from runvitals.analysis.events import (
+    Death,
+    FailedEnd,
+    JobError,
+    Silence,
+    Stall,
+    Stop,
+    TimelineEvent,
+)
 from runvitals.analysis.signatures import Origin
 
 _SKEW_SECONDS = 10  # less than the 30 s after which torchrun kills the ranks that remain
 _CLOSE_SECONDS = 1  # events this close on different nodes are in no certain order
 _UNSURE_SECONDS = 2  # likewise for two errors, of which the wrong one must never be named
 _NOTICING_SECONDS = 0.05  # by which our own sight of a death may lag
+_KILLING_SECONDS = 30  # Slurm's KillWait
 _AFTERMATH_SECONDS = 10  # of an incident that the job got over
 
 
@@ -36,14 +45,14 @@ class Incident(msgspec.Struct, eq=False):
 
     @property
     def first_death(self) -> Death | None:
-        """None if the job failed first in a way that no death shows, or that an error tells."""
+        """None if the job failed first in a way that no death shows, or that is told already."""
         for event in self.events:
             if isinstance(event, Death) and event.is_notable:
                 was_stopped = any(error.origin is Origin.STOP for error in self.errors[:1])
                 is_told = was_stopped and self.errors[0].time <= event.time
                 if not is_told or (event.role == "main" and event.signal):
                     return event
-            elif isinstance(event, FailedEnd | Silence) or (
+            elif isinstance(event, FailedEnd | Silence | Stop) or (
                 isinstance(event, JobError) and event.is_notable and event.origin is not Origin.STOP
             ):
                 return None
@@ -85,11 +94,17 @@ def _may_explain(event: TimelineEvent, effect: JobError | None) -> bool:
         late_seconds: float = UNWINDING_SECONDS
     elif event.is_spontaneous:
         late_seconds = _SKEW_SECONDS if is_elsewhere else _CLOSE_SECONDS
-    elif isinstance(event, Death) and event.signal in GENTLE:
+    elif _may_be_a_launchers_doing(event):
         late_seconds = _NOTICING_SECONDS
     else:
         late_seconds = _CLOSE_SECONDS if is_elsewhere else TOGETHER_SECONDS
     return event.time - effect.time <= late_seconds
+
+
+def _may_be_a_launchers_doing(event: TimelineEvent) -> bool:
+    if isinstance(event, Stop):
+        return not event.is_by_scheduler
+    return isinstance(event, Death) and event.signal in GENTLE
 
 
 def find_failure(events: list[TimelineEvent]) -> Incident | None:
@@ -97,7 +112,9 @@ def find_failure(events: list[TimelineEvent]) -> Incident | None:
     if (first := first_to_fail(events)) is None:
         return None
     cause, rivals = _stall_behind(first, events) or first, _rivals(first, events)
-    if silence := _silence_before(first, events):
+    if isinstance(first, Stop):
+        cause = _silence_long_before(first, events) or _stall_before(first, events) or first
+    elif silence := _silence_before(first, events):
         unsure_seconds = 2 * silence.case.interval_seconds + _CLOSE_SECONDS
         # Ranks that all fail at once have most likely lost the same peer.
         if first.time - silence.time > unsure_seconds or rivals or not isinstance(first, Death):
@@ -160,6 +177,25 @@ def _silence_before(first: TimelineEvent, events: list[TimelineEvent]) -> Timeli
         and not first.case.made_steps_after(event.time - first.case.start_time)
     )
     return next(silences, None) if first.case.has_failed and not first.is_spontaneous else None
+
+
+def _stall_before(stop: Stop, events: list[TimelineEvent]) -> TimelineEvent | None:
+    """In any stream. A job also makes no steps while it shuts down."""
+    stalls = (event for event in events if isinstance(event, Stall) and not stop.is_for_memory)
+    return next((each for each in stalls if stop.time - each.time > _AFTERMATH_SECONDS), None)
+
+
+def _silence_long_before(stop: Stop, events: list[TimelineEvent]) -> TimelineEvent | None:
+    """A scheduler kills a job's recorders at about the time that it stops the job."""
+    seconds = _KILLING_SECONDS if stop.is_by_scheduler else _CLOSE_SECONDS
+    stopped = {event.case for event in events if isinstance(event, Stop)}
+    earlier = [
+        event
+        for event in events
+        if stop.time - event.time > seconds + 2 * event.case.interval_seconds
+        and event.case not in stopped
+    ]
+    return _silence_before(stop, earlier)
 
 
 def _rivals(first: TimelineEvent, events: list[TimelineEvent]) -> list[TimelineEvent]:

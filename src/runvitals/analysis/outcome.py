@@ -6,6 +6,7 @@ from runvitals.recording.stream import Stream
 
 _SIGKILL = 9
 _SILENCE_SECONDS, _SILENT_INTERVALS = 60, 10
+_KILLED_SECONDS = 3  # of silence, once Slurm is known to be ending the job
 _DYING_SECONDS = 2  # the kernel counts a kill before its victim has gone
 
 FAILURES = ("failed", "signal", "oom_kill")
@@ -43,6 +44,8 @@ def _is_running(stream: Stream, now: float) -> bool:
     if stream.recorder_alive is not None:
         return stream.recorder_alive
     patience = max(_SILENCE_SECONDS, _SILENT_INTERVALS * stream.header.interval_seconds)
+    if any(each.script_ended or each.notice for each in stream.rollup.stops):
+        patience = _KILLED_SECONDS + stream.header.interval_seconds
     return now - (stream.rollup.time or stream.header.time) < patience
 
 

@@ -21,6 +21,7 @@ from runvitals.analysis.events import (
 from runvitals.analysis.handled import find_handled
 from runvitals.analysis.incidents import find_failure, first_to_fail, group_incidents
 from runvitals.analysis.stall import find_stall
+from runvitals.analysis.stops import find_stop, weigh_stop
 from runvitals.recording.stream import Stream
 
 # Each finds one more kind of event in a stream, given its deaths, which are weighed by then.
@@ -69,9 +70,14 @@ def _events_of(
     weigh_errors(errors, deaths, stall)
     events: list[TimelineEvent] = [event for find in _FINDERS for event in find(case, deaths)]
     events += [*errors, *deaths, *filter(None, [stall])]
+    if stop := find_stop(case, deaths, errors):
+        weigh_stop(stop, events)
+        events.insert(0, stop)  # it goes before the death or the error by which it is dated
     if case.outcome.kind == "cut_off":
         events.append(Silence(case, case.end_t))
-    if case.has_failed and not any(each.could_be_fatal for each in [*deaths, *errors]):
+    if case.has_failed and not any(
+        each and each.could_be_fatal for each in [stop, *deaths, *errors]
+    ):
         # A launcher ends some time after its ranks, so it failed when they began to go.
         of_ranks = (death.t for death in deaths if death.role == "rank")
         t = next((t for t in of_ranks if case.end_t - t < UNWINDING_SECONDS), case.end_t)

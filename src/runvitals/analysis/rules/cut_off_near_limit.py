@@ -1,5 +1,6 @@
 """The job was about to run out of memory when its record was cut off."""
 
+from runvitals.analysis.events import Stop
 from runvitals.analysis.growth import what_grew
 from runvitals.analysis.memory.shortage import ShortageEvidence, explain
 from runvitals.analysis.rule import Case, Draft, Drafts, Rule, Scope, Topic
@@ -32,6 +33,8 @@ class CutOffEvidence(ShortageEvidence):
 def find(case: Case) -> Drafts[CutOffEvidence]:
     limit, room = case.limit_bytes, case.headroom_bytes
     if case.outcome.kind != "cut_off" or not limit or room is None:
+        return
+    if any(stop.is_by_scheduler for stop in case.timeline.select(Stop)):
         return
     last = case.trace("own").points[-2:]
     rise = last[1].low - last[0].low if len(last) == 2 else 0
