@@ -6,6 +6,7 @@ import msgspec
 
 from runvitals.analysis.blame import UNWINDING_SECONDS
 from runvitals.analysis.case import Case
+from runvitals.analysis.events import Stop
 from runvitals.analysis.findings import Finding, run_rules, settle
 from runvitals.analysis.node import NodeSummary, summarise_node
 from runvitals.analysis.outcome import Outcome
@@ -93,7 +94,8 @@ def build_report(attempt: list[Stream], now: float, ignored: Collection[str] = (
     end = max(each.end_time for each in ([deciding.stream] if deciding.has_failed else streams))
     start = min(stream.header.time for stream in streams)
     steps = (case.rollup.step for case in [deciding, *timeline.cases])
-    is_a_victim = timeline.failure is not None and timeline.failure.cause.is_secondary
+    cause = timeline.failure.cause if timeline.failure else None
+    is_a_victim = cause is not None and (cause.is_secondary or isinstance(cause, Stop))
     mains = (life for life in deciding.lives if life.process.role == "main" and not is_a_victim)
     ranks = (life.process.rank for life in mains)
     report = Report(

@@ -17,6 +17,7 @@ _FINDINGS_SHOWN, _PROCESSES_SHOWN = 6, 10
 _SURVIVORS_SHOWN, _FILES_SHOWN = 8, 4
 _LARGE_FILE_SHARE, _LARGE_FILE_BYTES = 0.25, 256 << 20
 _LABEL_WIDTH, _TEXT_WIDTH = 11, 89
+_STOPS = ("stopped", "oom_kill")  # the second has `by` only where Slurm did it
 
 
 def summary(report: Report, folder: str | None, *, is_one_node: bool = False) -> str:
@@ -43,6 +44,10 @@ def headline(report: Report) -> str:
     outcome, took = report.outcome, duration(report.duration_seconds)
     if outcome.kind == "running":
         ending = f"has been running for {took}"
+    elif outcome.kind == "cut_off" and any(
+        "by" in f.evidence and f.kind in _STOPS for f in report.findings
+    ):
+        ending = f"was stopped after {took}"
     elif outcome.kind == "cut_off":
         ending = f"has a record that is cut off after {took}"
     elif outcome.detached:

@@ -7,8 +7,8 @@ from runvitals.analysis.rule import Case, Drafts, Evidence, Rule
 
 # In the order in which their findings are shown.
 _FILES = (
-    "gpu_fault", "gpu_oom", "exception", "oom_kill", "shm_full", "disk_full", "fell_silent",
-    "killed", "timed_out", "stalled", "cut_off_near_limit",
+    "gpu_fault", "gpu_oom", "exception", "oom_kill", "over_memory_kill", "shm_full", "disk_full",
+    "fell_silent", "killed", "timed_out", "stalled", "stopped", "cut_off_near_limit",
     "fd_growth", "thread_growth", "copy_on_write", "memory_growth", "gpu_memory_growth",
     "swapping", "memory_spike", "near_limit",
     "cpu_throttled", "oversubscribed", "gpu_throttled", "straggler", "input_starved",
