@@ -31,7 +31,7 @@ QUIET = (RUNVITALS, "run", "--quiet", "--")
 # Every delivery leaves a byte, even if Python runs one handler for two.
 COUNT_SIGNALS = """
 reading, writing = os.pipe(); os.set_blocking(writing, False); signal.set_wakeup_fd(writing)
-for number in [*range(1, 16), 24]:
+for number in [*range(1, 16), 24, signal.SIGURG, signal.SIGCONT]:
     if number != signal.SIGKILL: signal.signal(number, lambda *_: None)
 def signals_until(last):
     received = b""
@@ -122,7 +122,9 @@ def test_ignored_and_blocked_signals_are_inherited(ignored):
 
 
 @pytest.mark.parametrize("send", [os.kill, os.killpg], ids=["to us", "to the group"])
-@pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2", "SIGINT"])
+@pytest.mark.parametrize(
+    "name", ["SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2", "SIGINT", "SIGURG", "SIGCONT"]
+)
 def test_a_signal_reaches_the_job_exactly_once(puppet, send, name):
     number = getattr(signal, name)
     job = puppet(*RUN)

@@ -7,11 +7,13 @@ import sys
 
 from runvitals.cli.common import add_recording_arguments, recorder_options, say
 from runvitals.core.errors import InputError
+from runvitals.recorder.options import KUBERNETES_LOG
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [-o FOLDER] [--interval SECONDS] [--no-pss] [--no-probe] [--quiet] "
-    parser.usage += "[--export TOOL[:PLACE]] [--signal-on-low-memory SIGNAL] -- COMMAND ..."
+    parser.usage += "[--export TOOL[:PLACE]] [--signal-on-low-memory SIGNAL] "
+    parser.usage += "[--termination-log [PATH]] -- COMMAND ..."
     add_recording_arguments(parser)
     add = parser.add_argument
     about = "do not look inside the job for its errors and stacks"
@@ -22,6 +24,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     whom = "the main or rank processes that handle it"
     about = f"when memory runs low, send this (USR1, say) once to {whom}"
     add("--signal-on-low-memory", type=_catchable_signal, metavar="SIGNAL", help=about)
+    about = f"also write the summary here, for `kubectl describe` (default {KUBERNETES_LOG})"
+    add("--termination-log", nargs="?", const=KUBERNETES_LOG, metavar="PATH", help=about)
     add("command", nargs=argparse.REMAINDER, metavar="COMMAND", help="the job")
 
 
@@ -32,6 +36,12 @@ def main(options: argparse.Namespace) -> int:
     recording = recorder_options(options)
     recording.low_memory_signal = options.signal_on_low_memory
     recording.probe = not options.no_probe
+    if (log := options.termination_log) is not None:
+        if log != KUBERNETES_LOG and options.command[0] != "--":  # or PATH may be the command
+            raise InputError("with --termination-log, put `--` before the command")
+        if not log:
+            raise InputError("the termination log's path is empty")
+        recording.termination_log = os.path.abspath(os.path.expanduser(log))
     if options.export:
         from runvitals.export.targets import parse_targets
 

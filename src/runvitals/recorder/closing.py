@@ -1,6 +1,7 @@
 """The summary that `run` prints as it ends, once for each node."""
 
 import contextlib
+import copy
 import os
 import sys
 import time
@@ -9,6 +10,9 @@ from runvitals.analysis.outcome import has_failed
 from runvitals.analysis.report import build_report
 from runvitals.analysis.timeline import Timeline
 from runvitals.core.errors import InputError
+from runvitals.core.warn import warn_on_error
+from runvitals.recorder.control import is_writable
+from runvitals.recorder.options import RecorderOptions
 from runvitals.recording.folders import has_other_nodes
 from runvitals.recording.load import Recording, find_parts
 from runvitals.recording.stream import Stream
@@ -19,21 +23,48 @@ from runvitals.views.summary import summary
 _SIBLINGS_SECONDS = 0.5
 
 
-def print_summary(writer: Writer) -> None:
-    own, folder = writer.stream, writer.saved_folder
+class Closing:
+    def __init__(self, options: RecorderOptions, writer: Writer, *, quiet: bool) -> None:
+        self._writer, self._quiet = writer, quiet
+        self._log = None
+        if options.termination_log:
+            from runvitals.recorder.termination_log import TerminationLog
+
+            self._log = TerminationLog(options.termination_log, options.monotonic)
+
+    def at_the_end(self) -> None:
+        if self._log or not self._quiet:
+            self._give(_final_summary(self._writer.stream, self._writer.saved_folder))
+
+    @warn_on_error("the summary failed")
+    def before_being_killed(self) -> None:
+        """There may be only milliseconds left, so it reads no other stream."""
+        stream = copy.copy(self._writer.stream)
+        stream.recorder_alive = False
+        if not is_writable(2):  # if we are spared after all, the record must go on
+            return
+        self._give(summary(build_report([stream], time.time()), self._writer.saved_folder))
+
+    def _give(self, text: str) -> None:
+        if self._log:
+            self._log.write(text)
+        with contextlib.suppress(OSError):
+            if text and sys.stderr and not self._quiet:
+                sys.stderr.write("\n" + text)
+                sys.stderr.flush()
+
+
+def _final_summary(own: Stream, folder: str | None) -> str:
+    """Empty if it is for another rank's `run` to give."""
     rank = launcher.rank(os.environ)  # each rank may have a `run` of its own
     is_first_on_node = not rank or not rank.local
     if not is_first_on_node and not has_failed(own):
-        return
+        return ""
     siblings = _siblings(own, folder) if rank and folder else []
     if not is_first_on_node and not _failed_after_the_summary(own, siblings):
-        return
+        return ""
     is_shared = bool(folder and has_other_nodes(folder, own.header.node, own.header.time))
-    text = summary(build_report([own, *siblings], time.time()), folder, is_one_node=is_shared)
-    with contextlib.suppress(OSError):
-        if sys.stderr:
-            sys.stderr.write("\n" + text)
-            sys.stderr.flush()
+    return summary(build_report([own, *siblings], time.time()), folder, is_one_node=is_shared)
 
 
 def _failed_after_the_summary(own: Stream, siblings: list[Stream]) -> bool:

@@ -22,7 +22,7 @@ _WAIT_SECONDS = 0.5  # the file may be on a filesystem that does not answer
 _OURS = re.compile(
     r"(.{0,80}\W)?runvitals: |(Problem {4}|Note {7}|Memory {5}|CPU {8}|GPU {8}|Request {4})\S"
     r"|(Hint {7}|Nodes {6}|Processes {2}|Living on {2}|Record {5})"
-    r"|\S+ (ended with exit code|was killed by|raised|ran out of memory and was) \S+ after \d"
+    r"|\S+ (ended with exit code|was killed by|raised|(ran out of memory and )?was) \S+ after \d"
 )
 
 

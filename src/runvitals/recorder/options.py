@@ -8,6 +8,7 @@ from runvitals.core.errors import CannotDo, InputError
 
 MIN_INTERVAL_SECONDS, MAX_INTERVAL_SECONDS = 0.01, 3600
 EXPORT_SECONDS = 30  # how long exports may go on after the job has ended
+KUBERNETES_LOG = "/dev/termination-log"
 
 
 class RecorderOptions:
@@ -31,9 +32,11 @@ class RecorderOptions:
         self.stderr_bytes = None if mode == "watch" else _stderr_bytes()
         self.low_memory_signal: int | None = None
         self.exports: list[tuple[str, str | None]] = []  # each tool, and the place in it
+        self.termination_log: str | None = None
         # The rest is known only to a supervisor that starts the job itself.
         self.command: list[str] | None = None
         self.reaper: int | None = None  # the supervisor, which adopts the job's orphans
+        self.parent = 0  # of the supervisor
         self.outsiders: set[int] = set()  # its children that are no part of the job
         self.host_oom_kills: int | None = None
 

@@ -10,3 +10,5 @@ FATAL: set[int] = {
     *(getattr(signal, f"SIG{name}") for name in _NAMES.split() if hasattr(signal, f"SIG{name}")),
     *_REAL_TIME,
 }
+# These two kill nobody. Slurm sends SIGCONT before SIGTERM, and jobs choose SIGURG as a warning.
+FORWARDED = FATAL | {getattr(signal, n) for n in ("SIGURG", "SIGCONT") if hasattr(signal, n)}

@@ -21,8 +21,9 @@ from runvitals.supervisor import launch
 from runvitals.supervisor.signal_listener import SignalListener
 from runvitals.supervisor.terminal import Terminal
 
-_AWAITED = signals.FATAL | {signal.SIGCHLD}
-_STOPS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT, signal.SIGXCPU)
+_AWAITED = signals.FORWARDED | {signal.SIGCHLD}
+_RECORDED = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+_STOPS = (*_RECORDED, signal.SIGQUIT, signal.SIGXCPU)
 _TERMINAL_POLL_SECONDS = 0.05
 _FINISH_SECONDS = 1.5  # for the recorder, once the job has ended
 # A job that ran out of memory has pushed the recorder's code out too, and that must be read back.
@@ -45,6 +46,7 @@ def run(command: list[str], options: RecorderOptions, *, quiet: bool) -> int:
         environment[VARIABLE.encode()] = os.fsencode(channel.announced(os.environ.get(VARIABLE)))
     try:
         options.command, options.reaper = command, os.getpid()
+        options.parent = os.getppid()
         options.outsiders = set(own_process.children())
         options.host_oom_kills = own_process.host_oom_kills()
         options.time, options.monotonic = time.time(), time.monotonic()
@@ -91,7 +93,7 @@ class _Supervisor:
     def _start_helpers(self, channel: Channel | None, quiet: bool) -> None:
         launch.close_inherited_descriptors()
         own_process.take_own_name()
-        listener = self._listener = SignalListener(signals.FATAL, self._options.command or [])
+        listener = self._listener = SignalListener(signals.FORWARDED, self._options.command or [])
         if listener.pid:
             self._options.outsiders.add(listener.pid)
         receiving, self._control = control.open_pipe()
@@ -115,7 +117,9 @@ class _Supervisor:
 
     def _forward(self, signum: int) -> None:
         if signum in _STOPS:  # the recorder takes the job's stacks while we wait for the listener
-            control.tell(self._control, stop=time.monotonic())
+            is_heeded = signum in _RECORDED and signal.getsignal(signum) is not signal.SIG_IGN
+            name = signal_name(signum) if is_heeded else ""  # under nohup, SIGHUP stops nothing
+            control.tell(self._control, stop=time.monotonic(), stop_signal=name)
         to_all = self._listener is not None and self._listener.also_received(signum)
         with contextlib.suppress(OSError):
             if not to_all or os.getpgid(self._options.pid) != os.getpgrp():
@@ -190,10 +194,12 @@ def _run_recorder(
     for signum in (signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU):
         signal.signal(signum, signal.SIG_IGN)
     with warn_on_error("the recorder failed"):
-        from runvitals.recorder.closing import print_summary
+        from runvitals.recorder.closing import Closing
         from runvitals.recorder.recorder import Recorder
 
         recorder = Recorder(options, pipe, channel)
+        closing = Closing(options, recorder.writer, quiet=quiet)
+        recorder.when_abandoned = closing.before_being_killed
         recorder.sample()
         with contextlib.ExitStack() as cleanup:
             if options.exports:
@@ -201,8 +207,7 @@ def _run_recorder(
 
                 cleanup.enter_context(exporting(options, recorder.writer, quiet=quiet))
             recorder.follow()
-            if not quiet:
-                print_summary(recorder.writer)
+            closing.at_the_end()
     if channel and os.getppid() != options.reaper:  # the supervisor is not there to remove it
         channel.close()
     # A thread that is stuck in the kernel would hold these open, and `| tee` with them.

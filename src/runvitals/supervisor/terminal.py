@@ -36,6 +36,8 @@ class Terminal:
         """Stop with it, since the shell waits on us, and wake it when we are woken."""
         if self._has_handed_over and signum == signal.SIGTSTP:
             os.kill(os.getpid(), signal.SIGTSTP)
+            if signal.SIGCONT in signal.sigpending():  # or it would be forwarded as well
+                signal.sigwait([signal.SIGCONT])
             self.follow_job()
             with contextlib.suppress(OSError):
                 os.killpg(self._job, signal.SIGCONT)
