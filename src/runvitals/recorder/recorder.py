@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -18,6 +19,7 @@ from runvitals.recorder.inbox import Inbox
 from runvitals.recorder.last_words import StderrTail
 from runvitals.recorder.options import RecorderOptions
 from runvitals.recorder.probed import ProbeFinder
+from runvitals.recorder.stop_watcher import StopWatcher
 from runvitals.recorder.transcribe import Transcriber
 from runvitals.recording import format
 from runvitals.recording.command import masked
@@ -70,6 +72,8 @@ class Recorder:
         self._transcriber = Transcriber(options.monotonic)
         self._deadline = DeadlineRecorder(self._sources.environment)
         self._stderr = StderrTail(options)
+        self._stops = StopWatcher(options, self._sources.environment)
+        self.when_abandoned: Callable[[], None] = lambda: None  # Slurm is about to kill us all
         self._probes = ProbeFinder(channel.probe_folders() if channel else [])
         self._has_seen_the_job = False
         self._channel = channel
@@ -116,9 +120,9 @@ class Recorder:
     def _wait_until(self, due: float) -> format.End | None:
         listener = self._listener
         while True:
-            listener.listen(max(0, min(due, self._glance_due) - time.monotonic()))
-            if listener.facts.pop("stop", None) and self._stacks:
-                self._stacks.note_stop(self._processes)
+            seconds = max(0, min(due, self._glance_due) - time.monotonic())
+            listener.listen(seconds, self._stops.descriptors)
+            self._note_stops(listener.facts)
             if "how" in listener.facts:
                 return self._told_ending(listener.facts)
             is_supervised = self._options.reaper and listener.is_open
@@ -131,6 +135,19 @@ class Recorder:
             self._inbox.drain()
             if time.monotonic() >= self._glance_due:
                 self._glance()
+
+    def _note_stops(self, facts: dict[str, str]) -> None:
+        """They are written at once, since we may be killed before the next sample."""
+        told = facts.pop("stop", None)
+        if told and self._stacks:
+            self._stacks.note_stop(self._processes)
+        if told and (name := facts.pop("stop_signal", None)):
+            self.writer.write(self._stops.signal_records(name, float(told)))
+        if "how" not in facts and (abandonment := self._stops.take_abandonment()):
+            self.writer.write([abandonment])
+            self.when_abandoned()
+            if self._stacks:
+                self._stacks.note_stop(self._processes)
 
     def _glance(self) -> None:
         """On a clock of its own, since samples may come more often than glances."""
@@ -184,6 +201,7 @@ class Recorder:
             self._processes = sample.processes
             if self._stacks and not end:
                 self._stacks.check(sample, self.writer.stream)
+        records += self._stops.take_records(end)
         self.writer.write([*records, end] if end else records)
         if sample and self._holders and self._allocators and not end:
             with warn_on_error("asking the job about its memory failed"):
