@@ -1,0 +1,74 @@
+"""Who stopped a job, under a real Slurm.
+
+Slurm may kill the recorder within milliseconds of the batch script, and it is slow here. So these
+read the report, and tests/processes/test_stops.py checks the summary in the job's output.
+"""
+
+from pathlib import Path
+
+import pytest
+
+from support import report
+
+WORK = """
+import pathlib, sys, time
+folder = pathlib.Path(sys.argv[1])
+while not any(b'"slurm_output"' in each.read_bytes() for each in folder.glob("*.jsonl")):
+    time.sleep(0.5)
+pathlib.Path(f"{folder}.ready").touch()
+while True:
+    sum(range(20_000))
+    time.sleep(0.1)
+"""
+
+
+def submit(slurm, name, launcher=""):
+    """The id of a job that is being recorded into the folder `name`."""
+    Path("work.py").write_text(WORK)
+    script = f"{launcher} runvitals run -o {name} -- python work.py {name}; echo done"
+    return slurm.shell(f"sbatch --parsable --mem=300M -o {name}.log --wrap '{script}'").strip()
+
+
+def once_ready(slurm, name, job, command):
+    slurm.shell(f"""
+        until [ -e {name}.ready ]; do sleep 1; done
+        {command}
+        while [ -n "$(squeue -h -j {job} -t running,completing)" ]; do sleep 2; done
+        sleep 5  # a record from another machine counts as cut off only after a silence
+    """)
+
+
+def stop_of(name):
+    [found] = [each for each in report(name)["findings"] if each["kind"] == "stopped"]
+    assert (found["severity"], found["pids"]) == ("problem", [])
+    return found
+
+
+@pytest.mark.in_ci
+def test_scancel(slurm):
+    job = submit(slurm, "plain")
+    once_ready(slurm, "plain", job, f"scancel {job}")
+    evidence = stop_of("plain")["evidence"]
+    assert evidence["by"] == "cancelled"
+    assert evidence["slurm_line"] in Path("plain.log").read_text()
+
+
+def test_the_time_limit(slurm):
+    jobs = {"plain": submit(slurm, "plain"), "step": submit(slurm, "step", "srun")}
+    for name, job in jobs.items():
+        once_ready(slurm, name, job, f"scontrol update job={job} TimeLimit=1")
+        assert stop_of(name)["evidence"]["by"] == "time_limit"
+
+
+def test_a_requeue(slurm):
+    job = submit(slurm, "plain")
+    once_ready(slurm, "plain", job, f"scontrol requeuehold {job}")
+    found = stop_of("plain")
+    assert (found["evidence"]["by"], "requeue" in found["summary"]) == ("cancelled", True)
+
+
+def test_a_signal_to_the_step(slurm):
+    job = submit(slurm, "step", "srun")
+    once_ready(slurm, "step", job, f"scancel --signal=HUP {job}")
+    assert stop_of("step")["evidence"]["by"] == "hangup"
+    assert "stopped by SIGHUP" in Path("step.log").read_text()
