@@ -26,6 +26,7 @@ def batch(start):
             environment = os.environ | {"SLURM_JOB_ID": "12"}
             shell = start("bash", "-c", script, env=environment, stdout=output, stderr=output)
         wait_for(lambda: records(kind="slurm_output"))
+        wait_for_samples()
         return shell
 
     return submit
@@ -57,6 +58,14 @@ def test_the_summary_comes_when_only_the_batch_script_is_signalled(batch, script
     kill_all(shell)
     os.remove("job.out")
     assert stopped() == ["time_limit"]
+
+
+def test_a_script_that_leaves_the_job_behind_is_no_proof_of_a_cancellation(batch):
+    shell = batch(f"{JOB} & read")
+    print(file=shell.stdin, flush=True)
+    wait_for(lambda: "end it with `wait`" in Path("job.out").read_text())
+    kill_all(shell)
+    assert stopped() == ["unknown"]
 
 
 def test_the_report_reads_the_line_that_the_recorder_did_not_live_to_see(batch):
@@ -105,8 +114,10 @@ def test_the_termination_log_has_the_verdict_after_the_jobs_own_words(flags):
 
 
 def test_the_termination_log_has_a_warning_only_until_the_job_ends(puppet):
+    Path("log").write_text("runvitals: the verdict on an earlier run\n")
     job = puppet(RUNVITALS, "run", "--termination-log", "log", *RUN[2:])
     wait_for_samples()
+    assert Path("log").read_text() == ""
     os.truncate(next(Path("out").iterdir()), 0)
     wait_for(lambda: "was truncated" in Path("log").read_text())
     job.finish()

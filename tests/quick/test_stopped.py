@@ -96,6 +96,11 @@ def test_a_job_near_its_memory_limit_that_slurm_stops_did_not_run_out():
     assert [each for each in recording.findings() if each[0] == "problem"] == STOPPED
 
 
+def test_a_step_that_is_only_cancelled_near_its_memory_limit_may_have_run_out():
+    recording = slurm_says(Job([process(mib=7.2 * 1024)]), "step_cancelled")
+    assert [each[1] for each in recording.findings() if each[0] == "problem"] == ["near_limit"]
+
+
 def test_no_rank_is_blamed_for_what_follows_a_signal():
     stop = raised("api.SignalException", "Process 10 got signal: 1", "a/b:1")
     team = told(Job(ranks()), "SIGHUP").dies(11, "SIGHUP", 0.2).raises(12, LOST, after=0.21)

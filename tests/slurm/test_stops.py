@@ -13,7 +13,9 @@ from support import report
 WORK = """
 import pathlib, sys, time
 folder = pathlib.Path(sys.argv[1])
-while not any(b'"slurm_output"' in each.read_bytes() for each in folder.glob("*.jsonl")):
+def is_followed(record):
+    return b'"sample"' in record.partition(b'"slurm_output"')[2]
+while not any(is_followed(each.read_bytes()) for each in folder.glob("*.jsonl")):
     time.sleep(0.5)
 pathlib.Path(f"{folder}.ready").touch()
 while True:

@@ -21,11 +21,13 @@ from runvitals.sources import launcher
 from runvitals.views.summary import summary
 
 _SIBLINGS_SECONDS = 0.5
+_REPEAT_SECONDS = 2  # a summary this soon after the last would say the same
 
 
 class Closing:
     def __init__(self, options: RecorderOptions, writer: Writer, *, quiet: bool) -> None:
         self._writer, self._quiet = writer, quiet
+        self._silent_until = 0.0
         self._log = None
         if options.termination_log:
             from runvitals.recorder.termination_log import TerminationLog
@@ -39,17 +41,18 @@ class Closing:
     @warn_on_error("the summary failed")
     def before_being_killed(self) -> None:
         """There may be only milliseconds left, so it reads no other stream."""
-        stream = copy.copy(self._writer.stream)
-        stream.recorder_alive = False
-        if not is_writable(2):  # if we are spared after all, the record must go on
-            return
-        self._give(summary(build_report([stream], time.time()), self._writer.saved_folder))
+        rank = launcher.rank(os.environ)
+        if not (rank and rank.local) and is_writable(2):  # we must not block, and may be spared
+            stream = copy.copy(self._writer.stream)
+            stream.recorder_alive = False
+            self._give(summary(build_report([stream], time.time()), self._writer.saved_folder))
 
     def _give(self, text: str) -> None:
         if self._log:
             self._log.write(text)
         with contextlib.suppress(OSError):
-            if text and sys.stderr and not self._quiet:
+            if text and sys.stderr and not self._quiet and time.monotonic() >= self._silent_until:
+                self._silent_until = time.monotonic() + _REPEAT_SECONDS
                 sys.stderr.write("\n" + text)
                 sys.stderr.flush()
 

@@ -7,7 +7,6 @@ import contextlib
 import os
 import select
 import time
-from collections.abc import Iterable
 
 
 def open_pipe() -> tuple[int, int]:
@@ -27,12 +26,10 @@ def tell_ending(descriptor: int, how: str, **facts: object) -> None:
     tell(descriptor, how=how, monotonic=time.monotonic(), **facts)
 
 
-def is_readable(descriptor: int, timeout_seconds: float, wakers: Iterable[int] = ()) -> bool:
-    """Any of `wakers` cuts the wait short."""
+def is_readable(descriptor: int, timeout_seconds: float) -> bool:
     poller = select.poll()  # unlike select, it takes descriptors of any number
-    for each in (descriptor, *wakers):
-        poller.register(each, select.POLLIN)
-    return descriptor in dict(poller.poll(timeout_seconds * 1000))
+    poller.register(descriptor, select.POLLIN)
+    return bool(poller.poll(timeout_seconds * 1000))
 
 
 def is_writable(descriptor: int) -> bool:
@@ -52,11 +49,11 @@ class Listener:
         self._descriptor = descriptor
         self._unfinished = b""
 
-    def listen(self, timeout_seconds: float, wakers: Iterable[int] = ()) -> None:
+    def listen(self, timeout_seconds: float) -> None:
         """Wait for a message, or until the time is up."""
         if not self.is_open:
             time.sleep(timeout_seconds)
-        elif is_readable(self._descriptor, timeout_seconds, wakers):
+        elif is_readable(self._descriptor, timeout_seconds):
             received = os.read(self._descriptor, 1 << 16)
             self.is_open = bool(received)
             lines, _, self._unfinished = (self._unfinished + received).rpartition(b"\n")

@@ -2,7 +2,6 @@
 
 import os
 import time
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -72,8 +71,6 @@ class Recorder:
         self._transcriber = Transcriber(options.monotonic)
         self._deadline = DeadlineRecorder(self._sources.environment)
         self._stderr = StderrTail(options)
-        self._stops = StopWatcher(options, self._sources.environment)
-        self.when_abandoned: Callable[[], None] = lambda: None  # Slurm is about to kill us all
         self._probes = ProbeFinder(channel.probe_folders() if channel else [])
         self._has_seen_the_job = False
         self._channel = channel
@@ -85,6 +82,7 @@ class Recorder:
         folder = options.folder or self._default_folder(command)
         header = new_header(options, command, self._sources.environment, folder)
         self.writer = Writer(folder, header)
+        self.stops = StopWatcher(options, self._sources.environment, self.writer)
 
     def sample(self) -> None:
         self._record(None)
@@ -120,9 +118,11 @@ class Recorder:
     def _wait_until(self, due: float) -> format.End | None:
         listener = self._listener
         while True:
-            seconds = max(0, min(due, self._glance_due) - time.monotonic())
-            listener.listen(seconds, self._stops.descriptors)
-            self._note_stops(listener.facts)
+            listener.listen(max(0, min(due, self._glance_due) - time.monotonic()))
+            if (told := listener.facts.pop("stop", None)) and self._stacks:
+                self._stacks.note_stop(self._processes)
+            if told and (name := listener.facts.pop("stop_signal", None)):
+                self.stops.note_signal(name, float(told))
             if "how" in listener.facts:
                 return self._told_ending(listener.facts)
             is_supervised = self._options.reaper and listener.is_open
@@ -135,19 +135,6 @@ class Recorder:
             self._inbox.drain()
             if time.monotonic() >= self._glance_due:
                 self._glance()
-
-    def _note_stops(self, facts: dict[str, str]) -> None:
-        """They are written at once, since we may be killed before the next sample."""
-        told = facts.pop("stop", None)
-        if told and self._stacks:
-            self._stacks.note_stop(self._processes)
-        if told and (name := facts.pop("stop_signal", None)):
-            self.writer.write(self._stops.signal_records(name, float(told)))
-        if "how" not in facts and (abandonment := self._stops.take_abandonment()):
-            self.writer.write([abandonment])
-            self.when_abandoned()
-            if self._stacks:
-                self._stacks.note_stop(self._processes)
 
     def _glance(self) -> None:
         """On a clock of its own, since samples may come more often than glances."""
@@ -201,7 +188,7 @@ class Recorder:
             self._processes = sample.processes
             if self._stacks and not end:
                 self._stacks.check(sample, self.writer.stream)
-        records += self._stops.take_records(end)
+        records += self.stops.take_records(end)
         self.writer.write([*records, end] if end else records)
         if sample and self._holders and self._allocators and not end:
             with warn_on_error("asking the job about its memory failed"):

@@ -2,16 +2,19 @@
 
 import contextlib
 import os
+import signal
 import time
 from collections.abc import Callable
 
 from runvitals.core.text import decode
 from runvitals.core.threads import start_thread
-from runvitals.recorder.control import is_readable
+from runvitals.core.warn import warn_on_error
 from runvitals.recorder.options import RecorderOptions
 from runvitals.recording.format import End, Record
+from runvitals.recording.secrets import masked_text
 from runvitals.recording.slurm_notices import most_telling, parse_notices, read_tail
 from runvitals.recording.stops import SlurmNotice, SlurmOutput, StopRecord
+from runvitals.recording.writer import Writer
 from runvitals.sources import presence, slurm_script
 from runvitals.sources.launcher import Environment
 
@@ -22,76 +25,78 @@ _REPEAT_SECONDS = 5
 class StopWatcher:
     """It never polls the output, which thousands of ranks may share. A sign makes it look."""
 
-    def __init__(self, options: RecorderOptions, environment: Environment) -> None:
-        self._started = options.monotonic
+    def __init__(self, options: RecorderOptions, environment: Environment, writer: Writer) -> None:
+        self._options, self._environment, self._writer = options, environment, writer
         self._signalled: dict[str, float] = {}
         self._records: list[Record] = []
         self._output: SlurmOutput | None = None
         self._path, self._start = "", 0  # what lies before that is of earlier attempts
-        self._script: presence.Liveness | None = None
-        self._is_the_script = False
-        self.descriptors: list[int] = []  # that are ready when `take_abandonment` has news
-        if not environment.get("SLURM_JOB_ID", "").isdecimal():
-            return
-        if options.reaper and "SLURM_STEP_ID" not in environment:
-            script = slurm_script.script_pid(environment)
-            self._is_the_script = script is not None
-            self._follow(script or options.parent)
-        _briefly(lambda: self._find_output(environment))
+        self._is_in_slurm = environment.get("SLURM_JOB_ID", "").isdecimal()
+        if self._is_in_slurm:
+            _briefly(self._find_output)
 
-    def signal_records(self, name: str, monotonic: float) -> list[Record]:
-        if monotonic < self._signalled.get(name, -_REPEAT_SECONDS) + _REPEAT_SECONDS:
-            return []
-        self._signalled[name] = monotonic
-        return [StopRecord(self._t(monotonic), signal=name)]
+    def follow_script(self, when_abandoned: Callable[[], None]) -> None:
+        """Slurm signals only the batch script, and kills the rest as soon as that has ended.
 
-    def take_abandonment(self) -> StopRecord | None:
-        """Once, when Slurm is about to kill the job and us, with no signal to either.
-
-        A parent that is not known to be the script may just have left us in the background.
+        A thread waits for that, since a sample may take longer than the time that is left.
         """
-        if self._script is None or self._lives(self._script):
-            return None
-        self._script, self.descriptors = None, []
-        stop = StopRecord(self._t(time.monotonic()), None, self._is_the_script, self._notice())
-        return stop if stop.script_ended or stop.notice else None
+        if self._is_in_slurm and "SLURM_STEP_ID" not in self._environment:
+            script = slurm_script.script_pid(self._environment)
+            awaited = presence.Liveness(script or self._options.parent)
+            with contextlib.suppress(RuntimeError):
+                start_thread("runvitals-script", self._await, awaited, bool(script), when_abandoned)
+
+    def note_signal(self, name: str, monotonic: float) -> None:
+        """At once, since we may be killed before the next sample."""
+        if monotonic >= self._signalled.get(name, -_REPEAT_SECONDS) + _REPEAT_SECONDS:
+            self._signalled[name] = monotonic
+            self._writer.write([StopRecord(self._t(monotonic), signal=name)])
 
     def take_records(self, end: End | None) -> list[Record]:
         """With each sample."""
+        notices: list[SlurmNotice | None] = []
+        if end and self._output and (self._signalled or end.exit_code != 0):
+            _briefly(lambda: notices.append(self._notice()))
         records = [self._records.pop() for _ in range(len(self._records))]
-        if end and (self._signalled or end.exit_code != 0) and (notice := self._notice()):
-            records.append(StopRecord(end.t, notice=notice))
-        return records
+        return records + [StopRecord(end.t, notice=each) for each in notices if end and each]
 
-    def _follow(self, pid: int) -> None:
-        self._script = presence.Liveness(pid)
-        with contextlib.suppress(OSError):  # without one, the next glance notices
-            self.descriptors = [presence.open_pidfd(pid)]
+    @warn_on_error("following the batch script failed")
+    def _await(
+        self, awaited: presence.Liveness, is_the_script: bool, when_abandoned: Callable[[], None]
+    ) -> None:
+        awaited.wait()
+        t = self._t(time.monotonic())
+        if is_the_script:  # some clusters signal every process, and ours keeps that pending
+            name = "SIGTERM" if signal.SIGTERM in signal.sigpending() else None
+            self._write_unless_ended(StopRecord(t, name, script_ended=True))
+        if notice := self._notice():
+            self._write_unless_ended(StopRecord(t, notice=notice))
+        with self._writer.lock:
+            # Any other parent may just have left us in the background.
+            if (is_the_script or notice) and self._writer.stream.rollup.end is None:
+                when_abandoned()
 
-    def _lives(self, script: presence.Liveness) -> bool:
-        return not any(is_readable(each, 0) for each in self.descriptors) and script.lives()
+    def _write_unless_ended(self, record: StopRecord) -> None:
+        with self._writer.lock:
+            if self._writer.stream.rollup.end is None:
+                self._writer.write([record])
 
-    def _find_output(self, environment: Environment) -> None:
-        if path := slurm_script.output_file(environment):
+    def _find_output(self) -> None:
+        if path := slurm_script.output_file(self._environment):
             self._path, self._start = path, os.stat(path).st_size
-            job, step = environment["SLURM_JOB_ID"], environment.get("SLURM_STEP_ID")
-            offset = time.localtime().tm_gmtoff
-            self._output = SlurmOutput(0.0, decode(path), job, step and decode(step), offset)
+            job, step = self._environment["SLURM_JOB_ID"], self._environment.get("SLURM_STEP_ID")
+            shown, offset = masked_text(decode(path)), time.localtime().tm_gmtoff
+            self._output = SlurmOutput(0.0, shown, job, step and decode(step), offset)
             self._records.append(self._output)
 
     def _notice(self) -> SlurmNotice | None:
-        found: list[SlurmNotice] = []
-        if output := self._output:
-
-            def read() -> None:
-                text = read_tail(self._path, self._start)
-                found.extend(each.notice for each in parse_notices(text, output.job, output.step))
-
-            _briefly(read)
-        return most_telling(found)
+        if (output := self._output) is None:
+            return None
+        found = parse_notices(read_tail(self._path, self._start), output.job, output.step)
+        return most_telling(each.notice for each in found)
 
     def _t(self, monotonic: float) -> float:
-        return round(monotonic - self._started, 3)
+        return round(monotonic - self._options.monotonic, 3)
 
 
 def _briefly(work: Callable[[], None]) -> None:

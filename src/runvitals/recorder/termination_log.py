@@ -19,8 +19,8 @@ class TerminationLog:
 
     def __init__(self, path: str, started_monotonic: float) -> None:
         self._path, self._started = path, started_monotonic
-        self._written = b""
-        self.write("")  # so that a path that will not do is told of at once
+        self._written: bytes | None = None
+        self.write("")  # an earlier run's verdict must not pass for this one's
         logging.getLogger("runvitals").addFilter(self._keep_warning)
 
     def write(self, text: str) -> None:
@@ -42,10 +42,11 @@ class TerminationLog:
             raise OSError(0, "it is not a regular file")
         if len(held := os.pread(descriptor, _MOST_BYTES + 1, 0)) > _MOST_BYTES:
             raise OSError(0, "it is full already")
-        kept = held.replace(self._written, b"")
-        if text:  # which also replaces that of another `run`
+        kept = held.replace(self._written or b"", b"")
+        if text or self._written is None:  # else another rank's `run` may have given the verdict
             kept = kept.partition(_MARK)[0]
-            kept += b"\n" * (kept[-1:] not in b"\n")
+        if text and kept and not kept.endswith(b"\n"):
+            kept += b"\n"
         self._written = _fitted(text, _MOST_BYTES - len(kept))
         if (content := (kept + self._written)[:_MOST_BYTES]) != held:
             os.pwrite(descriptor, content, 0)

@@ -6,6 +6,7 @@ import functools
 import os
 import re
 import stat
+import threading
 import time
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -37,6 +38,7 @@ _REASONS = {
     b"TASK FAILURE": "task_failure",
 }
 _VAGUE = ("cancelled", "step_cancelled")  # the later of these tells less
+_readers: dict[str, threading.Thread] = {}  # the latest, by path
 
 
 class Dated(NamedTuple):
@@ -101,20 +103,26 @@ def add_missed_notice(stream: Stream) -> None:
 
 
 def _notices_in(output: SlurmOutput) -> list[Dated]:
-    """A job's many streams share one reading, and one wait if that hangs."""
-    turn = time.monotonic() // (5 * _WAIT_SECONDS)
-    return _notices_by_turn(output.path, output.job, output.step, turn)
+    """A job's many streams share one reading of the file, and one wait if that hangs."""
+    found: list[Dated] = []
+
+    def read() -> None:
+        with contextlib.suppress(OSError, ValueError):
+            status = os.stat(output.path)
+            version = status.st_size, status.st_mtime_ns
+            found.extend(_parsed(output.path, output.job, output.step, version))
+
+    earlier = _readers.get(output.path)
+    if not (earlier and earlier.is_alive()):
+        with contextlib.suppress(RuntimeError):
+            _readers[output.path] = start_thread("runvitals-output", read)
+            _readers[output.path].join(_WAIT_SECONDS)
+    return found
 
 
 @functools.lru_cache(maxsize=16)
-def _notices_by_turn(path: str, job: str, step: str | None, _turn: float) -> list[Dated]:
-    found: list[Dated] = []
-    with contextlib.suppress(RuntimeError):
-        reading = start_thread(
-            "runvitals-output", lambda: found.extend(parse_notices(read_tail(path), job, step))
-        )
-        reading.join(_WAIT_SECONDS)
-    return found
+def _parsed(path: str, job: str, step: str | None, _version: object) -> list[Dated]:
+    return list(parse_notices(read_tail(path), job, step))
 
 
 def _over_memory(

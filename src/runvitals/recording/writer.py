@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import threading
 import time
 import zlib
 
@@ -27,6 +28,7 @@ class Writer:
         """Without a folder, records still add up in `stream`."""
         self.folder = folder
         self.stream = Stream(header)
+        self.lock = threading.RLock()  # held while the files and `stream` change
         self._decoder = Decoder(header)
         self._parts = 0
         self._part_bytes = part_bytes
@@ -42,6 +44,10 @@ class Writer:
         return self.folder if self._parts else None
 
     def write(self, records: list[Record]) -> None:
+        with self.lock:
+            self._write(records)
+
+    def _write(self, records: list[Record]) -> None:
         records = [masked_record(record) for record in records]
         is_last = bool(records) and isinstance(records[-1], End)
         if self.folder is not None and (is_last or time.monotonic() >= self._retry_at):

@@ -4,12 +4,14 @@ import contextlib
 import os
 import select
 import sys
+import time
 from typing import NamedTuple
 
 from runvitals.sources.linux.files import Files
 from runvitals.sources.linux.process import read_stat
 
 _PIDFD_OPEN = 434  # on every architecture but Alpha and MIPS
+_POLL_SECONDS = 0.1  # where there are no pidfds
 
 
 class Identity(NamedTuple):
@@ -54,6 +56,14 @@ class Liveness:
         if self._process and self._exit:
             return not self._exit.poll(0)
         return self._process is not None and identify(self._process.pid) == self._process
+
+    def wait(self) -> None:
+        """Until it has ended."""
+        while self.lives():
+            if self._exit:
+                self._exit.poll()
+            else:
+                time.sleep(_POLL_SECONDS)
 
 
 def open_pidfd(pid: int) -> int:

@@ -199,8 +199,8 @@ def _run_recorder(
 
         recorder = Recorder(options, pipe, channel)
         closing = Closing(options, recorder.writer, quiet=quiet)
-        recorder.when_abandoned = closing.before_being_killed
         recorder.sample()
+        recorder.stops.follow_script(closing.before_being_killed)
         with contextlib.ExitStack() as cleanup:
             if options.exports:
                 from runvitals.recorder.exporters import exporting

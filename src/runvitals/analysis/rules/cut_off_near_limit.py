@@ -34,7 +34,7 @@ def find(case: Case) -> Drafts[CutOffEvidence]:
     limit, room = case.limit_bytes, case.headroom_bytes
     if case.outcome.kind != "cut_off" or not limit or room is None:
         return
-    if any(stop.is_by_scheduler for stop in case.timeline.select(Stop)):
+    if any(stop.signal or stop.is_by_scheduler for stop in case.timeline.select(Stop)):
         return
     last = case.trace("own").points[-2:]
     rise = last[1].low - last[0].low if len(last) == 2 else 0

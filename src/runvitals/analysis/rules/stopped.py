@@ -3,13 +3,13 @@
 from typing import NamedTuple
 
 from runvitals.analysis.events import JobError, Stall, Stop
-from runvitals.analysis.rule import Case, Draft, Drafts, Evidence, Rule, Scope
+from runvitals.analysis.rule import Case, Draft, Drafts, Evidence, Rule, Scope, Topic
 from runvitals.analysis.signatures import Origin
 from runvitals.analysis.stall import was_waiting_for_outside
 from runvitals.analysis.wording import describe_error, moment, place, who_raised
 from runvitals.core.units import duration
 
-RULE = Rule("stopped", Scope.ATTEMPT)
+RULE = Rule("stopped", Scope.ATTEMPT, Topic.SILENCE)
 
 _NEAR_DEADLINE_SECONDS = 900  # as `sbatch --signal` may ask for
 _NODES_NAMED = 4
@@ -50,7 +50,7 @@ _BY_SIGNAL = {
     "SIGHUP": _Reading(
         "hangup",
         "The job was stopped by SIGHUP, as when its terminal closes",
-        "Run it under tmux or a scheduler. nohup is not enough for torchrun, which handles SIGHUP.",
+        "If so, run it under tmux. nohup is not enough for torchrun, which handles SIGHUP.",
     ),
     "SIGTERM": _Reading(
         "unknown",
