@@ -54,6 +54,7 @@ def test_the_summary_comes_when_only_the_batch_script_is_signalled(batch, script
     shell.terminate()
     wait_for(lambda: "Slurm stopped the job at its time limit" in Path("job.out").read_text())
     wait_for_samples()
+    assert "`runvitals report out` will tell more" in Path("job.out").read_text()
     assert psutil.Process(records(kind="header")[0]["pid"]).status() == psutil.STATUS_SLEEPING
     kill_all(shell)
     os.remove("job.out")

@@ -10,7 +10,7 @@ from runvitals.analysis.outcome import has_failed
 from runvitals.analysis.report import build_report
 from runvitals.analysis.timeline import Timeline
 from runvitals.core.errors import InputError
-from runvitals.core.warn import warn_on_error
+from runvitals.core.text import printable
 from runvitals.recorder.control import is_writable
 from runvitals.recorder.options import RecorderOptions
 from runvitals.recording.folders import has_other_nodes
@@ -22,12 +22,14 @@ from runvitals.views.summary import summary
 
 _SIBLINGS_SECONDS = 0.5
 _REPEAT_SECONDS = 2  # a summary this soon after the last would say the same
+_SCRIPT_ENDED = "the batch script has ended, so Slurm is about to kill the job"
 
 
 class Closing:
     def __init__(self, options: RecorderOptions, writer: Writer, *, quiet: bool) -> None:
         self._writer, self._quiet = writer, quiet
         self._silent_until = 0.0
+        self._farewell = b""  # stays empty if another rank speaks for the node
         self._log = None
         if options.termination_log:
             from runvitals.recorder.termination_log import TerminationLog
@@ -38,14 +40,28 @@ class Closing:
         if self._log or not self._quiet:
             self._give(_final_summary(self._writer.stream, self._writer.saved_folder))
 
-    @warn_on_error("the summary failed")
+    def prepare_to_be_killed(self) -> None:
+        """There will be only milliseconds, and code that has run once is much quicker."""
+        rank, folder = launcher.rank(os.environ), self._writer.saved_folder
+        if not (rank and rank.local):
+            sequel = f"; `runvitals report {printable(folder)}` will tell more" if folder else ""
+            self._farewell = f"\nrunvitals: {_SCRIPT_ENDED}{sequel}\n".encode(errors="replace")
+            self._summary_if_killed()
+
+    def say_script_ended(self) -> None:
+        """One write, for when there is no time for the summary."""
+        with contextlib.suppress(OSError):
+            if self._farewell and is_writable(2):
+                os.write(2, self._farewell)
+
     def before_being_killed(self) -> None:
-        """There may be only milliseconds left, so it reads no other stream."""
-        rank = launcher.rank(os.environ)
-        if not (rank and rank.local) and is_writable(2):  # we must not block, and may be spared
-            stream = copy.copy(self._writer.stream)
-            stream.recorder_alive = False
-            self._give(summary(build_report([stream], time.time()), self._writer.saved_folder))
+        if self._farewell and is_writable(2):  # we must not block, since we may be spared
+            self._give(self._summary_if_killed())
+
+    def _summary_if_killed(self) -> str:
+        stream = copy.copy(self._writer.stream)
+        stream.recorder_alive = False
+        return summary(build_report([stream], time.time()), self._writer.saved_folder)
 
     def _give(self, text: str) -> None:
         if self._log:

@@ -5,6 +5,7 @@ import os
 import signal
 import time
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from runvitals.core.text import decode
 from runvitals.core.threads import start_thread
@@ -17,6 +18,9 @@ from runvitals.recording.stops import SlurmNotice, SlurmOutput, StopRecord
 from runvitals.recording.writer import Writer
 from runvitals.sources import presence, slurm_script
 from runvitals.sources.launcher import Environment
+
+if TYPE_CHECKING:  # `record()` prints no summary, and need not import the analysis
+    from runvitals.recorder.closing import Closing
 
 _WAIT_SECONDS = 0.3  # the output may be on a filesystem that does not answer
 _REPEAT_SECONDS = 5
@@ -35,7 +39,7 @@ class StopWatcher:
         if self._is_in_slurm:
             _briefly(self._find_output)
 
-    def follow_script(self, when_abandoned: Callable[[], None]) -> None:
+    def follow_script(self, closing: "Closing") -> None:
         """Slurm signals only the batch script, and kills the rest as soon as that has ended.
 
         A thread waits for that, since a sample may take longer than the time that is left.
@@ -44,7 +48,7 @@ class StopWatcher:
             script = slurm_script.script_pid(self._environment)
             awaited = presence.Liveness(script or self._options.parent)
             with contextlib.suppress(RuntimeError):
-                start_thread("runvitals-script", self._await, awaited, bool(script), when_abandoned)
+                start_thread("runvitals-script", self._await, awaited, bool(script), closing)
 
     def note_signal(self, name: str, monotonic: float) -> None:
         """At once, since we may be killed before the next sample."""
@@ -61,12 +65,14 @@ class StopWatcher:
         return records + [StopRecord(end.t, notice=each) for each in notices if end and each]
 
     @warn_on_error("following the batch script failed")
-    def _await(
-        self, awaited: presence.Liveness, is_the_script: bool, when_abandoned: Callable[[], None]
-    ) -> None:
+    def _await(self, awaited: presence.Liveness, is_the_script: bool, closing: "Closing") -> None:
+        with self._writer.lock:
+            closing.prepare_to_be_killed()
         awaited.wait()
         t = self._t(time.monotonic())
-        if is_the_script:  # some clusters signal every process, and ours keeps that pending
+        if is_the_script and self._writer.stream.rollup.end is None:
+            closing.say_script_ended()
+            # Some clusters signal every process, and ours keeps that pending.
             name = "SIGTERM" if signal.SIGTERM in signal.sigpending() else None
             self._write_unless_ended(StopRecord(t, name, script_ended=True))
         if notice := self._notice():
@@ -74,7 +80,7 @@ class StopWatcher:
         with self._writer.lock:
             # Any other parent may just have left us in the background.
             if (is_the_script or notice) and self._writer.stream.rollup.end is None:
-                when_abandoned()
+                closing.before_being_killed()
 
     def _write_unless_ended(self, record: StopRecord) -> None:
         with self._writer.lock:

@@ -200,7 +200,7 @@ def _run_recorder(
         recorder = Recorder(options, pipe, channel)
         closing = Closing(options, recorder.writer, quiet=quiet)
         recorder.sample()
-        recorder.stops.follow_script(closing.before_being_killed)
+        recorder.stops.follow_script(closing)
         with contextlib.ExitStack() as cleanup:
             if options.exports:
                 from runvitals.recorder.exporters import exporting
