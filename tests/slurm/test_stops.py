@@ -1,7 +1,7 @@
 """Who stopped a job, under a real Slurm.
 
 Slurm may kill the recorder within milliseconds of the batch script, and it is slow here. So these
-read the report, and tests/processes/test_stops.py checks the summary in the job's output.
+read the report, but for one whose cluster holds the kill back.
 """
 
 from pathlib import Path
@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from support import report
+from support.slurm import Slurm
 
 WORK = """
 import pathlib, sys, time
@@ -53,6 +54,19 @@ def test_scancel(slurm):
     evidence = stop_of("plain")["evidence"]
     assert evidence["by"] == "cancelled"
     assert evidence["slurm_line"] in Path("plain.log").read_text()
+
+
+def test_the_summary_reaches_the_output_if_slurm_leaves_time(tmp_path, monkeypatch):
+    epilog = tmp_path / "epilog"  # Slurm runs it between the script's end and the kill
+    epilog.write_text(
+        "#!/bin/sh\nfor _ in $(seq 60); do\n"
+        f"grep -qs ^Record {tmp_path}/*/plain.log && break; sleep 1\ndone\n"
+    )
+    epilog.chmod(0o755)
+    with Slurm(tmp_path, "--set", f"TaskEpilog={epilog}") as cluster:
+        job = submit(cluster.enter_new_folder(monkeypatch), "plain")
+        once_ready(cluster, "plain", job, f"scancel {job}")
+    assert "Problem    The job was cancelled in Slurm" in Path("plain.log").read_text()
 
 
 def test_the_time_limit(slurm):
