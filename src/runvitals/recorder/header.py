@@ -8,6 +8,7 @@ from runvitals.recorder.options import RecorderOptions
 from runvitals.recording.folders import new_stream_name, next_sequence
 from runvitals.recording.format import FORMAT, Header, Machine, RecorderId
 from runvitals.sources import launcher, presence
+from runvitals.sources.grant import read_grant
 
 _TORCH_ALLOCATOR = "PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_HIP_ALLOC_CONF", "PYTORCH_ALLOC_CONF"
 _SETTING_CHARACTERS = 200
@@ -47,4 +48,5 @@ def new_header(
         sequence=sequence,
         probe=options.probe,
         torch_allocator=decode(allocator)[:_SETTING_CHARACTERS] or None,
+        grant=read_grant(environment, f"/proc/{options.pid}/root" * (options.mode == "watch")),
     )

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 import msgspec
 
 from runvitals.core.disks import Disk
+from runvitals.core.grant import Grant
 from runvitals.core.snapshot import Skipped
 from runvitals.recording.series import Bounded, Whole
 
@@ -55,6 +56,7 @@ class Header(Record, tag="header"):
     sequence: int | None = None  # higher than that of every stream that was in the folder before
     probe: bool | None = None  # whether the recorder was to look inside the job
     torch_allocator: str | None = None  # the job's settings for torch's GPU allocator
+    grant: Grant | None = None  # where the job ran, and what it was given there
 
 
 class Columns(Record, tag="columns"):
