@@ -53,6 +53,7 @@ def test_of_equal_limits_the_outermost_is_named(version):
     [
         (b"SLURM_MEM_PER_NODE=4000\0", "SLURM_MEM_PER_NODE"),
         (b"SLURM_MEM_PER_CPU=1000\0SLURM_CPUS_ON_NODE=4\0", "SLURM_MEM_PER_CPU"),
+        (b"SLURM_MEM_PER_GPU=2000\0SLURM_GPUS_ON_NODE=2\0", "SLURM_MEM_PER_GPU"),
     ],
 )
 def test_slurm_names_a_limit_that_is_hidden(variables, origin):
@@ -63,6 +64,29 @@ def test_slurm_names_a_limit_that_is_hidden(variables, origin):
     assert limit_and_headroom(snapshot) == (4194304000, 3000 * MIB)
     assert snapshot.sources["job.memory.limit"].source == origin
     assert "cgroup.memory.limit_bytes" not in snapshot.metrics
+
+
+@pytest.mark.parametrize("limit", [6 * GIB, None])
+def test_a_lower_memory_high_is_the_limit(limit):
+    machine = Machine()
+    machine.memory("/job/task", anon=GIB)
+    machine.memory("/job", limit=limit, anon=3 * GIB)
+    machine.write("sys/fs/cgroup/job/memory.high", 4 * GIB)
+    snapshot = machine.snapshot()
+    assert limit_and_headroom(snapshot) == (4 * GIB, GIB)
+    assert snapshot.metrics.get("cgroup.memory.limit_bytes") == limit
+    origin = snapshot.sources["job.memory.limit"]
+    assert (origin.code, origin.skipped) == ("memory_high", [])
+
+
+@pytest.mark.parametrize("high", [4 * GIB, 5 * GIB, "max"])
+def test_a_memory_high_that_is_no_lower_changes_nothing(high):
+    machine = Machine()
+    machine.memory("/job/task", limit=4 * GIB, anon=GIB)
+    machine.write("sys/fs/cgroup/job/task/memory.high", high)
+    snapshot = machine.snapshot()
+    assert limit_and_headroom(snapshot) == (4 * GIB, 3 * GIB)
+    assert snapshot.sources["job.memory.limit"].code == "cgroup"
 
 
 def test_a_visible_limit_outranks_slurms_variables():

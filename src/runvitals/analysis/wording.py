@@ -21,6 +21,7 @@ _ROOT_CAUSE = re.compile(r"Root Cause .{0,400}?rank +: (\d{1,9}) .{0,200}?\(pid:
 _IN_A_LIBRARY = re.compile(r".*(?:-packages|/lib(?:64)?/python3\.\d+t?)/(.+)")
 LIMIT_NAMES = {
     LimitSource.CGROUP: "the cgroup limit",
+    LimitSource.MEMORY_HIGH: "the cgroup's memory.high",
     LimitSource.SLURM: "Slurm's grant",
     LimitSource.HOST: "the host's RAM",
 }
@@ -105,6 +106,8 @@ def limit_label(source: str | None, code: LimitSource | None) -> str:
     """For a limit's figure, from a report's `memory_limit_source`. Slurm's is its variable."""
     if code is LimitSource.HOST:
         return f"{source}; no limit is visible"
+    if code is LimitSource.MEMORY_HIGH:
+        return "memory.high, above which it is slowed"
     return "cgroup limit" if code is LimitSource.CGROUP else source or "limit"
 
 

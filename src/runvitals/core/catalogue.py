@@ -22,8 +22,8 @@ _INTERFACES = "the host's network interfaces, without loopback, bridges and bond
 _PSS = "PSS (proportional set size)"
 METRICS = {
     "job.memory.limit_bytes": gauge(
-        "The job's memory limit: the smallest of host RAM and the cgroup limits. Slurm's "
-        "variables stand in when no cgroup limit is visible.",
+        "The job's memory limit: the smallest of host RAM and the cgroup limits, `memory.high` "
+        "included. Slurm's variables stand in when no cgroup limit is visible.",
         absent="neither the host's RAM nor a limit could be read",
     ),
     "job.memory.headroom_bytes": gauge(
@@ -94,8 +94,8 @@ METRICS = {
     "job.io.moved_bytes": counter("Read and written by the job's living processes, pipes too."),
     "job.processes": gauge("Number of the job's living processes."),
     "cgroup.memory.limit_bytes": gauge(
-        "The smallest memory limit of the job's cgroup and its ancestors. The limiting cgroup is "
-        "the outermost with this limit, or the job's own when there is none.",
+        "The smallest hard memory limit of the job's cgroup and its ancestors. The limiting cgroup "
+        "is the outermost with this limit, or the job's own when there is none.",
         absent="no cgroup memory limit is visible",
     ),
     "cgroup.memory.high_bytes": gauge(

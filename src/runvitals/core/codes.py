@@ -8,6 +8,7 @@ from enum import Enum
 
 class LimitSource(str, Enum):
     CGROUP = "cgroup"  # a memory limit, a CPU quota or `pids.max`
+    MEMORY_HIGH = "memory_high"  # a cgroup's limit above which the job is slowed, not killed
     SLURM = "slurm"
     AFFINITY = "affinity"
     ULIMIT = "ulimit"

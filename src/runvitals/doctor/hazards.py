@@ -37,7 +37,8 @@ def _memory(metrics: Metrics) -> _Found:
         return
     if (headroom := metrics.get("job.memory.headroom_bytes", limit)) < limit * (1 - _NEARLY_FULL):
         yield "little_headroom", f"Only {size(headroom)} of {size(limit)} of memory is left."
-    if (high := metrics.get("cgroup.memory.high_bytes", limit)) < limit:
+    high = metrics.get("cgroup.memory.high_bytes")
+    if high == limit and high != metrics.get("cgroup.memory.limit_bytes"):
         effect = "the kernel slows the job down, well before it would kill it"
         yield "memory_high", f"Above {size(high)} {effect}."
 

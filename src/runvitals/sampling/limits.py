@@ -6,7 +6,7 @@ from runvitals.core.codes import LimitSource, Reason
 from runvitals.core.snapshot import Metrics, Origin, Skipped, known
 from runvitals.sampling.sample import Sample
 from runvitals.sampling.sources import Sources
-from runvitals.sources.launcher import slurm_memory_limit
+from runvitals.sources.grant import slurm_memory
 
 
 class MemoryLimit(NamedTuple):
@@ -25,7 +25,7 @@ def add_memory_limit(sample: Sample, sources: Sources) -> None:
     if limit := memory_limit(sources, sample.metrics, sample.metrics):
         name, failure = "cgroup.memory.limit_bytes", sources.cgroup_limit.failures.get("cgroup")
         code = failure.code if failure else Reason.MISSING
-        is_known = name in sample.metrics
+        is_known = name in sample.metrics or limit.code is LimitSource.MEMORY_HIGH
         limit.add_to(sample, [] if is_known else [Skipped("cgroup", sample.reason(name), code)])
 
 
@@ -61,12 +61,11 @@ def add_cpu_limit(sample: Sample, sources: Sources) -> None:
 
 def _granted(sources: Sources, job: Metrics) -> MemoryLimit | None:
     if cgroup := sources.cgroup_limit.read():
-        return MemoryLimit(*cgroup, LimitSource.CGROUP)
-    if slurm := slurm_memory_limit(sources.environment):
-        limit, variable = slurm
+        return MemoryLimit(*cgroup)
+    if (slurm := slurm_memory(sources.environment)) and (limit := slurm.bytes):
         own = job.get("job.memory.unreclaimable_bytes", job.get("job.memory.used_bytes"))
         # Either figure can fall short of what Slurm counts: other tasks, unmapped files.
         held = [each for each in (sources.cgroup_held.read(), own) if each is not None]
         room = max(0, limit - max(held)) if held else None
-        return MemoryLimit(limit, room, variable, LimitSource.SLURM)
+        return MemoryLimit(limit, room, slurm.variable, LimitSource.SLURM)
     return None

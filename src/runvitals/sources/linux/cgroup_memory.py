@@ -2,6 +2,7 @@
 
 from collections.abc import Container
 
+from runvitals.core.codes import LimitSource
 from runvitals.core.snapshot import IMPOSSIBLE, Metrics, known
 from runvitals.sources.errors import Absent, Unavailable
 from runvitals.sources.linux.cgroup import Cgroups, Level
@@ -17,15 +18,24 @@ _ANONYMOUS_KEY = {1: b"total_rss ", 2: b"anon "}
 _MOST_NEIGHBOURS = 64  # each costs two reads
 
 
-def read_limit(cgroups: Cgroups) -> tuple[int, int | None, str] | None:
-    """The limit, the room under it, and its cgroup in words. None where no limit is visible."""
-    if not (limits := _limits(cgroups)):
+def read_limit(cgroups: Cgroups) -> tuple[int, int | None, str, LimitSource] | None:
+    """The limit, the room under it, its cgroup in words and its kind. None where none is visible.
+
+    A lower `memory.high` is the limit: without swap, a job that passes it all but stands still.
+    """
+    kills = _limits(cgroups)
+    levels = [level for level in reversed(cgroups.levels("memory")) if level.version == 2]
+    slows = [(size, level) for level in levels if (size := level.number("memory.high"))]
+    if not (limits := kills + [each for each in slows if each not in kills]):
         return None
     # Siblings count against a shared ancestor, so a larger limit may have less room.
     rooms = [less(size, _held(level)) for size, level in limits]
     headroom = None if None in rooms else min(room or 0 for room in rooms)
-    size, level = limits[0]
-    return size, headroom, f"cgroup v{level.version} {level.group}"
+    size, level = min(limits, key=lambda pair: pair[0])
+    group = f"cgroup v{level.version} {level.group}"
+    if (size, level) in kills:
+        return size, headroom, group, LimitSource.CGROUP
+    return size, headroom, f"{group} memory.high", LimitSource.MEMORY_HIGH
 
 
 def read_held(cgroups: Cgroups) -> int:
