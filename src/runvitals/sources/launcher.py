@@ -36,17 +36,6 @@ def world_size(environment: Environment) -> int | None:
     return next(filter(None, (_whole_number(environment.get(name)) for name in names)), None)
 
 
-def slurm_memory_limit(environment: Environment) -> tuple[int, str] | None:
-    """The bytes that Slurm granted on this node, and the variable that says so."""
-    # Both are in MiB, and 0 asks for the whole node.
-    if per_node := _whole_number(environment.get("SLURM_MEM_PER_NODE")):
-        return per_node << 20, "SLURM_MEM_PER_NODE"
-    per_cpu = _whole_number(environment.get("SLURM_MEM_PER_CPU"))
-    if per_cpu and (cpus := _whole_number(environment.get("SLURM_CPUS_ON_NODE"))):
-        return per_cpu * cpus << 20, "SLURM_MEM_PER_CPU"
-    return None
-
-
 def hiding_variables(kind: str, environment: Environment) -> list[str]:
     """Those that choose a job's devices of a kind. Each picks from what the one before has left."""
     hip, cuda = "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"
