@@ -12,6 +12,7 @@ from runvitals.analysis.crowding import (
 )
 from runvitals.analysis.lag import all_ranks, find_lags
 from runvitals.analysis.rule import Case, Draft, Drafts, Evidence, Rule, Scope, Topic
+from runvitals.analysis.settings import Need, by_setting, setting
 from runvitals.analysis.time_shares import starved_trainers
 from runvitals.analysis.wording import describe, describe_ranks, is_loader
 from runvitals.core.units import counted, decimal, duration, percent
@@ -28,10 +29,7 @@ _POOL = 1.4  # threads of one process that are ready to run, on average
 _OF_POOLS, _OF_ONE_POOL, _OF_LOADERS, _OF_PROCESSES = 1.5, 3, 3, 4
 _BEYOND_DOUBT = 4  # what any of those takes, where neighbours use more than the job does
 _OTHERS_SHARE = 0.25  # of the job's own use, under which they cannot be why it waited
-_OF_NEIGHBOURS = (
-    "Give the job cores of its own, as with `srun --cpus-per-task`, a CPU request in Kubernetes or "
-    "`taskset`, or run it when the machine is quieter."
-)
+_OWN_CORES = "`srun --cpus-per-task`, a CPU request in Kubernetes or `taskset`"
 
 
 class CrowdingEvidence(Evidence):
@@ -67,7 +65,8 @@ def find(case: Case) -> Drafts[CrowdingEvidence]:
         lives, detail, advice = excess
         yield Draft(case, True, summary, [*details, detail], advice, seen, lives)
     elif is_alone or crowding.wanted_cores >= cores * _OF_PROCESSES:
-        advice = f"Run no more than {cores:.0f} busy workers at once, or ask for more cores."
+        advice = f"Run no more than {cores:.0f} busy workers at once, "
+        advice += f"or ask for more cores{by_setting(case, Need.CORES)}."
         if victims or (is_long and crowding.wanted_cores >= cores * _OF_PROCESSES):
             yield Draft(case, bool(victims), summary, details, advice, seen)
     elif others is not None and (victims or is_long):
@@ -77,7 +76,10 @@ def find(case: Case) -> Drafts[CrowdingEvidence]:
         if excess := _own_excess(case, team, crowding, seen, others=0):
             _, detail, advice = excess
             details.append(f"{detail} That may be too many even on a quiet machine. {advice}")
-        yield Draft(case, bool(victims), summary, details, _OF_NEIGHBOURS, seen)
+        how = setting(case, Need.OWN_CORES) or _OWN_CORES
+        advice = f"Give the job cores of its own, as with {how}, "
+        advice += "or run it when the machine is quieter."
+        yield Draft(case, bool(victims), summary, details, advice, seen)
 
 
 def _sharing_its_cores(case: Case, cores: float) -> list[Case]:
@@ -128,7 +130,8 @@ def _own_excess(
     if times_the_cores(loaders) >= max(least, _OF_LOADERS):
         trainers = len({life.process.parent_pid for life, _ in loaders})
         workers = seen.workers = max(1, cores // trainers - 1)
-        advice = f"Set num_workers={workers}, or ask for a core for each worker."
+        advice = f"Set num_workers={workers}, "
+        advice += f"or ask for a core for each worker{by_setting(case, Need.CORES)}."
         lives = [life for life, its in loaders if its is case]
         return lives, f"{at_once(loaders)} DataLoader workers competed for them.", advice
     return None
