@@ -11,6 +11,7 @@ from runvitals.analysis.disks import rooms_of
 from runvitals.analysis.events import Death, FailedEnd, JobError, TimelineEvent
 from runvitals.analysis.outcome import TIMED_OUT
 from runvitals.analysis.rule import Evidence
+from runvitals.analysis.settings import Need, by_setting, larger_shm, shm_setting
 from runvitals.analysis.wording import describe_error, describe_limit, source_line, who_raised
 from runvitals.core.codes import LimitSource
 from runvitals.core.errors import InputError
@@ -118,7 +119,8 @@ def _shared_memory(error: JobError, _: Life) -> Shortage | None:
     if not (total and used):
         return None
     detail = f"/dev/shm was seen to hold up to {size(used.max)} of {size(total)}."
-    advice = "Give it more room, as with `docker run --shm-size`, or use fewer workers."
+    advice = f"Give it more room: {shm_setting(error.case, larger_shm(total))}. "
+    advice += "Or use fewer workers."
     return Shortage(detail, advice, {"shm_used_bytes": used.max, "shm_total_bytes": total})
 
 
@@ -149,7 +151,8 @@ def _memory(error: JobError, life: Life) -> Shortage | None:
         facts.append(_address_space(life))
         advice = "Raise `ulimit -v`, which counts memory that is only reserved, or use less."
     elif asked and held and limit and asked + held > limit:
-        advice = "Make that allocation in pieces, or ask for more memory."
+        advice = "Make that allocation in pieces, "
+        advice += f"or ask for more memory{by_setting(case, Need.MEMORY)}."
     detail = " ".join(each for each in facts if each)
     return Shortage(detail, advice, figures) if detail else None
 

@@ -15,6 +15,7 @@ from runvitals.analysis.memory.holders import (
     walks_of,
 )
 from runvitals.analysis.rule import Evidence
+from runvitals.analysis.settings import Need, by_setting
 from runvitals.analysis.wording import capitalised, clipped
 from runvitals.core.holders import Holder
 from runvitals.core.units import duration, percent, size
@@ -102,7 +103,8 @@ def tell(
         lines = [holder_line(each.holder, each.bytes) for each in arrays]
         why = "Nothing new is kept: an array that is made empty takes memory as it is filled."
         details = [*lines, why] if found.is_named else [f"{why} It may be any of these:", *lines]
-        return Told(details, "Ask for enough memory for the full array, or make it smaller.")
+        advice = f"Ask for enough memory for the full array{by_setting(case, Need.MEMORY)}"
+        return Told(details, f"{advice}, or make it smaller.")
     lines = [_growing(each) for each in found.growers]
     share = percent(min(1, sum(each.share for each in found.growers)))
     where = f" in pid {found.life.process.pid}" * (list(lives) != [found.life])

@@ -1,6 +1,7 @@
 """The job's CPU quota held it back."""
 
 from runvitals.analysis.rule import Case, Draft, Drafts, Evidence, Rule, Scope, Topic
+from runvitals.analysis.settings import Need, by_setting
 from runvitals.core.units import counted, duration, percent
 
 RULE = Rule("cpu_throttled", Scope.NODE, explains=Topic.INPUT_WAIT)
@@ -28,7 +29,8 @@ def find(case: Case) -> Drafts[QuotaEvidence]:
         return
     cores, host = used / seconds, case.last("host.cpu.total_cores")
     held_back = case.rise("cgroup.cpu.throttled_seconds")
-    advice = f"Ask for more than {counted(quota, 'core')}, or use fewer workers."
+    advice = f"Ask for more than {counted(quota, 'core')}{by_setting(case, Need.CORES)}"
+    advice += ", or use fewer workers."
     if host and host > quota * 2:
         advice += f" Libraries see {host:.0f} CPUs: set OMP_NUM_THREADS={max(1, int(quota))}."
     allowed = counted(quota, "core")

@@ -2,9 +2,11 @@
 
 from runvitals.analysis.events import Stop
 from runvitals.analysis.growth import what_grew
+from runvitals.analysis.kill_limit import kill_limit
 from runvitals.analysis.memory.shortage import ShortageEvidence, explain
 from runvitals.analysis.rule import Case, Draft, Drafts, Rule, Scope, Topic
-from runvitals.analysis.wording import describe_limit, moment
+from runvitals.analysis.settings import Need, by_setting, setting
+from runvitals.analysis.wording import LIMIT_NAMES, moment
 from runvitals.core.units import percent, size
 
 RULE = Rule(
@@ -17,8 +19,8 @@ RULE = Rule(
 
 _NEAR = 0.15  # the share of the limit that was left
 _SAMPLES_AHEAD = 2  # growth that would have used up the room by then explains a cut
-_TO_BE_SURE = "Look for OOMKilled in `kubectl describe pod`, or OUT_OF_MEMORY in `sacct`."
-_ADVICE = "If so, stop the growth or ask for more memory."
+_EXIT_REASONS = "OOMKilled in `kubectl describe pod`, or OUT_OF_MEMORY in `sacct`"
+_ADVICE = "If so, stop the growth or ask for more memory{}."
 
 
 class CutOffEvidence(ShortageEvidence):
@@ -31,7 +33,8 @@ class CutOffEvidence(ShortageEvidence):
 
 
 def find(case: Case) -> Drafts[CutOffEvidence]:
-    limit, room = case.limit_bytes, case.headroom_bytes
+    last_sample = {name: span.last for name, span in case.rollup.spans.items()}
+    limit, room, source, _ = kill_limit(case, last_sample)
     if case.outcome.kind != "cut_off" or not limit or room is None:
         return
     if any(stop.signal or stop.is_by_scheduler for stop in case.timeline.select(Stop)):
@@ -41,7 +44,7 @@ def find(case: Case) -> Drafts[CutOffEvidence]:
     if room > max(limit * _NEAR, min(limit / 2, rise * _SAMPLES_AHEAD)):
         return
     t, used, climb = case.rollup.t, 1 - room / limit, what_grew(case, case.rollup.t)
-    where = f"{percent(used)} of {describe_limit(case)} of {size(limit)}"
+    where = f"{percent(used)} of {LIMIT_NAMES[source] if source else 'its limit'} of {size(limit)}"
     summary = f"The job probably ran out of memory: its record stops at {where}"
     seen = CutOffEvidence(limit, room, used, climb.what, climb.pid, elapsed_seconds=t)
     told = explain(case, climb, t, seen)
@@ -50,5 +53,6 @@ def find(case: Case) -> Drafts[CutOffEvidence]:
         *told.details,
         "That is not certain: whatever ended the job ended its recorder too.",
     ]
-    advice = f"{_TO_BE_SURE} {told.advice or _ADVICE}"
+    advice = f"Look for {setting(case, Need.EXIT_REASON) or _EXIT_REASONS}. "
+    advice += told.advice or _ADVICE.format(by_setting(case, Need.MEMORY))
     yield Draft(case, True, summary, details, advice, seen, climb.lives)

@@ -14,6 +14,7 @@ from runvitals.analysis.gpu.faults import (
     unfit_from_the_start,
 )
 from runvitals.analysis.rule import Case, Draft, Drafts, Evidence, Rule, Scope, Topic
+from runvitals.analysis.settings import Need, setting
 from runvitals.analysis.wording import describe, describe_device, describe_error
 from runvitals.core.gpu_health import Severity
 from runvitals.core.stacks import ExceptionInfo
@@ -25,7 +26,7 @@ RULE = Rule("gpu_fault", Scope.ATTEMPT, Topic.GPU_FAULT, replaces=_EFFECTS, labe
 
 _SIGNS_SHOWN = 4
 _OF_THE_ERROR = ("type", "message", "chain", "file", "line", "function", "rank", "victim_ranks")
-_EXCLUDE = "Rerun it with this node excluded (Slurm: `--exclude`), and tell whoever runs the node"
+_EXCLUDE = "Rerun it with this node excluded ({how}), and tell whoever runs the node"
 _TELL = "Tell whoever runs the node."
 _ACTIONS = {
     Severity.UNKNOWN: (
@@ -102,7 +103,7 @@ def _draft(
 ) -> Draft[FaultEvidence]:
     case, device, signs = fault.case, fault.card.device, fault.signs
     can_stay = fault.is_contained and fault.severity < Severity.RESET
-    seen, advice = _evidence(Severity.CONTAINED if can_stay else fault.severity)
+    seen, advice = _evidence(case, Severity.CONTAINED if can_stay else fault.severity)
     seen.device, seen.elapsed_seconds = device.uuid, fault.t
     seen.xids = [*dict.fromkeys(each.xid for each in signs if each.xid)] or None
     seen.uncorrected_errors = sum(each.uncorrected_errors for each in signs) or None
@@ -128,7 +129,7 @@ def _draft(
 
 
 def _by_the_error_alone(error: JobError, words: str) -> Draft[FaultEvidence]:
-    seen, advice = _evidence(Severity.HARDWARE)
+    seen, advice = _evidence(error.case, Severity.HARDWARE)
     seen.elapsed_seconds, label = error.t, "A GPU"
     if len(cards := own_cards(error.case)) == 1:
         device = cards[0].device
@@ -138,14 +139,15 @@ def _by_the_error_alone(error: JobError, words: str) -> Draft[FaultEvidence]:
 
 
 def _as_old(fault: GpuFault) -> Draft[FaultEvidence]:
-    device, (seen, advice) = fault.card.device, _evidence(fault.severity)
+    device, (seen, advice) = fault.card.device, _evidence(fault.case, fault.severity)
     seen.device, label = device.uuid, describe_device(device.uuid, device.type, device.index)
     details = ["It was so before the job began, and may or may not be why the job failed."]
     return Draft(fault.case, False, f"{label} {fault.signs[0].words}", details, advice, seen)
 
 
-def _evidence(severity: Severity) -> tuple[FaultEvidence, str]:
+def _evidence(case: Case, severity: Severity) -> tuple[FaultEvidence, str]:
     action, advice = _ACTIONS[severity]
+    advice = advice.format(how=setting(case, Need.OTHER_NODE) or "Slurm: `--exclude`")
     if severity >= Severity.CONTAINED:
         return FaultEvidence("hardware", action), advice
     return FaultEvidence("program" if severity is Severity.PROGRAM else "unknown", action), advice

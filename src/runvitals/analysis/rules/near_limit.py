@@ -2,13 +2,16 @@
 
 from runvitals.analysis.memory.rank_copies import find_rank_copies
 from runvitals.analysis.rule import Case, Draft, Drafts, Evidence, Rule, Scope, Topic
+from runvitals.analysis.settings import Need, by_setting
 from runvitals.analysis.wording import describe_limit
+from runvitals.core.codes import LimitSource
 from runvitals.core.units import size
 
 RULE = Rule("near_limit", Scope.NODE, Topic.LOW_MEMORY)
 
 _NOTED, _PROBLEM = 0.1, 0.05  # the share of the limit that was left
-_ADVICE = "A larger batch or one more worker may get it killed. Ask for more memory, or use less."
+_KILLED = "A larger batch or one more worker may get it killed."
+_SLOWED = "Above that the kernel does not kill a job, but slows it down, often to a crawl."
 
 
 class HeadroomEvidence(Evidence):
@@ -34,10 +37,13 @@ def find(case: Case) -> Drafts[HeadroomEvidence]:
         ours = max(ours, sum(span.max for span in spans if span))
     if least > limit * _NOTED or ours < limit / 2:
         return
-    summary = f"The job came within {size(least)} of {describe_limit(case)} of {size(limit)}"
+    how_near = f"came within {size(least)} of" if least else "reached"
+    summary = f"The job {how_near} {describe_limit(case)} of {size(limit)}"
     details = [f"Its own processes held {size(held)} that cannot be dropped." if held else None]
     seen = HeadroomEvidence(limit, least, 1 - least / limit, elapsed_seconds=t)
-    advice = _ADVICE
+    is_soft = case.stream.limit_source("job.memory.limit") is LimitSource.MEMORY_HIGH
+    advice = _SLOWED if is_soft else _KILLED
+    advice += f" Ask for more memory{by_setting(case, Need.MEMORY)}, or use less."
     if copies := find_rank_copies(case, t):
         seen.copies, advice = len(copies.lives), copies.advice
         details.append(copies.sentence)

@@ -2,12 +2,13 @@
 
 from runvitals.analysis.events import OutOfMemory
 from runvitals.analysis.growth import Climb, what_grew
+from runvitals.analysis.kill_limit import kill_limit
 from runvitals.analysis.memory.shortage import ShortageEvidence, explain
 from runvitals.analysis.rule import Case, Draft, Drafts, Rule, Scope, Topic
+from runvitals.analysis.settings import Need, by_setting
 from runvitals.analysis.wording import (
     LIMIT_NAMES,
     describe,
-    describe_limit,
     error_that_followed,
     moment,
     what_followed,
@@ -20,11 +21,11 @@ RULE = Rule("oom_kill", Scope.NODE, explains=Topic.MEMORY_USE, replaces=_RETOLD,
 
 _ADVICE = {
     "process": "If it kept growing, find what it keeps and let go of it. If that is its true size, "
-    "ask for more memory or use smaller batches.",
-    "shared_memory": "Remove or release shared memory that is done with, or ask for more memory.",
+    "ask for more memory{} or use smaller batches.",
+    "shared_memory": "Remove or release shared memory that is done with, or ask for more memory{}.",
     "copy_on_write": "Use fewer workers. If they read a large list or dict of Python objects, keep "
     "it in NumPy or Arrow arrays instead.",
-    None: "Make that allocation in pieces, or ask for more memory.",
+    None: "Make that allocation in pieces, or ask for more memory{}.",
 }
 _SUDDEN = Climb(sentence="What took the rest came at once, between two samples.")
 _HIDDEN_LIMIT = "The host had room, so suspect a limit that is not visible here, such as a pod's."
@@ -53,10 +54,10 @@ def find(case: Case) -> Drafts[OomEvidence]:
 
 def _describe(case: Case, event: OutOfMemory) -> Draft[OomEvidence]:
     kill, victim, failure = event.kill, event.victim, case.timeline.failure
-    used, room = map(kill.before.get, ("job.memory.used_bytes", "job.memory.headroom_bytes"))
+    used = kill.before.get("job.memory.used_bytes")
     used = used and used + case.held_by_other_ranks(kill.after)
-    limit = kill.before.get("job.memory.limit_bytes") or case.limit_bytes
-    is_hosts = case.stream.limit_source("job.memory.limit") is LimitSource.HOST
+    limit, room, source, origin = kill_limit(case, kill.before)
+    is_hosts = source is LimitSource.HOST
     is_hosts |= bool(room) and room == kill.before.get("host.memory.available_bytes")
     is_sudden = room is not None and used is not None and room > used
     climb = _SUDDEN if is_sudden else what_grew(case, kill.after)
@@ -67,7 +68,7 @@ def _describe(case: Case, event: OutOfMemory) -> Draft[OomEvidence]:
         step=victim.step if victim else None,
         phase=(victim.life.last_phase if victim else None) or last_phase,
         rank=victim.life.process.rank if victim else None,
-        limit="host" if is_hosts else case.rollup.sources.get("job.memory.limit"),
+        limit="host" if is_hosts else origin,
         limit_bytes=case.last("host.memory.total_bytes") if is_hosts else limit,
         last_used_bytes=used,
         last_headroom_bytes=room,
@@ -79,7 +80,7 @@ def _describe(case: Case, event: OutOfMemory) -> Draft[OomEvidence]:
     told = explain(case, climb, kill.after, seen)
     lives = [victim.life] if victim else []
     who = describe(lives) if victim else "A process too short-lived to be seen"
-    where = f"{describe_limit(case)} of {size(limit)}"
+    where = f"{LIMIT_NAMES[source] if source else 'its limit'} of {size(limit)}"
     where = LIMIT_NAMES[LimitSource.HOST] if is_hosts else where
     summary = f"{who} was {'' if seen.certain else 'probably '}killed for running out of memory"
     readings = f"At the last sample before, the job held {size(used)}"
@@ -95,5 +96,5 @@ def _describe(case: Case, event: OutOfMemory) -> Draft[OomEvidence]:
         what_followed(victim) if failure and failure.cause is event else None,
         error_that_followed(victim),
     ]
-    advice = told.advice or _ADVICE[climb.what]
+    advice = told.advice or _ADVICE[climb.what].format(by_setting(case, Need.MEMORY))
     return Draft(case, True, f"{summary}, at {where}", details, advice, seen, lives, event)

@@ -1,9 +1,8 @@
 """/dev/shm ran out of room."""
 
-import math
-
 from runvitals.analysis.events import Death, JobError, TimelineEvent
 from runvitals.analysis.rule import Case, Draft, Drafts, Evidence, Rule, Scope, Topic
+from runvitals.analysis.settings import larger_shm, shm_setting
 from runvitals.analysis.wording import describe, error_that_followed, what_followed
 from runvitals.core.units import percent, size
 
@@ -18,7 +17,6 @@ RULE = Rule(
 # The batch that did not fit is not in the figure, and SIGBUS is a strong sign by itself.
 _FULL, _FULL_BESIDE_SIGBUS = 0.9, 0.7
 _BEFORE_SECONDS = 10
-_GROWTH = 4  # how much more it needed is not known
 
 
 class ShmEvidence(Evidence):
@@ -54,14 +52,12 @@ def find(case: Case) -> Drafts[ShmEvidence]:
         summary, t = "/dev/shm was nearly full", max(points, key=lambda point: point.high).t
     else:
         return
-    request = math.ceil(total * _GROWTH / 2**30) << 30
+    request = larger_shm(total)
     held = f"It held {size(used)} of {size(total)} ({percent(used / total)})."
     details = [f"{held} Workers pass their batches through it.", what_followed(victim)]
     details.append(error_that_followed(victim))
-    advice = (
-        f"Give it {size(request)}: `docker run --shm-size={request >> 30}g`, or in Kubernetes an "
-        "emptyDir with `medium: Memory`. Or use fewer workers, or prefetch less."
-    )
+    advice = f"Give it {size(request)}: {shm_setting(case, request)}. "
+    advice += "Or use fewer workers, or prefetch less."
     seen = ShmEvidence(total, used, request, victim.signal if victim else None, elapsed_seconds=t)
     lives = [victim.life] if victim else []
     yield Draft(case, bool(victim) or is_fatal, summary, details, advice, seen, lives, event)

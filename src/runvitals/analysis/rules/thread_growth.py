@@ -6,6 +6,7 @@ from runvitals.analysis.depletion import find_depletion
 from runvitals.analysis.events import JobError, TimelineEvent
 from runvitals.analysis.growth import Growth
 from runvitals.analysis.rule import Case, Draft, Drafts, Rule, Scope, Topic
+from runvitals.analysis.settings import Need, by_setting
 from runvitals.analysis.shortages import (
     LineEvidence,
     failed_at,
@@ -41,7 +42,9 @@ _OF_A_LEAK = (
     "Make each pool, executor or client once, or shut it down when it is done with. A higher "
     "limit only puts it off."
 )
-_OF_TOO_MANY = "Use smaller pools or fewer workers, set OMP_NUM_THREADS lower, or raise the limit."
+_OF_TOO_MANY = (
+    "Use smaller pools or fewer workers, set OMP_NUM_THREADS lower, or raise the limit{}."
+)
 
 
 class ThreadsEvidence(LineEvidence):
@@ -74,7 +77,8 @@ def find(case: Case) -> Drafts[ThreadsEvidence]:
     if trend is None:
         summary = "The job reached its limit on threads and processes"
         lives = [cause.life] if isinstance(cause, JobError) and cause.life else []
-        yield Draft(case, True, summary, details, _OF_TOO_MANY, seen, lives, cause)
+        advice = _OF_TOO_MANY.format(by_setting(case, Need.THREADS))
+        yield Draft(case, True, summary, details, advice, seen, lives, cause)
         return
     rooms = case.trace("job.threads.headroom_tasks").points
     room = next((point.low for point in reversed(rooms) if point.t <= trend.end), None)
