@@ -10,6 +10,7 @@ from runvitals.sources.devices import Card
 
 from support import GIB, MIB, RUN, cli, records, report, wait_for, wait_for_samples, warnings_in
 from support.hardware import BIG, BIG_BYTES, IMPORT_FAKE_TORCH, SMALL, latest_device_figures
+from support.pages import Page
 from support.streams import MadeUp
 
 
@@ -58,6 +59,20 @@ def test_the_summary_has_the_jobs_device_and_not_its_neighbours(nvml, puppet):
     assert ("GTX 1080" in summary, "1 visible device" in summary) == (False, True)
     frame = runvitals.load("out").to_pandas("devices")
     assert frame.groupby("id")["memory.used_bytes"].max().to_dict() == {BIG: 12 * GIB, SMALL: GIB}
+
+
+def test_granted_gpus_that_stood_idle_are_counted(nvml, puppet, monkeypatch):
+    for name, value in {"JOB_ID": "7", "GPUS_ON_NODE": "2", "MEM_PER_GPU": "1024"}.items():
+        monkeypatch.setenv(f"SLURM_{name}", value)
+    nvml.set(1, utilisation="0 0")
+    job = puppet(*RUN)
+    nvml.set(0, processes=f"{job.pid} {GIB}")
+    wait_for(lambda: "memory.job_bytes" in latest_device_figures())
+    summary = job.finish()
+    assert "Granted    2.0 GiB of memory" in summary
+    assert "2 GPUs (1 used, 1 idle)" in summary
+    assert "#SBATCH --mem-per-gpu=" in summary
+    assert f"<code>{report()['request']['line']}</code>" in Page().markup
 
 
 def test_where_pids_say_nothing_the_visible_devices_are_shown_as_such(nvml, puppet, monkeypatch):

@@ -1,26 +1,36 @@
-"""How much memory and how many cores to ask for next time."""
+"""How much memory, how many cores and how much time to ask for next time."""
 
 import math
 
 import msgspec
 
+from runvitals.analysis.case import Case
 from runvitals.analysis.crowding import find_crowding
 from runvitals.analysis.findings import Finding, ran_out_of_memory
+from runvitals.analysis.granted import summarise_grant
+from runvitals.analysis.kill_limit import kill_limit
 from runvitals.analysis.node import NodeSummary
+from runvitals.analysis.request_line import NodeRequest, request_line
 from runvitals.core.codes import LimitSource
+from runvitals.core.grant import SCHEDULERS
 from runvitals.recording.stream import Stream
 
 _MARGIN = 1.2
 _BUSY = 0.9  # the share of samples that the cores should suffice for
 _SLACK = 0.9  # a little over one core is not worth a second
 _GIB = 1 << 30
+_OWN_BYTES = 64 << 20  # of each recorder and supervisor, which the job's figures leave out
+_MINUTE, _HOUR = 60, 3600
 
 
 class Request(msgspec.Struct, omit_defaults=True):
     memory_bytes: int | None = None
-    memory_is_a_floor: bool = False  # the job wanted more than it could be seen to use
+    memory_is_a_floor: bool = False  # the job may want more than it could be seen to use
     cores: int | None = None
     cores_are_a_floor: bool = False
+    time_seconds: int | None = None
+    time_is_a_floor: bool = False
+    line: str | None = None  # to paste into a batch script or a pod's spec
 
 
 def round_up_bytes(count: float) -> int:
@@ -29,30 +39,96 @@ def round_up_bytes(count: float) -> int:
 
 
 def plan_request(
-    node: NodeSummary, streams: list[Stream], findings: list[Finding]
+    tightest: NodeSummary, nodes: list[NodeSummary], cases: list[Case], findings: list[Finding]
 ) -> Request | None:
-    """For one node of the job."""
+    """The figures are for the tightest node, and the line to paste covers all of them."""
+    ended_early = any(case.outcome.kind != "ok" or case.hidden_failure for case in cases)
+    ended_early |= any(finding.kind == "stopped" for finding in findings)  # it may exit with 0
+    plans, to_paste = {}, []
+    for node in nodes:
+        own = [case for case in cases if case.node == node.node]
+        plan = plans[node.node] = _plan_node(node, own, findings, ended_early)
+        if granted := summarise_grant(node, [case.stream for case in own]):
+            # What a job did not live to use may still be needed, so a floor lowers no grant.
+            memory = _at_least(plan.memory_bytes, granted.memory_bytes, plan.memory_is_a_floor)
+            cores = _at_least(plan.cores, granted.cores, plan.cores_are_a_floor)
+            has_devices = bool(node.devices or node.other_devices)
+            to_paste.append(NodeRequest(memory, cores, granted, has_devices))
+    if (request := plans[tightest.node]) == Request():
+        return None
+    # `watch` and `record()` see only a part of the job's life.
+    request.time_is_a_floor = ended_early or any(c.stream.header.mode != "run" for c in cases)
+    limit = max((each.granted.time_seconds or 0 for each in to_paste), default=0)
+    seconds = _round_up_seconds(_needed_seconds(cases, findings) * _MARGIN)
+    request.time_seconds = _at_least(seconds, limit, request.time_is_a_floor)
+    if grant := cases[0].stream.header.grant:
+        might_lower = request.time_is_a_floor and not limit
+        request.line = request_line(grant, to_paste, None if might_lower else request.time_seconds)
+    return request
+
+
+def _at_least(need: int | None, granted: float | None, is_a_floor: bool) -> int | None:
+    return max(need, math.ceil(granted)) if need and granted and is_a_floor else need
+
+
+def _needed_seconds(cases: list[Case], findings: list[Finding]) -> float:
+    """From the start of the allocation, where that is known: a script's first lines count too."""
+    starts = [case.start_time for case in cases]
+    end = max(case.stream.end_time for case in cases)
+    timed_out = any(f.kind == "stopped" and f.evidence.get("by") == "time_limit" for f in findings)
+    for deadline in (case.rollup.deadline for case in cases):
+        if deadline and deadline.limit_seconds:
+            starts.append(deadline.time - deadline.limit_seconds)
+            end = max(end, deadline.time) if timed_out else end  # `--signal` stops a job sooner
+    return end - min(starts)
+
+
+def _round_up_seconds(seconds: float) -> int:
+    unit = _HOUR if seconds > 4 * _HOUR else 15 * _MINUTE if seconds > _HOUR else 5 * _MINUTE
+    return max(1, math.ceil(seconds / unit)) * unit
+
+
+def _plan_node(
+    node: NodeSummary, cases: list[Case], findings: list[Finding], ended_early: bool
+) -> Request:
     findings = [finding for finding in findings if finding.node == node.node]
     kinds = {finding.kind for finding in findings}
-    request = Request()
+    streams = [case.stream for case in cases]
+    request, scale = Request(), _tasks_for_each_recorded(streams)
     if node.peak_memory_bytes:
-        need = _held_bytes(node, streams)
-        ran_out = any(map(ran_out_of_memory, findings))
-        if (ran_out or "swapping" in kinds) and node.memory_limit_code is not LimitSource.HOST:
-            need = max(need, node.memory_limit_bytes or 0)
+        need = _held_bytes(node, streams) * scale
+        if any(map(ran_out_of_memory, findings)) or "swapping" in kinds:
+            limit, request.memory_is_a_floor = kill_limit(cases[0], {}), True
+            need = need if limit.source is LimitSource.HOST else max(need, limit.bytes or 0)
+        elif node.memory_limit_code is LimitSource.MEMORY_HIGH and node.least_headroom_bytes == 0:
+            need, request.memory_is_a_floor = max(need, node.memory_limit_bytes or 0), True
         growths = [finding.evidence for finding in findings if finding.kind == "memory_growth"]
         ends = [end for each in growths if isinstance(end := each.get("final_bytes"), int | float)]
         need = max([need, *ends])  # a buffer with a bound stops there
-        request.memory_bytes = round_up_bytes(max(need * _MARGIN, need + node.peak_margins[1]))
-        request.memory_is_a_floor = ran_out or "swapping" in kinds or len(ends) < len(growths)
+        most = need + node.peak_margins[1] + _own_bytes(streams) * scale
+        request.memory_bytes = round_up_bytes(max(need * _MARGIN, most))
+        request.memory_is_a_floor |= ended_early or len(ends) < len(growths)
     levels = [stream.rollup.history.core_levels.quantile(_BUSY) for stream in streams]
     # Threads that waited would have used more. Idle ones may spin, so the limit is the most.
     wanted = sum(each.wanted_cores for s in streams if (each := find_crowding(s)))
     if cores := max(sum(filter(None, levels)), node.mean_cpu_cores or 0, wanted) * _SLACK:
-        request.cores = math.ceil(min(cores, node.cpu_limit_cores or cores))
+        request.cores = math.ceil(min(cores, node.cpu_limit_cores or cores) * scale)
+        request.cores_are_a_floor = ended_early
         if "cpu_throttled" in kinds:
             request.cores, request.cores_are_a_floor = int(node.cpu_limit_cores or cores) + 1, True
-    return request if request != Request() else None
+    return request
+
+
+def _own_bytes(streams: list[Stream]) -> int:
+    """A scheduler counts them against the grant, and a small job's margin does not cover them."""
+    grant = streams[0].header.grant
+    return _OWN_BYTES * len(streams) if grant and grant.platform in SCHEDULERS else 0
+
+
+def _tasks_for_each_recorded(streams: list[Stream]) -> float:
+    """A step's tasks that have no stream here are taken to need as much as those that have."""
+    grant = streams[0].header.grant
+    return max(1, (grant.tasks or 1) / len(streams)) if grant and grant.is_step else 1
 
 
 def _held_bytes(node: NodeSummary, streams: list[Stream]) -> float:

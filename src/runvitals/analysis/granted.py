@@ -1,0 +1,51 @@
+"""What one node of the job was granted, and how many of those GPUs it used."""
+
+import msgspec
+
+from runvitals.analysis.node import NodeSummary
+from runvitals.core.codes import LimitSource
+from runvitals.recording.rollup import DeviceLife
+from runvitals.recording.stream import Stream
+
+
+class Granted(msgspec.Struct, omit_defaults=True):
+    platform: str
+    memory_bytes: int | None = None
+    cores: float | None = None
+    tasks: int | None = None
+    time_seconds: float | None = None
+    gpus: int | None = None
+    used_gpus: int | None = None  # that the job was seen on
+    idle_gpus: int | None = None  # that it is known not to have used
+
+
+def summarise_grant(node: NodeSummary, streams: list[Stream]) -> Granted | None:
+    """A scheduler's word comes first, since its cgroup may allow more than it granted."""
+    first = streams[0]
+    if (grant := first.header.grant) is None:
+        return None
+    is_limited = node.memory_limit_code not in (None, LimitSource.HOST)
+    deadlines = (stream.rollup.deadline for stream in streams)
+    granted = Granted(
+        grant.platform,
+        memory_bytes=grant.memory_bytes or (node.memory_limit_bytes if is_limited else None),
+        cores=grant.cpus or first.rollup.last("cgroup.cpu.limit_cores"),
+        tasks=grant.tasks,
+        time_seconds=next((each.limit_seconds for each in deadlines if each), None),
+        gpus=grant.gpus,
+    )
+    cards: dict[str, list[DeviceLife]] = {}
+    for life in (life for stream in streams for life in stream.rollup.devices.values()):
+        cards.setdefault(life.device.uuid, []).append(life)
+    used = sum(any(life.device.used_by_job for life in lives) for lives in cards.values())
+    idle = sum(all(map(_is_idle, lives)) for lives in cards.values())
+    if grant.gpus and len(cards) <= grant.gpus and (used or idle):  # more may be other jobs'
+        granted.used_gpus, granted.idle_gpus = used or None, idle or None
+    return granted
+
+
+def _is_idle(life: DeviceLife) -> bool:
+    """Not being seen on it is too little: in a container, the driver's PIDs say nothing."""
+    if life.device.used_by_job is None:
+        return life.highest.get("utilisation_ratio") == 0
+    return not life.device.used_by_job

@@ -1,0 +1,94 @@
+"""A request in its platform's own terms, as one line to paste."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+from runvitals.analysis.granted import Granted
+from runvitals.core.grant import Grant, Platform
+
+_MIB = 1 << 20
+
+
+class NodeRequest(NamedTuple):
+    memory_bytes: int | None
+    cores: int | None
+    granted: Granted
+    has_devices: bool
+
+
+def request_line(grant: Grant, nodes: list[NodeRequest], seconds: float | None) -> str | None:
+    """One line serves all nodes, so each figure is that of the node which needs most."""
+    write = _WRITERS.get(grant.platform)
+    return write(grant, nodes, seconds) if write and nodes else None
+
+
+def _sbatch(grant: Grant, nodes: list[NodeRequest], seconds: float | None) -> str | None:
+    cpus = max(_cpus_for_each(grant, node) for node in nodes)
+    memory = _most([(node.memory_bytes, _memory_shares(grant, node, cpus)) for node in nodes])
+    flags = [
+        memory and f"{grant.memory_flag}={_quantity(memory)}",
+        cpus and f"{grant.cpus_flag}={cpus}",
+        seconds and f"--time={_clock(seconds)}",
+    ]
+    return " ".join(["#SBATCH", *(each for each in flags if each)]) if any(flags) else None
+
+
+def _cpu_shares(grant: Grant, node: NodeRequest) -> int | None:
+    return node.granted.gpus if grant.cpus_flag == "--cpus-per-gpu" else node.granted.tasks
+
+
+def _cpus_for_each(grant: Grant, node: NodeRequest) -> int:
+    """For each task, or each GPU. 0 if that is not known."""
+    cores, had, shares = node.cores, node.granted.cores or 0, _cpu_shares(grant, node)
+    if not (cores and shares):
+        return 0
+    if grant.has_spare_cpus and grant.memory_flag == "--mem-per-cpu":
+        cores = max(cores, int(had))  # Slurm may add them again, and memory for each
+    each = math.ceil(cores / shares)
+    return each if cores > had else max(1, min(each, int(had // shares)))  # the node may be full
+
+
+def _memory_shares(grant: Grant, node: NodeRequest, cpus: int) -> int | None:
+    if grant.memory_flag == "--mem-per-cpu":
+        return cpus * (_cpu_shares(grant, node) or 0) or int(node.granted.cores or 0)
+    return node.granted.gpus if grant.memory_flag == "--mem-per-gpu" else 1
+
+
+def _resources(grant: Grant, nodes: list[NodeRequest], _: float | None) -> str | None:
+    """It takes the place of the container's own, so it repeats the CPU limit and the GPUs."""
+    memory = _most([(node.memory_bytes, 1) for node in nodes])
+    cores = _most([(node.cores, 1) for node in nodes])
+    if not (memory and cores):
+        return None
+    requests, limits = f"cpu: {cores}, memory: {_quantity(memory)}i", []
+    if quota := _most([(node.granted.cores, 1) for node in nodes]):
+        limits.append(f"cpu: {max(quota, cores)}")
+    limits.append(f"memory: {_quantity(memory)}i")
+    if grant.gpus:
+        limits.append(f"nvidia.com/gpu: {grant.gpus}")
+    line = f"resources: {{requests: {{{requests}}}, limits: {{{', '.join(limits)}}}}}"
+    lacks_gpus = not grant.gpus and any(node.has_devices for node in nodes)
+    return line + "  # add its GPUs" * lacks_gpus
+
+
+def _most(needs: list[tuple[float | None, int | None]]) -> int | None:
+    """The largest share, where each need is divided into so many."""
+    return max((math.ceil(need / count) for need, count in needs if need and count), default=None)
+
+
+def _quantity(count: int) -> str:
+    """Slurm's M and G are powers of two. Kubernetes' are only with an "i" after them."""
+    mib = math.ceil(count / _MIB)
+    return f"{mib}M" if mib % 1024 else f"{mib // 1024}G"
+
+
+def _clock(seconds: float) -> str:
+    days, minutes = divmod(math.ceil(seconds / 60), 24 * 60)
+    return f"{days}-" * bool(days) + f"{minutes // 60:02}:{minutes % 60:02}:00"
+
+
+_WRITERS: dict[str, Callable[[Grant, list[NodeRequest], float | None], str | None]] = {
+    Platform.SLURM: _sbatch,
+    Platform.KUBERNETES: _resources,
+}
