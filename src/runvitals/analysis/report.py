@@ -8,6 +8,7 @@ from runvitals.analysis.blame import UNWINDING_SECONDS
 from runvitals.analysis.case import Case
 from runvitals.analysis.events import Stop
 from runvitals.analysis.findings import Finding, run_rules, settle
+from runvitals.analysis.granted import Granted, summarise_grant
 from runvitals.analysis.node import NodeSummary, summarise_node
 from runvitals.analysis.outcome import Outcome
 from runvitals.analysis.pace import seconds_left
@@ -74,6 +75,7 @@ class Report(msgspec.Struct, kw_only=True, omit_defaults=True):
     to_see_more: str | None = None  # if the job failed and nothing shows why
     stood_at: str | None = None  # if it was ended from outside, and no finding gives a line
     request: Request | None = None
+    granted: Granted | None = None
     findings: list[Finding]
 
     @property
@@ -135,7 +137,8 @@ def build_report(attempt: list[Stream], now: float, ignored: Collection[str] = (
         peaks = [stream.rollup.peak for stream in by_node[node.node] if stream.rollup.peak]
         report.peak_phase = max(peaks, key=lambda peak: peak.bytes).phase if peaks else None
         # Ignoring a finding does not change what the job needs.
-        report.request = plan_request(node, by_node[node.node], settle(candidates))
+        report.request = plan_request(node, report.nodes, timeline.cases, settle(candidates))
+        report.granted = summarise_grant(node, by_node[node.node])
     return report
 
 

@@ -11,6 +11,7 @@ from runvitals.core.text import printable
 from runvitals.core.units import counted, decimal, duration, percent, size
 from runvitals.recording.command import title
 from runvitals.views.device_summary import device_lines
+from runvitals.views.request import granted_lines, request_lines
 from runvitals.views.summary_tables import node_table, process_table
 
 _FINDINGS_SHOWN, _PROCESSES_SHOWN = 6, 10
@@ -84,7 +85,8 @@ def figures(report: Report) -> dict[str, list[str]]:
     if node := report.tightest_node:
         where = f", on {node.node}" * (len(report.nodes) > 1)
         known = {"Memory": _memory(node, report.peak_phase, where), "CPU": [_cpu(node) + where]}
-    return known | {"GPU": device_lines(report.nodes), "Request": _request(report)}
+    known["GPU"] = device_lines(report.nodes)
+    return known | {"Granted": granted_lines(report), "Request": request_lines(report)}
 
 
 def _memory(node: NodeSummary, phase: str | None, where: str) -> list[str]:
@@ -122,15 +124,6 @@ def _cpu(node: NodeSummary) -> str:
     if node.cpu_throttled_ratio:
         text += f"; throttled in {percent(node.cpu_throttled_ratio)} of quota periods"
     return text
-
-
-def _request(report: Report) -> list[str]:
-    if (request := report.request) is None:
-        return []
-    memory = "at least " * request.memory_is_a_floor + f"{size(request.memory_bytes)} of memory"
-    cores = "at least " * request.cores_are_a_floor + counted(request.cores or 0, "core")
-    parts = [memory] * bool(request.memory_bytes) + [cores] * bool(request.cores)
-    return [" and ".join(parts) + " for each node" * (len(report.nodes) > 1)]
 
 
 def survivor_lines(report: Report) -> list[str]:
