@@ -167,6 +167,25 @@ def test_many_slow_and_rude_clients_stall_neither_sampling_nor_others(start):
     assert agent.communicate(timeout=60)[1] == ""
 
 
+def daemon_pods():
+    sets = yaml.safe_load((PROJECT / "deploy" / "daemonset.yaml").read_text())["items"]
+    return [each["spec"]["template"]["spec"] for each in sets]
+
+
+def test_only_gpu_nodes_get_nvidias_runtime_and_no_gpu_is_claimed():
+    plain, nvidia = daemon_pods()
+    assert nvidia.pop("runtimeClassName") == "nvidia"
+    [(label, value)] = nvidia.pop("nodeSelector").items()
+    required = plain.pop("affinity")["nodeAffinity"].popitem()[1]
+    others = {"key": label, "operator": "NotIn", "values": [value]}
+    assert required == {"nodeSelectorTerms": [{"matchExpressions": [others]}]}
+    assert plain == nvidia
+    [agent] = nvidia["containers"]
+    assert {"name": "NVIDIA_VISIBLE_DEVICES", "value": "all"} in agent["env"]
+    assert {"name": "NVIDIA_DRIVER_CAPABILITIES", "value": "utility"} in agent["env"]
+    assert "gpu" not in str(agent["resources"])
+
+
 def test_the_service_files_start_an_agent_for_the_whole_host(start):
     folder = PROJECT / "deploy"
     [unit] = (
@@ -174,7 +193,7 @@ def test_the_service_files_start_an_agent_for_the_whole_host(start):
         for line in (folder / "runvitals-agent.service").open()
         if line.startswith("ExecStart=")
     )
-    pod = yaml.safe_load((folder / "daemonset.yaml").read_text())["spec"]["template"]["spec"]
+    pod, _ = daemon_pods()
     plist = plistlib.loads((folder / "runvitals-agent.plist").read_bytes())
     Path("token").write_text("s3cret")
     for _, verb, *flags in (
