@@ -81,11 +81,18 @@ def test_limits_come_with_their_origin():
     machine.cpu("/job/task", cores=4)
     machine.write("proc/stat", "cpu  1 0 0 0 0 0 0\n" + "".join(f"cpu{n} 0\n" for n in range(64)))
     text = cli("doctor", "--root", machine.root).stdout
-    for words in ["8.0 GiB, from cgroup", "4, from cgroup quota", "OMP_NUM_THREADS=4"]:
+    for words in [
+        "6.0 GiB, from cgroup v2 /job memory.high",
+        "4, from cgroup quota",
+        "OMP_NUM_THREADS=4",
+    ]:
         assert words in text
     limits = cli_json("doctor", "--root", machine.root)["limits"]
     codes = {each["name"]: each.get("code") for each in limits}
-    assert codes["job.memory.limit_bytes"] == codes["job.cpu.limit_cores"] == "cgroup"
+    assert (codes["job.memory.limit_bytes"], codes["job.cpu.limit_cores"]) == (
+        "memory_high",
+        "cgroup",
+    )
     assert warnings("--root", machine.root) == ["little_headroom", "memory_high", "cpu_quota"]
 
 
