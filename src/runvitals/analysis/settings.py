@@ -64,10 +64,9 @@ def setting(case: Case, need: Need, *, gib: int | None = None) -> str | None:
     """None where the platform is unknown, or has no such setting. `gib` is a size for /dev/shm."""
     if (grant := case.stream.header.grant) is None:
         return None
-    if need in _LIMITS and grant.platform != Platform.SLURM:
-        source = case.stream.limit_source(_LIMITS[need])
-        if source not in (LimitSource.CGROUP, LimitSource.MEMORY_HIGH):
-            return None
+    moves_a_limit = need in _LIMITS and grant.platform != Platform.SLURM
+    if moves_a_limit and case.stream.limit_source(_LIMITS[need]) is not LimitSource.CGROUP:
+        return None
     text = _SETTINGS.get(grant.platform, {}).get(need)
     return text and text.format(grant=grant, gib=gib)
 
