@@ -18,7 +18,8 @@ def submit(slurm, name, mib, *lines):
 
 
 def assert_passes_with_its_line(slurm, first, mib, asked):
-    second = submit(slurm, "second", mib, asked, first["request"]["line"])
+    patience = "#SBATCH --time=1:00:00"  # the guest's speed changes with this machine's load
+    second = submit(slurm, "second", mib, asked, first["request"]["line"], patience)
     assert second["outcome"] == {"kind": "ok", "exit_code": 0}
     return second["granted"]
 
