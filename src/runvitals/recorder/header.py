@@ -49,4 +49,7 @@ def new_header(
         probe=options.probe,
         torch_allocator=decode(allocator)[:_SETTING_CHARACTERS] or None,
         grant=read_grant(environment, f"/proc/{options.pid}/root" * (options.mode == "watch")),
+        job=launcher.job_id(environment),
+        array_size=launcher.array_size(environment),
+        is_named=options.folder is not None,
     )

@@ -57,6 +57,9 @@ class Header(Record, tag="header"):
     probe: bool | None = None  # whether the recorder was to look inside the job
     torch_allocator: str | None = None  # the job's settings for torch's GPU allocator
     grant: Grant | None = None  # where the job ran, and what it was given there
+    job: str | None = None  # the scheduler's id, such as 42, or 20_0 for a task of an array
+    array_size: Whole | None = None  # how many tasks that array has
+    is_named: bool = False  # the user chose the folder
 
 
 class Columns(Record, tag="columns"):
