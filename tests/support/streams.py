@@ -21,13 +21,17 @@ def reading(pid=10, parent=1, **figures):
 
 class MadeUp:
     def __init__(self, folder="out", node="a", time=START, pid=10, part_bytes=1 << 20, **header):
-        header = {"mode": "run", "interval_seconds": 1.0, **header}
+        header = {
+            "mode": "run",
+            "interval_seconds": 1.0,
+            "command": ["python", "train.py"],
+            **header,
+        }
         self.header = format.Header(
             format=1,
             stream=new_stream_name(node, header.get("sequence", 1)),
             part=0,
             node=node,
-            command=["python", "train.py"],
             pid=pid,
             time=time,
             **header,

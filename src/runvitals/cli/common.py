@@ -3,7 +3,7 @@
 import argparse
 import contextlib
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from runvitals.core.errors import InputError
 from runvitals.core.text import printable
@@ -23,6 +23,17 @@ def print_json(value: object) -> None:
 
     # The standard library writes plain ASCII, which survives any terminal and any locale.
     print(json.dumps(msgspec.to_builtins(value), indent=2))
+
+
+@contextlib.contextmanager
+def suggesting_pid() -> Iterator[None]:
+    """A number that is no job's id may have been meant as a PID."""
+    from runvitals.recording.jobs import UnknownJob
+
+    try:
+        yield
+    except UnknownJob as error:
+        raise InputError(f"{error}; a process takes --pid") from None
 
 
 def size_argument(text: str) -> int:

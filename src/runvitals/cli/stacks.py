@@ -9,7 +9,7 @@ import msgspec
 from runvitals.analysis.report import without_nested
 from runvitals.analysis.stack_groups import Member, group_stacks, groups_as_json, members_of
 from runvitals.analysis.stall import standing_stacks
-from runvitals.cli.common import print_json
+from runvitals.cli.common import print_json, suggesting_pid
 from runvitals.core.errors import CannotDo, InputError
 from runvitals.core.units import duration
 from runvitals.recorder.live_stacks import stacks_of_stream, stacks_under
@@ -33,7 +33,7 @@ class _Source(msgspec.Struct):
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("run", nargs="?", metavar="RUN", help="a recording's folder (default: the latest run)")
+    add("run", nargs="?", metavar="RUN", help="a folder or job id (default: the latest run)")
     add("--pid", type=int, help="a process and its descendants, recorded or not")
     add("--json", action="store_true", help="print JSON")
 
@@ -56,9 +56,8 @@ def main(options: argparse.Namespace) -> int:
 
 
 def _of_run(run: str | None) -> tuple[list[_Source], list[Member]]:
-    if run and run.isdecimal() and not os.path.exists(run):
-        raise InputError(f"there is no folder {run}; a process takes --pid")
-    recording = load(run)
+    with suggesting_pid():
+        recording = load(run)
     streams = without_nested(recording.attempts[-1]) if recording.attempts else []
     sources, members = [], []
     for stream in streams:

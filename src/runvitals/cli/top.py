@@ -5,7 +5,7 @@ import os
 from typing import TYPE_CHECKING
 
 from runvitals.cli.cluster import add_cluster_arguments, age_notes, names_a_cluster, read_cluster
-from runvitals.cli.common import ranged, say
+from runvitals.cli.common import ranged, say, suggesting_pid
 from runvitals.core.errors import InputError, missing_extra
 
 if TYPE_CHECKING:
@@ -16,7 +16,7 @@ _LOCAL_SECONDS, _CLUSTER_SECONDS, _SERVER_SECONDS = 1, 2, 15
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("folder", nargs="?", metavar="FOLDER", help="a recording; .runvitals is the latest run")
+    add("folder", nargs="?", metavar="FOLDER", help="a folder or job id; .runvitals is the latest")
     add("--pid", type=int, help="the job's main process")
     of_a_cluster = f"{_CLUSTER_SECONDS} for a cluster, {_SERVER_SECONDS} through Prometheus or Ray"
     about = f"time between readings (default: {_LOCAL_SECONDS}; {of_a_cluster})"
@@ -57,7 +57,6 @@ def _source(options: argparse.Namespace, *, once: bool) -> "DataSource":
             options.interval or usual,
         )
     if options.folder is not None:
-        if options.folder.isdecimal() and not os.path.exists(options.folder):
-            raise InputError(f"there is no folder {options.folder}; a process takes --pid")
-        return RecordingSource(options.folder, options.interval or _LOCAL_SECONDS)
+        with suggesting_pid():
+            return RecordingSource(options.folder, options.interval or _LOCAL_SECONDS)
     return MachineSource(options.pid, options.interval or _LOCAL_SECONDS, once=once)

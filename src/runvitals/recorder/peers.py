@@ -42,5 +42,7 @@ class Peers:
 def _suffix(environment: launcher.Environment) -> str | None:
     """Ranks that are started by hand have only their rendezvous in common."""
     job = launcher.job_name(environment) or environment.get("MASTER_PORT")
+    if job and launcher.job_id(environment):  # an allocation may hold other commands
+        job += f"/{launcher.run_ids(environment)[1]}"
     is_a_rank = launcher.rank(environment) is not None
     return f".job-{zlib.crc32(os.fsencode(job)):08x}" if job and is_a_rank else None

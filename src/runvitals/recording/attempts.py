@@ -1,29 +1,49 @@
-"""Groups the streams of a folder into attempts: those of the nodes and ranks of one try."""
+"""Groups the streams of a folder into attempts, which are the tries of a job, and their runs."""
 
+import itertools
+
+from runvitals.recording.clients import find_handover
+from runvitals.recording.command import title
+from runvitals.recording.runs import Run, overlap, split_runs
 from runvitals.recording.stream import Stream
 
 
-def group_attempts(streams: list[Stream]) -> list[list[Stream]]:
-    """Oldest first, even if the clock was set back in between."""
+def group_attempts(streams: list[Stream]) -> list[list[Run]]:
+    """Oldest first, even if the clock was set back in between. Most have a single run."""
     is_numbered = all(stream.header.sequence for stream in streams)
     order = sorted(streams, key=lambda s: (is_numbered and s.header.sequence, s.header.time))
-    attempts: list[list[Stream]] = []
+    tries: list[list[Stream]] = []
     by_run: dict[str | None, list[Stream]] = {}
-    for stream in order:
+    for stream in (each for each in order if not _is_superseded(each, order)):
         run = stream.header.run
-        attempt = (run and by_run.get(run)) or (attempts[-1] if attempts else [])
+        attempt = (run and by_run.get(run)) or (tries[-1] if tries else [])
         if not _belongs(stream, attempt):
-            attempts.append(attempt := [])
+            tries.append(attempt := [])
         attempt.append(stream)
         by_run[run] = attempt
+    attempts: list[list[Run]] = []
+    for each in tries:
+        runs = split_runs(each) if any(stream.header.job for stream in each) else [each]
+        attempts += [[run] for run in runs] if _are_retries(runs) else [runs]
     return attempts
+
+
+def _is_superseded(stream: Stream, streams: list[Stream]) -> bool:
+    """In `runvitals run -- srun runvitals run -- ...`, the inner ones have all there is to say."""
+    handover = find_handover(stream)
+    if not handover or handover.is_partial or not handover.is_recorded:
+        return False
+    inner = [each for each in streams if not find_handover(each) and overlap(stream, each)]
+    return bool(inner) and (not stream.ended_badly or any(each.ended_badly for each in inner))
 
 
 def _belongs(stream: Stream, attempt: list[Stream]) -> bool:
     header = stream.header
     if header.run and all(each.header.run not in (None, header.run) for each in attempt):
         return False
-    if any(_overlap(each, stream) for each in attempt):
+    if header.job and any(each.header.run == header.run for each in attempt):
+        return True
+    if any(overlap(each, stream) for each in attempt):
         return True
     # Another rank of the same launch belongs to it however far its node's clock is off.
     launch = header.run, header.launch
@@ -31,13 +51,11 @@ def _belongs(stream: Stream, attempt: list[Stream]) -> bool:
     return header.launch is not None and bool(ranks) and header.rank not in [*ranks, None]
 
 
-def _overlap(earlier: Stream, later: Stream) -> bool:
-    if earlier.is_being_written:
-        return True
-    a, b = earlier.header, later.header
-    gap = b.time - a.time
-    is_one_boot = a.machine and b.machine and a.machine.boot and a.machine.boot == b.machine.boot
-    if is_one_boot and a.monotonic is not None and b.monotonic is not None:
-        gap = b.monotonic - a.monotonic
-    lasts_until_it = later.is_being_written or -gap <= later.duration_seconds
-    return gap <= earlier.duration_seconds and lasts_until_it
+def _are_retries(runs: list[Run]) -> bool:
+    """One program that is run again into a folder of the user's choice makes attempts anywhere."""
+    firsts = [run[0] for run in runs]
+    return (
+        all(stream.header.is_named for stream in firsts)
+        and len({title(stream.header.command) for stream in firsts}) == 1
+        and not any(itertools.starmap(overlap, itertools.pairwise(firsts)))
+    )

@@ -14,10 +14,15 @@ _ROWS_PER_CHUNK = 20_000  # rows as dicts take many times the room of a DataFram
 _WHOLE_NUMBERS = ("attempt", "rank", "step", "pid", "index")
 
 
-def dataframe(name: str, replays: list[Replay]) -> pandas.DataFrame:
+def dataframe(name: str, by_run: dict[int, list[Replay]]) -> pandas.DataFrame:
+    """With several runs, the rows have a `run` too."""
     if (table := TABLES.get(name)) is None:
         raise InputError(f"there is no table {name!r}; choose from {', '.join(TABLES)}")
-    rows = table.rows(replays)
+    rows = (
+        row | {"run": run} if len(by_run) > 1 else row
+        for run, replays in by_run.items()
+        for row in table.rows(replays)
+    )
     chunks = iter(lambda: list(itertools.islice(rows, _ROWS_PER_CHUNK)), [])
     result = pandas.concat([*map(pandas.DataFrame, chunks)] or [pandas.DataFrame()])
     known = [*table.labels, *(name for name in table.figures if name in result)]

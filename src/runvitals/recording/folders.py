@@ -21,7 +21,9 @@ def default_folder(command: list[str], environment: launcher.Environment) -> str
     with contextlib.suppress(OSError), open(os.path.join(HOME, ".gitignore"), "x") as file:
         file.write("*\n")
     if job := launcher.job_name(environment) or launcher.rendezvous_name(command):
-        return os.path.join(HOME, _slug(job))
+        folder = os.path.join(HOME, _slug(job))
+        _link_own_id(folder, environment)
+        return folder
     name = f"{time.strftime('%Y-%m-%d-%H%M')}-{_slug(re.sub('[.](py|sh)$', '', title(command)))}"
     for number in itertools.count(1):
         folder = os.path.join(HOME, name if number == 1 else f"{name}-{number}")
@@ -31,6 +33,17 @@ def default_folder(command: list[str], environment: launcher.Environment) -> str
     return folder
 
 
+def job_folder(job_id: str) -> str:
+    return os.path.join(HOME, _slug(f"slurm-{job_id}"))
+
+
+def _link_own_id(folder: str, environment: launcher.Environment) -> None:
+    """An array's task also has a plain id, by which scripts look for its folder."""
+    if (own := environment.get("SLURM_JOB_ID")) and job_folder(own) != folder:
+        with contextlib.suppress(OSError):
+            os.symlink(os.path.basename(folder), job_folder(own))
+
+
 def latest_folder(home: str = HOME) -> str:
     """The run under `home` that was written to last."""
     parts = []
@@ -38,10 +51,10 @@ def latest_folder(home: str = HOME) -> str:
         for entry in _entries(folder.path):
             with contextlib.suppress(OSError):  # it may have just been compressed
                 if PART_NAME.fullmatch(entry.name):
-                    parts.append((entry.stat().st_mtime_ns, folder.path))
+                    parts.append((entry.stat().st_mtime_ns, not folder.is_symlink(), folder.path))
     if not parts:
         raise InputError(f"there is no recording under {home}; make one with `runvitals run`")
-    return max(parts)[1]
+    return max(parts)[-1]
 
 
 def has_other_nodes(folder: str, node: str, since: float) -> bool:

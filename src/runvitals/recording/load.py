@@ -1,4 +1,4 @@
-"""Opens a folder of recordings: its streams, and the attempts that they make up."""
+"""Opens a folder of recordings: its streams, and the attempts and runs that they make up."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -13,9 +13,11 @@ from runvitals.recording.cursor import Cursor
 from runvitals.recording.folders import HOME, latest_folder
 from runvitals.recording.format import Cache, Header
 from runvitals.recording.frames import Frame
+from runvitals.recording.jobs import resolve
 from runvitals.recording.parts import Part, list_files, open_part
 from runvitals.recording.reader import Damage, first_lines, parse_line
 from runvitals.recording.rollup import VERSION
+from runvitals.recording.runs import Run
 from runvitals.recording.slurm_notices import add_missed_notice
 from runvitals.recording.stream import Stream, open_cache
 from runvitals.recording.tables import Replay
@@ -32,17 +34,33 @@ class Recording:
     """All that was recorded into one folder."""
 
     def __init__(
-        self, folder: str, parts: list[Part], new_stream: Callable[[Header], Stream] = Stream
+        self,
+        folder: str,
+        parts: list[Part],
+        run: int | None = None,
+        new_stream: Callable[[Header], Stream] = Stream,
     ) -> None:
-        self.folder = folder
+        """`run` chooses one of each attempt's runs, from 1."""
+        self.folder, self.run = folder, run
         self._parts = parts
         self._new_stream = new_stream
         self._read: dict[str, tuple[Stream, Cursor]] = {}
 
     @cached_property
-    def attempts(self) -> list[list[Stream]]:
-        """Oldest first."""
-        return group_attempts(list(map(self._catch_up, self._by_stream.values())))
+    def runs(self) -> list[list[Run]]:
+        """Those of each attempt, oldest first."""
+        runs = group_attempts(list(map(self._catch_up, self._by_stream.values())))
+        most = max(map(len, runs), default=1)
+        if self.run is not None and not 1 <= self.run <= most:
+            raise InputError(f"{self.folder} has no run {self.run}; its last is {most}")
+        return runs
+
+    @property
+    def attempts(self) -> list[Run]:
+        """One run of each: the chosen one, or else the one most worth watching."""
+        if self.run is None:
+            return list(map(_worth_watching, self.runs))
+        return [runs[self.run - 1] for runs in self.runs if self.run <= len(runs)]
 
     @property
     def unreadable(self) -> list[Damage]:
@@ -50,20 +68,24 @@ class Recording:
         return [Damage(p.path, p.damage) for p in self._parts if p.damage and not p.header]
 
     def refresh(self) -> None:
-        """Let `attempts` take in what has been written since."""
+        """Let `runs` take in what has been written since."""
         known = {part.path.removesuffix(".gz"): part for part in self._parts if part.header}
         files = list_files(self.folder)
         new = (open_part(path) for path in files if path.removesuffix(".gz") not in known)
         self._parts = [*known.values(), *filter(None, new)]
-        for name in ("attempts", "_by_stream"):
+        for name in ("runs", "_by_stream"):
             vars(self).pop(name, None)
 
     def to_pandas(self, table: Table = "samples") -> "pandas.DataFrame":
         """The series, with a row for each sample, reading of a process or of a device, or mark."""
         from runvitals.recording.dataframes import dataframe
 
-        attempts = enumerate(self.attempts, 1)
-        return dataframe(table, [self.replay(n, s) for n, streams in attempts for s in streams])
+        by_run: dict[int, list[Replay]] = {}
+        for attempt, runs in enumerate(self.runs, 1):
+            for number, run in enumerate(runs, 1):
+                if self.run in (None, number):
+                    by_run.setdefault(number, []).extend(self.replay(attempt, s) for s in run)
+        return dataframe(table, by_run)
 
     def replay(
         self, attempt: int, stream: Stream, advance: Callable[[float], None] = lambda _: None
@@ -95,7 +117,10 @@ class Recording:
         header, paths = min(parts, key=lambda part: bool(part.damage)).header, _paths(parts)
         assert header
         if header.stream not in self._read:
-            start = next((n for n in sorted(paths)[::-1] if n and _has_fresh_cache(paths[n])), 0)
+            # A stream of another kind wants samples too, and a last part may be only a cache.
+            alone = self._new_stream is Stream
+            later = sorted(filter(None, paths), reverse=True)
+            start = next((n for n in later if _has_fresh_cache(paths[n], alone)), 0)
             self._read[header.stream] = self._new_stream(header), Cursor(header, start)
         stream, cursor = self._read[header.stream]
         if stream.rollup.end is None:
@@ -114,23 +139,31 @@ class Recording:
         return stream
 
 
-def load(folder: str | os.PathLike[str] | None = None) -> Recording:
-    return Recording(*locate(folder))
+def _worth_watching(runs: list[Run]) -> Run:
+    """The latest that has not ended, or else the first that failed, or else the last."""
+    unfinished = (run for run in runs[::-1] if any(each.rollup.end is None for each in run))
+    failed = (run for run in runs if any(each.ended_badly for each in run))
+    return next(unfinished, None) or next(failed, runs[-1])
 
 
-def locate(folder: str | os.PathLike[str] | None) -> tuple[str, list[Part]]:
-    path = latest_folder() if folder is None else os.path.expanduser(os.fspath(folder))
+def load(name: str | os.PathLike[str] | None = None) -> Recording:
+    return Recording(*locate(name))
+
+
+def locate(name: str | os.PathLike[str] | None) -> tuple[str, list[Part], int | None]:
+    """The folder that a path or a job's id names, its files, and the run if one is named."""
+    path, run = resolve(latest_folder() if name is None else os.path.expanduser(os.fspath(name)))
     if not path:
         raise InputError("the folder's name is empty")
     parts = find_parts(path)
     if not parts and os.path.basename(os.path.abspath(path)) == HOME:
-        return locate(latest_folder(path))
+        return *locate(latest_folder(path))[:2], run
     if not parts:
         problem = "holds no" if os.path.isdir(path) else "is not a runvitals"
         raise InputError(f"{path} {problem} recording")
     if all(part.damage and not part.header for part in parts):
         raise InputError(f"{parts[0].path} is damaged: {parts[0].damage}")
-    return path, parts
+    return path, parts, run
 
 
 def find_parts(path: str) -> list[Part]:
@@ -144,12 +177,13 @@ def _paths(parts: list[Part]) -> dict[int, str]:
     return {part.header.part: part.path for part in parts if part.header}
 
 
-def _has_fresh_cache(path: str) -> bool:
+def _has_fresh_cache(path: str, may_be_alone: bool) -> bool:
     try:
-        records = [each for line in first_lines(path, 3) for each in parse_line(line) or []]
+        records = [each for line in first_lines(path, 4) for each in parse_line(line) or []]
     except FileNotFoundError:
         return False
-    cache = records[2] if len(records) == 3 else None  # after the header and the context
+    is_enough = len(records) > 3 or (len(records) == 3 and may_be_alone)
+    cache = records[2] if is_enough else None  # after the header and the context
     return isinstance(cache, Cache) and cache.version == VERSION and open_cache(cache) is not None
 
 

@@ -37,6 +37,11 @@ class Stream:
         return self.rollup.end is None and bool(self.recorder_alive)
 
     @property
+    def ended_badly(self) -> bool:
+        end = self.rollup.end
+        return end is not None and (end.how in ("signalled", "raised") or bool(end.exit_code))
+
+    @property
     def page_bytes(self) -> int:
         """The first release did not record it."""
         return self.header.machine.page_bytes if self.header.machine else 4096

@@ -13,6 +13,7 @@ from runvitals.core.units import duration, rank_ranges
 from runvitals.recording.format import Header
 from runvitals.recording.frames import Frame
 from runvitals.recording.load import Recording, locate
+from runvitals.recording.runs import Run
 from runvitals.recording.stream import Stream
 from runvitals.views.summary import headline
 from runvitals.views.top.figures import RecentHistory, node_figures, process_figures
@@ -40,7 +41,7 @@ class RecordingSource:
         streams = [stream for stream in attempts[-1] if isinstance(stream, ShownStream)]
         streams.sort(key=lambda stream: (stream.header.rank or 0, stream.header.node))
         return ScreenData(
-            recording.folder + f" (attempt {len(attempts)})" * (len(attempts) > 1),
+            recording.folder + _which(recording.runs, attempts[-1]),
             [stream.view(report, now, self.interval_seconds) for stream in streams],
             is_a_list=len(streams) > 1,
             headline=headline(report),
@@ -66,6 +67,15 @@ class RecordingSource:
             report.seconds_left = seconds_left((each.rollup for each in attempt), now)
             report.duration_seconds = end - (report.start_time or 0)
         return self._report
+
+
+def _which(attempts: list[list[Run]], shown: Run) -> str:
+    for attempt, runs in enumerate(attempts, 1):
+        if shown in runs:
+            which = [f"attempt {attempt}"] * (len(attempts) > 1)
+            which += [f"run {runs.index(shown) + 1} of {len(runs)}"] * (len(runs) > 1)
+            return f" ({', '.join(which)})" * bool(which)
+    return ""
 
 
 class ShownSample(NamedTuple):
