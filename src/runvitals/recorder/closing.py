@@ -15,6 +15,7 @@ from runvitals.recorder.control import is_writable
 from runvitals.recorder.options import RecorderOptions
 from runvitals.recording.folders import has_other_nodes
 from runvitals.recording.load import Recording, find_parts
+from runvitals.recording.runs import rendezvous
 from runvitals.recording.stream import Stream
 from runvitals.recording.writer import Writer
 from runvitals.sources import launcher
@@ -83,6 +84,7 @@ def _final_summary(own: Stream, folder: str | None) -> str:
     if not is_first_on_node and not _failed_after_the_summary(own, siblings):
         return ""
     is_shared = bool(folder and has_other_nodes(folder, own.header.node, own.header.time))
+    is_shared &= not own.header.job or bool(rank or rendezvous(own))  # or they are other runs
     return summary(build_report([own, *siblings], time.time()), folder, is_one_node=is_shared)
 
 
@@ -109,7 +111,7 @@ def _siblings(own: Stream, folder: str) -> list[Stream]:
 def _read_siblings(own: Stream, folder: str) -> list[Stream]:
     node, name = own.header.node, own.header.stream
     parts = [part for part in find_parts(folder) if part.header and part.header.node == node]
-    for attempt in Recording(folder, parts).attempts:
-        if any(stream.header.stream == name for stream in attempt):
-            return [stream for stream in attempt if stream.header.rank != own.header.rank]
+    for run in (run for runs in Recording(folder, parts).runs for run in runs):
+        if any(stream.header.stream == name for stream in run):
+            return [stream for stream in run if stream.header.rank != own.header.rank]
     return []
