@@ -16,6 +16,7 @@ from runvitals.analysis.request import Request, plan_request
 from runvitals.analysis.sight import to_see_more
 from runvitals.analysis.stood_at import stood_at
 from runvitals.analysis.timeline import Timeline
+from runvitals.analysis.unmeasured import Unmeasured, withhold_figures
 from runvitals.recording.rollup import Life
 from runvitals.recording.stream import Stream
 
@@ -47,6 +48,16 @@ class DamagedFile(msgspec.Struct):
     what: str
 
 
+class RunSummary(msgspec.Struct, kw_only=True, omit_defaults=True):
+    run: int
+    command: list[str]
+    outcome: Outcome
+    start_time: float | None = None
+    duration_seconds: float | None = None
+    peak_memory_bytes: int | None = None
+    problems: list[str]
+
+
 class Report(msgspec.Struct, kw_only=True, omit_defaults=True):
     format: int
     outcome: Outcome
@@ -56,6 +67,8 @@ class Report(msgspec.Struct, kw_only=True, omit_defaults=True):
     command: list[str] | None = None
     attempt: int | None = None
     attempts: int | None = None
+    run: int | None = None  # where the attempt has several, as the commands of an allocation
+    runs: list[RunSummary] = []
     start_time: float | None = None
     duration_seconds: float | None = None
     seconds_left: float | None = None  # until the scheduler's time limit, while the job runs
@@ -74,6 +87,7 @@ class Report(msgspec.Struct, kw_only=True, omit_defaults=True):
     unsampled_seconds: float | None = None  # at the start, if a recorder began late
     to_see_more: str | None = None  # if the job failed and nothing shows why
     stood_at: str | None = None  # if it was ended from outside, and no finding gives a line
+    unmeasured: Unmeasured | None = None  # work that a daemon or another host did for it
     request: Request | None = None
     granted: Granted | None = None
     findings: list[Finding]
@@ -139,6 +153,7 @@ def build_report(attempt: list[Stream], now: float, ignored: Collection[str] = (
         # Ignoring a finding does not change what the job needs.
         report.request = plan_request(node, report.nodes, timeline.cases, settle(candidates))
         report.granted = summarise_grant(node, by_node[node.node])
+    withhold_figures(report, streams)
     return report
 
 
