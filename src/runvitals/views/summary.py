@@ -4,7 +4,9 @@ import os
 import textwrap
 from collections.abc import Iterator
 
+from runvitals.analysis.findings import Finding
 from runvitals.analysis.node import NodeSummary
+from runvitals.analysis.outcome import FAILURES
 from runvitals.analysis.report import Report
 from runvitals.analysis.wording import limit_label, moment
 from runvitals.core.text import printable
@@ -28,14 +30,18 @@ def summary(report: Report, folder: str | None, *, is_one_node: bool = False) ->
         record.append("this is one node's view; `runvitals report` merges those of the folder")
     blocks = [
         [headline(report)],
-        *map(_labelled, _findings(report)),
-        _labelled({"Stood at": [*filter(None, [report.stood_at])]}),
-        _labelled({"Hint": [*filter(None, [report.to_see_more])]}),
-        _labelled(figures(report)),
-        _labelled({"Nodes": node_table(report).aligned()}),
-        _labelled({"Processes": process_table(report, _PROCESSES_SHOWN).aligned()}),
-        _labelled({"Living on": survivor_lines(report), "Record": record}),
+        *map(labelled, _findings(report)),
+        labelled({"Stood at": [*filter(None, [report.stood_at])]}),
+        labelled({"Hint": [*filter(None, [report.to_see_more])]}),
+        labelled(figures(report)),
+        labelled({"Nodes": node_table(report).aligned()}),
+        labelled({"Processes": process_table(report, _PROCESSES_SHOWN).aligned()}),
+        labelled({"Living on": survivor_lines(report), "Record": record}),
     ]
+    return paragraphs(blocks)
+
+
+def paragraphs(blocks: list[list[str]]) -> str:
     return "\n\n".join("\n".join(map(printable, block)) for block in blocks if block) + "\n"
 
 
@@ -82,9 +88,16 @@ def headline(report: Report) -> str:
 
 def figures(report: Report) -> dict[str, list[str]]:
     known = {}
+    if (missed := report.unmeasured) and not missed.is_partial:
+        return {"Memory": [f"not measured: {missed.reason}", missed.advice], "Request": []}
     if node := report.tightest_node:
         where = f", on {node.node}" * (len(report.nodes) > 1)
         known = {"Memory": _memory(node, report.peak_phase, where), "CPU": [_cpu(node) + where]}
+    if missed:
+        known["Missing"] = [
+            f"{missed.reason}, and that work is not in these figures",
+            missed.advice,
+        ]
     known["GPU"] = device_lines(report.nodes)
     return known | {"Granted": granted_lines(report), "Request": request_lines(report)}
 
@@ -136,6 +149,10 @@ def record_lines(report: Report, folder: str | None) -> list[str]:
     lines = [folder or "not saved"]
     if (report.attempts or 1) > 1:
         lines[0] += f" (attempt {report.attempt} of {report.attempts})"
+    if report.run:
+        failed = [str(run.run) for run in report.runs if run.outcome.kind in FAILURES]
+        others = f"; run {', '.join(failed)} failed" * (failed not in ([], [str(report.run)]))
+        lines.append(f"this is run {report.run} of the job's {len(report.runs)}{others}")
     if late := report.unsampled_seconds:
         lines.append(f"the recorder started late, so the first {duration(late)} have no samples")
     damage = [f"{os.path.basename(each.path)}: {each.what}" for each in report.damage]
@@ -146,12 +163,15 @@ def record_lines(report: Report, folder: str | None) -> list[str]:
 
 
 def _findings(report: Report) -> Iterator[dict[str, list[str]]]:
-    """For each, the cause, the evidence and what to do. The cause stays on one line, for `grep`."""
-    for finding in report.findings[:_FINDINGS_SHOWN]:
-        cause = finding.title(has_nodes=len(report.nodes) > 1)
-        rest = [x for each in [*finding.details, finding.advice] for x in _wrapped(printable(each))]
-        yield {finding.severity.capitalize(): [cause, *rest]}
+    yield from (finding_lines(report, each) for each in report.findings[:_FINDINGS_SHOWN])
     yield {"": _rest(len(report.findings) - _FINDINGS_SHOWN)}
+
+
+def finding_lines(report: Report, finding: Finding) -> dict[str, list[str]]:
+    """The cause, the evidence and what to do. The cause stays on one line, for `grep`."""
+    cause = finding.title(has_nodes=len(report.nodes) > 1)
+    rest = [x for each in [*finding.details, finding.advice] for x in _wrapped(printable(each))]
+    return {finding.severity.capitalize(): [cause, *rest]}
 
 
 def _wrapped(text: str) -> list[str]:
@@ -165,7 +185,7 @@ def _rest(count: int) -> list[str]:
     return [f"and {count} more, which `runvitals report --json` has"] * (count > 0)
 
 
-def _labelled(sections: dict[str, list[str]]) -> list[str]:
+def labelled(sections: dict[str, list[str]]) -> list[str]:
     return [
         ("" if index else label).ljust(_LABEL_WIDTH) + line
         for label, lines in sections.items()
