@@ -44,6 +44,8 @@ def _checked_peak(node: NodeSummary) -> tuple[int, int, int]:
 
 
 def _doubt(report: Report, most_bytes: int | None) -> str | None:
+    if (missed := report.unmeasured) and (most_bytes is not None or not missed.is_partial):
+        return f"{missed.reason}, so that work was not measured. {missed.advice}"
     unseen = [_where(report, node.node) for node in report.nodes if not node.peak_memory_bytes]
     if unseen or not report.nodes:
         return "no process was seen" + "".join(unseen[:1])

@@ -27,7 +27,8 @@ _PROCESSES_SHOWN = 100
 def render_page(attempt: Attempt) -> str:
     report = attempt.report
     samples = max((stream.rollup.samples for stream in attempt.streams), default=0)
-    charts = build_charts(attempt) if samples > 1 else {}
+    is_a_client = report.unmeasured is not None and not report.unmeasured.is_partial
+    charts = build_charts(attempt) if samples > 1 and not is_a_client else {}
     shown = {chart["title"] for view in charts.get("views", []) for chart in view["charts"]}
     environment = jinja2.Environment(
         autoescape=True,
@@ -49,6 +50,7 @@ def render_page(attempt: Attempt) -> str:
         survivors=summary.survivor_lines(report),
         record=summary.record_lines(report, attempt.folder),
         samples=samples,
+        is_a_client=is_a_client,
         style=Markup(_asset("page.css")),
         # With every `<` escaped, no text in the JSON can close the script element.
         data=charts and Markup(msgspec.json.encode(charts).decode().replace("<", "\\u003c")),
