@@ -13,6 +13,7 @@ from runvitals.recorder.cleanup_blocks import CleanupMarker
 from runvitals.recorder.control import Listener
 from runvitals.recorder.deadline import DeadlineRecorder
 from runvitals.recorder.failures import Failures
+from runvitals.recorder.handover import warn_of_handover
 from runvitals.recorder.header import new_header
 from runvitals.recorder.inbox import Inbox
 from runvitals.recorder.last_words import StderrTail
@@ -190,6 +191,8 @@ class Recorder:
                 self._stacks.check(sample, self.writer.stream)
         records += self.stops.take_records(end)
         self.writer.write([*records, end] if end else records)
+        with warn_on_error("looking for clients of a daemon failed"):
+            warn_of_handover(self.writer.stream)
         if sample and self._holders and self._allocators and not end:
             with warn_on_error("asking the job about its memory failed"):
                 self._allocators.check(sample)
