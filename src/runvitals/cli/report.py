@@ -2,19 +2,26 @@
 
 import argparse
 import os
+from typing import TYPE_CHECKING
 
 from runvitals.cli.common import print_json, say, size_argument
 from runvitals.cli.output import STDOUT, file_argument, output_file
-from runvitals.core.errors import InputError, missing_extra
+from runvitals.core.errors import CannotDo, InputError, missing_extra
 from runvitals.recording.tables import TABLES
 
+if TYPE_CHECKING:
+    from runvitals.analysis.report import Report
+
 _CHECK_FAILED = 3
+_FAILURES_SHOWN = 20
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("folder", nargs="?", metavar="FOLDER", help="default: the latest run")
-    about = "which run in the folder, from 1 (default: the last)"
+    about = "a folder, or the id of a Slurm job or array; a final :N is one of its runs"
+    about += " (default: the latest run)"
+    add("folder", nargs="?", metavar="FOLDER", help=about)
+    about = "which try of the job, from 1 (default: the last)"
     add("--attempt", type=int, metavar="N", help=about)
     add("--json", action="store_true", help="print JSON")
     for flag, what in [("--html", "a page that needs no network"), ("--csv", "the series")]:
@@ -29,11 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(options: argparse.Namespace) -> int:
-    from runvitals.analysis.checks import failed_checks
-    from runvitals.recording.load import load
-    from runvitals.views.attempt import Attempt
-    from runvitals.views.spreadsheet import write_csv
-    from runvitals.views.summary import summary
+    from runvitals.recording.jobs import array_tasks
 
     files = [name for name in (options.html, options.csv) if name is not None]
     places = [os.path.realpath(name) for name in [*files, *[STDOUT] * options.json]]
@@ -42,7 +45,18 @@ def main(options: argparse.Namespace) -> int:
     if options.table and options.csv is None:
         raise InputError("--table says what --csv holds, and there is no --csv")
     folder, ignored = _folder_and_ignored(options.folder, options.ignore)
-    attempt = Attempt(load(folder), options.attempt, ignored)
+    if folder and (tasks := array_tasks(folder)):
+        return _report_array(folder, tasks, ignored, options)
+    return _report_attempt(folder, ignored, options)
+
+
+def _report_attempt(folder: str | None, ignored: list[str], options: argparse.Namespace) -> int:
+    from runvitals.recording.load import load
+    from runvitals.views.attempt import Attempt
+    from runvitals.views.runs import attempt_summary
+    from runvitals.views.spreadsheet import write_csv
+
+    attempt = Attempt(load(folder), options.attempt, ignored, only_latest_run=folder is None)
     if options.html is not None:
         try:
             from runvitals.views.page.render import render_page
@@ -55,12 +69,57 @@ def main(options: argparse.Namespace) -> int:
             write_csv(file, TABLES[options.table or "samples"], replays.values())
     if options.json:
         print_json(attempt.report)
-    elif STDOUT not in files:
-        print(summary(attempt.report, attempt.folder), end="", flush=True)
-    failures = failed_checks(
-        attempt.report, no_problem=options.fail_on_problem, most_bytes=options.max_memory
-    )
-    for failure in failures:
+    elif STDOUT not in (options.html, options.csv):
+        print(attempt_summary(attempt), end="", flush=True)
+    is_one = len(attempt.reports) == 1
+    if not is_one and (options.html, options.csv) != (None, None):
+        say(f"that is run {attempt.report.run} of {len(attempt.reports)}; {folder}:N names another")
+    return _check({"" if is_one else f"run {r.run}: ": r for r in attempt.reports}, options)
+
+
+def _report_array(
+    job: str, folders: dict[str, str], ignored: list[str], options: argparse.Namespace
+) -> int:
+    from runvitals.views.array import array_summary, read_array
+
+    if (options.html, options.csv, options.attempt) != (None, None, None):
+        example = next(iter(folders))
+        raise InputError(f"--html, --csv and --attempt take one task of an array, as in {example}")
+    array, tasks = read_array(job, folders, ignored)
+    reports = {
+        f"task {task}" + f", run {report.run}" * bool(report.run) + ": ": report
+        for task, its_reports in tasks.items()
+        for report in its_reports
+    }
+    if options.json:
+        print_json(array)
+    else:
+        print(array_summary(array, next(iter(reports.values()), None)), end="", flush=True)
+    unseen = array.unrecorded + len(array.unreadable)
+    return _check(reports, options, f"{unseen} of its tasks have no record" if unseen else None)
+
+
+def _check(
+    reports: "dict[str, Report]", options: argparse.Namespace, gap: str | None = None
+) -> int:
+    """Each report comes with the words that name it. A failure outweighs any doubt."""
+    from runvitals.analysis.checks import failed_checks
+
+    failures, doubts = [], []
+    for name, report in reports.items():
+        try:
+            found = failed_checks(
+                report, no_problem=options.fail_on_problem, most_bytes=options.max_memory
+            )
+            failures += [name + failure for failure in found]
+        except CannotDo as doubt:
+            doubts.append(f"{name}{doubt}")
+    if gap and (options.fail_on_problem or options.max_memory is not None):
+        doubts.append(f"cannot check the job: {gap}")
+    if doubts and not failures:
+        raise CannotDo(doubts[0])
+    more = len(failures) - _FAILURES_SHOWN
+    for failure in failures[:_FAILURES_SHOWN] + [f"and {more} more"] * (more > 0):
         say(failure)
     return _CHECK_FAILED if failures else 0
 
@@ -68,11 +127,12 @@ def main(options: argparse.Namespace) -> int:
 def _folder_and_ignored(folder: str | None, words: list[str]) -> tuple[str | None, list[str]]:
     """`--ignore` takes every word after it, so one that is no kind may be the folder."""
     from runvitals.analysis.rules import RULES
+    from runvitals.recording.jobs import is_a_name
 
     kinds = sorted({rule.kind for rule in RULES})
     unknown = [word for word in words if word not in kinds]
     may_have_the_folder = folder is None and len(words) > 1
-    if may_have_the_folder and unknown and os.path.exists(os.path.expanduser(unknown[-1])):
+    if may_have_the_folder and unknown and is_a_name(os.path.expanduser(unknown[-1])):
         folder = unknown.pop()
     if unknown:
         what = "kind of finding" if folder or len(words) == 1 else "folder or kind of finding"

@@ -18,6 +18,7 @@ from runvitals.recording.reserve import Reserve
 from runvitals.recording.stream import Stream
 
 _PART_BYTES = 8 << 20
+_QUICKLY_READ_BYTES = 128 << 10
 _RETRY_SECONDS = 2.0
 _GZIP = 16 + zlib.MAX_WBITS
 _to_lines = msgspec.json.Encoder().encode_lines
@@ -60,6 +61,15 @@ class Writer:
                 warn_cannot_record(self.folder, error)
         for frame in self._decoder.decode(records):
             self.stream.add(frame)
+        if is_last and self.stream.header.array_size and self._size > _QUICKLY_READ_BYTES:
+            self._end_with_a_cache()
+
+    def _end_with_a_cache(self) -> None:
+        """An array's summary opens every task, and need not go through their samples then."""
+        if self.folder is not None and self._descriptor is not None:
+            self.close()
+            with contextlib.suppress(OSError):
+                self._start_part(self.folder)
 
     def open(self) -> None:
         """Start the first file now, and raise if that fails."""

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Collection, Iterator
 
 from runvitals.analysis.report import DamagedFile, build_report, without_nested
+from runvitals.analysis.several import leading, summarise_run
 from runvitals.core.errors import InputError
 from runvitals.recording.load import Recording
 from runvitals.recording.stream import Stream
@@ -17,20 +18,38 @@ _SECONDS_BETWEEN_LINES = 10  # in a log, where a bar cannot be redrawn
 
 class Attempt:
     def __init__(
-        self, recording: Recording, number: int | None = None, ignored: Collection[str] = ()
+        self,
+        recording: Recording,
+        number: int | None = None,
+        ignored: Collection[str] = (),
+        *,
+        only_latest_run: bool = False,
     ) -> None:
-        """`number` counts from 1, and defaults to the last. `ignored` has kinds of finding."""
-        attempts = recording.attempts or [[]]
+        """`number` counts from 1, and defaults to the last. `ignored` has kinds of finding.
+
+        `reports` has one for each run that is asked for, and `report` is the leading one.
+        """
+        attempts = recording.runs or [[[]]]
         self._number = len(attempts) if number is None else number
         if not 1 <= self._number <= len(attempts):
             last = len(attempts)
             raise InputError(f"{recording.folder} has no attempt {number}; its last is {last}")
         self._recording = recording
         self.folder = recording.folder
-        self.streams = without_nested(attempts[self._number - 1])
-        self.report = build_report(attempts[self._number - 1], time.time(), ignored)
-        self.report.attempt, self.report.attempts = self._number, len(attempts)
-        self.report.damage += [DamagedFile(*each[:2]) for each in recording.unreadable]
+        runs = attempts[self._number - 1]
+        reports = [build_report(run, time.time(), ignored) for run in runs]
+        briefs = [summarise_run(*each) for each in enumerate(reports, 1)]
+        for brief, report in zip(briefs, reports, strict=True):
+            report.attempt, report.attempts = self._number, len(attempts)
+            report.damage += [DamagedFile(*each[:2]) for each in recording.unreadable]
+            if len(runs) > 1:
+                report.run, report.runs = brief.run, briefs
+        chosen = recording.run or (len(runs) if only_latest_run else None)
+        if chosen and chosen > len(runs):
+            raise InputError(f"attempt {self._number} of {self.folder} has no run {chosen}")
+        self.reports = [reports[chosen - 1]] if chosen else reports
+        self.report = leading(self.reports)
+        self.streams = without_nested(runs[(self.report.run or 1) - 1])
 
     @contextlib.contextmanager
     def replays(self, doing: str) -> Iterator[dict[Stream, Replay]]:

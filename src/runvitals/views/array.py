@@ -1,0 +1,106 @@
+"""A job array: reads its tasks, and sums them up in a few lines however many there are."""
+
+import multiprocessing
+import os
+from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+
+import msgspec
+
+from runvitals.analysis.report import Report
+from runvitals.analysis.several import ArrayReport, Failure, Range, summarise_array
+from runvitals.core.errors import InputError
+from runvitals.core.text import printable
+from runvitals.core.units import counted, duration, rank_ranges, size
+from runvitals.recording.load import load
+from runvitals.views.attempt import Attempt, progress
+from runvitals.views.summary import figures, finding_lines, headline, labelled, paragraphs
+
+_FEW_TASKS, _MOST_READERS = 16, 8  # a login node is shared
+_CAUSES_SHOWN, _RANGES_SHOWN = 5, 12
+_ENDINGS = {
+    "ok": "finished",
+    "signal": "killed by a signal",
+    "oom_kill": "ran out of memory",
+    "cut_off": "cut off",
+    "running": "still running",
+}
+_Read = tuple[list[Report], int | None] | str  # its runs and the array's size, or what is wrong
+
+
+def read_array(
+    job: str, folders: dict[str, str], ignored: Collection[str]
+) -> tuple[ArrayReport, dict[str, list[Report]]]:
+    """Also gives the reports of each task's latest attempt."""
+    tasks, unreadable, sizes = {}, {}, [0]
+    with progress("reading the tasks", len(folders)) as advance:
+        for task, read in zip(folders, _read_tasks([*folders.values()], ignored), strict=True):
+            if isinstance(read, str):
+                unreadable[task] = read
+            else:
+                tasks[task] = read[0]
+                sizes.append(read[1] or 0)
+            advance(1)
+    return summarise_array(job, tasks, unreadable, max(sizes)), tasks
+
+
+def _read_tasks(folders: list[str], ignored: Collection[str]) -> Iterator[_Read]:
+    read = partial(_read_task, ignored=ignored)
+    if len(folders) <= _FEW_TASKS:
+        yield from map(read, folders)
+        return
+    readers = min(_MOST_READERS, os.cpu_count() or 1)
+    with ProcessPoolExecutor(readers, multiprocessing.get_context("fork")) as pool:
+        yield from pool.map(read, folders, chunksize=4)
+
+
+def _read_task(folder: str, ignored: Collection[str]) -> _Read:
+    try:
+        attempt = Attempt(load(folder), ignored=ignored)
+    except InputError as error:
+        return str(error)
+    return attempt.reports, next((each.header.array_size for each in attempt.streams), None)
+
+
+def array_summary(array: ArrayReport, example: Report | None) -> str:
+    """`example` is the report of any task."""
+    counts = [f"{count} {_ENDINGS.get(kind, kind)}" for kind, count in array.outcomes.items()]
+    others = {"unreadable": len(array.unreadable), "not recorded": array.unrecorded}
+    counts += [f"{count} {what}" for what, count in others.items() if count]
+    total = len(array.tasks) + sum(others.values())
+    blocks = [[f"Array {array.job} has {counted(total, 'task')}: {', '.join(counts)}"]]
+    blocks += map(_failure, array.failures[:_CAUSES_SHOWN])
+    if rest := array.failures[_CAUSES_SHOWN:]:
+        tasks = _numbers([task for failure in rest for task in failure.tasks])
+        blocks.append([f"and {counted(len(rest), 'other cause')}, which --json has, in {tasks}"])
+    request = example and figures(msgspec.structs.replace(example, request=array.request))
+    spread = {
+        "Memory": _spread("peak", array.peak_memory_bytes, size),
+        "Time": _spread("ran for", array.duration_seconds, duration),
+        "Request": request["Request"] if request else [],
+    }
+    first = next((each.tasks[0] for each in array.failures), None) or f"{array.job}_N"
+    record = [f"`runvitals report {first}` shows one task", *[*array.unreadable.values()][:2]]
+    return paragraphs([*blocks, labelled(spread), labelled({"Record": record})])
+
+
+def _failure(failure: Failure) -> list[str]:
+    count, example = len(failure.tasks), failure.example
+    which = f"{counted(count, 'task')} ({_numbers(failure.tasks)}), such as " * (count > 1)
+    lines = [f"{which or 'Task '}{failure.tasks[0]}: {printable(headline(example))}"]
+    problems = [finding for finding in example.findings if finding.severity == "problem"]
+    return lines + (labelled(finding_lines(example, problems[0])) if problems else [])
+
+
+def _numbers(tasks: list[str]) -> str:
+    """As `sbatch --array` takes them, to run those again."""
+    ranges = rank_ranges(list({int(task.partition("_")[2]) for task in tasks})).split(", ")
+    return ",".join(ranges[:_RANGES_SHOWN]) + ",..." * (len(ranges) > _RANGES_SHOWN)
+
+
+def _spread(what: str, values: Range | None, show: Callable[[float], str]) -> list[str]:
+    if values is None:
+        return []
+    least, median, most = show(values.min), show(values.median), show(values.max)
+    return [f"{what} {least}" + f" to {most}, median {median}" * (least != most)]

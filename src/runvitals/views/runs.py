@@ -1,0 +1,38 @@
+"""The summary of an attempt that may have several runs, as the commands of an allocation are."""
+
+import shlex
+
+from runvitals.analysis.several import went_wrong
+from runvitals.analysis.wording import clipped
+from runvitals.core.units import size
+from runvitals.views.attempt import Attempt
+from runvitals.views.summary import headline, labelled, paragraphs, summary
+
+_IN_FULL, _LISTED, _COMMAND_CHARACTERS = 5, 40, 88
+
+
+def attempt_summary(attempt: Attempt) -> str:
+    """Lists the runs, and then shows in full those that went wrong."""
+    if len(attempt.reports) == 1:
+        return summary(attempt.report, attempt.folder)
+    reports, folder = attempt.reports, attempt.folder
+    wrong = list(filter(went_wrong, reports))
+    listed = sorted(
+        [*wrong, *(r for r in reports if not went_wrong(r))][:_LISTED], key=lambda r: r.run or 0
+    )
+    rows = {}
+    for report in listed:
+        peak = f"; peak {size(report.peak_memory_bytes)}" * bool(report.peak_memory_bytes)
+        command = clipped(shlex.join(report.command or []), _COMMAND_CHARACTERS)
+        rows[f"Run {report.run}"] = [headline(report) + peak, command]
+    more = len(reports) - len(listed)
+    rows[""] = [f"and {more} more, which `runvitals report --json` has"] * bool(more)
+    tries = attempt.report.attempts or 1
+    record = folder + f" (attempt {attempt.report.attempt} of {tries})" * (tries > 1)
+    blocks = [
+        [f"The job has {len(reports)} runs" + f", of which {len(wrong)} went wrong" * bool(wrong)],
+        labelled(rows),
+        labelled({"Record": [record, f"`runvitals report {folder}:N` shows run N alone"]}),
+    ]
+    in_full = (f"Run {each.run}: {summary(each, folder)}" for each in wrong[:_IN_FULL])
+    return "\n".join([paragraphs(blocks), *in_full])
