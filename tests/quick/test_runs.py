@@ -4,10 +4,13 @@ import os
 import signal
 from pathlib import Path
 
+import msgspec
 import pytest
 
 import runvitals
 from runvitals.analysis.report import build_report
+from runvitals.analysis.request import Request
+from runvitals.analysis.several import summarise_array
 from runvitals.recording.folders import default_folder, latest_folder, next_sequence
 from runvitals.sources import launcher
 
@@ -265,3 +268,10 @@ def test_a_long_task_is_summed_up_without_its_samples(monkeypatch):
     assert "no figures" not in cli("top", "out").stdout
     monkeypatch.delattr("runvitals.recording.fold.job.add_sample")
     assert build_report(runvitals.load("out").attempts[0], START) == whole
+
+
+def test_the_request_of_an_array_has_the_most_of_each_figure():
+    tasks = {}
+    for task, request in enumerate([Request(5, cores=1), Request(3, True, cores=4), None]):
+        tasks[f"20_{task}"] = [msgspec.structs.replace(build_report([], START), request=request)]
+    assert summarise_array("20", tasks, {}, 3).request == Request(5, True, cores=4)

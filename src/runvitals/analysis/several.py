@@ -118,12 +118,11 @@ def _range(values: Iterable[float]) -> Range | None:
 
 def _enough_for_all(requests: list[Request]) -> Request | None:
     """The most of each figure. It is a floor if it is one for any task."""
-    if not requests:
-        return None
-    largest = max(requests, key=lambda request: request.memory_bytes or 0)
-    most: dict[str, Any] = {}
-    for name in Request.__struct_fields__:
-        values = (getattr(request, name) for request in requests)
-        if numbers := [value for value in values if isinstance(value, int | float)]:
-            most[name] = max(numbers)
-    return msgspec.structs.replace(largest, **most)
+    figures: list[dict[str, Any]] = [
+        {k: v for k, v in msgspec.structs.asdict(each).items() if isinstance(v, int | float)}
+        for each in requests
+    ]
+    names = {name for each in figures for name in each}
+    most = {name: max(each[name] for each in figures if name in each) for name in names}
+    # Whatever else a request says holds for all only if that request is itself the largest.
+    return requests[figures.index(most)] if most in figures else Request(**most) if most else None
