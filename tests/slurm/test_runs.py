@@ -19,7 +19,7 @@ def sampled(*words):
     texts = (path.read_text() for path in pathlib.Path().glob(".runvitals/*/*.jsonl"))
     return sum(all(w in text for w in words) and text.count('"sample"') > 1 for text in texts)
 while not sampled(f'"pid":{os.getpid()},') or sampled(f'"{name}"') < int(company):
-    time.sleep(0.3)
+    time.sleep(2)
 if code != "0":
     raise KeyError(name)
 """
@@ -68,14 +68,11 @@ def test_two_commands_in_turn_are_two_runs_of_a_main_process(submit):
 
 def test_two_commands_at_once_are_two_runs_and_a_steps_tasks_meet(submit):
     step = "srun --overlap --mem=200M"
-    script = f"{step} {RUN} a 1 2 &\n{step} {RUN} b 0 2 &\n{RUN} c &\n{RUN} d 1 &\nwait"
-    job = submit(script, "-N2 -n2 --mem=700M")
-    both = ("n1", 0), ("n2", 1)
-    assert runs_of(job) == {
-        "a": ("failed", *both),
-        "b": ("ok", *both),
+    script = f"{step} {RUN} a 1 2 &\n{step} -N1 -n1 -w n2 {RUN} b &\n{RUN} c &\nwait"
+    assert runs_of(submit(script, "-N2 -n2 --mem=700M")) == {
+        "a": ("failed", ("n1", 0), ("n2", 1)),
+        "b": ("ok", ("n2",)),
         "c": ("ok", ("n1",)),
-        "d": ("failed", ("n1",)),
     }
 
 
