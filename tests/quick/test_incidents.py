@@ -222,3 +222,8 @@ def test_evidence_keeps_the_keys_that_were_released(kind):
         keys |= set(typing.get_args(draft)[0].__struct_fields__ if rule.kind == kind else ())
     common = {"elapsed_seconds", "since_seconds", "step", "phase", "device"}
     assert keys >= common | set(RELEASED_EVIDENCE[kind].split())
+
+
+def test_ignoring_killed_still_hides_a_job_that_sigterm_ended():
+    recording = Recording().sample(process(), count=5).end(signal=signal.SIGTERM)
+    assert (ignoring(recording), ignoring(recording, "killed")) == ([("problem", "stopped")], [])

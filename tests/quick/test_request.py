@@ -10,6 +10,7 @@ from runvitals.analysis.request import plan_request
 from runvitals.analysis.timeline import Timeline
 from runvitals.core.grant import Grant
 from runvitals.recording import format
+from runvitals.recording.events import Step
 from runvitals.sources.devices import Card
 from runvitals.views.summary import figures
 
@@ -102,7 +103,26 @@ def test_a_time_that_ran_out_is_not_asked_for_again(limit, time):
     assert job.report().request.line.endswith(f"--time={time}")
 
 
-def test_nor_is_it_if_a_signal_let_the_job_stop_in_good_time():
+def test_after_a_time_limit_it_covers_the_steps_that_were_left():
+    job = Recording(60, grant=slurm(WHOLE)).add(format.Deadline(0, START + HOUR, "squeue", HOUR))
+    for step in range(1, 60):
+        job.add(Step(job.t, 10, step, total=240)).sample(process())
+    assert ended(job, signal=signal.SIGTERM).report().request.line.endswith("--time=05:00:00")
+
+
+def test_the_limit_that_one_node_learned_holds_for_all():
+    asking = ended(ran(slurm(WHOLE), HOUR, HOUR), signal=signal.SIGTERM)
+    other = ended(ran(slurm(WHOLE), HOUR, mib=2000, node="b"), signal=signal.SIGTERM)
+    report = asking.report(other)
+    assert (report.tightest_node.node, report.granted.time_seconds) == ("b", HOUR)
+
+
+def test_it_covers_what_slurm_counted():
+    killed = Finding("oom_kill", "problem", "a", [], "", [], {"counted_bytes": 20 * GIB}, "")
+    assert planned(ended(ran(slurm(WHOLE))), killed).memory_bytes == 24 * GIB
+
+
+def test_time_rises_too_if_a_signal_let_the_job_stop_in_good_time():
     stopped = Finding("stopped", "problem", "a", [], "", [], {"by": "time_limit"}, "")
     request = planned(ended(ran(slurm(WHOLE), HOUR / 2, HOUR)), stopped)
     assert (request.time_seconds, request.time_is_a_floor) == (75 * 60, True)

@@ -62,7 +62,7 @@ def run_rules(timeline: Timeline) -> list[Candidate]:
 
 def settle(candidates: list[Candidate], ignored: Collection[str] = ()) -> list[Finding]:
     """Problems first. An ignored kind has no effect on the others."""
-    heeded = [each for each in candidates if each.rule.kind not in ignored]
+    heeded = [each for each in candidates if not {each.rule.kind, each.rule.formerly} & {*ignored}]
     kept = [each for each in heeded if not any(_replaces(other, each) for other in heeded)]
     findings: dict[object, Finding] = {}
     for each in kept:

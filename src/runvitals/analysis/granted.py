@@ -4,6 +4,7 @@ import msgspec
 
 from runvitals.analysis.node import NodeSummary
 from runvitals.core.codes import LimitSource
+from runvitals.recording.format import Deadline
 from runvitals.recording.rollup import DeviceLife
 from runvitals.recording.stream import Stream
 
@@ -19,19 +20,20 @@ class Granted(msgspec.Struct, omit_defaults=True):
     idle_gpus: int | None = None  # that it is known not to have used
 
 
-def summarise_grant(node: NodeSummary, streams: list[Stream]) -> Granted | None:
+def summarise_grant(
+    node: NodeSummary, streams: list[Stream], deadline: Deadline | None
+) -> Granted | None:
     """A scheduler's word comes first, since its cgroup may allow more than it granted."""
     first = streams[0]
     if (grant := first.header.grant) is None:
         return None
     is_limited = node.memory_limit_code not in (None, LimitSource.HOST)
-    deadlines = (stream.rollup.deadline for stream in streams)
     granted = Granted(
         grant.platform,
         memory_bytes=grant.memory_bytes or (node.memory_limit_bytes if is_limited else None),
         cores=grant.cpus or first.rollup.last("cgroup.cpu.limit_cores"),
         tasks=grant.tasks,
-        time_seconds=next((each.limit_seconds for each in deadlines if each), None),
+        time_seconds=deadline.limit_seconds if deadline else None,
         gpus=grant.gpus,
     )
     cards: dict[str, list[DeviceLife]] = {}

@@ -152,7 +152,7 @@ def build_report(attempt: list[Stream], now: float, ignored: Collection[str] = (
         report.peak_phase = max(peaks, key=lambda peak: peak.bytes).phase if peaks else None
         # Ignoring a finding does not change what the job needs.
         report.request = plan_request(node, report.nodes, timeline.cases, settle(candidates))
-        report.granted = summarise_grant(node, by_node[node.node])
+        report.granted = summarise_grant(node, by_node[node.node], timeline.deadline)
     withhold_figures(report, streams)
     return report
 

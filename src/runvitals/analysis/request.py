@@ -10,6 +10,7 @@ from runvitals.analysis.findings import Finding, ran_out_of_memory
 from runvitals.analysis.granted import summarise_grant
 from runvitals.analysis.kill_limit import kill_limit
 from runvitals.analysis.node import NodeSummary
+from runvitals.analysis.pace import seconds_to_finish
 from runvitals.analysis.request_line import NodeRequest, request_line
 from runvitals.core.codes import LimitSource
 from runvitals.core.grant import SCHEDULERS
@@ -44,11 +45,11 @@ def plan_request(
     """The figures are for the tightest node, and the line to paste covers all of them."""
     ended_early = any(case.outcome.kind != "ok" or case.hidden_failure for case in cases)
     ended_early |= any(finding.kind == "stopped" for finding in findings)  # it may exit with 0
-    plans, to_paste = {}, []
+    plans, to_paste, deadline = {}, [], cases[0].timeline.deadline
     for node in nodes:
         own = [case for case in cases if case.node == node.node]
         plan = plans[node.node] = _plan_node(node, own, findings, ended_early)
-        if granted := summarise_grant(node, [case.stream for case in own]):
+        if granted := summarise_grant(node, [case.stream for case in own], deadline):
             # What a job did not live to use may still be needed, so a floor lowers no grant.
             memory = _at_least(plan.memory_bytes, granted.memory_bytes, plan.memory_is_a_floor)
             cores = _at_least(plan.cores, granted.cores, plan.cores_are_a_floor)
@@ -76,10 +77,11 @@ def _needed_seconds(cases: list[Case], findings: list[Finding]) -> float:
     starts = [case.start_time for case in cases]
     end = max(case.stream.end_time for case in cases)
     timed_out = any(f.kind == "stopped" and f.evidence.get("by") == "time_limit" for f in findings)
-    for deadline in (case.rollup.deadline for case in cases):
-        if deadline and deadline.limit_seconds:
-            starts.append(deadline.time - deadline.limit_seconds)
-            end = max(end, deadline.time) if timed_out else end  # `--signal` stops a job sooner
+    if timed_out:  # a job that failed may not have lived to show its pace
+        end += max(seconds_to_finish(case.rollup) or 0 for case in cases)
+    if (deadline := cases[0].timeline.deadline) and deadline.limit_seconds:
+        starts.append(deadline.time - deadline.limit_seconds)
+        end = max(end, deadline.time) if timed_out else end  # `--signal` stops a job sooner
     return end - min(starts)
 
 
@@ -105,6 +107,8 @@ def _plan_node(
         growths = [finding.evidence for finding in findings if finding.kind == "memory_growth"]
         ends = [end for each in growths if isinstance(end := each.get("final_bytes"), int | float)]
         need = max([need, *ends])  # a buffer with a bound stops there
+        counts = (finding.evidence.get("counted_bytes") for finding in findings)
+        need = max([need, *(each for each in counts if isinstance(each, int | float))])  # by Slurm
         most = need + node.peak_margins[1] + _own_bytes(streams) * scale
         request.memory_bytes = round_up_bytes(max(need * _MARGIN, most))
         request.memory_is_a_floor |= ended_early or len(ends) < len(growths)

@@ -84,4 +84,5 @@ class Rule(NamedTuple):
     explains: Topic = Topic.NONE
     replaces: Topic = Topic.NONE
     explains_only_its_processes: bool = False
+    formerly: str | None = None  # a released kind that it was split from, for `--ignore`
     label: str | None = None  # on the page's time axis, where the kind would read badly

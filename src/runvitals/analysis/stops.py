@@ -80,7 +80,8 @@ def _signal_behind(error: JobError) -> str:
 
 
 def _is_at_deadline(stop: Stop) -> bool:
-    deadline, early_seconds = stop.case.rollup.deadline, _EARLY_SECONDS + stop.case.interval_seconds
+    deadline = stop.case.timeline.deadline
+    early_seconds = _EARLY_SECONDS + stop.case.interval_seconds
     if deadline is None or stop.signal not in (None, "SIGTERM"):
         return False
     return -early_seconds <= stop.time - deadline.time <= _LATE_SECONDS

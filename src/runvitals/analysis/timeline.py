@@ -20,6 +20,7 @@ from runvitals.analysis.events import (
 )
 from runvitals.analysis.handled import find_handled
 from runvitals.analysis.incidents import find_failure, first_to_fail, group_incidents
+from runvitals.analysis.pace import deadline_of
 from runvitals.analysis.stall import find_stall
 from runvitals.analysis.stops import find_stop, weigh_stop
 from runvitals.recording.stream import Stream
@@ -33,6 +34,7 @@ _WITHOUT_FAILURE = ("running", "cut_off", "ended", "ok")  # the first that any s
 class Timeline:
     def __init__(self, streams: list[Stream], now: float) -> None:
         self.cases = [Case(stream, self, now) for stream in streams]
+        self.deadline = deadline_of(stream.rollup for stream in streams)
         events = _find_events(self.cases)
         self.events = sorted(_without_others_kills(events), key=lambda event: event.time)
         self.failure = find_failure(self.events)  # the incident that the job did not get over

@@ -36,7 +36,7 @@ def withhold_figures(report: "Report", streams: list[Stream]) -> None:
         report.request = None
     if is_whole:
         report.peak_memory_bytes = report.peak_phase = report.memory_limit_bytes = None
-        report.to_see_more = report.stood_at = None
+        report.to_see_more = report.stood_at = report.granted = None
         report.nodes = [NodeSummary(node.node) for node in report.nodes]
         report.processes = [type(p)(p.node, p.pid, p.name, p.role) for p in report.processes]
         report.findings = [each for each in report.findings if each.kind in _OF_THE_ENDING]

@@ -9,7 +9,7 @@ from runvitals.analysis.stall import was_waiting_for_outside
 from runvitals.analysis.wording import describe_error, moment, place, who_raised
 from runvitals.core.units import duration
 
-RULE = Rule("stopped", Scope.ATTEMPT, Topic.SILENCE)
+RULE = Rule("stopped", Scope.ATTEMPT, Topic.SILENCE, formerly="killed")
 
 _NEAR_DEADLINE_SECONDS = 900  # as `sbatch --signal` may ask for
 _NODES_NAMED = 4
@@ -131,7 +131,7 @@ def _evidence(first: Stop, telling: Stop, by: str) -> StopEvidence:
     seen.step, seen.phase = rollup.step, rollup.phase
     if telling.notice:
         seen.slurm_reason, seen.slurm_line = telling.notice.reason, telling.notice.line
-    if deadline := telling.case.rollup.deadline:
+    if deadline := telling.case.timeline.deadline:
         seen.deadline_time, seen.limit_seconds = deadline.time, deadline.limit_seconds
     return seen
 
