@@ -33,6 +33,13 @@ def test_a_generation_that_grew_a_little_and_ended_well_is_promised_no_doom(rise
     assert "At that rate" not in " ".join(finding.details)
 
 
+@pytest.mark.parametrize(("limit_mib", "is_foretold"), [(1260, False), (2000, True)])
+def test_a_limit_that_was_reached_is_not_foretold(limit_mib, is_foretold):
+    findings = growing(300, 1000, limit=limit_mib * MIB).report().findings
+    [growth] = [each for each in findings if each.kind == "memory_growth"]
+    assert ("At that rate" in " ".join(growth.details)) == is_foretold
+
+
 @pytest.mark.parametrize(
     "job",
     [

@@ -74,7 +74,7 @@ class Growth:
                 return f"It is bounded, so it is no leak: it {end}."
             rest = percent(self._unbounded_share)
             return f"That is bounded, and {end}. The other {rest} of the growth may not stop."
-        if (left := self.seconds_left) is None:
+        if (left := self.seconds_left) is None or left < 1:  # it has been reached
             return None
         text = f"At that rate {ending} in {duration(left)}"
         bound = f", before its bound, which would take {size(self._to_come)} more"
