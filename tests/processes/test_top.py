@@ -330,7 +330,7 @@ def test_a_finished_recording_shows_the_job_before_it_let_go():
     assert "job 800 B · peak 950 B" in drawn(RecordingSource("out", 1))
 
 
-@pytest.mark.parametrize(("cause", "style"), [("SIGSEGV", "bold red"), ("SIGINT", "bold yellow")])
+@pytest.mark.parametrize(("cause", "style"), [("SIGSEGV", "bold red"), ("SIGPIPE", "bold yellow")])
 def test_a_process_is_red_only_if_a_problem_names_it(cause, style):
     MadeUp().samples(100, 100).end("signalled", signal=signal.Signals[cause].value, cause=cause)
     lines = screen_lines(Controls(), RecordingSource("out", 1).read(), 80, 24)
