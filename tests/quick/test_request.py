@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from runvitals.analysis.findings import Finding
-from runvitals.analysis.request import plan_request
+from runvitals.analysis.request import find_need, plan_request
 from runvitals.analysis.timeline import Timeline
 from runvitals.core.grant import Grant
 from runvitals.recording import format
@@ -41,7 +41,7 @@ def ended(job, **how):
 
 def planned(job, *findings):
     nodes = job.report().nodes
-    return plan_request(nodes[0], nodes, Timeline([job.stream], START).cases, list(findings))
+    return plan_request([find_need(nodes, Timeline([job.stream], START).cases, list(findings))])
 
 
 @pytest.mark.parametrize(
@@ -67,9 +67,9 @@ def test_a_whole_run_is_set_beside_its_grant():
 
 
 @pytest.mark.parametrize("grant", [None, Grant("none"), Grant("docker"), Grant("a later one")])
-def test_without_a_scheduler_there_is_no_line(grant):
+def test_without_a_scheduler_there_is_no_line_and_no_time(grant):
     shown = figures(ended(ran(grant)).report())
-    assert shown["Request"] == ["1.5 GiB of memory and 1 core, for 15 min"]
+    assert shown["Request"] == ["1.5 GiB of memory and 1 core"]
     assert shown["Granted"] == []
 
 

@@ -1,20 +1,20 @@
 """The commands of one Slurm allocation, the tasks of an array, and jobs by their ids."""
 
 import os
+import re
 import signal
 from pathlib import Path
 
-import msgspec
 import pytest
 
 import runvitals
 from runvitals.analysis.report import build_report
-from runvitals.analysis.request import Request
-from runvitals.analysis.several import summarise_array
 from runvitals.recording.folders import default_folder, latest_folder, next_sequence
 from runvitals.sources import launcher
+from runvitals.sources.grant import read_grant
 
 from support import MIB, assert_one_clear_line, cli, report
+from support.grants import variables
 from support.streams import START, MadeUp
 
 BATCH = {"SLURM_JOB_ID": "7", "SLURM_PROCID": "0", "SLURM_LOCALID": "0", "SLURM_NTASKS": "2"}
@@ -30,7 +30,9 @@ def mpi(rank):
     return {"OMPI_COMM_WORLD_RANK": str(rank), "PMIX_NAMESPACE": "99"}
 
 
-def write(command, node="n1", at=0, code=0, variables=None, folder=None, mib=100, pid=None):
+def write(
+    command, node="n1", at=0, code=0, variables=None, folder=None, mib=100, pid=None, cores=0
+):
     """Ten seconds of a command, with the header that its variables would give it."""
     environment = BATCH | (variables or {})
     (run, launch), rank = launcher.run_ids(environment), launcher.rank(environment)
@@ -48,8 +50,12 @@ def write(command, node="n1", at=0, code=0, variables=None, folder=None, mib=100
         rank=rank and rank.number,
         job=launcher.job_id(environment),
         array_size=launcher.array_size(environment),
+        grant=read_grant(environment),
         is_named=folder is not None,
-    ).samples(*[mib * MIB] * 10, metrics={"job.memory.limit_bytes": 4000 * MIB})
+    )
+    for second in range(10):
+        metrics = {"job.memory.limit_bytes": 4000 * MIB, "job.cpu.used_seconds": cores * second}
+        job.samples(mib * MIB, metrics=metrics)
     if code < 0:
         return job.end("signalled", signal=-code, cause=signal.Signals(-code).name)
     return job.end(exit_code=code)
@@ -240,7 +246,7 @@ def test_an_array_is_summed_up_with_its_failures_by_cause():
     assert (array["outcomes"], array["unrecorded"]) == ({"ok": 16, "failed": 3, "signal": 1}, 2)
     assert [each["tasks"] for each in array["failures"]] == [["20_1", "20_2", "20_5"], ["20_4"]]
     assert [each["id"] for each in array["tasks"]] == [f"20_{n}" for n in range(20)]
-    assert array["request"] == report("20_19")["request"]
+    assert array["request"]["memory_bytes"] == report("20_19")["request"]["memory_bytes"]
     text = cli("report", "20").stdout
     assert text.startswith(
         "Array 20 has 22 tasks: 16 finished, 3 failed, 1 killed by a signal, 2 not recorded\n\n"
@@ -270,8 +276,53 @@ def test_a_long_task_is_summed_up_without_its_samples(monkeypatch):
     assert build_report(runvitals.load("out").attempts[0], START) == whole
 
 
-def test_the_request_of_an_array_has_the_most_of_each_figure():
-    tasks = {}
-    for task, request in enumerate([Request(5, cores=1), Request(3, True, cores=4), None]):
-        tasks[f"20_{task}"] = [msgspec.structs.replace(build_report([], START), request=request)]
-    assert summarise_array("20", tasks, {}, 3).request == Request(5, True, cores=4)
+def busy(command, cores=1, given="", **how):
+    """In a job that has 8 cores and 8 GiB for two tasks."""
+    whole = "MEM_PER_NODE=8192 CPUS_ON_NODE=8 TASKS_PER_NODE=2"
+    write(command, variables=variables(f"{whole} {given}", "SLURM_"), cores=cores, **how)
+
+
+def lines_in(*arguments):
+    return re.findall("#SBATCH (.*)", cli("report", *arguments).stdout)
+
+
+def test_an_arrays_line_fits_every_task():
+    for task, (mib, cores) in enumerate([(1000, 1), (100, 6)]):
+        busy("train", cores, f"JOB_ID={21 + task} ARRAY_JOB_ID=20 ARRAY_TASK_ID={task}", mib=mib)
+    assert lines_in("20") == ["--mem=1536M --cpus-per-task=3 --time=00:05:00"]
+    busy("train", 1, "JOB_ID=20 ARRAY_JOB_ID=20 ARRAY_TASK_ID=2", code=1)
+    assert lines_in("20") == ["--mem=8G --cpus-per-task=4"]
+
+
+@pytest.mark.parametrize(
+    ("second", "line"),
+    [
+        ({"at": 600}, "--mem=1536M --cpus-per-task=2 --time=00:15:00"),
+        ({"at": 5}, "--mem=2G --cpus-per-task=3 --time=00:05:00"),
+        (
+            {"at": 5, "node": "n2", "given": "STEP_ID=0 STEP_NUM_TASKS=1"},
+            "--mem=1536M --cpus-per-task=2 --time=00:05:00",
+        ),
+        ({"at": 600, "code": 1}, "--mem=8G --cpus-per-task=4"),
+    ],
+)
+def test_the_only_line_of_several_runs_is_for_them_all(second, line):
+    busy("prepare", mib=1000)
+    busy("train", cores=4, mib=100, **second)
+    assert lines_in("7") == lines_in("7:1") == lines_in("7:2") == lines_in() == [line]
+    last = report("7:2")
+    assert last["job_request"]["line"] == f"#SBATCH {line}"
+    assert (last["request"]["memory_bytes"], "line" in last["request"]) == (256 * MIB, False)
+
+
+@pytest.mark.parametrize("at", [5, 60], ids=["at once", "in turn"])
+def test_steps_of_unlike_shapes_leave_the_cpus_of_a_task_alone(at):
+    busy("prepare", 8, "STEP_ID=0 STEP_NUM_TASKS=1 STEP_TASKS_PER_NODE=1")
+    busy("train", 1, "STEP_ID=1 STEP_NUM_TASKS=2 STEP_TASKS_PER_NODE=2", at=at)
+    assert lines_in("7") == [f"--mem={640 if at == 5 else 384}M --time=00:05:00"]
+
+
+def test_a_run_that_was_not_measured_leaves_the_job_without_a_line():
+    busy("prepare")
+    busy("srun python train.py", at=60)
+    assert lines_in("7") == lines_in("7:1") == []

@@ -12,7 +12,7 @@ from runvitals.analysis.granted import Granted, summarise_grant
 from runvitals.analysis.node import NodeSummary, summarise_node
 from runvitals.analysis.outcome import Outcome
 from runvitals.analysis.pace import seconds_left
-from runvitals.analysis.request import Request, plan_request
+from runvitals.analysis.request import Need, Request, find_need, plan_request
 from runvitals.analysis.sight import to_see_more
 from runvitals.analysis.stood_at import stood_at
 from runvitals.analysis.timeline import Timeline
@@ -89,6 +89,7 @@ class Report(msgspec.Struct, kw_only=True, omit_defaults=True):
     stood_at: str | None = None  # if it was ended from outside, and no finding gives a line
     unmeasured: Unmeasured | None = None  # work that a daemon or another host did for it
     request: Request | None = None
+    job_request: Request | None = None  # for all of `runs`
     granted: Granted | None = None
     findings: list[Finding]
 
@@ -99,8 +100,16 @@ class Report(msgspec.Struct, kw_only=True, omit_defaults=True):
 
 def build_report(attempt: list[Stream], now: float, ignored: Collection[str] = ()) -> Report:
     """`ignored` has the kinds of finding to leave out."""
+    return report_and_need(attempt, now, ignored)[0]
+
+
+def report_and_need(
+    attempt: list[Stream], now: float, ignored: Collection[str]
+) -> tuple[Report, Need | None]:
+    """The need is what its request comes from, to be joined with others. None if it is unknown."""
     if not attempt:  # cut off within its first line
-        return Report(format=1, outcome=Outcome("cut_off"), nodes=[], processes=[], findings=[])
+        empty = Report(format=1, outcome=Outcome("cut_off"), nodes=[], processes=[], findings=[])
+        return empty, None
     streams = without_nested(attempt)
     by_node: dict[str, list[Stream]] = {}
     for stream in streams:
@@ -145,16 +154,17 @@ def build_report(attempt: list[Stream], now: float, ignored: Collection[str] = (
     telling = (f for f in report.findings if f.severity == "problem" or f.kind == "stalled")
     if not any("line" in each.evidence for each in telling):
         report.stood_at = stood_at(timeline.cases)
+    # Ignoring a finding does not change what the job needs.
+    need = find_need(report.nodes, timeline.cases, settle(candidates))
     if node := report.tightest_node:
         report.peak_memory_bytes = node.peak_memory_bytes
         report.memory_limit_bytes = node.memory_limit_bytes
         peaks = [stream.rollup.peak for stream in by_node[node.node] if stream.rollup.peak]
         report.peak_phase = max(peaks, key=lambda peak: peak.bytes).phase if peaks else None
-        # Ignoring a finding does not change what the job needs.
-        report.request = plan_request(node, report.nodes, timeline.cases, settle(candidates))
+        report.request = plan_request([need], node.node)
         report.granted = summarise_grant(node, by_node[node.node], timeline.deadline)
     withhold_figures(report, streams)
-    return report
+    return report, None if report.unmeasured and not report.request else need
 
 
 def _may_be_a_victim(case: Case) -> bool:

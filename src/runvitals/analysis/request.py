@@ -1,19 +1,20 @@
 """How much memory, how many cores and how much time to ask for next time."""
 
 import math
+from typing import NamedTuple
 
 import msgspec
 
 from runvitals.analysis.case import Case
 from runvitals.analysis.crowding import find_crowding
 from runvitals.analysis.findings import Finding, ran_out_of_memory
-from runvitals.analysis.granted import summarise_grant
+from runvitals.analysis.granted import Granted, summarise_grant
 from runvitals.analysis.kill_limit import kill_limit
 from runvitals.analysis.node import NodeSummary
 from runvitals.analysis.pace import seconds_to_finish
 from runvitals.analysis.request_line import NodeRequest, request_line
 from runvitals.core.codes import LimitSource
-from runvitals.core.grant import SCHEDULERS
+from runvitals.core.grant import SCHEDULERS, Grant
 from runvitals.recording.stream import Stream
 
 _MARGIN = 1.2
@@ -34,45 +35,92 @@ class Request(msgspec.Struct, omit_defaults=True):
     line: str | None = None  # to paste into a batch script or a pod's spec
 
 
+class Load(NamedTuple):
+    """What one node had to hold for a while."""
+
+    node: str
+    start: float
+    end: float
+    plan: Request  # its memory and cores
+    granted: Granted | None
+    is_step: bool  # the grant is a Slurm step's, which may be a part of the job's
+    has_devices: bool
+
+
+class Need(NamedTuple):
+    """What a run, or all the runs of an allocation, must be given."""
+
+    grant: Grant | None
+    loads: list[Load]
+    start: float
+    end: float
+    time_is_a_floor: bool
+
+
 def round_up_bytes(count: float) -> int:
     unit = _GIB if count > 4 * _GIB else _GIB // 2 if count > _GIB else _GIB // 8
     return max(1, math.ceil(count / unit)) * unit
 
 
-def plan_request(
-    tightest: NodeSummary, nodes: list[NodeSummary], cases: list[Case], findings: list[Finding]
-) -> Request | None:
-    """The figures are for the tightest node, and the line to paste covers all of them."""
+def find_need(nodes: list[NodeSummary], cases: list[Case], findings: list[Finding]) -> Need:
     ended_early = any(case.outcome.kind != "ok" or case.hidden_failure for case in cases)
     ended_early |= any(finding.kind == "stopped" for finding in findings)  # it may exit with 0
-    plans, to_paste, deadline = {}, [], cases[0].timeline.deadline
+    loads = []
     for node in nodes:
         own = [case for case in cases if case.node == node.node]
-        plan = plans[node.node] = _plan_node(node, own, findings, ended_early)
-        if granted := summarise_grant(node, [case.stream for case in own], deadline):
-            # What a job did not live to use may still be needed, so a floor lowers no grant.
-            memory = _at_least(plan.memory_bytes, granted.memory_bytes, plan.memory_is_a_floor)
-            cores = _at_least(plan.cores, granted.cores, plan.cores_are_a_floor)
-            has_devices = bool(node.devices or node.other_devices)
-            to_paste.append(NodeRequest(memory, cores, granted, has_devices))
-    if (request := plans[tightest.node]) == Request():
-        return None
+        streams, grant = [case.stream for case in own], own[0].stream.header.grant
+        is_running = any(case.outcome.kind == "running" for case in own)
+        load = Load(
+            node.node,
+            start=min(case.start_time for case in own),
+            end=math.inf if is_running else max(stream.end_time for stream in streams),
+            plan=_plan_node(node, own, findings, ended_early),
+            granted=summarise_grant(node, streams, cases[0].timeline.deadline),
+            is_step=bool(grant and grant.is_step),
+            has_devices=bool(node.devices or node.other_devices),
+        )
+        loads.append(load)
     # `watch` and `record()` see only a part of the job's life.
-    request.time_is_a_floor = ended_early or any(c.stream.header.mode != "run" for c in cases)
+    time_is_a_floor = ended_early or any(case.stream.header.mode != "run" for case in cases)
+    return Need(cases[0].stream.header.grant, loads, *_span(cases, findings), time_is_a_floor)
+
+
+def plan_request(needs: list[Need], node: str | None = None) -> Request | None:
+    """Enough for each of them. The figures may be one node's, but the line covers all."""
+    loads = [load for need in needs for load in need.loads]
+    plans = [load.plan for load in loads if node in (None, load.node)]
+    request = Request(
+        memory_bytes=max((plan.memory_bytes or 0 for plan in plans), default=0) or None,
+        memory_is_a_floor=any(plan.memory_is_a_floor for plan in plans),
+        cores=max((plan.cores or 0 for plan in plans), default=0) or None,
+        cores_are_a_floor=any(plan.cores_are_a_floor for plan in plans),
+    )
+    if request == Request():
+        return None
+    to_paste = [_to_paste(load, load.granted) for load in loads if load.granted]
+    request.time_is_a_floor = any(need.time_is_a_floor for need in needs)
     limit = max((each.granted.time_seconds or 0 for each in to_paste), default=0)
-    seconds = _round_up_seconds(_needed_seconds(cases, findings) * _MARGIN)
+    seconds = _round_up_seconds(max(need.end - need.start for need in needs) * _MARGIN)
     request.time_seconds = _at_least(seconds, limit, request.time_is_a_floor)
-    if grant := cases[0].stream.header.grant:
+    if grant := needs[0].grant:
         might_lower = request.time_is_a_floor and not limit
         request.line = request_line(grant, to_paste, None if might_lower else request.time_seconds)
     return request
+
+
+def _to_paste(load: Load, granted: Granted) -> NodeRequest:
+    """What a job did not live to use may still be needed, so a floor lowers no grant."""
+    plan = load.plan
+    memory = _at_least(plan.memory_bytes, granted.memory_bytes, plan.memory_is_a_floor)
+    cores = _at_least(plan.cores, granted.cores, plan.cores_are_a_floor)
+    return NodeRequest(memory, cores, granted, load.has_devices)
 
 
 def _at_least(need: int | None, granted: float | None, is_a_floor: bool) -> int | None:
     return max(need, math.ceil(granted)) if need and granted and is_a_floor else need
 
 
-def _needed_seconds(cases: list[Case], findings: list[Finding]) -> float:
+def _span(cases: list[Case], findings: list[Finding]) -> tuple[float, float]:
     """From the start of the allocation, where that is known: a script's first lines count too."""
     starts = [case.start_time for case in cases]
     end = max(case.stream.end_time for case in cases)
@@ -82,7 +130,7 @@ def _needed_seconds(cases: list[Case], findings: list[Finding]) -> float:
     if (deadline := cases[0].timeline.deadline) and deadline.limit_seconds:
         starts.append(deadline.time - deadline.limit_seconds)
         end = max(end, deadline.time) if timed_out else end  # `--signal` stops a job sooner
-    return end - min(starts)
+    return min(starts), end
 
 
 def _round_up_seconds(seconds: float) -> int:

@@ -24,7 +24,7 @@ def request_line(grant: Grant, nodes: list[NodeRequest], seconds: float | None) 
 
 
 def _sbatch(grant: Grant, nodes: list[NodeRequest], seconds: float | None) -> str | None:
-    cpus = max(_cpus_for_each(grant, node) for node in nodes)
+    cpus = _cpus_for_all(grant, nodes)
     memory = _most([(node.memory_bytes, _memory_shares(grant, node, cpus)) for node in nodes])
     flags = [
         memory and f"{grant.memory_flag}={_quantity(memory)}",
@@ -36,6 +36,16 @@ def _sbatch(grant: Grant, nodes: list[NodeRequest], seconds: float | None) -> st
 
 def _cpu_shares(grant: Grant, node: NodeRequest) -> int | None:
     return node.granted.gpus if grant.cpus_flag == "--cpus-per-gpu" else node.granted.tasks
+
+
+def _cpus_for_all(grant: Grant, nodes: list[NodeRequest]) -> int:
+    """0 if no one number suits them all, as when a step of one task takes the CPUs of many."""
+    asked = [(_cpus_for_each(grant, node), _cpu_shares(grant, node) or 0) for node in nodes]
+    if any(node.cores and not each for node, (each, _) in zip(nodes, asked, strict=True)):
+        return 0
+    room = max(*map(math.prod, asked), *(node.granted.cores or 0 for node in nodes))
+    cpus, shares = map(max, zip(*asked, strict=True))
+    return cpus if cpus * shares <= room else 0
 
 
 def _cpus_for_each(grant: Grant, node: NodeRequest) -> int:
@@ -73,8 +83,9 @@ def _resources(grant: Grant, nodes: list[NodeRequest], _: float | None) -> str |
 
 
 def _most(needs: list[tuple[float | None, int | None]]) -> int | None:
-    """The largest share, where each need is divided into so many."""
-    return max((math.ceil(need / count) for need, count in needs if need and count), default=None)
+    """The largest share, where each need is divided into so many. None if one is unknown."""
+    shares = [math.ceil(need / count) if count else 0 for need, count in needs if need]
+    return max(shares) if shares and all(shares) else None
 
 
 def _quantity(count: int) -> str:

@@ -3,13 +3,12 @@
 import re
 from collections import Counter
 from collections.abc import Iterable
-from typing import Any
 
 import msgspec
 
 from runvitals.analysis.outcome import FAILURES
 from runvitals.analysis.report import Report, RunSummary
-from runvitals.analysis.request import Request
+from runvitals.analysis.request import Need, Request, plan_request
 
 
 class Range(msgspec.Struct):
@@ -66,7 +65,11 @@ def summarise_run(number: int, report: Report) -> RunSummary:
 
 
 def summarise_array(
-    job: str, tasks: dict[str, list[Report]], unreadable: dict[str, str], size: int | None
+    job: str,
+    tasks: dict[str, list[Report]],
+    needs: list[Need],
+    unreadable: dict[str, str],
+    size: int | None,
 ) -> ArrayReport:
     """`tasks` has the reports of each one's runs, and `size` is how many were submitted."""
     leaders = {task: leading(reports) for task, reports in tasks.items()}
@@ -85,7 +88,7 @@ def summarise_array(
             max(report.peak_memory_bytes or 0 for report in reports) for reports in tasks.values()
         ),
         duration_seconds=_range(map(_seconds, ended)),
-        request=_enough_for_all([r.request for each in tasks.values() for r in each if r.request]),
+        request=plan_request(needs),
         failures=sorted(failures.values(), key=lambda failure: -len(failure.tasks)),
         tasks=[
             TaskSummary(task, [summarise_run(*each) for each in enumerate(reports, 1)])
@@ -114,15 +117,3 @@ def _seconds(reports: list[Report]) -> float:
 def _range(values: Iterable[float]) -> Range | None:
     known = sorted(filter(None, values))
     return Range(known[0], known[len(known) // 2], known[-1]) if known else None
-
-
-def _enough_for_all(requests: list[Request]) -> Request | None:
-    """The most of each figure. It is a floor if it is one for any task."""
-    figures: list[dict[str, Any]] = [
-        {k: v for k, v in msgspec.structs.asdict(each).items() if isinstance(v, int | float)}
-        for each in requests
-    ]
-    names = {name for each in figures for name in each}
-    most = {name: max(each[name] for each in figures if name in each) for name in names}
-    # Whatever else a request says holds for all only if that request is itself the largest.
-    return requests[figures.index(most)] if most in figures else Request(**most) if most else None

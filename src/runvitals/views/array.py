@@ -6,16 +6,16 @@ from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
-import msgspec
-
 from runvitals.analysis.report import Report
+from runvitals.analysis.request import Need
 from runvitals.analysis.several import ArrayReport, Failure, Range, summarise_array
 from runvitals.core.errors import InputError
 from runvitals.core.text import printable
 from runvitals.core.units import counted, duration, rank_ranges, size
 from runvitals.recording.load import load
 from runvitals.views.attempt import Attempt, progress
-from runvitals.views.summary import figures, finding_lines, headline, labelled, paragraphs
+from runvitals.views.request import request_text
+from runvitals.views.summary import finding_lines, headline, labelled, paragraphs
 
 _FEW_TASKS, _MOST_READERS = 16, 8  # a login node is shared
 _CAUSES_SHOWN, _RANGES_SHOWN = 5, 12
@@ -26,23 +26,25 @@ _ENDINGS = {
     "cut_off": "cut off",
     "running": "still running",
 }
-_Read = tuple[list[Report], int | None] | str  # its runs and the array's size, or what is wrong
+# A task's runs, what they need and the array's size, or else what is wrong.
+_Read = tuple[list[Report], Need | None, int | None] | str
 
 
 def read_array(
     job: str, folders: dict[str, str], ignored: Collection[str]
 ) -> tuple[ArrayReport, dict[str, list[Report]]]:
     """Also gives the reports of each task's latest attempt."""
-    tasks, unreadable, sizes = {}, {}, [0]
+    tasks, needs, unreadable, sizes = {}, [], {}, [0]
     with progress("reading the tasks", len(folders)) as advance:
         for task, read in zip(folders, _read_tasks([*folders.values()], ignored), strict=True):
             if isinstance(read, str):
                 unreadable[task] = read
             else:
                 tasks[task] = read[0]
-                sizes.append(read[1] or 0)
+                needs.append(read[1])
+                sizes.append(read[2] or 0)
             advance(1)
-    return summarise_array(job, tasks, unreadable, max(sizes)), tasks
+    return summarise_array(job, tasks, [*filter(None, needs)], unreadable, max(sizes)), tasks
 
 
 def _read_tasks(folders: list[str], ignored: Collection[str]) -> Iterator[_Read]:
@@ -60,7 +62,8 @@ def _read_task(folder: str, ignored: Collection[str]) -> _Read:
         attempt = Attempt(load(folder), ignored=ignored)
     except InputError as error:
         return str(error)
-    return attempt.reports, next((each.header.array_size for each in attempt.streams), None)
+    sizes = (each.header.array_size for each in attempt.streams)
+    return attempt.reports, attempt.need, next(sizes, None)
 
 
 def array_summary(array: ArrayReport, example: Report | None) -> str:
@@ -74,11 +77,10 @@ def array_summary(array: ArrayReport, example: Report | None) -> str:
     if rest := array.failures[_CAUSES_SHOWN:]:
         tasks = _numbers([task for failure in rest for task in failure.tasks])
         blocks.append([f"and {counted(len(rest), 'other cause')}, which --json has, in {tasks}"])
-    request = example and figures(msgspec.structs.replace(example, request=array.request))
     spread = {
         "Memory": _spread("peak", array.peak_memory_bytes, size),
         "Time": _spread("ran for", array.duration_seconds, duration),
-        "Request": request["Request"] if request else [],
+        "Request": request_text(array.request, example) if example else [],
     }
     first = next((each.tasks[0] for each in array.failures), None) or f"{array.job}_N"
     record = [f"`runvitals report {first}` shows one task", *[*array.unreadable.values()][:2]]

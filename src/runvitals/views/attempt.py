@@ -5,7 +5,9 @@ import sys
 import time
 from collections.abc import Callable, Collection, Iterator
 
-from runvitals.analysis.report import DamagedFile, build_report, without_nested
+from runvitals.analysis.allocation import need_of_all
+from runvitals.analysis.report import DamagedFile, report_and_need, without_nested
+from runvitals.analysis.request import plan_request
 from runvitals.analysis.several import leading, summarise_run
 from runvitals.core.errors import InputError
 from runvitals.recording.load import Recording
@@ -28,6 +30,7 @@ class Attempt:
         """`number` counts from 1, and defaults to the last. `ignored` has kinds of finding.
 
         `reports` has one for each run that is asked for, and `report` is the leading one.
+        `need` is that of all runs, unless one of them was not measured.
         """
         attempts = recording.runs or [[[]]]
         self._number = len(attempts) if number is None else number
@@ -37,13 +40,18 @@ class Attempt:
         self._recording = recording
         self.folder = recording.folder
         runs = attempts[self._number - 1]
-        reports = [build_report(run, time.time(), ignored) for run in runs]
+        examined = [report_and_need(run, time.time(), ignored) for run in runs]
+        reports, needs = [report for report, _ in examined], [need for _, need in examined if need]
+        self.need = need_of_all(needs) if len(needs) == len(runs) else None
+        request = plan_request([self.need]) if self.need else None
         briefs = [summarise_run(*each) for each in enumerate(reports, 1)]
         for brief, report in zip(briefs, reports, strict=True):
             report.attempt, report.attempts = self._number, len(attempts)
             report.damage += [DamagedFile(*each[:2]) for each in recording.unreadable]
             if len(runs) > 1:
-                report.run, report.runs = brief.run, briefs
+                report.run, report.runs, report.job_request = brief.run, briefs, request
+                if report.request:
+                    report.request.line = None  # it would pass for the whole job's
         chosen = recording.run or (len(runs) if only_latest_run else None)
         if chosen and chosen > len(runs):
             raise InputError(f"attempt {self._number} of {self.folder} has no run {chosen}")

@@ -2,22 +2,32 @@
 
 from runvitals.analysis.granted import Granted
 from runvitals.analysis.report import Report
-from runvitals.core.grant import SCHEDULERS
+from runvitals.analysis.request import Request
+from runvitals.core.grant import SCHEDULERS, Platform
 from runvitals.core.units import counted, size
 
 
 def request_lines(report: Report) -> list[str]:
-    if (request := report.request) is None:
+    own, whole = request_text(report.request, report), request_text(report.job_request, report)
+    if not report.runs:
+        return own
+    return [f"this run: {text}" for text in own] + [f"all runs: {t}" for t in whole[:1]] + whole[1:]
+
+
+def request_text(request: Request | None, report: Report) -> list[str]:
+    """Its figures, and then its line. `report` is of any run that it covers."""
+    if request is None:
         return []
+    has_time = bool(report.granted and report.granted.platform == Platform.SLURM)
     figures = [
         (request.memory_bytes and _memory(request.memory_bytes), request.memory_is_a_floor),
         (request.cores and counted(request.cores, "core"), request.cores_are_a_floor),
     ]
     known = [(text, is_a_floor) for text, is_a_floor in figures if text]
-    is_all_floors = request.time_is_a_floor and all(is_a_floor for _, is_a_floor in known)
+    is_all_floors = has_time and request.time_is_a_floor and all(floor for _, floor in known)
     parts = ["at least " * (is_a_floor and not is_all_floors) + text for text, is_a_floor in known]
     text = " and ".join(parts) + " for each node" * (len(report.nodes) > 1)
-    if request.time_seconds:
+    if request.time_seconds and has_time:  # elsewhere nobody is asked for one
         qualifier = "at least " * (request.time_is_a_floor and not is_all_floors)
         text += f", for {qualifier}{_time(request.time_seconds)}"
     return ["at least " * is_all_floors + text, *filter(None, [request.line])]

@@ -2,10 +2,13 @@
 
 import shlex
 
+import msgspec
+
 from runvitals.analysis.several import went_wrong
 from runvitals.analysis.wording import clipped
 from runvitals.core.units import size
 from runvitals.views.attempt import Attempt
+from runvitals.views.request import request_text
 from runvitals.views.summary import headline, labelled, paragraphs, summary
 
 _IN_FULL, _LISTED, _COMMAND_CHARACTERS = 5, 40, 88
@@ -29,10 +32,13 @@ def attempt_summary(attempt: Attempt) -> str:
     rows[""] = [f"and {more} more, which `runvitals report --json` has"] * bool(more)
     tries = attempt.report.attempts or 1
     record = folder + f" (attempt {attempt.report.attempt} of {tries})" * (tries > 1)
+    widest = max(reports, key=lambda report: len(report.nodes))
     blocks = [
         [f"The job has {len(reports)} runs" + f", of which {len(wrong)} went wrong" * bool(wrong)],
         labelled(rows),
+        labelled({"Request": request_text(attempt.report.job_request, widest)}),
         labelled({"Record": [record, f"`runvitals report {folder}:N` shows run N alone"]}),
     ]
-    in_full = (f"Run {each.run}: {summary(each, folder)}" for each in wrong[:_IN_FULL])
+    shown = (msgspec.structs.replace(each, job_request=None) for each in wrong[:_IN_FULL])
+    in_full = (f"Run {each.run}: {summary(each, folder)}" for each in shown)
     return "\n".join([paragraphs(blocks), *in_full])
