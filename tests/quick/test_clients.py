@@ -102,3 +102,13 @@ def test_a_client_is_known_by_the_processes(main, stages, missing):
     assert ("peak_memory_bytes" in summary) == (not missing or missing.startswith("part"))
     assert ("request" in summary) == (missing in (None, "part of mpirun"))
     assert cli("report", "out", "--max-memory", "2GiB").returncode == bool(missing)
+
+
+def test_work_keeps_its_peak_when_the_shell_then_becomes_a_client():
+    shell = process("bash -c 'python prepare.py; srun python train.py'")
+    job = MadeUp(command=shell.command).samples(*[900 * MIB] * 10, processes=[shell, WORK])
+    job.samples(*[4 * MIB] * 10, processes=[process("srun python train.py")]).end()
+    assert (report()["peak_memory_bytes"], report()["unmeasured"]["is_partial"]) == (
+        900 * MIB,
+        True,
+    )

@@ -1,5 +1,6 @@
 """Tells when a command only handed its work to a daemon or another host, where we cannot follow."""
 
+import math
 import re
 import shlex
 from collections.abc import Iterable
@@ -87,7 +88,7 @@ def find_handover(stream: Stream) -> Handover | None:
     calls = _calls(lives)
     if not calls:
         return None
-    own = _apart_from({life.process.pid for each in calls.values() for life in each}, lives)
+    own = _apart_from([life for each in calls.values() for life in each], lives)
     seconds = stream.duration_seconds
 
     def share(lives: Iterable[Life]) -> float:
@@ -119,12 +120,13 @@ def _calls(lives: list[Life]) -> dict[Client, list[Life]]:
     return calls
 
 
-def _apart_from(pids: set[int], lives: list[Life]) -> list[Life]:
-    """Without those processes and their descendants."""
-    for life in lives:
-        if life.process.parent_pid in pids:
-            pids.add(life.process.pid)
-    return [life for life in lives if life.process.pid not in pids]
+def _apart_from(clients: list[Life], lives: list[Life]) -> list[Life]:
+    """Without those and their descendants. A shell's earlier children are not of what it execs."""
+    since = {life.process.pid: life.process.t for life in clients}
+    for process in (life.process for life in lives):
+        if process.t >= since.get(process.parent_pid or 0, math.inf):
+            since.setdefault(process.pid, since[process.parent_pid or 0])
+    return [life for life in lives if life.process.pid not in since]
 
 
 def _is_light(life: Life, seconds: float) -> bool:
