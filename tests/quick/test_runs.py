@@ -98,6 +98,7 @@ def test_two_commands_are_two_runs_and_the_first_ones_failure_shows(at, variable
     assert (summary["outcome"]["exit_code"], summary["attempts"], summary["run"]) == (3, 1, 1)
     assert [run["outcome"]["kind"] for run in summary["runs"]] == ["failed", "ok"]
     assert report("7:2")["outcome"]["kind"] == "ok"
+    assert_one_clear_line(cli("report", "7", "--attempt", 2), "no attempt 2", "slurm-7:2")
 
 
 def test_runs_are_listed_and_only_the_failed_are_shown_in_full():

@@ -36,7 +36,9 @@ class Attempt:
         self._number = len(attempts) if number is None else number
         if not 1 <= self._number <= len(attempts):
             last = len(attempts)
-            raise InputError(f"{recording.folder} has no attempt {number}; its last is {last}")
+            text = f"{recording.folder} has no attempt {number}; its last is {last}"
+            hint = f", and has runs, which are named as {recording.folder}:2"
+            raise InputError(text + hint * (len(attempts[-1]) > 1))
         self._recording = recording
         self.folder = recording.folder
         runs = attempts[self._number - 1]
