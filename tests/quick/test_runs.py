@@ -10,8 +10,10 @@ import pytest
 import runvitals
 from runvitals.analysis.report import build_report
 from runvitals.recording.folders import default_folder, latest_folder, next_sequence
+from runvitals.recording.load import has_other_commands
 from runvitals.sources import launcher
 from runvitals.sources.grant import read_grant
+from runvitals.views.summary import summary as summary_of
 
 from support import MIB, assert_one_clear_line, cli, report
 from support.grants import variables
@@ -327,3 +329,26 @@ def test_a_run_that_was_not_measured_leaves_the_job_without_a_line():
     busy("prepare")
     busy("srun python train.py", at=60)
     assert lines_in("7") == lines_in("7:1") == []
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "is_another"),
+    [
+        ({}, {}, True),
+        (step(0, 1), step(1), True),
+        (step(0, 1), step(0), False),
+        ({}, {"SLURM_RESTART_COUNT": "1"}, False),
+    ],
+)
+def test_another_command_shows_in_the_headers(first, second, is_another):
+    write("prepare", variables=first)
+    own = write("train", at=20, variables=second).header
+    assert has_other_commands(own, ".runvitals/slurm-7") == is_another
+
+
+@pytest.mark.parametrize("part", ["is_one_node", "is_one_run"])
+def test_the_summary_of_a_part_of_the_job_has_no_line(part):
+    whole = build_report([write("train").writer.stream], START)
+    text = summary_of(whole, "out", **{part: True})
+    assert ("#SBATCH" in text, "`runvitals report out` has the line" in text) == (False, True)
+    assert "#SBATCH" in summary_of(whole, "out")

@@ -1,5 +1,6 @@
 """Opens a folder of recordings: its streams, and the attempts and runs that they make up."""
 
+import contextlib
 import os
 from collections.abc import Callable, Iterator
 from functools import cached_property
@@ -171,6 +172,20 @@ def find_parts(path: str) -> list[Part]:
         return list(filter(None, map(open_part, list_files(path))))
     except OSError as error:
         raise InputError(f"cannot read {reason_for(error)}") from None
+
+
+def has_other_commands(own: Header, folder: str | None) -> bool:
+    """Whether that stream's allocation has recorded another there. Only headers are read."""
+
+    def is_another(other: Header) -> bool:
+        is_alike = (other.run, other.mode) == (own.run, own.mode) and other.stream != own.stream
+        has_its_seat = (other.node, other.rank) == (own.node, own.rank)
+        return is_alike and (has_its_seat or other.launch != own.launch)
+
+    with contextlib.suppress(InputError, OSError):
+        parts = map(open_part, list_files(folder) if folder and own.job else [])
+        return any(part and part.header and is_another(part.header) for part in parts)
+    return False
 
 
 def _paths(parts: list[Part]) -> dict[int, str]:

@@ -4,6 +4,8 @@ import os
 import textwrap
 from collections.abc import Iterator
 
+import msgspec
+
 from runvitals.analysis.findings import Finding
 from runvitals.analysis.node import NodeSummary
 from runvitals.analysis.outcome import FAILURES
@@ -23,9 +25,15 @@ _LABEL_WIDTH, _TEXT_WIDTH = 11, 89
 _STOPS = ("stopped", "oom_kill")  # the second has `by` only where Slurm did it
 
 
-def summary(report: Report, folder: str | None, *, is_one_node: bool = False) -> str:
-    """`is_one_node` says that the folder has other nodes, which the report leaves out."""
+def summary(
+    report: Report, folder: str | None, *, is_one_node: bool = False, is_one_run: bool = False
+) -> str:
+    """The flags say that the folder has other nodes, or other runs, which the report leaves out."""
     record = record_lines(report, folder)
+    if (is_one_node or is_one_run) and report.request and report.request.line:
+        pointer = f"for this part of the job; `runvitals report {folder}` has the line to paste"
+        request = msgspec.structs.replace(report.request, line=pointer)
+        report = msgspec.structs.replace(report, request=request)
     if is_one_node:
         record.append("this is one node's view; `runvitals report` merges those of the folder")
     blocks = [
