@@ -14,7 +14,7 @@ from runvitals.core.text import printable
 from runvitals.recorder.control import is_writable
 from runvitals.recorder.options import RecorderOptions
 from runvitals.recording.folders import has_other_nodes
-from runvitals.recording.load import Recording, find_parts
+from runvitals.recording.load import Recording, find_parts, has_other_commands
 from runvitals.recording.runs import rendezvous
 from runvitals.recording.stream import Stream
 from runvitals.recording.writer import Writer
@@ -31,6 +31,7 @@ class Closing:
         self._writer, self._quiet = writer, quiet
         self._silent_until = 0.0
         self._farewell = b""  # stays empty if another rank speaks for the node
+        self._is_one_run = False
         self._log = None
         if options.termination_log:
             from runvitals.recorder.termination_log import TerminationLog
@@ -47,6 +48,7 @@ class Closing:
         if not (rank and rank.local):
             sequel = f"; `runvitals report {printable(folder)}` will tell more" if folder else ""
             self._farewell = f"\nrunvitals: {_SCRIPT_ENDED}{sequel}\n".encode(errors="replace")
+            self._is_one_run = has_other_commands(self._writer.stream.header, folder)
             self._summary_if_killed()
 
     def say_script_ended(self) -> None:
@@ -62,7 +64,8 @@ class Closing:
     def _summary_if_killed(self) -> str:
         stream = copy.copy(self._writer.stream)
         stream.recorder_alive = False
-        return summary(build_report([stream], time.time()), self._writer.saved_folder)
+        report = build_report([stream], time.time())
+        return summary(report, self._writer.saved_folder, is_one_run=self._is_one_run)
 
     def _give(self, text: str) -> None:
         if self._log:
@@ -85,7 +88,11 @@ def _final_summary(own: Stream, folder: str | None) -> str:
         return ""
     is_shared = bool(folder and has_other_nodes(folder, own.header.node, own.header.time))
     is_shared &= not own.header.job or bool(rank or rendezvous(own))  # or they are other runs
-    return summary(build_report([own, *siblings], time.time()), folder, is_one_node=is_shared)
+    report, is_one_run = (
+        build_report([own, *siblings], time.time()),
+        has_other_commands(own.header, folder),
+    )
+    return summary(report, folder, is_one_node=is_shared, is_one_run=is_one_run)
 
 
 def _failed_after_the_summary(own: Stream, siblings: list[Stream]) -> bool:
