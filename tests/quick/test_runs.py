@@ -352,3 +352,8 @@ def test_the_summary_of_a_part_of_the_job_has_no_line(part):
     text = summary_of(whole, "out", **{part: True})
     assert ("#SBATCH" in text, "`runvitals report out` has the line" in text) == (False, True)
     assert "#SBATCH" in summary_of(whole, "out")
+
+
+def test_a_requeued_job_may_have_done_only_the_rest_of_its_work():
+    busy("train", given="RESTART_COUNT=1")
+    assert lines_in("7") == ["--mem=256M --cpus-per-task=1"]

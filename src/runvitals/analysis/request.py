@@ -80,9 +80,11 @@ def find_need(nodes: list[NodeSummary], cases: list[Case], findings: list[Findin
             has_devices=bool(node.devices or node.other_devices),
         )
         loads.append(load)
-    # `watch` and `record()` see only a part of the job's life.
-    time_is_a_floor = ended_early or any(case.stream.header.mode != "run" for case in cases)
-    return Need(cases[0].stream.header.grant, loads, *_span(cases, findings), time_is_a_floor)
+    # `watch` and `record()` see only a part of the job's life, and a requeued job may have resumed.
+    first = cases[0].stream.header
+    is_requeued = bool(first.job and first.run and not first.run.endswith("/0"))
+    is_a_part = is_requeued or any(case.stream.header.mode != "run" for case in cases)
+    return Need(first.grant, loads, *_span(cases, findings), ended_early or is_a_part)
 
 
 def plan_request(needs: list[Need], node: str | None = None) -> Request | None:
