@@ -313,6 +313,7 @@ def test_the_only_line_of_several_runs_is_for_them_all(second, line):
     busy("prepare", mib=1000)
     busy("train", cores=4, mib=100, **second)
     assert lines_in("7") == lines_in("7:1") == lines_in("7:2") == lines_in() == [line]
+    assert f"<code>#SBATCH {line}</code>" in cli("report", "7", "--html", "-").stdout
     last = report("7:2")
     assert last["job_request"]["line"] == f"#SBATCH {line}"
     assert (last["request"]["memory_bytes"], "line" in last["request"]) == (256 * MIB, False)

@@ -62,6 +62,8 @@ def test_two_commands_in_turn_are_two_runs_of_a_main_process(submit):
     text = cli("report", job).stdout
     assert text == cli("report", f".runvitals/slurm-{job}").stdout
     assert "KeyError: 'first'" in text
+    assert text.count("#SBATCH") == 1
+    assert "has the line to paste" in Path(f"slurm-{job}.out").read_text()
     assert "rank" not in (text + Path(f"slurm-{job}.out").read_text()).lower()
     assert cli("report", job, "--fail-on-problem").returncode == 3
 
