@@ -172,6 +172,12 @@ def test_steps_that_join_one_rendezvous_are_one_run():
     assert grouped() == [["a c", "b d", "a c", "e", "f"]]
 
 
+def test_a_programs_own_count_of_nodes_is_no_rendezvous():
+    for seed in (1, 2):
+        write(f"python graph.py --num_nodes 500 --seed {seed}")
+    assert grouped() == [["n1", "n1"]]
+
+
 def test_a_recording_inside_another_is_the_same_run():
     write("python train.py", pid=50)
     write("python train.py", at=1, pid=50)

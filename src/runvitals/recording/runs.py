@@ -9,6 +9,7 @@ from runvitals.recording.stream import Stream
 Run = list[Stream]
 
 _NODES = re.compile(r"--(?:nnodes|num[-_]nodes|num[-_]machines)[= ](?!1\b(?!:)|1:1\b)")
+_LAUNCHER = re.compile(r"torchrun|torch\.distributed|deepspeed|accelerate|fabric")
 _MEETING_PLACE = re.compile(
     r"--(?:rdzv[-_](?:id|endpoint)|master[-_](?:addr|port)|main[-_]process[-_](?:ip|port))[= ](\S+)"
 )
@@ -49,7 +50,9 @@ def rendezvous(stream: Stream) -> tuple[str, ...] | None:
     commands = (life.process.command for life in stream.rollup.lives.values())
     for line in map(" ".join, [stream.header.command, *commands]):
         if _NODES.search(line) and "$" not in line:  # a shell's own line is not expanded yet
-            return "rendezvous", *sorted(_MEETING_PLACE.findall(line))
+            place = sorted(_MEETING_PLACE.findall(line))
+            if place or _LAUNCHER.search(line):  # a graph has nodes too
+                return "rendezvous", *place
     return None
 
 
