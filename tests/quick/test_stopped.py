@@ -178,3 +178,14 @@ def test_a_kill_by_slurm_for_memory(used, overcounts):
     assert (found.kind, found.evidence["by"]) == ("oom_kill", "slurm")
     assert ("forked workers share" in " ".join(found.details)) == overcounts
     assert report.request.memory_is_a_floor
+
+
+@pytest.mark.parametrize("has_a_line", [True, False])
+def test_slurms_kill_may_be_seen_before_the_reason_for_it(has_a_line):
+    recording = deadline_in(job(), -15).dies(10, "SIGKILL").end(signal=signal.SIGKILL)
+    assert (slurm_says(recording, "preemption") if has_a_line else recording).findings() == STOPPED
+
+
+def test_a_task_whose_kill_made_srun_end_the_step_stays_the_problem():
+    recording = job().dies(10, "SIGKILL").end(signal=signal.SIGKILL)
+    assert slurm_says(recording, "step_cancelled").findings() == [("problem", "killed", 10)]

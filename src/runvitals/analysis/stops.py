@@ -33,6 +33,9 @@ def find_stop(case: Case, deaths: list[Death], errors: list[JobError]) -> Stop |
     stop.script_ended = any(each.script_ended for each in records)
     is_abrupt = case.outcome.kind == "cut_off" or case.outcome.signal_name == "SIGKILL"
     stop.is_at_deadline = (bool(times) or is_abrupt) and _is_at_deadline(stop)
+    if stop.is_by_scheduler:  # its kill may be the first that we see of it
+        kills = (each.t for each in deaths if each.signal == "SIGKILL")
+        stop.t = min([stop.t, *(t for t in kills if stop.t - t < _NOTICING_SECONDS)])
     return stop if times or stop.is_at_deadline else None
 
 
