@@ -189,3 +189,10 @@ def test_slurms_kill_may_be_seen_before_the_reason_for_it(has_a_line):
 def test_a_task_whose_kill_made_srun_end_the_step_stays_the_problem():
     recording = job().dies(10, "SIGKILL").end(signal=signal.SIGKILL)
     assert slurm_says(recording, "step_cancelled").findings() == [("problem", "killed", 10)]
+
+
+@pytest.mark.parametrize("before", [told, lambda recording: deadline_in(recording, 4)])
+def test_an_oom_kill_is_not_also_put_down_to_a_stop(before):
+    recording = before(job()).dies(10, "SIGKILL", after=1)
+    recording.end(signal=signal.SIGKILL, cgroup__memory__oom_kills=1)
+    assert recording.findings() == [("problem", "oom_kill", 10)]

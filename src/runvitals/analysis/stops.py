@@ -31,7 +31,8 @@ def find_stop(case: Case, deaths: list[Death], errors: list[JobError]) -> Stop |
     stop.signal = min(signals)[1] if signals else None
     stop.notice = next((each.notice for each in reversed(records) if each.notice), None)
     stop.script_ended = any(each.script_ended for each in records)
-    is_abrupt = case.outcome.kind == "cut_off" or case.outcome.signal_name == "SIGKILL"
+    is_abrupt = case.outcome.kind in ("cut_off", "signal")
+    is_abrupt &= case.outcome.signal_name in (None, "SIGKILL")
     stop.is_at_deadline = (bool(times) or is_abrupt) and _is_at_deadline(stop)
     if stop.is_by_scheduler:  # its kill may be the first that we see of it
         kills = (each.t for each in deaths if each.signal == "SIGKILL")
@@ -45,7 +46,8 @@ def weigh_stop(stop: Stop, events: list[TimelineEvent]) -> None:
     if first := min(fatal, key=lambda each: each.t, default=None):
         is_enforced = isinstance(first, Death) and first.signal == "SIGKILL"
         is_its_own = first.is_spontaneous and not is_enforced
-        stop.could_be_fatal &= not is_its_own or first.t - stop.t < _HANDLER_SECONDS
+        is_a_way_out = first.can_follow and first.t - stop.t < _HANDLER_SECONDS
+        stop.could_be_fatal &= not is_its_own or is_a_way_out
 
 
 def _was_heeded(case: Case, record: StopRecord) -> bool:
