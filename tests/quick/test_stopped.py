@@ -196,3 +196,11 @@ def test_an_oom_kill_is_not_also_put_down_to_a_stop(before):
     recording = before(job()).dies(10, "SIGKILL", after=1)
     recording.end(signal=signal.SIGKILL, cgroup__memory__oom_kills=1)
     assert recording.findings() == [("problem", "oom_kill", 10)]
+
+
+@pytest.mark.parametrize(("seconds", "is_near"), [(120, True), (3000, False)])
+def test_a_cancellation_near_the_deadline_may_be_sbatchs_signal(seconds, is_near):
+    recording = slurm_says(told(deadline_in(job(), seconds)), "cancelled")
+    found = recording.end(signal=signal.SIGTERM).first()
+    assert ("--signal" in found.summary) == is_near
+    assert ("before the scheduler's deadline" in found.details[-1]) == is_near

@@ -59,6 +59,11 @@ _BY_SIGNAL = {
     ),
 }
 _BY_DEADLINE = _Reading("time_limit", "The job was probably stopped at its time limit", _MORE_TIME)
+_BY_WARNING = _Reading(
+    "cancelled",
+    "The job was cancelled in Slurm near its time limit, perhaps by sbatch's `--signal`",
+    "If the script asks for that, the job ran out of time. `scancel` leaves the same line.",
+)
 _BY_SCRIPT = _Reading(
     "unknown",
     "The batch script ended while the job ran, and Slurm kills what a script leaves behind",
@@ -112,9 +117,12 @@ def find(case: Case) -> Drafts[StopEvidence]:
     yield Draft(first.case, is_problem, reading.summary, details, advice, seen, [], first)
 
 
+def _has_reason(stop: Stop) -> bool:
+    return stop.notice is not None and "cancelled" not in stop.notice.reason
+
+
 def _weight(stop: Stop) -> tuple[bool, ...]:
-    has_reason = stop.notice is not None and "cancelled" not in stop.notice.reason
-    return has_reason, stop.is_by_scheduler, stop.notice is not None, stop.signal is not None
+    return _has_reason(stop), stop.is_by_scheduler, stop.notice is not None, stop.signal is not None
 
 
 def _read(stop: Stop) -> _Reading:
@@ -122,7 +130,14 @@ def _read(stop: Stop) -> _Reading:
     by_deadline = _BY_DEADLINE if stop.is_at_deadline else None
     if stop.signal == "SIGINT" and not stop.is_by_scheduler:  # srun cancels its step on Ctrl-C
         return _BY_SIGNAL["SIGINT"]
+    if stop.notice and not _has_reason(stop) and _is_near_deadline(stop):
+        return _BY_WARNING
     return by_slurm or by_deadline or _BY_SIGNAL.get(stop.signal or "", _BY_SCRIPT)
+
+
+def _is_near_deadline(stop: Stop) -> bool:
+    deadline = stop.case.timeline.deadline
+    return deadline is not None and abs(deadline.time - stop.time) < _NEAR_DEADLINE_SECONDS
 
 
 def _evidence(first: Stop, telling: Stop, by: str) -> StopEvidence:
@@ -146,7 +161,7 @@ def _signs(first: Stop, telling: Stop, seen: StopEvidence) -> list[str]:
     signs = [f"{what} after {duration(first.t)}{moment(seen.step, seen.phase)}{where}."]
     if seen.slurm_line:
         signs += ["Slurm wrote to the job's output:", f"  {seen.slurm_line}"]
-    elif seen.deadline_time and seen.deadline_time - telling.time < _NEAR_DEADLINE_SECONDS:
+    if seen.deadline_time and _is_near_deadline(telling) and not _has_reason(telling):
         seconds = telling.time - seen.deadline_time
         side = "after" if seconds >= 0 else "before"
         signs.append(f"That is {duration(abs(seconds))} {side} the scheduler's deadline.")
