@@ -79,9 +79,10 @@ def test_the_line_is_in_the_nodes_time_zone():
     assert reasons() == ["preemption"]
 
 
-def test_a_command_that_had_ended_was_not_stopped():
+@pytest.mark.parametrize("seconds", [-0.5, 10, 30], ids=["before", "at once", "later"])
+def test_a_command_that_exited_by_itself_was_not_stopped(seconds):
     attempt().end(exit_code=1)
-    Path("job.out").write_text(line(30, "TIME LIMIT"))
+    Path("job.out").write_text(line(seconds, "TIME LIMIT"))
     assert reasons() == []
 
 
