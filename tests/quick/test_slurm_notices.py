@@ -91,3 +91,13 @@ def test_an_output_that_is_gone_or_no_file_is_harmless(make):
     attempt()
     make("job.out")
     assert reasons() == []
+
+
+def test_a_containers_time_zone_does_not_move_the_stop():
+    local_offset = time.localtime(START).tm_gmtoff
+    job = attempt(utc_offset=local_offset + 3600)
+    job.t = 10_000
+    job.samples(100)
+    Path("job.out").write_text(line(10_000, "TIME LIMIT", local_offset))
+    [found] = report("out")["findings"]
+    assert found["evidence"]["elapsed_seconds"] == pytest.approx(10_000, abs=1)

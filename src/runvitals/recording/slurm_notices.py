@@ -19,6 +19,7 @@ _TAIL_BYTES = 1 << 20
 _WAIT_SECONDS = 2  # the file may be on a filesystem that does not answer
 _SKEW_SECONDS = 2  # the line may come from another node
 _UNSAMPLED_SECONDS = 60  # a starved recorder's last sample may be this long before its death
+_KILL_WAIT_SECONDS = 900  # at most; a line that seems older was read in the wrong time zone
 _QUIET_SECONDS = 3
 _JUST_BEFORE_BYTES = 16 << 10  # between a complaint about memory and the kill
 _CANCELLED = re.compile(
@@ -92,11 +93,12 @@ def add_missed_notice(stream: Stream) -> None:
     # The lines of a requeued job's attempts differ only in their times.
     unseen_seconds = 0 if rollup.end else stream.header.interval_seconds + _UNSAMPLED_SECONDS
     last_t = stream.duration_seconds + unseen_seconds + _SKEW_SECONDS
+    first_t = max(0, stream.duration_seconds - _KILL_WAIT_SECONDS)
     stops = [
         StopRecord(t, notice=notice)
         for notice, local_time in _notices_in(output)
         for t in (each - stream.header.time for each in _unix_times(local_time, output))
-        if 0 <= t <= last_t
+        if first_t <= t <= last_t
     ]
     best = most_telling(each.notice for each in [*rollup.stops, *stops] if each.notice)
     if missed := next((each for each in stops if each.notice is best), None):
