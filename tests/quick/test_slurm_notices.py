@@ -6,10 +6,12 @@ from pathlib import Path
 
 import pytest
 
+from runvitals.recorder.options import RecorderOptions
+from runvitals.recorder.stop_watcher import StopWatcher
 from runvitals.recording.slurm_notices import most_telling, parse_notices
 from runvitals.recording.stops import SlurmOutput
 
-from support import report
+from support import report, wait_for
 from support.streams import START, MadeUp
 
 AT = "CANCELLED AT 2026-12-31T04:40:01"
@@ -101,3 +103,16 @@ def test_a_containers_time_zone_does_not_move_the_stop():
     Path("job.out").write_text(line(10_000, "TIME LIMIT", local_offset))
     [found] = report("out")["findings"]
     assert found["evidence"]["elapsed_seconds"] == pytest.approx(10_000, abs=1)
+
+
+@pytest.mark.parametrize(("age", "is_noted"), [(10, True), (3000, False), (18_000, True)])
+def test_a_cancellation_that_the_job_got_over_does_not_explain_its_failure(age, is_noted):
+    output, now = Path("slurm-12.out"), time.time()
+    output.touch()
+    options = RecorderOptions("run", None, 1, pss=False)
+    options.time -= 5000
+    watcher = StopWatcher(options, {"SLURM_JOB_ID": "12", "SLURM_SUBMIT_DIR": "."}, None)
+    wait_for(lambda: watcher.take_records(None))
+    at = time.strftime("%FT%T", time.localtime(now - age))
+    output.write_text(f"*** JOB 12 ON n1 CANCELLED AT {at} ***")
+    assert (watcher._notice() is not None) == is_noted

@@ -99,7 +99,8 @@ class StopWatcher:
         if (output := self._output) is None:
             return None
         found = parse_notices(read_tail(self._path, self._start), output.job, output.step)
-        return most_telling(each.notice for each in found)
+        now, started = time.time(), self._options.time
+        return most_telling(each.notice for each in found if not each.was_got_over(started, now))
 
     def _t(self, monotonic: float) -> float:
         return round(monotonic - self._options.monotonic, 3)

@@ -46,6 +46,14 @@ class Dated(NamedTuple):
     notice: SlurmNotice
     local_time: datetime.datetime | None  # None if the site has changed the format
 
+    def was_got_over(self, started: float, now: float) -> bool:
+        """Slurm writes "CANCELLED" for any SIGTERM that it sends, and a job may live on.
+
+        A line that seems older than the job is in another time zone, so its age is unknown.
+        """
+        written = self.local_time.timestamp() if self.local_time else now
+        return self.notice.reason in _VAGUE and started - 1 <= written < now - _KILL_WAIT_SECONDS
+
 
 def parse_notices(text: bytes, job: str, step: str | None) -> Iterator[Dated]:
     """Those of the whole job, and of this step of it."""
