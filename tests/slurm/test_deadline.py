@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from runvitals.sources.squeue import TIMEOUT_SECONDS
+
 from support import records, warnings_in
 
 # Each call is noted, with the rank that made it.
@@ -61,7 +63,8 @@ srun runvitals run -o second -- sh until_known.sh second
     for folder in ("first", "second"):
         [deadline] = records(folder, "deadline")
         assert (deadline["source"], deadline["limit_seconds"]) == ("squeue", 93780)
-        assert deadline["time"] == pytest.approx(started + 93780, abs=20)
+        # The time left is counted from when the answer is read, and the call may be slow.
+        assert -2 <= deadline["time"] - (started + 93780) <= TIMEOUT_SECONDS + 2
     assert Path("calls").read_text() == f"{job} 0\n"
 
 

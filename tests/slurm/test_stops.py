@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from support import report
+from support import report, wait_for
 from support.slurm import Slurm
 
 WORK = """
@@ -37,12 +37,16 @@ def once_ready(slurm, name, job, command):
         until [ -e {name}.ready ]; do sleep 1; done
         {command}
         while [ -n "$(squeue -h -j {job} -t running,completing)" ]; do sleep 2; done
-        sleep 5  # a record from another machine counts as cut off only after a silence
     """)
 
 
-def stop_of(name):
-    [found] = [each for each in report(name)["findings"] if each["kind"] == "stopped"]
+def stop_of(name, by):
+    def stops():
+        return [each for each in report(name)["findings"] if each["evidence"].get("by") == by]
+
+    # A record from another machine counts as cut off only after a silence.
+    [found] = wait_for(stops)
+    assert found["kind"] == "stopped"
     assert (found["severity"], found["pids"]) == ("problem", [])
     return found
 
@@ -51,8 +55,7 @@ def stop_of(name):
 def test_scancel(slurm):
     job = submit(slurm, "plain")
     once_ready(slurm, "plain", job, f"scancel {job}")
-    evidence = stop_of("plain")["evidence"]
-    assert evidence["by"] == "cancelled"
+    evidence = stop_of("plain", by="cancelled")["evidence"]
     assert evidence["slurm_line"] in Path("plain.log").read_text()
 
 
@@ -73,18 +76,17 @@ def test_the_time_limit(slurm):
     jobs = {"plain": submit(slurm, "plain"), "step": submit(slurm, "step", "srun")}
     for name, job in jobs.items():
         once_ready(slurm, name, job, f"scontrol update job={job} TimeLimit=1")
-        assert stop_of(name)["evidence"]["by"] == "time_limit"
+        assert stop_of(name, by="time_limit")["evidence"]["slurm_reason"] == "time_limit"
 
 
 def test_a_requeue(slurm):
     job = submit(slurm, "plain")
     once_ready(slurm, "plain", job, f"scontrol requeuehold {job}")
-    found = stop_of("plain")
-    assert (found["evidence"]["by"], "requeue" in found["summary"]) == ("cancelled", True)
+    assert "requeue" in stop_of("plain", by="cancelled")["summary"]
 
 
 def test_a_signal_to_the_step(slurm):
     job = submit(slurm, "step", "srun")
     once_ready(slurm, "step", job, f"scancel --signal=HUP {job}")
-    assert stop_of("step")["evidence"]["by"] == "hangup"
+    assert stop_of("step", by="hangup")["evidence"]["signal"] == "SIGHUP"
     assert "stopped by SIGHUP" in Path("step.log").read_text()
