@@ -140,6 +140,22 @@ def test_a_signal_reaches_the_job_exactly_once(puppet, send, name):
     assert report()["outcome"]["kind"] == "ok"
 
 
+def test_two_signals_together_each_arrive_once_on_a_slow_machine(puppet):
+    script = """
+import sys, runvitals.supervisor.signal_listener as listener, runvitals.cli.main
+listener._SWEEP_SECONDS = 2 * listener._FRESH_SECONDS
+sys.exit(runvitals.cli.main.main())
+"""
+    job = puppet(sys.executable, "-c", script, *RUN[1:])
+    job(COUNT_SIGNALS)
+    wait_for_samples()
+    sent = [signal.SIGCONT, signal.SIGTERM]
+    for number in sent:
+        os.killpg(job.process.pid, number)
+    os.kill(job.process.pid, signal.SIGXCPU)  # the highest number, so it is forwarded last
+    assert sorted(job(f"signals_until({signal.SIGXCPU})")) == sorted([*sent, signal.SIGXCPU])
+
+
 def test_a_signal_to_all_with_the_jobs_name_in_their_command_arrives_once(puppet):
     job = puppet(*RUN)
     job(COUNT_SIGNALS)

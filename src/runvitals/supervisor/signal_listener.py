@@ -16,6 +16,7 @@ from runvitals.sources.linux.own_process import LISTENER_NAME
 
 _SWEEP_SECONDS = 0.03  # schedulers signal a job's processes one after another
 _FRESH_SECONDS = 0.3  # an older report is of a signal that never came to us
+_MOST_REPORTS = 256
 _ANSWER_SECONDS = 1.0
 _FROM_THE_KEYBOARD = (signal.SIGINT, signal.SIGQUIT)
 
@@ -56,13 +57,19 @@ class SignalListener:
         is_ready = is_readable(self._answers, timeout_seconds)
         received = os.read(self._answers, 4096) if is_ready else b""
         now = time.monotonic()
-        self._reports = [report for report in self._reports if now - report[1] < _FRESH_SECONDS]
         self._reports += [(int(word), now) for word in received.split() if word.isdigit()]
+        del self._reports[:-_MOST_REPORTS]
         return received
 
     def also_received(self, signum: int) -> bool:
+        now = time.monotonic()
+        self._reports = [report for report in self._reports if now - report[1] < _FRESH_SECONDS]
         time.sleep(_SWEEP_SECONDS)
-        if not self._catch_up():
+        has_answered = self._catch_up()
+        # Slurm sends SIGCONT and SIGTERM together. One's report must not age while it waits.
+        now, waiting = time.monotonic(), signal.sigpending()
+        self._reports = [(each, now if each in waiting else t) for each, t in self._reports]
+        if not has_answered:
             return signum in _FROM_THE_KEYBOARD  # the best guess when the shell does not answer
         report = next((report for report in self._reports if report[0] == signum), None)
         if report:
