@@ -204,3 +204,10 @@ def test_a_cancellation_near_the_deadline_may_be_sbatchs_signal(seconds, is_near
     found = recording.end(signal=signal.SIGTERM).first()
     assert ("--signal" in found.summary) == is_near
     assert ("before the scheduler's deadline" in found.details[-1]) == is_near
+
+
+def test_the_last_step_is_not_given_as_that_of_the_signal():
+    recording = told(job())
+    for step in range(25):
+        recording.sample(MAIN).add(Step(recording.t, 10, step))
+    assert recording.first().details[0] == "SIGTERM came after 20 s."
