@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-import pytest
-
 from support import MIB, PROJECT, report
 
 HOLDING = PROJECT / "tests" / "support" / "holding.py"
@@ -24,7 +22,6 @@ def assert_passes_with_its_line(slurm, first, mib, asked):
     return second["granted"]
 
 
-@pytest.mark.in_ci
 def test_a_job_that_was_killed_for_memory_passes_with_its_line(slurm):
     asked = "#SBATCH --mem=256M --cpus-per-task=2"
     first = submit(slurm, "first", 260, asked)
