@@ -275,11 +275,13 @@ def record_until_killed(pid, folder, written, fatal_line):
             os.write(written, b".")
 
     def trace(frame, event, _):
-        if event == "line" and next(lines) == fatal_line:
-            os.kill(os.getpid(), signal.SIGKILL)
+        if event == "line":
+            lines.append(frame.f_lineno)
+            if len(set(lines)) > fatal_line or len(lines) > 300:  # by then it has run them all
+                os.kill(os.getpid(), signal.SIGKILL)
         return trace if frame.f_code.co_filename == writer.__file__ else None
 
-    lines, recorder.Writer = itertools.count(), Writer
+    lines, recorder.Writer = [], Writer
     watcher = watch.start_watching(pid, RecorderOptions("watch", folder, 0.01, pss=True))
     sys.settrace(None if fatal_line is None else trace)
     watcher.follow()
@@ -288,13 +290,13 @@ def record_until_killed(pid, folder, written, fatal_line):
 @in_own_process
 def test_a_recorder_killed_at_any_moment_loses_no_sample(puppet):
     """Half are killed at a random time. Few times fall within a change of files, so the others are
-    killed at a random line of the writer."""
+    killed at one line of the writer after another."""
     job, chance, leftovers = puppet(), random.Random(200), set()
     job("held = hold(50)")
     for number in range(200):
         signal.alarm(PATIENCE_SECONDS)
         folder, (reading, writing) = f"out{number}", os.pipe()
-        fatal_line, seconds = chance.randrange(150) if number % 2 else None, chance.uniform(0, 0.1)
+        fatal_line, seconds = number // 2 if number % 2 else None, chance.uniform(0, 0.1)
         if (pid := os.fork()) == 0:
             try:
                 record_until_killed(job.pid, folder, writing, fatal_line)
