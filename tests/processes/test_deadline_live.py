@@ -49,6 +49,19 @@ def test_the_jobs_own_call_is_not_counted_either(puppet, squeue):
     assert {"squeue", "cat"}.isdisjoint(each["name"] for each in report()["processes"])
 
 
+def test_a_helper_that_was_first_seen_before_its_exec_leaves_the_job(puppet):
+    job = puppet(*RUN)
+    job("reading, writing = os.pipe()")
+    become = "os.setpgid(0, 0), os.execvpe('sleep', ['sleep', '60'], {'RUNVITALS_HELPER': '1'})"
+    child = job(f"os.fork() or (os.read(reading, 1), {become})")
+    wait_for(lambda: child in [each["pid"] for each in records(kind="process")])
+    job("os.write(writing, b'.')")
+    wait_for(lambda: records(kind="exit"))
+    assert "sleep" not in [each["name"] for each in records(kind="process")]
+    job(f"os.kill({child}, signal.SIGKILL)")
+    assert report()["findings"] == []
+
+
 def test_a_slow_run_is_warned_once(puppet, squeue):
     squeue.says("1:00", "1:00")
     job = puppet(*RUN)

@@ -174,7 +174,8 @@ def is_helper(pid: int, parent_pid: int, read_launch: Callable[[int], Launch]) -
             return False
     except (OSError, AttributeError):
         return False
-    return group in _running or _VARIABLE in read_launch(pid).environment
+    # In the middle of an exec it has no variables, but the guard that leads its group does.
+    return group in _running or any(_VARIABLE in read_launch(p).environment for p in {pid, group})
 
 
 def end_all() -> None:

@@ -29,7 +29,7 @@ class _Tracked:
         self.id: ProcessId = stat.pid, stat.started_seconds
         self.folder = folder
         self.statm_path = folder + "/statm"
-        self.is_ours = False
+        self.name, self.is_ours, self.is_helper = stat.name, False, False
         self.found_at = time.monotonic()
         self.trusted_until = 0.0  # after that, `memory` checks its start time and name again
         self.statm = b""
@@ -134,7 +134,10 @@ class ProcTree:
         stat = parse_stat(text)
         if stat.started_seconds != member.id[1]:
             raise ProcessLookupError
-        is_us = stat.name in OWN_NAMES or stat.pid == self._own_pid
+        if stat.name != member.name and self._files.live:  # a helper shows only after its exec
+            member.name = stat.name
+            member.is_helper |= is_helper(stat.pid, stat.parent_pid, self.launch)
+        is_us = stat.name in OWN_NAMES or stat.pid == self._own_pid or member.is_helper
         member.is_ours = is_us and stat.pid != self._job.pid
         return stat
 
