@@ -4,6 +4,7 @@ Slurm may kill the recorder within milliseconds of the batch script, and it is s
 read the report, but for one whose cluster holds the kill back.
 """
 
+import importlib.util
 from pathlib import Path
 
 import pytest
@@ -90,3 +91,15 @@ def test_a_signal_to_the_step(slurm):
     once_ready(slurm, "step", job, f"scancel --signal=HUP {job}")
     assert stop_of("step", by="hangup")["evidence"]["signal"] == "SIGHUP"
     assert "stopped by SIGHUP" in Path("step.log").read_text()
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="there is no torch")
+def test_a_signal_to_torchrun_blames_no_rank(slurm):
+    Path("work.py").write_text(WORK)
+    torchrun = "torchrun --master-addr 127.0.0.1 --nproc-per-node 2 work.py ranks"
+    script = f"srun runvitals run -o ranks -- {torchrun}"
+    job = slurm.shell(f"sbatch --parsable -c2 --mem=700M -o log --wrap '{script}'").strip()
+    torchruns_pid = """$(grep -ohm1 '"pid":[0-9]*' ranks/*.jsonl | head -1 | cut -d: -f2)"""
+    once_ready(slurm, "ranks", job, f"kill -TERM {torchruns_pid}")
+    assert stop_of("ranks", by="unknown")["evidence"]["signal"] == "SIGTERM"
+    assert [each for each in report("ranks")["findings"] if each["pids"]] == []
