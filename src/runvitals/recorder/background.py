@@ -1,4 +1,4 @@
-"""Runs what asks the job, and so may wait, beside the sampling."""
+"""Runs what asks the job or reads its output, and so may wait, beside the sampling."""
 
 import contextlib
 import threading
@@ -13,3 +13,13 @@ def in_background(what: str, work: Callable[[], object]) -> threading.Thread | N
     with contextlib.suppress(RuntimeError):  # the job has used up the threads that we share
         return start_thread(what, warn_on_error(f"taking the job's {what} failed")(work))
     return None
+
+
+def try_reading(work: Callable[[], None]) -> threading.Thread:
+    """The job's output may be unreadable, or on a filesystem that does not answer."""
+
+    def run() -> None:
+        with contextlib.suppress(OSError):
+            work()
+
+    return start_thread("runvitals-output", run)

@@ -1,15 +1,14 @@
 """Reads the end of what a job wrote to stderr, where that is a regular file."""
 
-import contextlib
 import fcntl
 import os
 import re
 import stat
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
-from runvitals.core.threads import start_thread
+from runvitals.recorder.background import try_reading
 from runvitals.recorder.options import RecorderOptions
 from runvitals.recording.diagnostics import LastWords
 from runvitals.recording.format import End
@@ -35,7 +34,7 @@ class StderrTail:
         self._has_died = False  # all that `watch` learns of how the job ended
         self._opening: threading.Thread | None = None
         if options.probe and options.mode == "watch":  # it is gone from /proc with the job
-            self._opening = _attempt(lambda: self._open(f"/proc/{options.pid}/fd/2"))
+            self._opening = try_reading(lambda: self._open(f"/proc/{options.pid}/fd/2"))
 
     def last_words(self, end: End | None, deaths: Iterable[Ending]) -> list[LastWords]:
         """Called with each sample. Nothing while the job runs, or if it ended well."""
@@ -44,7 +43,7 @@ class StderrTail:
             return []
         if not (end.exit_code or end.cause or (end.how == "gone" and self._has_died)):
             return []
-        _attempt(self._read).join(_WAIT_SECONDS)
+        try_reading(self._read).join(_WAIT_SECONDS)
         if self._tail is None:
             return []
         whole_lines, changed = self._tail
@@ -70,14 +69,6 @@ class StderrTail:
         offset = max(start, status.st_size - _TAIL_BYTES)
         text = os.pread(self._descriptor, _TAIL_BYTES, offset).decode(errors="replace")
         self._tail = text.replace("\0", "").split("\n")[offset > start :], status.st_mtime
-
-
-def _attempt(work: Callable[[], None]) -> threading.Thread:
-    def run() -> None:
-        with contextlib.suppress(OSError):
-            work()
-
-    return start_thread("runvitals-stderr", run)
 
 
 def _path_of_own_stderr() -> str:

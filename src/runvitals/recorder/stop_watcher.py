@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from runvitals.core.text import decode
 from runvitals.core.threads import start_thread
 from runvitals.core.warn import warn_on_error
+from runvitals.recorder.background import try_reading
 from runvitals.recorder.options import RecorderOptions
 from runvitals.recording.format import End, Record
 from runvitals.recording.secrets import masked_text
@@ -107,9 +108,5 @@ class StopWatcher:
 
 
 def _briefly(work: Callable[[], None]) -> None:
-    def run() -> None:
-        with contextlib.suppress(OSError):
-            work()
-
     with contextlib.suppress(RuntimeError):  # the job has used up the threads that we share
-        start_thread("runvitals-output", run).join(_WAIT_SECONDS)
+        try_reading(work).join(_WAIT_SECONDS)

@@ -6,6 +6,8 @@ import stat
 from collections.abc import Iterator
 
 from runvitals.sources.launcher import Environment
+from runvitals.sources.linux.files import Files
+from runvitals.sources.linux.process import read_launch
 
 
 def script_pid(environment: Environment) -> int | None:
@@ -41,9 +43,12 @@ def _candidates(environment: Environment) -> Iterator[str]:
 
 
 def _sruns(environment: Environment) -> Iterator[str]:
+    files = Files()
     with contextlib.suppress(OSError):
         for pid in filter(str.isdecimal, os.listdir("/proc")):
-            if _read(pid, "comm") == b"srun\n" and _is_of_the_job(pid, environment):
+            if files.optional(f"/proc/{pid}/comm") == b"srun\n" and _is_of_the_job(
+                pid, environment
+            ):
                 yield pid
 
 
@@ -52,10 +57,4 @@ def _is_of_the_job(pid: str, environment: Environment) -> bool:
 
 
 def _variables(pid: str) -> Environment:
-    return dict(each.partition("=")[::2] for each in os.fsdecode(_read(pid, "environ")).split("\0"))
-
-
-def _read(pid: str, name: str) -> bytes:
-    with contextlib.suppress(OSError), open(f"/proc/{pid}/{name}", "rb") as file:
-        return file.read()
-    return b""
+    return read_launch(Files(), f"/proc/{pid}").environment
