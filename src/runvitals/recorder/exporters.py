@@ -102,7 +102,7 @@ def _export(
         while len(outbox) >= _READ_AHEAD and not (is_over.is_set() and outbox.is_down):
             time.sleep(0.05)
         outbox.put(reading)
-    outbox.close(EXPORT_SECONDS)
+    outbox.close(threading.TIMEOUT_MAX)  # `_keep_deadline` alone limits the wait, and says why
     run.finish(has_failed=outcome_of(stream, time.time()).kind != "ok")
 
 
