@@ -12,11 +12,13 @@ from runvitals.analysis.granted import Granted, summarise_grant
 from runvitals.analysis.node import NodeSummary, summarise_node
 from runvitals.analysis.outcome import Outcome
 from runvitals.analysis.pace import seconds_left
+from runvitals.analysis.phases import PhaseSummary
 from runvitals.analysis.request import Need, Request, find_need, plan_request
 from runvitals.analysis.sight import to_see_more
 from runvitals.analysis.stood_at import stood_at
 from runvitals.analysis.timeline import Timeline
 from runvitals.analysis.unmeasured import Unmeasured, withhold_figures
+from runvitals.recording.command import title
 from runvitals.recording.rollup import Life
 from runvitals.recording.stream import Stream
 
@@ -64,7 +66,11 @@ class Report(msgspec.Struct, kw_only=True, omit_defaults=True):
     node: str | None = None  # where the outcome was decided
     rank: int | None = None  # whose command failed, where each has a stream of its own
     origin_is_uncertain: bool = False  # that node and rank may only have felt another's failure
+    name: str | None = None  # as given, or else from the command
+    labels: dict[str, str] = {}
     command: list[str] | None = None
+    working_folder: str | None = None
+    commit: str | None = None
     attempt: int | None = None
     attempts: int | None = None
     run: int | None = None  # where the attempt has several, as the commands of an allocation
@@ -74,6 +80,8 @@ class Report(msgspec.Struct, kw_only=True, omit_defaults=True):
     seconds_left: float | None = None  # until the scheduler's time limit, while the job runs
     step: int | None = None
     phase: str | None = None
+    steps_per_second: float | None = None
+    phases: list[PhaseSummary] = []
     peak_memory_bytes: int | None = None
     peak_phase: str | None = None
     memory_limit_bytes: int | None = None
@@ -123,13 +131,18 @@ def report_and_need(
     is_a_victim = cause is not None and (cause.is_secondary or isinstance(cause, Stop))
     mains = (life for life in deciding.lives if life.process.role == "main" and not is_a_victim)
     ranks = (life.process.rank for life in mains)
+    header = deciding.stream.header
     report = Report(
         format=1,
         outcome=deciding.outcome,
         node=deciding.node,
         rank=next(ranks, None) if deciding.has_failed and len(streams) > 1 else None,
         origin_is_uncertain=len(streams) > 1 and _may_be_a_victim(deciding),
-        command=deciding.stream.header.command,
+        name=header.name or title(header.command),
+        labels=header.labels,
+        command=header.command,
+        working_folder=header.working_folder,
+        commit=header.commit,
         start_time=start,
         duration_seconds=round(end - start, 3),
         step=next((step for step in steps if step is not None), None),

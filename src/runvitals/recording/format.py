@@ -60,6 +60,10 @@ class Header(Record, tag="header"):
     job: str | None = None  # the scheduler's id, such as 42, or 20_0 for a task of an array
     array_size: Whole | None = None  # how many tasks that array has
     is_named: bool = False  # the user chose the folder
+    name: str | None = None  # as given with --name
+    labels: dict[str, str] = {}
+    working_folder: str | None = None  # the job's
+    commit: str | None = None  # of the git repository that holds that folder
 
 
 class Columns(Record, tag="columns"):

@@ -13,7 +13,6 @@ from runvitals.analysis.report import Report
 from runvitals.analysis.wording import limit_label, moment
 from runvitals.core.text import printable
 from runvitals.core.units import counted, decimal, duration, percent, size
-from runvitals.recording.command import title
 from runvitals.views.device_summary import device_lines
 from runvitals.views.request import granted_lines, request_lines
 from runvitals.views.summary_tables import node_table, process_table
@@ -79,7 +78,7 @@ def headline(report: Report) -> str:
         ending = f"finished the recorded block after {took}"
     else:
         ending = f"ended with exit code {outcome.exit_code} after {took}"
-    clauses = [f"{title(report.command)} {ending}"]
+    clauses = [f"{report.name} {ending}"]
     has_origin = outcome.kind not in ("ok", "running") and not report.origin_is_uncertain
     if has_origin and report.rank is not None:
         clauses.append(f"in rank {report.rank}")
