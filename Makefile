@@ -4,7 +4,7 @@ TORCH ?= torch==2.13.0
 FAIRSEQ2 ?= 0.6 0.8.1
 BIN := .venv/bin
 
-.PHONY: demo test test-processes test-slow test-slurm test-gpu test-fairseq2 test-cpython test-all lint format docs readme fuzz bench benchmarks score
+.PHONY: demo test test-processes test-slow test-slow-together test-slow-alone test-slurm test-gpu test-fairseq2 test-cpython test-all lint format docs readme fuzz bench benchmarks score
 
 demo: .venv-demo/ready
 	.venv-demo/bin/runvitals run -- .venv-demo/bin/python examples/demo.py
@@ -16,9 +16,13 @@ test: .venv/ready
 test-processes: .venv/ready
 	$(BIN)/pytest -n 4 --dist worksteal tests/processes
 
+test-slow: test-slow-together test-slow-alone
+
 # A file stays on one worker, so that it starts one browser, or one Ray cluster at a time.
-test-slow: .venv/ready-torch
+test-slow-together: .venv/ready-torch
 	$(BIN)/pytest -n 3 --dist loadfile -m 'not alone' tests/slow
+
+test-slow-alone: .venv/ready-torch
 	$(BIN)/pytest -m alone tests/slow
 
 # CI runs only a few, with SLURM_TESTS='-m in_ci'.
