@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from runvitals.analysis.granted import Granted
 from runvitals.core.grant import Grant, Platform
+from runvitals.core.units import slurm_time
 
 _MIB = 1 << 20
 
@@ -29,7 +30,7 @@ def _sbatch(grant: Grant, nodes: list[NodeRequest], seconds: float | None) -> st
     flags = [
         memory and f"{grant.memory_flag}={_quantity(memory)}",
         cpus and f"{grant.cpus_flag}={cpus}",
-        seconds and f"--time={_clock(seconds)}",
+        seconds and f"--time={slurm_time(seconds)}",
     ]
     return " ".join(["#SBATCH", *(each for each in flags if each)]) if any(flags) else None
 
@@ -92,11 +93,6 @@ def _quantity(count: int) -> str:
     """Slurm's M and G are powers of two. Kubernetes' are only with an "i" after them."""
     mib = math.ceil(count / _MIB)
     return f"{mib}M" if mib % 1024 else f"{mib // 1024}G"
-
-
-def _clock(seconds: float) -> str:
-    days, minutes = divmod(math.ceil(seconds / 60), 24 * 60)
-    return f"{days}-" * bool(days) + f"{minutes // 60:02}:{minutes % 60:02}:00"
 
 
 _WRITERS: dict[str, Callable[[Grant, list[NodeRequest], float | None], str | None]] = {

@@ -1,5 +1,7 @@
 """Numbers as people read them. An unknown one is a dash, never 0."""
 
+import math
+
 UNKNOWN = "-"
 
 
@@ -26,6 +28,12 @@ def duration(seconds: float | None) -> str:
     if whole < 48 * 3600:
         return f"{whole // 3600} h {whole % 3600 // 60} min"
     return f"{whole // 86400} d {whole % 86400 // 3600} h"
+
+
+def slurm_time(seconds: float) -> str:
+    """As `--time` takes it, rounded up to a minute."""
+    days, minutes = divmod(math.ceil(seconds / 60), 24 * 60)
+    return f"{days}-" * bool(days) + f"{minutes // 60:02}:{minutes % 60:02}:00"
 
 
 def percent(ratio: float | None) -> str:

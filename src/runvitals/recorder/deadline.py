@@ -1,10 +1,9 @@
 """Writes down the scheduler's deadline, and says early that the run will not finish by then."""
 
-import math
 import time
 
 from runvitals.analysis.pace import Overrun, find_overrun
-from runvitals.core.units import duration
+from runvitals.core.units import duration, slurm_time
 from runvitals.recording.format import Deadline
 from runvitals.recording.rollup import Rollup
 from runvitals.sources import launcher
@@ -51,5 +50,4 @@ def _wording(overrun: Overrun, limit: TimeLimit, left: float) -> str:
     text += f", {duration(overrun.late_seconds)} too early"
     if limit.seconds is None:
         return text
-    hours, minutes = divmod(math.ceil((limit.seconds + overrun.late_seconds) * _SPARE / 60), 60)
-    return f"{text}; --time={hours}:{minutes:02}:00 would do"
+    return f"{text}; --time={slurm_time((limit.seconds + overrun.late_seconds) * _SPARE)} would do"

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from runvitals.core.threads import start_thread
 from runvitals.core.warn import warn_on_error
 from runvitals.sources import squeue
-from runvitals.sources.launcher import Environment
+from runvitals.sources.launcher import Environment, whole_number
 
 _END, _START = "SLURM_JOB_END_TIME", "SLURM_JOB_START_TIME"
 _UNLIMITED_SECONDS = 365 * 86400  # what Slurm adds to the start of a job without a limit
@@ -36,7 +36,7 @@ class DeadlineFinder:
         self.is_confirmed = False  # by `squeue`
         self.failure: str | None = None  # of the latest call
         self._environment = dict(environment)
-        self._job = _number(environment, "SLURM_JOB_ID") if may_ask else None
+        self._job = whole_number(environment, "SLURM_JOB_ID") if may_ask else None
         self._answered_at = 0.0
         self._thread: threading.Thread | None = None
 
@@ -81,12 +81,7 @@ class DeadlineFinder:
 
 
 def _from_variables(environment: Environment) -> TimeLimit | None:
-    end, start = _number(environment, _END), _number(environment, _START)
+    end, start = whole_number(environment, _END), whole_number(environment, _START)
     if not end or end - (start or time.time() - 86400) >= _UNLIMITED_SECONDS:
         return None
     return TimeLimit(end, end - start if start and start < end else None, _END)
-
-
-def _number(environment: Environment, name: str) -> int | None:
-    text = environment.get(name, "")
-    return int(text) if text.isdecimal() and len(text) <= 10 else None

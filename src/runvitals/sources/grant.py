@@ -5,7 +5,7 @@ import re
 from typing import NamedTuple
 
 from runvitals.core.grant import Grant, Platform
-from runvitals.sources.launcher import Environment
+from runvitals.sources.launcher import Environment, whole_number
 
 # Slurm sets one of these, in MiB of the host's memory. 0 asks for the whole node.
 _MEMORY_VARIABLES = [
@@ -96,5 +96,4 @@ def _container_gpus(environment: Environment) -> int | None:
 
 
 def _count(environment: Environment, variable: str) -> int | None:
-    text = environment.get(variable, "").strip()
-    return int(text) or None if text.isdecimal() and len(text) < 9 else None
+    return whole_number(environment, variable, digits=8) or None

@@ -28,9 +28,9 @@ class Rank(NamedTuple):
 
 def rank(environment: Environment) -> Rank | None:
     for variable, local in _RANK_VARIABLES:
-        number = _whole_number(environment.get(variable))
+        number = whole_number(environment, variable)
         if number is not None and _is_meant(variable, number, environment):
-            return Rank(variable, number, _whole_number(environment.get(local)))
+            return Rank(variable, number, whole_number(environment, local))
     return None
 
 
@@ -45,13 +45,13 @@ def _is_meant(variable: str, number: int, environment: Environment) -> bool:
 
 
 def _step(environment: Environment) -> str | None:
-    step = _whole_number(environment.get("SLURM_STEP_ID"))
+    step = whole_number(environment, "SLURM_STEP_ID")
     return None if step is None or step >= _FIRST_SPECIAL_STEP else str(step)
 
 
 def world_size(environment: Environment) -> int | None:
     names = "WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS"
-    return next(filter(None, (_whole_number(environment.get(name)) for name in names)), None)
+    return next(filter(None, (whole_number(environment, name) for name in names)), None)
 
 
 def hiding_variables(kind: str, environment: Environment) -> list[str]:
@@ -71,7 +71,7 @@ def job_id(environment: Environment) -> str | None:
 
 
 def array_size(environment: Environment) -> int | None:
-    return _whole_number(environment.get("SLURM_ARRAY_TASK_COUNT"))
+    return whole_number(environment, "SLURM_ARRAY_TASK_COUNT")
 
 
 def job_name(environment: Environment) -> str | None:
@@ -128,6 +128,6 @@ def node_name(environment: Environment) -> str:
     return decode(os.uname().nodename)
 
 
-def _whole_number(text: str | None) -> int | None:
-    text = text.strip() if text else ""
-    return int(text) if text.isdecimal() and len(text) < 13 else None
+def whole_number(environment: Environment, variable: str, digits: int = 10) -> int | None:
+    text = environment.get(variable, "").strip()
+    return int(text) if text.isdecimal() and len(text) <= digits else None
