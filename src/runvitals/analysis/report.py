@@ -18,7 +18,7 @@ from runvitals.analysis.sight import to_see_more
 from runvitals.analysis.stood_at import stood_at
 from runvitals.analysis.timeline import Timeline
 from runvitals.analysis.unmeasured import Unmeasured, withhold_figures
-from runvitals.recording.command import title
+from runvitals.recording.naming import run_name
 from runvitals.recording.rollup import Life
 from runvitals.recording.stream import Stream
 
@@ -138,7 +138,7 @@ def report_and_need(
         node=deciding.node,
         rank=next(ranks, None) if deciding.has_failed and len(streams) > 1 else None,
         origin_is_uncertain=len(streams) > 1 and _may_be_a_victim(deciding),
-        name=header.name or title(header.command),
+        name=run_name(header.name, header.command),
         labels=header.labels,
         command=header.command,
         working_folder=header.working_folder,

@@ -23,7 +23,10 @@ def masked(command: list[str], characters: int = 8000) -> list[str]:
 
 
 def title(command: list[str]) -> str:
-    """What a person would call the job: `train.py` rather than `python`."""
+    """What a person would call the process: `train.py` rather than `python`.
+
+    Stored streams are grouped by it, so it must not change. A run's name is in `naming.py`.
+    """
     for flag, word in zip(["", *command], command, strict=False):
         if word.endswith((".py", ".sh")) and not re.search(r"[\s=]", word.rpartition("/")[2]):
             return word.rpartition("/")[2]

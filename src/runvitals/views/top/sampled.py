@@ -8,7 +8,8 @@ from msgspec.structs import replace
 
 from runvitals.core.errors import InputError
 from runvitals.core.snapshot import Metrics, ProcessId
-from runvitals.recording.command import masked, title
+from runvitals.recording.command import masked
+from runvitals.recording.naming import run_name
 from runvitals.sampling.sample import Sample
 from runvitals.sampling.sampler import Profile, open_sampler
 from runvitals.sampling.snapshot import find_process, publish
@@ -34,7 +35,7 @@ class MachineSource:
         self._figures: dict[ProcessId, Metrics] = {}
         self._title = self._node = launcher.node_name(os.environ)
         if pid:
-            name = title(masked(self._sampler.sources.tree.launch(pid).command))
+            name = run_name(None, masked(self._sampler.sources.tree.launch(pid).command))
             self._title = f"{name} (pid {pid}) on {self._node}"
         self._last: NodeView | None = None
         if once:  # rates take two readings
