@@ -21,9 +21,9 @@ from runvitals.export.targets import Target
 from runvitals.injob.channel import VARIABLE
 from runvitals.injob.ranks import own_place
 from runvitals.recorder.options import EXPORT_SECONDS, RecorderOptions
-from runvitals.recording.command import title
 from runvitals.recording.cursor import follow
 from runvitals.recording.format import Header
+from runvitals.recording.naming import run_name
 from runvitals.recording.stream import Stream
 from runvitals.recording.writer import Writer
 from runvitals.sources import launcher
@@ -110,7 +110,8 @@ def _describe(header: Header, folder: str) -> JobDescription:
     rank = launcher.rank(os.environ)
     label = f"{header.node}-rank-{rank.number}" if rank and rank.local else header.node
     started = time.strftime("%Y%m%d-%H%M%S", time.localtime(header.time))
-    return JobDescription(f"{title(header.command)} on {label}", label, started, folder)
+    name = run_name(header.name, header.command)
+    return JobDescription(f"{name} on {label}", label, started, folder)
 
 
 def _silence_all_but_our_warnings() -> None:
