@@ -18,7 +18,7 @@ _FAILURES_SHOWN = 20
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    about = "a folder, or the id of a Slurm job or array; a final :N is one of its runs"
+    about = "a folder, a name, or the id of a Slurm job or array; a final :N is one of its runs"
     about += " (default: the latest run)"
     add("folder", nargs="?", metavar="FOLDER", help=about)
     about = "which try of the job, from 1 (default: the last)"
