@@ -428,3 +428,18 @@ def test_without_the_extra_a_terminal_gets_one_line():
         )
     assert result.returncode == 1
     assert re.fullmatch(rb"runvitals: .* textual.* install runvitals\[ui\]\n", result.stderr)
+
+
+@asynchronous
+async def test_a_bare_top_lists_live_runs_beside_the_machine_and_opens_them():
+    soon = time.time() + 3600  # so they cannot fall silent
+    MadeUp(".runvitals/over", name="over").samples(100).end()
+    older = MadeUp(".runvitals/a", time=soon, name="older").samples(100)
+    MadeUp(".runvitals/b", time=soon + 1, name=HOSTILE).samples(200)
+    async with top() as user:
+        await user.sees(rf"Runs 2 .*\n.*\n{re.escape(SPELLED)} +running.*\nolder (.*\n)+Memory")
+        await user.press("down", "enter")
+        await user.sees(r"older has been running(.*\n)+.*Esc back")
+        older.end(exit_code=3)
+        await user.press("escape")
+        await user.sees(r"^older +exit 3")

@@ -12,7 +12,8 @@ from runvitals.cli.common import say
 from runvitals.core.errors import CannotDo, InputError, reason_for
 
 _VERBS = (
-    "run", "watch", "report", "top", "stacks", "snapshot", "doctor", "agent", "cluster", "place",
+    "run", "watch", "list", "report", "top", "stacks",
+    "snapshot", "doctor", "agent", "cluster", "place",
 )  # fmt: skip
 
 

@@ -11,7 +11,8 @@ from runvitals.recorder.options import KUBERNETES_LOG
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "%(prog)s [-o FOLDER] [--interval SECONDS] [--no-pss] [--no-probe] [--quiet] "
+    parser.usage = "%(prog)s [-o FOLDER] [--name NAME] [--label KEY=VALUE ...] "
+    parser.usage += "[--interval SECONDS] [--no-pss] [--no-probe] [--quiet] "
     parser.usage += "[--export TOOL[:PLACE]] [--signal-on-low-memory SIGNAL] "
     parser.usage += "[--termination-log [PATH]] -- COMMAND ..."
     add_recording_arguments(parser)
@@ -27,9 +28,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     about = f"also write the summary here, for `kubectl describe` (default {KUBERNETES_LOG})"
     add("--termination-log", nargs="?", const=KUBERNETES_LOG, metavar="PATH", help=about)
     add("command", nargs=argparse.REMAINDER, metavar="COMMAND", help="the job")
+    parser.set_defaults(parse=parser.parse_args)
 
 
 def main(options: argparse.Namespace) -> int:
+    # In `--label a=1 b=2 -- job`, argparse takes the second label for the start of the command.
+    while options.label and "--" in options.command and "=" in options.command[0]:
+        options.parse(["--label", *options.command], options)
     command = options.command[1:] if options.command[:1] == ["--"] else options.command
     if not command:
         raise InputError("name a command, as in `runvitals run -- python train.py`")

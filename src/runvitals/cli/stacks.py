@@ -33,7 +33,7 @@ class _Source(msgspec.Struct):
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("run", nargs="?", metavar="RUN", help="a folder or job id (default: the latest run)")
+    add("run", nargs="?", metavar="RUN", help="a folder, name or job id (default: the latest run)")
     add("--pid", type=int, help="a process and its descendants, recorded or not")
     add("--json", action="store_true", help="print JSON")
 

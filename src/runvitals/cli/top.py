@@ -1,4 +1,4 @@
-"""Show this machine, a job, a recording or a cluster, live."""
+"""Show this machine and its live runs, a job, a recording or a cluster, live."""
 
 import argparse
 import os
@@ -16,7 +16,8 @@ _LOCAL_SECONDS, _CLUSTER_SECONDS, _SERVER_SECONDS = 1, 2, 15
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("folder", nargs="?", metavar="FOLDER", help="a folder or job id; .runvitals is the latest")
+    about = "a folder, name or job id; .runvitals is the latest run"
+    add("folder", nargs="?", metavar="FOLDER", help=about)
     add("--pid", type=int, help="the job's main process")
     of_a_cluster = f"{_CLUSTER_SECONDS} for a cluster, {_SERVER_SECONDS} through Prometheus or Ray"
     about = f"time between readings (default: {_LOCAL_SECONDS}; {of_a_cluster})"
@@ -39,6 +40,8 @@ def main(options: argparse.Namespace) -> int:
 
 
 def _source(options: argparse.Namespace, *, once: bool) -> "DataSource":
+    from runvitals.recording.load import locate
+    from runvitals.views.top.overview import OverviewSource
     from runvitals.views.top.polled import ClusterSource
     from runvitals.views.top.recorded import RecordingSource
     from runvitals.views.top.sampled import MachineSource
@@ -58,5 +61,7 @@ def _source(options: argparse.Namespace, *, once: bool) -> "DataSource":
         )
     if options.folder is not None:
         with suggesting_pid():
-            return RecordingSource(options.folder, options.interval or _LOCAL_SECONDS)
-    return MachineSource(options.pid, options.interval or _LOCAL_SECONDS, once=once)
+            folder, _, run = locate(options.folder)
+        return RecordingSource(folder, options.interval or _LOCAL_SECONDS, run)
+    machine = MachineSource(options.pid, options.interval or _LOCAL_SECONDS, once=once)
+    return OverviewSource(machine, once=once) if options.pid is None else machine

@@ -17,6 +17,7 @@ def main(options: argparse.Namespace) -> int:
     recording.probe = not options.no_probe
 
     from runvitals.analysis.report import build_report
+    from runvitals.recorder.listed import leaving_a_row
     from runvitals.recorder.watch import start_watching
     from runvitals.views.summary import summary
 
@@ -24,7 +25,8 @@ def main(options: argparse.Namespace) -> int:
     writer = recorder.writer
     if not options.quiet:
         say(f"recording PID {options.pid} to {writer.folder}; Ctrl-C stops only the recording")
-    recorder.follow()
+    with leaving_a_row(writer):
+        recorder.follow()
     if not options.quiet:
         print(summary(build_report([writer.stream], time.time()), writer.folder), end="")
     return 0

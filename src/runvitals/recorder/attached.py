@@ -20,13 +20,16 @@ def main(settings: str) -> None:
     # A scheduler sends these to every process. We stay, to record what they do to the job.
     for signum in signals.FATAL:
         signal.signal(signum, signal.SIG_IGN)
-    pid, folder, seconds, pss, probe, channel_path, outer, allocations = json.loads(settings)
+    pid, folder, seconds, pss, probe, channel_path, outer, allocations, *about = json.loads(
+        settings
+    )
     os.environ[VARIABLE] = outer  # the job's probes may belong to an outer recording
     channel = None
     with warn_on_error("the recorder failed"):
         channel = Channel(channel_path) if channel_path else None
         options = RecorderOptions("record", folder, seconds, pss)
         options.pid, options.probe = pid, probe
+        options.describe(*about)
         before = [(pid, Allocation(*each)) for each in allocations]
         recorder = Recorder(options, _STDIN, channel, before)
         recorder.sample()

@@ -6,7 +6,7 @@ import os
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from runvitals.core.errors import CannotDo, reason_for
@@ -41,19 +41,22 @@ def record(
     interval: float = 1.0,
     pss: bool = True,
     probe: bool = True,
+    name: str | None = None,
+    labels: Mapping[str, object] | None = None,
 ) -> Iterator[Path | None]:
     """Record this process and its descendants while the block runs.
 
     Gives the recording's folder, or None if recording could not start. That costs one warning,
     and the block runs all the same. With `probe=False`, it does not look inside the job for its
-    errors and stacks.
+    errors and stacks. `runvitals list` shows `name` and `labels`, and the name finds the run.
     """
     pid, path = os.getpid(), None
     with contextlib.ExitStack() as cleanup:
         try:
-            name = None if folder is None else os.fspath(folder)
-            options = RecorderOptions("record", name, interval, pss)
+            chosen = None if folder is None else os.fspath(folder)
+            options = RecorderOptions("record", chosen, interval, pss)
             options.probe = probe
+            options.describe(name, labels or {})
             path = _start_recorder(options, cleanup)
         except (OSError, CannotDo, subprocess.SubprocessError) as error:
             warn_once("recorder", f"cannot start recording ({reason_for(error)}); the job runs on")
@@ -77,7 +80,8 @@ def _start_recorder(options: RecorderOptions, cleanup: contextlib.ExitStack) -> 
     after_the_ending = cleanup.enter_context(contextlib.ExitStack())
     cleanup.push(lambda _, error, __: _tell_ending(our_control, error))
     settings = os.getpid(), options.folder, options.interval_seconds, options.pss, options.probe
-    argument = json.dumps([*settings, channel and channel.path, outer_channels, read_allocations()])
+    channels, about = (channel and channel.path, outer_channels), (options.name, options.labels)
+    argument = json.dumps([*settings, *channels, read_allocations(), *about])
     try:
         subprocess.run(
             [sys.executable, "-c", _BOOTSTRAP, argument, Path(__file__).parents[2], *sys.path],

@@ -9,6 +9,7 @@ import msgspec
 from runvitals.core.warn import warn_on_error
 from runvitals.injob.channel import Channel, remove_abandoned
 from runvitals.recorder.alarm import Alarm
+from runvitals.recorder.background import briefly
 from runvitals.recorder.cleanup_blocks import CleanupMarker
 from runvitals.recorder.control import Listener
 from runvitals.recorder.deadline import DeadlineRecorder
@@ -23,7 +24,8 @@ from runvitals.recorder.stop_watcher import StopWatcher
 from runvitals.recorder.transcribe import Transcriber
 from runvitals.recording import format
 from runvitals.recording.command import masked
-from runvitals.recording.folders import HOME, default_folder
+from runvitals.recording.folders import default_folder, link_chosen_folder
+from runvitals.recording.search import HOME
 from runvitals.recording.writer import Writer, warn_cannot_record
 from runvitals.sampling.sample import Sample
 from runvitals.sampling.sampler import Profile, open_sampler
@@ -81,6 +83,8 @@ class Recorder:
         self._processes: list[Reading] = []
         command = masked(options.command or self._sources.tree.launch(options.pid).command)
         folder = options.folder or self._default_folder(command)
+        if chosen := options.folder:
+            briefly(lambda: link_chosen_folder(chosen, has_a_name=bool(options.name)))
         header = new_header(options, command, self._sources.environment, folder)
         self.writer = Writer(folder, header)
         self.stops = StopWatcher(options, self._sources.environment, self.writer)
@@ -207,7 +211,7 @@ class Recorder:
 
     def _default_folder(self, command: list[str]) -> str | None:
         try:
-            return default_folder(command, self._sources.environment)
+            return default_folder(command, self._sources.environment, self._options.name)
         except OSError as error:
             if self._options.mode == "watch":
                 raise

@@ -7,7 +7,7 @@ from runvitals.core.errors import CannotDo, InputError
 from runvitals.recorder import control
 from runvitals.recorder.options import RecorderOptions
 from runvitals.recorder.recorder import Recorder
-from runvitals.recording.folders import HOME
+from runvitals.recording.search import HOME
 from runvitals.recording.writer import why_unwritable
 from runvitals.sampling.snapshot import find_process
 from runvitals.sources.linux import own_process

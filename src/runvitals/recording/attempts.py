@@ -56,6 +56,6 @@ def _are_retries(runs: list[Run]) -> bool:
     firsts = [run[0] for run in runs]
     return (
         all(stream.header.is_named for stream in firsts)
-        and len({title(stream.header.command) for stream in firsts}) == 1
+        and len({(each.header.name, title(each.header.command)) for each in firsts}) == 1
         and not any(itertools.starmap(overlap, itertools.pairwise(firsts)))
     )

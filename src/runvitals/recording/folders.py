@@ -5,26 +5,28 @@ import itertools
 import os
 import re
 import time
+import zlib
 
 from runvitals.core.errors import InputError
-from runvitals.recording.command import title
+from runvitals.recording.naming import run_name
+from runvitals.recording.search import ELSEWHERE, HOME, homes, run_folders
 from runvitals.sources import launcher
 
-HOME = ".runvitals"
 PART_NAME = re.compile(r"(?P<stream>.+)\.(?P<part>\d{4,})\.jsonl(\.gz)?")
 _SEQUENCE = re.compile(r"-(\d{1,9})_[0-9a-f]{6}\.\d{4,}\.jsonl")
 
 
-def default_folder(command: list[str], environment: launcher.Environment) -> str:
+def default_folder(
+    command: list[str], environment: launcher.Environment, name: str | None = None
+) -> str:
     """Create a folder for a run. All nodes of a launched job arrive at the same one."""
-    os.makedirs(HOME, exist_ok=True)
-    with contextlib.suppress(OSError), open(os.path.join(HOME, ".gitignore"), "x") as file:
-        file.write("*\n")
+    _make_home()
     if job := launcher.job_name(environment) or launcher.rendezvous_name(command):
         folder = os.path.join(HOME, _slug(job))
         _link_own_id(folder, environment)
         return folder
-    name = f"{time.strftime('%Y-%m-%d-%H%M')}-{_slug(re.sub('[.](py|sh)$', '', title(command)))}"
+    stem = re.sub(r"\.(py|sh)(?=\+|$)", "", run_name(name, command))
+    name = f"{time.strftime('%Y-%m-%d-%H%M')}-{_slug(stem)}"
     for number in itertools.count(1):
         folder = os.path.join(HOME, name if number == 1 else f"{name}-{number}")
         with contextlib.suppress(FileExistsError):
@@ -33,8 +35,26 @@ def default_folder(command: list[str], environment: launcher.Environment) -> str
     return folder
 
 
-def job_folder(job_id: str) -> str:
-    return os.path.join(HOME, _slug(f"slurm-{job_id}"))
+def link_chosen_folder(folder: str, *, has_a_name: bool) -> None:
+    """So that the run is listed and found. Only a name is worth a new `.runvitals`."""
+    with contextlib.suppress(OSError):
+        if home := next(iter(homes()), None) or (_make_home() if has_a_name else None):
+            links = os.path.realpath(os.path.join(home, ELSEWHERE))
+            os.makedirs(links, exist_ok=True)
+            target = os.path.relpath(os.path.realpath(folder), links)
+            name = f"{_slug(os.path.basename(target))}-{zlib.crc32(os.fsencode(target)):08x}"
+            os.symlink(target, os.path.join(links, name))
+
+
+def _make_home() -> str:
+    os.makedirs(HOME, exist_ok=True)
+    with contextlib.suppress(OSError), open(os.path.join(HOME, ".gitignore"), "x") as file:
+        file.write("*\n")
+    return HOME
+
+
+def job_folder(job_id: str, home: str = HOME) -> str:
+    return os.path.join(home, _slug(f"slurm-{job_id}"))
 
 
 def _link_own_id(folder: str, environment: launcher.Environment) -> None:
@@ -45,16 +65,18 @@ def _link_own_id(folder: str, environment: launcher.Environment) -> None:
 
 
 def latest_folder(home: str = HOME) -> str:
-    """The run under `home` that was written to last."""
+    """The run in `home` that was written to last. If it has none, one that it links to."""
     parts = []
     for folder in _entries(home):
         for entry in _entries(folder.path):
             with contextlib.suppress(OSError):  # it may have just been compressed
                 if PART_NAME.fullmatch(entry.name):
                     parts.append((entry.stat().st_mtime_ns, not folder.is_symlink(), folder.path))
-    if not parts:
-        raise InputError(f"there is no recording under {home}; make one with `runvitals run`")
-    return max(parts)[-1]
+    if parts:
+        return max(parts)[-1]
+    if linked := list(run_folders(os.path.join(home, ELSEWHERE))):
+        return max(linked, key=lambda folder: folder.written_time).path
+    raise InputError(f"there is no recording under {home}; make one with `runvitals run`")
 
 
 def has_other_nodes(folder: str, node: str, since: float) -> bool:

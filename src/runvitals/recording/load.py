@@ -11,7 +11,7 @@ import msgspec
 from runvitals.core.errors import InputError, reason_for
 from runvitals.recording.attempts import group_attempts
 from runvitals.recording.cursor import Cursor
-from runvitals.recording.folders import HOME, latest_folder
+from runvitals.recording.folders import latest_folder
 from runvitals.recording.format import Cache, Header
 from runvitals.recording.frames import Frame
 from runvitals.recording.jobs import resolve
@@ -19,6 +19,7 @@ from runvitals.recording.parts import Part, list_files, open_part
 from runvitals.recording.reader import Damage, first_lines, parse_line
 from runvitals.recording.rollup import VERSION
 from runvitals.recording.runs import Run
+from runvitals.recording.search import HOME, nearest_home
 from runvitals.recording.slurm_notices import add_missed_notice
 from runvitals.recording.stream import Stream, open_cache
 from runvitals.recording.tables import Replay
@@ -152,10 +153,10 @@ def load(name: str | os.PathLike[str] | None = None) -> Recording:
 
 
 def locate(name: str | os.PathLike[str] | None) -> tuple[str, list[Part], int | None]:
-    """The folder that a path or a job's id names, its files, and the run if one is named."""
-    path, run = resolve(latest_folder() if name is None else os.path.expanduser(os.fspath(name)))
-    if not path:
+    """The folder of a path, a job's id or a name, its files, and the run if one is named."""
+    if name == "":
         raise InputError("the folder's name is empty")
+    path, run, stream = resolve(latest_folder(nearest_home()) if name is None else os.fspath(name))
     parts = find_parts(path)
     if not parts and os.path.basename(os.path.abspath(path)) == HOME:
         return *locate(latest_folder(path))[:2], run
@@ -164,7 +165,22 @@ def locate(name: str | os.PathLike[str] | None) -> tuple[str, list[Part], int | 
         raise InputError(f"{path} {problem} recording")
     if all(part.damage and not part.header for part in parts):
         raise InputError(f"{parts[0].path} is damaged: {parts[0].damage}")
-    return path, parts, run
+    return path, parts, run or (_run_of(stream, path, parts) if stream else None)
+
+
+def _run_of(stream: str, folder: str, parts: list[Part]) -> int | None:
+    """Which of the last attempt's runs has that stream, if there are several."""
+    if all(part.header is None or part.header.stream == stream for part in parts):
+        return None
+    attempts = Recording(folder, parts).runs
+    for attempt, runs in enumerate(attempts, 1):
+        for number, run in enumerate(runs, 1):
+            if any(each.header.stream == stream for each in run):
+                if attempt < len(attempts):
+                    how = f"runvitals report {folder} --attempt {attempt}"
+                    raise InputError(f"that run is not the last in its folder; `{how}` shows it")
+                return number if len(runs) > 1 else None
+    return None
 
 
 def find_parts(path: str) -> list[Part]:

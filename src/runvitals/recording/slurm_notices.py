@@ -94,9 +94,8 @@ def add_missed_notice(stream: Stream) -> None:
     rollup, output = stream.rollup, stream.rollup.slurm_output
     is_quiet = time.time() - stream.end_time > stream.header.interval_seconds + _QUIET_SECONDS
     is_over = rollup.end is not None or stream.recorder_alive is False or is_quiet
-    # Then the line is of what the script did next, such as `|| scancel`, or of an earlier command.
-    has_left_by_itself = rollup.end and rollup.end.exit_code is not None and not rollup.stops
-    if output is None or stream.recorder_alive or not is_over or has_left_by_itself:
+    # If it left by itself, the line is of an earlier command or a later one, such as `|| scancel`.
+    if output is None or stream.recorder_alive or not is_over or stream.has_left_by_itself:
         return
     # The lines of a requeued job's attempts differ only in their times.
     unseen_seconds = 0 if rollup.end else stream.header.interval_seconds + _UNSAMPLED_SECONDS

@@ -42,6 +42,11 @@ class Stream:
         return end is not None and (end.how in ("signalled", "raised") or bool(end.exit_code))
 
     @property
+    def has_left_by_itself(self) -> bool:
+        end = self.rollup.end
+        return end is not None and end.exit_code is not None and not self.rollup.stops
+
+    @property
     def page_bytes(self) -> int:
         """The first release did not record it."""
         return self.header.machine.page_bytes if self.header.machine else 4096

@@ -30,6 +30,7 @@ class Writer:
         self.folder = folder
         self.stream = Stream(header)
         self.lock = threading.RLock()  # held while the files and `stream` change
+        self.is_whole = True  # the files hold all that `stream` does
         self._decoder = Decoder(header)
         self._parts = 0
         self._part_bytes = part_bytes
@@ -57,6 +58,7 @@ class Writer:
             except OSError as error:
                 # The next part opens with a cache, so the summary loses nothing to the gap.
                 self.close()
+                self.is_whole = False
                 self._retry_at = time.monotonic() + _RETRY_SECONDS
                 warn_cannot_record(self.folder, error)
         for frame in self._decoder.decode(records):
@@ -88,6 +90,7 @@ class Writer:
             status = os.fstat(self._descriptor)
             if not status.st_nlink or status.st_size < self._opening_size + self._size:
                 self.close()  # what follows needs a header and a context of its own
+                self.is_whole = False
                 what = "truncated" if status.st_nlink else "deleted"
                 warn_once("record", f"the record in {folder} was {what}; only its summary is whole")
         # Making a folder again that the job has removed could break the job's own `mkdir`.

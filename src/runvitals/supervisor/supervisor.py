@@ -195,6 +195,7 @@ def _run_recorder(
         signal.signal(signum, signal.SIG_IGN)
     with warn_on_error("the recorder failed"):
         from runvitals.recorder.closing import Closing
+        from runvitals.recorder.listed import leaving_a_row
         from runvitals.recorder.recorder import Recorder
 
         recorder = Recorder(options, pipe, channel)
@@ -206,6 +207,7 @@ def _run_recorder(
                 from runvitals.recorder.exporters import exporting
 
                 cleanup.enter_context(exporting(options, recorder.writer, quiet=quiet))
+            cleanup.enter_context(leaving_a_row(recorder.writer))
             recorder.follow()
             closing.at_the_end()
     if channel and os.getppid() != options.reaper:  # the supervisor is not there to remove it

@@ -1,9 +1,6 @@
 """A job array: reads its tasks, and sums them up in a few lines however many there are."""
 
-import multiprocessing
-import os
-from collections.abc import Callable, Collection, Iterator
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Callable, Collection
 from functools import partial
 
 from runvitals.analysis.report import Report
@@ -13,11 +10,10 @@ from runvitals.core.errors import InputError
 from runvitals.core.text import printable
 from runvitals.core.units import counted, duration, rank_ranges, size
 from runvitals.recording.load import load
-from runvitals.views.attempt import Attempt, progress
+from runvitals.views.attempt import Attempt, read_each
 from runvitals.views.request import request_text
 from runvitals.views.summary import finding_lines, headline, labelled, paragraphs
 
-_FEW_TASKS, _MOST_READERS = 16, 8  # a login node is shared
 _CAUSES_SHOWN, _RANGES_SHOWN = 5, 12
 _ENDINGS = {
     "ok": "finished",
@@ -35,26 +31,17 @@ def read_array(
 ) -> tuple[ArrayReport, dict[str, list[Report]]]:
     """Also gives the reports of each task's latest attempt."""
     tasks, needs, unreadable, sizes = {}, [], {}, [0]
-    with progress("reading the tasks", len(folders)) as advance:
-        for task, read in zip(folders, _read_tasks([*folders.values()], ignored), strict=True):
-            if isinstance(read, str):
-                unreadable[task] = read
-            else:
-                tasks[task] = read[0]
-                needs.append(read[1])
-                sizes.append(read[2] or 0)
-            advance(1)
+    reads = read_each(
+        "reading the tasks", partial(_read_task, ignored=ignored), [*folders.values()]
+    )
+    for task, read in zip(folders, reads, strict=True):
+        if isinstance(read, str):
+            unreadable[task] = read
+        else:
+            tasks[task] = read[0]
+            needs.append(read[1])
+            sizes.append(read[2] or 0)
     return summarise_array(job, tasks, [*filter(None, needs)], unreadable, max(sizes)), tasks
-
-
-def _read_tasks(folders: list[str], ignored: Collection[str]) -> Iterator[_Read]:
-    read = partial(_read_task, ignored=ignored)
-    if len(folders) <= _FEW_TASKS:
-        yield from map(read, folders)
-        return
-    readers = min(_MOST_READERS, os.cpu_count() or 1)
-    with ProcessPoolExecutor(readers, multiprocessing.get_context("fork")) as pool:
-        yield from pool.map(read, folders, chunksize=4)
 
 
 def _read_task(folder: str, ignored: Collection[str]) -> _Read:

@@ -1,9 +1,12 @@
 """One attempt of a recording, to be shown: its report at once, and its series on request."""
 
 import contextlib
+import os
+import signal
 import sys
 import time
 from collections.abc import Callable, Collection, Iterator
+from typing import TypeVar
 
 from runvitals.analysis.allocation import need_of_all
 from runvitals.analysis.report import DamagedFile, report_and_need, without_nested
@@ -14,6 +17,9 @@ from runvitals.recording.load import Recording
 from runvitals.recording.stream import Stream
 from runvitals.recording.tables import Replay
 
+_Item = TypeVar("_Item")
+_Read = TypeVar("_Read")
+_FEW_RECORDINGS, _MOST_READERS = 16, 8  # a login node is shared
 _PATIENCE_SECONDS = 1
 _SECONDS_BETWEEN_LINES = 10  # in a log, where a bar cannot be redrawn
 
@@ -66,6 +72,25 @@ class Attempt:
         """Going through them shows progress."""
         with progress(doing, len(self.streams)) as advance:
             yield {s: self._recording.replay(self._number, s, advance) for s in self.streams}
+
+
+def read_each(doing: str, read: Callable[[_Item], _Read], folders: list[_Item]) -> Iterator[_Read]:
+    """In order. Many are read on several cores."""
+    with contextlib.ExitStack() as cleanup:
+        results: Iterator[_Read] = map(read, folders)
+        if len(folders) > _FEW_RECORDINGS:
+            from concurrent.futures import ProcessPoolExecutor
+            from multiprocessing import get_context
+
+            readers = min(_MOST_READERS, os.cpu_count() or 1)
+            leave_ctrl_c_to_us = signal.signal, (signal.SIGINT, signal.SIG_IGN)
+            pool = ProcessPoolExecutor(readers, get_context("fork"), *leave_ctrl_c_to_us)
+            cleanup.callback(pool.shutdown, cancel_futures=True)
+            results = pool.map(read, folders, chunksize=4)
+        advance = cleanup.enter_context(progress(doing, len(folders)))
+        for result in results:
+            yield result
+            advance(1)
 
 
 @contextlib.contextmanager

@@ -18,11 +18,13 @@ from textual.geometry import Region
 from textual.strip import Strip
 from textual.widget import Widget
 
+from runvitals.core.errors import reason_for
 from runvitals.views.top.controls import Controls
 from runvitals.views.top.feed import Feed
 from runvitals.views.top.layout import screen_lines
 from runvitals.views.top.lines import Line, encodable, fitted
 from runvitals.views.top.model import DataSource, ScreenData
+from runvitals.views.top.recorded import RecordingSource
 
 _TICK_SECONDS = 1.0
 _NOTICE_SECONDS = 10
@@ -62,6 +64,7 @@ class Top(App[None]):
         super().__init__(ansi_color=True)  # the terminal's own colours, light or dark
         self._feed, self._warnings = feed, warnings
         self._controls, self._canvas = Controls(), _Canvas(self._draw)
+        self._overview = feed, self._controls
         self._began = self._drawn_at = time.monotonic()
         self._shown = self._data()
 
@@ -71,16 +74,30 @@ class Top(App[None]):
     def on_mount(self) -> None:
         if not self.is_headless:  # Ray needs a stderr with a descriptor. Textual's own has none.
             sys.stderr = open(2, "w", errors="replace", closefd=False)  # noqa: SIM115
-        self._feed.start(lambda: self.call_later(self._draw))
+        self._start_feed()
         self.app_resume_signal.subscribe(self, lambda _: self._canvas.refresh())  # after Ctrl-Z
         self.set_interval(_TICK_SECONDS, self._tick)
 
     def on_unmount(self) -> None:
         self._feed.stop()
+        self._overview[0].stop()
 
     def on_key(self, event: events.Key) -> None:
-        self._controls.press(event.key)
+        if run := self._controls.run_opened_by(event.key):
+            source = RecordingSource(run.folder, self._feed.interval_seconds, run.run)
+            self._feed, self._controls = Feed(source), Controls(can_leave=True)
+            self._start_feed()
+        elif self._controls.is_left_by(event.key):
+            self._feed.stop()
+            self._feed, self._controls = self._overview
+            self._shown = self._data()
+        else:
+            self._controls.press(event.key)
         self._draw()
+
+    def _start_feed(self) -> None:
+        self._began = time.monotonic()
+        self._feed.start(lambda: self.call_later(self._draw))
 
     def _tick(self) -> None:
         """Keeps the ages on the screen counting while no reading arrives."""
@@ -90,10 +107,12 @@ class Top(App[None]):
     def _data(self) -> ScreenData:
         if latest := self._feed.latest:
             return latest.at(time.monotonic())
+        if error := self._feed.error:
+            return ScreenData("", [], reason_for(error), state="ENDED", has_failed=True)
         return ScreenData("", [], headline=f"Reading... {time.monotonic() - self._began:.0f} s")
 
     def _draw(self) -> None:
-        if self._feed.error:
+        if self._feed.error and not self._controls.can_leave:
             self.exit()
         self._drawn_at = time.monotonic()
         width, height = self._canvas.size

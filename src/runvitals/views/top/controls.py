@@ -1,16 +1,18 @@
 """What the user has chosen to see, the keys that change it, and the help on them."""
 
+from runvitals.views.listing.cache import ListedRun
 from runvitals.views.top.lines import Line, labelled, line, rule
 from runvitals.views.top.model import ScreenData
 from runvitals.views.top.table import Viewport
 
 _OVERLAYS = {"h": "help", "question_mark": "help", "f1": "help", "f": "findings", "d": "devices"}
+_OPEN, _BACK = ("enter", "right"), ("escape", "left", "backspace")
 _HELP = {
     "Keys": {
         "q": "quit; also F10 and Ctrl-C",
         "space": "pause the screen, while readings go on; also p",
         "arrows": "move; also j k, PgUp PgDn, Home End",
-        "Enter": "open a node; Esc goes back",
+        "Enter": "open a run or a node; Esc goes back",
         "M P G N": "sort by memory, CPU, GPU memory, PID or node",
         "< >": "sort by the column to the left or right; R reverses",
         "t": "back to the tree, or to the first order; also F5",
@@ -30,7 +32,11 @@ _HELP = {
 
 
 class Controls:
-    def __init__(self) -> None:
+    def __init__(self, *, can_leave: bool = False) -> None:
+        """With `can_leave`, this is a run that was opened from the list of runs."""
+        self.can_leave = can_leave
+        self.runs = Viewport()
+        self.chosen_run: ListedRun | None = None  # under the cursor
         self.nodes, self.processes, self.overlay_lines = Viewport(), Viewport(), Viewport()
         self.active = self.processes  # the one that was drawn last, which takes the keys
         self.overlay: str | None = None  # a screen that is shown in place of the usual one
@@ -38,15 +44,21 @@ class Controls:
         self.opened: str | None = None  # the key of the node that is shown in full
         self.is_paused = False
 
+    def run_opened_by(self, key: str) -> ListedRun | None:
+        return self.chosen_run if key in _OPEN and self.active is self.runs else None
+
+    def is_left_by(self, key: str) -> bool:
+        return key in _BACK and self.can_leave and not (self.overlay or self.opened)
+
     def press(self, key: str) -> None:
         if overlay := _OVERLAYS.get(key):
             self.overlay = None if self.overlay == overlay else overlay
             self.overlay_lines.position = 0
         elif key in ("space", "p", "Z"):
             self.is_paused ^= True
-        elif key in ("enter", "right") and self.active is self.nodes:
+        elif key in _OPEN and self.active is self.nodes:
             self.opened, self.processes.position = self.chosen, 0
-        elif key in ("escape", "left", "backspace"):
+        elif key in _BACK:
             self.overlay, self.opened = None, self.opened if self.overlay else None
         else:
             self.active.press(key)
@@ -54,10 +66,10 @@ class Controls:
 
 def key_hints(controls: Controls, data: ScreenData) -> Line:
     keys = {"q": "quit", "h": "help", "space": "resume" if controls.is_paused else "pause"}
-    if controls.overlay or (data.is_a_list and controls.active is not controls.nodes):
-        keys["Esc"] = "back"
-    elif data.is_a_list:
+    if controls.active in (controls.nodes, controls.runs):
         keys["Enter"] = "open"
+    if controls.overlay or controls.opened or controls.can_leave:
+        keys["Esc"] = "back"
     if controls.active.columns:
         keys["M P < >"] = "sort"
     if controls.active.order.heading and controls.active is controls.processes:

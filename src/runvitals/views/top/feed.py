@@ -36,6 +36,7 @@ class Feed:
     def __init__(self, source: DataSource) -> None:
         self.latest: Update | None = None
         self.error: Exception | None = None  # set if the first reading fails, which ends the feed
+        self.interval_seconds = source.interval_seconds
         self._source = source
         self._is_over = threading.Event()
 
@@ -46,7 +47,7 @@ class Feed:
         self._is_over.set()
 
     def _run(self, notify: Callable[[], object]) -> None:
-        interval, pause = self._source.interval_seconds, 0.0
+        interval, pause = self.interval_seconds, 0.0
         while not self.error and not self._is_over.wait(pause):
             started = time.monotonic()
             try:

@@ -13,13 +13,14 @@ from runvitals.views.top.lines import Line, encodable, faded, fitted, line, rule
 from runvitals.views.top.model import NodeView, ScreenData
 from runvitals.views.top.nodes import node_table, status
 from runvitals.views.top.processes import process_table
+from runvitals.views.top.runs import run_lines
 
 _ENDLESS, _PIPE_WIDTH = 10**9, 120
 _LEAST_TABLE, _WANTED_TABLE = 5, 20  # lines, including the two of its heading
 _LEAST_CHART, _MOST_CHART, _CHART_WIDTH = 5, 15, 60
 _STATE_COLOURS = {"LIVE": "green", "WAIT": "blue", "ENDED": "blue"}
 _NO_FIGURES = line(("There are no figures.", "dim"))
-_HOW_TO = "For a job's processes: runvitals top --pid PID, or runvitals top FOLDER"
+_HOW_TO = "For a job's processes: runvitals top --pid PID, or runvitals top RUN"
 
 
 def screen_lines(controls: Controls, data: ScreenData, width: int, height: int) -> list[Line]:
@@ -37,7 +38,12 @@ def _body(controls: Controls, data: ScreenData, width: int, height: int) -> list
         return [lines[number] for number in controls.active.visible(len(lines), height)]
     lines = _header(data, node, width)
     height -= len(lines)
-    if node:
+    if node and data.runs:
+        room = min(len(data.runs) + 2, max(3, height // 2))
+        machine = _one_node(controls, data, node, width, height - room - 1)
+        runs = run_lines(controls, data.runs, width, room, _is_printed(height))
+        lines += [*runs, line(), *machine]
+    elif node:
         lines += _one_node(controls, data, node, width, height)
     elif data.is_a_list:
         findings = finding_lines(data, width, max(height // 3, height - len(data.nodes) - 3))
@@ -53,7 +59,7 @@ def _one_node(
     controls.active = controls.processes
     if (snapshot := node.snapshot) is None:
         return [_NO_FIGURES]
-    hint = [line((_HOW_TO, "dim"))] * (not node.has_a_job and not data.is_a_list)
+    hint = [line((_HOW_TO, "dim"))] * (not (node.has_a_job or data.is_a_list or data.runs))
     table = 0 if node.processes is None else len(node.processes) + 2
     least, wanted = min(table, _LEAST_TABLE), min(table, _WANTED_TABLE)
     figures, devices = gauges(node, snapshot, width), device_lines(node, snapshot, width)

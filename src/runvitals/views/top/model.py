@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple, Protocol
 
 from runvitals.analysis.findings import Finding
 from runvitals.core.snapshot import Metrics, Snapshot
+from runvitals.views.listing.cache import ListedRun
 from runvitals.views.top.figures import RecentHistory
 
 
@@ -46,6 +47,11 @@ class NodeView(NamedTuple):
         return self.processes is not None
 
 
+class RunRow(NamedTuple):
+    handle: str  # by which a command finds it
+    run: ListedRun
+
+
 class ScreenData(NamedTuple):
     title: str
     nodes: list[NodeView]
@@ -56,6 +62,7 @@ class ScreenData(NamedTuple):
     has_failed: bool = False
     findings: Sequence[Finding] = ()
     trouble: str = ""  # why it is out of date
+    runs: Sequence[RunRow] = ()  # live ones, which can be opened
 
 
 class DataSource(Protocol):

@@ -12,7 +12,7 @@ from runvitals.core.snapshot import Device, Metrics, Origin, Snapshot
 from runvitals.core.units import duration, rank_ranges
 from runvitals.recording.format import Header
 from runvitals.recording.frames import Frame
-from runvitals.recording.load import Recording, locate
+from runvitals.recording.load import Recording
 from runvitals.recording.runs import Run
 from runvitals.recording.stream import Stream
 from runvitals.views.summary import headline
@@ -26,9 +26,10 @@ _STATUSES = {"ok": "ended", "signal": "killed", "oom_kill": "OOM kill", "cut_off
 
 
 class RecordingSource:
-    def __init__(self, folder: str, interval_seconds: float) -> None:
+    def __init__(self, folder: str, interval_seconds: float, run: int | None = None) -> None:
+        """It reads nothing yet. `run` chooses one of several in the folder."""
         self.interval_seconds = interval_seconds
-        self._recording = Recording(*locate(folder), ShownStream)
+        self._recording = Recording(folder, [], run, ShownStream)
         self._report: Report | None = None
         self._outcomes: dict[str, str] = {}
         self._report_due = 0.0
