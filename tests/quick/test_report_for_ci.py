@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import os
 import resource
 import time
@@ -140,3 +141,18 @@ def test_progress_is_shown_only_after_a_second(monkeypatch, capsys):
             now += seconds
             advance(1)
     assert capsys.readouterr() == ("", "runvitals: working, 50%\nrunvitals: working, 100%\n")
+
+
+def test_a_check_that_passes_prints_the_figure_that_it_judged():
+    held = {"job.memory.unreclaimable_bytes": 300 * MIB, "job.memory.limit_bytes": 8000 * MIB}
+    MadeUp().samples(735 * MIB, 735 * MIB, metrics=held).end()
+    result = cli("report", "out", "--json", "--max-memory", "400MiB", "--fail-on-problem")
+    assert (result.returncode, json.loads(result.stdout)["peak_memory_bytes"]) == (0, 735 * MIB)
+    assert result.stderr.splitlines() == [
+        "runvitals: passed: no problem was found",
+        "runvitals: passed: the job held 300 MiB, which is within the 400 MiB allowed; "
+        "its peak of 735 MiB includes mapped files, which do not count",
+    ]
+    result = cli("report", "out", "--max-memory", "200MiB", "--fail-on-problem")
+    failure, passed = result.stderr.splitlines()
+    assert (result.returncode, "100 MiB over" in failure, "passed" in passed) == (3, True, True)

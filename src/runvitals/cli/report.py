@@ -4,16 +4,14 @@ import argparse
 import os
 from typing import TYPE_CHECKING
 
+from runvitals.cli.checks import CHECK_FAILED, conclude
 from runvitals.cli.common import print_json, say, size_argument
 from runvitals.cli.output import STDOUT, file_argument, output_file
-from runvitals.core.errors import CannotDo, InputError, missing_extra
+from runvitals.core.errors import InputError, missing_extra
 from runvitals.recording.tables import TABLES
 
 if TYPE_CHECKING:
     from runvitals.analysis.report import Report
-
-_CHECK_FAILED = 3
-_FAILURES_SHOWN = 20
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--table", choices=TABLES, help="what --csv has a row for (default: samples)")
     about = "leave out findings of these kinds, from the checks too"
     add("--ignore", action="extend", nargs="+", default=[], metavar="KIND", help=about)
-    add = parser.add_argument_group(f"checks (exit {_CHECK_FAILED} if one fails)").add_argument
+    add = parser.add_argument_group(f"checks (exit {CHECK_FAILED} if one fails)").add_argument
     add("--fail-on-problem", action="store_true", help="no finding is a problem")
     about = "the job never held more on a node; mapped files do not count"
     add("--max-memory", type=size_argument, metavar="SIZE", help=about)
@@ -102,26 +100,18 @@ def _report_array(
 def _check(
     reports: "dict[str, Report]", options: argparse.Namespace, gap: str | None = None
 ) -> int:
-    """Each report comes with the words that name it. A failure outweighs any doubt."""
-    from runvitals.analysis.checks import failed_checks
+    """Each report comes with the words that name it."""
+    from runvitals.analysis.checks import Judgement, judge_report
 
-    failures, doubts = [], []
-    for name, report in reports.items():
-        try:
-            found = failed_checks(
-                report, no_problem=options.fail_on_problem, most_bytes=options.max_memory
-            )
-            failures += [name + failure for failure in found]
-        except CannotDo as doubt:
-            doubts.append(f"{name}{doubt}")
+    asked = {"no_problem": options.fail_on_problem, "most_bytes": options.max_memory}
+    found = [
+        Judgement(result, name + text)
+        for name, report in reports.items()
+        for result, text in judge_report(report, **asked)
+    ]
     if gap and (options.fail_on_problem or options.max_memory is not None):
-        doubts.append(f"cannot check the job: {gap}")
-    if doubts and not failures:
-        raise CannotDo(doubts[0])
-    more = len(failures) - _FAILURES_SHOWN
-    for failure in failures[:_FAILURES_SHOWN] + [f"and {more} more"] * (more > 0):
-        say(failure)
-    return _CHECK_FAILED if failures else 0
+        found.append(Judgement("doubt", f"cannot check the job: {gap}"))
+    return conclude(found)
 
 
 def _folder_and_ignored(folder: str | None, words: list[str]) -> tuple[str | None, list[str]]:
