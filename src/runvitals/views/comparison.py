@@ -1,0 +1,174 @@
+"""The comparison of two runs in words, for the terminal and the page."""
+
+import re
+import textwrap
+from collections.abc import Iterator
+
+from runvitals.analysis.comparison import wording
+from runvitals.analysis.comparison.history import RunHistory
+from runvitals.analysis.comparison.noise import Change
+from runvitals.analysis.comparison.result import Comparison
+from runvitals.analysis.comparison.settings import Difference
+from runvitals.analysis.wording import capitalised, clipped
+from runvitals.core.units import percent
+from runvitals.views.summary import headline, labelled, paragraphs, record_lines
+from runvitals.views.summary_tables import TextTable
+
+_CHANGES_SHOWN, _LINES_SHOWN, _CHARACTERS, _TEXT_WIDTH = 12, 12, 120, 89
+_NOTABLE_WAIT = 0.05
+_GROUPS = {"unequal_length": "Unequal", "unclear": "Unclear", "unknown": "Unknown"}
+
+
+def comparison_summary(comparison: Comparison, before: RunHistory, after: RunHistory) -> str:
+    table = change_table(comparison, _CHANGES_SHOWN).aligned()
+    rest = sections(comparison, before, after)
+    blocks = [
+        [verdict(comparison)],
+        labelled({"Before": run_lines(before), "After": run_lines(after)}),
+        labelled({"Changed": table}),
+        labelled({k: [x for each in lines for x in _wrapped(each)] for k, lines in rest.items()}),
+    ]
+    return paragraphs(blocks)
+
+
+def verdict(comparison: Comparison) -> str:
+    """The largest change, unless a run did not finish."""
+    states = {"running": "is still running", "cut_off": "is cut off", "ended": "has no known end"}
+    unfinished = [
+        f"the run {side} {states.get(run.outcome.kind, 'failed')}"
+        for side, run in [("before", comparison.before), ("after", comparison.after)]
+        if run.outcome.kind != "ok"
+    ]
+    if unfinished:
+        return capitalised(", and ".join(unfinished))
+    if changes := _shown(comparison, "higher", "lower"):
+        change = next((each for each in changes if each.phase is None), changes[0])
+        more = f", and {len(changes) - 1} more changed" * (len(changes) > 1)
+        way = "rose" if change.verdict == "higher" else "fell"
+        amount = f" by {wording.relative(change)[1:]}" if change.before else ""
+        return capitalised(f"{wording.label(change)} {way}{amount}{more}")
+    if any(each.severity == "problem" for each in comparison.after.own_findings):
+        return "A new problem was found, and no figure changed beyond noise"
+    if _shown(comparison, "unclear"):
+        return "No clear change: the runs are too short or too uneven to tell"
+    return "No change beyond noise" + ", as far as the runs can be compared" * bool(
+        comparison.longer
+    )
+
+
+def run_lines(run: RunHistory) -> list[str]:
+    return [headline(run.report), "; ".join(record_lines(run.report, run.folder))]
+
+
+def change_table(comparison: Comparison, at_most: int) -> TextTable:
+    changes = _shown(comparison, "higher", "lower")
+    rows = [
+        [
+            wording.label(each),
+            *(wording.amount(each, value) for value in (each.before, each.after)),
+            wording.relative(each),
+            wording.noise(each),
+        ]
+        for each in changes[:at_most]
+    ]
+    return TextTable(["", "before", "after", "change", "noise"], rows, 1, len(changes) - len(rows))
+
+
+def sections(comparison: Comparison, before: RunHistory, after: RunHistory) -> dict[str, list[str]]:
+    """All but the changes, by heading."""
+    findings = [
+        f"{state} {each.severity}: {each.title(has_nodes=len(run.report.nodes) > 1)} [{each.kind}]"
+        for state, run, own in [
+            ("new", after, comparison.after),
+            ("gone", before, comparison.before),
+        ]
+        for each in own.own_findings
+    ]
+    same = [each for each in _shown(comparison, "same") if each.phase is None]
+    found = {
+        "Findings": findings,
+        "Setup": list(map(_difference, comparison.differences)),
+        "In noise": list(map(_figure, same)),
+        **{title: list(map(_figure, _shown(comparison, kind))) for kind, title in _GROUPS.items()},
+        "Note": list(_notes(comparison, before, after)),
+    }
+    return {
+        title: lines[:_LINES_SHOWN] + [f"and {more} more, which --json has"] * (more > 0)
+        for title, lines in found.items()
+        if (more := len(lines) - _LINES_SHOWN) > -_LINES_SHOWN
+    }
+
+
+def _shown(comparison: Comparison, *verdicts: str) -> list[Change]:
+    """Without the figures that only repeat another."""
+    every = comparison.changes + comparison.other_figures
+    known = {(each.figure, each.phase): each for each in every}
+
+    def repeats(change: Change) -> bool:
+        if change.figure == "phase_peak_memory_bytes":
+            peak = known.get(("peak_memory_bytes", None))
+            is_the_peak = peak is not None and (peak.before, peak.after) == (
+                change.before,
+                change.after,
+            )
+            return is_the_peak or change.verdict not in ("higher", "lower")
+        total = known.get((change.figure.replace("unreclaimable", "memory"), change.phase))
+        return total is not None and total is not change and total.verdict == change.verdict
+
+    return [each for each in every if each.verdict in verdicts and not repeats(each)]
+
+
+def _figure(change: Change) -> str:
+    facts = [wording.relative(change)]
+    if change.verdict in ("same", "unclear") and (change.noise or change.verdict == "unclear"):
+        facts.append("noise " * (change.noise is not None) + wording.noise(change))
+    remark = ", ".join(filter(None, facts))
+    return f"{wording.label(change)}: {wording.both(change)}" + f" ({remark})" * bool(remark)
+
+
+def _difference(difference: Difference) -> str:
+    is_a_commit = difference.what == "commit"
+    before, after = (
+        "unknown"
+        if text is None
+        else (_short_commit(text) if is_a_commit else clipped(text, _CHARACTERS)) or "none"
+        for text in (difference.before, difference.after)
+    )
+    return f"{difference.what}: {before} -> {after}"
+
+
+def _short_commit(commit: str) -> str:
+    return re.sub(r"^([0-9a-f]{12})[0-9a-f]+", r"\1", commit)
+
+
+def _notes(comparison: Comparison, before: RunHistory, after: RunHistory) -> Iterator[str]:
+    runs, common = {"before": before, "after": after}, comparison.common_steps
+    if comparison.longer:
+        yield f"The run {comparison.longer} did more work, which may explain its totals and peaks."
+    if common and comparison.longer:
+        yield f"Rates are of the steps in common, {common[0]} to {common[1]}."
+    elif not common and all(len(run.steps.x) > 1 for run in runs.values()):
+        yield "The runs have no steps in common, so the rates of each are of its own steps."
+    elif not comparison.longer and not (before.steps.x and after.steps.x):
+        yield (
+            "Without steps in both runs, their work is taken to be the same, and the noise in "
+            "their times is only a guess. `runvitals.mark(step=...)` marks steps."
+        )
+    if before.steps_start_again or after.steps_start_again:
+        yield "The steps start again during a run, so their count is an estimate."
+    waits = {
+        side: run.lost_seconds(0, run.seconds) / (run.seconds or 1) for side, run in runs.items()
+    }
+    if shares := [
+        f"{percent(x)} of the run {side}" for side, x in waits.items() if x > _NOTABLE_WAIT
+    ]:
+        yield f"Other programs held the cores for {' and '.join(shares)}, which counts as noise."
+    for side, run in runs.items():
+        if missed := run.report.unmeasured:
+            yield f"Work of the run {side} was not measured: {missed.reason}."
+
+
+def _wrapped(text: str) -> list[str]:
+    return textwrap.wrap(
+        text, _TEXT_WIDTH, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
+    )
