@@ -13,6 +13,7 @@ from runvitals.core.errors import CannotDo, InputError, reason_for
 
 _VERBS = (
     "run", "watch", "report", "top", "stacks", "snapshot", "doctor", "agent", "cluster", "place",
+    "compare",
 )  # fmt: skip
 
 
