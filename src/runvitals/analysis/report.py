@@ -12,7 +12,7 @@ from runvitals.analysis.granted import Granted, summarise_grant
 from runvitals.analysis.node import NodeSummary, summarise_node
 from runvitals.analysis.outcome import Outcome
 from runvitals.analysis.pace import seconds_left
-from runvitals.analysis.phases import PhaseSummary
+from runvitals.analysis.phases import PhaseSummary, steps_per_second, summarise_phases
 from runvitals.analysis.request import Need, Request, find_need, plan_request
 from runvitals.analysis.sight import to_see_more
 from runvitals.analysis.stood_at import stood_at
@@ -132,6 +132,7 @@ def report_and_need(
     mains = (life for life in deciding.lives if life.process.role == "main" and not is_a_victim)
     ranks = (life.process.rank for life in mains)
     header = deciding.stream.header
+    nodes = [summarise_node(by_node[name]) for name in sorted(by_node)]
     report = Report(
         format=1,
         outcome=deciding.outcome,
@@ -147,7 +148,9 @@ def report_and_need(
         duration_seconds=round(end - start, 3),
         step=next((step for step in steps if step is not None), None),
         phase=_phase(deciding),
-        nodes=[summarise_node(by_node[name]) for name in sorted(by_node)],
+        steps_per_second=steps_per_second(timeline.cases),
+        phases=summarise_phases(timeline.cases, nodes, end),
+        nodes=nodes,
         processes=[_process(case.node, life) for case in timeline.cases for life in case.lives],
         processes_left_out=sum(stream.rollup.lives_left_out for stream in streams),
         survivors=[

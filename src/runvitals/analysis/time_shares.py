@@ -1,9 +1,9 @@
 """What share of its time a trainer spent waiting for input, or in a phase."""
 
-import re
 from typing import NamedTuple
 
 from runvitals.analysis.case import Case
+from runvitals.recording.events import is_input_phase
 from runvitals.recording.rollup import Life
 
 HOW_MEASURED = {
@@ -12,7 +12,6 @@ HOW_MEASURED = {
     "wchan": "going by where its main thread was blocked",
 }
 
-_INPUT_PHASE = re.compile(r"(data|input|batch|fetch)([ _-]?(load(ing|er)?|wait))?", re.IGNORECASE)
 _LEAST_ENTRIES, _MOST_ENTRIES_PER_SAMPLE = 10, 80  # beyond that, a recording drops changes of phase
 _STARVED_SHARE, _STARVED_SECONDS = 0.35, 5
 
@@ -62,5 +61,5 @@ def _marked_wait(case: Case, life: Life) -> TimeShare | None:
             min(1, waited.seconds / waited.of_seconds), waited.of_seconds, life, "loader"
         )
     phases = phase_shares(case, life).items()
-    waits = (share for name, share in phases if _INPUT_PHASE.fullmatch(name))
+    waits = (share for name, share in phases if is_input_phase(name))
     return max(waits, key=lambda wait: wait.share, default=None)

@@ -39,4 +39,5 @@ def withhold_figures(report: "Report", streams: list[Stream]) -> None:
         report.to_see_more = report.stood_at = report.granted = None
         report.nodes = [NodeSummary(node.node) for node in report.nodes]
         report.processes = [type(p)(p.node, p.pid, p.name, p.role) for p in report.processes]
+        report.phases = [msgspec.structs.replace(p, peak_memory_bytes=None) for p in report.phases]
         report.findings = [each for each in report.findings if each.kind in _OF_THE_ENDING]

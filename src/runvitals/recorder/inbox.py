@@ -21,7 +21,6 @@ E = TypeVar("E", bound=Event)
 _KINDS = {kind.__struct_config__.tag: kind for kind in events.STORED + events.UNSTORED}
 _MESSAGE_BYTES = 4096  # anything longer is not from a sender of ours
 _INCOMPLETE_EVENTS = 256
-_FULL_SERIES = 10  # all series of a kind together keep this many times its `first_kept`
 _RISES_KEPT = 20_000
 _MALFORMED = (ValueError, TypeError, KeyError, RecursionError, msgspec.DecodeError)
 
@@ -132,7 +131,7 @@ class _Thinner:
     def add(self, arrival: int, event: Event) -> None:
         series, entry = event.series(), (arrival, event)
         self._counts[series] += 1
-        has_room = len(self._first) < _FULL_SERIES * event.first_kept
+        has_room = len(self._first) < events.FULL_SERIES * event.first_kept
         if has_room and self._counts[series] <= event.first_kept:
             self._first.append(entry)
         elif peaks := event.peaks():

@@ -3,6 +3,7 @@
 To add a kind, declare its struct and list it in STORED or UNSTORED.
 """
 
+import re
 from collections.abc import Hashable, Sequence
 from typing import Annotated, ClassVar, Literal
 
@@ -14,6 +15,9 @@ from runvitals.recording.format import Seconds, Timed
 from runvitals.recording.series import Whole
 
 Count = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
+
+FULL_SERIES = 10  # all series of a kind together keep this many times its `first_kept`
+_INPUT_PHASE = re.compile(r"(data|input|batch|fetch)([ _-]?(load(ing|er)?|wait))?", re.IGNORECASE)
 
 
 class Event(Timed):
@@ -49,6 +53,10 @@ class Phase(Event, tag="phase"):
 
     def peaks(self) -> Sequence[int]:
         return [self.peak_rss_bytes or 0]
+
+
+def is_input_phase(name: str) -> bool:
+    return bool(_INPUT_PHASE.fullmatch(name))
 
 
 class Raised(Event, tag="raised"):

@@ -24,7 +24,7 @@ from runvitals.recording.format import (
 from runvitals.recording.series import Histogram, Trace, Whole
 from runvitals.recording.stops import SlurmOutput, StopRecord
 
-VERSION = 6
+VERSION = 7
 
 
 class Span(msgspec.Struct, array_like=True):
@@ -147,6 +147,74 @@ class Progress(msgspec.Struct, omit_defaults=True):
     phase_since: Seconds | None = None
 
 
+class PhaseTotal(msgspec.Struct, array_like=True):
+    first_t: Seconds
+    seconds: Number = 0.0
+    peak_t: Seconds = 0.0
+    peak_bytes: Number | None = None  # of the whole job
+
+
+class Stretch(msgspec.Struct, array_like=True, frozen=True):
+    """Some steps, and the time that they took."""
+
+    steps: float = 0
+    seconds: float = 0.0
+
+    @property
+    def step_seconds(self) -> float:
+        return self.seconds / (self.steps or 1)
+
+    def __add__(self, other: "Stretch") -> "Stretch":
+        return Stretch(self.steps + other.steps, round(self.seconds + other.seconds, 6))
+
+    def __sub__(self, other: "Stretch") -> "Stretch":
+        return Stretch(self.steps - other.steps, self.seconds - other.seconds)
+
+
+class Counters(msgspec.Struct, array_like=True):
+    """What may slow steps down, at one sample. All but `held_bytes` add up over time."""
+
+    t: Seconds
+    held_bytes: float | None = None
+    throttled_periods: float | None = None
+    ran_seconds: float | None = None
+    core_wait_seconds: float | None = None
+    others_cpu_seconds: float | None = None
+    gpu_throttled_seconds: float | None = None
+    swapped_in_bytes: float | None = None
+    memory_wait_seconds: float | None = None
+    disk_wait_seconds: float | None = None
+    input_wait_seconds: float | None = None
+
+
+class Milestone(msgspec.Struct, array_like=True):
+    """A step, and the loop's totals by then."""
+
+    step: Step
+    steady: Stretch
+    restarts: Whole
+    counters: Counters
+
+
+class Loop(msgspec.Struct, omit_defaults=True):
+    """The job's phases and steps, as one process at a time marked them."""
+
+    samples: int = 0  # fewer than the roll-up's, if that began as an older version's
+    pid: Whole | None = None
+    phase: str | None = None
+    since: Seconds = 0.0
+    phases: dict[str, PhaseTotal] = {}  # without the time since then
+    is_estimate: bool = False
+    last_step: Step | None = None
+    latest: Stretch | None = None  # between two recorded steps
+    stretches: Whole = 0  # how many of those there were
+    restarts: Whole = 0  # the counter fell, or another process took it over
+    whole: Stretch = Stretch()
+    steady: Stretch = Stretch()  # without pauses, as for an evaluation
+    spacing_seconds: Number = 0.0
+    milestones: list[Milestone] = []
+
+
 _STORED_NAMES = {"deaths": "fates", "idle": "quiet", "longest_idle": "longest_quiet"}
 
 
@@ -164,6 +232,7 @@ class History(msgspec.Struct, omit_defaults=True, rename=_STORED_NAMES):
     last_step_t: Seconds | None = None
     longest_step_seconds: Number = 0.0
     progress: dict[int, Progress] = {}  # by PID
+    loop: Loop = msgspec.field(default_factory=Loop)
     errors: list[Error] = []
     crashes: list[Crash] = []
     stacks: list[Stacks] = []

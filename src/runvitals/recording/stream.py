@@ -4,7 +4,17 @@ import msgspec
 
 from runvitals.core.codes import LimitSource
 from runvitals.core.rates import Rates
-from runvitals.recording.fold import deaths, devices, diagnostics, disks, job, marks, stops
+from runvitals.recording.fold import (
+    deaths,
+    devices,
+    diagnostics,
+    disks,
+    job,
+    lead,
+    marks,
+    phases,
+    stops,
+)
 from runvitals.recording.fold.peak import PeakFold
 from runvitals.recording.fold.processes import ProcessFold
 from runvitals.recording.format import Cache, Header
@@ -77,13 +87,15 @@ class Stream:
             disks.add_event(rollup, event)
             job.add_event(rollup, event)
             stops.add_event(rollup, event)
-        self._processes.add_exits(rollup, frame)
         devices.add_devices(rollup, frame)
+        lead.add_marks(rollup, frame)
+        self._processes.add_exits(rollup, frame)
         job.add_context(rollup, frame.context)
         if frame.time is not None:
             metrics = frame.metrics | self._rates.update(frame.t, frame.metrics)
             deaths.count_oom_kills(rollup, self.header, frame.t, metrics)
             self._peak.add_sample(rollup, frame, metrics)
+            phases.add_sample(rollup, frame, metrics)
             job.add_sample(rollup, self.header, frame, metrics)
 
 
