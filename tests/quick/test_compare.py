@@ -262,6 +262,17 @@ def test_one_of_a_jobs_runs_must_be_named_for_the_gate():
     assert (code, "name one, as in a:2" in lines, gate("a:1", "a:2")[0]) == (1, True, 0)
 
 
+def test_phases_are_compared_by_name():
+    train("a", phases={"load": 4, "compile": 5, "index": 3})
+    train("b", phases={"load": 12, "compile": 5.2, "warm up": 3})
+    every = compared()["changes"] + compared()["other_figures"]
+    assert {each["phase"]: each["verdict"] for each in every if each["figure"] == "phase_seconds"} == {
+        "load": "higher", "compile": "same", "index": "unknown", "warm up": "unknown",
+    }  # fmt: skip
+    assert (every[0]["phase"], every[0]["before"], every[0]["after"]) == ("load", 4, 12)
+    assert "time in phase warm up: not seen -> 3 s" in text()
+
+
 def test_new_and_gone_findings():
     train("a")
     train("b", end=CRASH)

@@ -2,7 +2,7 @@
 
 import json
 
-from runvitals.recording.events import Step
+from runvitals.recording.events import Phase, Step
 from runvitals.sources.devices import Card
 
 from support import GIB, MIB, cli
@@ -17,11 +17,16 @@ def train(folder, steps=200, seconds=0.1, mib=1000, *, first=0, mark=int, end=()
     """`seconds` and `mib` may depend on the step. `mark` gives its number, or is None.
 
     `waits` is the share of the time for which it has no core, and `others` is how many cores other
-    programs use. `gpu` has a card's metrics. An `end` of None cuts the record off.
+    programs use. `gpu` has a card's metrics, and `phases` the seconds of each before the steps.
+    An `end` of None cuts the record off.
     """
     waits, others, files = (more.pop(name, 0) for name in ("waits", "others", "files_mib"))
-    gpu, metrics = more.pop("gpu", None), more.pop("metrics", {})
+    gpu, metrics, phases = more.pop("gpu", None), more.pop("metrics", {}), more.pop("phases", {})
     job, t, latest = MadeUp(folder, time=more.pop("time", START), **more), 0.0, None
+
+    for name, took in phases.items():
+        job.writer.write([Phase(t, job.header.pid, name), Phase(t + took, job.header.pid, "")])
+        t += took
 
     def sample(step):
         nonlocal latest

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Callable, Iterable, Iterator
 
+from msgspec.structs import replace
+
 from runvitals.analysis.comparison import history, stretches
 from runvitals.analysis.comparison.history import RunHistory
 from runvitals.analysis.comparison.noise import Change, drift, judged, margin_of_error
@@ -15,6 +17,7 @@ IN_COMMON = "common_"  # before a peak's name: up to the last step that both run
 # What differs from run to run, and no spread within one shows: clock speed, layout, caches.
 _TIME_SHARE, _CPU_SHARE, _START_SECONDS = 0.05, 0.1, 0.5
 _MEMORY_SHARE, _MEMORY_BYTES = 0.03, 8 << 20
+_ESTIMATE_SHARE = 0.2  # of a phase's time, where not all its changes were recorded
 _MOST_DRIFT = 0.25  # of a peak
 _LEAST_CORES, _LEAST_UTILISATION = 0.05, 0.05
 _LIBRARY_BYTES = 256 << 20  # a job's share of mapped libraries depends on who else maps them
@@ -100,24 +103,23 @@ class Figures:
         phases = [{each.name: each for each in run.report.phases} for run in self.runs]
         for name in phases[0] | phases[1]:
             pair = [each.get(name) for each in phases]
+            is_estimate = any(each and each.is_estimate for each in pair)
+            seconds: _Pair = [each.seconds if each else None for each in pair]
+            time = self._seconds("phase_seconds", seconds, _ESTIMATE_SHARE * is_estimate)
+            yield replace(time, phase=name, is_estimate=is_estimate)
             peaks: _Pair = [each.peak_memory_bytes if each else None for each in pair]
-            for change in (
-                self._seconds("phase_seconds", [each.seconds if each else None for each in pair]),
-                self._peak("phase_peak_memory_bytes", peaks, self._libraries),
-            ):
-                change.phase = name
-                yield change
+            yield replace(self._peak("phase_peak_memory_bytes", peaks, self._libraries), phase=name)
 
-    def _seconds(self, figure: str, pair: _Pair) -> Change:
-        """Of a whole run, or of a part that took its share of the waits."""
+    def _seconds(self, figure: str, pair: _Pair, share: float = 0) -> Change:
+        """Of a whole run, or of a part. That may be the busy part, which had most of the waits."""
         lost = []
         for run, seconds in zip(self.runs, pair, strict=True):
-            lost.append(run.lost_seconds(0, run.seconds) * (seconds or 0) / (run.seconds or 1))
-        noise = max(_TIME_SHARE * _larger(pair), _START_SECONDS) + _waits(pair, lost)
-        doubt = min(self._spread, _ROUGH) * _larger(pair)
-        return self._total(
-            judged(figure, pair[0], pair[1], noise, doubt, is_rough=self._spread > _ROUGH)
-        )
+            waits, cpu = run.lost_seconds(0, run.seconds), run.rise(history.CPU, 0, run.seconds)
+            busy = min(run.seconds, waits + (cpu or 0))
+            lost.append(waits and waits * min(1, (seconds or 0) / busy))
+        noise = max((_TIME_SHARE + share) * _larger(pair), _START_SECONDS) + _waits(pair, lost)
+        doubt, is_rough = min(self._spread, _ROUGH) * _larger(pair), self._spread > _ROUGH
+        return self._total(judged(figure, pair[0], pair[1], noise, doubt, is_rough=is_rough))
 
     def _mean(
         self, figure: str, mean: Callable[[RunHistory, float, float], float | None], least: float
@@ -186,8 +188,9 @@ class Figures:
 
     def _total(self, change: Change) -> Change:
         """More of it in the longer run may be due to the length alone."""
-        has_more = "after" if (change.after or 0) > (change.before or 0) else "before"
-        if has_more == self.longer and change.verdict != "unknown":
+        rise = (change.after or 0) - (change.before or 0)
+        is_alike = change.size < 1 + _TIME_SHARE or abs(rise) < _START_SECONDS  # or unknown
+        if self.longer == ("after" if rise > 0 else "before") and not is_alike:
             change.verdict = "unequal_length"
         return change
 

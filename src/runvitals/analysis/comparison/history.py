@@ -87,6 +87,11 @@ class RunHistory:
         rises = [self._rises(name, owner, start, end) for owner in self._series.get(name, {})]
         return sum(map(sum, rises)) if rises else None
 
+    def sample_times(self) -> list[float]:
+        """Those of the stream that has most."""
+        parts = (each for node in self._series.get(MEMORY, {}).values() for each in node.values())
+        return max((each.x for each in parts), key=len, default=[])
+
     def cores(self, start: float, end: float) -> float | None:
         seconds = self.rise(CPU, start, end)
         return seconds / (end - start) if seconds is not None and end > start else None

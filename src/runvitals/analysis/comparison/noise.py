@@ -23,6 +23,7 @@ class Change(msgspec.Struct, kw_only=True, omit_defaults=True):
     change_ratio: float | None = None  # 0.1 is a tenth more
     noise: float | None = None  # in the figure's unit
     verdict: Verdict
+    is_estimate: bool = False
 
     @property
     def size(self) -> float:

@@ -26,7 +26,8 @@ _LABELS = {
 def label(change: Change) -> str:
     text = _LABELS[change.figure.removeprefix(IN_COMMON)]
     text += " over the steps in common" * change.figure.startswith(IN_COMMON)
-    return text + f" in phase {change.phase}" * (change.phase is not None)
+    text += f" in phase {change.phase}" * (change.phase is not None)
+    return "estimated " * change.is_estimate + text
 
 
 def amount(change: Change, value: float | None) -> str:
