@@ -12,6 +12,7 @@ from runvitals.analysis.wording import (
     capitalised,
     describe,
     describe_error,
+    elapsed,
     name_ranks,
     place,
     root_cause_warning,
@@ -144,10 +145,10 @@ def _sequel(
 ) -> Iterator[str]:
     case = error.case
     if error.was_restarted:
-        yield f"That was after {duration(error.t)}, and the launcher restarted its ranks."
+        yield f"That was after {elapsed(case, error.t)}, and the launcher restarted its ranks."
     elif incident is not case.timeline.failure:
         is_at_the_end = case.has_gone_wrong and not case.made_steps_after(error.t)
-        yield f"That was after {duration(error.t)}."
+        yield f"That was after {elapsed(case, error.t)}."
         yield "It may or may not be why the job failed." if is_at_the_end else "The job went on."
     if incident is not case.timeline.failure:
         return

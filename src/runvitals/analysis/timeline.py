@@ -34,6 +34,7 @@ _WITHOUT_FAILURE = ("running", "cut_off", "ended", "ok")  # the first that any s
 class Timeline:
     def __init__(self, streams: list[Stream], now: float) -> None:
         self.cases = [Case(stream, self, now) for stream in streams]
+        self.start_time = min((case.start_time for case in self.cases), default=0)
         self.deadline = deadline_of(stream.rollup for stream in streams)
         events = _find_events(self.cases)
         self.events = sorted(_without_others_kills(events), key=lambda event: event.time)

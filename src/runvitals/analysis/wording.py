@@ -10,7 +10,7 @@ from runvitals.analysis.events import Death, JobError
 from runvitals.analysis.signatures import Origin
 from runvitals.core.codes import LimitSource
 from runvitals.core.stacks import ExceptionInfo, StackFrame
-from runvitals.core.units import rank_ranges
+from runvitals.core.units import duration, rank_ranges
 from runvitals.recording.command import title
 from runvitals.recording.rollup import Life
 
@@ -109,6 +109,11 @@ def limit_label(source: str | None, code: LimitSource | None) -> str:
     if code is LimitSource.MEMORY_HIGH:
         return "memory.high, above which it is slowed"
     return "cgroup limit" if code is LimitSource.CGROUP else source or "limit"
+
+
+def elapsed(case: Case, t: float) -> str:
+    """A stream's time as counted from the start of the run, like the headline and the charts."""
+    return duration(case.start_time - case.timeline.start_time + t)
 
 
 def moment(step: int | None, phase: str | None) -> str:

@@ -16,9 +16,9 @@ from runvitals.analysis.memory.holders import (
 )
 from runvitals.analysis.rule import Evidence
 from runvitals.analysis.settings import Need, by_setting
-from runvitals.analysis.wording import capitalised, clipped
+from runvitals.analysis.wording import capitalised, clipped, elapsed
 from runvitals.core.holders import Holder
-from runvitals.core.units import duration, percent, size
+from runvitals.core.units import percent, size
 from runvitals.recording.diagnostics import bytes_of
 from runvitals.recording.rollup import Life
 
@@ -111,7 +111,7 @@ def tell(
     explain = "that explains" if len(lines) == 1 else "those explain"
     if found.keeper is Keeper.OBJECT:
         first = found.growers[0]
-        when = f"as measured {duration(found.walk.t)} into the run"
+        when = f"as measured {elapsed(case, found.walk.t)} into the run"
         text = f"{capitalised(explain)} {share} of the growth{where}, {when}."
         if first.is_inferred:
             text = (
@@ -259,8 +259,8 @@ def _without_a_comparison(case: Case, lives: Sequence[Life], on_device: bool) ->
         whole = (last.device_bytes if on_device else last.held_bytes) or 0
         for holder in largest_first(last, on_device)[:1]:
             if (held := bytes_of(holder, on_device)) >= whole * _LARGE_SHARE:
-                lead = f"It is not known what grew. After {duration(last.t)}, the largest was:"
-                return [lead, holder_line(holder, held)]
+                lead = f"It is not known what grew. After {elapsed(case, last.t)},"
+                return [f"{lead} the largest was:", holder_line(holder, held)]
         reason = "its objects were not looked at twice while it grew"
     elif not any(map(is_python, lives)) or case.stream.header.probe is None:
         return []

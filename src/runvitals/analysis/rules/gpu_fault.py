@@ -15,7 +15,7 @@ from runvitals.analysis.gpu.faults import (
 )
 from runvitals.analysis.rule import Case, Draft, Drafts, Evidence, Rule, Scope, Topic
 from runvitals.analysis.settings import Need, setting
-from runvitals.analysis.wording import describe, describe_device, describe_error
+from runvitals.analysis.wording import describe, describe_device, describe_error, elapsed
 from runvitals.core.gpu_health import Severity
 from runvitals.core.stacks import ExceptionInfo
 from runvitals.core.units import duration
@@ -110,7 +110,8 @@ def _draft(
     first, *others = dict.fromkeys(each.words for each in signs)
     summary = f"{describe_device(device.uuid, device.type, device.index)} {first}"
     also = f" It also {', and '.join(others[:_SIGNS_SHOWN])}." * bool(others)
-    details = [f"That was after {duration(fault.t)}, on {device.name} ({device.uuid}).{also}"]
+    when = elapsed(case, fault.t)
+    details = [f"That was after {when}, on {device.name} ({device.uuid}).{also}"]
     details.append(_BLAME[seen.by])
     lives: list[Life] = []
     if cause:

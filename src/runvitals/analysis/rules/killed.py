@@ -13,6 +13,7 @@ from runvitals.analysis.standing import own_work
 from runvitals.analysis.wording import (
     clipped,
     describe,
+    elapsed,
     error_that_followed,
     moment,
     name_ranks,
@@ -20,7 +21,7 @@ from runvitals.analysis.wording import (
     what_followed,
 )
 from runvitals.core.stacks import ThreadStack
-from runvitals.core.units import duration, percent
+from runvitals.core.units import percent
 
 RULE = Rule("killed", Scope.ATTEMPT, Topic.DEATH, label="death")
 
@@ -158,7 +159,7 @@ def _facts(death: Death, sequel: str | None = None) -> tuple[DeathEvidence, list
     verdict = None
     if death.signal == "SIGKILL":
         seen.out_of_memory, verdict = _memory_verdict(death)
-    when = f"It ended after {duration(death.t)}{moment(seen.step, seen.phase)}."
+    when = f"It ended after {elapsed(death.case, death.t)}{moment(seen.step, seen.phase)}."
     return seen, [*_crash(death, seen), verdict, f"{when} {sequel}" if sequel else when]
 
 

@@ -4,8 +4,8 @@ import statistics
 
 from runvitals.analysis.memory.rank_copies import find_rank_copies
 from runvitals.analysis.rule import Case, Draft, Drafts, Evidence, Rule, Scope, Topic
-from runvitals.analysis.wording import describe, moment
-from runvitals.core.units import duration, percent, size
+from runvitals.analysis.wording import describe, elapsed, moment
+from runvitals.core.units import percent, size
 from runvitals.recording.rollup import Peak
 
 RULE = Rule("memory_spike", Scope.STREAM, Topic.SPIKE, replaces=Topic.LOW_MEMORY)
@@ -57,10 +57,11 @@ def find(case: Case) -> Drafts[SpikeEvidence]:
     if spikers or peak.basis != "high_water_mark":
         who = describe(spikers[-1:]) if spikers else "The job"
         seen.elapsed_seconds, seen.step, seen.phase = peak.t, peak.step, peak.phase
-        when = f"after {duration(peak.t)}{moment(peak.step, peak.phase)}"
+        when = f"after {elapsed(case, peak.t)}{moment(peak.step, peak.phase)}"
         if peak.basis == "high_water_mark":  # the time and the step are those of the next sample
             by_step = f" and step {peak.step}" * (peak.step is not None)
-            when = f"between two samples, by {duration(peak.t)}{by_step}{moment(None, peak.phase)}"
+            when = f"between two samples, by {elapsed(case, peak.t)}{by_step}"
+            when += moment(None, peak.phase)
         details.append(f"It came {when}.")
     is_problem = is_near_limit or (is_large and of_limit >= _THREATENING)
     summary = f"{who} took {size(extra)} more for a moment"

@@ -9,12 +9,13 @@ from runvitals.analysis.settings import Need, by_setting
 from runvitals.analysis.wording import (
     LIMIT_NAMES,
     describe,
+    elapsed,
     error_that_followed,
     moment,
     what_followed,
 )
 from runvitals.core.codes import LimitSource
-from runvitals.core.units import counted, duration, size
+from runvitals.core.units import counted, size
 
 _RETOLD = Topic.DEATH | Topic.OUT_OF_MEMORY | Topic.LOW_MEMORY | Topic.SPIKE
 RULE = Rule("oom_kill", Scope.NODE, explains=Topic.MEMORY_USE, replaces=_RETOLD, label="OOM kill")
@@ -88,7 +89,7 @@ def _describe(case: Case, event: OutOfMemory) -> Draft[OomEvidence]:
     readings += "." if room is None else f", with {size(room)} left."
     details = [
         f"The kernel counted {counted(kill.count, 'OOM kill')} "
-        f"{'on the host' if kill.on_host else 'in its cgroup'} after {duration(t)}"
+        f"{'on the host' if kill.on_host else 'in its cgroup'} after {elapsed(case, t)}"
         f"{moment(seen.step, seen.phase)}.",
         None if used is None else readings,
         *told.details,

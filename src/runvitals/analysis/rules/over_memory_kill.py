@@ -4,8 +4,8 @@ from runvitals.analysis.events import Stop
 from runvitals.analysis.growth import what_grew
 from runvitals.analysis.memory.shortage import ShortageEvidence, explain
 from runvitals.analysis.rule import Case, Draft, Drafts, Rule, Scope, Topic
-from runvitals.analysis.wording import moment
-from runvitals.core.units import duration, size
+from runvitals.analysis.wording import elapsed, moment
+from runvitals.core.units import size
 
 RULE = Rule(
     "oom_kill",
@@ -55,7 +55,8 @@ def find(case: Case) -> Drafts[OverMemoryEvidence]:
     told = explain(case, climb, t, seen)
     count = f"counted {size(seen.counted_bytes)}" if seen.counted_bytes else "acted"
     details = [
-        f"OverMemoryKill {count} after {duration(t)}{moment(seen.step, seen.phase)}, and wrote:",
+        f"OverMemoryKill {count} after {elapsed(case, t)}"
+        f"{moment(seen.step, seen.phase)}, and wrote:",
         f"  {notice.line}",
     ]
     advice, sizes = told.advice or _MORE_MEMORY, _last_rss_on_its_node(case, t)

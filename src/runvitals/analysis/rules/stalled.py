@@ -7,7 +7,7 @@ from runvitals.analysis.outcome import TIMED_OUT
 from runvitals.analysis.rule import Case, Draft, Drafts, Evidence, Rule, Scope, Topic
 from runvitals.analysis.stack_groups import StackGroup, group_lines, groups_as_json
 from runvitals.analysis.stall import judge_stacks, stacks_since
-from runvitals.analysis.wording import moment
+from runvitals.analysis.wording import elapsed, moment
 from runvitals.core.stacks import StackFrame
 from runvitals.core.units import duration, rank_ranges
 
@@ -109,7 +109,7 @@ def _without_stacks(stall: Stall, verdict: Verdict | None) -> Draft[StallEvidenc
     summary = f"The job made no {what} in its last {duration(stall.seconds)}"
     missing = (group.process.missing for group in (verdict.groups if verdict else []))
     why = next((f"There are no stacks: {each}." for each in missing if each), None)
-    details = [f"It stopped after {duration(stall.t)}{where}.", state, usual, why]
+    details = [f"It stopped after {elapsed(case, stall.t)}{where}.", state, usual, why]
     advice = f"Look for {suspects}."
     if case.outcome.kind == "running" or case.outcome.detached:
         advice += " `runvitals stacks` shows where it stands now."
