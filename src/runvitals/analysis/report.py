@@ -79,6 +79,7 @@ class Report(msgspec.Struct, kw_only=True, omit_defaults=True):
     duration_seconds: float | None = None
     seconds_left: float | None = None  # until the scheduler's time limit, while the job runs
     step: int | None = None
+    step_node: str | None = None  # that marked the step, if `node` marked none
     phase: str | None = None
     steps_per_second: float | None = None
     phases: list[PhaseSummary] = []
@@ -126,7 +127,8 @@ def report_and_need(
     deciding, candidates = timeline.deciding, run_rules(timeline)
     end = max(each.end_time for each in ([deciding.stream] if deciding.has_failed else streams))
     start = min(stream.header.time for stream in streams)
-    steps = (case.rollup.step for case in [deciding, *timeline.cases])
+    nearest = [deciding, *sorted(timeline.cases, key=lambda case: case.node != deciding.node)]
+    stepper = next((case for case in nearest if case.rollup.step is not None), deciding)
     cause = timeline.failure.cause if timeline.failure else None
     is_a_victim = cause is not None and (cause.is_secondary or isinstance(cause, Stop))
     mains = (life for life in deciding.lives if life.process.role == "main" and not is_a_victim)
@@ -145,7 +147,8 @@ def report_and_need(
         commit=header.commit,
         start_time=start,
         duration_seconds=round(end - start, 3),
-        step=next((step for step in steps if step is not None), None),
+        step=stepper.rollup.step,
+        step_node=None if stepper.node == deciding.node else stepper.node,
         phase=_phase(deciding),
         nodes=[summarise_node(by_node[name]) for name in sorted(by_node)],
         processes=[_process(case.node, life) for case in timeline.cases for life in case.lives],

@@ -85,7 +85,8 @@ def headline(report: Report) -> str:
     if has_origin and len(report.nodes) > 1:
         clauses.append(f"on {report.node}")
     if report.step is not None:
-        clauses.append(f"at step {report.step}")
+        whose = f"with {report.step_node} " if has_origin and report.step_node else ""
+        clauses.append(f"{whose}at step {report.step}")
     if report.phase:
         clauses.append(f"in phase {report.phase}")
     if report.seconds_left is not None:
