@@ -9,9 +9,12 @@ from pathlib import Path
 import pytest
 
 import runvitals
+from runvitals.analysis.phases import PhaseSummary
 from runvitals.recording import format
 from runvitals.recording.events import Phase
 from runvitals.sources.devices import Card
+from runvitals.views.attempt import Attempt
+from runvitals.views.page.render import render_page
 
 from support import GIB, MIB, assert_one_clear_line, cli, cli_process, report
 from support.pages import Page, highest
@@ -90,7 +93,8 @@ def test_a_death_its_finding_and_phases_are_marked_where_they_happened():
     [finding], view = page.data["findings"], page.view()
     assert (finding["label"], finding["start"], finding["end"]) == ("death", 20.5, 20.5)
     assert report()["findings"][0]["start_time"] == START + 120.5
-    assert view["deaths"][0] == {"t": 20.5, "label": "Worker (pid 17) died by SIGSEGV"}
+    death = view["deaths"][0]
+    assert (death["t"], death["label"]) == (20.5, "Worker (pid 17) died by SIGSEGV")
     phases = dict(view["phases"])
     assert phases["save"] == [[20.25, 20.251]]
     assert (phases["train"][0][0], phases["train"][-1][1]) == (0.01, 20.25)
@@ -185,6 +189,56 @@ def test_too_little_gives_a_plain_page_that_says_so(samples, words):
     assert f"This recording holds {words}" in page.text
     assert "python train.py" in page.text
     assert "<script" not in page.text
+
+
+@pytest.mark.parametrize(
+    ("totals", "words"), [([None, None], "no samples"), ([100, None], "only one sample")]
+)
+def test_a_job_that_was_gone_before_its_second_sample_says_why_it_has_no_chart(totals, words):
+    host = {"job.memory.headroom_bytes": 500, "host.pressure.cpu_ratio": 0.5}
+    MadeUp().samples(*totals, metrics=host).end()
+    page = Page()
+    assert f"{words} of the job, and a chart takes two. It covers 1.5 s" in page.text
+    assert ("--interval" in page.text, page.data) == (bool(totals[0]), None)
+
+
+def test_a_job_that_was_never_seen_keeps_the_hosts_charts_and_no_empty_one():
+    host = {"job.memory.headroom_bytes": 500, "host.pressure.cpu_ratio": 0.5}
+    MadeUp().samples(*[None] * 10, metrics=host).end()
+    page = Page()
+    assert [chart["title"] for chart in page.view()["charts"]] == ["Pressure"]
+    assert "No chart for: Memory (no process was seen)" in page.markup
+
+
+def test_estimates_are_told_from_measurements_even_on_a_level_line():
+    job = MadeUp()
+    for is_estimate in (0, 0, 0, 1, 1, 1, 1, 0):
+        job.samples(100, metrics={"job.memory.estimated": is_estimate})
+    job.end()
+    page = Page()
+    [total] = [curve for curve in page.chart()["curves"] if curve["style"] == "total"]
+    series = page.data["series"][total["series"]]
+    assert (series["t"], series["estimates"]) == ([0, 2, 3, 6, 7], [2, 3])
+    assert sum("estimates" in each for each in page.data["series"]) == 1
+
+
+def test_the_head_says_which_run_it_is_and_where_its_time_went():
+    labels, folder = {"lr": "<3e-4>"}, "/home/ada/<llm>"
+    job = MadeUp(name="wide", labels=labels, working_folder=folder, commit="3f9c2ab")
+    job.samples(*[100] * 40).end()
+    attempt = Attempt(runvitals.load("out"))
+    attempt.report.steps_per_second = 1234.5
+    attempt.report.phases = [PhaseSummary("train", 29.6, 3 * GIB), PhaseSummary("<save>", 4)]
+    head = render_page(attempt).partition("<body>")[2].partition('id="timeline"')[0]
+    words = " ".join(html.unescape(re.sub("<[^>]*>", " ", head)).split())
+    for expected in [
+        "lr= <3e-4>",
+        "wide ended with exit code 0",
+        "python train.py Started 2023-11-14 22:13:20 UTC Folder /home/ada/<llm> Commit 3f9c2ab",
+        "Steps a second 1230",
+        "train 30 s 75% 3.0 GiB <save> 4.0 s 10% -",
+    ]:
+        assert expected in words
 
 
 def test_a_record_cut_within_its_header_gives_a_plain_page():

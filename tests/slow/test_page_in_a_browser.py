@@ -9,10 +9,10 @@ import pytest
 import runvitals
 from runvitals.core.units import size
 from runvitals.recording import format
-from runvitals.recording.events import Phase
+from runvitals.recording.events import Phase, Step
 
 from support import EXAMPLES, GIB, cannot_start, cli, report
-from support.pages import Page
+from support.pages import Page, cluster
 from support.streams import START, MadeUp, reading
 
 MEMORY = ".chart[data-title=Memory]"
@@ -34,12 +34,13 @@ def browser():
 @pytest.fixture
 def visit(browser):
     """Opens a file. No page may log anything, raise, or ask for more than itself."""
-    noise, context = [], browser.new_context(viewport={"width": 1280, "height": 1400})
-    context.set_default_timeout(180_000)  # a crowded machine takes over 30 s to load a page
+    noise, contexts = [], []
 
-    def visit(path, scheme="light"):
+    def visit(path, scheme="light", **options):
+        options = {"viewport": {"width": 1280, "height": 1400}} | options
+        contexts.append(context := browser.new_context(color_scheme=scheme, **options))
+        context.set_default_timeout(180_000)  # a crowded machine takes over 30 s to load a page
         tab = context.new_page()
-        tab.emulate_media(color_scheme=scheme)
         for event in ("console", "pageerror", "dialog"):
             tab.on(event, lambda happening: noise.append(repr(happening)))
         tab.on("request", lambda request: request.url == path.as_uri() or noise.append(request.url))
@@ -47,7 +48,8 @@ def visit(browser):
         return tab
 
     yield visit
-    context.close()
+    for context in contexts:
+        context.close()
     assert noise == []
 
 
@@ -56,8 +58,14 @@ def plotted(tab, style, chart=MEMORY):
     return tab.locator(f"{chart} .plot").evaluate(script, style)
 
 
+def plot_area(tab):
+    plot = tab.locator(f"{MEMORY} .plot")
+    box, margin = plot.bounding_box(), plot.evaluate("plot => plot.layout.margin")
+    return box | {"x": box["x"] + margin["l"], "width": box["width"] - margin["l"] - margin["r"]}
+
+
 def drag(tab, start, end):
-    box = tab.locator(f"{MEMORY} .nsewdrag").bounding_box()
+    box = plot_area(tab)
     y = box["y"] + box["height"] / 2
     tab.mouse.move(box["x"] + box["width"] * start, y)
     tab.mouse.down()
@@ -69,9 +77,10 @@ def drag(tab, start, end):
 def test_a_real_leak_is_plotted_marked_and_zoomed(visit):
     cli("run", "-o", "out", "--", sys.executable, EXAMPLES / "demo.py")
     summary, tab = report(), visit(Page().path)
-    lines, peak = plotted(tab, "total") + plotted(tab, "dot"), summary["peak_memory_bytes"]
+    lines = [line for style in ("total", "estimate", "dot") for line in plotted(tab, style)]
+    peak = summary["peak_memory_bytes"]
     assert max(y for line in lines for y in line if y) == peak
-    assert f"\n{size(peak)}" in tab.inner_text(f"{MEMORY} .legend")
+    assert f"\n{size(peak)}" in tab.inner_text(f"{MEMORY} .legend").replace("≈ ", "")
     assert len(plotted(tab, "layer")) >= 5
     assert str(EXAMPLES / "demo.py") in tab.inner_text("#command")
     assert summary["findings"][0]["summary"] in tab.inner_text("#finding-1")
@@ -85,7 +94,7 @@ def test_a_real_leak_is_plotted_marked_and_zoomed(visit):
         assert each == pytest.approx([whole[1] / 4, whole[1] / 2], rel=0.02)
     tab.click("#later")
     assert tab.evaluate(RANGES)[-1][0] == pytest.approx(whole[1] * 0.35, rel=0.02)
-    tab.dblclick(f"{MEMORY} .nsewdrag")
+    tab.dblclick(f"{MEMORY} .frame")
     tab.wait_for_selector("#whole:disabled")
     assert tab.evaluate(RANGES) == [whole, *others]
 
@@ -104,7 +113,7 @@ def test_a_gap_is_drawn_and_read_as_one(visit):
     assert tab.locator(f"{MEMORY} .trace").last.locator(".js-line").count() == 2
     assert tab.get_attribute(f"{MEMORY} .js-fill", "d").count("M") == 2
     assert tab.text_content(f"{MEMORY} .annotation") == "not measured"
-    box = tab.locator(f"{MEMORY} .nsewdrag").bounding_box()
+    box = plot_area(tab)
     for share, shown in [(0.1, "500 B"), (0.5, "\N{EN DASH}"), (0.9, "600 B")]:
         tab.mouse.move(box["x"] + box["width"] * share, box["y"] + 50)
         assert f"the job\n{shown}" in tab.inner_text(f"{MEMORY} .legend")
@@ -124,6 +133,87 @@ def test_nodes_are_compared_and_a_finding_leads_to_its_own(visit):
     assert max(plotted(tab, "total")[0]) == GIB
 
 
+def test_the_odd_node_of_many_is_named_and_the_rest_are_summed_up(visit):
+    for job in cluster([f"node-{n}" for n in range(16)], cores=lambda rank: 1 if rank == 9 else 2):
+        job.end()
+    tab = visit(Page().path)
+    assert tab.locator(".chart[data-title=CPU] li").all_inner_texts()[:2] == [
+        "node-9\n1 core",
+        "15 others median\n2 cores",
+    ]
+    script = "plot => plot.data.map(trace => trace.line.color)"
+    *crowd, on_top = tab.locator(".chart[data-title=CPU] .plot").evaluate(script)
+    assert (len(crowd), len(set(crowd)), on_top in crowd) == (15, 1, False)
+    assert "2 cores" in tab.locator(".chart[data-title=CPU] .ytick").all_text_contents()
+
+
+def test_estimates_steps_and_the_cursor_by_keyboard(visit):
+    job = MadeUp()
+    for t in range(6):
+        job.writer.write([Phase(t, 10, "eval" if t == 1 else "train"), Step(t, 10, 50_003 + t)])
+        job.samples(100 * (t + 1), metrics={"job.memory.estimated": int(t in (2, 3))})
+    job.end()
+    tab = visit(Page().path)
+    assert plotted(tab, "total") == [[100, 200, None, None, 500, 600]]
+    assert plotted(tab, "estimate") == [[200, 300, 400, 500, None]]
+    assert "estimated, not measured" in tab.inner_text(f"{MEMORY} .legend")
+    steps = tab.locator(".chart[data-title=Step] .plot")
+    assert steps.evaluate("plot => plot.layout.yaxis.range") == pytest.approx([50003, 50008], abs=1)
+    assert steps.locator(".ytick").first.text_content() == "50003"
+
+    def spoken_after(*keys):
+        for key in keys:
+            tab.keyboard.press(key)
+        return tab.get_attribute(":focus", "aria-valuetext")
+
+    tab.focus("#closer")
+    assert spoken_after("Tab").startswith("0.0 s: limit 1000 B, the job 100 B")
+    assert tab.get_by_role("slider", name="Memory").evaluate("e => e == document.activeElement")
+    assert tab.evaluate("getComputedStyle(document.activeElement).outlineStyle") == "solid"
+    assert "2.0 s: limit 1000 B, the job about 300 B" in spoken_after("ArrowRight", "ArrowRight")
+    assert "the job\n≈ 300 B" in tab.inner_text(f"{MEMORY} .legend")
+    assert tab.is_visible(f"{MEMORY} .cursor")
+    assert spoken_after("+", "+", "End", "ArrowLeft").startswith("4.0 s")
+    assert 0 < tab.evaluate(RANGES)[0][0] < 4 < tab.evaluate(RANGES)[0][1]
+    assert spoken_after("Home", "ArrowRight", "Tab") == "1.0 s: eval"
+
+
+def test_on_a_phone_all_fits_and_scrolls_and_deaths_at_one_moment_share_a_mark(visit):
+    phase = "load_the_checkpoint_from_remote_storage_and_verify_each_of_its_shards"
+    jobs = cluster([f"gke-prod-training-a100-pool-7f3c9d2e-node{n}.internal" for n in (0, 1)], 2)
+    for number, job in enumerate(jobs):
+        pids = 20 + 2 * number, 21 + 2 * number
+        deaths = [format.DeathRecord(3.45, pid, "python", 10, cause="SIGKILL") for pid in pids]
+        job.writer.write([Phase(3, 10, phase), *deaths])
+        job.end(exit_code=1)
+    phone = {"viewport": {"width": 360, "height": 640}, "has_touch": True, "is_mobile": True}
+    tab = visit(Page().path, **phone)
+    assert tab.evaluate("document.documentElement.scrollWidth") == 360
+    lane = tab.locator(".lanes div").first
+    assert lane.inner_text() == phase
+    assert lane.evaluate("lane => lane.scrollWidth <= lane.clientWidth")
+    script = "plot => plot.data.at(-1).text"
+    assert tab.locator(".chart:has(.lanes div) .plot").evaluate(script) == ["6"]
+    assert tab.locator("#deaths td:text('SIGKILL')").count() == 4
+
+    def middle_of_the_chart():
+        tab.locator(f"{MEMORY} .frame").evaluate("e => e.scrollIntoView({block: 'center'})")
+        box = plot_area(tab)
+        return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2, tab.evaluate("scrollY")
+
+    x, y, top = middle_of_the_chart()
+    tab.mouse.move(x, y)
+    tab.mouse.wheel(0, 100)
+    tab.wait_for_function("top => scrollY >= top + 99", arg=top)
+    x, y, top = middle_of_the_chart()
+    session = tab.context.new_cdp_session(tab)
+    for kind, moved in [("Start", 0), ("Move", 40), ("Move", 80), ("Move", 120), ("End", None)]:
+        points = [] if moved is None else [{"x": x, "y": y - moved}]
+        session.send("Input.dispatchTouchEvent", {"type": f"touch{kind}", "touchPoints": points})
+    tab.wait_for_function("top => scrollY > top", arg=top)
+    assert tab.is_disabled("#whole")
+
+
 def test_light_and_dark(visit):
     MadeUp().samples(100, 200).end()
     path = Page().path
@@ -134,8 +224,13 @@ def test_light_and_dark(visit):
 
     light, tab = colours(visit(path)), visit(path, "dark")
     assert not set(light) & set(colours(tab))
+    dark = colours(tab)
     tab.click("#theme")
     assert colours(tab) == light
+
+    tab = visit(path, "dark", java_script_enabled=False)
+    assert tab.evaluate("getComputedStyle(document.body).backgroundColor") == dark[0]
+    assert tab.locator("button:visible").count() == 0
 
 
 def test_names_stay_text(visit):
@@ -151,9 +246,9 @@ def test_names_stay_text(visit):
     tab = visit(Page().path)
     tab.select_option("#view", markup)
     assert tab.locator("img, b").count() == 0
-    for place in ("#command", ".table >> nth=1", ".chart >> nth=1"):
+    for place in ("#command", "#processes", ".chart >> nth=1"):
         assert markup in tab.inner_text(place)
-    assert "<b>x</b>" in tab.locator(".ytick").all_text_contents()
+    assert tab.locator(".lanes div").all_inner_texts() == ["<b>x</b>", markup, "deaths"]
 
 
 def test_the_report_works_in_a_notebooks_frame(visit):

@@ -1,1 +1,1 @@
-"""The HTML report: series are worked out and thinned here, and `page.js` only draws them."""
+"""The HTML report: series are worked out and thinned here, and `scripts/` only draws them."""

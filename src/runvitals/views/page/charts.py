@@ -1,141 +1,134 @@
-"""All that the page's script draws: a view of each node, and one that compares them."""
+"""All that the page's scripts draw: a view of each node, and one that compares them."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from runvitals.analysis.report import Report
 from runvitals.core.text import printable
 from runvitals.views.attempt import Attempt
-from runvitals.views.labels import distinct_label
-from runvitals.views.page.layers import Layer
-from runvitals.views.page.marks import Json, death_marks, finding_marks, phase_lanes
-from runvitals.views.page.moments import TOTAL
-from runvitals.views.page.panels import MEMORY, PANELS, Panel, Plot, Style
-from runvitals.views.page.shares import MAPPED_FILES, SHARED_MEMORY, Key
+from runvitals.views.page.curves import Curve, lines, stack
+from runvitals.views.page.marks import Intervals, Json, death_marks, finding_marks, phase_lanes
+from runvitals.views.page.outliers import outliers
+from runvitals.views.page.owners import (
+    COLOURS,
+    Colours,
+    Owner,
+    in_natural_order,
+    short_names,
+    spare_colours,
+)
+from runvitals.views.page.panels import MEMORY, PANELS, Panel
 from runvitals.views.page.tracks import Series, Track
 
-_Curve = tuple[str, Style, Series, object]  # a label, and last the owner that decides its colour
 _Indexes = dict[Series, int]  # the views share their series, so a curve has only the index of one
+
+
+class _Chart(NamedTuple):
+    panel: Panel
+    curves: list[Curve]
+    findings: list[int]  # their numbers
+    odd: list[Series]
+    compares: bool
 
 
 def build_charts(attempt: Attempt) -> Json:
     report, start = attempt.report, attempt.report.start_time or 0
     ends = (max(each.header.time + each.rollup.t, each.end_time) for each in attempt.streams)
     seconds = max(max(ends) - start, 0.001)
+    nodes = {node.node: node for node in report.nodes}
+    names = short_names(in_natural_order(nodes))
     with attempt.replays("drawing the charts") as replays:
-        tracks = [Track(report, node, replays, seconds) for node in report.nodes]
-    indexes: _Indexes = {}
+        tracks = [Track(report, nodes[name], replays, seconds) for name in names]
     groups = [tracks] * (len(tracks) > 1) + [[track] for track in tracks]
-    views = [_view(group, report, start, indexes) for group in groups]
-    axis = {"start_time": start, "seconds": seconds, "findings": finding_marks(report, start)}
-    return axis | {"series": list(indexes), "views": views}
-
-
-def _view(tracks: list[Track], report: Report, start: float, indexes: _Indexes) -> Json:
-    charts = [chart for panel in PANELS if (chart := _chart(panel, tracks, report, indexes))]
-    streams = [stream for track in tracks for stream in track.streams]
-    notable = [stream.rollup.peak.phase for stream in streams if stream.rollup.peak]
-    notable += [str(finding.evidence.get("phase")) for finding in report.findings]
-    lanes = phase_lanes([track.phases for track in tracks], notable)
-    node = printable(tracks[0].node.node) if len(tracks) == 1 else None  # None compares all
-    phases = [(printable(name), intervals) for name, intervals in lanes.items()]
-    return {"node": node, "charts": charts, "phases": phases, "deaths": death_marks(streams, start)}
-
-
-def _chart(panel: Panel, tracks: list[Track], report: Report, indexes: _Indexes) -> Json | None:
-    nodes = {track.node.node for track in tracks}
-    findings = [
-        number
-        for number, finding in enumerate(report.findings, 1)
-        if finding.kind in panel.findings and finding.node in nodes
-    ]
-    found = list(_lines(panel, tracks))
-    figures = [series for _, style, series, _ in found if style != "limit"]
-    highest = max((y for series in figures for y in series.y if y is not None), default=None)
-    if highest is None or (highest < panel.least and not findings):
-        return None
-    if panel.is_by_rank and len(figures) < 2:
-        return None
-    if panel is MEMORY and len(tracks) == 1:
-        found = [*_stack(tracks[0]), *found]
-    owners, curves = list(dict.fromkeys(who for *_, who in found)), []
-    for label, style, series, who in found:
-        curve = {"label": printable(label), "style": style, "colour": owners.index(who)}
-        curves.append(curve | {"series": indexes.setdefault(series, len(indexes))})
-    is_compared = len(tracks) > 1 and len(panel.lines) > 1 and panel.lines[1].style == "line"
-    note = ", ".join(filter(None, [panel.lines[0].label * is_compared, panel.note]))
+    charts = [list(_charts(group, report, names)) for group in groups]
+    colours = Colours({name: nodes[name].ranks for name in names}, _notable(report, charts[0]))
+    deaths = death_marks(attempt.streams, start)
+    indexes: _Indexes = {}
+    views = []
+    for group, own in zip(groups, charts, strict=True):
+        node = printable(group[0].node.node) if len(group) == 1 else None  # None compares all
+        views.append({
+            "node": node,
+            "charts": [_described(chart, colours, indexes) for chart in own],
+            "phases": _phases(group, report),
+            "deaths": [death for death in deaths if node in (None, death["node"])],
+        })  # fmt: skip
     return {
-        "title": panel.title,
-        "note": note,
-        "unit": panel.unit,
-        "curves": curves,
-        "findings": findings,
+        "start_time": start,
+        "seconds": seconds,
+        "samples": max(track.samples for track in tracks),
+        "names": {printable(name): printable(short) for name, short in names.items()},
+        "findings": finding_marks(report, start),
+        "series": list(indexes),
+        "views": views,
     }
 
 
-def _lines(panel: Panel, tracks: list[Track]) -> Iterator[_Curve]:
-    compares = len(tracks) > 1
-    for line in panel.lines:
-        owned = [
-            (" ".join(filter(None, [track.node.node * (compares and not panel.is_by_rank), of])), s)
-            for track in tracks
-            for of, s in _series_of(line, track)
+def _charts(tracks: list[Track], report: Report, names: dict[str, str]) -> Iterator[_Chart]:
+    nodes, compares = {track.node.node for track in tracks}, len(tracks) > 1
+    for panel in PANELS:
+        findings = [
+            number
+            for number, finding in enumerate(report.findings, 1)
+            if finding.kind in panel.findings and finding.node in nodes
         ]
-        if line.style == "limit":
-            yield from _limits(line, owned)
-        elif not compares:
-            # The host's series stands in where the cgroup has none.
-            is_hosts = line.names[0].startswith("cgroup.") and line.names[0] not in tracks[0].lines
-            for who, series in owned:
-                label = f"{who} {line.label}".strip() + " (host)" * is_hosts
-                yield label, line.style, series, who or line.label
-        elif line.style == "dot":
-            yield from ((f"{who}: {line.label}", "dot", series, who) for who, series in owned)
-        elif line is panel.lines[0]:
-            yield from ((who, "line", series, who) for who, series in owned)
+        curves = list(lines(panel, tracks, names))
+        figures = [curve.series for curve in curves if curve.style not in ("limit", "faint")]
+        if not figures and panel is not MEMORY:  # there, what is faint is not the job's
+            figures = [curve.series for curve in curves if curve.style == "faint"]
+        if len(figures) < 1 + panel.is_by_rank:
+            continue
+        if not findings and max(series.highest for series in figures) < panel.least:
+            continue
+        peers = [c.series for c in curves if c.style == "line" and c.owner is not None]
+        layers = list(stack(tracks[0])) if panel is MEMORY and not compares else []
+        yield _Chart(panel, layers + curves, findings, outliers(peers, panel.unit), compares)
 
 
-def _limits(line: Plot, owned: list[tuple[str, Series]]) -> Iterator[_Curve]:
-    """Owners that have the same limit share one curve."""
-    alike: dict[object, list[tuple[str, Series]]] = {}
-    for who, series in owned:
-        alike.setdefault(frozenset(filter(None, series.y)), []).append((who, series))
-    for (who, series), *others in alike.values():
-        whose = f" of {who}" + f" and {len(others)} more" * bool(others) if len(alike) > 1 else ""
-        longest = max([series, *(each for _, each in others)], key=_seconds_covered)
-        yield line.label + whose, "limit", longest, None
+def _notable(report: Report, charts: list[_Chart]) -> list[Owner]:
+    """The nodes and ranks that a problem blames, and then those that differ from the rest."""
+    ranks = {(process.node, process.pid): process.rank for process in report.processes}
+    owners: list[Owner | None] = []
+    for finding in report.findings:
+        if finding.severity == "problem" and len(finding.pids) == 1:
+            owners += [finding.node, ranks.get((finding.node, finding.pids[0]))]
+    for chart in charts:
+        owner_of = {curve.series: curve.owner for curve in chart.curves}
+        owners += map(owner_of.get, chart.odd)
+    return [owner for owner in owners if owner is not None]
 
 
-def _series_of(line: Plot, track: Track) -> list[tuple[str, Series]]:
-    """Each series comes with the label of its rank or device, or with an empty one."""
-    lines, node = track.lines, track.node
-    owners: dict[str, object] = {"": None}
-    owners |= {f"rank {rank}": rank for rank in node.ranks}
-    for device in node.devices:
-        if not (device.unified and line.names == ("memory.used_bytes",)):  # that is the host's RAM
-            owners[distinct_label(device, node.devices)] = device.id
-    if line.names == ("job.cpu.limit_cores",) and node.cpu_limit_cores is None:
-        return []
-    found = []
-    for label, owner in owners.items():
-        keys = (name if owner is None else (name, owner) for name in line.names)
-        found += [(label, lines[key]) for key in keys if key in lines][:1]
-    return found
+def _described(chart: _Chart, colours: Colours, indexes: _Indexes) -> Json:
+    panel = chart.panel
+    taken = [colours.of(curve.owner) for curve in chart.curves if curve.owner is not None]
+    kins = list(dict.fromkeys(curve.kin for curve in chart.curves if curve.owner is None))
+    spare = dict(zip(kins, spare_colours(taken, len(kins)), strict=True))
+    curves = []
+    for label, style, series, owner, kin, note in chart.curves:
+        colour = spare[kin] if owner is None else colours.of(owner)
+        is_in_crowd = owner is not None and style == "line" and colours.is_in_crowd(owner)
+        curves.append({
+            "label": printable(label),
+            "note": printable(note),
+            "style": style,
+            "colour": None if is_in_crowd and (chart.compares or len(taken) > COLOURS) else colour,
+            "odd": series in chart.odd,
+            "series": indexes.setdefault(series, len(indexes)),
+        })  # fmt: skip
+    is_one_of_several = chart.compares and len(panel.lines) > 1 and panel.lines[1].style == "line"
+    return {
+        "title": panel.title,
+        "note": ", ".join(filter(None, [panel.lines[0].label * is_one_of_several, panel.note])),
+        "unit": panel.unit,
+        "from_zero": panel.from_zero,
+        "curves": curves,
+        "findings": chart.findings,
+    }
 
 
-def _seconds_covered(series: Series) -> float:
-    known = [t for t, y in zip(series.t, series.y, strict=True) if y is not None]
-    return known[-1] - known[0]
-
-
-def _stack(track: Track) -> Iterator[_Curve]:
-    """Its series have the same times, so that the script can add them up."""
-    moments = track.stack
-    times = [round(moment.t, 3) for moment in moments]
-    layers = sorted({key for each in moments for key in each.values if isinstance(key, Layer)})
-    keys: list[Key] = [*layers, SHARED_MEMORY, MAPPED_FILES]
-    for key in keys:
-        values = [each.values.get(key) if TOTAL in each.values else None for each in moments]
-        if any(values):
-            label = track.layers.label(key) if isinstance(key, Layer) else str(key)
-            style: Style = "pale layer" if key == MAPPED_FILES else "layer"
-            yield label, style, Series(times, values), key
+def _phases(tracks: list[Track], report: Report) -> list[tuple[str, Intervals]]:
+    peaks = (stream.rollup.peak for track in tracks for stream in track.streams)
+    notable = [peak.phase for peak in peaks if peak]
+    notable += [str(finding.evidence.get("phase")) for finding in report.findings]
+    lanes = phase_lanes([track.phases for track in tracks], notable)
+    return [(printable(name), intervals) for name, intervals in lanes.items()]

@@ -59,6 +59,11 @@ class ChartLayers:
             return self._grouping(own)
         return own._replace(order=_RANKS) if own.order == _OTHERS else own  # under its workers
 
+    def rank_of(self, layer: Layer) -> int | None:
+        """If it holds a rank itself, and not that rank's workers or helpers."""
+        roles = {life.process.role for life in self._members.get(layer, [])}
+        return layer.rank if layer.rank >= 0 and roles & {"main", "rank"} else None
+
     def label(self, layer: Layer) -> str:
         lives = self._members.get(layer, [])
         if (count := len(lives)) == 1:

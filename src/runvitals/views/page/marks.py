@@ -7,17 +7,16 @@ from runvitals.analysis.events import Death
 from runvitals.analysis.report import Report
 from runvitals.analysis.rules import RULES
 from runvitals.analysis.timeline import Timeline
-from runvitals.analysis.wording import describe
+from runvitals.analysis.wording import describe, elapsed
 from runvitals.core.text import printable
 from runvitals.recording.events import Phase
 from runvitals.recording.frames import Frame
 from runvitals.recording.stream import Stream
 
-Json = dict[str, Any]  # as `page.js` reads it
+Json = dict[str, Any]  # as the page's scripts read it
 Intervals = list[list[float]]
 _Thread = tuple[str, int, int]  # its stream, its PID and its own id
 
-_DEATHS_MARKED = 200
 _LABELS = {rule.kind: rule.label or rule.kind.replace("_", " ") for rule in RULES}
 _MOST_NAMES, _MOST_LANES = 200, 8
 _OTHERS = "other phases"
@@ -40,14 +39,21 @@ def finding_marks(report: Report, start_time: float) -> list[Json]:
 def death_marks(streams: list[Stream], start_time: float) -> list[Json]:
     """Deaths in an incident, and the main process's. Children that the job ends are left out."""
     timeline = Timeline(streams, time.time())
-    has_nodes = len({case.node for case in timeline.cases}) > 1
-    marks = []
-    for death in timeline.select(Death):
-        if (death in timeline.incident_of or death.role == "main") and not death.is_unexplained:
-            how = f"died by {death.signal}" if death.signal else f"exited with {death.exit_code}"
-            label = f"{describe([death.life])} {how}" + f" on {death.case.node}" * has_nodes
-            marks.append({"t": _elapsed(death.time, start_time), "label": printable(label)})
-    return marks[-_DEATHS_MARKED:]
+    return [
+        {
+            "t": _elapsed(death.time, start_time),
+            "when": elapsed(death.case, death.t),  # in the words of its finding
+            "node": printable(death.case.node),
+            "step": death.step,
+            "label": printable(f"{describe([death.life])} {_how(death)}"),
+        }
+        for death in timeline.select(Death)
+        if (death in timeline.incident_of or death.role == "main") and not death.is_unexplained
+    ]
+
+
+def _how(death: Death) -> str:
+    return f"died by {death.signal}" if death.signal else f"exited with {death.exit_code}"
 
 
 def _elapsed(moment: float | None, start_time: float) -> float | None:

@@ -14,11 +14,12 @@ from runvitals.views.page.marks import PhaseIntervals
 from runvitals.views.page.shares import MAPPED_FILES, SHARED_MEMORY, MemorySplit, Values, name_of
 
 TOTAL, PEAK, UNSEEN_PEAK = "job.memory.used_bytes", "job.memory.peak_bytes", "unseen peak"
+ESTIMATED = "job.memory.estimated"
 
 _EDGE_SECONDS = 0.001
 # With a stream for each rank, these add up. All others describe the node, and are alike in each.
 _ADDITIVE = {
-    TOTAL, PEAK, SHARED_MEMORY, MAPPED_FILES, "job.cpu.used_cores", "job traffic",
+    TOTAL, PEAK, ESTIMATED, SHARED_MEMORY, MAPPED_FILES, "job.cpu.used_cores", "job traffic",
     "memory.job_bytes", "allocator.active_bytes",
 }  # fmt: skip
 

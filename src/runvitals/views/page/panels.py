@@ -23,6 +23,7 @@ class Panel(NamedTuple):
     least: float = 0  # without such a finding, it is left out unless some value reaches this
     note: str = ""
     if_absent: str = ""  # for a chart that people expect, the reason that the page gives
+    from_zero: bool = True
 
     @property
     def is_by_rank(self) -> bool:
@@ -90,7 +91,7 @@ PANELS = [
         Plot("I/O", "cgroup.pressure.io_ratio", "host.pressure.io_ratio"),
     ], note="share of the last 10 s in which a task waited",
        if_absent="this system does not report it"),
-    Panel("Step", "count", [Plot("step", "step")]),
+    Panel("Step", "count", [Plot("step", "step")], ("slowdown",), from_zero=False),
 ]  # fmt: skip
 
 PLOTTED = {name for panel in PANELS for line in panel.lines for name in line.names}

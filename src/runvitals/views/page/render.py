@@ -13,22 +13,28 @@ from plotly.offline import get_plotlyjs
 from runvitals.analysis.outcome import FAILURES
 from runvitals.analysis.report import Report
 from runvitals.core.text import printable
-from runvitals.core.units import counted
+from runvitals.core.units import counted, duration
 from runvitals.views import summary
 from runvitals.views.attempt import Attempt
 from runvitals.views.page.charts import build_charts
 from runvitals.views.page.panels import PANELS
+from runvitals.views.page.tables import death_table, phase_table
 from runvitals.views.summary_tables import node_table, process_table
 from runvitals.views.tracebacks import tracebacks
 
 _PROCESSES_SHOWN = 100
+_FEW_SAMPLES = 4  # with more, what they show of the host is worth a chart even without the job
+_SCRIPTS = "common", "numbers", "series", "findings", "chart", "legend", "events", "cursor", "page"
 
 
 def render_page(attempt: Attempt) -> str:
     report = attempt.report
     samples = max((stream.rollup.samples for stream in attempt.streams), default=0)
     is_a_client = report.unmeasured is not None and not report.unmeasured.is_partial
-    charts = build_charts(attempt) if samples > 1 and not is_a_client else {}
+    charts = build_charts(attempt) if samples and not is_a_client else {}
+    of_the_job = charts.get("samples", 0)
+    if of_the_job < 2 and samples <= _FEW_SAMPLES:
+        charts = {}
     shown = {chart["title"] for view in charts.get("views", []) for chart in view["charts"]}
     environment = jinja2.Environment(
         autoescape=True,
@@ -44,19 +50,51 @@ def render_page(attempt: Attempt) -> str:
         verdict=_verdict(report),
         headline=summary.headline(report),
         command=shlex.join(report.command or []).split("\n"),
-        started=time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(report.start_time or 0)),
+        facts=_facts(report),
+        phases=phase_table(report),
         figures={label: lines for label, lines in summary.figures(report).items() if lines},
-        tables={"Nodes": node_table(report), "Processes": process_table(report, _PROCESSES_SHOWN)},
+        tables={
+            "Deaths": death_table(charts),
+            "Nodes": node_table(report),
+            "Processes": process_table(report, _PROCESSES_SHOWN),
+        },
         survivors=summary.survivor_lines(report),
         record=summary.record_lines(report, attempt.folder),
-        samples=samples,
+        why_no_chart=_why_no_chart(attempt, of_the_job),
         is_a_client=is_a_client,
         style=Markup(_asset("page.css")),
         # With every `<` escaped, no text in the JSON can close the script element.
         data=charts and Markup(msgspec.json.encode(charts).decode().replace("<", "\\u003c")),
         uncharted=[panel for panel in PANELS if panel.if_absent and panel.title not in shown],
-        scripts=[Markup(get_plotlyjs()), Markup(_asset("page.js"))] if charts else [],
+        scripts=[Markup(get_plotlyjs()), Markup(script())] if charts else [],
     )
+
+
+def script() -> str:
+    parts = "\n".join(_asset(f"scripts/{name}.js") for name in _SCRIPTS)
+    return f'"use strict";\n(() => {{\n{parts}}})();'
+
+
+def _facts(report: Report) -> dict[str, str | None]:
+    start, rate = report.start_time, report.steps_per_second
+    return {
+        "Started": time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(start)) if start else None,
+        "Folder": report.working_folder,
+        "Commit": report.commit,
+        "Steps a second": f"{float(f'{rate:.3g}'):g}" if rate else None,
+    }
+
+
+def _why_no_chart(attempt: Attempt, samples: int) -> str:
+    held = "only one sample" if samples else "no samples"
+    text = f"This recording holds {held} of the job, and a chart takes two."
+    if not attempt.streams:
+        return text
+    report, interval = attempt.report, attempt.streams[0].header.interval_seconds
+    if report.outcome.kind == "running":
+        return f"{text} Make the report again once it has run for longer."
+    text += f" It covers {duration(report.duration_seconds)}, with a sample every {interval:g} s."
+    return text + " A shorter --interval gives more." * bool(samples)
 
 
 def _verdict(report: Report) -> tuple[str, str]:

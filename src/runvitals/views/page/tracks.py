@@ -13,7 +13,14 @@ from runvitals.recording.stream import Stream
 from runvitals.recording.tables import Replay
 from runvitals.views.page.layers import ChartLayers, Layer
 from runvitals.views.page.marks import PhaseIntervals
-from runvitals.views.page.moments import TOTAL, Moment, node_moments, stream_moments
+from runvitals.views.page.moments import (
+    ESTIMATED,
+    PEAK,
+    TOTAL,
+    Moment,
+    node_moments,
+    stream_moments,
+)
 from runvitals.views.page.panels import PLOTTED
 from runvitals.views.page.shares import MAPPED_FILES, SHARED_MEMORY, Key, name_of
 
@@ -22,18 +29,27 @@ _POINTS_PER_STRETCH = 3  # the highest, the lowest, and its share of the samples
 _LEAST_STRETCHES, _MOST_STRETCHES = 20, 2500
 _SERIES, _SERIES_PER_RANK, _SERIES_PER_DEVICE = 16, 2, 6  # that vary, and so take points
 _BLAMED_APART, _FINDINGS_IN_DETAIL = 3, 8
+_OF_THE_TOTAL = PEAK, "rank memory"  # these are estimates whenever it is one
 
 
-class Series(msgspec.Struct, eq=False):
+class Series(msgspec.Struct, eq=False, omit_defaults=True):
     t: list[float] = []
     y: list[float | None] = []  # None is a gap
+    estimates: list[int] = []  # the indexes of the values that were not measured
 
-    def add(self, t: float, value: float | None) -> None:
+    @property
+    def highest(self) -> float:
+        return max(filter(None, self.y), default=0)
+
+    def add(self, t: float, value: float | None, *, is_estimate: bool = False) -> None:
         if isinstance(value, float):
             value = round(value) if abs(value) >= 1000 else round(value, 3)
-        if self.y[-2:] == [value, value]:  # a level stretch needs only its ends
+        count = len(self.y)
+        are_alike = sum(index >= count - 2 for index in self.estimates[-2:]) == 2 * is_estimate
+        if self.y[-2:] == [value, value] and are_alike:  # a level stretch needs only its ends
             self.t[-1] = round(t, 3)
         else:
+            self.estimates += [count] * is_estimate
             self.t.append(round(t, 3))
             self.y.append(value)
 
@@ -52,6 +68,7 @@ class Track:
         self.phases = PhaseIntervals(width := seconds / stretches)
         self.lines: dict[Key, Series] = {}
         self.stack: list[Moment] = []  # all layers are kept at the times that the total is
+        self.samples = 0  # that have the job's memory
         self._devices = {device.id for device in node.devices}  # only the job's are plotted
         self._known: set[Key] = set()
         self._stacked: list[Key] = []
@@ -74,6 +91,7 @@ class Track:
 
     def _add_stretch(self, moments: list[Moment]) -> None:
         readings = [moment.values for moment in moments]
+        self.samples += sum(TOTAL in values for values in readings)
         for key in set().union(*readings) - self._known:
             self._known.add(key)
             is_of_a_device = isinstance(key, tuple) and isinstance(key[-1], str)
@@ -83,8 +101,11 @@ class Track:
                 self._stacked.append(key)
         for key, series in self.lines.items():
             column = [values.get(key) for values in readings]
+            follows_total = name_of(key) in _OF_THE_TOTAL
             for index in _worth_keeping(column, is_first=not series.t):
-                series.add(moments[index].t, column[index])
+                t, values = moments[index]
+                is_estimate = follows_total and key in values and bool(values.get(ESTIMATED))
+                series.add(t, column[index], is_estimate=is_estimate)
         for index in _worth_keeping([each.get(TOTAL) for each in readings], not self.stack):
             t, values = moments[index]
             self.stack.append(Moment(t, {k: values[k] for k in self._stacked if k in values}))
