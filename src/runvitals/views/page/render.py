@@ -17,6 +17,7 @@ from runvitals.core.units import counted, duration
 from runvitals.views import summary
 from runvitals.views.attempt import Attempt
 from runvitals.views.page.charts import build_charts
+from runvitals.views.page.marks import Json
 from runvitals.views.page.panels import PANELS
 from runvitals.views.page.tables import death_table, phase_table
 from runvitals.views.summary_tables import node_table, process_table
@@ -36,14 +37,9 @@ def render_page(attempt: Attempt) -> str:
     if of_the_job < 2 and samples <= _FEW_SAMPLES:
         charts = {}
     shown = {chart["title"] for view in charts.get("views", []) for chart in view["charts"]}
-    environment = jinja2.Environment(
-        autoescape=True,
-        finalize=lambda value: printable(value) if type(value) is str else value,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    return environment.from_string(_asset("page.html")).render(
+    return render(
+        "page.html",
+        charts,
         report=report,
         paragraphs=_paragraphs,
         tracebacks=tracebacks,
@@ -62,10 +58,24 @@ def render_page(attempt: Attempt) -> str:
         record=summary.record_lines(report, attempt.folder),
         why_no_chart=_why_no_chart(attempt, of_the_job),
         is_a_client=is_a_client,
+        uncharted=[panel for panel in PANELS if panel.if_absent and panel.title not in shown],
+    )
+
+
+def render(template: str, charts: Json, **values: object) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.FunctionLoader(_asset),
+        autoescape=True,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return environment.get_template(template).render(
+        **values,
         style=Markup(_asset("page.css")),
         # With every `<` escaped, no text in the JSON can close the script element.
         data=charts and Markup(msgspec.json.encode(charts).decode().replace("<", "\\u003c")),
-        uncharted=[panel for panel in PANELS if panel.if_absent and panel.title not in shown],
         scripts=[Markup(get_plotlyjs()), Markup(script())] if charts else [],
     )
 

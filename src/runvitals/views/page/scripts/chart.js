@@ -70,7 +70,7 @@ function drawChart(card) {
   const showsLimit = (card.showsLimit = !isFar || card.wantsLimit);
   card.toggle.hidden = !isFar;
   card.toggle.textContent = showsLimit ? "Fit to use" : `Show the limit, ${amount(limit, chart.unit)} ↑`;
-  const least = { ratio: 0.1, cores: 0.1 }[chart.unit] ?? 1;
+  const least = { ratio: 0.1, cores: 0.1, seconds: 1e-6 }[chart.unit] ?? 1;
   const most = Math.max(used, showsLimit ? Math.max(limit, aside) : 0);
   const bottom = chart.from_zero === false ? Math.min(most, ...extremes(["line"], -1)) : 0;
   const top = bottom + Math.max(most - bottom, least) * 1.07;

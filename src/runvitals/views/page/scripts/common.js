@@ -6,6 +6,7 @@ const PALETTE = ["#4c7fe0", "#f08c3a", "#2fae8f", "#a873e0", "#e0b72f", "#3cb4d8
   "#86b83f", "#b08968", "#7484b8", "#d96a4f", "#5c9e6e"];
 const MARGIN = { l: 76, r: 14, b: 24, t: 8 };
 const WHOLE = [0, data.seconds * 1.015];
+const BY_STEP = Number.isFinite(data.first_step); // the times are then steps since that one
 
 let view = data.views[0], range = WHOLE, cards = [];
 

@@ -25,7 +25,7 @@ function point(t) {
   const heights = cards.map((card) => card.legend.offsetHeight);
   cards.forEach((card, n) => { card.legend.style.minHeight = `${heights[n]}px`; });
   const time = new Date((data.start_time + t) * 1000).toISOString().replace("T", " ").slice(0, 19);
-  byId("moment").textContent = t === null ? HINT : `${clock(t, 1)} · ${time} UTC`;
+  byId("moment").textContent = t === null ? HINT : clock(t, 1) + (data.start_time === null ? "" : ` · ${time} UTC`);
 }
 
 function zoom(from, to) {
