@@ -76,9 +76,10 @@ def test_checkpoints_at_the_same_steps_are_no_noise():
     assert gate()[0] == 3
 
 
-def test_a_slowdown_of_the_second_half_fails():
+@pytest.mark.parametrize("since", [130, 200, 220, 310])
+def test_a_slowdown_from_part_of_the_way_fails(since):
     train("a", 400)
-    train("b", 400, lambda step: 0.1 if step < 200 else 0.3)
+    train("b", 400, lambda step: 0.1 if step < since else 0.2)
     assert gate()[0] == 3
 
 
@@ -204,6 +205,7 @@ def test_a_record_without_samples_can_be_compared_and_not_checked():
     train("a")
     MadeUp("b").end()
     assert verdicts()["peak_memory_bytes"] == "unknown"
+    assert text("b", "b").startswith("No change beyond noise, as far as the runs can be compared")
     for runs in ("ab", "ba", "bb"):
         code, lines = gate(*runs)
         assert (code, "no process was seen" in lines) == (1, True)
@@ -219,6 +221,12 @@ def test_gpu_memory_is_judged(metric, label):
     code, lines = gate()
     assert (code, f"peak GPU {label} 10.0 GiB -> 12.0 GiB, +20%, over" in lines) == (3, True)
     assert (gate(allowed="20%")[0], "GPU utilisation 90% 50%" in text()) == (0, True)
+
+
+@pytest.mark.parametrize(("unified", "code"), [(False, 1), (True, 0)])
+def test_a_gpu_without_figures_passes_only_if_its_memory_is_the_hosts(unified, code):
+    train("a", gpu={}, unified=unified)
+    assert gate("a", "a")[0] == code
 
 
 def test_each_figure_that_is_judged_is_printed_and_json_stays_clean():
@@ -266,7 +274,8 @@ def test_phases_are_compared_by_name():
     train("a", phases={"load": 4, "compile": 5, "index": 3})
     train("b", phases={"load": 12, "compile": 5.2, "warm up": 3})
     every = compared()["changes"] + compared()["other_figures"]
-    assert {each["phase"]: each["verdict"] for each in every if each["figure"] == "phase_seconds"} == {
+    times = [each for each in every if each["figure"] == "phase_seconds"]
+    assert {each["phase"]: each["verdict"] for each in times} == {
         "load": "higher", "compile": "same", "index": "unknown", "warm up": "unknown",
     }  # fmt: skip
     assert (every[0]["phase"], every[0]["before"], every[0]["after"]) == ("load", 4, 12)

@@ -13,6 +13,7 @@ from runvitals.recording.events import Phase, Step
 
 from support import EXAMPLES, GIB, cannot_start, cli, report
 from support.pages import Page, cluster
+from support.pairs import train
 from support.streams import START, MadeUp, reading
 
 MEMORY = ".chart[data-title=Memory]"
@@ -262,3 +263,18 @@ def test_the_report_works_in_a_notebooks_frame(visit):
 def test_a_plain_page(visit):
     MadeUp().samples(100).end()
     assert "only one sample" in visit(Page().path).inner_text("main")
+
+
+def test_a_comparison_lays_two_runs_over_each_other_by_step(visit):
+    train("a", 600, first=5000)
+    train("b", 900, 0.2, first=5000, mib=2048)
+    assert cli("compare", "a", "b", "--html", "pair.html").returncode == 0
+    tab = visit(Path("pair.html").absolute(), "dark", viewport={"width": 375, "height": 800})
+    assert [max(line) for line in plotted(tab, "line")] == [1000 * 2**20, 2 * GIB]
+    assert "5400" in tab.locator(f"{MEMORY} .xtick").all_text_contents()
+    steps = tab.locator(".chart[data-title='Time per step']")
+    steps.locator(".frame").focus()
+    tab.keyboard.press("End")
+    assert tab.locator("#moment").inner_text() == "step 5899"
+    assert steps.locator(".legend .value").all_inner_texts()[1] == "200 ms"
+    assert tab.evaluate("document.documentElement.scrollWidth") == 375

@@ -22,6 +22,7 @@ def train(folder, steps=200, seconds=0.1, mib=1000, *, first=0, mark=int, end=()
     """
     waits, others, files = (more.pop(name, 0) for name in ("waits", "others", "files_mib"))
     gpu, metrics, phases = more.pop("gpu", None), more.pop("metrics", {}), more.pop("phases", {})
+    unified = more.pop("unified", False)
     job, t, latest = MadeUp(folder, time=more.pop("time", START), **more), 0.0, None
 
     for name, took in phases.items():
@@ -35,7 +36,7 @@ def train(folder, steps=200, seconds=0.1, mib=1000, *, first=0, mark=int, end=()
         cpu = {"used": 1 - waits, "waited": waits, "busy": 1 - waits + others}
         figures = {f"job.cpu.{name}_seconds": share * job.t for name, share in cpu.items()}
         figures |= {"job.memory.unreclaimable_bytes": held, "job.memory.limit_bytes": 64 * GIB}
-        cards = [] if gpu is None else [_card(gpu)]
+        cards = [] if gpu is None else [_card(gpu, unified)]
         job.samples(held + files * MIB, metrics=figures | metrics, devices=cards)
 
     for step in range(first, first + steps):
@@ -47,8 +48,8 @@ def train(folder, steps=200, seconds=0.1, mib=1000, *, first=0, mark=int, end=()
     job.writer.close() if end is None else job.end(**dict(end))
 
 
-def _card(metrics):
-    return Card(id="GPU-1", kind="cuda", name="H100", index=0, metrics=metrics)
+def _card(metrics, unified):
+    return Card(id="GPU-1", kind="cuda", name="H100", index=0, unified=unified, metrics=metrics)
 
 
 def compared(*runs):

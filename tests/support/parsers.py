@@ -3,6 +3,7 @@
 The property tests and tools/fuzz.py share these. A check may write into the working folder.
 """
 
+import argparse
 import contextlib
 import gzip
 import io
@@ -24,6 +25,7 @@ import runvitals
 from runvitals.analysis.report import build_report
 from runvitals.analysis.stack_groups import Member, group_stacks, groups_as_json
 from runvitals.cli import main as command_line
+from runvitals.cli.compare import percentage_argument
 from runvitals.cluster import prometheus, protocol
 from runvitals.core.errors import InputError
 from runvitals.core.fault_dumps import parse_fault_dump
@@ -342,6 +344,8 @@ def _marks_seeds():
 
 
 def check_size(data):
+    with contextlib.suppress(argparse.ArgumentTypeError):
+        assert 0 <= percentage_argument(os.fsdecode(data)) <= 1e7
     with contextlib.suppress(InputError):
         assert 0 <= (size := parse_size(os.fsdecode(data))) <= MOST_BYTES
         assert size or not re.search(rb"[1-9]", data.lower().partition(b"e")[0])

@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--html", type=file_argument, metavar="FILE", help=about)
     about = f"exit {CHECK_FAILED} if peak memory, GPU memory or the time per step (without steps, "
     about += "the duration) rose by more, such as 10%%"
-    add("--max-increase", type=_percentage, metavar="PERCENT", help=about)
+    add("--max-increase", type=percentage_argument, metavar="PERCENT", help=about)
 
 
 def main(options: argparse.Namespace) -> int:
@@ -63,7 +63,7 @@ def _read(name: str) -> "RunHistory":
         return RunHistory(attempt.report, replays, attempt.folder, is_chosen=is_chosen)
 
 
-def _percentage(text: str) -> float:
+def percentage_argument(text: str) -> float:
     tidy = unicodedata.normalize("NFKC", text).strip().strip("\"'").lower()
     if not (found := _PERCENTAGE.fullmatch(tidy)):
         problem = "is negative" if re.match(r"[-\u2212]\s*[\d.]", tidy) else "is not a percentage"

@@ -10,7 +10,7 @@ from runvitals.analysis.comparison.noise import Change
 from runvitals.analysis.comparison.result import Comparison
 from runvitals.analysis.comparison.settings import Difference
 from runvitals.analysis.wording import capitalised, clipped
-from runvitals.core.units import percent
+from runvitals.core.units import counted, percent
 from runvitals.views.summary import headline, labelled, paragraphs, record_lines
 from runvitals.views.summary_tables import TextTable
 
@@ -43,7 +43,7 @@ def verdict(comparison: Comparison) -> str:
         return capitalised(", and ".join(unfinished))
     if changes := _shown(comparison, "higher", "lower"):
         change = next((each for each in changes if each.phase is None), changes[0])
-        more = f", and {len(changes) - 1} more changed" * (len(changes) > 1)
+        more = f", and {counted(len(changes) - 1, 'other figure')} changed" * (len(changes) > 1)
         way = "rose" if change.verdict == "higher" else "fell"
         amount = f" by {wording.relative(change)[1:]}" if change.before else ""
         return capitalised(f"{wording.label(change)} {way}{amount}{more}")
@@ -51,9 +51,9 @@ def verdict(comparison: Comparison) -> str:
         return "A new problem was found, and no figure changed beyond noise"
     if _shown(comparison, "unclear"):
         return "No clear change: the runs are too short or too uneven to tell"
-    return "No change beyond noise" + ", as far as the runs can be compared" * bool(
-        comparison.longer
-    )
+    has_memory = any(each.figure == "peak_memory_bytes" for each in _shown(comparison, "same"))
+    is_whole = has_memory and not (comparison.longer or _shown(comparison, "unknown"))
+    return "No change beyond noise" + ", as far as the runs can be compared" * (not is_whole)
 
 
 def run_lines(run: RunHistory) -> list[str]:

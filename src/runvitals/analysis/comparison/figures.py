@@ -36,13 +36,7 @@ class Figures:
         self._by_step = stretches.by_step(before, after)
         files = self._of_nodes(lambda node: node.peak_file_bytes, max)
         self._libraries = min(abs((files[1] or 0) - (files[0] or 0)), _LIBRARY_BYTES)
-        levels = (
-            [run.level(history.SAMPLED, x.start, x.end, min) or 0 for x in own]
-            for run, own in zip(
-                self.runs, self._by_step or stretches.by_time(before, after), strict=True
-            )
-        )
-        self._drift = drift(*levels)
+        self._drift = drift(*self._each(_lowest, self._by_step or stretches.by_time(*self.runs)))
         # Programs that take a job's cores also slow them, through the caches that they share.
         waits = (run.lost_seconds(0, run.seconds) / (run.seconds or 1) for run in self.runs)
         self._cpu_share = _CPU_SHARE + min(max(waits), _ROUGH)
@@ -154,8 +148,14 @@ class Figures:
         return judged(figure, pair[0], pair[1], noise, margin, is_rough=is_rough)
 
     def _margin(self, rate: _Rate, parts: list[list[Stretch]]) -> float:
-        runs = zip(self.runs, parts, strict=True)
-        return margin_of_error(*([rate(run, each) or 0 for each in own] for run, own in runs))
+        return margin_of_error(*self._each(rate, parts))
+
+    def _each(self, rate: _Rate, parts: list[list[Stretch]]) -> list[list[float]]:
+        """For each run, its values in the stretches for which both runs have one."""
+        before, after = self.runs
+        pairs = [(rate(before, a), rate(after, b)) for a, b in zip(*parts, strict=True)]
+        known = [(a, b) for a, b in pairs if a is not None and b is not None]
+        return [[a for a, _ in known], [b for _, b in known]]
 
     def _peaks(self, figure: str, series: str, pair: _Pair, noise: float = 0) -> Iterator[Change]:
         """Of the whole runs, and if their lengths differ, of the steps that both ran."""
@@ -211,8 +211,10 @@ class Figures:
 def _combined(
     values: Iterable[float | None], combine: Callable[[list[float]], float]
 ) -> float | None:
-    known = [each for each in values if each is not None]
-    return combine(known) if known else None
+    """A sum with a part missing is unknown."""
+    every = list(values)
+    known = [each for each in every if each is not None]
+    return combine(known) if known and (combine is max or known == every) else None
 
 
 def _larger(pair: _Pair) -> float:
@@ -233,6 +235,10 @@ def _step_seconds(_: RunHistory, stretch: Stretch) -> float:
 def _own_step_seconds(run: RunHistory, stretch: Stretch) -> float:
     """Without the waits for other programs, which count as noise by themselves."""
     return (stretch.seconds - run.lost_seconds(stretch.start, stretch.end)) / stretch.steps
+
+
+def _lowest(run: RunHistory, stretch: Stretch) -> float | None:
+    return run.level(history.SAMPLED, stretch.start, stretch.end, min)
 
 
 def _step_cpu(run: RunHistory, stretch: Stretch) -> float | None:

@@ -32,7 +32,11 @@ def _judgements(
     comparison: Comparison, before: RunHistory, after: RunHistory, allowed: float
 ) -> Iterator[Judgement]:
     figures = {each.figure: each for each in comparison.changes + comparison.other_figures}
-    has_gpus = any(node.devices for run in (before, after) for node in run.report.nodes)
+    devices = (
+        each for run in (before, after) for node in run.report.nodes for each in node.devices
+    )
+    # A unified device's memory is the host's, so it need have no figure of its own.
+    has_gpus = any(not each.unified for each in devices) or bool(figures.keys() & _GPU_MEMORY)
     for names in [_MEMORY, *[_GPU_MEMORY] * has_gpus, _times(figures, before, after)]:
         for change in _chosen(figures, names):
             judgement = _judge(change, allowed)
@@ -65,7 +69,8 @@ def _times(figures: dict[str, Change], before: RunHistory, after: RunHistory) ->
 def _judge(change: Change, allowed: float) -> Judgement:
     what, limit = wording.label(change), f"the {allowed * 100:g}% allowed"
     if change.before is None or change.after is None:
-        return Judgement("doubt", f"cannot check {what}: {wording.both(change)}")
+        need = "; it takes a step before each of two samples" * (change.figure == "step_seconds")
+        return Judgement("doubt", f"cannot check {what}: {wording.both(change)}{need}")
     text = f"{what}: " + ", ".join(filter(None, [wording.both(change), wording.relative(change)]))
     if change.verdict == "unequal_length":
         return Judgement("doubt", f"cannot check {text}, but one run is longer")

@@ -12,7 +12,8 @@ Verdict = Literal["higher", "lower", "same", "unclear", "unequal_length", "unkno
 # Student's t for 95%, from two degrees of freedom. With one, a spread says next to nothing.
 _T = (4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26)
 _DEVIATION_PER_MEDIAN = 1.48  # of a normal distribution
-_MOST_CORRELATION = 0.2  # more, between whole stretches, is a change that sets in part of the way
+_MOST_CORRELATION = 0.5  # from so few values, it is known too roughly to trust more
+_LEFT_BY_A_SHIFT = 0.1  # of the variance, at most
 
 
 class Change(msgspec.Struct, kw_only=True, omit_defaults=True):
@@ -67,18 +68,34 @@ def margin_of_error(before: list[float], after: list[float]) -> float:
     """Of the mean difference between pairs of stretches, or infinite if they are too few.
 
     Pairs cancel what both runs do at the same steps, such as a checkpoint. Stretches that resemble
-    their neighbours count as fewer.
+    their neighbours count as fewer. One clean shift, as from half way on, is no noise.
     """
     differences = [b - a for a, b in zip(before, after, strict=True)]
     if (count := len(differences)) < 3:
         return math.inf
-    mean = statistics.fmean(differences)
-    errors = [each - mean for each in differences]
-    squares = sum(each * each for each in errors)
+    errors = _deviations(differences)
+    splits = (
+        _deviations(differences[:at]) + _deviations(differences[at:]) for at in range(3, count - 1)
+    )
+    if (
+        _squares(split := min(splits, key=_squares, default=errors))
+        < _squares(errors) * _LEFT_BY_A_SHIFT
+    ):
+        errors = split
+    squares = _squares(errors)
     lagged = sum(a * b for a, b in pairwise(errors)) / squares if squares else 0
     correlation = min(max(lagged, 0), _MOST_CORRELATION)
     variance = squares / (count - 1) / count * (1 + correlation) / (1 - correlation)
     return _T[min(count - 3, len(_T) - 1)] * math.sqrt(variance)
+
+
+def _deviations(values: list[float]) -> list[float]:
+    mean = statistics.fmean(values)
+    return [each - mean for each in values]
+
+
+def _squares(values: list[float]) -> float:
+    return sum(each * each for each in values)
 
 
 def drift(before: list[float], after: list[float]) -> float:
