@@ -113,7 +113,7 @@ def limit_label(source: str | None, code: LimitSource | None) -> str:
 
 def elapsed(case: Case, t: float) -> str:
     """A stream's time as counted from the start of the run, like the headline and the charts."""
-    return duration(case.start_time - case.timeline.start_time + t)
+    return duration(max(0, case.start_time - case.timeline.start_time + t))
 
 
 def moment(step: int | None, phase: str | None) -> str:

@@ -36,6 +36,8 @@ def render_page(attempt: Attempt) -> str:
     if of_the_job < 2 and samples <= _FEW_SAMPLES:
         charts = {}
     shown = {chart["title"] for view in charts.get("views", []) for chart in view["charts"]}
+    figures = summary.figures(report)
+    figures.pop("Time", None)  # the head and the table of phases have that
     environment = jinja2.Environment(
         autoescape=True,
         finalize=lambda value: printable(value) if type(value) is str else value,
@@ -52,7 +54,7 @@ def render_page(attempt: Attempt) -> str:
         command=shlex.join(report.command or []).split("\n"),
         facts=_facts(report),
         phases=phase_table(report),
-        figures={label: lines for label, lines in summary.figures(report).items() if lines},
+        figures={label: lines for label, lines in figures.items() if lines},
         tables={
             "Deaths": death_table(charts),
             "Nodes": node_table(report),

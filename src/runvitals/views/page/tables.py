@@ -7,9 +7,10 @@ from runvitals.views.summary_tables import TextTable
 
 
 def phase_table(report: Report) -> TextTable:
-    whole, rows = report.duration_seconds, []
+    whole = max(report.duration_seconds or 0, sum(phase.seconds for phase in report.phases))
+    rows = []
     for phase in report.phases:
-        share = percent(min(1, phase.seconds / whole) if whole else None)
+        share = percent(phase.seconds / whole if whole else None)
         rows.append([phase.name, duration(phase.seconds), share, size(phase.peak_memory_bytes)])
     return TextTable(["phase", "time", "share", "peak"], rows, 1)
 

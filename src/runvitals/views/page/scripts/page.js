@@ -51,7 +51,7 @@ function showFinding(number) {
   const card = cards.find((each) => each.chart?.findings.includes(number)) ?? cards[0];
   card?.box.scrollIntoView({ block: "center" });
   card?.frame.focus({ preventScroll: true });
-  point(start === null ? null : end);
+  point(null);
 }
 
 function setTheme(isDark) {
