@@ -101,7 +101,7 @@ def test_legends_have_the_short_names_and_the_table_the_whole():
     page = page_of([f"llama-pretraining-worker-{n}.cluster.local" for n in range(2)])
     assert list(colours(page, "CPU")) == ["worker-0", "worker-1"]
     assert [c["note"] for c in page.chart("CPU by rank")["curves"]] == ["worker-0", "worker-1"]
-    assert "llama-pretraining-worker-1.cluster.local" in page.markup
+    assert re.search("<td>worker-1</td>.*>llama-pretraining-worker-1.cluster.local<", page.markup)
 
 
 def late_node_dies(own_step):

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 Owner = str | int  # a node's name, or a rank
 
 COLOURS = 12  # in the scripts' palette
-_MOST_STANDING_OUT = 6
+_MOST_STANDING_OUT = 8
 _SHORT_NAME = 16
 
 

@@ -18,11 +18,9 @@ from runvitals.views import summary
 from runvitals.views.attempt import Attempt
 from runvitals.views.page.charts import build_charts
 from runvitals.views.page.panels import PANELS
-from runvitals.views.page.tables import death_table, phase_table
-from runvitals.views.summary_tables import node_table, process_table
+from runvitals.views.page.tables import phase_table, tables_below
 from runvitals.views.tracebacks import tracebacks
 
-_PROCESSES_SHOWN = 100
 _FEW_SAMPLES = 4  # with more, what they show of the host is worth a chart even without the job
 _SCRIPTS = "common", "numbers", "series", "findings", "chart", "legend", "events", "cursor", "page"
 
@@ -55,11 +53,7 @@ def render_page(attempt: Attempt) -> str:
         facts=_facts(report),
         phases=phase_table(report),
         figures={label: lines for label, lines in figures.items() if lines},
-        tables={
-            "Deaths": death_table(charts),
-            "Nodes": node_table(report),
-            "Processes": process_table(report, _PROCESSES_SHOWN),
-        },
+        tables=tables_below(report, charts),
         survivors=summary.survivor_lines(report),
         record=summary.record_lines(report, attempt.folder),
         why_no_chart=_why_no_chart(attempt, of_the_job),

@@ -33,7 +33,7 @@ function multiples(step, from, to) {
 }
 
 function timeTicks(width) {
-  const least = (range[1] - range[0]) / Math.max(4, width / 95);
+  const least = (range[1] - range[0]) / Math.max(data.seconds < 3600 ? 4 : 2.5, width / 95);
   const step = TIME_STEPS.find((each) => each >= least) ?? Math.ceil(least / 86400) * 86400;
   const tickvals = multiples(step, ...range);
   return { tickvals, ticktext: tickvals.map((t) => clock(t, step < 0.1 ? 2 : step < 1 ? 1 : 0)) };
