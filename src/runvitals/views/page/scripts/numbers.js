@@ -35,7 +35,7 @@ function multiples(step, from, to) {
 }
 
 function timeTicks(width) {
-  const least = (range[1] - range[0]) / Math.max(4, width / 95);
+  const least = (range[1] - range[0]) / Math.max(data.seconds < 3600 ? 4 : 2.5, width / 95);
   if (BY_STEP) {
     const apart = [1, 2, 5, 10].map((n) => n * 10 ** Math.floor(Math.log10(Math.max(1, least)))).find((each) => each >= least * 0.8);
     const steps = multiples(apart, ...range.map((t) => t + data.first_step));
