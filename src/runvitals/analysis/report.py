@@ -12,7 +12,7 @@ from runvitals.analysis.granted import Granted, summarise_grant
 from runvitals.analysis.node import NodeSummary, summarise_node
 from runvitals.analysis.outcome import Outcome
 from runvitals.analysis.pace import seconds_left
-from runvitals.analysis.phases import PhaseSummary
+from runvitals.analysis.phases import PhaseSummary, steps_per_second, summarise_phases
 from runvitals.analysis.request import Need, Request, find_need, plan_request
 from runvitals.analysis.sight import to_see_more
 from runvitals.analysis.stood_at import stood_at
@@ -79,6 +79,7 @@ class Report(msgspec.Struct, kw_only=True, omit_defaults=True):
     duration_seconds: float | None = None
     seconds_left: float | None = None  # until the scheduler's time limit, while the job runs
     step: int | None = None
+    step_node: str | None = None  # that marked the step, if `node` marked none
     phase: str | None = None
     steps_per_second: float | None = None
     phases: list[PhaseSummary] = []
@@ -126,12 +127,14 @@ def report_and_need(
     deciding, candidates = timeline.deciding, run_rules(timeline)
     end = max(each.end_time for each in ([deciding.stream] if deciding.has_failed else streams))
     start = min(stream.header.time for stream in streams)
-    steps = (case.rollup.step for case in [deciding, *timeline.cases])
+    nearest = [deciding, *sorted(timeline.cases, key=lambda case: case.node != deciding.node)]
+    stepper = next((case for case in nearest if case.rollup.step is not None), deciding)
     cause = timeline.failure.cause if timeline.failure else None
     is_a_victim = cause is not None and (cause.is_secondary or isinstance(cause, Stop))
     mains = (life for life in deciding.lives if life.process.role == "main" and not is_a_victim)
     ranks = (life.process.rank for life in mains)
     header = deciding.stream.header
+    nodes = [summarise_node(by_node[name]) for name in sorted(by_node)]
     report = Report(
         format=1,
         outcome=deciding.outcome,
@@ -145,9 +148,12 @@ def report_and_need(
         commit=header.commit,
         start_time=start,
         duration_seconds=round(end - start, 3),
-        step=next((step for step in steps if step is not None), None),
+        step=stepper.rollup.step,
+        step_node=None if stepper.node == deciding.node else stepper.node,
         phase=_phase(deciding),
-        nodes=[summarise_node(by_node[name]) for name in sorted(by_node)],
+        steps_per_second=steps_per_second(timeline.cases),
+        phases=summarise_phases(timeline.cases, nodes, end),
+        nodes=nodes,
         processes=[_process(case.node, life) for case in timeline.cases for life in case.lives],
         processes_left_out=sum(stream.rollup.lives_left_out for stream in streams),
         survivors=[

@@ -12,7 +12,7 @@ from runvitals.cli.common import say
 from runvitals.core.errors import CannotDo, InputError, reason_for
 
 _VERBS = (
-    "run", "watch", "list", "report", "top", "stacks",
+    "run", "watch", "list", "report", "compare", "top", "stacks",
     "snapshot", "doctor", "agent", "cluster", "place",
 )  # fmt: skip
 
