@@ -141,9 +141,9 @@ def test_the_odd_node_of_many_is_named_and_the_rest_are_summed_up(visit):
         "node-9\n1 core",
         "15 others median\n2 cores",
     ]
-    script = "plot => plot.data.map(trace => trace.line.color)"
-    *crowd, on_top = tab.locator(".chart[data-title=CPU] .plot").evaluate(script)
-    assert (len(crowd), len(set(crowd)), on_top in crowd) == (15, 1, False)
+    script = "plot => plot.data.map(trace => [trace.line.color, trace.y])"
+    (grey, crowd), (colour, odd) = tab.locator(".chart[data-title=CPU] .plot").evaluate(script)
+    assert (crowd.count(2), odd.count(1), colour != grey) == (15 * 2, 2, True)
     assert "2 cores" in tab.locator(".chart[data-title=CPU] .ytick").all_text_contents()
 
 
@@ -198,6 +198,7 @@ def test_on_a_phone_all_fits_and_scrolls_and_deaths_at_one_moment_share_a_mark(v
 
     def middle_of_the_chart():
         tab.locator(f"{MEMORY} .frame").evaluate("e => e.scrollIntoView({block: 'center'})")
+        tab.evaluate("new Promise(on => requestAnimationFrame(() => requestAnimationFrame(on)))")
         box = plot_area(tab)
         return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2, tab.evaluate("scrollY")
 

@@ -19,9 +19,12 @@ function lineTrace(meta, { t, y }, line, dotSize) {
 
 function traces(chart) {
   const layers = chart.curves.filter(isLayer), shapes = stackShapes(layers.map(seriesOf));
-  const height = (curve) => (curve.odd ? 2 : curve.colour === null ? 0 : 1); // a crowd lies beneath
-  return [...chart.curves].sort((a, b) => height(a) - height(b)).flatMap((curve) => {
-    const color = colourOf(curve, chart), series = seriesOf(curve), meta = curve.style;
+  const height = (curve) => (curve.odd ? 2 : curve.colour === null ? 0 : 1);
+  // A crowd lies beneath the rest, as one trace, since Plotly is slow with hundreds.
+  const crowd = chart.curves.filter((curve) => !height(curve));
+  return [...crowd.slice(0, 1), ...chart.curves.filter(height).sort((a, b) => height(a) - height(b))].flatMap((curve) => {
+    const series = height(curve) ? seriesOf(curve) : joined(crowd.map(seriesOf));
+    const color = colourOf(curve, chart), meta = curve.style;
     if (isLayer(curve)) return { meta, ...shapes[layers.indexOf(curve)], mode: "none", fill: "toself", fillcolor: color };
     if (meta === "dot") {
       return { meta, x: series.t, y: series.y, mode: "markers", marker: { color, symbol: "diamond-open", size: 9 } };
@@ -29,7 +32,7 @@ function traces(chart) {
     const line = { color, dash: { limit: "dash", faint: "dot" }[meta] ?? "solid", width: [1, 1.5, 2.5][height(curve)] };
     const { measured, estimated } = byCertainty(series), dotSize = height(curve) ? 4 : 2;
     const drawn = [lineTrace(meta, measured, line, dotSize)];
-    if (!series.estimates) return drawn;
+    if (!estimated.t.length) return drawn;
     const hatching = meta !== "total" ? [] : [{
       meta: "hatching", ...stackShapes([estimated])[0], mode: "none", fill: "toself", fillcolor: "rgba(0,0,0,0)",
       fillpattern: { shape: "/", size: 7, solidity: 0.15, fgcolor: themed("card"), fgopacity: 0.6 },

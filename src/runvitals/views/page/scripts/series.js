@@ -34,6 +34,17 @@ function extremeShown(series, sign = 1) {
   return pointAt(series, best.t, 0);
 }
 
+// One after the other, with gaps between them.
+function joined(several) {
+  let count = 0;
+  const estimates = several.flatMap(({ y, estimates = [] }) => {
+    const first = count;
+    count += y.length + 1;
+    return estimates.map((index) => first + index);
+  });
+  return { t: several.flatMap(({ t }) => [...t, null]), y: several.flatMap(({ y }) => [...y, null]), estimates };
+}
+
 // The values that were measured, and the stretches that lead to and from an estimate.
 function byCertainty({ t, y, estimates = [] }) {
   const isEstimate = new Set(estimates), estimated = { t: [], y: [] };
