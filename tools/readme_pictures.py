@@ -33,7 +33,8 @@ def photograph(page):
             tab.goto(page.as_uri())
             box = tab.locator(".chart").nth(1).bounding_box()
             clip = {"x": 0, "y": 0, "width": 1200, "height": box["y"] + box["height"]}
-            tab.screenshot(path=PROJECT / "docs" / "images" / f"report-{scheme}.png", clip=clip)
+            path = PROJECT / "docs" / "images" / f"report-{scheme}.png"
+            tab.screenshot(path=path, clip=clip, full_page=True)
 
 
 def main():
