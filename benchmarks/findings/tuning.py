@@ -16,7 +16,7 @@ import tempfile
 import time
 
 import psutil
-from kit import MIB, blame, block, faulty, healthy, main, steps
+from kit import MIB, blame, block, during, faulty, healthy, main, steps
 
 import runvitals
 
@@ -355,6 +355,24 @@ def sleeps_between_stages():
         runvitals.mark(step=step)
     time.sleep(8)
     idle(3)
+
+
+@faulty("slowdown")
+def each_step_takes_a_little_longer():
+    blame()
+    for step in during(130):
+        time.sleep(0.02 + step / 10_000)  # as a device would take for a history that grows
+        runvitals.mark(step=step)
+
+
+@healthy
+def steps_vary_between_evaluations():
+    lengths = random.Random(0)
+    for step in during(130):
+        time.sleep(0.5 if step < 10 else 0.05 * lengths.lognormvariate(0, 0.7))
+        runvitals.mark(step=step)
+        if step % 300 == 299:
+            time.sleep(8)
 
 
 if __name__ == "__main__":

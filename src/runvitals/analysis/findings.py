@@ -15,6 +15,7 @@ from runvitals.core.warn import warn_once
 
 _SAME_TIME_SECONDS = 10
 _MOMENTARY = Topic.OUT_OF_MEMORY | Topic.SPIKE | Topic.GPU_FAULT
+_OF_EVERY_NODE = Topic.SLOWDOWN  # ranks wait for each other
 
 
 class Finding(msgspec.Struct, omit_defaults=True):
@@ -101,7 +102,7 @@ def _belong_together(one: Candidate, other: Candidate) -> bool:
     if one.draft.event and other.draft.event:
         incident = one.draft.case.timeline.incident_of.get(one.draft.event)
         return incident is not None and other.draft.event in incident.events
-    if one.finding.node != other.finding.node:
+    if one.finding.node != other.finding.node and not other.is_about(_OF_EVERY_NODE):
         return False
     (start, end), (its_start, its_end) = _period(one), _period(other)
     return max(start, its_start) <= min(end, its_end) + _SAME_TIME_SECONDS
@@ -135,5 +136,5 @@ def _finding(rule: Rule, draft: Draft[Evidence]) -> Finding:
 
 def _rounded(value: object) -> object:
     if isinstance(value, float):
-        return round(value) if abs(value) >= 1000 else round(value, 3)
+        return round(value) if abs(value) >= 1000 else round(value, 3 if abs(value) >= 0.01 else 6)
     return msgspec.json.decode(msgspec.json.encode(value)) if isinstance(value, list) else value

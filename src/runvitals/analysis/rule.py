@@ -41,8 +41,13 @@ class Topic(Flag):
     SWAPPING = auto()
     INPUT_WAIT = auto()
     CPU_WAIT = auto()
-    MEMORY_PRESSURE = LOW_MEMORY | SWAPPING
-    MEMORY_USE = SPIKE | GROWTH | SHARED_GROWTH | SWAPPING
+    SLOWDOWN = auto()
+    SLOWED_BY_CPU = auto()
+    SLOWED_BY_GPU = auto()
+    SLOWED_BY_INPUT = auto()
+    SLOWED_BY_MEMORY = auto()
+    MEMORY_PRESSURE = LOW_MEMORY | SWAPPING | SLOWED_BY_MEMORY
+    MEMORY_USE = SPIKE | GROWTH | SHARED_GROWTH | SWAPPING | SLOWED_BY_MEMORY
 
 
 class Evidence(msgspec.Struct, kw_only=True):

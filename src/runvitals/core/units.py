@@ -28,6 +28,13 @@ def duration(seconds: float | None) -> str:
     return f"{whole // 86400} d {whole % 86400 // 3600} h"
 
 
+def short_duration(seconds: float) -> str:
+    """For what may take far less than a second, as a step does."""
+    if seconds < 0.9995:
+        return f"{seconds * 1000:.{3 if seconds >= 0.0995 else 2}g} ms"
+    return f"{seconds:.2f} s" if seconds < 9.95 else duration(seconds)
+
+
 def percent(ratio: float | None) -> str:
     if ratio is None:
         return UNKNOWN

@@ -214,6 +214,9 @@ class Loop(msgspec.Struct, omit_defaults=True):
     spacing_seconds: Number = 0.0
     milestones: list[Milestone] = []
 
+    def seconds_in(self, phase: str, until: float) -> float:
+        return self.phases[phase].seconds + max(0, until - self.since) * (phase == self.phase)
+
 
 _STORED_NAMES = {"deaths": "fates", "idle": "quiet", "longest_idle": "longest_quiet"}
 

@@ -13,6 +13,7 @@ from runvitals.recording.fold import (
     lead,
     marks,
     phases,
+    steps,
     stops,
 )
 from runvitals.recording.fold.peak import PeakFold
@@ -96,6 +97,7 @@ class Stream:
             deaths.count_oom_kills(rollup, self.header, frame.t, metrics)
             self._peak.add_sample(rollup, frame, metrics)
             phases.add_sample(rollup, frame, metrics)
+            steps.add_sample(rollup, frame)
             job.add_sample(rollup, self.header, frame, metrics)
 
 

@@ -11,7 +11,7 @@ _FILES = (
     "fell_silent", "killed", "timed_out", "stalled", "stopped", "cut_off_near_limit",
     "fd_growth", "thread_growth", "copy_on_write", "memory_growth", "gpu_memory_growth",
     "swapping", "memory_spike", "near_limit",
-    "cpu_throttled", "oversubscribed", "gpu_throttled", "straggler", "input_starved",
+    "cpu_throttled", "oversubscribed", "gpu_throttled", "straggler", "input_starved", "slowdown",
 )  # fmt: skip
 
 _MODULES = [import_module(f"{__name__}.{name}") for name in _FILES]

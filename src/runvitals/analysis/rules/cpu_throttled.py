@@ -4,7 +4,7 @@ from runvitals.analysis.rule import Case, Draft, Drafts, Evidence, Rule, Scope, 
 from runvitals.analysis.settings import Need, by_setting
 from runvitals.core.units import counted, duration, percent
 
-RULE = Rule("cpu_throttled", Scope.NODE, explains=Topic.INPUT_WAIT)
+RULE = Rule("cpu_throttled", Scope.NODE, explains=Topic.INPUT_WAIT | Topic.SLOWED_BY_CPU)
 
 _LEAST_SHARE, _LEAST_PERIODS = 0.25, 50  # a period is 0.1 s by default
 _OWN_SHARE = 0.25  # of the quota; under that, others in the group used it up

@@ -1,11 +1,11 @@
 """Heat, or its power supply, slowed a device of the job's. Meeting the power cap is normal."""
 
 from runvitals.analysis.devices import summarise_devices
-from runvitals.analysis.rule import Case, Draft, Drafts, Evidence, Rule, Scope
+from runvitals.analysis.rule import Case, Draft, Drafts, Evidence, Rule, Scope, Topic
 from runvitals.analysis.wording import describe_device
 from runvitals.core.units import percent
 
-RULE = Rule("gpu_throttled", Scope.STREAM)
+RULE = Rule("gpu_throttled", Scope.STREAM, explains=Topic.SLOWED_BY_GPU)
 
 _LEAST_SHARE, _LEAST_SECONDS = 0.1, 5
 _CAUSES = {

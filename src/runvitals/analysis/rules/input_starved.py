@@ -8,7 +8,7 @@ from runvitals.analysis.time_shares import HOW_MEASURED, starved_trainers
 from runvitals.analysis.wording import describe, is_loader
 from runvitals.core.units import counted, duration, percent
 
-RULE = Rule("input_starved", Scope.STREAM, Topic.INPUT_WAIT)
+RULE = Rule("input_starved", Scope.STREAM, Topic.INPUT_WAIT, explains=Topic.SLOWED_BY_INPUT)
 
 _MOST_WITHOUT_LOADER = 0.9  # a parent that only waits is no trainer, but hands out work
 _BUSY_CORES = 0.5

@@ -18,7 +18,7 @@ from runvitals.analysis.wording import describe, describe_ranks, is_loader
 from runvitals.core.units import counted, decimal, duration, percent
 from runvitals.recording.rollup import Life
 
-RULE = Rule("oversubscribed", Scope.NODE, explains=Topic.CPU_WAIT)
+RULE = Rule("oversubscribed", Scope.NODE, explains=Topic.CPU_WAIT | Topic.SLOWED_BY_CPU)
 
 _LEAST_SHARE, _LEAST_SECONDS = 1 / 3, 10
 _LEAST_LOST_SECONDS = 20  # for a note

@@ -11,7 +11,7 @@ from runvitals.analysis.wording import moment
 from runvitals.core.stacks import StackFrame
 from runvitals.core.units import duration, rank_ranges
 
-RULE = Rule("stalled", Scope.ATTEMPT, Topic.STALL)
+RULE = Rule("stalled", Scope.ATTEMPT, Topic.STALL, explains=Topic.SLOWDOWN)
 
 _IDLE = (
     "Since then its processes have used next to no CPU, and read and written nothing.",

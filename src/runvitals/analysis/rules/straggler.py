@@ -7,7 +7,12 @@ from runvitals.analysis.time_shares import HOW_MEASURED
 from runvitals.analysis.wording import describe_ranks
 from runvitals.core.units import decimal, duration, percent
 
-RULE = Rule("straggler", Scope.ATTEMPT, explains=Topic.INPUT_WAIT, explains_only_its_processes=True)
+RULE = Rule(
+    "straggler",
+    Scope.ATTEMPT,
+    explains=Topic.INPUT_WAIT | Topic.SLOWDOWN,
+    explains_only_its_processes=True,
+)
 
 _OF_ITS_INPUT = "Look at its share of the data, its storage, and the cores that its workers have."
 _OF_ITS_WORK = (

@@ -4,7 +4,12 @@ from runvitals.analysis.rule import Case, Draft, Drafts, Evidence, Rule, Scope, 
 from runvitals.analysis.settings import Need, by_setting
 from runvitals.core.units import size
 
-RULE = Rule("swapping", Scope.NODE, Topic.SWAPPING, explains=Topic.INPUT_WAIT | Topic.LOW_MEMORY)
+RULE = Rule(
+    "swapping",
+    Scope.NODE,
+    Topic.SWAPPING,
+    explains=Topic.INPUT_WAIT | Topic.LOW_MEMORY | Topic.SLOWED_BY_MEMORY,
+)
 
 _LEAST_BYTES = 32 << 20
 _LEAST_FAULTS = 500  # each reads up to eight pages

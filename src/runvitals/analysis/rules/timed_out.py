@@ -9,7 +9,7 @@ from runvitals.analysis.stack_groups import group_lines, groups_as_json
 from runvitals.analysis.wording import capitalised, describe, name_ranks, root_cause_warning
 from runvitals.core.units import duration
 
-RULE = Rule("stalled", Scope.ATTEMPT, Topic.TIMEOUT, replaces=Topic.STALL)
+RULE = Rule("stalled", Scope.ATTEMPT, Topic.TIMEOUT, explains=Topic.SLOWDOWN, replaces=Topic.STALL)
 
 _MILLISECONDS = re.compile(r"(?:waiting |Timeout\(ms\)=|timeout after |in )(\d{1,12})(?: ?ms|\))")
 _LATE = (

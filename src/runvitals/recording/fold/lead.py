@@ -23,7 +23,7 @@ def add_marks(rollup: Rollup, frame: Frame) -> None:
     phases.add_changes(loop, [each for each in marks if isinstance(each, Phase)])
     for each in marks:
         if isinstance(each, Step) and each.pid == lead:
-            steps.add_step(rollup, frame, each)
+            steps.add_step(loop, each)
     for t, process in frame.ended:
         if process.pid == lead:
             loop.pid = None
