@@ -26,7 +26,10 @@ def test_names_stay_text_in_a_terminal(puppet, encoding, monkeypatch):
     job = puppet(*RUN)
     job(f"rename({HOSTILE!r}); p = runvitals.phase('é\\x1b]0;x\\x07'); p.__enter__()")
     wait_for_samples()
-    for result in cli("snapshot", "--pid", job.pid), cli("report", "out"):
+    snapshot = cli("snapshot", "--pid", job.pid)
+    job.tell("os._exit(1)")  # a healthy run's summary has no table of processes
+    job.finish()
+    for result in snapshot, cli("report", "out"):
         assert r"\x1b[2J[red]x\n\xff" in result.stdout
         assert "\x1b" not in result.stdout
     assert report()["phase"] == "é\x1b]0;x\x07"

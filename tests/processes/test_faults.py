@@ -1,6 +1,7 @@
 """Whatever happens to the recorder or its disk, the job runs on and the record stays readable."""
 
 import os
+import re
 import resource
 import signal
 import sys
@@ -246,4 +247,5 @@ def test_a_large_tree_under_a_small_open_file_limit(puppet):
     stderr = job.finish()
     assert warnings_in(stderr) == []
     assert len(report()["processes"]) == 101
-    assert "and 91 more" in stderr
+    shown = re.findall(r"(\d+) (?:workers?|more|alike)\b", stderr)
+    assert sum(map(int, shown)) == 100

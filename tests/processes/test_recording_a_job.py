@@ -26,6 +26,8 @@ from support import (
     warnings_in,
 )
 
+ONLY_LATER = ("Command ", "Started ")  # `run` does not repeat what was just typed
+
 
 def peak_mib():
     return report()["peak_memory_bytes"] / MIB
@@ -58,7 +60,8 @@ def test_the_peak_counts_shared_pages_once(puppet, source):
     ]
     assert all(process["peak_rss_bytes"] > 150 * MIB for process in summary["processes"])
     assert all(finding["pids"] == pids[-1:] for finding in summary["findings"])  # it did copy
-    assert stderr.lstrip() == cli("report", "out").stdout
+    later = cli("report", "out").stdout.splitlines()
+    assert stderr.strip().splitlines() == [x for x in later if not x.startswith(ONLY_LATER)]
 
 
 def test_without_pss_the_total_is_an_estimate_and_says_so(puppet):
@@ -331,8 +334,7 @@ def test_ranks_that_each_have_a_run_print_one_summary_for_the_node(puppet):
     wait_for(lambda: len(records(kind="header")) == 2 and peak_mib() > 200)
     assert ranks[1].finish() == ""
     stderr = ranks[0].finish()
-    assert "main (rank 0)" in stderr
-    assert "main (rank 1)" in stderr
+    assert "main (ranks 0-1)" in stderr
     assert 200 < peak_mib() < 240
 
 

@@ -198,11 +198,12 @@ def test_an_allocator_that_raises_costs_one_warning_and_no_step(puppet):
     assert report()["step"] == 2
 
 
-def test_without_a_device_the_summary_says_so():
+def test_without_a_device_only_the_json_says_so():
     summary = cli(*RUN[1:], "true").stderr
     if reported():
         pytest.skip("this machine has a GPU")
-    assert "GPU        not measured: no device found" in summary
+    assert "GPU" not in summary
+    assert report()["nodes"][0]["why_no_devices"] == "no device found"
 
 
 @pytest.mark.parametrize("part_bytes", [1 << 20, 1], ids=["one file", "a file for each sample"])

@@ -381,6 +381,14 @@ def test_an_oom_kill_has_its_holder():
     assert "Clear it" in finding.advice
 
 
+def test_the_note_of_growth_beside_it_does_not_repeat_the_holder():
+    killed(recording := leaking(lambda t: [holder(10 * t, 10 * t)], limit=410 * MIB))
+    report = recording.report()
+    assert sum("holder" in each.evidence for each in report.findings) == 2
+    text = summary(report, None)
+    assert [text.count(each) for each in ("self.outputs", "That explains", "Clear it")] == [1, 1, 1]
+
+
 def test_a_record_that_is_cut_off_has_its_holder():
     recording = leaking(lambda t: [holder(10 * t, 10 * t)], limit=410 * MIB)
     first = recording.report().findings[0]

@@ -5,6 +5,8 @@ JSON has them as plain strings beside the words, since a later version may add t
 
 from enum import Enum
 
+NO_DEVICE = "no device found"  # a recording has only these words for it, so they must stay
+
 
 class LimitSource(str, Enum):
     CGROUP = "cgroup"  # a memory limit, a CPU quota or `pids.max`

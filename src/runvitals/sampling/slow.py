@@ -6,7 +6,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from runvitals.core.codes import Reason
+from runvitals.core.codes import NO_DEVICE, Reason
 from runvitals.core.snapshot import Metrics, Origin, Skipped
 from runvitals.sampling.chain import Chain, Failure, absent
 from runvitals.sampling.devices import Devices
@@ -25,7 +25,7 @@ from runvitals.sources.space import read_space
 
 _DISK_SAMPLES, _DISK_SECONDS = 10, 10  # between readings of the disk, at most
 _LAST_SECONDS = 1.0  # for each of two readings of a driver, as the job ends
-_NO_DEVICE = Failure("no device found", Reason.MISSING)
+_NO_DEVICE = Failure(NO_DEVICE, Reason.MISSING)
 MAKERS = [NVIDIA, AMD, APPLE]
 
 

@@ -2,7 +2,10 @@
 
 from runvitals.analysis.devices import DeviceSummary
 from runvitals.analysis.node import NodeSummary
+from runvitals.analysis.report import Report
+from runvitals.core.codes import NO_DEVICE
 from runvitals.core.units import counted, duration, energy, percent, size
+from runvitals.views.alike import fold
 from runvitals.views.labels import distinct_label
 
 _DEVICES_SHOWN = 8
@@ -10,21 +13,48 @@ _THROTTLES = {"thermal": "heat", "hardware": "the board", "power_cap": "its powe
 _NOTABLE_THROTTLING = 0.05
 
 
-def device_lines(nodes: list[NodeSummary]) -> list[str]:
-    devices = [(node, device) for node in nodes for device in node.devices]
-    lines = []
-    for node, device in devices[:_DEVICES_SHOWN]:
+def device_lines(report: Report, *, is_brief: bool = False) -> list[str]:
+    """Of devices that are alike, the fullest is shown."""
+    nodes, lines = report.nodes, []
+    groups = _alike_devices(report)
+    for group in groups[:_DEVICES_SHOWN]:
+        node, device = max(group, key=lambda each: each[1].peak_job_memory_bytes or 0)
         where = f" on {node.node}" if len(nodes) > 1 else ""
-        facts = filter(None, [_memory(device), _allocator(device), _activity(device)])
+        alike = f", and {len(group) - 1} more like it" * (len(group) > 1)
         unseen = "" if device.used_by_job else "; no sign of whether the job used it"
-        lines.append(f"{distinct_label(device, node.devices)}{where}, {device.name}{unseen}")
+        lines.append(f"{distinct_label(device, node.devices)}{where}, {device.name}{alike}{unseen}")
+        facts = [*filter(None, [_memory(device), _allocator(device), _activity(device)])]
+        if is_brief and not (device.allocation_retries or device.allocation_ooms):
+            shown = _memory(device), _allocator(device) * (not device.peak_job_memory_bytes)
+            facts = ["; ".join(filter(None, [*shown, _activity(device)]))]
         lines += [f"  {fact}" for fact in facts]
-    if (more := len(devices) - _DEVICES_SHOWN) > 0:
+    if more := sum(map(len, groups[_DEVICES_SHOWN:])):
         lines.append(f"and {more} more")
     if others := sum(node.other_devices for node in nodes):
         lines.append(f"not seen in use by the job: {counted(others, 'visible device')}")
     reasons = (node.why_no_devices for node in nodes if node.why_no_devices)
-    return lines or [f"not measured: {reason}" for reason in reasons][:1]
+    return lines or [f"not measured: {reason}" for reason in reasons if reason != NO_DEVICE][:1]
+
+
+def _alike_devices(report: Report) -> list[list[tuple[NodeSummary, DeviceSummary]]]:
+    """Those that a finding names come first, each by itself."""
+    named = [finding.evidence.get("device") for finding in report.findings]
+
+    def kind(device: DeviceSummary) -> object:
+        troubles = device.allocation_retries, device.allocation_ooms, device.unread_seconds
+        slowed = (
+            device.throttled_ratios.get(name, 0) >= _NOTABLE_THROTTLING for name in _THROTTLES
+        )
+        known = device.name, device.used_by_job, device.unmeasured, device.id in named and device.id
+        return *known, *map(bool, troubles), *slowed
+
+    devices = ((node, device) for node in report.nodes for device in node.devices)
+    return fold(
+        sorted(devices, key=lambda each: each[1].id not in named),
+        lambda each: kind(each[1]),
+        lambda each: (each[1].peak_job_memory_bytes, each[1].peak_memory_bytes),
+        lambda each: (each[1].mean_utilisation_ratio, each[1].energy_joules),
+    )
 
 
 def _memory(device: DeviceSummary) -> str:

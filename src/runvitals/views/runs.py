@@ -9,7 +9,7 @@ from runvitals.analysis.wording import clipped
 from runvitals.core.units import size
 from runvitals.views.attempt import Attempt
 from runvitals.views.request import request_text
-from runvitals.views.summary import headline, labelled, paragraphs, summary
+from runvitals.views.summary import headline, labelled, origin, paragraphs, summary
 
 _IN_FULL, _LISTED, _COMMAND_CHARACTERS = 5, 40, 88
 
@@ -17,7 +17,7 @@ _IN_FULL, _LISTED, _COMMAND_CHARACTERS = 5, 40, 88
 def attempt_summary(attempt: Attempt) -> str:
     """Lists the runs, and then shows in full those that went wrong."""
     if len(attempt.reports) == 1:
-        return summary(attempt.report, attempt.folder)
+        return summary(attempt.report, attempt.folder, is_later=True)
     reports, folder = attempt.reports, attempt.folder
     wrong = list(filter(went_wrong, reports))
     listed = sorted(
@@ -33,11 +33,12 @@ def attempt_summary(attempt: Attempt) -> str:
     tries = attempt.report.attempts or 1
     record = folder + f" (attempt {attempt.report.attempt} of {tries})" * (tries > 1)
     widest = max(reports, key=lambda report: len(report.nodes))
+    pointer = f"`runvitals report {folder}:N` shows run N alone"
     blocks = [
         [f"The job has {len(reports)} runs" + f", of which {len(wrong)} went wrong" * bool(wrong)],
         labelled(rows),
         labelled({"Request": request_text(attempt.report.job_request, widest)}),
-        labelled({"Record": [record, f"`runvitals report {folder}:N` shows run N alone"]}),
+        labelled(origin(reports[0]) | {"Command": [], "Labels": [], "Record": [record, pointer]}),
     ]
     shown = (msgspec.structs.replace(each, job_request=None) for each in wrong[:_IN_FULL])
     in_full = (f"Run {each.run}: {summary(each, folder)}" for each in shown)

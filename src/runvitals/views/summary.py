@@ -1,8 +1,10 @@
 """The summary of a recording. Plain text: it mostly lands in a log, just as the job ends."""
 
 import os
+import shlex
 import textwrap
-from collections.abc import Iterator
+import time
+from collections.abc import Container, Iterator
 
 import msgspec
 
@@ -10,24 +12,34 @@ from runvitals.analysis.findings import Finding
 from runvitals.analysis.node import NodeSummary
 from runvitals.analysis.outcome import FAILURES
 from runvitals.analysis.report import Report
-from runvitals.analysis.wording import limit_label, moment
+from runvitals.analysis.several import went_wrong
+from runvitals.analysis.wording import clipped, limit_label, moment
 from runvitals.core.text import printable
-from runvitals.core.units import counted, decimal, duration, percent, size
+from runvitals.core.units import counted, decimal, duration, percent, short_duration, size
 from runvitals.views.device_summary import device_lines
 from runvitals.views.request import granted_lines, request_lines
-from runvitals.views.summary_tables import node_table, process_table
+from runvitals.views.summary_tables import node_lines, process_line, process_table
 
 _FINDINGS_SHOWN, _PROCESSES_SHOWN = 6, 10
-_SURVIVORS_SHOWN, _FILES_SHOWN = 8, 4
+_SURVIVORS_SHOWN, _FILES_SHOWN, _PHASES_SHOWN = 8, 4, 4
+_COMMAND_CHARACTERS, _COMMIT_CHARACTERS, _NAME_CHARACTERS = 400, 10, 40
 _LARGE_FILE_SHARE, _LARGE_FILE_BYTES = 0.25, 256 << 20
 _LABEL_WIDTH, _TEXT_WIDTH = 11, 89
 _STOPS = ("stopped", "oom_kill")  # the second has `by` only where Slurm did it
 
 
 def summary(
-    report: Report, folder: str | None, *, is_one_node: bool = False, is_one_run: bool = False
+    report: Report,
+    folder: str | None,
+    *,
+    is_one_node: bool = False,
+    is_one_run: bool = False,
+    is_later: bool = False,
 ) -> str:
-    """The flags say that the folder has other nodes, or other runs, which the report leaves out."""
+    """The first flags say that the folder has other nodes, or runs, which the report leaves out.
+
+    Whoever reads it later is also told what was run, and when.
+    """
     record = record_lines(report, folder)
     if (is_one_node or is_one_run) and report.request and report.request.line:
         pointer = f"for this part of the job; `runvitals report {folder}` has the line to paste"
@@ -35,15 +47,22 @@ def summary(
         report = msgspec.structs.replace(report, request=request)
     if is_one_node:
         record.append("this is one node's view; `runvitals report` merges those of the folder")
+    is_brief = not went_wrong(report)
+    table = process_table(report, _PROCESSES_SHOWN, is_folded=True)
+    closing = {"Living on": survivor_lines(report)} | (origin(report) if is_later else {})
+    details = [
+        figures(report, is_brief=is_brief),
+        {"Nodes": node_lines(report)},
+        {"Processes": process_line(report) if is_brief else table.aligned()},
+        closing | {"Record": record},
+    ]
+    rows = [*map(labelled, details)]
     blocks = [
         [headline(report)],
         *map(labelled, _findings(report)),
         labelled({"Stood at": [*filter(None, [report.stood_at])]}),
         labelled({"Hint": [*filter(None, [report.to_see_more])]}),
-        labelled(figures(report)),
-        labelled({"Nodes": node_table(report).aligned()}),
-        labelled({"Processes": process_table(report, _PROCESSES_SHOWN).aligned()}),
-        labelled({"Living on": survivor_lines(report), "Record": record}),
+        *([[line for block in rows for line in block]] if is_brief else rows),
     ]
     return paragraphs(blocks)
 
@@ -93,7 +112,23 @@ def headline(report: Report) -> str:
     return ", ".join(clauses)
 
 
-def figures(report: Report) -> dict[str, list[str]]:
+def origin(report: Report) -> dict[str, list[str]]:
+    """What was run, when and where. The headline has the name."""
+    if report.command is None or report.start_time is None:
+        return {}
+    started = time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(report.start_time))
+    started += f", in {report.working_folder}" * bool(report.working_folder)
+    if report.commit:
+        started += f", at commit {report.commit[:_COMMIT_CHARACTERS]}"
+    labels = ", ".join(f"{key}={value}" for key, value in report.labels.items())
+    return {
+        "Command": [clipped(shlex.join(report.command), _COMMAND_CHARACTERS)],
+        "Started": [started],
+        "Labels": [labels] * bool(labels),
+    }
+
+
+def figures(report: Report, *, is_brief: bool = False) -> dict[str, list[str]]:
     known = {}
     if (missed := report.unmeasured) and not missed.is_partial:
         return {"Memory": [f"not measured: {missed.reason}", missed.advice], "Request": []}
@@ -105,7 +140,7 @@ def figures(report: Report) -> dict[str, list[str]]:
             f"{missed.reason}, and that work is not in these figures",
             missed.advice,
         ]
-    known["GPU"] = device_lines(report.nodes)
+    known |= {"GPU": device_lines(report, is_brief=is_brief), "Time": _time(report)}
     return known | {"Granted": granted_lines(report), "Request": request_lines(report)}
 
 
@@ -130,6 +165,25 @@ def _memory(node: NodeSummary, phase: str | None, where: str) -> list[str]:
         lines.append(f"{size(files)} of that is mapped files, which the kernel can drop")
     if node.oom_kills:
         lines.append(f"the kernel counted {counted(node.oom_kills, 'OOM kill')} during the run")
+    return lines
+
+
+def _time(report: Report) -> list[str]:
+    parts = []
+    if rate := report.steps_per_second:
+        per_second = f"{rate:,.0f}" if rate >= 100 else f"{rate:.3g}"
+        parts.append(f"{per_second} steps/s" if rate >= 1 else f"{short_duration(1 / rate)} a step")
+    whole = max(report.duration_seconds or 0, sum(phase.seconds for phase in report.phases))
+    for phase in report.phases[:_PHASES_SHOWN] if whole > 0 else []:
+        peak = f" (peak {size(phase.peak_memory_bytes)})" * bool(phase.peak_memory_bytes)
+        share = "about " * phase.is_estimate + percent(phase.seconds / whole)
+        parts.append(f"{clipped(printable(phase.name), _NAME_CHARACTERS)} {share}{peak}")
+    if (more := len(report.phases) - _PHASES_SHOWN) > 0:
+        parts.append(counted(more, "shorter phase"))
+    lines = parts[:1]
+    for part in parts[1:]:
+        fits = len(lines[-1] + part) + 2 <= _TEXT_WIDTH
+        lines[-1:] = [f"{lines[-1]}, {part}"] if fits else [f"{lines[-1]},", part]
     return lines
 
 
@@ -170,14 +224,23 @@ def record_lines(report: Report, folder: str | None) -> list[str]:
 
 
 def _findings(report: Report) -> Iterator[dict[str, list[str]]]:
-    yield from (finding_lines(report, each) for each in report.findings[:_FINDINGS_SHOWN])
+    """What holds the memory is said once, though both an OOM kill and the growth have it."""
+    said: dict[object, list[str]] = {}
+    for finding in report.findings[:_FINDINGS_SHOWN]:
+        pid = finding.evidence.get("holder_pid")
+        earlier = said.setdefault((finding.node, pid), []) if pid else []
+        yield finding_lines(report, finding, earlier)
+        earlier += *finding.details, finding.advice
     yield {"": _rest(len(report.findings) - _FINDINGS_SHOWN)}
 
 
-def finding_lines(report: Report, finding: Finding) -> dict[str, list[str]]:
+def finding_lines(
+    report: Report, finding: Finding, said: Container[str] = ()
+) -> dict[str, list[str]]:
     """The cause, the evidence and what to do. The cause stays on one line, for `grep`."""
     cause = finding.title(has_nodes=len(report.nodes) > 1)
-    rest = [x for each in [*finding.details, finding.advice] for x in _wrapped(printable(each))]
+    new = (each for each in [*finding.details, finding.advice] if each not in said)
+    rest = [x for each in new for x in _wrapped(printable(each))]
     return {finding.severity.capitalize(): [cause, *rest]}
 
 

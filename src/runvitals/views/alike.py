@@ -1,0 +1,41 @@
+"""Finds the processes, nodes and devices that are alike, so that a summary shows them once."""
+
+from collections.abc import Callable, Hashable, Iterable
+from typing import TypeVar
+
+T = TypeVar("T")
+
+_SPREAD, _SPREAD_BYTES = 0.2, 16 << 20
+
+
+def fold(
+    items: Iterable[T],
+    kind: Callable[[T], Hashable],
+    sizes: Callable[[T], Iterable[int | None]],
+    levels: Callable[[T], Iterable[float | None]] = lambda _: (),
+) -> list[list[T]]:
+    """Groups of one kind whose figures are near those of their first. `sizes` are in bytes."""
+    groups: list[list[T]] = []
+    by_kind: dict[Hashable, list[list[T]]] = {}
+    for item in items:
+        rivals = by_kind.setdefault(kind(item), [])
+        for group in rivals:
+            if _are_near(sizes(item), sizes(group[0]), _SPREAD_BYTES) and _are_near(
+                levels(item), levels(group[0]), _SPREAD
+            ):
+                group.append(item)
+                break
+        else:
+            rivals.append(group := [item])
+            groups.append(group)
+    return groups
+
+
+def highest(values: Iterable[float | None]) -> float | None:
+    return max((value for value in values if value is not None), default=None)
+
+
+def _are_near(ours: Iterable[float | None], theirs: Iterable[float | None], slack: float) -> bool:
+    """What is unknown of one of them tells no difference."""
+    pairs = ((a, b) for a, b in zip(ours, theirs, strict=True) if a is not None and b is not None)
+    return all(abs(a - b) <= max(slack, max(a, b) * _SPREAD) for a, b in pairs)
