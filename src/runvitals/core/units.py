@@ -36,6 +36,13 @@ def slurm_time(seconds: float) -> str:
     return f"{days}-" * bool(days) + f"{minutes // 60:02}:{minutes % 60:02}:00"
 
 
+def short_duration(seconds: float) -> str:
+    """For what may take far less than a second, as a step does."""
+    if seconds < 0.9995:
+        return f"{seconds * 1000:.{3 if seconds >= 0.0995 else 2}g} ms"
+    return f"{seconds:.2f} s" if seconds < 9.95 else duration(seconds)
+
+
 def percent(ratio: float | None) -> str:
     if ratio is None:
         return UNKNOWN
