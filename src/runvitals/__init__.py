@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from runvitals.injob.trackers.devices import tracker as tracker
     from runvitals.placement.place import place as place
     from runvitals.recorder.record import record as record
-    from runvitals.sampling.snapshot import snapshot as snapshot
     from runvitals.views.notebook import load as load
+    from runvitals.views.shown_snapshot import snapshot as snapshot
 
 _HOMES = {
     "InputError": "core.errors",
@@ -31,7 +31,7 @@ _HOMES = {
     "record": "recorder.record",
     "reduce": "injob.ranks",
     "register_tracker": "injob.trackers.devices",
-    "snapshot": "sampling.snapshot",
+    "snapshot": "views.shown_snapshot",
     "tracker": "injob.trackers.devices",
 }
 
@@ -45,6 +45,13 @@ if not TYPE_CHECKING:
 
         value = globals()[name] = getattr(import_module(f"runvitals.{_HOMES[name]}"), name)
         return value
+
+
+def load_ipython_extension(shell: object) -> None:
+    """`%load_ext runvitals` calls this, which adds the cell magic `%%runvitals`."""
+    from runvitals.recorder.magic import register
+
+    register(shell)
 
 
 def __dir__() -> list[str]:

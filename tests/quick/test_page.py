@@ -210,7 +210,7 @@ def test_names_stay_text():
 
 def test_a_notebook_shows_the_same_page():
     MadeUp().samples(100, 200).end()
-    [inlined] = re.findall('srcdoc="([^"]*)"', runvitals.load("out")._repr_html_())
+    [inlined] = re.findall('srcdoc="([^"]*)"', runvitals.load("out").page()._repr_html_())
     assert html.unescape(inlined) == Page().text
 
 
@@ -225,6 +225,6 @@ def test_without_the_extra_one_line_says_what_to_install(monkeypatch):
 
     monkeypatch.delitem(sys.modules, "runvitals.views.page.render", raising=False)
     monkeypatch.setitem(sys.modules, "jinja2", None)
-    shown = runvitals.load("out")._repr_html_()
+    shown = runvitals.load("out").page()._repr_html_()
     assert "peak 200 B" in shown
     assert "runvitals[ui]" in shown

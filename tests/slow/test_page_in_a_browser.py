@@ -159,7 +159,8 @@ def test_names_stay_text(visit):
 def test_the_report_works_in_a_notebooks_frame(visit):
     MadeUp().samples(100, 300, 200).end()
     notebook = Path("notebook.html").absolute()
-    notebook.write_text(f"<meta charset=utf-8>{runvitals.load('out')._repr_html_()}", "utf-8")
+    shown = runvitals.load("out").page()._repr_html_()
+    notebook.write_text(f"<meta charset=utf-8>{shown}", "utf-8")
     frame = visit(notebook).frame_locator("iframe")
     assert "the job\n300 B" in frame.locator(f"{MEMORY} .legend").inner_text()
 

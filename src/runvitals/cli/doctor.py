@@ -17,12 +17,13 @@ def main(options: argparse.Namespace) -> int:
     from runvitals.doctor.checkup import build_checkup
     from runvitals.recorder.trial import try_ways_in
     from runvitals.sampling.slow import MAKERS
-    from runvitals.sampling.snapshot import snapshot
+    from runvitals.sampling.snapshot import take_snapshot
 
     logging.getLogger("runvitals").disabled = True  # the result says all that a warning would
     remedies = {maker.topic: maker.remedies for maker in MAKERS}
     trial = None if options.root or not hasattr(os, "fork") else try_ways_in()
-    checkup = build_checkup(snapshot(options.pid, options.root), remedies, trial)
+    snapshot = take_snapshot(options.pid, options.root, with_job=True)
+    checkup = build_checkup(snapshot, remedies, trial)
     if options.json:
         print_json(checkup)
     else:

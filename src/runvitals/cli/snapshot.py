@@ -21,10 +21,11 @@ def main(options: argparse.Namespace) -> int:
         print_json(take_snapshot(options.pid, options.root, with_job=with_job))
         return 0
 
-    from runvitals.views.snapshot_table import print_snapshot
+    from runvitals.views.console import print_blocks
+    from runvitals.views.snapshot_table import snapshot_tables
 
     if options.root is None:  # a person wants to see rates, and they take two readings
         take_snapshot(options.pid, None, with_job=with_job, pss=False)
         time.sleep(_RATE_SECONDS)
-    print_snapshot(take_snapshot(options.pid, options.root, with_job=with_job))
+    print_blocks(*snapshot_tables(take_snapshot(options.pid, options.root, with_job=with_job)))
     return 0

@@ -33,13 +33,14 @@ def main(settings: str) -> None:
         saved = recorder.writer.saved_folder
         for probe_folder in channel.probe_folders()[:1] if channel else []:
             ptrace.become_tracer(probe_folder)
-        _reply(saved and os.path.abspath(saved), may_trace=ptrace.may_trace(pid))
+        stream = recorder.writer.stream.header.stream
+        _reply(saved and os.path.abspath(saved), stream, may_trace=ptrace.may_trace(pid))
         recorder.follow()
     _reply(None)
     if channel:
         channel.close()
 
 
-def _reply(folder: str | None, *, may_trace: bool = False) -> None:
+def _reply(folder: str | None, stream: str = "", *, may_trace: bool = False) -> None:
     with contextlib.suppress(OSError):
-        os.write(_STDOUT, json.dumps([folder, may_trace]).encode() + b"\n")
+        os.write(_STDOUT, json.dumps([folder, stream, may_trace]).encode() + b"\n")

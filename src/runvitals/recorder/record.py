@@ -16,6 +16,7 @@ from runvitals.injob.marks import exit_code
 from runvitals.injob.probe import crashes, errors, lifecycle, ptrace
 from runvitals.recorder import control
 from runvitals.recorder.options import RecorderOptions
+from runvitals.recorder.recorded_folder import RecordedFolder
 from runvitals.sources.allocators import read_allocations
 
 _START_SECONDS, _FINISH_SECONDS = 15, 5
@@ -41,12 +42,12 @@ def record(
     interval: float = 1.0,
     pss: bool = True,
     probe: bool = True,
-) -> Iterator[Path | None]:
+) -> Iterator[RecordedFolder | None]:
     """Record this process and its descendants while the block runs.
 
-    Gives the recording's folder, or None if recording could not start. That costs one warning,
-    and the block runs all the same. With `probe=False`, it does not look inside the job for its
-    errors and stacks.
+    Gives the recording's folder, a path that also has the block's `summary`, `findings` and
+    `peak_memory_bytes`, or None if recording could not start. That costs one warning, and the block
+    runs all the same. With `probe=False`, it does not look inside the job for errors and stacks.
     """
     pid, path = os.getpid(), None
     with contextlib.ExitStack() as cleanup:
@@ -64,7 +65,9 @@ def record(
                 cleanup.pop_all()
 
 
-def _start_recorder(options: RecorderOptions, cleanup: contextlib.ExitStack) -> Path | None:
+def _start_recorder(
+    options: RecorderOptions, cleanup: contextlib.ExitStack
+) -> RecordedFolder | None:
     # We hold the recorder's end of the control pipe too, so its death brings us no SIGPIPE.
     its_control, our_control = control.open_pipe()
     cleanup.callback(_close, its_control, our_control)
@@ -93,7 +96,7 @@ def _start_recorder(options: RecorderOptions, cleanup: contextlib.ExitStack) -> 
         raise CannotDo("the recorder does not answer")
     if not (reply := os.read(replies, 1 << 16)):
         raise CannotDo("the recorder died")
-    folder, may_trace = json.loads(reply.splitlines()[0])
+    folder, stream, may_trace = json.loads(reply.splitlines()[0])
     if folder is None:
         return None
     after_the_ending.callback(_wait_for_recorder, replies)
@@ -103,7 +106,9 @@ def _start_recorder(options: RecorderOptions, cleanup: contextlib.ExitStack) -> 
     if channel and options.probe:
         crashes.share()
         cleanup.push(lambda _, error, __: errors.report_leaving(error, channel.path))
-    return Path(folder)
+    path = RecordedFolder(folder)
+    path.stream = stream
+    return path
 
 
 def _update_probe() -> str | None:

@@ -23,16 +23,6 @@ _JOBS_REMEMBERED = 16
 _history: dict[object, Sampler] = {}
 
 
-def snapshot(pid: int | None = None, root: str | os.PathLike[str] | None = None) -> Snapshot:
-    """Read the machine, the cgroups, and the process tree under `pid` (by default, the caller).
-
-    With `root`, read a copy of /proc and /sys in that folder, and nothing of this machine.
-    Rates cover the time since the last snapshot of the same job, so the first has none.
-    Each call reads PSS, which is costly for a large job: in a training loop, use `tracker()`.
-    """
-    return take_snapshot(pid, root, with_job=True)
-
-
 def take_snapshot(
     pid: int | None, root: str | os.PathLike[str] | None, *, with_job: bool, pss: bool = True
 ) -> Snapshot:

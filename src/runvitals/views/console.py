@@ -1,5 +1,6 @@
 """Printing with rich."""
 
+import html
 from collections.abc import Container
 
 from rich.console import Console, RenderableType
@@ -17,11 +18,36 @@ def print_blocks(*blocks: RenderableType) -> None:
     console = Console()
     if not console.is_terminal:
         console.width = _UNWRAPPED
+    print(_rendered(console, blocks))
+
+
+def as_text(*blocks: RenderableType) -> str:
+    return _rendered(Console(width=_UNWRAPPED, color_system=None, force_jupyter=False), blocks)
+
+
+def as_html(table: Table) -> str:
+    """Without colours, so it suits any theme. The classes keep MathJax off a name with a `$`."""
+    columns = table.columns
+    rows = [("th", tuple(column.header for column in columns))] * table.show_header
+    rows += [("td", cells) for cells in zip(*(column.cells for column in columns), strict=True)]
+    markup = ""
+    for tag, cells in rows:
+        markup += "<tr>"
+        for column, cell in zip(columns, cells, strict=True):
+            own = "th" if column.style == "bold" else tag
+            markup += (
+                f'<{own} style="text-align: {column.justify}">{html.escape(str(cell))}</{own}>'
+            )
+        markup += "</tr>"
+    return f'<table class="tex2jax_ignore mathjax_ignore">{markup}</table>'
+
+
+def _rendered(console: Console, blocks: tuple[RenderableType, ...]) -> str:
     with console.capture() as captured:
         for block in blocks:
             console.print(block)
             console.print()
-    print("\n".join(line.rstrip() for line in captured.get().splitlines()[:-1]))
+    return "\n".join(line.rstrip() for line in captured.get().splitlines()[:-1])
 
 
 def labelled_grid() -> Table:

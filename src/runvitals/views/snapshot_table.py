@@ -1,11 +1,11 @@
-"""A snapshot for the terminal."""
+"""A snapshot as tables."""
 
 from rich.table import Table
 from rich.text import Text
 
 from runvitals.core.snapshot import Device, Process, Snapshot
 from runvitals.core.units import by_unit, decimal, duration, size
-from runvitals.views.console import labelled_grid, new_table, print_blocks, text
+from runvitals.views.console import labelled_grid, new_table, text
 from runvitals.views.labels import device_label, role_label
 
 # Each line is a label, a topic, and the words for the metrics under that topic.
@@ -52,7 +52,7 @@ _DEVICE = {
 _RARE_SIZES = {"Footprint": "footprint_bytes", "GPU": "device_memory_bytes"}  # shown if known
 
 
-def print_snapshot(snapshot: Snapshot) -> None:
+def snapshot_tables(snapshot: Snapshot) -> list[Table]:
     figures = labelled_grid()
     figures.add_row("Node", text(snapshot.node))
     for label, topic, words in _LINES:
@@ -62,7 +62,7 @@ def print_snapshot(snapshot: Snapshot) -> None:
         figures.add_row(text(device_label(device)), _device(device))
     if not snapshot.devices:
         figures.add_row("GPU", text(snapshot.missing["devices"], "dim"))
-    print_blocks(figures, *([_processes(snapshot.processes)] if snapshot.processes else []))
+    return [figures, _processes(snapshot.processes)] if snapshot.processes else [figures]
 
 
 def _device(device: Device) -> Text:
