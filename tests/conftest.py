@@ -16,7 +16,7 @@ pytest.register_assert_rewrite("support")
 from support import Puppet  # noqa: E402
 
 INHERITED = ("SLURM", "OMPI_", "TORCHELASTIC_", "RUNVITALS_", "RANK", "LOCAL_RANK")
-INHERITED += ("WANDB_", "MLFLOW_")
+INHERITED += ("WANDB_", "MLFLOW_", "OTEL_")
 OFFLINE = {
     "WANDB_MODE": "offline",
     "WANDB_ERROR_REPORTING": "false",

@@ -46,6 +46,19 @@ def test_an_unknown_dashboard_is_refused_before_the_job_starts(name):
     assert os.listdir() == []
 
 
+@pytest.mark.parametrize("target", ["otlp:localhost:4318", "otlp://localhost:4318", "otlp:http://"])
+def test_an_otlp_endpoint_is_named_by_its_url(target):
+    with pytest.raises(ValueError, match="as in otlp:http://HOST:4318"):
+        targets.parse_targets(target)
+
+
+def test_otlp_without_its_extra_says_what_to_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "opentelemetry.exporter.otlp.proto.http", None)
+    monkeypatch.setitem(sys.modules, "opentelemetry.exporter.otlp.proto.http.log_exporter", None)
+    with pytest.raises(ValueError, match=r"runvitals\[otlp\]"):
+        targets.parse_targets("otlp")
+
+
 def test_a_folder_of_runs_is_not_taken_for_the_package(monkeypatch, tmp_path):
     Path("wandb").mkdir()
     monkeypatch.setattr("sys.path", [str(tmp_path)])

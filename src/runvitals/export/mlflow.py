@@ -98,7 +98,7 @@ def _is_set_up(path: str) -> bool:
 
 def _log(client: Any, run_id: str, prefix: str, points: list[DataPoint]) -> None:
     metrics = []
-    for when, step, figures, _ in points:
+    for when, step, figures, *_ in points:
         for ours, value in figures.items():
             name, factor = for_mlflow(ours)
             metrics.append(Metric(prefix + name, value * factor, round(when * 1000), step))

@@ -26,8 +26,16 @@ class Outbox:
     It takes no lock, because the job may be interrupted at any moment. A fork needs a new one.
     """
 
-    def __init__(self, name: str, write: Callable[[list[DataPoint]], Any], batch: int = 1) -> None:
-        self._name, self._write, self._batch = name, write, batch
+    def __init__(
+        self,
+        name: str,
+        write: Callable[[list[DataPoint]], Any],
+        batch: int = 1,
+        *,
+        tries_again: bool = False,
+    ) -> None:
+        """With `tries_again`, `write` has been patient itself, so one failure says all."""
+        self._name, self._write, self._batch, self._tries_again = name, write, batch, tries_again
         self._thread: threading.Thread | None = None
         self._queue: deque[DataPoint] = deque()
         self._wakeups: SimpleQueue[bool] = SimpleQueue()
@@ -42,7 +50,7 @@ class Outbox:
 
     @property
     def is_down(self) -> bool:
-        return self._failures >= _DOWN_AFTER
+        return self._failures >= (1 if self._tries_again else _DOWN_AFTER)
 
     def put(self, point: DataPoint) -> None:
         if len(self._queue) >= CAPACITY:
@@ -70,7 +78,8 @@ class Outbox:
         self._is_closed = True
         self._wakeups.put(False)
         if lost := len(self) + self._dropped + self._given_up:
-            warn_once((self, "lost"), f"{counted(lost, 'reading')} did not reach {self._name}")
+            cause = self if self._tries_again else (self, "lost")
+            warn_once(cause, f"{counted(lost, 'reading')} did not reach {self._name}")
 
     def _serve(self) -> None:
         while self._wakeups.get():
@@ -83,9 +92,9 @@ class Outbox:
             try:
                 self._write(points)
             except (Exception, SystemExit) as error:
-                self._failures += 1
                 cause = f"cannot write to {self._name} ({reason_for(error)[:300]})"
                 warn_once(self, f"{cause}; the job runs on, and this is tried again")
+                self._failures += 1  # after the warning, since closing may now stop waiting
                 if self._failures % _TRIES == 0:
                     points = points[1:]
                     self._given_up += 1

@@ -30,17 +30,19 @@ _DEVICE_SHARES = {"memory.used_ratio": ("memory.used_bytes", "memory.total_bytes
 
 
 def readings(
-    stream: Stream, frames: Iterable[Frame], *, speaks_for_node: bool
+    stream: Stream, frames: Iterable[Frame], *, speaks_for_node: bool, for_findings: bool = False
 ) -> Iterator[DataPoint]:
     """A point for each sample, with its number as the step. The frames are added to `stream`."""
     for frame in frames:
-        frame.rows = []  # no process is charted, and unpacking them is costly
+        if not for_findings:
+            frame.rows = []  # no process is charted, and unpacking them is costly
         stream.add(frame)
         if frame.time is not None:
             figures = _of_the_job(stream, frame.metrics | frame.rates) | _of_devices(frame)
             figures["job.elapsed_seconds"] = frame.t
             own = {k: v for k, v in figures.items() if speaks_for_node or not is_of_the_node(k)}
-            yield DataPoint(frame.time, stream.rollup.samples - 1, own)
+            devices = [device for device, _ in frame.devices]
+            yield DataPoint(frame.time, stream.rollup.samples - 1, own, devices=devices)
 
 
 def _of_the_job(stream: Stream, metrics: Metrics) -> Metrics:

@@ -1,4 +1,4 @@
-"""Dashboards as users name them: `wandb`, `mlflow:URI`, `tensorboard:FOLDER`."""
+"""Dashboards as users name them: `wandb`, `mlflow:URI`, `tensorboard:FOLDER`, `otlp:URL`."""
 
 import re
 from importlib import import_module
@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 
 from runvitals.core.errors import InputError
 
-TOOLS = {"wandb": "W&B", "mlflow": "MLflow", "tensorboard": "TensorBoard"}
+TOOLS = {"wandb": "W&B", "mlflow": "MLflow", "tensorboard": "TensorBoard", "otlp": "OTLP"}
 
+# The module that shows a tool to be installed, and what to install, where they are not its name.
+_PACKAGES = {"otlp": ("opentelemetry.exporter.otlp.proto.http.log_exporter", "'runvitals[otlp]'")}
 _ALIASES = {"w&b": "wandb", "tb": "tensorboard"}
 _NEXT_TARGET = re.compile(rf"\s*,\s*(?=(?:{'|'.join([*TOOLS, *_ALIASES])})\s*(?:[:=,]|$))", re.I)
 
@@ -34,8 +36,20 @@ def parse_targets(*texts: str) -> list[Target]:
         tool = _ALIASES.get(name.lower(), name.lower())
         if tool not in TOOLS:
             raise InputError(f"cannot export to {name!r}; choose from {', '.join(TOOLS)}")
-        # A plain folder of that name, such as W&B's `wandb/`, has a spec but no origin.
-        if (spec := find_spec(tool)) is None or spec.origin is None:
-            raise InputError(f"exporting to {TOOLS[tool]} needs its package: pip install {tool}")
-        targets.append(Target(tool, next(filter(None, location), None)))
+        place = next(filter(None, location), None)
+        if tool == "otlp" and place and not re.match(r"https?://[^/\s]\S*$", place, re.I):
+            raise InputError("name an OTLP endpoint by its URL, as in otlp:http://HOST:4318")
+        module, package = _PACKAGES.get(tool, (tool, tool))
+        if not _is_installed(module):
+            raise InputError(f"exporting to {TOOLS[tool]} needs its package: pip install {package}")
+        targets.append(Target(tool, place))
     return list(dict.fromkeys(targets))
+
+
+def _is_installed(module: str) -> bool:
+    try:
+        spec = find_spec(module)
+    except ImportError:  # of a package above it
+        return False
+    # A plain folder of that name, such as W&B's `wandb/`, has a spec but no origin.
+    return spec is not None and spec.origin is not None

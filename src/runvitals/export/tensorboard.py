@@ -23,7 +23,7 @@ class _EventFolder(Sink):
     def write(self, points: list[DataPoint]) -> None:
         writer, self._writer = self._writer or EventFileWriter(self.address), None
         try:
-            for time, step, figures, _ in points:
+            for time, step, figures, *_ in points:
                 values = [
                     Summary.Value(tag=f"runvitals/{name}", simple_value=value)
                     for name, value in figures.items()

@@ -213,7 +213,7 @@ def _save(trainer: Any, path: str) -> None:
 
 
 def _write(logger: Any, readings: list[DataPoint]) -> None:
-    _, step, figures, _ = readings[0]
+    _, step, figures, *_ = readings[0]
     if any(kind.__name__ == "WandbLogger" for kind in type(logger).__mro__):
         # Its `log_metrics` would start a row, and move the step that the user's own calls name.
         logger.experiment.log(figures | {"trainer/global_step": step}, commit=False)

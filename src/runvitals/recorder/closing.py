@@ -83,7 +83,7 @@ def _final_summary(own: Stream, folder: str | None) -> str:
     is_first_on_node = not rank or not rank.local
     if not is_first_on_node and not has_failed(own):
         return ""
-    siblings = _siblings(own, folder) if rank and folder else []
+    siblings = other_ranks(own, folder) if rank and folder else []
     if not is_first_on_node and not _failed_after_the_summary(own, siblings):
         return ""
     is_shared = bool(folder and has_other_nodes(folder, own.header.node, own.header.time))
@@ -104,7 +104,7 @@ def _failed_after_the_summary(own: Stream, siblings: list[Stream]) -> bool:
     return is_first_failure and own.end_time > first.end_time + _SIBLINGS_SECONDS
 
 
-def _siblings(own: Stream, folder: str) -> list[Stream]:
+def other_ranks(own: Stream, folder: str) -> list[Stream]:
     """The other ranks of this attempt on this node, which get a moment to end as well."""
     with contextlib.suppress(InputError, OSError):
         siblings = _read_siblings(own, folder)

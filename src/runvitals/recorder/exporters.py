@@ -20,6 +20,7 @@ from runvitals.export.sinks import DataPoint, JobDescription
 from runvitals.export.targets import Target
 from runvitals.injob.channel import VARIABLE
 from runvitals.injob.ranks import own_place
+from runvitals.recorder.exported_findings import with_findings
 from runvitals.recorder.options import EXPORT_SECONDS, RecorderOptions
 from runvitals.recording.command import title
 from runvitals.recording.cursor import follow
@@ -97,8 +98,12 @@ def _export(
         if run.address and not quiet:
             warn_once("address", f"exporting to {target.title}: {run.address}")
 
-    stream, outbox = Stream(header), Outbox(target.title, write, run.batch)
-    for reading in readings(stream, frames, speaks_for_node=own_place()[1]):
+    stream, is_first = Stream(header), own_place()[1]
+    points = readings(stream, frames, speaks_for_node=is_first, for_findings=run.takes_findings)
+    if run.takes_findings:
+        points = with_findings(points, stream, folder, speaks_for_node=is_first)
+    outbox = Outbox(target.title, write, run.batch, tries_again=run.tries_again)
+    for reading in points:
         while len(outbox) >= _READ_AHEAD and not (is_over.is_set() and outbox.is_down):
             time.sleep(0.05)
         outbox.put(reading)
@@ -110,7 +115,7 @@ def _describe(header: Header, folder: str) -> JobDescription:
     rank = launcher.rank(os.environ)
     label = f"{header.node}-rank-{rank.number}" if rank and rank.local else header.node
     started = time.strftime("%Y%m%d-%H%M%S", time.localtime(header.time))
-    return JobDescription(f"{title(header.command)} on {label}", label, started, folder)
+    return JobDescription(header.name or title(header.command), label, started, folder, header)
 
 
 def _silence_all_but_our_warnings() -> None:
