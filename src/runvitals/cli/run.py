@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     about = "do not look inside the job for its errors and stacks"
     add("--no-probe", action="store_true", help=about)
-    tools = "wandb[:PROJECT], mlflow[:URI] or tensorboard[:FOLDER]"
+    tools = "wandb[:PROJECT], mlflow[:URI], tensorboard[:FOLDER] or otlp[:URL]"
     about = f"also send the figures to {tools}; may be repeated"
     add("--export", action="append", default=[], metavar="TOOL[:PLACE]", help=about)
     whom = "the main or rank processes that handle it"
