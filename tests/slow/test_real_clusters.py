@@ -2,20 +2,23 @@
 
 import importlib.util
 import json
+import math
 import os
+import re
 import shutil
 import signal
 import socket
 import subprocess
 import sys
 from pathlib import Path
+from urllib.parse import urlencode
 
 import psutil
 import pytest
 
 from support import EXAMPLES, PROJECT, assert_one_clear_line, cannot_start, cli, wait_for
 from support.clusters import free_port, get, layout, nodes, plan, start_agent, statuses
-from support.hardware import BIG_BYTES, SMALL_BYTES, Nvml, compile_library
+from support.hardware import BIG_BYTES, SMALL_BYTES, Nvml, compile_library, replace
 from support.training import train
 
 RULES = PROJECT / "deploy" / "alerts.yaml"
@@ -43,6 +46,25 @@ def with_gpus(tmp_path):
     }
 
 
+def start_prometheus(start, targets):
+    # The interval is also how long a scrape may take.
+    job = {"job_name": "nodes", "scrape_interval": "3s", "static_configs": [{"targets": targets}]}
+    Path("prometheus.yml").write_text(
+        json.dumps({"scrape_configs": [job], "rule_files": [str(RULES)]})
+    )
+    address = f"127.0.0.1:{free_port()}"
+    with open("prometheus.log", "w") as log:
+        start(
+            "prometheus",
+            "--config.file=prometheus.yml",
+            "--storage.tsdb.path=data",
+            f"--web.listen-address={address}",
+            stderr=log,
+        )
+    wait_for(lambda: cli("cluster", "--prometheus", address).returncode == 0)
+    return address
+
+
 def test_promtool_accepts_the_metrics_and_the_rules_which_name_real_series(
     start, promtool, with_gpus
 ):
@@ -63,22 +85,7 @@ def test_state_from_prometheus_as_agents_stop_and_recover(start, promtool, with_
     agents = [start_agent(start, "a", env=with_gpus), *(start_agent(start, name) for name in "bc")]
     never = f"127.0.0.1:{free_port()}"
     targets = [*(f"127.0.0.1:{agent.port}" for agent in agents), never]
-    # The interval is also how long a scrape may take.
-    job = {"job_name": "nodes", "scrape_interval": "3s", "static_configs": [{"targets": targets}]}
-    Path("prometheus.yml").write_text(
-        json.dumps({"scrape_configs": [job], "rule_files": [str(RULES)]})
-    )
-    address = f"127.0.0.1:{free_port()}"
-    with open("prometheus.log", "w") as log:
-        start(
-            "prometheus",
-            "--config.file=prometheus.yml",
-            "--storage.tsdb.path=data",
-            f"--web.listen-address={address}",
-            stderr=log,
-        )
-    cluster = "--prometheus", address
-    wait_for(lambda: cli("cluster", *cluster).returncode == 0)
+    cluster = "--prometheus", start_prometheus(start, targets)
     healthy = {"a": "ok", "b": "ok", "c": "ok", never: "unreachable"}
     wait_for(lambda: statuses(*cluster) == healthy)
 
@@ -108,6 +115,49 @@ def test_state_from_prometheus_as_agents_stop_and_recover(start, promtool, with_
     start_agent(start, "a", port=agents[0].port), agents[1].send_signal(signal.SIGCONT)
     wait_for(lambda: statuses(*cluster) == healthy)
     assert nodes(*cluster)["a"]["snapshot"]["devices"] == []
+
+
+def test_every_query_of_the_dashboard_has_data(start, promtool, with_gpus):
+    dashboard = json.loads((PROJECT / "deploy" / "grafana-dashboard.json").read_text())
+    names = ["a", "b"]
+    replace(Path("nvml/1.recovery"), 2)  # the second GPU of each node asks for a reboot
+    agents = [start_agent(start, name, "--scope=host", env=with_gpus) for name in names]
+    address = start_prometheus(start, [f"127.0.0.1:{agent.port}" for agent in agents])
+
+    def ask(path, **parameters):
+        status, text = get(f"http://{address}/api/v1/{path}?{urlencode(parameters)}")
+        assert status == 200, text
+        return json.loads(text)["data"]
+
+    def answer(query, node):
+        query = re.sub(r"\$__(rate_interval|range)", "10m", query).replace("$node", node)
+        series = ask("query", query=query)["result"]
+        return [(each["metric"], float(each["value"][1])) for each in series]
+
+    _, variable = dashboard["templating"]["list"]
+    series, label = re.fullmatch(r"label_values\((\w+), (\w+)\)", variable["query"]).groups()
+    wait_for(lambda: ask(f"label/{label}/values", **{"match[]": series}) == names)
+
+    panels = [panel for panel in dashboard["panels"] if panel["type"] != "row"]
+    assert {each["datasource"]["uid"] for each in [variable, *panels]} == {"${datasource}"}
+    if not Path("/proc/pressure").exists():
+        panels = [panel for panel in panels if "pressure" not in panel["title"]]
+    for target in (target for panel in panels for target in panel["targets"]):
+        print(query := target["expr"])
+        wait_for(lambda query=query: answer(query, variable["allValue"]))
+        assert answer(query, "absent") == []
+        for labels, value in wait_for(lambda query=query: answer(query, "b")):
+            assert 0 <= value < math.inf
+            assert set(re.findall(r"{{(\w+)}}", target.get("legendFormat", ""))) <= labels.keys()
+
+    def stats():
+        queries = {p["title"]: p["targets"][0]["expr"] for p in panels if p["type"] == "stat"}
+        wanted = "Nodes up", "Nodes down", "GPUs", "GPUs unfit"
+        return [value for title in wanted for _, value in answer(queries[title], ".+")]
+
+    wait_for(lambda: stats() == [2, 0, 4, 2])
+    agents[0].kill()
+    wait_for(lambda: stats() == [1, 1, 2, 1])
 
 
 @pytest.fixture
