@@ -159,7 +159,7 @@ def _signs(first: Stop, telling: Stop, seen: StopEvidence) -> list[str]:
         where = f", to only a part of the job, on {', '.join(nodes[:_NODES_NAMED])}"
         where += ", ..." * (len(nodes) > _NODES_NAMED)
     when = "" if first.case.made_steps_after(first.t) else moment(seen.step, seen.phase)
-    signs = [f"{what} after {duration(first.t)}{when}{where}."]
+    signs = [f"{what} after {duration(max(0, first.t))}{when}{where}."]
     if seen.slurm_line:
         signs += ["Slurm wrote to the job's output:", f"  {seen.slurm_line}"]
     if seen.deadline_time and _is_near_deadline(telling) and not _has_reason(telling):
