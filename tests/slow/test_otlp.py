@@ -188,7 +188,7 @@ def test_what_cannot_be_exported_is_said():
 def test_a_real_collector_takes_both_protocols():
     """otel-tui is a build of the OpenTelemetry Collector, which lists what it is sent."""
     if not (shutil.which("otel-tui") and shutil.which("tmux")):
-        pytest.skip("otel-tui or tmux is not installed")
+        cannot_start("otel-tui or tmux is not installed")
     ports = {"http/protobuf": free_port()}
     ports["grpc"] = wait_for(lambda: {free_port()} - {*ports.values()}).pop()
 
