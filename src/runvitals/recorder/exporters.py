@@ -22,9 +22,9 @@ from runvitals.injob.channel import VARIABLE
 from runvitals.injob.ranks import own_place
 from runvitals.recorder.exported_findings import with_findings
 from runvitals.recorder.options import EXPORT_SECONDS, RecorderOptions
-from runvitals.recording.command import title
 from runvitals.recording.cursor import follow
 from runvitals.recording.format import Header
+from runvitals.recording.naming import run_name
 from runvitals.recording.stream import Stream
 from runvitals.recording.writer import Writer
 from runvitals.sources import launcher
@@ -115,7 +115,7 @@ def _describe(header: Header, folder: str) -> JobDescription:
     rank = launcher.rank(os.environ)
     label = f"{header.node}-rank-{rank.number}" if rank and rank.local else header.node
     started = time.strftime("%Y%m%d-%H%M%S", time.localtime(header.time))
-    return JobDescription(header.name or title(header.command), label, started, folder, header)
+    return JobDescription(run_name(header.name, header.command), label, started, folder, header)
 
 
 def _silence_all_but_our_warnings() -> None:
