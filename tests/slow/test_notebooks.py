@@ -32,6 +32,7 @@ def summaries(cell):
 def test_a_cell_keeps_its_variables_and_value_and_its_recording_is_small(kernel):
     cell = kernel.run("%%runvitals -o 'a cell'\nheld = b'x' * (100 << 20)\nlen(held)")
     assert (cell.shown, summaries(cell)) == ({"text/plain": str(100 * MIB)}, 1)
+    assert f"cell {cell.reply['execution_count']} finished" in cell.printed
     later = kernel.run("del held; _")
     assert (later.shown, later.printed) == (cell.shown, "")
 
@@ -40,6 +41,13 @@ def test_a_cell_keeps_its_variables_and_value_and_its_recording_is_small(kernel)
     shown = kernel.run("runvitals.load('a cell')")
     assert all("finished the recorded block" in form for form in shown.shown.values())
     assert (len(shown.shown), cell.saved_bytes + shown.saved_bytes < 20_000) == (2, True)
+
+
+def test_a_cell_is_found_by_the_name_that_it_was_given(kernel):
+    kernel.run("rate = 0.5")
+    kernel.run("%%runvitals --name 'first try' --label lr=$rate\npass")
+    found = kernel.run("runvitals.load('first try').runs[0][0][0].header.labels")
+    assert found.shown == {"text/plain": "{'lr': '0.5'}"}
 
 
 def test_an_error_is_the_cells_own_and_is_named_with_its_line(kernel):
@@ -77,7 +85,9 @@ def test_with_other_magics_and_in_an_exported_script(kernel, code):
     assert (cell.shown, summaries(cell)) == ({"text/plain": "42"}, 1)
 
 
-@pytest.mark.parametrize(("flag", "words"), [("--interval 0", "interval"), ("--fast", "--fast")])
+@pytest.mark.parametrize(
+    ("flag", "words"), [("--interval 0", "interval"), ("--label a", "KEY=VALUE")]
+)
 def test_a_wrong_option_is_one_line_and_the_cell_does_not_run(kernel, flag, words):
     cell = kernel.run(f"%%runvitals {flag}\nprint('ran')")
     [line] = cell.printed.splitlines()

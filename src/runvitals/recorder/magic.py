@@ -44,13 +44,13 @@ vars(_unwrap)["has_side_effects"] = True
 def runvitals(line: str, cell: str) -> None:
     """Record this cell, and print its summary. `runvitals.load()` then opens the recording.
 
-    %%runvitals [-o FOLDER] [--interval SECONDS] [--no-pss] [--no-probe]
+    %%runvitals [-o FOLDER] [--name NAME] [--label KEY=VALUE] [--interval S] [--no-pss] [--no-probe]
     """
     shell, folder = get_ipython(), None
     with contextlib.ExitStack() as recording:
         recording.callback(lambda: _print_summary(folder))
         try:
-            folder = recording.enter_context(record(**_arguments(line)))
+            folder = recording.enter_context(record(**_arguments(line, shell)))
         except ValueError as error:
             raise UsageError(str(error)) from None
         if cell.strip():  # called by a script that was exported from a notebook
@@ -59,13 +59,19 @@ def runvitals(line: str, cell: str) -> None:
             _end_with_the_cell(shell, recording.pop_all())
 
 
-def _arguments(line: str) -> dict[str, Any]:
+def _arguments(line: str, shell: InteractiveShell) -> dict[str, Any]:
+    number = getattr(shell.displayhook.exec_result, "execution_count", None)
     parser = MagicArgumentParser()
+    parser.add_argument("--name", default=f"cell {number}" if number else "cell")
+    parser.add_argument("--label", dest="labels", action="extend", nargs="+", default=[])
     parser.add_argument("-o", "--output", dest="folder")
     parser.add_argument("--interval", type=float, default=1.0)
     parser.add_argument("--no-pss", dest="pss", action="store_false")
     parser.add_argument("--no-probe", dest="probe", action="store_false")
-    return dict(vars(parser.parse_args(shlex.split(line, comments=True))))
+    options = parser.parse_args(shlex.split(line, comments=True))
+    if not all("=" in label for label in options.labels):
+        raise UsageError("--label takes KEY=VALUE, such as lr=3e-4")
+    return {**vars(options), "labels": dict(label.split("=", 1) for label in options.labels)}
 
 
 def _end_with_the_cell(shell: InteractiveShell, recording: contextlib.ExitStack) -> None:
