@@ -13,7 +13,7 @@ def phase_table(report: Report) -> TextTable:
     whole = max(report.duration_seconds or 0, sum(phase.seconds for phase in report.phases))
     rows = []
     for phase in report.phases:
-        share = percent(phase.seconds / whole if whole else None)
+        share = "about " * phase.is_estimate + percent(phase.seconds / whole if whole else None)
         rows.append([phase.name, duration(phase.seconds), share, size(phase.peak_memory_bytes)])
     return TextTable(["phase", "time", "share", "peak"], rows, 1)
 
