@@ -1,6 +1,7 @@
 """How long `runvitals list` takes over 2,000 runs, as a whole command. It fails at one second.
 
 Four real jobs of about 100 samples are recorded, and their folders are copied as they were left.
+The temporary folder needs extended attributes, in which the recorders leave their rows.
 """
 
 import json
@@ -53,8 +54,8 @@ def main():
         is_met = max(seconds.values()) < TARGET_SECONDS
         seconds["report NAME"] = timed(project, "report", "raises")[0]
         cached = json.loads(timed(project, "list", "--json")[1])
-        for cache in project.glob(".runvitals/*/.listed"):
-            cache.unlink()
+        for part in project.glob(".runvitals/*/*.jsonl"):
+            part.touch()  # which makes its row stale
         seconds["list with no cache, as after an upgrade"], read = timed(project, "list", "--json")
         assert len(cached["runs"]) == RUNS
         assert json.loads(read) == cached, "the recorders' rows differ from those that were read"

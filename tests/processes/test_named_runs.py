@@ -10,8 +10,7 @@ def listed():
     return {run["name"]: run for run in cli_json("list")["runs"]}
 
 
-def test_run_record_and_watch_are_listed_and_found_by_name(start, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", os.path.abspath(".cache"))
+def test_run_record_and_watch_are_listed_and_found_by_name(start):
     cli("run", "-o", "out", "--name", "ran", "--label", "lr=1", "token=hunter2", "--", "true")
     script = "import runvitals\nwith runvitals.record(name='block', labels={'n': 3}): input()"
     job = start(sys.executable, "-c", script)

@@ -1,5 +1,6 @@
 """`runvitals list`, its cache, and finding a run by a word."""
 
+import errno
 import os
 import shutil
 import time
@@ -11,6 +12,7 @@ from rich.cells import cell_len
 import runvitals
 from runvitals.recorder.listed import leaving_a_row
 from runvitals.recording.folders import default_folder, job_folder, link_chosen_folder
+from runvitals.recording.search import run_folders
 from runvitals.views.listing import cache
 from runvitals.views.listing.gather import list_runs
 from runvitals.views.listing.table import run_table
@@ -19,9 +21,20 @@ from support import MIB, PROJECT, assert_one_clear_line, cli, cli_json, report
 from support.streams import START, MadeUp
 
 
-@pytest.fixture(autouse=True)
-def own_cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / ".cache"))
+@pytest.fixture
+def attributes():
+    try:
+        os.setxattr(".", "user.test", b"")
+    except (OSError, AttributeError):
+        pytest.skip("this filesystem has no extended attributes")
+
+
+@pytest.fixture
+def no_attributes(monkeypatch):
+    def refuse(*_, **__):
+        raise OSError(errno.ENOTSUP, "Operation not supported")
+
+    monkeypatch.setattr("os.setxattr", refuse, raising=False)
 
 
 def begin(name=None, at=0, folder=None, start=START, **header):
@@ -93,7 +106,7 @@ def test_damaged_and_foreign_folders_do_not_stop_it():
 
 
 def test_released_recordings_are_listed_and_left_as_they_are():
-    released = PROJECT / "tests/fixtures/released"
+    released = shutil.copytree(PROJECT / "tests/fixtures/released", Path("released"))
     before = sorted(released.rglob("*"))
     runs = cli_json("list", released)["runs"]
     assert {Path(run["folder"]) for run in runs} == {p.parent for p in before if ".jsonl" in p.name}
@@ -128,18 +141,32 @@ def test_it_fits_the_terminal_and_text_stays_text(columns):
     assert any(line.split()[-1] == Path(runs[0].folder).name for line in lines)
 
 
-def test_the_recorder_leaves_the_row_that_a_reading_would_give(monkeypatch):
+def test_the_recorder_leaves_the_row_that_a_reading_would_give(attributes, monkeypatch):
     monkeypatch.setattr("runvitals.recorder.background._BRIEF_SECONDS", 60)
-    job, chosen = begin("a"), begin("b", folder="out")
-    for each in (job, chosen):
-        with leaving_a_row(each.writer):
-            each.end("signalled", signal=9, cause="SIGKILL")
-    assert len(os.listdir("out")) == 1
+    for job in (begin("a"), begin("b", folder="out")):
+        before = sorted(Path().rglob("*"))
+        with leaving_a_row(job.writer):
+            job.end("signalled", signal=9, cause="SIGKILL")
+        assert sorted(Path().rglob("*")) == before
     with monkeypatch.context() as patch:
         forbid_reading(patch)
-        left = cli_json("list")
-    Path(job.writer.folder, ".listed").unlink()
-    assert cli_json("list") == left
+        left = cli_json("list", ".")
+    monkeypatch.setattr(cache, "code_digest", lambda: 0)
+    assert (cli_json("list", "."), len(left["runs"])) == (left, 2)
+
+
+def test_the_jobs_own_files_get_no_row(attributes):
+    begin(folder="out").end()
+    Path("out/0.jsonl").write_text('{"loss": 1}\n')
+    assert listed("out") == ["train.py"]
+    assert not any("runvitals" in name for name in os.listxattr("out/0.jsonl"))
+
+
+def test_a_recorder_never_writes_to_the_users_cache(no_attributes, monkeypatch):
+    monkeypatch.setattr("runvitals.recorder.background._BRIEF_SECONDS", 60)
+    with leaving_a_row((job := begin()).writer):
+        job.end()
+    assert not os.path.exists(os.environ["XDG_CACHE_HOME"])
 
 
 def test_a_recorder_leaves_no_row_for_a_folder_that_it_shares(monkeypatch):
@@ -164,7 +191,7 @@ def test_a_run_that_falls_silent_is_not_kept_as_running(monkeypatch):
     for seconds, outcome in [(3, "running"), (100, "cut_off")]:
         monkeypatch.setattr("time.time", lambda seconds=seconds: START + seconds)
         assert outcomes() == [outcome]
-        assert not list(Path().rglob(".listed"))
+        assert [*map(cache.cached_runs, run_folders("."))] == [None]
 
 
 def test_a_change_of_the_rules_makes_rows_stale(monkeypatch):
@@ -179,19 +206,17 @@ def test_a_change_of_the_rules_makes_rows_stale(monkeypatch):
     assert listed() == ["new"]
 
 
-def test_the_cache_is_only_a_cache(monkeypatch):
-    path = Path(begin("good").end().writer.folder, ".listed")
+def test_the_cache_is_only_a_cache(no_attributes, monkeypatch):
+    begin("good").end()
     whole = cli_json("list")
+    [path] = Path(os.environ["XDG_CACHE_HOME"], "runvitals").iterdir()
     kept = path.read_bytes()
     for damaged in (b"", kept[:40], kept.replace(b"good", b"evil"), b"\xff[]", b"[" * 10**5):
         path.write_bytes(damaged)
         assert cli_json("list") == whole
-    path.unlink()
-    path.mkdir()  # not even root can write it now
     with monkeypatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", os.devnull)
         assert cli_json("list") == whole
-    cli("list")
     forbid_reading(monkeypatch)
     assert cli_json("list") == whole
 

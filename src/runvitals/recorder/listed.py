@@ -12,7 +12,7 @@ from runvitals.views.listing.rows import leave_row
 @contextlib.contextmanager
 def leaving_a_row(writer: Writer) -> Iterator[None]:
     """The digest is taken first, since runvitals may be upgraded before the job ends."""
-    has_digest = not writer.stream.header.is_named and briefly(code_digest) is not None
+    has_digest = briefly(code_digest) is not None
     yield
     if has_digest:
         briefly(lambda: leave_row(writer))

@@ -1,11 +1,13 @@
 """A run's row in the list, kept so that its recording need not be read again.
 
-It is only a cache: any of it may be missing, damaged or unwritable.
+Programs list a recording's folder, so the row is no file there, but an extended attribute of the
+first part. Where that cannot be set, it goes to the user's cache. Either may be missing or damaged.
 """
 
 import contextlib
 import functools
 import os
+import sys
 import zlib
 from importlib import import_module
 from pathlib import Path
@@ -13,10 +15,12 @@ from pathlib import Path
 import msgspec
 
 from runvitals.analysis.outcome import Outcome
-from runvitals.recording.search import HOME, RunFolder
+from runvitals.recording.folders import PART_NAME
+from runvitals.recording.search import RunFolder
 
 _PACKAGE = Path(__file__).parents[2]
 _DECIDING_CODE = "core", "recording", "analysis", "views/listing"
+_ATTRIBUTE = "user.runvitals.listed"
 
 
 class ListedRun(msgspec.Struct, kw_only=True, omit_defaults=True):
@@ -41,29 +45,27 @@ class _Entry(msgspec.Struct):
 
 
 def cached_runs(folder: RunFolder) -> list[ListedRun] | None:
-    for path in filter(None, (place(folder.path) for place in _PLACES)):
-        with contextlib.suppress(OSError, ValueError, RecursionError), open(path, "rb", 0) as file:
-            entry = msgspec.json.decode(file.read(), type=_Entry)
+    for read in (_read_attribute, _read_file):
+        with contextlib.suppress(OSError, ValueError, RecursionError):
+            entry = msgspec.json.decode(read(folder), type=_Entry)
             if entry.key == _key(folder, bytes(entry.runs)):
                 runs = msgspec.json.decode(entry.runs, type=list[ListedRun])
                 return [msgspec.structs.replace(run, folder=folder.path) for run in runs]
     return None
 
 
-def keep(folder: RunFolder, runs: list[ListedRun]) -> None:
+def keep(folder: RunFolder, runs: list[ListedRun], *, may_use_home: bool) -> None:
     """`folder` is as it was before it was read. A write that is torn by another fails its key."""
     content = msgspec.json.encode([msgspec.structs.replace(run, folder="") for run in runs])
     entry = msgspec.json.encode(_Entry(_key(folder, content), msgspec.Raw(content)))
-    flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW  # others may share the folder
-    for place in _PLACES:
+    if sys.platform == "linux":
         with contextlib.suppress(OSError):
-            if (path := place(folder.path)) is None:
-                continue
-            if place is _in_users_cache:
-                os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
-            with open(os.open(path, flags, 0o666), "wb") as file:
-                file.write(entry)
+            os.setxattr(_first_part(folder), _ATTRIBUTE, entry, follow_symlinks=False)
             return
+    with contextlib.suppress(OSError):
+        if may_use_home and (path := _in_users_cache(folder)):
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            path.write_bytes(entry)
 
 
 @functools.cache
@@ -80,15 +82,21 @@ def _key(folder: RunFolder, content: bytes) -> int:
     return zlib.crc32(ascii(folder.files).encode() + content, code_digest())
 
 
-def _beside_the_parts(folder: str) -> str | None:
-    """A folder that the user chose gets nothing but the recording."""
-    return f"{folder}/.listed" if os.path.basename(os.path.dirname(folder)) == HOME else None
+def _read_attribute(folder: RunFolder) -> bytes:
+    return os.getxattr(_first_part(folder), _ATTRIBUTE) if sys.platform == "linux" else b""
 
 
-def _in_users_cache(folder: str) -> str | None:
+def _read_file(folder: RunFolder) -> bytes:
+    return path.read_bytes() if (path := _in_users_cache(folder)) else b""
+
+
+def _first_part(folder: RunFolder) -> str:
+    """The job's own .jsonl files may lie beside the parts."""
+    names = [name for name, _, _ in folder.files]
+    return f"{folder.path}/{next(filter(PART_NAME.fullmatch, names), names[0])}"
+
+
+def _in_users_cache(folder: RunFolder) -> Path | None:
     caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    name = zlib.crc32(os.fsencode(os.path.abspath(folder)))
-    return f"{caches}/runvitals/{name:08x}" if os.path.isabs(caches) else None
-
-
-_PLACES = _beside_the_parts, _in_users_cache
+    name = zlib.crc32(os.fsencode(os.path.abspath(folder.path)))
+    return Path(f"{caches}/runvitals/{name:08x}") if os.path.isabs(caches) else None

@@ -22,25 +22,30 @@ def read_runs(folder: RunFolder, recording: Recording | None = None) -> list[Lis
         if recording:
             recording.refresh()
         recording = recording or Recording(folder.path, find_parts(folder.path))
-        if not recording.runs and recording.unreadable:
-            return recording.unreadable[0].what
-        return _list_and_keep(folder, recording.runs) if recording.runs else []
+        if not recording.runs:
+            return recording.unreadable[0].what if recording.unreadable else []
+        return _list_and_keep(folder, recording.runs, may_use_home=True)
     except Exception as error:  # one folder must not hide the others
         return reason_for(error)
 
 
 def leave_row(writer: Writer) -> None:
-    """Spares the first `list` a reading, if the recorder that has ended knows the whole folder."""
+    """Spares the first `list` a reading, if the recorder that has ended knows the whole folder.
+
+    It leaves the user's cache alone, which under sudo would come to belong to root.
+    """
     stream = writer.stream
     is_final = writer.is_whole and _is_settled(stream, time.time())
     if not writer.saved_folder or not is_final:
         return
     folder = next(run_folders(writer.saved_folder), None)
     if folder and all(name.startswith(stream.header.stream) for name, _, _ in folder.files):
-        _list_and_keep(folder, [[[stream]]])
+        _list_and_keep(folder, [[[stream]]], may_use_home=False)
 
 
-def _list_and_keep(folder: RunFolder, attempts: list[list[Run]]) -> list[ListedRun]:
+def _list_and_keep(
+    folder: RunFolder, attempts: list[list[Run]], *, may_use_home: bool
+) -> list[ListedRun]:
     now, runs, rows = time.time(), attempts[-1], []
     for number, run in enumerate(runs, 1):
         report = build_report(run, now)
@@ -62,7 +67,7 @@ def _list_and_keep(folder: RunFolder, attempts: list[list[Run]]) -> list[ListedR
         rows.append(row)
     is_running = any(row.outcome.kind == "running" for row in rows)
     if not is_running and all(_is_settled(stream, now) for run in runs for stream in run):
-        keep(folder, rows)
+        keep(folder, rows, may_use_home=may_use_home)
     return rows
 
 
