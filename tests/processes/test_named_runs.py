@@ -11,6 +11,9 @@ def listed():
 
 
 def test_run_record_and_watch_are_listed_and_found_by_name(start):
+    os.mkdir(".runvitals")
+    cli("run", "-o", "unnamed", "--", "true")
+    assert os.listdir(".runvitals") == []
     cli("run", "-o", "out", "--name", "ran", "--label", "lr=1", "token=hunter2", "--", "true")
     script = "import runvitals\nwith runvitals.record(name='block', labels={'n': 3}): input()"
     job = start(sys.executable, "-c", script)

@@ -269,13 +269,11 @@ def test_an_unknown_name_gets_near_ones():
         assert_one_clear_line(cli(verb, "basline"), "did you mean baseline?", "`runvitals list`")
 
 
-def test_a_chosen_folder_is_linked_if_that_leaves_no_litter():
+def test_a_chosen_folder_is_found_through_its_link():
     begin(folder="runs/plain", at=-9).end()
-    link_chosen_folder("runs/plain", has_a_name=False)
-    assert os.listdir() == ["runs"]
     for at, name in enumerate("ab"):
         begin(name, 10 * at, folder="runs/out", job="9", run=f"9/{at}").end()
-        link_chosen_folder("runs/out", has_a_name=True)
+        link_chosen_folder("runs/out")
     assert listed(key="folder") == ["runs/out"]
     assert listed(".", key="folder") == listed("runs", key="folder") == ["runs/out", "runs/plain"]
     assert report("b") == report("9") == cli_json("report")

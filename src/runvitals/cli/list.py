@@ -36,7 +36,7 @@ def main(options: argparse.Namespace) -> int:
     else:
         print(f"There are no runs under {printable(top)}. `runvitals run -- COMMAND` records one.")
         if options.folder is None:
-            print("For those recorded with -o, try `runvitals list FOLDER`.")
+            print("For those recorded with -o and no --name, try `runvitals list FOLDER`.")
     skipped = [f"skipped {folder}: {why}" for folder, why in listing.unreadable.items()]
     more = len(skipped) - _UNREADABLE_SHOWN
     for line in skipped[:_UNREADABLE_SHOWN] + [f"and {more} more, which --json has"] * (more > 0):

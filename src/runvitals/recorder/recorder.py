@@ -83,8 +83,8 @@ class Recorder:
         self._processes: list[Reading] = []
         command = masked(options.command or self._sources.tree.launch(options.pid).command)
         folder = options.folder or self._default_folder(command)
-        if chosen := options.folder:
-            briefly(lambda: link_chosen_folder(chosen, has_a_name=bool(options.name)))
+        if options.name and (chosen := options.folder):
+            briefly(lambda: link_chosen_folder(chosen))
         header = new_header(options, command, self._sources.environment, folder)
         self.writer = Writer(folder, header)
         self.stops = StopWatcher(options, self._sources.environment, self.writer)

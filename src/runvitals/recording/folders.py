@@ -35,15 +35,14 @@ def default_folder(
     return folder
 
 
-def link_chosen_folder(folder: str, *, has_a_name: bool) -> None:
-    """So that the run is listed and found. Only a name is worth a new `.runvitals`."""
+def link_chosen_folder(folder: str) -> None:
+    """So that a run with a name is listed, and found by it."""
     with contextlib.suppress(OSError):
-        if home := next(iter(homes()), None) or (_make_home() if has_a_name else None):
-            links = os.path.realpath(os.path.join(home, ELSEWHERE))
-            os.makedirs(links, exist_ok=True)
-            target = os.path.relpath(os.path.realpath(folder), links)
-            name = f"{_slug(os.path.basename(target))}-{zlib.crc32(os.fsencode(target)):08x}"
-            os.symlink(target, os.path.join(links, name))
+        links = os.path.realpath(os.path.join(next(iter(homes()), None) or _make_home(), ELSEWHERE))
+        os.makedirs(links, exist_ok=True)
+        target = os.path.relpath(os.path.realpath(folder), links)
+        name = f"{_slug(os.path.basename(target))}-{zlib.crc32(os.fsencode(target)):08x}"
+        os.symlink(target, os.path.join(links, name))
 
 
 def _make_home() -> str:
