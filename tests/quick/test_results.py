@@ -1,8 +1,10 @@
 """What a loaded recording and a snapshot give a program, and show in a notebook."""
 
 import re
+import shutil
 import subprocess
 import sys
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import msgspec
@@ -10,6 +12,7 @@ import pytest
 
 import runvitals
 from runvitals.core.snapshot import Process
+from runvitals.recorder.recorded_folder import RecordedFolder
 
 from support import PROJECT, cli, report
 from support.streams import MadeUp
@@ -35,6 +38,24 @@ def test_they_follow_a_recording_that_grows_and_an_unknown_peak_is_none():
     assert (loaded.peak_memory_bytes, parsed(loaded).find(".//svg")) == (None, None)
     job.samples(100, 300).end()
     assert (loaded.peak_memory_bytes, loaded.findings) == (300, [])
+
+
+def test_they_stay_with_their_folder_when_the_working_folder_changes(monkeypatch):
+    MadeUp().samples(100).end()
+    MadeUp("other/out").samples(200).end()
+    loaded = runvitals.load("out")
+    monkeypatch.chdir("other")
+    [[stream]] = loaded.attempts
+    assert (loaded.peak_memory_bytes, stream.rollup.end is not None) == (100, True)
+
+
+def test_a_block_whose_folder_has_gone_is_shown_as_a_path():
+    folder, lines = RecordedFolder("out"), []
+    folder.stream = MadeUp().samples(100).end().writer.stream.header.stream
+    assert "100 B" in folder._repr_html_()
+    shutil.rmtree(folder)
+    folder._repr_pretty_(SimpleNamespace(text=lines.append), False)
+    assert (folder._repr_html_(), lines) == (None, ["PosixPath('out')"])
 
 
 def test_released_recordings_are_shown():

@@ -33,6 +33,7 @@ def test_a_cell_keeps_its_variables_and_value_and_its_recording_is_small(kernel)
     cell = kernel.run("%%runvitals -o 'a cell'\nheld = b'x' * (100 << 20)\nlen(held)")
     assert (cell.shown, summaries(cell)) == ({"text/plain": str(100 * MIB)}, 1)
     assert f"cell {cell.reply['execution_count']} finished" in cell.printed
+    assert "ipykernel_launcher" not in cell.printed
     later = kernel.run("del held; _")
     assert (later.shown, later.printed) == (cell.shown, "")
 

@@ -90,4 +90,6 @@ def _end_with_the_cell(shell: InteractiveShell, recording: contextlib.ExitStack)
 @warn_on_error("the cell's summary failed")
 def _print_summary(folder: RecordedFolder | None) -> None:
     if folder:
-        print(folder.summary, end="")
+        from runvitals.views.runs import attempt_summary
+
+        print(attempt_summary(folder._attempt(), is_later=False), end="")

@@ -1,5 +1,6 @@
 """What `with runvitals.record() as folder` gives."""
 
+import contextlib
 from pathlib import Path, PosixPath
 from typing import TYPE_CHECKING, Any
 
@@ -18,16 +19,23 @@ class RecordedFolder(PosixPath, Results):
     def _reopen(self) -> "Recording":
         from runvitals.recording.load import Recording, find_parts
 
-        parts = [p for p in find_parts(str(self)) if p.header and p.header.stream == self.stream]
+        found = find_parts(str(self)) if self.stream else []
+        parts = [part for part in found if part.header and part.header.stream == self.stream]
         if not parts:
             raise InputError(f"{self} holds no recording of this block")
         return Recording(str(self), parts)
 
     def _repr_pretty_(self, printer: Any, _: bool) -> None:
-        printer.text(self.summary.rstrip() if self.stream else repr(self))
+        """Without a recording, as after a temporary folder has gone, it is shown as a path."""
+        try:
+            printer.text(self.summary.rstrip())
+        except InputError:
+            printer.text(repr(self))
 
     def _repr_html_(self) -> str | None:
-        return super()._repr_html_() if self.stream else None
+        with contextlib.suppress(InputError):
+            return super()._repr_html_()
+        return None
 
     def __repr__(self) -> str:
         return repr(Path(self))

@@ -14,10 +14,10 @@ from runvitals.views.summary import headline, labelled, origin, paragraphs, summ
 _IN_FULL, _LISTED, _COMMAND_CHARACTERS = 5, 40, 88
 
 
-def attempt_summary(attempt: Attempt) -> str:
+def attempt_summary(attempt: Attempt, *, is_later: bool = True) -> str:
     """Lists the runs, and then shows in full those that went wrong."""
     if len(attempt.reports) == 1:
-        return summary(attempt.report, attempt.folder, is_later=True)
+        return summary(attempt.report, attempt.folder, is_later=is_later)
     reports, folder = attempt.reports, attempt.folder
     wrong = list(filter(went_wrong, reports))
     listed = sorted(
