@@ -5,6 +5,7 @@ The temporary folder needs extended attributes, in which the recorders leave the
 """
 
 import json
+import os
 import shutil
 import statistics
 import subprocess
@@ -27,9 +28,11 @@ exec(sys.argv[1])
 ENDINGS = {"ok": "pass", "exits": "sys.exit(3)", "raises": "{}['fox']", "killed": "os.abort()"}
 
 
-def timed(project, *arguments):
+def timed(project, *arguments, stdout=subprocess.PIPE):
     started = time.perf_counter()
-    result = subprocess.run([RUNVITALS, *arguments], cwd=project, capture_output=True, check=True)
+    result = subprocess.run(
+        [RUNVITALS, *arguments], cwd=project, stdout=stdout, stderr=subprocess.DEVNULL, check=True
+    )
     return time.perf_counter() - started, result.stdout
 
 
@@ -56,7 +59,9 @@ def main():
         cached = json.loads(timed(project, "list", "--json")[1])
         for part in project.glob(".runvitals/*/*.jsonl"):
             part.touch()  # which makes its row stale
-        seconds["list with no cache, as after an upgrade"], read = timed(project, "list", "--json")
+        os.environ["LINES"] = "24"
+        seconds["with no cache, on a terminal"] = timed(project, "list", stdout=os.openpty()[1])[0]
+        seconds["with no cache, --json"], read = timed(project, "list", "--json")
         assert len(cached["runs"]) == RUNS
         assert json.loads(read) == cached, "the recorders' rows differ from those that were read"
     for what, value in seconds.items():

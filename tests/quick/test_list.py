@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import shutil
 import time
 from pathlib import Path
@@ -45,7 +46,7 @@ def begin(name=None, at=0, folder=None, start=START, **header):
 
 
 def in_slurm(job, name=None, at=0):
-    return begin(name, at, job_folder(job), job=job, run=f"{job}/0", pid=10 + at, is_named=False)
+    return begin(name, at, job_folder(job), job=job, run=f"{job}/0", pid=100 + at, is_named=False)
 
 
 def listed(*arguments, key="name"):
@@ -139,6 +140,30 @@ def test_it_fits_the_terminal_and_text_stays_text(columns):
     assert all(line.isprintable() for line in lines)
     assert max(map(cell_len, lines[:-1])) <= max(columns, 4 + len(Path(runs[0].folder).name))
     assert any(line.split()[-1] == Path(runs[0].folder).name for line in lines)
+
+
+@pytest.mark.parametrize("stem", ["sweep-" * 15, "名" * 60])
+def test_long_names_keep_their_ends_and_do_not_push_other_notes_away(stem):
+    for seed in (1, 2):
+        begin(f"{stem}seed{seed}", seed).end()
+    begin("short", labels={"lr": "1"}).end()
+    runs = list_runs(".runvitals").runs
+    text = "\n".join(run_table(runs, ".runvitals", os.terminal_size((80, 24))))
+    assert re.findall(r"…\S*(seed\d) +ok", text) == ["seed2", "seed1"]
+    assert run_table(runs, ".runvitals", None)[-1].endswith("-short  lr=1")
+
+
+def test_for_a_screen_only_the_runs_that_it_can_show_are_read():
+    for at in range(10):
+        begin(f"run{at}", 10 * at).end()
+    for task, at in enumerate([-50, 75]):
+        in_slurm(f"20_{task}", "task", at).end()
+    screen = os.terminal_size((200, 7))
+    newest = list_runs(".runvitals", screen.lines).runs
+    assert sum(cache.cached_runs(folder) is None for folder in run_folders(".")) == 4
+    shown = run_table(newest, ".runvitals", screen)
+    assert shown == run_table(list_runs(".runvitals").runs, ".runvitals", screen)
+    assert ("2 tasks" in shown[3], "older" in shown[4]) == (True, True)
 
 
 def test_the_recorder_leaves_the_row_that_a_reading_would_give(attributes, monkeypatch):

@@ -26,12 +26,13 @@ def main(options: argparse.Namespace) -> int:
 
     home = nearest_home()
     top = home if options.folder is None else _readable(options.folder)
-    listing = list_runs(top)
+    is_for_a_screen = not options.json and sys.stdout and sys.stdout.isatty()
+    screen = shutil.get_terminal_size() if is_for_a_screen else None
+    listing = list_runs(top, screen.lines if screen else None)
     if options.json:
         print_json(listing)
         return 0
     if listing.runs:
-        screen = shutil.get_terminal_size() if sys.stdout and sys.stdout.isatty() else None
         print("\n".join(run_table(listing.runs, home, screen)), flush=True)
     else:
         print(f"There are no runs under {printable(top)}. `runvitals run -- COMMAND` records one.")

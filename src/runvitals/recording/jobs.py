@@ -46,7 +46,7 @@ def resolve(word: str) -> Found:
             raise InputError(f"job {name} is an array; name one task, such as {next(iter(tasks))}")
     known: set[str] = set()
     for home in homes():
-        headers = [(each.path, h) for each in run_folders(home) for h in _headers(each.path)]
+        headers = [(each.path, h) for each in run_folders(home) for h in read_headers(each.path)]
         known |= {run_name(header.name, header.command) for _, header in headers}
         for name, run in readings:
             if newest := _newest(name, headers):
@@ -91,7 +91,7 @@ def _is_recorded(path: str) -> bool:
         return isinstance(error, InputError)  # it is of a later format
 
 
-def _headers(folder: str) -> list[Header]:
+def read_headers(folder: str) -> list[Header]:
     with contextlib.suppress(InputError, OSError):
         return [part.header for part in map(open_part, list_files(folder)) if part and part.header]
     return []

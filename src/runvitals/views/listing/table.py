@@ -6,7 +6,7 @@ import time
 from collections import Counter
 
 import msgspec
-from rich.cells import cell_len
+from rich.cells import cell_len, set_cell_size
 
 from runvitals.analysis.outcome import FAILURES
 from runvitals.core.text import printable
@@ -17,7 +17,7 @@ from runvitals.views.top.lines import encodable, fitted, plain
 
 _HEADINGS = "STARTED", "NAME", "OUTCOME", "TIME", "PEAK", "RUN"
 _NAME, _FIGURES, _RUN = 1, (3, 4), 5
-_LEAST_NAME, _INDENT = 16, "    "
+_LEAST_NAME, _WIDEST_RUN, _INDENT = 12, 32, "    "  # a wider RUN moves only its own note
 _OUTCOMES = {"oom_kill": "OOM kill", "cut_off": "cut off"}
 
 
@@ -29,16 +29,18 @@ def run_table(runs: list[ListedRun], home: str, screen: os.terminal_size | None)
     widths = [
         max(map(cell_len, column)) for column in zip(*(cells for cells, _ in rows), strict=True)
     ]
+    widths[_RUN] = max(width for cells, _ in rows if (width := cell_len(cells[_RUN])) < _WIDEST_RUN)
     if screen is None:
         return [f"{_aligned(cells, widths)}  {note}".rstrip() for cells, note in rows]
-    excess = sum(widths) + 2 * _RUN - screen.columns
-    widths[_NAME] = min(widths[_NAME], max(_LEAST_NAME, widths[_NAME] - excess))
+    room = screen.columns - (sum(widths) - widths[_NAME] + 2 * _RUN)
+    if room < min(_LEAST_NAME, widths[_NAME]):  # RUN will go on a line below
+        room += widths[_RUN] + 2
+    widths[_NAME] = min(widths[_NAME], max(_LEAST_NAME, room))
     lines: list[str] = []
     for number, (cells, note) in enumerate(rows):
         more = _on_a_screen(cells, note, widths, screen.columns)
         if number > 1 and len(lines + more) > screen.lines - 3:
-            rest = f"and {len(groups) - number + 1} older; pipe this into `less` to see all"
-            return [*lines, rest]
+            return [*lines, "Pipe this into `less` to see the older runs."]
         lines += more
     return lines
 
@@ -109,12 +111,22 @@ def _when(start_time: float) -> str:
 
 
 def _aligned(cells: list[str], widths: list[int]) -> str:
-    columns = enumerate(zip(cells, widths, strict=False))
-    return "  ".join(_cut(cell, width, right=n in _FIGURES) for n, (cell, width) in columns)
+    """RUN is for pasting, so it is never cut."""
+    cells = [_without_middle(c, widths[n]) if n == _NAME else c for n, c in enumerate(cells)]
+    widths = [max(width, cell_len(cell)) for cell, width in zip(cells, widths, strict=False)]
+    return "  ".join(_cut(cell, widths[n], right=n in _FIGURES) for n, cell in enumerate(cells))
+
+
+def _without_middle(name: str, width: int) -> str:
+    """The names of a sweep mostly differ in how they end."""
+    if cell_len(name) <= width:
+        return name
+    tail = set_cell_size(name[::-1], width // 2).rstrip()[::-1]
+    return f"{set_cell_size(name, width - width // 2 - 1).rstrip()}…{tail}"
 
 
 def _on_a_screen(cells: list[str], note: str, widths: list[int], columns: int) -> list[str]:
-    """What does not fit goes on a line below. RUN is for pasting, so it is never cut."""
+    """What does not fit goes on a line below."""
     first, below = _aligned(cells, widths).rstrip(), []
     if cell_len(first) > columns:
         first = _cut(_aligned(cells[:_RUN], widths), columns).rstrip()
