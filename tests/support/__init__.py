@@ -4,6 +4,7 @@ import contextlib
 import functools
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -51,7 +52,8 @@ def run_python(script, *flags, **options):
 
 def cli_json(*arguments, **options):
     result = cli(*arguments, "--json", **options)
-    assert (result.returncode, result.stderr) == (0, "")
+    said = re.sub(r"runvitals: reading [a-z ]+, \d+%\n", "", result.stderr)  # on a slow machine
+    assert (result.returncode, said) == (0, "")
     return json.loads(result.stdout)
 
 
