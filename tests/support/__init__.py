@@ -52,7 +52,7 @@ def run_python(script, *flags, **options):
 
 def cli_json(*arguments, **options):
     result = cli(*arguments, "--json", **options)
-    said = re.sub(r"runvitals: reading [a-z ]+, \d+%\n", "", result.stderr)  # on a slow machine
+    said = re.sub(r"runvitals: reading .+, \d+%\n", "", result.stderr)  # on a slow machine
     assert (result.returncode, said) == (0, "")
     return json.loads(result.stdout)
 
