@@ -12,7 +12,7 @@ from support import GIB, MIB
 from support.cases import Recording, process
 
 
-def trained(seconds_of, steps, *, first=0, label=None, at=None, interval=1.0, **header):
+def trained(seconds_of, steps, *, first=0, label=None, at=None, interval=1.0, ends=True, **header):
     """As the recorder would have it, with only the latest step before each sample.
 
     `label(step)` is the number that is marked, and `at(job)` gives a sample's arguments.
@@ -30,7 +30,7 @@ def trained(seconds_of, steps, *, first=0, label=None, at=None, interval=1.0, **
             latest = None
         latest = Step(t, 10, label(step) if label else step)
     sample()
-    return job.end()
+    return job.end() if ends else job
 
 
 def slower_from(step, before=0.1, after=0.3):
@@ -54,8 +54,8 @@ def test_a_sudden_slowdown_has_its_step_and_its_paces(first):
     assert seen["step"] == pytest.approx(first + 1234, abs=2)
     assert (seen["step_seconds_before"], seen["step_seconds_after"]) == (0.1, 0.3)
     assert seen["lost_seconds"] == pytest.approx(766 * 0.2, rel=0.03)
-    assert finding.summary == f"Steps took 3.0 times as long from step {seen['step']}"
-    assert finding.details[1] == "Nothing else changed that would explain it. Measured: memory."
+    assert finding.summary == f"Steps took 3.0 times as long from about step {seen['step']}"
+    assert finding.details[1] == "None of these rose by enough to explain it: memory."
 
 
 def test_checkpoints_do_not_hide_a_brief_one_which_is_a_note():
@@ -154,6 +154,16 @@ def starved(job, since):
     return {}
 
 
+def starved_even_more(job, since):
+    """From 90% of the time to 97%, which makes a step three times as long."""
+    job.add(Waited(job.t, 10, job.t * 0.9 + since * 0.2 / 3, job.t))
+    return {}
+
+
+def asleep_on_a_crowded_machine(job, since):
+    return {"job__cpu__ran_seconds": job.t / 100, "job__cpu__waited_seconds": since / 20}
+
+
 def hot(_, since):
     metrics = {"throttled.thermal": int(since > 0)}
     return {"devices": [Card(id="GPU-a", kind="cuda", name="A", used_by_job=True, metrics=metrics)]}
@@ -172,6 +182,7 @@ def beside(cause, steps=2000, **header):
         (throttled, "cpu_throttled", "cpu_throttled"),
         (swapped, "swap", "swapping"),
         (starved, "input_wait", "input_starved"),
+        (starved_even_more, "input_wait", "input_starved"),
         (hot, "gpu_throttled", "gpu_throttled"),
         (crowded, "neighbours", "slowdown"),
         (lambda _, s: {"cgroup__pressure__io_seconds": s / 2}, "disk_wait", "slowdown"),
@@ -191,8 +202,9 @@ def test_what_changed_then_is_named_and_there_is_one_problem(cause, change, prob
         lambda job, _: throttled(job, job.t),
         lambda job, since: crowded(job, since / 5),
         lambda _, since: {"host__paging__swapped_in_bytes": since * GIB},
+        asleep_on_a_crowded_machine,
     ],
-    ids=["all along", "too little", "another's swap"],
+    ids=["all along", "too little", "another's swap", "hardly any use for a core"],
 )
 def test_what_cannot_explain_it_is_not_named_and_leaves_it_a_problem(cause):
     finding = slowdown(beside(cause))
@@ -212,6 +224,26 @@ def test_a_rank_other_than_the_first_may_be_the_one_that_waits_for_input():
 def test_a_short_run_on_a_machine_that_gets_busy_is_no_finding():
     assert kinds(beside(crowded, 400)) == []
     assert kinds(beside(lambda *_: {}, 400)) == [("note", "slowdown")]
+
+
+def test_too_many_threads_from_some_step_on_are_the_one_problem():
+    def at(job):
+        since = max(0, job.t - 100)
+        figures = {"job__cpu__ran_seconds": job.t, "job__cpu__waited_seconds": since * 9}
+        main = process(cpu_seconds=job.t, cpu_wait_seconds=since * 9)
+        return figures | {"main": main, "job__cpu__limit_cores": 1, "job__cpu__busy_seconds": job.t}
+
+    job = trained(slower_from(1000), 2000, at=at)
+    assert slowdown(job).evidence["changes"] == ["core_wait"]
+    assert kinds(job) == [("problem", "oversubscribed"), ("note", "slowdown")]
+
+
+def test_a_job_that_slows_down_and_then_hangs_has_the_hang_as_its_problem():
+    job = trained(slower_from(1000), 2000, ends=False)
+    assert kinds(job.sample(process(), count=300)) == [
+        ("problem", "stalled"),
+        ("note", "slowdown"),
+    ]
 
 
 def test_nodes_share_one_slowdown_whose_cause_is_on_one_of_them():

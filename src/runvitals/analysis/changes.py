@@ -10,7 +10,7 @@ from runvitals.analysis.settings import Need, by_setting
 from runvitals.core.units import decimal, percent, size
 from runvitals.recording.rollup import Counters
 
-_LEAST_RISE, _AMPLE_RISE = 0.1, 1 / 3  # in a share of the time
+_LEAST_RISE, _AMPLE_RISE = 0.03, 1 / 3  # in a share of the time
 _PERIODS_PER_SECOND = 10  # of a CPU quota, by default
 _NEIGHBOUR_CORES = 0.25
 _SWAP_BYTES, _SWAP_BYTES_PER_SECOND = 32 << 20, 1 << 20
@@ -62,19 +62,21 @@ def find_changes(case: Case, before: Period, after: Period, ratio: float) -> Ite
         advice = "Check the GPU's cooling and power supply, or move to another node."
         yield Change("gpu_throttled", Topic.SLOWED_BY_GPU, sentence, advice)
     more_memory = f"Ask for more memory{by_setting(case, Need.MEMORY)}, or keep less in it."
-    old, new = before.rate("swapped_in_bytes") or 0, after.rate("swapped_in_bytes") or 0
+    old, new = before.rate("swapped_in_bytes"), after.rate("swapped_in_bytes")
     is_in_swap = any(life.highest.get("swap_bytes", 0) >= _SWAP_BYTES for life in case.lives)
-    if is_in_swap and new >= old * 2 + _SWAP_BYTES_PER_SECOND:
+    if is_in_swap and old is not None and new and new >= old * 2 + _SWAP_BYTES_PER_SECOND:
         sentence = f"The job was in swap, and the host read back {size(new)}/s, from {size(old)}/s."
         yield Change("swap", Topic.SLOWED_BY_MEMORY, sentence, more_memory)
     if shares := rise("memory_wait_seconds"):
         sentence = f"Its cgroup waited for memory {shares}."
         yield Change("memory_wait", Topic.SLOWED_BY_MEMORY, sentence, more_memory)
+    # A job that mostly sleeps loses little time in the queue, however crowded the machine is.
+    waits_much = (after.rate("core_wait_seconds") or 0) >= least
     if shares := rise("throttled_periods", _PERIODS_PER_SECOND):
         advice = f"Ask for more cores{by_setting(case, Need.CORES)}, or use fewer workers."
         sentence = f"A CPU quota held it back {shares}."
         yield Change("cpu_throttled", Topic.SLOWED_BY_CPU, sentence, advice)
-    elif shares := _rise(before.core_wait_share, after.core_wait_share, least):
+    elif waits_much and (shares := _rise(before.core_wait_share, after.core_wait_share, least)):
         yield _crowding(f"Its threads waited for a core {shares}.", before, after)
     if shares := rise("disk_wait_seconds"):
         advice = "Look at what else uses that disk, and whether the data still fits in its cache."
@@ -97,7 +99,7 @@ def measured(before: Period, after: Period) -> list[str]:
     """In both periods. Nothing can be said of the rest."""
     names = {
         "throttled_periods": "CPU throttling",
-        "gpu_throttled_seconds": "GPU throttling",
+        "gpu_throttled_seconds": "thermal throttling of a GPU",
         "swapped_in_bytes": "swap",
         "core_wait_seconds": "waits for a core",
         "input_wait_seconds": "waits for input",
@@ -109,10 +111,10 @@ def measured(before: Period, after: Period) -> list[str]:
 
 def _crowding(sentence: str, before: Period, after: Period) -> Change:
     old, new = before.rate("others_cpu_seconds"), after.rate("others_cpu_seconds")
-    if new is None or new - (old or 0) < _NEIGHBOUR_CORES:
+    if old is None or new is None or new - old < _NEIGHBOUR_CORES:
         advice = "Look for threads or processes that were started then."
         return Change("core_wait", Topic.SLOWED_BY_CPU, sentence, advice)
-    sentence += f" Other programs used {decimal(new)} of its cores, up from {decimal(old or 0)}."
+    sentence += f" Other programs used {decimal(new)} of its cores, up from {decimal(old)}."
     advice = "Give the job cores of its own, or run it when the machine is quieter."
     return Change("neighbours", Topic.SLOWED_BY_CPU, sentence, advice)
 

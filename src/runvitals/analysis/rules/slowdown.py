@@ -54,9 +54,9 @@ def find(case: Case) -> Drafts[SlowdownEvidence]:
     for change, nodes in found.values():
         details.append(_where(nodes) * bool(seen.nodes) + change.sentence)
         topic |= change.topic
-    if not found and (periods := _periods(case, case, slowing)):
-        measured = ", ".join(changes.measured(*periods)) or "nothing"
-        details.append(f"Nothing else changed that would explain it. Measured: {measured}.")
+    periods = _periods(case, case, slowing)
+    if not found and periods and (measured := ", ".join(changes.measured(*periods))):
+        details.append(f"None of these rose by enough to explain it: {measured}.")
     is_problem = lost >= max(_PROBLEM_SECONDS, case.end_t * _PROBLEM_SHARE)
     advice = next((change.advice for change, _ in found.values()), _BY_DESIGN)
     yield Draft(case, is_problem, _summary(slowing, step), details, advice, seen, topic=topic)
@@ -95,7 +95,7 @@ def _summary(slowing: Slowing, step: int) -> str:
     by = f"{ratio:.1f} times as long" if ratio >= 1.95 else f"{percent(ratio - 1)} longer"
     if slowing.is_gradual:
         return f"Steps slowed down gradually from about step {step}, until they took {by}"
-    return f"Steps took {by} from step {step}"
+    return f"Steps took {by} from about step {step}"
 
 
 def _where(nodes: list[str]) -> str:
