@@ -6,6 +6,7 @@ import random
 import pytest
 
 from runvitals.analysis.comparison.noise import margin_of_error
+from runvitals.recording.events import Phase
 from runvitals.recording.format import Machine
 
 from support import GIB, MIB, PROJECT, assert_one_clear_line, cli
@@ -97,6 +98,22 @@ def test_a_slower_program_is_seen_when_both_runs_were_crowded():
     assert gate()[0] == 3
 
 
+@pytest.mark.parametrize("waits", [0.7, 0.8, 0.9])
+@pytest.mark.parametrize("mark", [int, None])
+def test_a_doubling_does_not_pass_as_noise_however_crowded_the_machine(waits, mark):
+    train("a", waits=waits, others=1, mark=mark)
+    train("b", seconds=0.2, waits=waits, others=1, mark=mark)
+    code, lines = gate()
+    assert (code, "too uncertain to tell it from noise" in lines) == (1, True)
+    assert (verdicts()["cpu_seconds"], gate("a", "a")[0]) == ("unclear", 0)
+
+
+def test_a_figure_below_its_noise_gets_no_percentages():
+    train("a", mib=2)
+    train("b", mib=5)
+    assert "peak memory: 2.0 MiB -> 5.0 MiB (noise 8.0 MiB)" in text()
+
+
 def test_memory_that_wanders_has_more_noise_than_memory_that_leaks():
     train("a", mib=wandering(1, 1000, 0.06, memory=0.97))
     train("b", mib=wandering(2, 1150, 0.06, memory=0.97))
@@ -120,6 +137,13 @@ def test_a_longer_run_is_compared_over_the_steps_in_common():
     assert (code, "over the steps in common" in lines.splitlines()[0]) == (3, True)
 
 
+def test_a_run_twice_as_long_at_the_same_pace_is_said_to_be_just_that():
+    train("a")
+    train("b", 400)
+    assert text().startswith("The run after did more work, and no other change is beyond noise")
+    assert text().count("peak memory") == 1
+
+
 def test_a_shorter_run_with_a_higher_peak_fails():
     train("a", 600)
     train("b", mib=lambda step: 2000 if step == 199 else 1000)
@@ -130,6 +154,13 @@ def test_a_resumed_run_is_compared_by_its_own_steps():
     train("a")
     train("b", first=5000, seconds=0.2)
     assert (verdicts()["step_seconds"], "no steps in common" in text()) == ("higher", True)
+
+
+def test_the_leap_from_step_0_to_a_checkpoints_step_is_no_part_of_the_pace():
+    for folder, pace in [("a", 0.1), ("b", 0.15)]:
+        train(folder, seconds=lambda n, x=pace: 9 if n == 1 else x, mark=lambda n: n and n + 5000)
+    step = figures()["step_seconds"]
+    assert (step["before"], step["after"], gate()[0]) == pytest.approx((0.1, 0.15, 3))
 
 
 def test_steps_that_start_again_in_each_epoch_are_counted_on():
@@ -280,6 +311,17 @@ def test_phases_are_compared_by_name():
     }  # fmt: skip
     assert (every[0]["phase"], every[0]["before"], every[0]["after"]) == ("load", 4, 12)
     assert "time in phase warm up: not seen -> 3 s" in text()
+
+
+@pytest.mark.parametrize(("seconds", "verdict"), [(1, "same"), (5, "higher")])
+def test_a_sample_may_have_missed_the_peak_of_a_brief_phase(seconds, verdict):
+    for folder, mib in [("a", 100), ("b", 800)]:
+        job = MadeUp(folder).samples(900 * MIB)
+        job.writer.write([Phase(job.t - 0.5, job.header.pid, "save")])
+        job.samples(*[mib * MIB] * seconds)
+        job.writer.write([Phase(job.t - 0.5, job.header.pid, "")])
+        job.samples(50 * MIB).end()
+    assert verdicts()["phase_peak_memory_bytes"] == verdict
 
 
 def test_new_and_gone_findings():

@@ -38,9 +38,9 @@ def slurm_time(seconds: float) -> str:
 
 def short_duration(seconds: float) -> str:
     """For what may take far less than a second, as a step does."""
-    if seconds < 0.9995:
-        return f"{seconds * 1000:.{3 if seconds >= 0.0995 else 2}g} ms"
-    return f"{seconds:.2f} s" if seconds < 9.95 else duration(seconds)
+    if not 0 < seconds < 99.95:
+        return duration(seconds)
+    return f"{seconds * 1000:.3g} ms" if seconds < 0.9995 else f"{seconds:.3g} s"
 
 
 def percent(ratio: float | None) -> str:

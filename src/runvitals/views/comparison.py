@@ -5,6 +5,7 @@ import textwrap
 from collections.abc import Iterator
 
 from runvitals.analysis.comparison import wording
+from runvitals.analysis.comparison.figures import IN_COMMON
 from runvitals.analysis.comparison.history import RunHistory
 from runvitals.analysis.comparison.noise import Change
 from runvitals.analysis.comparison.result import Comparison
@@ -51,8 +52,10 @@ def verdict(comparison: Comparison) -> str:
         return "A new problem was found, and no figure changed beyond noise"
     if _shown(comparison, "unclear"):
         return "No clear change: the runs are too short or too uneven to tell"
+    if comparison.longer:
+        return f"The run {comparison.longer} did more work, and no other change is beyond noise"
     has_memory = any(each.figure == "peak_memory_bytes" for each in _shown(comparison, "same"))
-    is_whole = has_memory and not (comparison.longer or _shown(comparison, "unknown"))
+    is_whole = has_memory and not _shown(comparison, "unknown")
     return "No change beyond noise" + ", as far as the runs can be compared" * (not is_whole)
 
 
@@ -112,14 +115,19 @@ def _shown(comparison: Comparison, *verdicts: str) -> list[Change]:
                 change.after,
             )
             return is_the_peak or change.verdict not in ("higher", "lower")
-        total = known.get((change.figure.replace("unreclaimable", "memory"), change.phase))
-        return total is not None and total is not change and total.verdict == change.verdict
+        names = (
+            change.figure.replace("unreclaimable", "memory"),
+            change.figure.removeprefix(IN_COMMON),
+        )
+        wholes = (known.get((name, change.phase)) for name in names if name != change.figure)
+        return any(whole and whole.verdict == change.verdict for whole in wholes)
 
     return [each for each in every if each.verdict in verdicts and not repeats(each)]
 
 
 def _figure(change: Change) -> str:
-    facts = [wording.relative(change)]
+    is_tiny = (change.noise or 0) > max(change.before or 0, change.after or 0)
+    facts = [] if is_tiny and change.verdict == "same" else [wording.relative(change)]
     if change.verdict in ("same", "unclear") and (change.noise or change.verdict == "unclear"):
         facts.append("noise " * (change.noise is not None) + wording.noise(change))
     remark = ", ".join(filter(None, facts))

@@ -11,6 +11,7 @@ from runvitals.analysis.comparison.noise import Change, drift, judged, margin_of
 from runvitals.analysis.comparison.stretches import Stretch, joined
 from runvitals.analysis.devices import DeviceSummary
 from runvitals.analysis.node import NodeSummary
+from runvitals.analysis.phases import PhaseSummary
 
 IN_COMMON = "common_"  # before a peak's name: up to the last step that both runs reached
 
@@ -23,6 +24,7 @@ _LEAST_CORES, _LEAST_UTILISATION = 0.05, 0.05
 _LIBRARY_BYTES = 256 << 20  # a job's share of mapped libraries depends on who else maps them
 _WAIT_ERROR = 0.25  # of the time lost to other programs
 _ROUGH = 0.5  # a margin of this share of a figure cannot show that it stayed the same
+_FEW_SAMPLES = 3
 
 _Pair = list[float | None]
 _Rate = Callable[[RunHistory, Stretch], float | None]
@@ -39,7 +41,7 @@ class Figures:
         self._drift = drift(*self._each(_lowest, self._by_step or stretches.by_time(*self.runs)))
         # Programs that take a job's cores also slow them, through the caches that they share.
         waits = (run.lost_seconds(0, run.seconds) / (run.seconds or 1) for run in self.runs)
-        self._cpu_share = _CPU_SHARE + min(max(waits), _ROUGH)
+        self._crowding = min(max(waits), _ROUGH)
         # The spread of the steps carries over to the totals that those steps are part of.
         margin = self._margin(_own_step_seconds, self._by_step) if self._by_step else math.inf
         means = [_step_seconds(before, joined(each)) for each in self._by_step]
@@ -69,13 +71,12 @@ class Figures:
 
     def _cpu(self) -> Iterator[Change]:
         seconds = self._of_nodes(lambda node: node.cpu_seconds, sum)
-        noise = max(
-            (self._cpu_share + min(self._spread, _ROUGH)) * _larger(seconds), _START_SECONDS
-        )
-        yield self._total(judged("cpu_seconds", seconds[0], seconds[1], noise))
+        margin = (self._crowding + min(self._spread, _ROUGH)) * _larger(seconds)
+        yield self._total(_judged("cpu_seconds", seconds, _CPU_SHARE, _START_SECONDS, margin))
         if self._by_step and self.longer:
             least = _START_SECONDS / joined(self._by_step[0]).steps  # the samples miss the marks
-            yield self._rate("step_cpu_seconds", _step_cpu, self._by_step, self._cpu_share, least)
+            share = _CPU_SHARE + self._crowding
+            yield self._rate("step_cpu_seconds", _step_cpu, self._by_step, share, least)
         yield self._mean("mean_cpu_cores", RunHistory.cores, _LEAST_CORES)
 
     def _gpu(self) -> Iterator[Change]:
@@ -101,8 +102,16 @@ class Figures:
             seconds: _Pair = [each.seconds if each else None for each in pair]
             time = self._seconds("phase_seconds", seconds, _ESTIMATE_SHARE * is_estimate)
             yield replace(time, phase=name, is_estimate=is_estimate)
-            peaks: _Pair = [each.peak_memory_bytes if each else None for each in pair]
-            yield replace(self._peak("phase_peak_memory_bytes", peaks, self._libraries), phase=name)
+            yield replace(self._phase_peak(pair), phase=name)
+
+    def _phase_peak(self, phases: list[PhaseSummary | None]) -> Change:
+        """The samples may have missed that of a brief phase, so only the job's peak bounds it."""
+        peaks: _Pair = [each.peak_memory_bytes if each else None for each in phases]
+        lower = int((peaks[1] or 0) < (peaks[0] or 0))
+        run, phase, unseen = self.runs[lower], phases[lower], 0.0
+        if phase and phase.seconds < run.interval_seconds * _FEW_SAMPLES:
+            unseen = max(0, (run.report.peak_memory_bytes or 0) - (peaks[lower] or 0))
+        return self._peak("phase_peak_memory_bytes", peaks, self._libraries, doubt=unseen)
 
     def _seconds(self, figure: str, pair: _Pair, share: float = 0) -> Change:
         """Of a whole run, or of a part. That may be the busy part, which had most of the waits."""
@@ -111,9 +120,9 @@ class Figures:
             waits, cpu = run.lost_seconds(0, run.seconds), run.rise(history.CPU, 0, run.seconds)
             busy = min(run.seconds, waits + (cpu or 0))
             lost.append(waits and waits * min(1, (seconds or 0) / busy))
-        noise = max((_TIME_SHARE + share) * _larger(pair), _START_SECONDS) + _waits(pair, lost)
-        doubt, is_rough = min(self._spread, _ROUGH) * _larger(pair), self._spread > _ROUGH
-        return self._total(judged(figure, pair[0], pair[1], noise, doubt, is_rough=is_rough))
+        margin = min(self._spread, _ROUGH) * _larger(pair)
+        floor = _TIME_SHARE + share, _START_SECONDS
+        return self._total(_judged(figure, pair, *floor, margin, lost))
 
     def _mean(
         self, figure: str, mean: Callable[[RunHistory, float, float], float | None], least: float
@@ -142,10 +151,8 @@ class Figures:
         lost: Iterable[float] = (0, 0),
     ) -> Change:
         pair = [rate(run, joined(own)) for run, own in zip(self.runs, parts, strict=True)]
-        noise = max(share * _larger(pair), least) + _waits(pair, lost)
         margin = self._margin(_own_step_seconds if rate is _step_seconds else rate, parts)
-        is_rough = margin > _ROUGH * _larger(pair)
-        return judged(figure, pair[0], pair[1], noise, margin, is_rough=is_rough)
+        return _judged(figure, pair, share, least, margin, lost)
 
     def _margin(self, rate: _Rate, parts: list[list[Stretch]]) -> float:
         return margin_of_error(*self._each(rate, parts))
@@ -221,11 +228,25 @@ def _larger(pair: _Pair) -> float:
     return max(each or 0 for each in pair)
 
 
-def _waits(pair: _Pair, lost: Iterable[float]) -> float:
-    """How much of a difference other programs account for, given what they added to each."""
+def _judged(
+    figure: str,
+    pair: _Pair,
+    share: float,
+    least: float,
+    margin: float,
+    lost: Iterable[float] = (0, 0),
+) -> Change:
+    """`share` and `least` are the floor of the noise.
+
+    `lost` is what other programs added to each figure, and the rest is the job's own. More
+    work waits more, so a doubt that is large beside the job's own part could hide a doubling.
+    """
     before, after = lost
+    own = (pair[0] or 0) - before, (pair[1] or 0) - after
     extra = after - before if (pair[1] or 0) > (pair[0] or 0) else before - after
-    return max(0, extra) + _WAIT_ERROR * max(abs(before), abs(after))
+    noise = max(share * max(own), least) + max(0, extra)
+    doubt = margin + _WAIT_ERROR * max(abs(before), abs(after))
+    return judged(figure, pair[0], pair[1], noise, doubt, is_rough=doubt > _ROUGH * min(own))
 
 
 def _step_seconds(_: RunHistory, stretch: Stretch) -> float:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 
 from runvitals.analysis.report import Report
 from runvitals.recording.events import Step
+from runvitals.recording.fold.steps import LEAP
 from runvitals.recording.frames import Frame
 from runvitals.recording.stream import Stream
 from runvitals.recording.tables import Replay
@@ -158,6 +159,10 @@ class RunHistory:
 
 def _times_by_step(marks: Series) -> tuple[Series, bool]:
     """Steps that start again in each epoch are counted on. The pace so far bridges each restart."""
+    if len(marks.x) > 2:  # a job may mark step 0, and then resume from a checkpoint
+        (a, b, c), (first, second, third) = marks.x[:3], marks.y[:3]
+        if third > second and (second - first) / (b - a) > LEAP * (third - second) / (c - b):
+            del marks.x[0], marks.y[0]
     times, restarts, offset = Series(), 0, 0.0
     for index, (t, step) in enumerate(zip(marks.x, marks.y, strict=True)):
         if index and step < marks.y[index - 1]:

@@ -2,7 +2,7 @@
 
 from runvitals.analysis.comparison.figures import IN_COMMON
 from runvitals.analysis.comparison.noise import Change
-from runvitals.core.units import by_unit, duration, energy
+from runvitals.core.units import by_unit, energy, short_duration
 
 _LABELS = {
     "duration_seconds": "duration",
@@ -35,9 +35,9 @@ def amount(change: Change, value: float | None) -> str:
         return "unknown" if change.phase is None else "not seen"
     if change.figure.endswith("_joules"):
         return energy(value)
-    if change.figure.endswith("_seconds") and 0 < value < 99.95:  # finer than `duration`
-        return f"{value * 1000:.3g} ms" if value < 0.9995 else f"{value:.3g} s"
-    return duration(value) if change.figure.endswith("_seconds") else by_unit(change.figure, value)
+    if change.figure.endswith("_seconds"):
+        return short_duration(value)
+    return by_unit(change.figure, value)
 
 
 def both(change: Change) -> str:
@@ -54,4 +54,6 @@ def relative(change: Change) -> str:
 def noise(change: Change) -> str:
     if change.noise is None:
         return "too short to tell"
-    return f"{change.noise / change.before:.0%}" if change.before else amount(change, change.noise)
+    if change.before and change.noise < change.before:
+        return f"{change.noise / change.before:.0%}"
+    return amount(change, change.noise)

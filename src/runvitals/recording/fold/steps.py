@@ -16,7 +16,7 @@ from runvitals.recording.rollup import (
 
 _MILESTONES_KEPT, _LEAST_SPACING_SECONDS = 128, 0.5
 _PAUSE_TIMES, _PAUSE_STEPS = 2, 20  # as long as the pace before predicts, and steps' worth more
-_LEAP = 10  # times as fast as what follows
+LEAP = 10  # times as fast as what follows
 
 
 def add_step(loop: Loop, step: Step) -> None:
@@ -45,7 +45,7 @@ def add_sample(rollup: Rollup, frame: Frame) -> None:
 
 def _add_stretch(loop: Loop, new: Stretch) -> None:
     usual, loop.latest = (loop.latest or new).step_seconds, new
-    if loop.stretches == 1 and usual * _LEAP < new.step_seconds:
+    if loop.stretches == 1 and usual * LEAP < new.step_seconds:
         # A job may mark step 0, and then resume from a checkpoint.
         loop.whole, loop.steady, loop.milestones = Stretch(), Stretch(), []
     elif new.seconds < usual * max(new.steps * _PAUSE_TIMES, new.steps + _PAUSE_STEPS):
