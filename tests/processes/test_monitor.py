@@ -202,6 +202,17 @@ def test_a_sink_that_never_answers_costs_bounded_memory_and_a_bounded_wait(monke
     ]
 
 
+def test_a_write_that_fails_after_closing_adds_no_warning(caplog):
+    entered, closed = threading.Event(), threading.Event()
+    box = Outbox("it", lambda batch: (entered.set(), closed.wait(), 1 / 0))
+    box.put(DataPoint(0, 0, {}))
+    entered.wait()
+    box.close(0)
+    closed.set()
+    box._thread.join()
+    assert caplog.messages == ["runvitals: 1 reading did not reach it"]
+
+
 def test_a_reading_that_is_always_refused_does_not_block_the_rest(monkeypatch):
     monkeypatch.setattr(outbox, "_LONGEST_PAUSE_SECONDS", 0)
     got = []

@@ -92,6 +92,8 @@ class Outbox:
             try:
                 self._write(points)
             except (Exception, SystemExit) as error:
+                if self._is_closed:  # closing has said what was lost, and nothing is tried again
+                    return
                 cause = f"cannot write to {self._name} ({reason_for(error)[:300]})"
                 warn_once(self, f"{cause}; the job runs on, and this is tried again")
                 self._failures += 1  # after the warning, since closing may now stop waiting
