@@ -124,6 +124,7 @@ def test_ranks_with_a_recorder_each_tell_only_their_own_findings(receiver):
         (None, {PREFIX + "LOGS_ENDPOINT": "URL/own/logs"}, {"/v1/metrics", "/own/logs"}),
         ("URL/a", {PREFIX + "LOGS_ENDPOINT": "URL/own/logs"}, {"/a/v1/metrics", "/a/v1/logs"}),
         ("URL/a/v1/metrics", {"OTEL_LOGS_EXPORTER": "none"}, {"/a/v1/metrics"}),
+        ("URL/?key=k", {}, {"/v1/metrics?key=k", "/v1/logs?key=k"}),
         (None, {"OTEL_METRICS_EXPORTER": "none"}, {"/v1/logs"}),
         ("URL", {"OTEL_SDK_DISABLED": "True"}, set()),
     ],
@@ -176,6 +177,19 @@ def test_a_dead_or_silent_endpoint_costs_one_warning(listens, caplog):
         export(MadeUp().samples(1, 2).end(**KILLED), url, **{PREFIX + "TIMEOUT": "0.5"})
     [warning] = warnings_in("\n".join(caplog.messages))
     assert "cannot write to OTLP" in warning
+
+
+@pytest.mark.parametrize(
+    ("url", "headers", "cause"),
+    [
+        ("http://u:hunter2@127.0.0.1:99999?key=hunter2", "", "http://127.0.0.1:99999/v1/metrics)"),
+        (None, "authorization=Bearer%0Ahunter2", "in header value)"),
+    ],
+)
+def test_a_warning_has_no_password_or_key(url, headers, cause, caplog):
+    export(MadeUp().samples(1).end(), url, **{PREFIX + "HEADERS": headers})
+    [warning] = warnings_in("\n".join(caplog.messages))
+    assert (cause in warning, "hunter2" in warning) == (True, False)
 
 
 def test_what_cannot_be_exported_is_said():

@@ -32,8 +32,11 @@ _PACKAGES = {"http/protobuf": "http", "http/json": "http", "grpc": "grpc"}
 _CAUSES = (
     r"\[Errno -?\d+\] ([\w ]+)",
     r"remote host: ([\w ]+)",
+    r"\[(SSL: \w+)\]",
     r"code: (\d+), reason: (.*)",
-    r"code: StatusCode\.(\w+)",
+    r"code: None, reason: (.*?)(?:: '|$)",  # what is quoted may be a header with a key
+    r"StatusCode\.(\w+)",
+    r"Transient error ([\w ]+) encountered",
     r"due to (timeout)",
 )
 # As when readings are too old after an outage. Sending them again would hold up all later ones.
@@ -52,9 +55,11 @@ class OtlpJobSink(Sink):
     def __init__(self, url: str | None, job: JobDescription) -> None:
         os.environ.setdefault(_PREFIX + "TIMEOUT", str(_TIMEOUT_SECONDS))
         if url:
-            os.environ[_PREFIX + "ENDPOINT"] = re.sub("/v1/metrics/?$", "", url)
+            base, mark, query = url.partition("?")
+            base = base.rstrip("/").removesuffix("/v1/metrics")
             for signal in _CLASSES:
-                os.environ.pop(f"{_PREFIX}{signal}_ENDPOINT", None)
+                endpoint = f"{base}/v1/{signal.lower()}{mark}{query}"
+                os.environ[f"{_PREFIX}{signal}_ENDPOINT"] = endpoint
         self._metrics, self._logs = _exporter("METRICS"), _exporter("LOGS")
         self._scope = InstrumentationScope("runvitals", job.header.version)
         self._started = job.header.time
@@ -71,7 +76,7 @@ class OtlpJobSink(Sink):
             try:
                 self._send(self._metrics, batch)
                 where = _setting("METRICS", "ENDPOINT") or "localhost"
-                self.address = re.sub(r"(?<=//)[^/]*@|\?.*", "", where)  # without a password or key
+                self.address = _without_credentials(where).removesuffix("/v1/metrics")
             except CannotDo as error:
                 if not str(error).startswith(_NEVER_TAKEN):
                     raise
@@ -88,7 +93,7 @@ class OtlpJobSink(Sink):
         self._log.flush()
         if exporter.export(batch).name != "SUCCESS":
             said = next((record.getMessage() for record in self._log.buffer), "no answer")
-            raise CannotDo(_cause(said))
+            raise CannotDo(_without_credentials(_cause(said)))
 
     def _as_metrics(self, points: list[DataPoint]) -> list[sdk.Metric]:
         series: dict[str, tuple[conventions.Instrument, list[sdk.NumberDataPoint]]] = {}
@@ -148,6 +153,11 @@ def _cause(logged: str) -> str:
     """The few words that matter, from under those of three libraries."""
     found = (re.search(pattern, logged) for pattern in _CAUSES)
     return next((" ".join(each.groups()) for each in found if each), logged)
+
+
+def _without_credentials(text: str) -> str:
+    """A URL may have a password or a key, and our warnings go to the job's log."""
+    return re.sub(r"(?<=//)[^/]*@|\?\S*", "", text)
 
 
 def _nanoseconds(seconds: float) -> int:
