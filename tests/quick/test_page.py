@@ -16,7 +16,7 @@ from runvitals.sources.devices import Card
 from runvitals.views.attempt import Attempt
 from runvitals.views.page.render import render_page
 
-from support import GIB, MIB, assert_one_clear_line, cli, cli_process, report
+from support import GIB, MIB, PROJECT, assert_one_clear_line, cli, cli_process, report
 from support.pages import Page, highest
 from support.streams import START, MadeUp, reading
 
@@ -239,6 +239,13 @@ def test_the_head_says_which_run_it_is_and_where_its_time_went():
         "train 30 s 75% 3.0 GiB <save> 4.0 s 10% -",
     ]:
         assert expected in words
+    attempt.report.steps_per_second = 1 / 45
+    assert "<dt>Time per step</dt> <dd>45 s</dd>" in render_page(attempt)
+
+
+def test_a_recorder_that_started_late_is_the_reason_for_having_no_chart():
+    text = Page(PROJECT / "tests/fixtures/released/ranks").text
+    assert "a chart takes two. The recorder started 58 s late.<" in text
 
 
 def test_a_record_cut_within_its_header_gives_a_plain_page():

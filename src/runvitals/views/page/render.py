@@ -13,7 +13,7 @@ from plotly.offline import get_plotlyjs
 from runvitals.analysis.outcome import FAILURES
 from runvitals.analysis.report import Report
 from runvitals.core.text import printable
-from runvitals.core.units import counted, duration
+from runvitals.core.units import counted, duration, short_duration
 from runvitals.views import summary
 from runvitals.views.attempt import Attempt
 from runvitals.views.page.charts import build_charts
@@ -82,12 +82,13 @@ def script() -> str:
 
 
 def _facts(report: Report) -> dict[str, str | None]:
-    start, rate = report.start_time, report.steps_per_second
+    start, rate = report.start_time, report.steps_per_second or 0
     return {
         "Started": time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(start)) if start else None,
         "Folder": report.working_folder,
         "Commit": report.commit,
-        "Steps a second": f"{float(f'{rate:.3g}'):g}" if rate else None,
+        "Steps a second": f"{float(f'{rate:.3g}'):g}" if rate >= 1 else None,
+        "Time per step": short_duration(1 / rate) if 0 < rate < 1 else None,
     }
 
 
@@ -99,6 +100,8 @@ def _why_no_chart(attempt: Attempt, samples: int) -> str:
     report, interval = attempt.report, attempt.streams[0].header.interval_seconds
     if report.outcome.kind == "running":
         return f"{text} Make the report again once it has run for longer."
+    if report.unsampled_seconds:
+        return f"{text} The recorder started {duration(report.unsampled_seconds)} late."
     text += f" It covers {duration(report.duration_seconds)}, with a sample every {interval:g} s."
     return text + " A shorter --interval gives more." * bool(samples)
 
