@@ -43,6 +43,14 @@ def test_a_spike_is_at_the_same_step_of_a_run_that_is_slower():
         assert max(curves["Time per step", side]["y"]) == pytest.approx(seconds)
 
 
+def test_a_resumed_run_lies_over_the_one_before_it():
+    train("a")
+    train("b", first=5000)
+    markup, data, curves = page()
+    assert ("counted from the first" in markup, data["first_step"]) == (True, 0)
+    assert curves["Memory", "before"]["t"] == curves["Memory", "after"]["t"]
+
+
 def test_without_steps_it_is_by_time_and_a_missing_gpu_has_no_curve():
     train("a", mark=None)
     train("b", gpu={"memory.job_bytes": GIB})
@@ -54,9 +62,10 @@ def test_without_steps_it_is_by_time_and_a_missing_gpu_has_no_curve():
 
 def test_names_stay_text():
     train("a", 20)
-    train("b", 20, name="<b>x", labels={"k": "</script><i>"}, phases={"<u>": 1})
+    train("b", 20, name="<b>x", labels={"k": "</script><i>", "j": "`a -> b`"}, phases={"<u>": 1})
     markup = page()[0]
     assert ("&lt;b&gt;x" in markup, re.search("<[biu]>", markup)) == (True, None)
+    assert "`a -&gt; b`" in markup
 
 
 def test_stored_and_empty_runs_have_pages():

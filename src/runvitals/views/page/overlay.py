@@ -41,23 +41,29 @@ _CHARTS: list[tuple[str, str, _Read]] = [
 def render_overlay(comparison: Comparison, before: RunHistory, after: RunHistory) -> str:
     runs = {"before": before, "after": after}
     is_by_step = all(len(run.steps.x) > 1 for run in runs.values())
+    # Where one run resumes the other, their own numbers would put them side by side.
+    are_apart = is_by_step and (
+        max(run.steps.x[0] for run in runs.values())
+        >= min(run.steps.x[-1] for run in runs.values())
+    )
     return render(
         "overlay.html",
-        _charts(runs, is_by_step),
+        _charts(runs, is_by_step, are_apart),
         headline=words.verdict(comparison),
         runs={side: words.run_lines(run) for side, run in runs.items()},
         changes=words.change_table(comparison, _CHANGES_SHOWN),
         sections=words.sections(comparison, before, after),
         is_by_step=is_by_step,
+        are_apart=are_apart,
         uncharted=[],
         is_a_client=False,
         why_no_chart="Neither run has two samples of its job, so there is nothing to chart.",
     )
 
 
-def _charts(runs: dict[str, RunHistory], is_by_step: bool) -> Json:
+def _charts(runs: dict[str, RunHistory], is_by_step: bool, are_apart: bool) -> Json:
     """In the form of `charts.build_charts`. By step, its times are steps since `first_step`."""
-    first = min(run.steps.x[0] for run in runs.values()) if is_by_step else 0
+    first = min(run.steps.x[0] for run in runs.values()) if is_by_step and not are_apart else 0
     series: list[dict[str, list[float | None]]] = []
     charts, ends = [], [0.0]
     for title, unit, read in _CHARTS:
@@ -68,8 +74,9 @@ def _charts(runs: dict[str, RunHistory], is_by_step: bool) -> Json:
                 curves.append(
                     {"label": side, "style": "line", "colour": colour, "series": len(series)}
                 )
-                series.append({"t": [x - first for x, _ in points], "y": [y for _, y in points]})
-                ends.append(points[-1][0] - first)
+                zero = run.steps.x[0] if are_apart else first
+                series.append({"t": [x - zero for x, _ in points], "y": [y for _, y in points]})
+                ends.append(points[-1][0] - zero)
         if curves:
             charts.append(
                 {"title": title, "note": "", "unit": unit, "curves": curves, "findings": []}
