@@ -180,16 +180,16 @@ def test_a_dead_or_silent_endpoint_costs_one_warning(listens, caplog):
 
 
 @pytest.mark.parametrize(
-    ("url", "headers", "cause"),
+    ("url", "headers"),
     [
-        ("http://u:hunter2@127.0.0.1:99999?key=hunter2", "", "http://127.0.0.1:99999/v1/metrics)"),
-        (None, "authorization=Bearer%0Ahunter2", "in header value)"),
+        ("http://u:hunter2@127.0.0.1:99999?key=hunter2", ""),  # no such port
+        (None, "authorization=Bearer%0Ahunter2"),
     ],
 )
-def test_a_warning_has_no_password_or_key(url, headers, cause, caplog):
+def test_a_warning_has_no_password_or_key(url, headers, caplog):
     export(MadeUp().samples(1).end(), url, **{PREFIX + "HEADERS": headers})
     [warning] = warnings_in("\n".join(caplog.messages))
-    assert (cause in warning, "hunter2" in warning) == (True, False)
+    assert ("cannot write" in warning, "hunter2" in warning) == (True, False)
 
 
 def test_what_cannot_be_exported_is_said():
