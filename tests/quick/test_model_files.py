@@ -105,7 +105,7 @@ def test_the_cache_follows_each_layers_own_projections():
         for n, width in widths.items()
         for part in "kv"
     }
-    assert read_model(llama(more=more)).cache_per_token == [0, 64, 0, 1024]
+    assert [each.token_bytes for each in read_model(llama(more=more)).cache] == [0, 64, 0, 1024]
 
 
 @pytest.mark.parametrize(
@@ -181,7 +181,7 @@ def test_gguf(options):
     write_gguf(**options)
     shape, layer = read_model("."), 64 * 64 * 34 // 32
     assert (shape.weights, shape.tied_bytes) == ([EMBEDDING + layer, layer, layer + 256], EMBEDDING)
-    assert shape.cache_per_token == [heads * 2 * 8 * 2 for heads in (2, 2, 4)]
+    assert [each.token_bytes for each in shape.cache] == [heads * 2 * 8 * 2 for heads in (2, 2, 4)]
 
 
 @pytest.mark.parametrize("kind", ["safetensors", "gguf"])

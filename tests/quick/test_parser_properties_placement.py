@@ -71,7 +71,9 @@ def test_safetensors_in_any_number_of_files(layers, kv_heads, head_width, files,
     weights[0] += 1400
     weights[-1] += 0 if is_tied else 1400
     assert (shape.weights, shape.tied_bytes) == (weights, 1400 * is_tied)
-    assert shape.cache_per_token == [2 * kv_heads * head_width * 2] * len(layers)
+    assert [each.token_bytes for each in shape.cache] == [2 * kv_heads * head_width * 2] * len(
+        layers
+    )
 
 
 @examples(20)
@@ -81,7 +83,9 @@ def test_gguf_in_either_byte_order(layers, head_width, order):
     write_gguf("m.gguf", layers, 4, kv_heads, 4 * head_width, endianess=order)
     shape = read_model("m.gguf")
     assert shape.weights == [2 * values for values in layers]
-    assert shape.cache_per_token == [2 * heads * head_width * 2 for heads in kv_heads]
+    assert [each.token_bytes for each in shape.cache] == [
+        2 * heads * head_width * 2 for heads in kv_heads
+    ]
 
 
 @examples(20)

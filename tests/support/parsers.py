@@ -462,9 +462,9 @@ _CONFIG = {
 def _check_model(path):
     with contextlib.suppress(InputError):
         shape = read_model(path)
-        assert min(shape.weights + shape.cache_per_token) >= 0
+        assert min(shape.weights + [each.size(1) for each in shape.cache]) >= 0
         assert sum(shape.weights) <= max(each.stat().st_size for each in Path("m").iterdir())
-        context = ["--context=8"] * bool(shape.cache_per_token)
+        context = ["--context=8"] * bool(shape.cache)
         assert run("place", "--node", "a=1GiB", "--model", path, *context)
 
 

@@ -7,6 +7,8 @@ from runvitals.cli.common import print_json, ranged, say, size_argument
 from runvitals.core.errors import InputError
 from runvitals.core.units import size
 from runvitals.placement.emit import check_form, emit, node_order
+from runvitals.placement.engine import Engine, Workload, as_stored
+from runvitals.placement.engines import ENGINES
 from runvitals.placement.model_files import read_model
 from runvitals.placement.place import PlanRequest, place_on_cluster
 from runvitals.placement.plan import Plan, label
@@ -21,6 +23,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--layers", type=int, metavar="N", help="and its number of equal layers")
     add("--context", type=ranged(int, 1, 10**9), metavar="N", help="tokens in the KV cache")
     add("--batch", type=ranged(int, 1, 10**6), metavar="N", help="sequences of that length")
+    about = "what will run it (default: that of --emit, llama.cpp for GGUF, or else transformers)"
+    add("--engine", choices=list(ENGINES), help=about)
     add = parser.add_argument_group("the plan").add_argument
     about = "auto: GPUs if any node has one"
     add("--on", choices=["auto", "gpu", "cpu"], default="auto", help=about)
@@ -59,12 +63,20 @@ def _request(options: argparse.Namespace) -> PlanRequest:
     if options.max_memory == 0:
         raise InputError("--max-memory 0 leaves no room for anything")
     shape = equal_layers(options.size, options.layers) if all(typed) else read_model(options.model)
-    if options.context and not shape.cache_per_token:
+    if options.context and not shape.cache:
         raise InputError("--context needs a --model whose config.json or header gives its heads")
-    sizing = options.context or 0, options.batch or 1
+    engine, workload = _engine(options, shape), Workload(options.context or 0, options.batch or 1)
     return PlanRequest(
-        shape, *sizing, options.parallel, options.on, options.reserve, options.max_memory
+        shape, engine, workload, options.parallel, options.on, options.reserve, options.max_memory
     )
+
+
+def _engine(options: argparse.Namespace, shape: Shape) -> Engine:
+    if shape.format is None:
+        return Engine("", as_stored)
+    implied = "transformers" if options.emit == "accelerate" else options.emit
+    usual = "llama.cpp" if shape.format == "gguf" else "transformers"
+    return ENGINES[options.engine or implied or usual]
 
 
 def _emit(form: str, plan: Plan, shape: Shape, path: str) -> None:

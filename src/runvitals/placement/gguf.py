@@ -7,7 +7,7 @@ import numpy
 from gguf import GGUFReader, GGUFValueType
 
 from runvitals.core.errors import InputError, reason_for
-from runvitals.placement.shape import HEADER_BYTES, MOST_LAYERS, Shape, shape_of
+from runvitals.placement.shape import HEADER_BYTES, MOST_LAYERS, LayerCache, Shape, shape_of
 
 _MOST_ENTRIES = 100_000  # of tensors, and of settings
 _CACHE_VALUE_BYTES = 2  # llama.cpp's default
@@ -81,7 +81,8 @@ def read_gguf(files: list[str]) -> Shape:
     by_layer = kv_heads if len(kv_heads) == layers else [max(kv_heads)] * layers
     cache = [count * width * _CACHE_VALUE_BYTES for count in by_layer]
     return shape._replace(
-        cache_per_token=cache if any(cache) else [],
+        cache=list(map(LayerCache, cache)) if any(cache) else [],
+        format="gguf",
         heads=heads or None,
         kv_heads=max(kv_heads) or None,
         stack=None,  # GGUF's tensor names are not those of PyTorch modules

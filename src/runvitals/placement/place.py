@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -10,8 +10,9 @@ from runvitals.cluster.state import Node
 from runvitals.core.errors import InputError
 from runvitals.core.sizes import MOST_BYTES
 from runvitals.placement.capacity import find_places, no_room
+from runvitals.placement.engine import Engine, Footprint, Workload
 from runvitals.placement.pipeline import pipeline_fits, plan_pipeline
-from runvitals.placement.plan import Excluded, Place, Plan
+from runvitals.placement.plan import Excluded, Place, Plan, Shard
 from runvitals.placement.shape import MOST_LAYERS, Shape
 from runvitals.placement.tensor import plan_tensor
 
@@ -48,49 +49,69 @@ def place(
 
 class PlanRequest(NamedTuple):
     shape: Shape
-    context: int
-    batch: int
+    engine: Engine
+    workload: Workload
     parallel: str
     on: str
     reserve: int | None
     most: int | None
 
-    @property
-    def tokens(self) -> int:
-        return self.context * self.batch
+    def footprint(self, places: Sequence[Place | Shard]) -> Footprint:
+        device = places[0].device.partition(":")[0] if places else "cpu"
+        return self.engine.footprint(self.shape, self.workload._replace(device=device))
+
+    def but(self, **changes: Any) -> "PlanRequest":
+        return self._replace(workload=self.workload._replace(**changes))
 
 
 def place_on_cluster(request: PlanRequest, nodes: list[Node]) -> Plan:
     """A refusal also says which other requests would fit."""
-    shape = request.shape
     places, excluded = find_places(nodes, request.on, request.reserve, request.most)
+    footprint = request.footprint(places)
     if request.parallel == "tensor":
-        plan = plan_tensor(shape, request.tokens, places)
+        plan = plan_tensor(footprint, places)
     else:
-        plan = plan_pipeline(shape.sizes(request.tokens), places, shape.tied_bytes)
+        plan = _plan_beside_working_memory(footprint, places)
     plan.excluded = excluded
     if not plan.fits:
         plan.would_fit[:0] = _alternatives(request, nodes, places)
     return plan
 
 
+def _plan_beside_working_memory(footprint: Footprint, places: list[Place]) -> Plan:
+    working = footprint.working_bytes
+    plan = plan_pipeline(footprint.sizes, _less(places, working), footprint.tied_bytes)
+    for shard in plan.shards:
+        shard.bytes += working
+        shard.capacity_bytes += working
+    plan.needed_bytes += working * len(plan.shards or plan.offered)
+    plan.offered = [] if plan.fits else places
+    return plan
+
+
+def _less(places: list[Place], working: int) -> list[Place]:
+    return [Place(p.node, p.device, max(0, p.capacity_bytes - working)) for p in places]
+
+
 def _alternatives(request: PlanRequest, nodes: list[Node], places: list[Place]) -> Iterator[str]:
     def overflows(context: int) -> bool:
-        return not _fits(request._replace(context=context), places)
+        return not _fits(request.but(context=context), places)
 
     if request.parallel == "tensor" and _fits(request._replace(parallel="pipeline"), places):
         yield "a pipeline (--parallel pipeline)"
-    if request.context and not overflows(1):
-        yield f"a context of {bisect_left(range(1, request.context), True, key=overflows)}"
+    if (context := request.workload.context) and not overflows(1):
+        yield f"a context of {bisect_left(range(1, context), True, key=overflows)}"
     in_ram, _ = find_places(nodes, "cpu", request.reserve, request.most)
     if in_ram != places and _fits(request, in_ram):
         yield "CPU memory (--on cpu)"
 
 
 def _fits(request: PlanRequest, places: list[Place]) -> bool:
+    footprint = request.footprint(places)
     if request.parallel == "tensor":
-        return plan_tensor(request.shape, request.tokens, places).fits
-    return pipeline_fits(request.shape.sizes(request.tokens), places, request.shape.tied_bytes)
+        return plan_tensor(footprint, places).fits
+    room = _less(places, footprint.working_bytes)
+    return pipeline_fits(footprint.sizes, room, footprint.tied_bytes)
 
 
 def _checked(value: Any, what: str) -> Any:

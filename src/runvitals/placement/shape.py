@@ -2,8 +2,8 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from runvitals.core.errors import InputError
 
@@ -20,19 +20,36 @@ _NOT_TEXT = re.compile(r"vis(ion|ual)|audio|image|projector")
 _EMBEDDING = re.compile(r"(?!.*(pos|per_layer|type|patch|vis|audio)).*(embed|embd|wte|shared)")
 
 
+class Tensor(NamedTuple):
+    dtype: str  # as safetensors spells it, such as `BF16`
+    shape: Sequence[int]
+    bytes: int
+
+
+class LayerCache(NamedTuple):
+    """What a layer keeps for one sequence, unquantised. The engine decides how many tokens."""
+
+    token_bytes: int = 0
+    window: int | None = None  # the most tokens that it attends to
+    state_bytes: int = 0  # however long the sequence is
+
+    def size(self, tokens: int) -> int:
+        return self.token_bytes * tokens + self.state_bytes if tokens else 0
+
+
 class Shape(NamedTuple):
     weights: list[int]  # by layer; the first has the embeddings and the last the head
-    cache_per_token: list[int]  # by layer; empty if unknown
+    cache: list[LayerCache]  # by layer; empty if unknown
     tied_bytes: int = 0  # the size of the embeddings, if they also serve as the head
     heads: int | None = None
     kv_heads: int | None = None
     stack: str | None = None  # the module that lists the layers, such as `model.layers`
     first_modules: tuple[str, ...] = ()
     last_modules: tuple[str, ...] = ()
-
-    def sizes(self, tokens: int) -> list[int]:
-        cache = self.cache_per_token or [0] * len(self.weights)
-        return [held + each * tokens for held, each in zip(self.weights, cache, strict=True)]
+    format: str | None = None  # `safetensors` or `gguf`; None if its size was typed
+    settings: Mapping[str, Any] = {}  # config.json as it is written, or GGUF's settings
+    tensors: Mapping[str, Tensor] = {}
+    notes: tuple[str, ...] = ()  # what had to be assumed, for whoever reads the plan
 
 
 def equal_layers(total_bytes: int, layers: int) -> Shape:

@@ -49,8 +49,8 @@ def _describe(request: PlanRequest, path: str | None) -> str:
     if not path:
         return f"The model ({weights})"
     cache = "no KV cache without --context"
-    if request.context:
-        cache = f"{size(sum(shape.cache_per_token) * request.tokens)} of KV cache"
+    if request.workload.context:
+        cache = f"{size(sum(request.footprint([]).parts[1].layers))} of KV cache"
     return f"{os.path.basename(os.path.abspath(path))} ({weights}, {cache})"
 
 

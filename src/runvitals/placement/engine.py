@@ -1,0 +1,55 @@
+"""What a program holds in memory when it runs a model. Each engine answers for itself."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from runvitals.placement.shape import Shape
+
+WEIGHTS, CACHE, WORKING = "weights", "cache", "working memory"
+# Bytes for each cached value, with its share of the scales.
+CACHE_TYPES = {"fp8": 1, "q8": 34 / 32, "q4": 18 / 32}
+
+
+class Workload(NamedTuple):
+    context: int = 0  # tokens in each sequence; 0 if only the weights are asked about
+    batch: int = 1
+    cache_type: str | None = None  # of CACHE_TYPES, or None for the engine's default
+    device: str = "cpu"  # the kind of the places, such as `cuda` or `mps`
+
+
+class Part(NamedTuple):
+    """Memory that goes where its layers go."""
+
+    name: str  # JSON counts whatever is not WEIGHTS or CACHE as working memory
+    layers: list[int]
+    most_ways: int | None = None  # a tensor plan over more places than this copies it
+
+    def share(self, places: int) -> int:
+        """The bytes in each place of a tensor plan."""
+        return -(-sum(self.layers) // min(places, self.most_ways or places))
+
+
+class Footprint(NamedTuple):
+    parts: list[Part]
+    working_bytes: int = 0  # in each place, whichever layers it has
+    tied_bytes: int = 0  # in the first layer, and copied to the last if that is elsewhere
+    host_bytes: int = 0  # weights that stay in the host's RAM, and are in no part
+    heads: int | None = None  # a tensor plan must divide them
+    notes: tuple[str, ...] = ()
+
+    @property
+    def sizes(self) -> list[int]:
+        return [sum(layer) for layer in zip(*(part.layers for part in self.parts), strict=True)]
+
+
+class Engine(NamedTuple):
+    name: str  # as the text shows it
+    footprint: Callable[[Shape, Workload], Footprint]
+    cache_types: tuple[str, ...] = ()  # from the largest to the smallest
+
+
+def as_stored(shape: Shape, workload: Workload) -> Footprint:
+    """The weights at their stored size, and a cache of the whole context."""
+    cache = [each.size(workload.context) * workload.batch for each in shape.cache]
+    parts = [Part(WEIGHTS, shape.weights), *[Part(CACHE, cache, shape.kv_heads)] * bool(cache)]
+    return Footprint(parts, tied_bytes=shape.tied_bytes, heads=shape.heads)
