@@ -1,101 +1,130 @@
-"""A model's shape from GGUF headers."""
+"""A model's shape from GGUF headers.
 
+The `gguf` package's own reader needs the whole file on disk, and takes many seconds over a
+vocabulary, so only its tables are used.
+"""
+
+import math
+import os
 import struct
-from typing import Any
+from typing import IO, Any, NamedTuple
 
-import numpy
-from gguf import GGUFReader, GGUFValueType
+from gguf import GGML_QUANT_SIZES, GGMLQuantizationType
 
 from runvitals.core.errors import InputError, reason_for
-from runvitals.placement.shape import HEADER_BYTES, MOST_LAYERS, LayerCache, Shape, shape_of
+from runvitals.placement.gguf_cache import Settings, with_cache
+from runvitals.placement.shape import HEADER_BYTES, MOST_LAYERS, Shape, Tensor, shape_of
 
 _MOST_ENTRIES = 100_000  # of tensors, and of settings
-_CACHE_VALUE_BYTES = 2  # llama.cpp's default
+_MOST_DIMENSIONS = 4
+_TEXT, _ARRAY = 8, 9
+_NUMBERS = dict(zip([*range(8), 10, 11, 12], "BbHhIif?Qqd", strict=True))  # as `struct` has them
 
 
-class _HeaderReader(GGUFReader):  # type: ignore[misc]
-    """Adds bounds checks, and skips long arrays: a vocabulary takes many seconds to parse."""
-
-    def _get(self, offset: int, dtype: Any, count: int = 1, *rest: Any, **options: Any) -> Any:
-        if int(offset) + numpy.dtype(dtype).itemsize * int(count) > len(self.data):
-            raise EOFError
-        return super()._get(offset, dtype, count, *rest, **options)
-
-    def _build_fields(self, offset: int, count: int) -> Any:
-        if max(count, self.fields["GGUF.tensor_count"].contents()) > _MOST_ENTRIES:
-            raise ValueError(f"it claims over {_MOST_ENTRIES} tensors or settings")
-        return super()._build_fields(offset, count)
-
-    def _get_field_parts(self, offset: int, raw_type: int) -> Any:
-        if raw_type == GGUFValueType.ARRAY:
-            kind, length = int(self._get(offset, "u4")[0]), int(self._get(offset + 4, "u8")[0])
-            if length > MOST_LAYERS:
-                end = self._skip(offset + 12, kind, length)
-                return end - offset, [], [], [GGUFValueType.ARRAY]
-        return super()._get_field_parts(offset, raw_type)
-
-    def _skip(self, offset: int, kind: int, length: int) -> int:
-        is_text = kind == GGUFValueType.STRING
-        each = 8 if is_text else self.gguf_scalar_to_np[kind]().itemsize
-        if offset + each * length > HEADER_BYTES:
-            raise ValueError("its header is over the limit of 100 MB")
-        if not is_text:
-            return int(offset + each * length)
-        data, order = memoryview(self.data), "<" if self.endianess.name == "LITTLE" else ">"
-        for _ in range(length):
-            if offset + 8 > len(data):
-                raise EOFError
-            offset += 8 + struct.unpack_from(f"{order}Q", data, offset)[0]
-        return offset
+class Header(NamedTuple):
+    settings: dict[str, Any]  # an array that is too long to be one for each layer is None
+    tensors: dict[str, Tensor]
 
 
 def read_gguf(files: list[str]) -> Shape:
-    readers = list(map(_open, files))
-    tensors = {each.name: int(each.n_bytes) for reader in readers for each in reader.tensors}
-
-    def field(key: str) -> Any:
-        try:
-            return readers[0].fields[key].contents() if key in readers[0].fields else []
-        except (ValueError, IndexError) as error:
-            cause = type(error).__name__
-            raise InputError(f"{files[0]} has a damaged {key:.80} ({cause})") from None
-
-    family = field("general.architecture")
-
-    def setting(name: str) -> list[int]:
-        """A setting has one value for all layers, or one for each."""
-        value = field(key := f"{family}.{name}")
-        values = value if isinstance(value, list) else [value]
-        if not all(isinstance(each, int) and each >= 0 for each in values):
-            raise InputError(f"{files[0]} has {value!r:.40} for {key}, which is no count")
-        return values
-
-    def most(name: str) -> int:
-        return max(setting(name), default=0)
-
-    shape = shape_of(tensors, files[0], layers=most("block_count") or None, tied=None)
-    heads, layers = most("attention.head_count"), len(shape.weights)
-    kv_heads = setting("attention.head_count_kv") or setting("attention.head_count") or [0]
-    usual = most("embedding_length") // heads if heads else 0
-    width = sum(most(f"attention.{part}_length") or usual for part in ("key", "value"))
-    by_layer = kv_heads if len(kv_heads) == layers else [max(kv_heads)] * layers
-    cache = [count * width * _CACHE_VALUE_BYTES for count in by_layer]
-    return shape._replace(
-        cache=list(map(LayerCache, cache)) if any(cache) else [],
-        format="gguf",
-        heads=heads or None,
-        kv_heads=max(kv_heads) or None,
-        stack=None,  # GGUF's tensor names are not those of PyTorch modules
-    )
+    headers = []
+    for path in files:
+        with open(path, "rb") as file:
+            headers.append(read_header(file, os.path.getsize(path), path))
+    return gguf_shape(headers, files[0])
 
 
-def _open(path: str) -> Any:
+def read_header(file: IO[bytes], file_bytes: int, name: str) -> Header:
+    """Only reads forward, in small pieces, so a remote file should fetch ahead."""
     try:
-        reader = _HeaderReader(path)
-        if sum(int(each.n_bytes) for each in reader.tensors) > len(reader.data):
-            raise ValueError("its tensors overlap")
-        return reader
+        return _Reader(file, file_bytes).header()
     except EOFError:
-        raise InputError(f"{path} is truncated") from None
-    except (ValueError, KeyError, IndexError, OverflowError, RecursionError) as error:
-        raise InputError(f"{path} cannot be read as GGUF ({reason_for(error):.200})") from None
+        raise InputError(f"{name} is truncated") from None
+    except (ValueError, KeyError, RecursionError) as error:
+        raise InputError(f"{name} cannot be read as GGUF ({reason_for(error):.200})") from None
+
+
+def gguf_shape(headers: list[Header], name: str) -> Shape:
+    """`headers` has one for each part of the model, in order."""
+    settings = Settings(headers[0].settings, name)
+    tensors = {key: each for header in headers for key, each in header.tensors.items()}
+    sizes = {key: each.bytes for key, each in tensors.items()}
+    shape = shape_of(sizes, name, layers=settings.layers or None, tied=None)
+    # GGUF's tensor names are not those of PyTorch modules, so there is no stack to name.
+    shape = shape._replace(format="gguf", settings=headers[0].settings, tensors=tensors, stack=None)
+    return with_cache(shape, settings)
+
+
+class _Reader:
+    def __init__(self, file: IO[bytes], file_bytes: int) -> None:
+        self._file, self._file_bytes, self._offset, self._order = file, file_bytes, 0, "<"
+
+    def header(self) -> Header:
+        if self._read(4) != b"GGUF":
+            raise ValueError("it does not start as one")
+        version = self._read(4)
+        self._order = "<" if version[0] else ">"
+        if (number := struct.unpack(f"{self._order}I", version)[0]) not in (2, 3):
+            raise ValueError(f"it has version {number}, not 2 or 3")
+        tensor_count, setting_count = self._numbers("Q", 2)
+        if max(tensor_count, setting_count) > _MOST_ENTRIES:
+            raise ValueError(f"it claims over {_MOST_ENTRIES} tensors or settings")
+        settings = {self._text(): self._value(*self._numbers("I")) for _ in range(setting_count)}
+        listed = [self._tensor() for _ in range(tensor_count)]
+        alignment = settings.get("general.alignment", 32)
+        if not isinstance(alignment, int) or alignment < 1:
+            raise ValueError(f"its alignment is {alignment!r:.40}")
+        room = self._file_bytes - self._offset - -self._offset % alignment
+        if any(offset + tensor.bytes > room for _, tensor, offset in listed):
+            raise EOFError
+        if listed and sum(tensor.bytes for _, tensor, _ in listed) > room:
+            raise ValueError("its tensors overlap")
+        return Header(settings, {name: tensor for name, tensor, _ in listed})
+
+    def _tensor(self) -> tuple[str, Tensor, int]:
+        name, [dimensions] = self._text(), self._numbers("I")
+        if dimensions > _MOST_DIMENSIONS:
+            raise ValueError(f"a tensor has {dimensions} dimensions")
+        shape = self._numbers("Q", dimensions)
+        [code], [offset] = self._numbers("I"), self._numbers("Q")
+        if code not in GGML_QUANT_SIZES:
+            raise ValueError(f"the gguf package knows no tensor type {code}; a newer one may")
+        values, block_bytes = GGML_QUANT_SIZES[code]
+        held = math.prod(shape) * block_bytes // values
+        return name, Tensor(GGMLQuantizationType(code).name, shape[::-1], held), offset
+
+    def _value(self, kind: int) -> Any:
+        if kind == _TEXT:
+            return self._text()
+        if kind != _ARRAY:
+            return self._numbers(_NUMBERS[kind])[0]
+        [kind], [length] = self._numbers("I"), self._numbers("Q")
+        if length <= MOST_LAYERS:
+            return [self._value(kind) for _ in range(length)]
+        if kind == _TEXT:
+            self._check(8 * length)
+            for _ in range(length):
+                self._read(*self._numbers("Q"))
+        else:
+            self._read(struct.calcsize(f"<{_NUMBERS[kind]}") * length)
+        return None
+
+    def _text(self) -> str:
+        return self._read(*self._numbers("Q")).decode(errors="replace")
+
+    def _numbers(self, code: str, count: int = 1) -> tuple[Any, ...]:
+        layout = f"{self._order}{count}{code}"
+        return struct.unpack(layout, self._read(struct.calcsize(layout)))
+
+    def _read(self, count: int) -> bytes:
+        self._check(count)
+        if len(data := self._file.read(count)) < count:
+            raise EOFError
+        self._offset += count
+        return data
+
+    def _check(self, count: int) -> None:
+        if self._offset + count > HEADER_BYTES:
+            raise ValueError("its header is over the limit of 100 MB")
+        if self._offset + count > self._file_bytes:
+            raise EOFError
