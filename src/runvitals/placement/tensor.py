@@ -20,7 +20,7 @@ def plan_tensor(footprint: Footprint, places: list[Place]) -> Plan:
         if _divides_the_heads(footprint, count)
     }
     possible = (count for count in shares if shares[count] <= largest[count - 1].capacity_bytes)
-    options = (_on_fewest_nodes(largest, n, shares[n]) for n in islice(possible, _COUNTS_TRIED))
+    options = (on_fewest_nodes(largest, n, shares[n]) for n in islice(possible, _COUNTS_TRIED))
     chosen = min(options, key=lambda places: len(by_node(places)), default=None)
     if chosen:
         share, layers = shares[len(chosen)], len(footprint.sizes)
@@ -44,7 +44,7 @@ def plan_tensor(footprint: Footprint, places: list[Place]) -> Plan:
     return plan
 
 
-def _on_fewest_nodes(largest: list[Place], count: int, share: int) -> list[Place]:
+def on_fewest_nodes(largest: list[Place], count: int, share: int) -> list[Place]:
     nodes = by_node([place for place in largest if place.capacity_bytes >= share]).values()
     fullest = sorted(nodes, key=lambda places: min(count, len(places)), reverse=True)
     return [place for places in fullest for place in places][:count]

@@ -1,0 +1,77 @@
+"""`place --train`."""
+
+import argparse
+from collections.abc import Iterator
+from typing import Any
+
+from runvitals.cli.cluster import age_notes, read_cluster
+from runvitals.cli.common import print_json, ranged
+from runvitals.core.errors import InputError, missing_extra
+from runvitals.placement.capacity import find_places
+from runvitals.placement.model_files import read_model
+from runvitals.placement.training.plan import LORA_RANK, plan_training
+from runvitals.placement.training.ways import Recipe
+
+
+def add_training_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("training").add_argument
+    add("--train", choices=["full", "lora"], help="plan for steps of --batch and --context")
+    about = "mixed keeps float32 weights (default: mixed, and bf16 for LoRA)"
+    add("--precision", choices=["mixed", "bf16", "fp32"], help=about)
+    add("--lora-rank", type=ranged(int, 1, 2**14), metavar="N", help=f"(default: {LORA_RANK})")
+
+
+def check_training(options: argparse.Namespace) -> None:
+    if options.lora_rank and options.train != "lora":
+        raise InputError("--lora-rank needs --train lora")
+    if not options.train:
+        if options.precision:
+            raise InputError("--precision needs --train")
+        return
+    if options.model is None or options.size is not None or options.layers is not None:
+        raise InputError("--train needs --model, since --size does not tell the activations")
+    if not options.context:
+        raise InputError("--train needs --context, the tokens in each sequence")
+    for_serving = {
+        "--emit": options.emit,
+        f"--engine {options.engine}": options.engine not in (None, "transformers"),
+        "--parallel tensor": options.parallel == "tensor",
+    }
+    for flag in filter(for_serving.get, for_serving):
+        raise InputError(f"{flag} is for inference, and does not go with --train")
+
+
+def place_training(options: argparse.Namespace) -> int:
+    shape = read_model(options.model)
+    if shape.format == "gguf":
+        raise InputError("GGUF is for inference; give --train the model that it was made from")
+    rank = options.lora_rank or LORA_RANK if options.train == "lora" else 0
+    precision = options.precision or ("bf16" if rank else "mixed")
+    recipe = Recipe(options.batch or 1, options.context, precision, rank)
+    nodes = read_cluster(options)
+    places, excluded = find_places(nodes, options.on, options.reserve, options.max_memory)
+    try:
+        from runvitals.placement.training.step import tracer
+
+        trace = tracer(shape.settings, on_gpu=any(place.device != "cpu" for place in places))
+        plan = plan_training(trace, recipe, len(shape.weights), places)
+    except ImportError as error:
+        raise missing_extra(error, "train") from None
+    plan.excluded = excluded
+    if options.json:
+        print_json(plan)
+    else:
+        from runvitals.views.plan import model_name
+        from runvitals.views.training_plan import print_training_plan
+
+        notes = [*_notes(shape.settings, recipe), *age_notes(options)]
+        print_training_plan(plan, model_name(options.model), notes)
+    return 0 if plan.fits else 1
+
+
+def _notes(settings: Any, recipe: Recipe) -> Iterator[str]:
+    if settings.get("quantization_config"):
+        yield "its weights are stored quantised, and are counted unpacked; QLoRA takes less"
+    longest = settings.get("max_position_embeddings") or settings.get("n_positions")
+    if isinstance(longest, int) and 0 < longest < recipe.context:
+        yield f"its config gives it only {longest} positions"
