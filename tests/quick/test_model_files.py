@@ -105,7 +105,7 @@ def test_the_cache_follows_each_layers_own_projections():
         for n, width in widths.items()
         for part in "kv"
     }
-    assert [each.token_bytes for each in read_model(llama(more=more)).cache] == [0, 64, 0, 1024]
+    assert [each.token_bytes for each in read_model(llama(more=more)).cache] == [64, 64, 64, 1024]
 
 
 @pytest.mark.parametrize(
@@ -122,11 +122,16 @@ def test_the_cache_follows_each_layers_own_projections():
 )
 def test_the_kv_cache(config, values):
     found = plan("--model", llama(**config), "--node", "a=1GB", "--context", 100, "--batch", 3)
-    assert found["shards"][0]["bytes"] == sum(WEIGHTS) + 4 * values * 2 * 100 * 3
+    assert (found["weights_bytes"], found["cache_bytes"]) == (sum(WEIGHTS), 4 * values * 2 * 300)
+    assert found["shards"][0]["bytes"] == sum(WEIGHTS) + 4 * values * 600 + found["working_bytes"]
+
+
+def working_bytes(*wish):
+    return plan("--model", llama(), "--node", "a=1GB", *wish)["working_bytes"]
 
 
 def test_a_refusal_gives_the_context_that_fits():
-    room = f"a={sum(WEIGHTS) + 4 * 64 * 1000}B"
+    room = f"a={sum(WEIGHTS) + 4 * 64 * 1000 + working_bytes('--context', 1000)}B"
     assert (
         plan("--model", llama(), "--node", room, "--context", 4096)["would_fit"][0]
         == "a context of 1000"
@@ -134,13 +139,15 @@ def test_a_refusal_gives_the_context_that_fits():
 
 
 def test_tensor_plans_divide_the_heads_and_copy_a_kv_head_that_is_shared():
-    weights, cache = sum(WEIGHTS), 4 * 64 * 1000
-    nodes = [f"{name}={weights // 3 + cache // 2 + 1}B" for name in "abcd"]
+    weights, cache, working = sum(WEIGHTS), 4 * 64 * 1000, working_bytes("--context", 1000)
+    nodes = [f"{name}={weights // 3 + cache // 2 + working + 1}B" for name in "abcd"]
     wish = "--model", llama(), "--parallel", "tensor", "--context", 1000, "--node"
     assert "8 heads cannot be split 3 ways" in plan(*wish, *nodes[:3])["reason"]
-    assert [shard["bytes"] for shard in plan(*wish, *nodes)["shards"]] == [
-        weights // 4 + cache // 2
+    found = plan(*wish, *nodes)
+    assert [shard["bytes"] for shard in found["shards"]] == [
+        weights // 4 + cache // 2 + working
     ] * 4
+    assert (found["cache_bytes"], found["working_bytes"]) == (2 * cache, 4 * working)
 
 
 def test_a_device_map_for_accelerate_on_one_host():

@@ -7,7 +7,7 @@ from runvitals.cli.common import print_json, ranged, say, size_argument
 from runvitals.core.errors import InputError
 from runvitals.core.units import size
 from runvitals.placement.emit import check_form, emit, node_order
-from runvitals.placement.engine import Engine, Workload, as_stored
+from runvitals.placement.engine import CACHE_TYPES, Engine, Workload, as_stored
 from runvitals.placement.engines import ENGINES
 from runvitals.placement.model_files import read_model
 from runvitals.placement.place import PlanRequest, place_on_cluster
@@ -25,6 +25,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--batch", type=ranged(int, 1, 10**6), metavar="N", help="sequences of that length")
     about = "what will run it (default: that of --emit, llama.cpp for GGUF, or else transformers)"
     add("--engine", choices=list(ENGINES), help=about)
+    add("--cache-type", choices=list(CACHE_TYPES), help="quantise the KV cache")
+    about = "tokens of a prompt that Transformers reads at a time (default: all)"
+    add("--prefill-chunk", type=ranged(int, 1, 10**9), metavar="N", help=about)
     add = parser.add_argument_group("the plan").add_argument
     about = "auto: GPUs if any node has one"
     add("--on", choices=["auto", "gpu", "cpu"], default="auto", help=about)
@@ -42,7 +45,7 @@ def main(options: argparse.Namespace) -> int:
     request = _request(options)
     if options.emit:
         check_form(options.emit, options.parallel, request.shape)
-    plan = place_on_cluster(request, read_cluster(options))
+    plan, bill = place_on_cluster(request, read_cluster(options))
     if options.json:
         print_json(plan)
     elif options.emit:
@@ -50,7 +53,7 @@ def main(options: argparse.Namespace) -> int:
     else:
         from runvitals.views.plan import print_plan
 
-        print_plan(plan, request, options.model, age_notes(options))
+        print_plan(plan, bill, request, options.model, age_notes(options))
     return 0 if plan.fits else 1
 
 
@@ -58,23 +61,37 @@ def _request(options: argparse.Namespace) -> PlanRequest:
     typed = [options.size is not None, options.layers is not None]
     if any(typed) if options.model is not None else not all(typed):
         raise InputError("give either --model, or both --size and --layers")
-    if options.batch and not options.context:
-        raise InputError("--batch sizes the KV cache, so it needs --context")
+    for name in ("batch", "cache_type", "prefill_chunk"):
+        if getattr(options, name) and not options.context:
+            raise InputError(
+                f"--{name.replace('_', '-')} sizes the KV cache, so it needs --context"
+            )
     if options.max_memory == 0:
         raise InputError("--max-memory 0 leaves no room for anything")
     shape = equal_layers(options.size, options.layers) if all(typed) else read_model(options.model)
     if options.context and not shape.cache:
         raise InputError("--context needs a --model whose config.json or header gives its heads")
-    engine, workload = _engine(options, shape), Workload(options.context or 0, options.batch or 1)
+    engine = _engine(options, shape)
+    if options.cache_type not in (None, *engine.cache_types):
+        known = " or ".join(engine.cache_types) or "none"
+        raise InputError(f"{engine.name} has no {options.cache_type} cache; it has {known}")
+    if options.prefill_chunk and engine is not ENGINES["transformers"]:
+        raise InputError(f"--prefill-chunk is for Transformers, not {engine.name}")
+    sizing = options.context or 0, options.batch or 1, options.cache_type
+    workload = Workload(*sizing, prefill_chunk=options.prefill_chunk)
     return PlanRequest(
         shape, engine, workload, options.parallel, options.on, options.reserve, options.max_memory
     )
 
 
 def _engine(options: argparse.Namespace, shape: Shape) -> Engine:
-    if shape.format is None:
-        return Engine("", as_stored)
     implied = "transformers" if options.emit == "accelerate" else options.emit
+    if options.engine and implied not in (None, options.engine):
+        raise InputError(f"--emit {options.emit} is not for --engine {options.engine}")
+    if shape.format is None:
+        if options.engine:
+            raise InputError("--engine needs a --model; --size is taken as it is")
+        return Engine("", as_stored)
     usual = "llama.cpp" if shape.format == "gguf" else "transformers"
     return ENGINES[options.engine or implied or usual]
 
@@ -82,6 +99,8 @@ def _engine(options: argparse.Namespace, shape: Shape) -> Engine:
 def _emit(form: str, plan: Plan, shape: Shape, path: str) -> None:
     for each in plan.excluded:
         say(f"{label(each)} is excluded: {each.reason}")
+    for note in plan.notes:
+        say(note)
     if not plan.fits:
         advice = f"; what would fit: {', or '.join(plan.would_fit)}" * bool(plan.would_fit)
         say(f"it does not fit, by {size(plan.short_bytes)}: {plan.reason}{advice}")

@@ -2,48 +2,75 @@
 
 import re
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
+from runvitals.placement.activations import activations_of
+from runvitals.placement.cache import layer_caches
 from runvitals.placement.config import ModelConfig, config_of
-from runvitals.placement.shape import LayerCache, Shape, Tensor, layer_of, shape_of
+from runvitals.placement.shape import LayerCache, Packing, Shape, Tensor, layer_of, shape_of
 
-# Older checkpoints hold these, and no loader reads them. GPT-2's masks are 15% of a layer.
+# Older checkpoints hold masks and positions that no loader reads: GPT-2's are 15% of a layer.
+# Multi-token prediction is loaded only for speculative decoding.
 _NOT_LOADED = re.compile(
     r"(^|\.)(attn|attention)\.(bias|masked_bias|causal_mask)$|\.(inv_freq|position_ids)$"
+    r"|(^|\.)mtp(_layers)?\."
 )
 _WITH_A_HEAD = re.compile("CausalLM|LMHead|ConditionalGeneration|MaskedLM")
 _KEYS = re.compile(r"\.(self_attn|attn|attention|mixer)\.k_proj\.q?weight(_packed)?$")
-_WITHOUT_A_CACHE = ("linear_attention", "mamba", "conv")
+_SCALES = re.compile(r"_scales$|_scale_inv$")
+_GROWTH = {"F8_E4M3": 2, "F8_E5M2": 2, "U8": 4, "I8": 4}  # to bf16; a byte holds two FP4 values
 
 
 def checkpoint_shape(entries: Mapping[str, Tensor], settings: Any, what: str) -> Shape:
     """`settings` is the parsed config.json, or empty. Errors call the model `what`."""
-    tensors = {name: each.bytes for name, each in entries.items() if not _NOT_LOADED.search(name)}
+    loaded = {name: each for name, each in entries.items() if not _NOT_LOADED.search(name)}
     config = config_of(settings, what)
     has_a_head = not config.architectures or any(map(_WITH_A_HEAD.search, config.architectures))
     layers = None if config.is_encoder_decoder else config.num_hidden_layers
     tied = config.tie_word_embeddings if has_a_head else False
-    shape = shape_of(tensors, what, layers=layers, tied=tied)
-    heads = config.num_attention_heads
-    is_multi_query = config.multi_query and not config.new_decoder_architecture
-    kv_heads = 1 if is_multi_query or config.kv_lora_rank else config.num_key_value_heads or heads
+    divided = partial(shape_of, what=what, layers=layers, tied=tied)
+    shape = divided({name: each.bytes for name, each in loaded.items()})
+
+    method, packing = config.quantization_config and config.quantization_config.quant_method, None
+    if method == "fp8" or method == "mxfp4":
+        grown = {name: each.bytes * _GROWTH.get(each.dtype, 1) for name, each in loaded.items()}
+        unpacked = divided({name: held for name, held in grown.items() if not _SCALES.search(name)})
+        packing = Packing(method, unpacked.weights)
     is_stored_wide = {entry.dtype for entry in entries.values()} <= {"F32", "I64", "BOOL"}
-    is_float32 = config.dtype == "float32" if config.dtype else is_stored_wide
-    widths = _projected_values(entries, shape.stack or "")
-    usual = 0 if widths else _cached_values(config, kv_heads)
-    uncached = {n for n, kind in enumerate(config.layer_types or []) if kind in _WITHOUT_A_CACHE}
-    values = [0 if n in uncached else widths.get(n, usual) for n in range(len(shape.weights))]
-    cache = (
-        [LayerCache(count * (4 if is_float32 else 2)) for count in values] if any(values) else []
-    )
+    value_bytes = 4 if (config.dtype == "float32" if config.dtype else is_stored_wide) else 2
+    unknown = (
+        f"the family {config.model_type!r:.60} is not known"
+        if config.model_type
+        else "its family is not named"
+    ) + ", so every layer counts as full attention, which most likely errs high"
     return shape._replace(
-        cache=cache,
-        heads=heads,
-        kv_heads=kv_heads,
+        cache=_cache(config, shape, _projected_values(loaded, shape.stack or ""), value_bytes),
+        heads=config.num_attention_heads,
+        kv_heads=config.kv_heads,
         format="safetensors",
         settings=settings,
         tensors=entries,
+        activations=activations_of(config, value_bytes),
+        packing=packing,
+        cache_notes=() if config.family else (unknown,),
     )
+
+
+def _cache(
+    config: ModelConfig, shape: Shape, projected: dict[int, int], value_bytes: int
+) -> list[LayerCache]:
+    layers = len(shape.weights)
+    if config.is_encoder_decoder and "decoder" not in (shape.stack or ""):
+        # The encoder is the larger stack, so the whole decoder is placed with the first layer.
+        count = config.decoder_layers or layers
+        [each] = layer_caches(config, 1, projected, value_bytes)
+        whole = each.token_bytes * count, None, each.state_bytes * count, each.extra_bytes * count
+        cache = [LayerCache(*whole), *[LayerCache()] * (layers - 1)]
+    else:
+        cache = layer_caches(config, layers, projected, value_bytes)
+    is_known = any(each.token_bytes for each in cache) or (config.family and config.hidden_size)
+    return cache if is_known else []
 
 
 def _projected_values(entries: Mapping[str, Tensor], stack: str) -> dict[int, int]:
@@ -56,11 +83,3 @@ def _projected_values(entries: Mapping[str, Tensor], stack: str) -> dict[int, in
             values = entries.get(name.replace("k_proj", "v_proj"), entry)
             widths[number] = sum(entry.shape[:1]) + sum(values.shape[:1])
     return widths
-
-
-def _cached_values(config: ModelConfig, kv_heads: int | None) -> int:
-    """For one token in one layer; 0 if the config does not say."""
-    if config.kv_lora_rank:  # latent attention keeps one compressed vector
-        return config.kv_lora_rank + (config.qk_rope_head_dim or 0)
-    width = config.head_dim or (config.hidden_size or 0) // (config.num_attention_heads or 1)
-    return 2 * (kv_heads or 0) * width

@@ -1,9 +1,10 @@
 """What a program holds in memory when it runs a model. Each engine answers for itself."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from runvitals.placement.shape import Shape
+from runvitals.placement.shape import LayerCache, Shape
 
 WEIGHTS, CACHE, WORKING = "weights", "cache", "working memory"
 # Bytes for each cached value, with its share of the scales.
@@ -15,6 +16,8 @@ class Workload(NamedTuple):
     batch: int = 1
     cache_type: str | None = None  # of CACHE_TYPES, or None for the engine's default
     device: str = "cpu"  # the kind of the places, such as `cuda` or `mps`
+    is_one_host: bool = False  # whether all the places are on one node
+    prefill_chunk: int | None = None  # tokens of a prompt that Transformers reads at a time
 
 
 class Part(NamedTuple):
@@ -41,11 +44,22 @@ class Footprint(NamedTuple):
     def sizes(self) -> list[int]:
         return [sum(layer) for layer in zip(*(part.layers for part in self.parts), strict=True)]
 
+    def share(self, places: int) -> int:
+        """The bytes in each place of a tensor plan."""
+        return sum(part.share(places) for part in self.parts) + self.working_bytes
+
 
 class Engine(NamedTuple):
     name: str  # as the text shows it
     footprint: Callable[[Shape, Workload], Footprint]
-    cache_types: tuple[str, ...] = ()  # from the largest to the smallest
+    cache_types: tuple[str, ...] = ()  # in the order in which to advise them
+
+
+def quantised(layer: LayerCache, shape: Shape, workload: Workload) -> LayerCache:
+    if not workload.cache_type:
+        return layer
+    values = layer.token_bytes / shape.activations.value_bytes
+    return layer._replace(token_bytes=math.ceil(values * CACHE_TYPES[workload.cache_type]))
 
 
 def as_stored(shape: Shape, workload: Workload) -> Footprint:

@@ -44,6 +44,12 @@ class Plan(msgspec.Struct, kw_only=True, omit_defaults=True):
     shards: list[Shard]
     excluded: list[Excluded]
     exhaustive: bool  # False if the search may have missed a better plan, or the only one
+    # For a model that was read. The three sizes add up to `needed_bytes`.
+    engine: str | None = None
+    weights_bytes: int | None = None
+    cache_bytes: int | None = None
+    working_bytes: int | None = None
+    notes: list[str] = []
     # On refusal:
     reason: str | None = None
     would_fit: list[str] = []

@@ -32,9 +32,33 @@ class LayerCache(NamedTuple):
     token_bytes: int = 0
     window: int | None = None  # the most tokens that it attends to
     state_bytes: int = 0  # however long the sequence is
+    extra_bytes: float = 0  # for each token, whatever the window, and never quantised: an index
 
-    def size(self, tokens: int) -> int:
-        return self.token_bytes * tokens + self.state_bytes if tokens else 0
+    def size(self, tokens: int, beyond_window: int | None = None) -> int:
+        """A window is ignored unless the engine says how many tokens it keeps beyond it."""
+        is_limited = self.window and beyond_window is not None
+        kept = min(tokens, (self.window or 0) + (beyond_window or 0)) if is_limited else tokens
+        held = self.token_bytes * kept + int(self.extra_bytes * tokens) + self.state_bytes
+        return held if tokens else 0
+
+
+class Activations(NamedTuple):
+    """The bytes that a pass holds beside the cache, at its peak."""
+
+    value_bytes: int = 2  # of the type that it computes in
+    token_bytes: int = 0  # for each token of the pass
+    key_bytes: int = 0  # for each token of the context, if shared heads must be repeated
+    pair_bytes: int = 0  # for each pair of those, if attention is not fused
+    cpu_pair_bytes: int = 0
+    scan_bytes: int = 0  # for each token of the pass, if recurrence is not fused
+    logits_bytes: int = 0  # for each sequence
+
+
+class Packing(NamedTuple):
+    """Quantised weights that an engine may unpack as it loads them."""
+
+    method: str
+    unpacked: list[int]  # by layer
 
 
 class Shape(NamedTuple):
@@ -49,6 +73,9 @@ class Shape(NamedTuple):
     format: str | None = None  # `safetensors` or `gguf`; None if its size was typed
     settings: Mapping[str, Any] = {}  # config.json as it is written, or GGUF's settings
     tensors: Mapping[str, Tensor] = {}
+    activations: Activations = Activations()
+    packing: Packing | None = None
+    cache_notes: tuple[str, ...] = ()  # as `notes`, but only of concern if there is a cache
     notes: tuple[str, ...] = ()  # what had to be assumed, for whoever reads the plan
 
 

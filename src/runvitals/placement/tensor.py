@@ -15,7 +15,7 @@ def plan_tensor(footprint: Footprint, places: list[Place]) -> Plan:
     if not largest:
         return Plan.refusal("tensor", needed, needed, "no node has memory to offer", [])
     shares = {  # the bytes on each place, by the number of places
-        count: sum(part.share(count) for part in footprint.parts) + footprint.working_bytes
+        count: footprint.share(count)
         for count in range(1, len(largest) + 1)
         if _divides_the_heads(footprint, count)
     }

@@ -7,7 +7,8 @@ from rich.table import Table
 from rich.text import Text
 
 from runvitals.core.units import counted, percent, size
-from runvitals.placement.place import PlanRequest
+from runvitals.placement.engine import WEIGHTS
+from runvitals.placement.place import Bill, PlanRequest
 from runvitals.placement.plan import Plan, Shard, label
 from runvitals.views.console import clipped, labelled_grid, new_table, print_blocks, text
 
@@ -16,7 +17,9 @@ _MOST_LISTED = 40
 _MAY_NOT_BE_BEST = "at this scale the search is not exhaustive, so a better plan may exist"
 
 
-def print_plan(plan: Plan, request: PlanRequest, path: str | None, notes: list[str]) -> None:
+def print_plan(
+    plan: Plan, bill: Bill, request: PlanRequest, path: str | None, notes: list[str]
+) -> None:
     """`path` is the model's, unless its size was typed."""
     model = _describe(request, path)
     blocks: list[RenderableType]
@@ -29,7 +32,9 @@ def print_plan(plan: Plan, request: PlanRequest, path: str | None, notes: list[s
         blocks = [text(f"{model} does not fit: {size(plan.short_bytes)} short", "bold red")]
     grid = labelled_grid()
     sections = {
-        "Note": notes + [_MAY_NOT_BE_BEST] * (plan.fits and not plan.exhaustive),
+        "Memory": _memory(bill) if path else [],
+        "Engine": [_assumed(request)] if path else [],
+        "Note": notes + plan.notes + [_MAY_NOT_BE_BEST] * (plan.fits and not plan.exhaustive),
         "Why": [plan.reason] if plan.reason else [],
         "Offered": [f"{label(each)}: {size(each.capacity_bytes)}" for each in plan.offered],
         "Would fit": plan.would_fit,
@@ -44,14 +49,25 @@ def print_plan(plan: Plan, request: PlanRequest, path: str | None, notes: list[s
 
 
 def _describe(request: PlanRequest, path: str | None) -> str:
-    shape = request.shape
-    weights = f"{counted(len(shape.weights), 'layer')}, {size(sum(shape.weights))}"
+    layers = counted(len(request.shape.weights), "layer")
     if not path:
-        return f"The model ({weights})"
-    cache = "no KV cache without --context"
-    if request.workload.context:
-        cache = f"{size(sum(request.footprint([]).parts[1].layers))} of KV cache"
-    return f"{os.path.basename(os.path.abspath(path))} ({weights}, {cache})"
+        return f"The model ({layers}, {size(sum(request.shape.weights))})"
+    return f"{os.path.basename(os.path.abspath(path))} ({layers})"
+
+
+def _memory(bill: Bill) -> list[str]:
+    parts = [f"{name} {size(held)}" for name, held in bill.parts.items() if held or name == WEIGHTS]
+    reserve = f"reserve {size(bill.reserve_bytes)}" if bill.reserve_bytes else "no reserve"
+    on_the_host = f"and {size(bill.host_bytes)} of weights in the host's RAM"
+    return [", ".join([*parts, reserve]), *[on_the_host] * bool(bill.host_bytes)]
+
+
+def _assumed(request: PlanRequest) -> str:
+    name, work = request.engine.name, request.workload
+    if not work.context:
+        return f"{name}; --context adds the cache and working memory"
+    cache = f", {work.cache_type} cache" * bool(work.cache_type)
+    return f"{name}, {counted(work.batch, 'sequence')} of {counted(work.context, 'token')}{cache}"
 
 
 def _shards(shards: list[Shard]) -> Table:
