@@ -171,7 +171,9 @@ def test_a_setting_for_several_nodes_says_which_gpus_each_uses():
     cards = (f"{name}/cuda:{n}={size}GiB" for name in "ab" for n, size in enumerate([1, 24, 24]))
     result = cli("place", "--node", *cards, *model("80GiB", 40, "--emit", "vllm"))
     assert result.stdout == "VLLM_PP_LAYER_PARTITION=10,10,10,10\n"
-    assert "order: a, b\nrunvitals: on a, set CUDA_VISIBLE_DEVICES=1,2\n" in result.stderr
+    for rank, (name, line) in enumerate(zip("ab", result.stderr.splitlines(), strict=True)):
+        assert line.startswith(f"runvitals: on {name}: CUDA_VISIBLE_DEVICES=1,2 ")
+        assert f"--node-rank {rank}" in line
 
 
 def test_a_tensor_plan_takes_the_fewest_nodes():

@@ -47,6 +47,12 @@ def no_room(free: int, reserve: int) -> str:
     return within if free else "nothing is free"
 
 
+def named_devices(devices: list[Device]) -> Iterator[tuple[str, Device]]:
+    for position, device in enumerate(devices):
+        index = position if device.index is None else device.index
+        yield "mps" if device.kind == "mps" else f"{device.kind}:{index}", device
+
+
 def _offers(node: Node, on_gpus: bool) -> Iterable[_Offer]:
     if node.status != "ok" or (snapshot := node.snapshot) is None:
         return [_Offer(None, f"{node.status}: {node.reason or 'it has no reading'}")]
@@ -65,9 +71,7 @@ def _offers(node: Node, on_gpus: bool) -> Iterable[_Offer]:
 def _gpu_offers(devices: list[Device], ram: int | str) -> Iterator[_Offer]:
     """Devices with unified memory share the node's RAM, so only the first of them offers it."""
     first_unified = None
-    for position, device in enumerate(devices):
-        index = position if device.index is None else device.index
-        name = "mps" if device.kind == "mps" else f"{device.kind}:{index}"
+    for name, device in named_devices(devices):
         if (fault := why_unfit(device.metrics)) and (device.unified or _FREE in device.metrics):
             yield _Offer(name, f"it {fault}")
         elif not device.unified:

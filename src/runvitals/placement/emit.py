@@ -2,18 +2,19 @@
 
 import json
 import os
-from collections.abc import Iterable
 from importlib import import_module
-from itertools import groupby
 
 from runvitals.core.documents import parse_json, read_bounded
 from runvitals.core.errors import CannotDo, InputError, reason_for
 from runvitals.core.warn import warn_once
-from runvitals.placement.plan import Plan, Shard, label
+from runvitals.cluster.state import Node
+from runvitals.placement.cards import VISIBILITY, Cards, Emitted, joined, on_node
+from runvitals.placement.emit_llama_cpp import llama_cpp
+from runvitals.placement.emit_vllm import vllm
+from runvitals.placement.place import PlanRequest
+from runvitals.placement.plan import Plan, Shard
 from runvitals.placement.shape import HEADER_BYTES, Shape, modules_of, shape_of
 
-_VISIBILITY = {"cuda": "CUDA_VISIBLE_DEVICES", "rocm": "HIP_VISIBLE_DEVICES"}
-_LLAMA_CPP_DEVICES = {"cuda": "CUDA", "rocm": "ROCm"}
 
 
 def check_form(form: str, parallel: str, shape: Shape) -> None:
@@ -24,52 +25,43 @@ def check_form(form: str, parallel: str, shape: Shape) -> None:
         raise InputError("--emit accelerate needs the names in a safetensors --model")
 
 
-def emit(form: str, plan: Plan, shape: Shape, path: str) -> str:
+def emit(form: str, plan: Plan, request: PlanRequest, nodes: list[Node], model: str | None) -> Emitted:
+    cards, shape = Cards(nodes), request.shape
+    cards.check(plan)
+    model = os.path.expanduser(model or "MODEL")
     if form == "accelerate":
-        return _accelerate(plan, shape, path)
-    counts = [shard.end_layer - shard.start_layer for shard in plan.shards]
-    kind, indices = plan.shards[0].kind, _gpus_to_name(plan)
-    if form == "llama.cpp":
-        counts[-1] += 1  # it counts the output as one more layer
-        devices = ",".join(f"{_LLAMA_CPP_DEVICES[kind]}{index}" for index in indices)
-        return f"--device {devices} " * bool(indices) + f"--tensor-split {_joined(counts)}"
-    visible = f"{_VISIBILITY[kind]}={_joined(indices)} " if indices else ""
-    if plan.parallel == "tensor":
-        return f"{visible}vllm serve --tensor-parallel-size {len(counts)}"
-    return f"{visible}VLLM_PP_LAYER_PARTITION={_joined(counts)}"
+        return Emitted(_accelerate(plan, shape, cards, model), _numbering(plan, cards))
+    emitted = (vllm if form == "vllm" else llama_cpp)(plan, shape, request.workload, cards, model)
+    if shape.cache and not request.workload.context:
+        emitted.advice.append(f"without --context, the plan leaves no room for {form}'s cache")
+    return emitted
 
 
-def node_order(plan: Plan) -> list[str]:
-    """Instructions for a plan on several nodes, whose order the setting itself cannot express."""
-    turns = [list(shards) for _, shards in groupby(plan.shards, lambda shard: shard.node)]
-    nodes = [shards[0].node for shards in turns]
-    if len(nodes) == 1:
+def _numbering(plan: Plan, cards: Cards) -> list[str]:
+    """A device map keeps the node's own numbers, and this variable makes CUDA agree with them."""
+    first = plan.shards[0]
+    if first.kind != "cuda":
         return []
-    if len(set(nodes)) < len(nodes):
-        order = ", ".join(map(label, plan.shards))
-        return [f"it fits only by coming back to a node, which your server may not allow: {order}"]
-    lines = [f"start the nodes in this order: {', '.join(nodes)}"]
-    for shards in turns:
-        if variable := _VISIBILITY.get(shards[0].kind):
-            lines.append(f"on {shards[0].node}, set {variable}={_joined(s.index for s in shards)}")
-    return lines
+    indices = [first.index] if cards.is_slice(first) else range(max(s.index for s in plan.shards) + 1)
+    uuids = [cards.uuid(first.node, index) for index in indices]
+    return [on_node(first.node, "export", f"CUDA_VISIBLE_DEVICES={joined(uuids)}")] * all(uuids)
 
 
-def _accelerate(plan: Plan, shape: Shape, path: str) -> str:
+def _accelerate(plan: Plan, shape: Shape, cards: Cards, path: str) -> str:
     if plan.node_count > 1:
         raise CannotDo(f"Accelerate runs on one host, and this plan needs {plan.node_count}")
     try:
-        shape = _as_transformers_names_it(os.path.expanduser(path), len(shape.weights))
+        shape = _as_transformers_names_it(path, len(shape.weights))
     except Exception as error:
         cause = f"Transformers cannot say what it calls the modules ({reason_for(error):.200})"
         warn_once("modules", f"{cause}, so these are the checkpoint's names")
     shards = plan.shards
     # Accelerate wants tied weights on one device, so a tied head stays with the embeddings.
-    devices = dict.fromkeys(shape.first_modules, _torch_device(shards[0]))
+    devices = dict.fromkeys(shape.first_modules, _torch_device(shards[0], cards))
     for shard in shards:
         layers = range(shard.start_layer, shard.end_layer)
-        devices |= {f"{shape.stack}.{layer}": _torch_device(shard) for layer in layers}
-    return json.dumps(devices | dict.fromkeys(shape.last_modules, _torch_device(shards[-1])))
+        devices |= {f"{shape.stack}.{layer}": _torch_device(shard, cards) for layer in layers}
+    return json.dumps(devices | dict.fromkeys(shape.last_modules, _torch_device(shards[-1], cards)))
 
 
 def _as_transformers_names_it(path: str, layers: int) -> Shape:
@@ -93,18 +85,5 @@ def _as_transformers_names_it(path: str, layers: int) -> Shape:
     return shape._replace(first_modules=(*shape.first_modules, *tied), last_modules=last)
 
 
-def _torch_device(shard: Shard) -> int | str:
-    return shard.index if shard.kind in (*_VISIBILITY, "gpu") else shard.device
-
-
-def _gpus_to_name(plan: Plan) -> list[int]:
-    """Empty for a plan on several nodes, and for GPUs 0, 1, 2 and so on, which are the default."""
-    kinds = {shard.kind for shard in plan.shards}
-    if plan.node_count > 1 or len(kinds) > 1 or kinds.isdisjoint(_VISIBILITY):
-        return []
-    indices = [shard.index for shard in plan.shards]
-    return [] if indices == list(range(len(indices))) else indices
-
-
-def _joined(numbers: Iterable[int]) -> str:
-    return ",".join(map(str, numbers))
+def _torch_device(shard: Shard, cards: Cards) -> int | str:
+    return cards.number(shard) if shard.kind in (*VISIBILITY, "gpu") else shard.device

@@ -1,0 +1,102 @@
+"""How a plan's GPUs are named to the program that is to use them."""
+
+import math
+import re
+import shlex
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from runvitals.cluster.state import Node
+from runvitals.core.errors import CannotDo
+from runvitals.core.snapshot import Device
+from runvitals.placement.capacity import named_devices
+from runvitals.placement.plan import Place, Plan, Shard, label
+
+VISIBILITY = {"cuda": "CUDA_VISIBLE_DEVICES", "rocm": "HIP_VISIBLE_DEVICES"}
+
+_UUID = re.compile(r"(GPU|MIG)-[0-9A-Za-z-]+")
+
+
+class Emitted(NamedTuple):
+    line: str  # for stdout, which scripts paste
+    advice: list[str]
+
+
+class Cards:
+    def __init__(self, nodes: list[Node]) -> None:
+        self._devices = {
+            (node.node, name): device
+            for node in nodes
+            for name, device in named_devices(node.snapshot.devices if node.snapshot else [])
+        }
+
+    def memory_share(self, places: Sequence[Place | Shard]) -> float | None:
+        """The largest share of its whole memory that each of these GPUs can give, if known."""
+        if not all(map(self._total, places)):
+            return None
+        least = min(1000 * place.capacity_bytes // self._total(place) for place in places)
+        return min(max(least, 1), 1000) / 1000
+
+    def at_share(self, places: list[Place], share: float) -> list[Place]:
+        """What those that can give this share of their memory then offer."""
+        able = (place for place in places if (self.memory_share([place]) or 0) >= share)
+        return [
+            Place(p.node, p.device, min(p.capacity_bytes, math.ceil(self._total(p) * share)))
+            for p in able
+        ]
+
+    def is_slice(self, shard: Shard) -> bool:
+        return bool((device := self._device(shard)) and device.id.startswith("MIG-"))
+
+    def number(self, shard: Shard) -> int:
+        """As its node's agent has it, except that a process sees a MIG slice as its only GPU."""
+        return 0 if self.is_slice(shard) else shard.index
+
+    def uuid(self, node: str, index: int) -> str | None:
+        """Only CUDA's: vLLM takes none on ROCm."""
+        device = self._devices.get((node, f"cuda:{index}"))
+        return device.id if device and _UUID.fullmatch(device.id) else None
+
+    def visible(self, shards: list[Shard]) -> list[str]:
+        """The variable that shows a process only these GPUs of one node, in this order."""
+        kind = shards[0].kind
+        if kind not in VISIBILITY:
+            return []
+        uuids = [self.uuid(shard.node, shard.index) for shard in shards]
+        names = uuids if kind == "cuda" and all(uuids) else [shard.index for shard in shards]
+        return [f"{VISIBILITY[kind]}={joined(names)}"]
+
+    def need_naming(self, shards: list[Shard]) -> bool:
+        """Typed GPUs 0, 1 and so on are the default. Real ones may be numbered in another order."""
+        return any(s.index != n or self.uuid(s.node, s.index) for n, s in enumerate(shards))
+
+    def check(self, plan: Plan) -> None:
+        """Refuses GPUs that one process cannot be given."""
+        for shard in plan.shards:
+            beside = [each for each in plan.shards if each.node == shard.node]
+            if other := next((each for each in beside if each.kind != shard.kind), None):
+                raise CannotDo(f"one process cannot use both {label(shard)} and {other.device}")
+            if self.is_slice(shard) and len(beside) > 1:
+                cause = "which a process can only count on using alone"
+                raise CannotDo(f"{label(shard)} is a MIG slice, {cause}; this plan needs more")
+            if self.is_slice(shard) and not self.uuid(shard.node, shard.index):
+                raise CannotDo(f"{label(shard)} is a MIG slice, and its driver gives it no UUID")
+
+    def _total(self, place: Place | Shard) -> int:
+        device = self._device(place)
+        return int(device.metrics.get("memory.total_bytes", 0)) if device else 0
+
+    def _device(self, place: Place | Shard) -> Device | None:
+        return self._devices.get((place.node, place.device))
+
+
+def on_node(node: str, *words: str) -> str:
+    return f"on {shlex.quote(node)}: {shlex.join(words)}"
+
+
+def layer_counts(plan: Plan) -> list[int]:
+    return [shard.end_layer - shard.start_layer for shard in plan.shards]
+
+
+def joined(values: Iterable[object]) -> str:
+    return ",".join(map(str, values))

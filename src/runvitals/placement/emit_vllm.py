@@ -1,0 +1,43 @@
+"""A plan as vLLM's variables and flags."""
+
+import math
+import shlex
+from itertools import groupby
+
+from runvitals.core.errors import CannotDo
+from runvitals.placement.cards import Cards, Emitted, joined, layer_counts, on_node
+from runvitals.placement.engine import Workload
+from runvitals.placement.plan import Plan
+from runvitals.placement.shape import Shape
+
+
+def vllm(plan: Plan, shape: Shape, workload: Workload, cards: Cards, model: str) -> Emitted:
+    """The line is a pipeline's variables, or a command without its model. The advice has it all."""
+    shards, is_split = plan.shards, plan.node_count > 1
+    if len(shards) > 1 and any(map(cards.is_slice, shards)):
+        raise CannotDo("vLLM joins GPUs with NCCL, which cannot use a MIG slice of this plan")
+    variables = [f"VLLM_PP_LAYER_PARTITION={joined(layer_counts(plan))}"]
+    variables *= plan.parallel == "pipeline"
+    flags = [f"--{plan.parallel}-parallel-size", str(len(shards))]
+    if workload.context:
+        flags += ["--max-model-len", str(workload.context), "--max-num-seqs", str(workload.batch)]
+    if workload.cache_type:
+        flags += ["--kv-cache-dtype", workload.cache_type]
+    if shape.format and (share := cards.memory_share(shards)):
+        flags += ["--gpu-memory-utilization", f"{share:g}"]
+
+    # Each launch must have as many GPUs as any other, so a larger node is launched several times.
+    each = math.gcd(*(len(list(turn)) for _, turn in groupby(shards, lambda shard: shard.node)))
+    launches = [shards[start : start + each] for start in range(0, len(shards), each)]
+    advice = []
+    for rank, own in enumerate(launches):
+        joining = ["--nnodes", str(len(launches)), "--node-rank", str(rank)]
+        joining += ["--master-addr", shards[0].node, *["--headless"] * bool(rank)]
+        command = "vllm", "serve", model, *flags, *joining * is_split
+        advice.append(on_node(own[0].node, *cards.visible(own), *variables, *command))
+
+    visible = cards.visible(shards) if not is_split and cards.need_naming(shards) else []
+    # After `env`, a command's variable works in `$(...)` as well as pasted.
+    serve = [*["env"] * bool(visible), *visible, "vllm", "serve", *flags]
+    line = visible + variables if variables else serve
+    return Emitted(shlex.join(line), advice if is_split or shape.format else [])
