@@ -205,7 +205,7 @@ def test_no_setting_is_printed_for_a_refusal():
         ("--node a=1GB --size 1GB --layers 1 --context 8", "needs a --model"),
         ("--node a=1GB --size 1GB --layers 1 --batch 8", "needs --context"),
         ("--node a=1GB --size 1GB --layers 1 --emit accelerate", "safetensors --model"),
-        ("--node a=1GB --model openai/gpt2", "must be downloaded"),
+        ("--node a=1GB --model gpt2", "a model on the Hub is ORG/NAME"),
     ],
 )
 def test_bad_arguments(arguments, words):

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from runvitals.cli.common import print_json, ranged, say
 from runvitals.cluster.protocol import read_token
 from runvitals.cluster.saved import age_note, read_state
-from runvitals.cluster.state import FORMAT, Node, merged
+from runvitals.cluster.state import FORMAT, STALE_SECONDS, Node, classify, merged
 from runvitals.cluster.typed import typed_nodes
 from runvitals.core.errors import InputError, missing_extra
 
@@ -60,6 +60,15 @@ def read_cluster(options: argparse.Namespace, *, may_exit: bool = True) -> list[
         return merged(list(_read_sources(options, may_exit)))
     except ModuleNotFoundError as error:
         raise missing_extra(error, "ray" if error.name == "ray" else "cluster") from None
+
+
+def read_cluster_or_this_machine(options: argparse.Namespace) -> list[Node]:
+    """For `place`, where only a real model is planned for this machine by default."""
+    if names_a_cluster(options) or options.model is None:
+        return read_cluster(options)
+    from runvitals.sampling.snapshot import take_snapshot
+
+    return [classify(take_snapshot(None, None, with_job=False), 0.0, None, STALE_SECONDS)]
 
 
 def _read_sources(options: argparse.Namespace, may_exit: bool) -> Iterator[list[Node]]:

@@ -2,7 +2,7 @@
 
 import argparse
 
-from runvitals.cli.cluster import add_cluster_arguments, age_notes, read_cluster
+from runvitals.cli.cluster import add_cluster_arguments, age_notes, read_cluster_or_this_machine
 from runvitals.cli.common import print_json, ranged, say, size_argument
 from runvitals.core.errors import InputError
 from runvitals.core.units import size
@@ -18,7 +18,7 @@ from runvitals.placement.shape import Shape, equal_layers
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_cluster_arguments(parser)
     add = parser.add_argument_group("the model").add_argument
-    add("--model", metavar="PATH", help="a folder or file of safetensors or GGUF")
+    add("--model", help="a folder, safetensors, GGUF or config.json, or ORG/NAME on the Hub")
     add("--size", type=size_argument, help="or its size in memory, such as 52GiB")
     add("--layers", type=int, metavar="N", help="and its number of equal layers")
     add("--context", type=ranged(int, 1, 10**9), metavar="N", help="tokens in the KV cache")
@@ -42,7 +42,7 @@ def main(options: argparse.Namespace) -> int:
     request = _request(options)
     if options.emit:
         check_form(options.emit, options.parallel, request.shape)
-    plan = place_on_cluster(request, read_cluster(options))
+    plan = place_on_cluster(request, read_cluster_or_this_machine(options))
     if options.json:
         print_json(plan)
     elif options.emit:
@@ -62,7 +62,10 @@ def _request(options: argparse.Namespace) -> PlanRequest:
         raise InputError("--batch sizes the KV cache, so it needs --context")
     if options.max_memory == 0:
         raise InputError("--max-memory 0 leaves no room for anything")
-    shape = equal_layers(options.size, options.layers) if all(typed) else read_model(options.model)
+    if all(typed):
+        shape = equal_layers(options.size, options.layers)
+    else:
+        shape = read_model(options.model, options.timeout)
     if options.context and not shape.cache:
         raise InputError("--context needs a --model whose config.json or header gives its heads")
     engine, workload = _engine(options, shape), Workload(options.context or 0, options.batch or 1)

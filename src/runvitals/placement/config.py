@@ -1,11 +1,9 @@
 """What a model's config.json says, whichever names its family uses."""
 
-import os
 from typing import Annotated, Any
 
 import msgspec
 
-from runvitals.core.documents import parse_json, read_bounded
 from runvitals.core.errors import InputError
 
 CONFIG_BYTES = 16 << 20
@@ -37,11 +35,6 @@ class ModelConfig(msgspec.Struct):
     qk_rope_head_dim: Width | None = None
     layer_types: list[str] | None = None
     dtype: str | None = None
-
-
-def read_settings(path: str) -> Any:
-    """A config.json as it is written. Empty if there is none."""
-    return parse_json(read_bounded(path, CONFIG_BYTES), path) if os.path.lexists(path) else {}
 
 
 def config_of(settings: Any, what: str) -> ModelConfig:

@@ -15,7 +15,7 @@ def empty_model(settings: Any, **overrides: Any) -> Any:
     """
     family = settings.get("model_type") if isinstance(settings, dict) else None
     if not family or not isinstance(family, str):
-        raise InputError("no config.json gives its model_type")
+        raise InputError("the config gives no model_type")
     try:
         transformers, torch = import_module("transformers"), import_module("torch")
     except ImportError as error:
@@ -36,7 +36,7 @@ def empty_model(settings: Any, **overrides: Any) -> Any:
                 return kind._from_config(config, **overrides)
     except Exception as error:
         cause = " ".join(reason_for(error).split())
-        raise InputError(f"Transformers cannot build it from config.json ({cause:.200})") from None
+        raise InputError(f"building it from the config fails ({cause:.200})") from None
     raise CannotDo(f"{unknown} the model {config.architectures[0]!r:.60}")
 
 

@@ -5,7 +5,6 @@ vocabulary, so only its tables are used.
 """
 
 import math
-import os
 import struct
 from typing import IO, Any, NamedTuple
 
@@ -24,14 +23,6 @@ _NUMBERS = dict(zip([*range(8), 10, 11, 12], "BbHhIif?Qqd", strict=True))  # as 
 class Header(NamedTuple):
     settings: dict[str, Any]  # an array that is too long to be one for each layer is None
     tensors: dict[str, Tensor]
-
-
-def read_gguf(files: list[str]) -> Shape:
-    headers = []
-    for path in files:
-        with open(path, "rb") as file:
-            headers.append(read_header(file, os.path.getsize(path), path))
-    return gguf_shape(headers, files[0])
 
 
 def read_header(file: IO[bytes], file_bytes: int, name: str) -> Header:

@@ -1,80 +1,189 @@
-"""Finds a model's files, and tells which kind they are."""
+"""Finds a model's files, on disk or on the Hub, and tells which kind they are."""
 
 import os
 import re
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import IO, Any, Protocol, TypeVar
 
-from runvitals.core.documents import parse_json, read_bounded
+from runvitals.core.documents import parse_json
 from runvitals.core.errors import InputError, missing_extra, reason_for
-from runvitals.placement.safetensors import read_safetensors
+from runvitals.core.units import size
+from runvitals.placement import safetensors
+from runvitals.placement.checkpoint import checkpoint_shape
+from runvitals.placement.config import CONFIG_BYTES
+from runvitals.placement.config_alone import shape_from_config
+from runvitals.placement.hub_names import parse_hub_name
 from runvitals.placement.shape import HEADER_BYTES, Shape
 
 _PART = re.compile(r"(.*-)([0-9]{5})-of-([0-9]{5,6})(\.\w+)")
-_INDEX = ".safetensors.index.json"
-_ENDINGS = (_INDEX, ".safetensors", ".gguf")
+_CONFIG, _INDEX = "config.json", ".safetensors.index.json"
+_NO_MODEL = re.compile(r"(^|/)\.|mmproj|adapter_model\.")
 _LFS_POINTER = b"version https://git-lfs"
+_FILES_AT_ONCE = 8
+_MOST_LISTED = 40
+
+_Header = TypeVar("_Header")
 
 
-def read_model(path: str) -> Shape:
-    """`path` is a model's folder, or any of its files. Only headers are read."""
-    path = os.path.expanduser(path)
+class _Files(Protocol):
+    def names(self, folder: str, /) -> list[str]: ...
+    def exists(self, path: str, /) -> bool: ...
+    def is_folder(self, path: str, /) -> bool: ...
+    def open(self, path: str, /) -> IO[bytes]: ...
+
+
+class _Disk:
+    names = staticmethod(os.listdir)
+    exists = staticmethod(os.path.lexists)
+    is_folder = staticmethod(os.path.isdir)
+
+    def open(self, path: str) -> IO[bytes]:
+        if os.path.exists(path) and not os.path.isfile(path):
+            raise InputError(f"{path} is not a file")
+        return open(path, "rb")
+
+
+def read_model(name: str, seconds: float | None = None) -> Shape:
+    """`name` is a model's folder, any of its files, or its name on the Hub, which gets `seconds`
+    for each answer. Only headers are read."""
     try:
-        chosen = _choose(path) if os.path.isdir(path) else path
-        if os.path.basename(chosen) == "config.json":
-            chosen = _choose(os.path.dirname(chosen) or ".")
-        if not os.path.lexists(chosen):
-            raise InputError(f"{path!r} is no file or folder; a model on a hub must be downloaded")
-        files = _listed_in(chosen) if chosen.endswith(_INDEX) else _all_parts(chosen)
-        starts = list(map(_first_bytes, files))
-        if starts[0].startswith(b"GGUF") or files[0].endswith(".gguf"):
-            from runvitals.placement.gguf import read_gguf
-
-            return read_gguf(files)
-        return read_safetensors(files)
+        files, path, tag = _locate(os.path.expanduser(name), seconds)
+        if os.path.basename(path) == _CONFIG:
+            path = os.path.dirname(path) or "."
+        if not files.exists(path):
+            raise InputError(f"{path!r} is no file or folder")
+        return _read(files, _choose(files, path, tag) if files.is_folder(path) else path)
     except ImportError as error:
         raise missing_extra(error, "gguf") from None
     except OSError as error:
         raise InputError(f"cannot read {reason_for(error)}") from None
 
 
-def _choose(folder: str) -> str:
-    names = sorted(name for name in os.listdir(folder) if not name.startswith((".", "mmproj")))
-    usual = [name for name in (f"model{_INDEX}", "model.safetensors") if name in names]
-    for candidates in (usual[:1], *([n for n in names if n.endswith(end)] for end in _ENDINGS)):
-        models = {_PART.sub(r"\1\3", name): name for name in reversed(candidates)}
+def _locate(name: str, seconds: float | None) -> tuple[_Files, str, str | None]:
+    """Also gives the tag that chooses a GGUF file."""
+    if os.path.lexists(name):
+        return _Disk(), name, None
+    folder, _, tag = name.rpartition(":")
+    if os.path.isdir(folder):
+        return _Disk(), folder, tag
+    if (on_hub := parse_hub_name(name)) is None:
+        hint = "a model on the Hub is ORG/NAME, or hf://ORG/NAME if ORG is also a folder here"
+        raise InputError(f"{name!r} is no file or folder" + f"; {hint}" * name[:1].isalnum())
+    try:
+        from runvitals.placement.hub import Repository
+    except ImportError:
+        advice = "for a model on the Hub, install runvitals[hub]"
+        raise InputError(f"{name!r} is no file or folder; {advice}") from None
+    return Repository(on_hub, seconds), on_hub.path, on_hub.tag
+
+
+def _choose(files: _Files, folder: str, tag: str | None) -> str:
+    names = sorted(name for name in files.names(folder) if not _NO_MODEL.search(name))
+    own = [name for name in names if "/" not in name]
+    ggufs = [name for name in names if name.endswith(".gguf")]
+    if tag:
+        kinds = [[name for name in ggufs if _has_tag(name, tag)]]
+    else:
+        usual = [name for name in (f"model{_INDEX}", "model.safetensors") if name in own]
+        others = ([name for name in own if name.endswith(end)] for end in (_INDEX, ".safetensors"))
+        kinds = [usual[:1], *others, ggufs, [_CONFIG] * (_CONFIG in own)]
+    if models := _first_parts(next(filter(None, kinds), [])):
         if len(models) > 1:
-            raise InputError(f"{folder} holds several models; name one, such as {candidates[0]}")
-        if models:
-            return os.path.join(folder, candidates[0])
-    pickled = any(name.endswith((".bin", ".pt", ".pth")) for name in names)
+            raise InputError(f"{folder} holds several models; {_choices(folder, models)}")
+        return os.path.join(folder, models[0])
+    if tag:
+        choices = f"; {_choices(folder, _first_parts(ggufs))}" if ggufs else ""
+        raise InputError(f"{folder} holds no GGUF file for {tag}{choices}")
+    if "adapter_config.json" in own:
+        raise InputError(f"{folder} holds only an adapter; name the model that it adapts")
+    pickled = any(name.endswith((".bin", ".pt", ".pth")) for name in own)
     advice = "; convert its PyTorch files, or give --size and --layers" * pickled
-    raise InputError(f"{folder} holds no safetensors or GGUF file{advice}")
+    raise InputError(f"{folder} holds no safetensors, GGUF or config.json{advice}")
 
 
-def _listed_in(index: str) -> list[str]:
-    _first_bytes(index)
-    content = parse_json(read_bounded(index, HEADER_BYTES), index)
+def _has_tag(name: str, tag: str) -> bool:
+    """Q4_K is not Q4_K_M, and F16 is not BF16."""
+    return bool(re.search(rf"(^|[-._/]){re.escape(tag)}($|[-./])", name, re.IGNORECASE))
+
+
+def _first_parts(names: list[str]) -> list[str]:
+    return sorted({_PART.sub(r"\1\3", name): name for name in reversed(names)}.values())
+
+
+def _choices(folder: str, models: list[str]) -> str:
+    """By their tags if those tell them apart, since whole names are long."""
+    tags = [re.split(r"[-./]", re.sub(r"(-\d{5}-of-\d+)?\.gguf$", "", each))[-1] for each in models]
+    are_tags = all(sum(_has_tag(each, tag) for each in models) == 1 for tag in tags)
+    mark, names = (":", tags) if are_tags and models[0].endswith(".gguf") else ("/", models)
+    listed = ", ".join(names[:_MOST_LISTED]) + " and more" * (len(names) > _MOST_LISTED)
+    return f"name one, as in {folder.rstrip('/')}{mark}{names[0]}, of {listed}"
+
+
+def _read(files: _Files, path: str) -> Shape:
+    if path.endswith(".json") and not path.endswith(_INDEX):
+        return shape_from_config(_document(files, path, CONFIG_BYTES), path)
+    parts = _listed_in(files, path) if path.endswith(_INDEX) else _all_parts(files, path)
+    if parts[0].endswith(".gguf") or _is_gguf_by_another_name(files, parts[0]):
+        from runvitals.placement import gguf
+
+        return gguf.gguf_shape(_headers(files, parts, gguf.read_header), parts[0])
+    headers = _headers(files, parts, safetensors.read_header)
+    tensors = {name: tensor for header in headers for name, tensor in header.items()}
+    config = os.path.join(os.path.dirname(parts[0]), _CONFIG)
+    settings = _document(files, config, CONFIG_BYTES) if files.exists(config) else {}
+    return checkpoint_shape(tensors, settings, parts[0])
+
+
+def _is_gguf_by_another_name(files: _Files, path: str) -> bool:
+    """As in Ollama's store."""
+    if path.endswith(".safetensors"):
+        return False
+    with files.open(path) as file:
+        return file.read(4) == b"GGUF"
+
+
+def _listed_in(files: _Files, index: str) -> list[str]:
+    content = _document(files, index, HEADER_BYTES)
     names = content.get("weight_map") if isinstance(content, dict) else None
-    files = list(names.values()) if isinstance(names, dict) else []
-    if not files or not all(isinstance(file, str) and "\0" not in file for file in files):
+    parts = list(names.values()) if isinstance(names, dict) else []
+    if not parts or not all(isinstance(part, str) and "\0" not in part for part in parts):
         raise InputError(f"{index} has no weight_map of file names")
-    return [os.path.join(os.path.dirname(index), file) for file in sorted(set(files))]
+    return [os.path.join(os.path.dirname(index), part) for part in sorted(set(parts))]
 
 
-def _all_parts(path: str) -> list[str]:
+def _all_parts(files: _Files, path: str) -> list[str]:
     if not (found := _PART.fullmatch(path)):
         return [path]
     stem, _, count, ending = found.groups()
-    first = 0 if os.path.exists(f"{stem}00000-of-{count}{ending}") else 1
+    first = 0 if files.exists(f"{stem}00000-of-{count}{ending}") else 1
     return [f"{stem}{n:05d}-of-{count}{ending}" for n in range(first, int(count) + 1)] or [path]
 
 
-def _first_bytes(path: str) -> bytes:
-    if os.path.exists(path) and not os.path.isfile(path):
-        raise InputError(f"{path} is not a file")
-    with open(path, "rb") as file:
-        start = file.read(64)
-    if not start:
+def _headers(
+    files: _Files, parts: list[str], read: Callable[[IO[bytes], int, str], _Header]
+) -> list[_Header]:
+    def header(path: str) -> _Header:
+        with files.open(path) as file:
+            return read(file, _checked_size(file, path), path)
+
+    first = header(parts[0])  # a refusal then costs one request
+    with ThreadPoolExecutor(_FILES_AT_ONCE) as pool:
+        return [first, *pool.map(header, parts[1:])]
+
+
+def _document(files: _Files, path: str, limit: int) -> Any:
+    with files.open(path) as file:
+        if _checked_size(file, path) > limit:
+            raise InputError(f"{path} is over the limit of {size(limit)}")
+        return parse_json(file.read(limit), path)
+
+
+def _checked_size(file: IO[bytes], path: str) -> int:
+    if not (start := file.read(64)):
         raise InputError(f"{path} is truncated: it is empty")
     if _LFS_POINTER in start:
         raise InputError(f"{path} is a Git LFS pointer, not the weights; run `git lfs pull`")
-    return start
+    file_bytes = file.seek(0, os.SEEK_END)
+    file.seek(0)
+    return file_bytes

@@ -1,8 +1,7 @@
-"""A model's shape from safetensors headers and the config.json beside them."""
+"""The tensors that a safetensors header lists."""
 
-import os
 from itertools import pairwise
-from typing import Annotated
+from typing import IO, Annotated
 
 import msgspec
 
@@ -10,9 +9,7 @@ from runvitals.core.documents import parse_json
 from runvitals.core.errors import InputError
 from runvitals.core.sizes import MOST_BYTES
 from runvitals.core.units import size
-from runvitals.placement.checkpoint import checkpoint_shape
-from runvitals.placement.config import read_settings
-from runvitals.placement.shape import HEADER_BYTES, Shape, Tensor
+from runvitals.placement.shape import HEADER_BYTES, Tensor
 
 Offset = Annotated[int, msgspec.Meta(ge=0, le=MOST_BYTES)]
 
@@ -23,25 +20,18 @@ class _TensorEntry(msgspec.Struct):
     data_offsets: tuple[Offset, Offset]
 
 
-def read_safetensors(files: list[str]) -> Shape:
-    tensors = {name: tensor for file in files for name, tensor in _read_header(file).items()}
-    settings = read_settings(os.path.join(os.path.dirname(files[0]), "config.json"))
-    return checkpoint_shape(tensors, settings, files[0])
-
-
-def _read_header(path: str) -> dict[str, Tensor]:
-    with open(path, "rb") as file:
-        opening, on_disk = file.read(9), os.fstat(file.fileno()).st_size
-        length = int.from_bytes(opening[:8], "little")
-        if len(opening) < 9:
-            raise InputError(f"{path} is truncated: it has {on_disk} bytes")
-        if opening[8:] != b"{":
-            raise InputError(f"{path} is neither safetensors nor GGUF")
-        if length > HEADER_BYTES:
-            raise InputError(f"{path} claims a header of {size(length)}; the limit is 100 MB")
-        if 8 + length > on_disk:
-            raise InputError(f"{path} is truncated within its header")
-        header = parse_json(b"{" + file.read(max(0, length - 1)), f"the header of {path}")
+def read_header(file: IO[bytes], file_bytes: int, path: str) -> dict[str, Tensor]:
+    opening = file.read(9)
+    length = int.from_bytes(opening[:8], "little")
+    if len(opening) < 9:
+        raise InputError(f"{path} is truncated: it has {file_bytes} bytes")
+    if opening[8:] != b"{":
+        raise InputError(f"{path} is neither safetensors nor GGUF")
+    if length > HEADER_BYTES:
+        raise InputError(f"{path} claims a header of {size(length)}; the limit is 100 MB")
+    if 8 + length > file_bytes:
+        raise InputError(f"{path} is truncated within its header")
+    header = parse_json(b"{" + file.read(max(0, length - 1)), f"the header of {path}")
     header.pop("__metadata__", None)
     try:
         entries = msgspec.convert(header, dict[str, _TensorEntry])
@@ -53,8 +43,8 @@ def _read_header(path: str) -> dict[str, Tensor]:
     if any(end > start for (_, end), (start, _) in pairwise(spans)):
         raise InputError(f"{path} has a damaged header (its tensors overlap)")
     whole = 8 + length + max((end for _, end in spans), default=0)
-    if on_disk < whole:
-        raise InputError(f"{path} is truncated: it has {on_disk} of {whole} bytes")
+    if file_bytes < whole:
+        raise InputError(f"{path} is truncated: it has {file_bytes} of {whole} bytes")
     return {
         name: Tensor(each.dtype, each.shape, each.data_offsets[1] - each.data_offsets[0])
         for name, each in entries.items()
