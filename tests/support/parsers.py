@@ -33,6 +33,7 @@ from runvitals.core.sizes import MOST_BYTES, parse_size
 from runvitals.core.snapshot import Origin, Snapshot
 from runvitals.core.stacks import ProcessStacks
 from runvitals.injob.channel import SUFFIX, Channel
+from runvitals.placement.hub_names import parse_hub_name
 from runvitals.placement.model_files import read_model
 from runvitals.recorder.inbox import Inbox
 from runvitals.recorder.transcribe import Transcriber
@@ -478,6 +479,13 @@ def _model_target(name, seeds, wrap=bytes, tensors=_TENSORS):
     return Target(check, seeds)
 
 
+def check_hub_name(data):
+    """No name may lead out of the repository's folder in the cache."""
+    if name := parse_hub_name(os.fsdecode(data)):
+        assert name.repository.count("/") == 1 and name.path.startswith(name.repository)
+        assert ".." not in name.revision and not name.revision.startswith("/")
+
+
 def _safetensors_seeds():
     clusters.write_safetensors("seed.safetensors", _TENSORS)
     return [Path("seed.safetensors").read_bytes()[8:].rstrip(b"\0")]
@@ -629,6 +637,7 @@ TARGETS = {
         "model.safetensors.index.json", lambda: [b'{"weight_map": {"a": "model.safetensors"}}']
     ),
     "gguf": _model_target("m.gguf", lambda: [write_gguf("seed.gguf", [4, 8]).read_bytes()]),
+    "hub_name": Target(check_hub_name, lambda: [b"o/n@v1:Q8_0", b"hf.co/o/n/blob/main/a%20b?x"]),
     "state": Target(check_state, _state_seeds),
     "exo": Target(check_state, _exo_seeds),
     "prometheus": Target(check_prometheus, lambda: [prometheus_reply({"a": 50 * GIB})]),

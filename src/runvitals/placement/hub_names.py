@@ -32,6 +32,6 @@ def parse_hub_name(text: str) -> HubName | None:
         if found := re.fullmatch(form, text, re.ASCII):
             repository, revision = found["repository"], unquote(found["revision"] or "main")
             path = repository + unquote(found["path"] or "").rstrip("/")
-            if (name := f"{path}/{revision}").isprintable() and ".." not in name:
+            if (name := f"{path}/{revision}").isprintable() and not re.search(r"\.\.|//", name):
                 return HubName(repository, revision, path, found.groupdict().get("tag"))
     return None

@@ -124,23 +124,16 @@ def _read(files: _Files, path: str) -> Shape:
     if path.endswith(".json") and not path.endswith(_INDEX):
         return shape_from_config(_document(files, path, CONFIG_BYTES), path)
     parts = _listed_in(files, path) if path.endswith(_INDEX) else _all_parts(files, path)
-    if parts[0].endswith(".gguf") or _is_gguf_by_another_name(files, parts[0]):
-        from runvitals.placement import gguf
+    with files.open(parts[0]) as first:  # alone, so that a refusal costs one request
+        if first.read(4) == b"GGUF" or parts[0].endswith(".gguf"):
+            from runvitals.placement import gguf
 
-        return gguf.gguf_shape(_headers(files, parts, gguf.read_header), parts[0])
-    headers = _headers(files, parts, safetensors.read_header)
+            return gguf.gguf_shape(_headers(files, parts, first, gguf.read_header), parts[0])
+        headers = _headers(files, parts, first, safetensors.read_header)
     tensors = {name: tensor for header in headers for name, tensor in header.items()}
     config = os.path.join(os.path.dirname(parts[0]), _CONFIG)
     settings = _document(files, config, CONFIG_BYTES) if files.exists(config) else {}
     return checkpoint_shape(tensors, settings, parts[0])
-
-
-def _is_gguf_by_another_name(files: _Files, path: str) -> bool:
-    """As in Ollama's store."""
-    if path.endswith(".safetensors"):
-        return False
-    with files.open(path) as file:
-        return file.read(4) == b"GGUF"
 
 
 def _listed_in(files: _Files, index: str) -> list[str]:
@@ -161,15 +154,17 @@ def _all_parts(files: _Files, path: str) -> list[str]:
 
 
 def _headers(
-    files: _Files, parts: list[str], read: Callable[[IO[bytes], int, str], _Header]
+    files: _Files,
+    parts: list[str],
+    first: IO[bytes],
+    read: Callable[[IO[bytes], int, str], _Header],
 ) -> list[_Header]:
     def header(path: str) -> _Header:
-        with files.open(path) as file:
+        with first if path == parts[0] else files.open(path) as file:
             return read(file, _checked_size(file, path), path)
 
-    first = header(parts[0])  # a refusal then costs one request
     with ThreadPoolExecutor(_FILES_AT_ONCE) as pool:
-        return [first, *pool.map(header, parts[1:])]
+        return list(pool.map(header, parts))
 
 
 def _document(files: _Files, path: str, limit: int) -> Any:
@@ -180,6 +175,7 @@ def _document(files: _Files, path: str, limit: int) -> Any:
 
 
 def _checked_size(file: IO[bytes], path: str) -> int:
+    file.seek(0)
     if not (start := file.read(64)):
         raise InputError(f"{path} is truncated: it is empty")
     if _LFS_POINTER in start:
