@@ -1,12 +1,10 @@
 """What a model's config.json says, whichever names its family uses."""
 
-import os
 from contextlib import suppress
 from typing import Annotated, Any
 
 import msgspec
 
-from runvitals.core.documents import parse_json, read_bounded
 from runvitals.core.errors import InputError
 from runvitals.placement.families import FAMILIES, Family
 
@@ -121,11 +119,6 @@ class ModelConfig(_Essentials):
         is_multi_query = self.multi_query and not self.new_decoder_architecture
         has_one = is_multi_query or self.kv_lora_rank
         return 1 if has_one else self.num_key_value_heads or self.num_attention_heads
-
-
-def read_settings(path: str) -> Any:
-    """A config.json as it is written. Empty if there is none."""
-    return parse_json(read_bounded(path, CONFIG_BYTES), path) if os.path.lexists(path) else {}
 
 
 def config_of(settings: Any, what: str) -> ModelConfig:
