@@ -181,7 +181,7 @@ def test_a_split_gguf_in_a_subfolder_with_a_long_vocabulary(hub):
 @pytest.mark.parametrize(
     ("name", "words"),
     [
-        ("org/nome", "no such file or folder, and no such model on the Hub"),
+        ("org/nome", "is no file or folder, and the Hub has no such model"),
         ("org/name@v2", "no such branch, tag or commit"),
         ("org/name/other.gguf", "'org/name/other.gguf' is no file or folder"),
         ("org/name", "it is gated; ask for access on its page, and set HF_TOKEN"),

@@ -48,6 +48,15 @@ def test_a_config_alone_gives_what_the_saved_weights_do(family, more):
         assert built.notes[-1] == "only the config was read, so weights count as bfloat16"
 
 
+def test_a_head_that_the_config_unties_counts_though_its_class_ties_it():
+    sizes = []
+    for is_tied in (True, False):
+        config = {"model_type": "t5", "architectures": ["T5ForConditionalGeneration"], **TINY}
+        Path("config.json").write_text(json.dumps(config | {"tie_word_embeddings": is_tied}))
+        sizes.append(sum(read_model(".").weights))
+    assert sizes[1] - sizes[0] == 128 * 64 * 4
+
+
 def test_a_quantised_config_with_a_kernel_counts_unquantised_and_says_so():
     more = {"quantization_config": {"quant_method": "awq"}, "attn_implementation": "org/kernel"}
     Path("config.json").write_text(json.dumps({"model_type": "llama", **TINY, **more}))

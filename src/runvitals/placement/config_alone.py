@@ -1,5 +1,6 @@
 """A model's shape from its config.json, where there are no headers to read."""
 
+import copy
 from typing import Any
 
 from runvitals.core.errors import CannotDo, InputError
@@ -17,13 +18,17 @@ def shape_from_config(settings: Any, path: str) -> Shape:
     except (CannotDo, InputError) as error:
         lack = f"{path} has no safetensors or GGUF beside it, so Transformers must build the model"
         raise InputError(f"{lack}, but {error}; or give --size and --layers") from None
+    config = model.config.to_dict() | {"architectures": [type(model).__name__]}
+    head = model.get_output_embeddings()
+    # T5's class ties its head regardless, until it loads weights that have one of their own.
+    if settings.get("tie_word_embeddings") is False and hasattr(head, "weight"):
+        head.weight, config["tie_word_embeddings"] = copy.deepcopy(head.weight), False
     saved = model.state_dict()
     tensors = {
         name: Tensor(_spelled(each.dtype), tuple(each.shape), each.numel() * each.element_size())
         for name, each in [*model.named_parameters(), *model.named_buffers()]
         if name in saved
     }
-    config = model.config.to_dict() | {"architectures": [type(model).__name__]}
     shape = checkpoint_shape(tensors, config, path)
     note = f"only the config was read, so weights count as {str(model.dtype).split('.')[-1]}"
     if settings.get("quantization_config"):

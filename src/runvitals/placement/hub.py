@@ -21,9 +21,8 @@ _AHEAD_BYTES = 1 << 17  # holds most safetensors headers whole
 _LOG_IN = "set HF_TOKEN or run `hf auth login`"
 _REFUSALS = {
     "GatedRepoError": f"it is gated; ask for access on its page, and {_LOG_IN}",
-    "RepositoryNotFoundError": "there is no such file or folder, and no such model on the Hub; "
-    f"for a private one, {_LOG_IN}",
-    "RevisionNotFoundError": "it has no such branch, tag or commit",
+    "RepositoryNotFoundError": f"the Hub has no such model; for a private one, {_LOG_IN}",
+    "RevisionNotFoundError": "the Hub has no such branch, tag or commit",
 }
 
 
@@ -56,13 +55,13 @@ def _list_files(name: HubName, seconds: float) -> dict[str, Callable[[], IO[byte
         if cached := _cached_files(name):
             return cached
         where = "no file or folder, nor in the Hub's local cache"
-        raise InputError(f"{name.path} is {where}, and HF_HUB_OFFLINE is set")
+        raise InputError(f"{name.path!r} is {where}, and HF_HUB_OFFLINE is set")
     try:
         info = HfApi().model_info(name.repository, revision=name.revision, timeout=seconds)
     except Exception as error:
         why = _why(error, seconds)
         if 400 <= _status(error) < 429 or not (cached := _cached_files(name)):
-            raise InputError(f"cannot read {name.repository}: {why}") from None
+            raise InputError(f"{name.path!r} is no file or folder, and {why}") from None
         warn_once("hub", f"{why}, so the local cache's copy of {name.repository} is used")
         return cached
 
@@ -80,7 +79,11 @@ def _cached_files(name: HubName) -> dict[str, Callable[[], IO[bytes]]]:
     commit = reference.read_text().strip() if reference.is_file() else name.revision
     snapshot = folder / "snapshots" / commit
     files = filter(Path.is_file, snapshot.rglob("*"))
-    return {str(file.relative_to(snapshot)): partial(file.open, "rb") for file in files}
+    return {str(file.relative_to(snapshot)): partial(_open_cached, file) for file in files}
+
+
+def _open_cached(file: Path) -> IO[bytes]:
+    return file.open("rb")
 
 
 class _RemoteFile(io.RawIOBase):
@@ -177,6 +180,6 @@ def _why(error: Exception, seconds: float) -> str:
         said = getattr(error, "server_message", None)
         advice = {401: f"; {_LOG_IN}", 429: "; try again later"}.get(status, "")
         return f"{server} answered {status}{f' ({said:.200})' if said else ''}{advice}"
-    if ("Protocol" in kind and "header value" in str(error)) or kind == "InvalidHeader":
+    if "header value" in str(error):
         return "the token has characters that cannot be sent"  # the message would show it
     return f"{server} cannot be asked ({' '.join(reason_for(error).split()):.200})"
