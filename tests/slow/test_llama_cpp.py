@@ -47,6 +47,7 @@ def allocated(flags):
         ("glm4moe", {}, "--context 5000"),
         ("qwen3next", {"layers": 8}, "--context 7000 --batch 3"),
         ("lfm2", {"tied": True}, "--context 10000 --batch 2"),
+        ("mamba2", {}, "--context 4000 --batch 4"),
     ],
 )
 def test_the_buffers_are_as_planned(architecture, sizes, wish):

@@ -153,8 +153,10 @@ def _mamba2(m):
     layer = {"ssm_in": (inner + channels + heads, m.width), "ssm_out": (m.width, inner)}
     layer |= {"ssm_conv1d": (channels, 4), "ssm_conv1d.bias": (channels,), "ssm_norm": (1, inner)}
     layer |= {"ssm_dt.bias": (heads,), "ssm_a": (heads, 1), "ssm_d": (heads, 1)}
-    none = ["attention.head_count", "attention.head_count_kv", "feed_forward_length"]
-    return _ssm(inner, 128, 1, heads) | dict.fromkeys(none, 0), lambda n: layer
+    none = ["attention.head_count_kv", "feed_forward_length"]
+    return _ssm(inner, 128, 1, heads) | dict.fromkeys(none, 0) | {
+        "attention.head_count": heads
+    }, lambda n: layer
 
 
 def _lfm2(m):

@@ -4,9 +4,10 @@ import argparse
 
 from runvitals.cli.cluster import add_cluster_arguments, age_notes, read_cluster_or_this_machine
 from runvitals.cli.common import print_json, ranged, say, size_argument
+from runvitals.cluster.state import Node
 from runvitals.core.errors import InputError
 from runvitals.core.units import size
-from runvitals.placement.emit import check_form, emit, node_order
+from runvitals.placement.emit import check_form, emit
 from runvitals.placement.engine import CACHE_TYPES, Engine, Workload, as_stored
 from runvitals.placement.engines import ENGINES
 from runvitals.placement.model_files import read_model
@@ -45,11 +46,12 @@ def main(options: argparse.Namespace) -> int:
     request = _request(options)
     if options.emit:
         check_form(options.emit, options.parallel, request.shape)
-    plan, bill = place_on_cluster(request, read_cluster_or_this_machine(options))
+    nodes = read_cluster_or_this_machine(options)
+    plan, bill = place_on_cluster(request, nodes)
     if options.json:
         print_json(plan)
     elif options.emit:
-        _emit(options.emit, plan, request.shape, options.model)
+        _emit(options.emit, plan, request, nodes, options.model)
     else:
         from runvitals.views.plan import print_plan
 
@@ -99,7 +101,7 @@ def _engine(options: argparse.Namespace, shape: Shape) -> Engine:
     return ENGINES[options.engine or implied or usual]
 
 
-def _emit(form: str, plan: Plan, shape: Shape, path: str) -> None:
+def _emit(form: str, plan: Plan, request: PlanRequest, nodes: list[Node], path: str) -> None:
     for each in plan.excluded:
         say(f"{label(each)} is excluded: {each.reason}")
     for note in plan.notes:
@@ -108,6 +110,7 @@ def _emit(form: str, plan: Plan, shape: Shape, path: str) -> None:
         advice = f"; what would fit: {', or '.join(plan.would_fit)}" * bool(plan.would_fit)
         say(f"it does not fit, by {size(plan.short_bytes)}: {plan.reason}{advice}")
         return
-    print(emit(form, plan, shape, path))
-    for line in node_order(plan):
+    emitted = emit(form, plan, request, nodes, path)
+    print(emitted.line, flush=True)
+    for line in emitted.advice:
         say(line)

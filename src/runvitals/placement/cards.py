@@ -1,6 +1,5 @@
-"""How a plan's GPUs are named to the program that is to use them."""
+"""A plan's GPUs as an engine is told of them: their names, and their share of memory."""
 
-import math
 import re
 import shlex
 from collections.abc import Iterable, Sequence
@@ -9,8 +8,9 @@ from typing import NamedTuple
 from runvitals.cluster.state import Node
 from runvitals.core.errors import CannotDo
 from runvitals.core.snapshot import Device
+from runvitals.core.units import percent
 from runvitals.placement.capacity import named_devices
-from runvitals.placement.plan import Place, Plan, Shard, label
+from runvitals.placement.plan import Excluded, Place, Plan, Shard, label
 
 VISIBILITY = {"cuda": "CUDA_VISIBLE_DEVICES", "rocm": "HIP_VISIBLE_DEVICES"}
 
@@ -32,17 +32,31 @@ class Cards:
 
     def memory_share(self, places: Sequence[Place | Shard]) -> float | None:
         """The largest share of its whole memory that each of these GPUs can give, if known."""
-        if not all(map(self._total, places)):
+        if not places or not all(map(self._total, places)):
             return None
         least = min(1000 * place.capacity_bytes // self._total(place) for place in places)
-        return min(max(least, 1), 1000) / 1000
+        return min(least, 1000) / 1000
 
-    def at_share(self, places: list[Place], share: float) -> list[Place]:
-        """What those that can give this share of their memory then offer."""
-        able = (place for place in places if (self.memory_share([place]) or 0) >= share)
-        return [
-            Place(p.node, p.device, min(p.capacity_bytes, math.ceil(self._total(p) * share)))
-            for p in able
+    def fit_one_share(self, plan: Plan) -> bool:
+        share = self.memory_share(plan.shards)
+        return plan.fits and (
+            share is None or all(s.bytes <= self._total(s) * share for s in plan.shards)
+        )
+
+    def at_best_share(self, places: list[Place]) -> tuple[list[Place], list[Excluded]]:
+        """What each offers at the share that gives the most in all, and those that are too full."""
+        if self.memory_share(places) is None:
+            return places, []
+        shares = {place: self.memory_share([place]) or 0 for place in places}
+
+        def offers(share: float) -> list[Place]:
+            able = (place for place in places if shares[place] >= share)
+            return [Place(p.node, p.device, int(self._total(p) * share)) for p in able]
+
+        best = max(set(shares.values()), key=lambda n: sum(p.capacity_bytes for p in offers(n)))
+        reason = f"the same share is taken of every GPU, and it cannot give {percent(best)}"
+        return offers(best), [
+            Excluded(p.node, reason, p.device) for p in places if shares[p] < best
         ]
 
     def is_slice(self, shard: Shard) -> bool:

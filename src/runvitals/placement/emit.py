@@ -4,17 +4,16 @@ import json
 import os
 from importlib import import_module
 
+from runvitals.cluster.state import Node
 from runvitals.core.documents import parse_json, read_bounded
 from runvitals.core.errors import CannotDo, InputError, reason_for
 from runvitals.core.warn import warn_once
-from runvitals.cluster.state import Node
 from runvitals.placement.cards import VISIBILITY, Cards, Emitted, joined, on_node
 from runvitals.placement.emit_llama_cpp import llama_cpp
 from runvitals.placement.emit_vllm import vllm
 from runvitals.placement.place import PlanRequest
 from runvitals.placement.plan import Plan, Shard
 from runvitals.placement.shape import HEADER_BYTES, Shape, modules_of, shape_of
-
 
 
 def check_form(form: str, parallel: str, shape: Shape) -> None:
@@ -25,7 +24,9 @@ def check_form(form: str, parallel: str, shape: Shape) -> None:
         raise InputError("--emit accelerate needs the names in a safetensors --model")
 
 
-def emit(form: str, plan: Plan, request: PlanRequest, nodes: list[Node], model: str | None) -> Emitted:
+def emit(
+    form: str, plan: Plan, request: PlanRequest, nodes: list[Node], model: str | None
+) -> Emitted:
     cards, shape = Cards(nodes), request.shape
     cards.check(plan)
     model = os.path.expanduser(model or "MODEL")
@@ -42,7 +43,9 @@ def _numbering(plan: Plan, cards: Cards) -> list[str]:
     first = plan.shards[0]
     if first.kind != "cuda":
         return []
-    indices = [first.index] if cards.is_slice(first) else range(max(s.index for s in plan.shards) + 1)
+    indices = (
+        [first.index] if cards.is_slice(first) else range(max(s.index for s in plan.shards) + 1)
+    )
     uuids = [cards.uuid(first.node, index) for index in indices]
     return [on_node(first.node, "export", f"CUDA_VISIBLE_DEVICES={joined(uuids)}")] * all(uuids)
 

@@ -53,6 +53,7 @@ class Engine(NamedTuple):
     name: str  # as the text shows it
     footprint: Callable[[Shape, Workload], Footprint]
     cache_types: tuple[str, ...] = ()  # in the order in which to advise them
+    takes_one_share: bool = False  # of each GPU's whole memory, the same on all
 
 
 def quantised(layer: LayerCache, shape: Shape, workload: Workload) -> LayerCache:

@@ -14,6 +14,7 @@ from runvitals.core.errors import InputError
 from runvitals.core.sizes import MOST_BYTES
 from runvitals.core.units import size
 from runvitals.placement.capacity import find_places, no_room
+from runvitals.placement.cards import Cards
 from runvitals.placement.engine import CACHE, WEIGHTS, WORKING, Engine, Footprint, Workload
 from runvitals.placement.pipeline import pipeline_fits, plan_pipeline
 from runvitals.placement.plan import Excluded, Place, Plan, label
@@ -84,10 +85,11 @@ def place_on_cluster(request: PlanRequest, nodes: list[Node]) -> tuple[Plan, Bil
     """A refusal also says which other requests would fit."""
     places, excluded = find_places(nodes, request.on, request.reserve, request.most)
     footprint = request.footprint(places)
-    if request.parallel == "tensor":
-        plan = plan_tensor(footprint, places)
-    else:
-        plan = _plan_beside_working_memory(footprint, places)
+    planner = plan_tensor if request.parallel == "tensor" else _plan_beside_working_memory
+    plan = planner(footprint, places)
+    if request.engine.takes_one_share and not (cards := Cards(nodes)).fit_one_share(plan):
+        places, too_full = cards.at_best_share(places)
+        plan, excluded = planner(footprint, places), excluded + too_full
     plan.excluded = excluded
     if not plan.fits:
         plan.would_fit[:0] = _alternatives(request, nodes, places)

@@ -53,4 +53,4 @@ def _rounded_up(count: int, unit: int) -> int:
     return -(-count // unit) * unit
 
 
-VLLM = Engine("vLLM", _footprint, ("fp8",))
+VLLM = Engine("vLLM", _footprint, ("fp8",), takes_one_share=True)
