@@ -10,7 +10,9 @@ def prepared(model, lora_rank, checkpointing):
     if checkpointing:
         model.gradient_checkpointing_enable({"use_reentrant": False})
     if lora_rank:
-        model = peft.get_peft_model(model, peft.LoraConfig(r=lora_rank, target_modules="all-linear"))
+        model = peft.get_peft_model(
+            model, peft.LoraConfig(r=lora_rank, target_modules="all-linear")
+        )
     return model
 
 

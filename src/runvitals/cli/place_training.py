@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Iterator
 from typing import Any
 
-from runvitals.cli.cluster import age_notes, read_cluster
+from runvitals.cli.cluster import age_notes, read_cluster_or_this_machine
 from runvitals.cli.common import print_json, ranged
 from runvitals.core.errors import InputError, missing_extra
 from runvitals.placement.capacity import find_places
@@ -35,6 +35,8 @@ def check_training(options: argparse.Namespace) -> None:
     for_serving = {
         "--emit": options.emit,
         f"--engine {options.engine}": options.engine not in (None, "transformers"),
+        "--cache-type": options.cache_type,
+        "--prefill-chunk": options.prefill_chunk,
         "--parallel tensor": options.parallel == "tensor",
     }
     for flag in filter(for_serving.get, for_serving):
@@ -42,13 +44,13 @@ def check_training(options: argparse.Namespace) -> None:
 
 
 def place_training(options: argparse.Namespace) -> int:
-    shape = read_model(options.model)
+    shape = read_model(options.model, options.timeout)
     if shape.format == "gguf":
         raise InputError("GGUF is for inference; give --train the model that it was made from")
     rank = options.lora_rank or LORA_RANK if options.train == "lora" else 0
     precision = options.precision or ("bf16" if rank else "mixed")
     recipe = Recipe(options.batch or 1, options.context, precision, rank)
-    nodes = read_cluster(options)
+    nodes = read_cluster_or_this_machine(options)
     places, excluded = find_places(nodes, options.on, options.reserve, options.max_memory)
     try:
         from runvitals.placement.training.step import tracer
@@ -57,15 +59,14 @@ def place_training(options: argparse.Namespace) -> int:
         plan = plan_training(trace, recipe, len(shape.weights), places)
     except ImportError as error:
         raise missing_extra(error, "train") from None
-    plan.excluded = excluded
+    plan.excluded, plan.notes = excluded, list(_notes(shape.settings, recipe))
     if options.json:
         print_json(plan)
     else:
         from runvitals.views.plan import model_name
         from runvitals.views.training_plan import print_training_plan
 
-        notes = [*_notes(shape.settings, recipe), *age_notes(options)]
-        print_training_plan(plan, model_name(options.model), notes)
+        print_training_plan(plan, model_name(options.model), age_notes(options))
     return 0 if plan.fits else 1
 
 

@@ -26,7 +26,7 @@ def print_training_plan(plan: TrainingPlan, model: str, notes: list[str]) -> Non
         blocks = [text(f"{what} fits {how}", "bold"), shard_table(plan.shards)]
     else:
         blocks = [text(f"{what} does not fit: {size(plan.short_bytes)} short", "bold red")]
-    grid = remarks(plan, {"Assumed": _assumed(training, unit), "Note": notes})
+    grid = remarks(plan, {"Assumed": _assumed(training, unit), "Note": notes + plan.notes})
     print_blocks(blocks[0], _ways(training.ways, unit), *blocks[1:], grid)
 
 

@@ -2,9 +2,11 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator
+from contextlib import suppress
 
 import msgspec
 
+from runvitals.core.errors import CannotDo
 from runvitals.core.units import counted, size
 from runvitals.placement.plan import Place, Plan, Shard, label, largest_first
 from runvitals.placement.tensor import on_fewest_nodes
@@ -30,9 +32,6 @@ class Training(msgspec.Struct):
 
 
 class TrainingPlan(Plan, kw_only=True, omit_defaults=True):
-    weights_bytes: int
-    cache_bytes: int
-    working_bytes: int
     training: Training
 
 
@@ -45,7 +44,9 @@ def plan_training(trace: Tracer, recipe: Recipe, layers: int, places: list[Place
     needed, parallel = way.peak_bytes * way.places, "sharded" if way.places > 1 else "whole"
     if way.fits:
         chosen = sorted(on_fewest_nodes(largest, way.places, way.peak_bytes), key=places.index)
-        shards = [Shard(p.node, p.device, 0, layers, way.peak_bytes, p.capacity_bytes) for p in chosen]
+        shards = [
+            Shard(p.node, p.device, 0, layers, way.peak_bytes, p.capacity_bytes) for p in chosen
+        ]
         plan = Plan.of(parallel, needed, shards, exhaustive=True)
     elif largest:
         smallest = largest[way.places - 1]
@@ -57,9 +58,9 @@ def plan_training(trace: Tracer, recipe: Recipe, layers: int, places: list[Place
         plan.would_fit = list(_alternatives(trace, recipe, largest))
     else:
         plan = Plan.refusal(parallel, needed, needed, "no node has memory to offer", [])
-    weights = way.weights_bytes * way.places
-    parts = {"weights_bytes": weights, "cache_bytes": 0, "working_bytes": needed - weights}
-    return TrainingPlan(**msgspec.structs.asdict(plan) | parts, training=training)
+    plan.engine, plan.weights_bytes = "transformers", way.weights_bytes * way.places
+    plan.cache_bytes, plan.working_bytes = 0, needed - plan.weights_bytes
+    return TrainingPlan(**msgspec.structs.asdict(plan), training=training)
 
 
 def _ways(trace: Tracer, recipe: Recipe, checkpointing: bool, largest: list[Place]) -> list[Way]:
@@ -97,18 +98,24 @@ def _alternatives(trace: Tracer, recipe: Recipe, largest: list[Place]) -> Iterat
     single = recipe._replace(batch=1)
     shorter = [2**n for n in range(6, (recipe.context - 1).bit_length())]
     if fits(single):
-        most = bisect_left(range(recipe.batch), True, 2, key=lambda n: not fits(recipe._replace(batch=n)))
+        most = bisect_left(
+            range(recipe.batch), True, 2, key=lambda n: not fits(recipe._replace(batch=n))
+        )
         yield f"a batch of {most - 1}"
     elif count := bisect_left(shorter, True, key=lambda n: not fits(single._replace(context=n))):
         yield f"a context of {shorter[count - 1]}" + " with a batch of 1" * (recipe.batch > 1)
     halved = recipe._replace(precision="bf16")
     if fits(halved):
         yield "bfloat16 throughout (--precision bf16)"
-    if not recipe.lora_rank and fits(halved._replace(lora_rank=LORA_RANK)):
-        yield "LoRA (--train lora)"
+    with suppress(CannotDo, ImportError):  # PEFT may be missing, or unable to adapt this model
+        if not recipe.lora_rank and fits(halved._replace(lora_rank=LORA_RANK)):
+            yield "LoRA (--train lora)"
     room = largest[0].capacity_bytes
     count = bisect_left(
-        range(_MOST_PLACES), True, 2, key=lambda n: way_of(trace, recipe, True, n).peak_bytes <= room
+        range(_MOST_PLACES),
+        True,
+        2,
+        key=lambda n: way_of(trace, recipe, True, n).peak_bytes <= room,
     )
     if count < _MOST_PLACES:
         yield f"sharding over {counted(count, unit_of(largest[0]))} of {size(room)}"

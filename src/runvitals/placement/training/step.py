@@ -52,7 +52,9 @@ class _FakeModel:
         if lora_rank:
             peft = import_module("peft")
             with torch.device("meta"):
-                peft.get_peft_model(model, peft.LoraConfig(r=lora_rank, target_modules="all-linear"))
+                peft.get_peft_model(
+                    model, peft.LoraConfig(r=lora_rank, target_modules="all-linear")
+                )
         skipped = {each for layer, n in self._rounds.items() if not n for each in layer.modules()}
         self._modules = [module for module in model.modules() if module not in skipped]
 

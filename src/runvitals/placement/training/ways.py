@@ -61,7 +61,9 @@ def way_of(trace: Tracer, recipe: Recipe, checkpointing: bool, places: int) -> W
     gathered = 0
     if places > 1:
         # What is in no layer, such as the embeddings, stays gathered for the whole step.
-        rest = Unit(*(total - sum(each) for total, *each in zip(step.whole, *step.layers, strict=True)))
+        rest = Unit(
+            *(total - sum(each) for total, *each in zip(step.whole, *step.layers, strict=True))
+        )
         layer = max(step.layers, default=Unit(0, 0))
         # A layer in use, the next one and its buffer, and the gradients that are being reduced.
         gathered = rest.weights + rest.trained + 3 * layer.weights + widening * layer.trained
