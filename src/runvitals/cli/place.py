@@ -4,6 +4,7 @@ import argparse
 
 from runvitals.cli.cluster import add_cluster_arguments, age_notes, read_cluster_or_this_machine
 from runvitals.cli.common import print_json, ranged, say, size_argument
+from runvitals.cli.place_training import add_training_arguments, check_training, place_training
 from runvitals.cluster.state import Node
 from runvitals.core.errors import InputError
 from runvitals.core.units import size
@@ -29,6 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--cache-type", choices=list(CACHE_TYPES), help="quantise the KV cache")
     about = "tokens of a prompt that Transformers reads at a time (default: all)"
     add("--prefill-chunk", type=ranged(int, 1, 10**9), metavar="N", help=about)
+    add_training_arguments(parser)
     add = parser.add_argument_group("the plan").add_argument
     about = "auto: GPUs if any node has one"
     add("--on", choices=["auto", "gpu", "cpu"], default="auto", help=about)
@@ -43,6 +45,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(options: argparse.Namespace) -> int:
+    if options.max_memory == 0:
+        raise InputError("--max-memory 0 leaves no room for anything")
+    check_training(options)
+    if options.train:
+        return place_training(options)
     request = _request(options)
     if options.emit:
         check_form(options.emit, options.parallel, request.shape)
@@ -68,8 +75,6 @@ def _request(options: argparse.Namespace) -> PlanRequest:
             raise InputError(
                 f"--{name.replace('_', '-')} sizes the KV cache, so it needs --context"
             )
-    if options.max_memory == 0:
-        raise InputError("--max-memory 0 leaves no room for anything")
     if all(typed):
         shape = equal_layers(options.size, options.layers)
     else:

@@ -27,14 +27,21 @@ def print_plan(
         kind = "a pipeline" if plan.parallel == "pipeline" else "an even split of each layer"
         how = f" as {kind} over {counted(len(plan.shards), 'place')}" * (len(plan.shards) > 1)
         verdict = f"{model} fits on {counted(plan.node_count, 'node')}{how}"
-        blocks = [text(verdict, "bold"), _shards(plan.shards)]
+        blocks = [text(verdict, "bold"), shard_table(plan.shards)]
     else:
         blocks = [text(f"{model} does not fit: {size(plan.short_bytes)} short", "bold red")]
-    grid = labelled_grid()
     sections = {
         "Memory": _memory(bill) if path else [],
         "Engine": [_assumed(request)] if path else [],
         "Note": notes + plan.notes + [_MAY_NOT_BE_BEST] * (plan.fits and not plan.exhaustive),
+    }
+    grid = remarks(plan, sections)
+    print_blocks(*blocks, *[grid] * bool(grid.row_count))
+
+
+def remarks(plan: Plan, first: dict[str, list[str]]) -> Table:
+    grid = labelled_grid()
+    sections = first | {
         "Why": [plan.reason] if plan.reason else [],
         "Offered": [f"{label(each)}: {size(each.capacity_bytes)}" for each in plan.offered],
         "Would fit": plan.would_fit,
@@ -45,14 +52,18 @@ def print_plan(
             lines = [*lines[:_MOST_LISTED], f"and {more} more, which --json has"]
         if lines:
             grid.add_row(title, Group(*map(clipped, lines)))
-    print_blocks(*blocks, *[grid] * bool(grid.row_count))
+    return grid
+
+
+def model_name(path: str) -> str:
+    return os.path.basename(os.path.abspath(path))
 
 
 def _describe(request: PlanRequest, path: str | None) -> str:
     layers = counted(len(request.shape.weights), "layer")
     if not path:
         return f"The model ({layers}, {size(sum(request.shape.weights))})"
-    return f"{os.path.basename(os.path.abspath(path))} ({layers})"
+    return f"{model_name(path)} ({layers})"
 
 
 def _memory(bill: Bill) -> list[str]:
@@ -70,7 +81,7 @@ def _assumed(request: PlanRequest) -> str:
     return f"{name}, {counted(work.batch, 'sequence')} of {counted(work.context, 'token')}{cache}"
 
 
-def _shards(shards: list[Shard]) -> Table:
+def shard_table(shards: list[Shard]) -> Table:
     table = new_table("node", "device", "layers", ">bytes", ">capacity", "", ">", wrapping=["node"])
     for before, shard in zip([None, *shards], shards, strict=False):
         node = "" if before and before.node == shard.node else shard.node
