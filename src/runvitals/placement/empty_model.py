@@ -44,7 +44,8 @@ def _without_kernels(settings: Any) -> Any:
     """A config may choose an attention kernel, which needs a GPU or is code from the Hub."""
     if not isinstance(settings, dict):
         return settings
-    return {k: _without_kernels(v) for k, v in settings.items() if "_implementation" not in k}
+    kept = (key for key in settings if "_implementation" not in str(key))
+    return {key: _without_kernels(settings[key]) for key in kept}
 
 
 @contextlib.contextmanager
