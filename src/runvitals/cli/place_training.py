@@ -8,8 +8,9 @@ from runvitals.cli.cluster import age_notes, read_cluster_or_this_machine
 from runvitals.cli.common import print_json, ranged
 from runvitals.core.errors import InputError, missing_extra
 from runvitals.placement.capacity import find_places
+from runvitals.placement.cards import Cards
 from runvitals.placement.model_files import read_model
-from runvitals.placement.training.plan import LORA_RANK, plan_training
+from runvitals.placement.training.plan import LORA_RANK, plan_training, without_slices
 from runvitals.placement.training.ways import Recipe
 
 
@@ -52,14 +53,15 @@ def place_training(options: argparse.Namespace) -> int:
     recipe = Recipe(options.batch or 1, options.context, precision, rank)
     nodes = read_cluster_or_this_machine(options)
     places, excluded = find_places(nodes, options.on, options.reserve, options.max_memory)
+    places, slices = without_slices(places, Cards(nodes))
     try:
         from runvitals.placement.training.step import tracer
 
-        trace = tracer(shape.settings, on_gpu=any(place.device != "cpu" for place in places))
+        trace = tracer(shape.settings, places[0].device.partition(":")[0] if places else "cpu")
         plan = plan_training(trace, recipe, len(shape.weights), places)
     except ImportError as error:
         raise missing_extra(error, "train") from None
-    plan.excluded, plan.notes = excluded, list(_notes(shape.settings, recipe))
+    plan.excluded, plan.notes = excluded + slices, list(_notes(shape.settings, recipe))
     if options.json:
         print_json(plan)
     else:

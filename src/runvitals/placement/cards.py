@@ -59,7 +59,7 @@ class Cards:
             Excluded(p.node, reason, p.device) for p in places if shares[p] < best
         ]
 
-    def is_slice(self, shard: Shard) -> bool:
+    def is_slice(self, shard: Place | Shard) -> bool:
         return bool((device := self._device(shard)) and device.id.startswith("MIG-"))
 
     def number(self, shard: Shard) -> int:

@@ -1,13 +1,22 @@
 """Where a fake step on the CPU would differ from a real one."""
 
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
 from torch.nn import functional
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 aten = torch.ops.aten
+
+
+def kernels_of(device: str) -> AbstractContextManager[Any]:
+    """`device` is a kind, such as `cuda`. Apple's GPU errs high, by keeping every score."""
+    if device == "mps":
+        return sdpa_kernel(SDPBackend.MATH)
+    return nullcontext() if device == "cpu" else _AsOnGpu()
 
 
 class WithoutValues(TorchDispatchMode):
@@ -22,7 +31,7 @@ class WithoutValues(TorchDispatchMode):
         return func(*args, **kwargs or {})
 
 
-class AsOnGpu(TorchFunctionMode):
+class _AsOnGpu(TorchFunctionMode):
     """With dropout, a learnt bias or narrower values, the CPU keeps every score of attention.
 
     A GPU keeps none of them, and its dropout keeps a mask of bytes.

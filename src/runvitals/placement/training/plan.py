@@ -8,7 +8,8 @@ import msgspec
 
 from runvitals.core.errors import CannotDo
 from runvitals.core.units import counted, size
-from runvitals.placement.plan import Place, Plan, Shard, label, largest_first
+from runvitals.placement.cards import Cards
+from runvitals.placement.plan import Excluded, Place, Plan, Shard, label, largest_first
 from runvitals.placement.tensor import on_fewest_nodes
 from runvitals.placement.training.ways import Recipe, Tracer, Way, way_of
 
@@ -35,6 +36,17 @@ class TrainingPlan(Plan, kw_only=True, omit_defaults=True):
     training: Training
 
 
+def without_slices(places: list[Place], cards: Cards) -> tuple[list[Place], list[Excluded]]:
+    """NCCL cannot join a MIG slice to anything, so one serves alone if it is the largest place."""
+    largest = largest_first(places)[:1]
+    kept = [place for place in places if not cards.is_slice(place)]
+    kept = largest if any(map(cards.is_slice, largest)) else kept
+    reason = "a model cannot be sharded over a MIG slice"
+    return kept, [
+        Excluded(p.node, reason, p.device) for p in sorted({*places} - {*kept}, key=label)
+    ]
+
+
 def plan_training(trace: Tracer, recipe: Recipe, layers: int, places: list[Place]) -> TrainingPlan:
     largest = largest_first(places)
     ways = [way for each in (False, True) for way in _ways(trace, recipe, each, largest)]
@@ -55,7 +67,9 @@ def plan_training(trace: Tracer, recipe: Recipe, layers: int, places: list[Place
             f"{label(smallest)} has {size(smallest.capacity_bytes)}"
         )
         plan = Plan.refusal(parallel, needed, _lacking(way, largest) * way.places, reason, places)
-        plan.would_fit = list(_alternatives(trace, recipe, largest))
+        plan.would_fit = [
+            f"{each}, with checkpointing" for each in _alternatives(trace, recipe, largest)
+        ]
     else:
         plan = Plan.refusal(parallel, needed, needed, "no node has memory to offer", [])
     plan.engine, plan.weights_bytes = "transformers", way.weights_bytes * way.places
@@ -90,7 +104,7 @@ def _lacking(way: Way, largest: list[Place]) -> int:
 
 
 def _alternatives(trace: Tracer, recipe: Recipe, largest: list[Place]) -> Iterator[str]:
-    """Each is with checkpointing, and sharded if need be."""
+    """Each changes as little of the request as it can, and is sharded if need be."""
 
     def fits(other: Recipe) -> bool:
         return any(way.fits for way in _ways(trace, other, True, largest))
@@ -103,7 +117,7 @@ def _alternatives(trace: Tracer, recipe: Recipe, largest: list[Place]) -> Iterat
         )
         yield f"a batch of {most - 1}"
     elif count := bisect_left(shorter, True, key=lambda n: not fits(single._replace(context=n))):
-        yield f"a context of {shorter[count - 1]}" + " with a batch of 1" * (recipe.batch > 1)
+        yield f"a context of {shorter[count - 1]}" + " and a batch of 1" * (recipe.batch > 1)
     halved = recipe._replace(precision="bf16")
     if fits(halved):
         yield "bfloat16 throughout (--precision bf16)"
@@ -119,7 +133,8 @@ def _alternatives(trace: Tracer, recipe: Recipe, largest: list[Place]) -> Iterat
     )
     if count < _MOST_PLACES:
         yield f"sharding over {counted(count, unit_of(largest[0]))} of {size(room)}"
-    yield f"{size(way_of(trace, recipe, True, 1).peak_bytes)} on one {unit_of(largest[0])}"
+    else:
+        yield f"{size(way_of(trace, recipe, True, 1).peak_bytes)} on one {unit_of(largest[0])}"
 
 
 def unit_of(place: Place | Shard) -> str:

@@ -3,7 +3,6 @@
 import inspect
 import warnings
 from collections import Counter
-from contextlib import nullcontext
 from functools import cache, partial
 from importlib import import_module
 from typing import Any
@@ -15,7 +14,7 @@ from torch.utils.checkpoint import checkpoint
 
 from runvitals.core.errors import CannotDo, InputError, reason_for
 from runvitals.placement.empty_model import empty_model
-from runvitals.placement.training.kernels import AsOnGpu, WithoutValues
+from runvitals.placement.training.kernels import WithoutValues, kernels_of
 from runvitals.placement.training.ledger import Ledger
 from runvitals.placement.training.ways import Recipe, Trace, Tracer, Unit
 
@@ -23,9 +22,9 @@ from runvitals.placement.training.ways import Recipe, Trace, Tracer, Unit
 _FINDS_PACKING = "transformers.masking_utils.find_packed_sequence_indices"
 
 
-def tracer(settings: Any, on_gpu: bool) -> Tracer:
-    """`settings` is a config.json."""
-    build = cache(lambda lora_rank: _FakeModel(settings, lora_rank, on_gpu))
+def tracer(settings: Any, device: str) -> Tracer:
+    """`settings` is a config.json, and `device` a kind, such as `cuda`."""
+    build = cache(lambda lora_rank: _FakeModel(settings, lora_rank, device))
 
     @cache
     def trace(recipe: Recipe, checkpointing: bool) -> Trace:
@@ -43,11 +42,11 @@ def tracer(settings: Any, on_gpu: bool) -> Tracer:
 
 
 class _FakeModel:
-    def __init__(self, settings: Any, lora_rank: int, on_gpu: bool) -> None:
+    def __init__(self, settings: Any, lora_rank: int, device: str) -> None:
         self._model = model = empty_model(settings, dtype=torch.float32).train()
         if (takes := model.main_input_name) != "input_ids":
             raise InputError(f"--train counts models of text, and this one takes {takes}")
-        self._kernels = AsOnGpu if on_gpu else nullcontext
+        self._device = device
         self._rounds = {layer: n for each in _stacks(model) for layer, n in _rounds(each).items()}
         if lora_rank:
             peft = import_module("peft")
@@ -101,7 +100,7 @@ class _FakeModel:
         """A layer that another stands for passes on the output of the one before it."""
 
         def forward(*args: Any) -> Any:
-            with self._kernels():  # in here, since checkpointing calls this again
+            with kernels_of(self._device):  # in here, since checkpointing calls this again
                 return type(layer).forward(layer, *args, **kwargs)
 
         if times := self._rounds[layer]:
