@@ -10,8 +10,6 @@ from runvitals.placement.training.ways import Recipe, way_of
 
 from support import GIB, cli_process
 
-pytestmark = pytest.mark.usefixtures("frameworks")
-
 SMALL = {"vocab_size": 1000, "hidden_size": 64, "num_hidden_layers": 6, "num_attention_heads": 4}
 GROUPED = SMALL | {"num_key_value_heads": 2, "intermediate_size": 192}
 FAMILIES = {
@@ -19,6 +17,17 @@ FAMILIES = {
     "gpt2": SMALL,
     "mixtral": GROUPED | {"num_local_experts": 4},
 }
+
+
+@pytest.fixture(autouse=True)
+def one_thread(frameworks):
+    """On a busy machine torch's threads spend minutes waiting for each other."""
+    import torch
+
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(before)
 
 
 def config_of(family, **more):
@@ -52,7 +61,9 @@ def test_the_peak_is_that_of_real_steps(family, precision, lora_rank, checkpoint
     counted = way_of(counting(config_of(family), "cpu"), recipe, checkpointing, 1)
     dtype = torch.bfloat16 if precision == "bf16" else torch.float32
     model = AutoModelForCausalLM.from_config(config_of(family), dtype=dtype)
-    real = measured_peak(prepared(model, lora_rank, checkpointing), 2, 128, precision == "mixed")
+    model = prepared(model, lora_rank, checkpointing)
+    assert counted.weights_bytes == sum(each.nbytes for each in model.parameters())
+    real = measured_peak(model, 2, 128, precision == "mixed")
     assert counted.peak_bytes == pytest.approx(real, rel=0.15)
 
 

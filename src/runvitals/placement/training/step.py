@@ -80,12 +80,13 @@ class _FakeModel:
     def _make_fake(self, recipe: Recipe) -> list[Any]:
         fakes: dict[Any, Any] = {}  # so that tied weights stay one tensor
         for module in self._modules:
-            for held in (module._parameters, module._buffers):
-                for name, each in held.items():
-                    if each is not None:
-                        dtype = each.dtype if held is module._buffers else _dtype(each, recipe)
-                        fake = torch.empty(each.shape, dtype=dtype)
-                        held[name] = fakes.setdefault(each, fake.requires_grad_(each.requires_grad))
+            for name, each in list(module.named_parameters(recurse=False, remove_duplicate=False)):
+                fake = torch.empty(each.shape, dtype=_dtype(each, recipe))
+                fake = fakes.setdefault(each, torch.nn.Parameter(fake, each.requires_grad))
+                setattr(module, name, fake)
+            for name, each in list(module.named_buffers(recurse=False, remove_duplicate=False)):
+                fake = fakes.setdefault(each, torch.empty(each.shape, dtype=each.dtype))
+                setattr(module, name, fake)
         return list(fakes.values())
 
     def _loss(self, recipe: Recipe) -> Any:
