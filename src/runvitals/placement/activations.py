@@ -3,11 +3,12 @@
 The factors count the tensors that are alive together in Transformers' own layers.
 """
 
-from runvitals.placement.cache import STATE_VALUE_BYTES, state_widths
+from runvitals.placement.cache import state_widths
 from runvitals.placement.config import ModelConfig
 from runvitals.placement.shape import Activations
 
 _FLOAT32 = 4
+_DELTA_CHUNK = 64
 
 
 def activations_of(config: ModelConfig, value_bytes: int) -> Activations:
@@ -17,7 +18,8 @@ def activations_of(config: ModelConfig, value_bytes: int) -> Activations:
     expert = 4 * (config.moe_intermediate_size or inner) * value_bytes
     experts = config.num_experts_per_tok * (expert + 3 * hidden * value_bytes)
     norm = 3 * hidden * _FLOAT32
-    mlp = (5 if config.activation_function == "gelu_new" else 3) * inner * value_bytes
+    copies = 5 if config.activation_function == "gelu_new" else 3  # that one is not fused
+    mlp = copies * max(inner, config.shared_intermediate_size) * value_bytes
     widest = max(mlp, experts, 5 * queries * value_bytes, norm)
     scores = heads * config.family.score_bytes * value_bytes // 2 if config.family else 0
     scores = max(scores, 2 * config.index_n_heads * _FLOAT32)  # an indexer has its own heads
@@ -35,7 +37,12 @@ def activations_of(config: ModelConfig, value_bytes: int) -> Activations:
 
 def _scan_bytes(config: ModelConfig) -> int:
     channels, values = state_widths(config)
-    kind = config.family.state if config.family else "mamba2"
-    if kind == "mamba":
-        return 3 * values * STATE_VALUE_BYTES
-    return 12 * channels * STATE_VALUE_BYTES * bool(values)
+    if not values:
+        return 0
+    if config.linear_num_value_heads:
+        return (6 * channels + 2 * _DELTA_CHUNK * config.linear_num_value_heads) * _FLOAT32
+    if config.family and config.family.state == "mamba":
+        return 3 * values * _FLOAT32  # a whole state for each token
+    # Mamba 2 scores the pairs of tokens within a chunk, and keeps a state for each chunk.
+    heads, chunk = config.mamba_num_heads or config.num_attention_heads or 0, config.chunk_size
+    return (8 * channels + 4 * heads * chunk + 4 * values // chunk) * _FLOAT32

@@ -6,7 +6,7 @@ from runvitals.placement.config import ModelConfig
 from runvitals.placement.families import CHUNKED, FULL, HYBRID, NO_CACHE, RECURRENT, SLIDING
 from runvitals.placement.shape import LayerCache
 
-STATE_VALUE_BYTES = 4  # recurrent state is float32, whatever the model's type
+_STATE_VALUE_BYTES = 4  # recurrent state is float32, whatever the model's type
 _SPARSE, _COMPRESSED = "compressed_sparse_attention", "heavily_compressed_attention"
 _RATES = {_SPARSE: 4, _COMPRESSED: 128}  # tokens for each entry, in DeepSeek-V4
 _OTHER_SPELLINGS = {
@@ -23,7 +23,7 @@ def layer_caches(
     """`projected` has the cached values per token of the layers whose weights show them."""
     caches = []
     channels, values = state_widths(config)
-    state = channels * config.conv_kernel * value_bytes + values * STATE_VALUE_BYTES
+    state = channels * config.conv_kernel * value_bytes + values * _STATE_VALUE_BYTES
     for number, kind in enumerate(layer_kinds(config, layers)):
         if kind in (NO_CACHE, RECURRENT):
             caches.append(LayerCache(state_bytes=state * (kind == RECURRENT)))
@@ -72,10 +72,10 @@ def state_widths(config: ModelConfig) -> tuple[int, int]:
 
 
 def _token_values(config: ModelConfig, number: int, kind: str, projected: int | None) -> int:
-    if config.kv_lora_rank:  # latent attention keeps one compressed vector
-        return config.kv_lora_rank + (config.qk_rope_head_dim or 0)
     if projected:
         return projected
+    if config.kv_lora_rank:  # latent attention keeps one compressed vector
+        return config.kv_lora_rank + (config.qk_rope_head_dim or 0)
     heads, width = config.kv_heads or 0, config.head_width
     if kind == SLIDING:
         heads *= config.sliding_heads_factor

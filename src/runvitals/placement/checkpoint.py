@@ -1,6 +1,7 @@
 """A Transformers model's shape from its tensors and config, wherever those were read."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -18,6 +19,9 @@ _NOT_LOADED = re.compile(
 )
 _WITH_A_HEAD = re.compile("CausalLM|LMHead|ConditionalGeneration|MaskedLM")
 _KEYS = re.compile(r"\.(self_attn|attn|attention|mixer)\.k_proj\.q?weight(_packed)?$")
+_LATENT = re.compile(r"\.kv_a_proj_with_mqa\.weight$")
+_UNNAMED = "its config names no family"
+_ASSUMED = "every layer counts as full, fused attention; the cache is most likely smaller"
 _SCALES = re.compile(r"_scales$|_scale_inv$")
 _GROWTH = {"F8_E4M3": 2, "F8_E5M2": 2, "U8": 4, "I8": 4}  # to bf16; a byte holds two FP4 values
 
@@ -40,12 +44,11 @@ def checkpoint_shape(entries: Mapping[str, Tensor], settings: Any, what: str) ->
     is_stored_wide = {entry.dtype for entry in entries.values()} <= {"F32", "I64", "BOOL"}
     value_bytes = 4 if (config.dtype == "float32" if config.dtype else is_stored_wide) else 2
     unknown = (
-        f"the family {config.model_type!r:.60} is not known"
-        if config.model_type
-        else "its family is not named"
-    ) + ", so every layer counts as full attention, which most likely errs high"
+        f"the family {config.model_type!r:.60} is not known" if config.model_type else _UNNAMED
+    )
+    projected = _projected_values(loaded, shape.stack or "", bool(config.kv_lora_rank))
     return shape._replace(
-        cache=_cache(config, shape, _projected_values(loaded, shape.stack or ""), value_bytes),
+        cache=_cache(config, shape, projected, value_bytes),
         heads=config.num_attention_heads,
         kv_heads=config.kv_heads,
         format="safetensors",
@@ -53,7 +56,7 @@ def checkpoint_shape(entries: Mapping[str, Tensor], settings: Any, what: str) ->
         tensors=entries,
         activations=activations_of(config, value_bytes),
         packing=packing,
-        cache_notes=() if config.family else (unknown,),
+        cache_notes=() if config.family else (f"{unknown}, so {_ASSUMED}",),
     )
 
 
@@ -73,13 +76,14 @@ def _cache(
     return cache if is_known else []
 
 
-def _projected_values(entries: Mapping[str, Tensor], stack: str) -> dict[int, int]:
+def _projected_values(entries: Mapping[str, Tensor], stack: str, is_latent: bool) -> dict[int, int]:
     """Cached values per token by layer, from the K and V projections, as a config may not say."""
-    widths = {}
-    for name, entry in entries.items():
-        if _KEYS.search(name) and (number := layer_of(name, stack)) is not None:
-            if not name.endswith(".weight") or not entry.dtype.startswith(("F", "BF")):
+    widths: Counter[int] = Counter()
+    for name in filter((_LATENT if is_latent else _KEYS).search, entries):
+        if (number := layer_of(name, stack)) is not None:
+            keys = entries[name]
+            if not name.endswith(".weight") or not keys.dtype.startswith(("F", "BF")):
                 return {}  # quantised weights are packed into other shapes
-            values = entries.get(name.replace("k_proj", "v_proj"), entry)
-            widths[number] = sum(entry.shape[:1]) + sum(values.shape[:1])
+            values = entries.get(name.replace("k_proj", "v_proj"), keys)
+            widths[number] += sum(keys.shape[:1]) + sum(values.shape[:1]) * (not is_latent)
     return widths

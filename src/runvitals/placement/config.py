@@ -18,6 +18,11 @@ _SYNONYMS = {
     "head_dim": ("d_kv", "kv_channels", "attention_head_dim"),
     "dtype": ("torch_dtype",),
     "intermediate_size": ("n_inner", "d_ff", "ffn_dim", "decoder_ffn_dim", "ffn_hidden_size"),
+    "shared_intermediate_size": ("shared_expert_intermediate_size", "intermediate_size_mlp"),
+    "linear_num_key_heads": ("linear_num_heads",),
+    "linear_num_value_heads": ("linear_num_heads",),
+    "linear_key_head_dim": ("linear_head_dim",),
+    "linear_value_head_dim": ("linear_head_dim",),
     "activation_function": ("dense_act_fn",),
     "decoder_layers": ("num_decoder_layers",),
     "layer_types": ("layers_block_type",),
@@ -28,6 +33,7 @@ _SYNONYMS = {
     "expand": ("mamba_expand",),
     "n_groups": ("mamba_n_groups", "mamba_ngroups"),
     "chunk_size": ("mamba_chunk_size",),
+    "mamba_num_heads": ("mamba_n_heads",),
     "mamba_head_dim": ("mamba_d_head",),
 }
 
@@ -65,6 +71,7 @@ class ModelConfig(_Essentials):
     vocab_size: Width = 0
     intermediate_size: Width = 0
     activation_function: str = ""
+    shared_intermediate_size: Width = 0
     moe_intermediate_size: Width = 0
     num_experts_per_tok: Width = 0
     decoder_layers: Width = 0
@@ -150,4 +157,6 @@ def _completed(settings: dict[str, Any]) -> dict[str, Any]:
     for name, others in _SYNONYMS.items():
         if given := [settings[each] for each in (name, *others) if each in settings]:
             completed[name] = next(filter(None, given), None)
+    if isinstance(pattern := completed.get("full_period"), str):  # EXAONE's is "LLLG"
+        completed["full_period"] = len(pattern)
     return completed

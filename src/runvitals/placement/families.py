@@ -34,11 +34,12 @@ _TABLE = {
     "gpt2 gpt_neox opt phi olmo olmo2 olmoe granite granitemoe cohere stablelm": Family(),
     "qwen2 qwen2_moe qwen3_moe qwen3_vl_text qwen3_vl_moe_text qwen2_vl qwen2_5_vl": Family(),
     "qwen2_vl_text qwen2_5_vl_text glm4_moe smollm3 bart mbart marian whisper": Family(),
+    "phimoe persimmon biogpt pegasus m2m_100 ernie4_5": Family(),
     "qwen3 glm glm4 seed_oss minimax_m2": Family(defaults={"head_dim": 128}),
     "gemma": Family(defaults={"head_dim": 256}),
     "gpt_bigcode": Family(defaults={"multi_query": True}),
     "falcon": Family(defaults={"multi_query": True}, score_bytes=1),  # it always makes a mask
-    "t5 mt5 bloom gptj": Family(score_bytes=12),
+    "t5 mt5 umt5 bloom gptj codegen mpt xglm": Family(score_bytes=12),
     "bert roberta xlm-roberta distilbert": Family(NO_CACHE),
     "mistral ministral": _windowed(4096),
     "mixtral ministral3 phi3 starcoder2": _windowed(None),

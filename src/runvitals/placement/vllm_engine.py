@@ -35,7 +35,9 @@ def _paged(layers: list[LayerCache], workload: Workload) -> list[int]:
     # The tokens in flight are shared by the whole batch.
     beyond_window = block - (-_STEP_TOKENS * _STEPS_IN_FLIGHT // workload.batch)
     kinds = Counter(_kind(each) for each in layers if each.size(1))
-    group = min(kinds.values(), default=1)  # each kind of layer is padded to whole groups
+    # Each kind of layer is padded to whole groups.
+    fewest, most = min(kinds.values(), default=1), max(kinds.values(), default=1)
+    group = most if most < 1.5 * fewest else fewest
     sizes = []
     for each in layers:
         states = _STATES_KEPT * max(each.state_bytes, block * widest) * bool(each.state_bytes)
