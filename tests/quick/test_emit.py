@@ -107,7 +107,8 @@ def test_llama_cpp_runs_on_the_last_node_since_remote_gpus_come_first():
     assert line == "--rpc a:50052 --device RPC0,RPC1,CUDA1 --tensor-split 10,10,21"
     assert commands == [
         "a: CUDA_VISIBLE_DEVICES=GPU-a0,GPU-a1 ggml-rpc-server --host 0.0.0.0 --port 50052",
-        "b: CUDA_VISIBLE_DEVICES=GPU-b1 llama-server -m MODEL --rpc a:50052 --tensor-split 10,10,21",
+        "b: CUDA_VISIBLE_DEVICES=GPU-b1 llama-server -m MODEL --rpc a:50052 "
+        "--tensor-split 10,10,21",
     ]
 
 
@@ -138,7 +139,8 @@ def test_one_mig_slice_is_device_0_and_several_are_refused(form):
     assert "CUDA_VISIBLE_DEVICES=MIG-1" in command.split()
     assert "CUDA1" not in line and '": 1' not in line
     result = cli("place", *slices(30, 30), *checkpoint(), "--emit", form)
-    assert_one_clear_line(result, "a cuda:0 is a MIG slice", exit_code=1)
+    assert (result.returncode, result.stdout) == (1, "")
+    assert "a cuda:0 is a MIG slice" in result.stderr
 
 
 def test_vllm_cannot_join_slices_on_several_nodes():

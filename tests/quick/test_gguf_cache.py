@@ -76,9 +76,7 @@ def test_an_unknown_architecture_errs_high_and_says_so():
 
 
 def test_a_setting_that_is_no_count():
-    with pytest.raises(
-        InputError, match=r"1\.5 for gemma3\.attention\.sliding_window, which is no"
-    ):
+    with pytest.raises(InputError, match=r"1\.5 for gemma3\.attention\.sliding_window, which"):
         shape("gemma3", {WINDOW: 1.5})
 
 

@@ -154,9 +154,8 @@ def _mamba2(m):
     layer |= {"ssm_conv1d": (channels, 4), "ssm_conv1d.bias": (channels,), "ssm_norm": (1, inner)}
     layer |= {"ssm_dt.bias": (heads,), "ssm_a": (heads, 1), "ssm_d": (heads, 1)}
     none = ["attention.head_count_kv", "feed_forward_length"]
-    return _ssm(inner, 128, 1, heads) | dict.fromkeys(none, 0) | {
-        "attention.head_count": heads
-    }, lambda n: layer
+    settings = _ssm(inner, 128, 1, heads) | {"attention.head_count": heads}
+    return settings | dict.fromkeys(none, 0), lambda n: layer
 
 
 def _lfm2(m):

@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections.abc import Iterable, Sequence
+from math import ceil
 from typing import NamedTuple
 
 from runvitals.cluster.state import Node
@@ -51,7 +52,7 @@ class Cards:
 
         def offers(share: float) -> list[Place]:
             able = (place for place in places if shares[place] >= share)
-            return [Place(p.node, p.device, int(self._total(p) * share)) for p in able]
+            return [Place(p.node, p.device, ceil(self._total(p) * share)) for p in able]
 
         best = max(set(shares.values()), key=lambda n: sum(p.capacity_bytes for p in offers(n)))
         reason = f"the same share is taken of every GPU, and it cannot give {percent(best)}"

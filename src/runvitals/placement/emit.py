@@ -12,6 +12,7 @@ from runvitals.placement.cards import VISIBILITY, Cards, Emitted, joined, on_nod
 from runvitals.placement.emit_llama_cpp import llama_cpp
 from runvitals.placement.emit_vllm import vllm
 from runvitals.placement.place import PlanRequest
+from runvitals.placement.hub_names import parse_hub_name
 from runvitals.placement.plan import Plan, Shard
 from runvitals.placement.shape import HEADER_BYTES, Shape, modules_of, shape_of
 
@@ -29,10 +30,10 @@ def emit(
 ) -> Emitted:
     cards, shape = Cards(nodes), request.shape
     cards.check(plan)
-    model = os.path.expanduser(model or "MODEL")
     if form == "accelerate":
-        return Emitted(_accelerate(plan, shape, cards, model), _numbering(plan, cards))
-    emitted = (vllm if form == "vllm" else llama_cpp)(plan, shape, request.workload, cards, model)
+        return Emitted(_accelerate(plan, shape, cards), _numbering(plan, cards))
+    on_hub = parse_hub_name(model) if model and not os.path.exists(shape.file) else None
+    emitted = (vllm if form == "vllm" else llama_cpp)(plan, shape, request.workload, cards, on_hub)
     if shape.cache and not request.workload.context:
         emitted.advice.append(f"without --context, the plan leaves no room for {form}'s cache")
     return emitted
@@ -43,18 +44,17 @@ def _numbering(plan: Plan, cards: Cards) -> list[str]:
     first = plan.shards[0]
     if first.kind != "cuda":
         return []
-    indices = (
-        [first.index] if cards.is_slice(first) else range(max(s.index for s in plan.shards) + 1)
-    )
+    last = max(shard.index for shard in plan.shards)
+    indices = range(last if cards.is_slice(first) else 0, last + 1)
     uuids = [cards.uuid(first.node, index) for index in indices]
     return [on_node(first.node, "export", f"CUDA_VISIBLE_DEVICES={joined(uuids)}")] * all(uuids)
 
 
-def _accelerate(plan: Plan, shape: Shape, cards: Cards, path: str) -> str:
+def _accelerate(plan: Plan, shape: Shape, cards: Cards) -> str:
     if plan.node_count > 1:
         raise CannotDo(f"Accelerate runs on one host, and this plan needs {plan.node_count}")
     try:
-        shape = _as_transformers_names_it(path, len(shape.weights))
+        shape = _as_transformers_names_it(shape.file, len(shape.weights))
     except Exception as error:
         cause = f"Transformers cannot say what it calls the modules ({reason_for(error):.200})"
         warn_once("modules", f"{cause}, so these are the checkpoint's names")

@@ -6,6 +6,7 @@ from runvitals.core.errors import CannotDo
 from runvitals.placement.cards import Cards, Emitted, joined, layer_counts, on_node
 from runvitals.placement.engine import Workload
 from runvitals.placement.llama_cpp_engine import cache_type, gguf_settings, slot_tokens
+from runvitals.placement.hub_names import HubName
 from runvitals.placement.plan import Plan, Shard
 from runvitals.placement.shape import Shape
 
@@ -14,7 +15,9 @@ _PORT = 50052
 _INSECURE = "an RPC server obeys whoever reaches it, so start these only on a private network"
 
 
-def llama_cpp(plan: Plan, shape: Shape, workload: Workload, cards: Cards, model: str) -> Emitted:
+def llama_cpp(
+    plan: Plan, shape: Shape, workload: Workload, cards: Cards, on_hub: HubName | None
+) -> Emitted:
     """The line holds only flags, so it numbers GPUs as their node does. The advice has UUIDs."""
     on_cpu, is_split = plan.shards[0].kind == "cpu", plan.node_count > 1
     # The main node keeps the embeddings in its RAM, and samples from the last layer's output.
@@ -53,9 +56,18 @@ def llama_cpp(plan: Plan, shape: Shape, workload: Workload, cards: Cards, model:
         server = ["ggml-rpc-server", "--host", address, "--port", str(_PORT)]
         advice.append(on_node(node, *cards.visible(shards), *server, *["--device", "CPU"] * on_cpu))
     if is_split or (shape.format and local) or any(cards.uuid(main, s.index) for s in local):
-        command = "llama-server", "-m", model, *flags(list(range(len(local))))
+        command = "llama-server", *_model(shape, on_hub), *flags(list(range(len(local))))
         advice.append(on_node(main, *cards.visible(own), *command))
     return Emitted(shlex.join(flags(list(map(cards.number, local)))), advice)
+
+
+def _model(shape: Shape, on_hub: HubName | None) -> list[str]:
+    """llama.cpp downloads only from a repository's main branch."""
+    if shape.format != "gguf" or (on_hub and on_hub.revision != "main"):
+        return ["-m", "MODEL"]
+    if not on_hub:
+        return ["-m", shape.file]
+    return ["-hf", on_hub.repository, "--hf-file", shape.file.removeprefix(f"{on_hub.repository}/")]
 
 
 def _shares(plan: Plan, shape: Shape) -> list[int]:

@@ -1,5 +1,6 @@
 """What each layer of a GGUF model keeps for a sequence, as llama.cpp reads its settings."""
 
+import functools
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -59,6 +60,7 @@ class Settings:
 
     def __init__(self, settings: Mapping[str, Any], file: str) -> None:
         self._settings, self._file = settings, file
+        self.counts = functools.cache(self._counts)
         self.architecture = name = settings.get("general.architecture", "")
         if not (isinstance(name, str) and name.isascii() and name.isprintable()):
             raise InputError(f"{file} has a damaged general.architecture")
@@ -68,7 +70,7 @@ class Settings:
         """Blocks that predict further tokens are loaded only for speculative decoding."""
         return max(0, self.most("block_count") - self.most("nextn_predict_layers"))
 
-    def counts(self, name: str) -> list[int]:
+    def _counts(self, name: str) -> list[int]:
         """One for all layers, one for each, or none."""
         value = self._settings.get(key := f"{self.architecture}.{name}", [])
         values = value if isinstance(value, list) else [value]
@@ -80,11 +82,8 @@ class Settings:
         return max(self.counts(name), default=default)
 
     def of_layer(self, name: str, layer: int, default: int = 0) -> int:
-        value = self._settings.get(f"{self.architecture}.{name}")
-        if isinstance(value, list) and layer < len(value) > 1:
-            if isinstance(own := value[layer], int) and own >= 0:
-                return own
-        return self.most(name, default)
+        counts = self.counts(name)
+        return counts[layer] if layer < len(counts) else max(counts, default=default)
 
 
 def with_cache(shape: Shape, settings: Settings) -> Shape:

@@ -87,7 +87,7 @@ def _compute_buffer(shape: Shape, workload: Workload) -> tuple[int, int]:
         kept + made + 3 * width + 2 * queries,
         kept + stream + 2.5 * queries,
         stage(3, max(most("feed_forward_length"), experts * expert)),
-        stage(2, experts * width),
+        stage(1, experts * width),
         kept + made + shape.activations.token_bytes / shape.activations.value_bytes,
     ]
     if inner := most("ssm.inner_size"):

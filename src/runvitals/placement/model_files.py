@@ -53,7 +53,8 @@ def read_model(name: str, seconds: float | None = None) -> Shape:
             path = os.path.dirname(path) or "."
         if not files.exists(path):
             raise InputError(f"{path!r} is no file or folder")
-        return _read(files, _choose(files, path, tag) if files.is_folder(path) else path)
+        path = _choose(files, path, tag) if files.is_folder(path) else path
+        return _read(files, path)._replace(file=_all_parts(files, path)[0])
     except ImportError as error:
         raise missing_extra(error, "gguf") from None
     except OSError as error:

@@ -76,6 +76,7 @@ class Shape(NamedTuple):
     activations: Activations = Activations()
     packing: Packing | None = None
     cache_notes: tuple[str, ...] = ()  # as `notes`, but only of concern if there is a cache
+    file: str = ""  # the first that was read: a path, or ORG/NAME/PATH on the Hub
     notes: tuple[str, ...] = ()  # what had to be assumed, for whoever reads the plan
 
 
