@@ -12,8 +12,8 @@ import numpy
 import pytest
 from huggingface_hub import constants
 
+from runvitals.placement import model_files
 from runvitals.placement.hub_names import parse_hub_name
-from runvitals.placement.model_files import read_model
 
 from support import PATIENCE_SECONDS, assert_one_clear_line, cli, cli_process
 from support.clusters import free_port, plan, write_safetensors
@@ -77,6 +77,11 @@ def fill_cache():
     shutil.copytree("m", folder / "snapshots" / COMMIT, copy_function=os.link)
 
 
+def read_model(name):
+    """Whatever is the same on disk and on the Hub."""
+    return model_files.read_model(name)._replace(file=None, hub=None)
+
+
 def refusal(name, *flags):
     return cli("place", *NODE, "--model", name, *flags)
 
@@ -104,7 +109,7 @@ def test_the_command_heeds_the_clients_variables_and_sends_no_telemetry(hub, mon
     monkeypatch.setenv("HF_TOKEN", hub.token)
     result = cli_process("place", *NODE, "--model", "org/name@v1", "--timeout", PATIENCE_SECONDS)
     assert (result.returncode, result.stderr) == (0, "")
-    assert result.stdout.startswith("org/name@v1 (4 layers")
+    assert result.stdout.startswith("org/name (4 layers")
     assert [path for path, _ in hub.requests] == [
         "/api/models/org/name/revision/v1",
         f"/org/name/resolve/{COMMIT}/model.safetensors",
@@ -167,6 +172,17 @@ def test_a_gguf_file_is_chosen_by_its_tag_or_name(hub, root):
     choices = f"{root}:BF16, of BF16, F16, Q4_K, Q4_K_M"
     assert_one_clear_line(refusal(root), "several models", choices)
     assert_one_clear_line(refusal(f"{root}:Q9"), "no GGUF file for Q9", choices)
+
+
+def test_the_commands_to_paste_name_the_model_as_their_engines_do(hub):
+    wish = "place", "--node", "a/cuda:0=100GB", "--model"
+    write_gguf("Q8_0/m-Q8_0.gguf", 16, split_max_tensors=2)
+    result = cli(*wish, "hf.co/org/name:Q8_0", "--emit", "llama.cpp")
+    assert "--hf-repo org/name --hf-file Q8_0/m-Q8_0-00001-of-00002.gguf " in result.stderr
+    write_model(parts=2)
+    result = cli(*wish, "hf://org/name@v1", "--emit", "vllm")
+    assert "vllm serve org/name --revision v1 " in result.stderr
+    assert json.loads(cli(*wish, "org/name", "--emit", "accelerate").stdout)["model.layers.3"] == 0
 
 
 def test_a_split_gguf_in_a_subfolder_with_a_long_vocabulary(hub):

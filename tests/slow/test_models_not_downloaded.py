@@ -67,7 +67,7 @@ def test_a_quantised_config_with_a_kernel_counts_unquantised_and_says_so():
     ("config", "words"),
     [
         ({"model_type": "own", "auto_map": {"AutoConfig": "own.Config"}}, "own code is never run"),
-        ({"model_type": "llama", "architectures": ["pipeline"]}, "does not have the model"),
+        ({"model_type": "llama", "architectures": ["AutoConfig"]}, "does not have the model"),
         ({"model_type": "llama", "hidden_act": "none such", **TINY}, "none such"),
         ({"model_type": "llama", "num_hidden_layers": 10**8}, "the limit is 10000"),
         ({}, "no model_type"),

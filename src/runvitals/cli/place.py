@@ -51,7 +51,7 @@ def main(options: argparse.Namespace) -> int:
     if options.json:
         print_json(plan)
     elif options.emit:
-        _emit(options.emit, plan, request, nodes, options.model)
+        _emit(options.emit, plan, request, nodes)
     else:
         from runvitals.views.plan import print_plan
 
@@ -101,7 +101,7 @@ def _engine(options: argparse.Namespace, shape: Shape) -> Engine:
     return ENGINES[options.engine or implied or usual]
 
 
-def _emit(form: str, plan: Plan, request: PlanRequest, nodes: list[Node], path: str) -> None:
+def _emit(form: str, plan: Plan, request: PlanRequest, nodes: list[Node]) -> None:
     for each in plan.excluded:
         say(f"{label(each)} is excluded: {each.reason}")
     for note in plan.notes:
@@ -110,7 +110,7 @@ def _emit(form: str, plan: Plan, request: PlanRequest, nodes: list[Node], path: 
         advice = f"; what would fit: {', or '.join(plan.would_fit)}" * bool(plan.would_fit)
         say(f"it does not fit, by {size(plan.short_bytes)}: {plan.reason}{advice}")
         return
-    emitted = emit(form, plan, request, nodes, path)
+    emitted = emit(form, plan, request, nodes)
     print(emitted.line, flush=True)
     for line in emitted.advice:
         say(line)

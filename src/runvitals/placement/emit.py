@@ -1,19 +1,17 @@
 """A plan in the forms that people paste."""
 
 import json
-import os
-from importlib import import_module
 
 from runvitals.cluster.state import Node
-from runvitals.core.documents import parse_json, read_bounded
 from runvitals.core.errors import CannotDo, InputError, reason_for
 from runvitals.core.warn import warn_once
 from runvitals.placement.cards import VISIBILITY, Cards, Emitted, joined, on_node
 from runvitals.placement.emit_llama_cpp import llama_cpp
 from runvitals.placement.emit_vllm import vllm
+from runvitals.placement.empty_model import empty_model
 from runvitals.placement.place import PlanRequest
 from runvitals.placement.plan import Plan, Shard
-from runvitals.placement.shape import HEADER_BYTES, Shape, modules_of, shape_of
+from runvitals.placement.shape import Shape, modules_of, shape_of
 
 
 def check_form(form: str, parallel: str, shape: Shape) -> None:
@@ -24,15 +22,12 @@ def check_form(form: str, parallel: str, shape: Shape) -> None:
         raise InputError("--emit accelerate needs the names in a safetensors --model")
 
 
-def emit(
-    form: str, plan: Plan, request: PlanRequest, nodes: list[Node], model: str | None
-) -> Emitted:
+def emit(form: str, plan: Plan, request: PlanRequest, nodes: list[Node]) -> Emitted:
     cards, shape = Cards(nodes), request.shape
     cards.check(plan)
-    model = os.path.expanduser(model or "MODEL")
     if form == "accelerate":
-        return Emitted(_accelerate(plan, shape, cards, model), _numbering(plan, cards))
-    emitted = (vllm if form == "vllm" else llama_cpp)(plan, shape, request.workload, cards, model)
+        return Emitted(_accelerate(plan, shape, cards), _numbering(plan, cards))
+    emitted = (vllm if form == "vllm" else llama_cpp)(plan, shape, request.workload, cards)
     if shape.cache and not request.workload.context:
         emitted.advice.append(f"without --context, the plan leaves no room for {form}'s cache")
     return emitted
@@ -50,11 +45,11 @@ def _numbering(plan: Plan, cards: Cards) -> list[str]:
     return [on_node(first.node, "export", f"CUDA_VISIBLE_DEVICES={joined(uuids)}")] * all(uuids)
 
 
-def _accelerate(plan: Plan, shape: Shape, cards: Cards, path: str) -> str:
+def _accelerate(plan: Plan, shape: Shape, cards: Cards) -> str:
     if plan.node_count > 1:
         raise CannotDo(f"Accelerate runs on one host, and this plan needs {plan.node_count}")
     try:
-        shape = _as_transformers_names_it(path, len(shape.weights))
+        shape = _as_transformers_names_it(shape)
     except Exception as error:
         cause = f"Transformers cannot say what it calls the modules ({reason_for(error):.200})"
         warn_once("modules", f"{cause}, so these are the checkpoint's names")
@@ -67,20 +62,13 @@ def _accelerate(plan: Plan, shape: Shape, cards: Cards, path: str) -> str:
     return json.dumps(devices | dict.fromkeys(shape.last_modules, _torch_device(shards[-1], cards)))
 
 
-def _as_transformers_names_it(path: str, layers: int) -> Shape:
+def _as_transformers_names_it(stored: Shape) -> Shape:
     """Builds the model without weights, since its modules may not be named as in its checkpoint."""
-    folder = path if os.path.isdir(path) else os.path.dirname(path) or "."
-    file = os.path.join(folder, "config.json")
-    settings = parse_json(read_bounded(file, HEADER_BYTES), file)
-    if "model_type" not in settings or not settings.get("architectures"):
+    if not stored.settings.get("architectures"):
         raise LookupError("config.json names no architecture")
-    transformers = import_module("transformers")
-    transformers.logging.set_verbosity_error()
-    config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
-    with import_module("torch").device("meta"):
-        model = getattr(transformers, settings["architectures"][0])(config)
+    model = empty_model(stored.settings)
     own = {name: each.numel() for name, each in [*model.named_parameters(), *model.named_buffers()]}
-    shape = shape_of(own, path, layers=layers, tied=False)
+    shape = shape_of(own, "the model", layers=len(stored.weights), tied=False)
     stack = shape.stack or ""
     names = (name for name, _ in model.named_parameters(remove_duplicate=False))
     tied = modules_of([n for n in names if n not in own and not n.startswith(f"{stack}.")], stack)

@@ -14,7 +14,7 @@ _PORT = 50052
 _INSECURE = "an RPC server obeys whoever reaches it, so start these only on a private network"
 
 
-def llama_cpp(plan: Plan, shape: Shape, workload: Workload, cards: Cards, model: str) -> Emitted:
+def llama_cpp(plan: Plan, shape: Shape, workload: Workload, cards: Cards) -> Emitted:
     """The line holds only flags, so it numbers GPUs as their node does. The advice has UUIDs."""
     on_cpu, is_split = plan.shards[0].kind == "cpu", plan.node_count > 1
     # The main node keeps the embeddings in its RAM, and samples from the last layer's output.
@@ -53,9 +53,19 @@ def llama_cpp(plan: Plan, shape: Shape, workload: Workload, cards: Cards, model:
         server = ["ggml-rpc-server", "--host", address, "--port", str(_PORT)]
         advice.append(on_node(node, *cards.visible(shards), *server, *["--device", "CPU"] * on_cpu))
     if is_split or (shape.format and local) or any(cards.uuid(main, s.index) for s in local):
-        command = "llama-server", "-m", model, *flags(list(range(len(local))))
+        command = "llama-server", *_model(shape), *flags(list(range(len(local))))
         advice.append(on_node(main, *cards.visible(own), *command))
+    if shape.hub and shape.hub.revision != "main":
+        advice.append(f"llama.cpp fetches only main; download {shape.hub.revision} and use -m")
     return Emitted(shlex.join(flags(list(map(cards.number, local)))), advice)
+
+
+def _model(shape: Shape) -> list[str]:
+    if shape.format != "gguf" or not shape.file:
+        return ["-m", "MODEL"]
+    if not shape.hub:
+        return ["-m", shape.file]
+    return ["--hf-repo", shape.hub.repository, "--hf-file", shape.file.split("/", 2)[2]]
 
 
 def _shares(plan: Plan, shape: Shape) -> list[int]:

@@ -1,6 +1,7 @@
 """A plan as vLLM's variables and flags."""
 
 import math
+import os
 import shlex
 from itertools import groupby
 
@@ -11,7 +12,7 @@ from runvitals.placement.plan import Plan
 from runvitals.placement.shape import Shape
 
 
-def vllm(plan: Plan, shape: Shape, workload: Workload, cards: Cards, model: str) -> Emitted:
+def vllm(plan: Plan, shape: Shape, workload: Workload, cards: Cards) -> Emitted:
     """The line is a pipeline's variables, or a command without its model. The advice has it all."""
     shards, is_split = plan.shards, plan.node_count > 1
     if len(shards) > 1 and any(map(cards.is_slice, shards)):
@@ -33,7 +34,7 @@ def vllm(plan: Plan, shape: Shape, workload: Workload, cards: Cards, model: str)
     for rank, own in enumerate(launches):
         joining = ["--nnodes", str(len(launches)), "--node-rank", str(rank)]
         joining += ["--master-addr", shards[0].node, *["--headless"] * bool(rank)]
-        command = "vllm", "serve", model, *flags, *joining * is_split
+        command = "vllm", "serve", *_model(shape), *flags, *joining * is_split
         advice.append(on_node(own[0].node, *cards.visible(own), *variables, *command))
 
     visible = cards.visible(shards) if not is_split and cards.need_naming(shards) else []
@@ -41,3 +42,14 @@ def vllm(plan: Plan, shape: Shape, workload: Workload, cards: Cards, model: str)
     serve = [*["env"] * bool(visible), *visible, "vllm", "serve", *flags]
     line = visible + variables if variables else serve
     return Emitted(shlex.join(line), advice if is_split or shape.format else [])
+
+
+def _model(shape: Shape) -> list[str]:
+    """It takes a folder of safetensors, but a GGUF file itself."""
+    if not shape.file:
+        return ["MODEL"]
+    name = shape.file if shape.format == "gguf" else os.path.dirname(shape.file) or "."
+    if not (hub := shape.hub):
+        return [name]
+    name = f"{hub.repository}:{hub.tag}" if hub.tag else name
+    return [name, *["--revision", hub.revision] * (hub.revision != "main")]

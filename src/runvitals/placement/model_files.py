@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import IO, Any, Protocol, TypeVar
+from typing import IO, Any, NamedTuple, Protocol, TypeVar
 
 from runvitals.core.documents import parse_json
 from runvitals.core.errors import InputError, missing_extra, reason_for
@@ -13,7 +13,7 @@ from runvitals.placement import safetensors
 from runvitals.placement.checkpoint import checkpoint_shape
 from runvitals.placement.config import CONFIG_BYTES
 from runvitals.placement.config_alone import shape_from_config
-from runvitals.placement.hub_names import parse_hub_name
+from runvitals.placement.hub_names import HubName, parse_hub_name
 from runvitals.placement.shape import HEADER_BYTES, Shape
 
 _PART = re.compile(r"(.*-)([0-9]{5})-of-([0-9]{5,6})(\.\w+)")
@@ -44,29 +44,37 @@ class _Disk:
         return open(path, "rb")
 
 
+class _Location(NamedTuple):
+    files: _Files
+    path: str
+    tag: str | None = None  # chooses among GGUF files
+    hub: HubName | None = None
+
+
 def read_model(name: str, seconds: float | None = None) -> Shape:
     """`name` is a model's folder, any of its files, or its name on the Hub, which gets `seconds`
     for each answer. Only headers are read."""
     try:
-        files, path, tag = _locate(os.path.expanduser(name), seconds)
+        files, path, tag, hub = _locate(os.path.expanduser(name), seconds)
         if os.path.basename(path) == _CONFIG:
             path = os.path.dirname(path) or "."
         if not files.exists(path):
             raise InputError(f"{path!r} is no file or folder")
-        return _read(files, _choose(files, path, tag) if files.is_folder(path) else path)
+        path = _choose(files, path, tag) if files.is_folder(path) else path
+        parts = _listed_in(files, path) if path.endswith(_INDEX) else _all_parts(files, path)
+        return _read(files, parts)._replace(file=parts[0], hub=hub)
     except ImportError as error:
         raise missing_extra(error, "gguf") from None
     except OSError as error:
         raise InputError(f"cannot read {reason_for(error)}") from None
 
 
-def _locate(name: str, seconds: float | None) -> tuple[_Files, str, str | None]:
-    """Also gives the tag that chooses a GGUF file."""
+def _locate(name: str, seconds: float | None) -> _Location:
     if os.path.lexists(name):
-        return _Disk(), name, None
+        return _Location(_Disk(), name)
     folder, _, tag = name.rpartition(":")
     if os.path.isdir(folder):
-        return _Disk(), folder, tag
+        return _Location(_Disk(), folder, tag)
     if (on_hub := parse_hub_name(name)) is None:
         hint = "a model on the Hub is ORG/NAME, or hf://ORG/NAME if ORG is also a folder here"
         raise InputError(f"{name!r} is no file or folder" + f"; {hint}" * name[:1].isalnum())
@@ -75,7 +83,7 @@ def _locate(name: str, seconds: float | None) -> tuple[_Files, str, str | None]:
     except ImportError:
         advice = "for a model on the Hub, install runvitals[hub]"
         raise InputError(f"{name!r} is no file or folder; {advice}") from None
-    return Repository(on_hub, seconds), on_hub.path, on_hub.tag
+    return _Location(Repository(on_hub, seconds), on_hub.path, on_hub.tag, on_hub)
 
 
 def _choose(files: _Files, folder: str, tag: str | None) -> str:
@@ -120,10 +128,9 @@ def _choices(folder: str, models: list[str]) -> str:
     return f"name one, as in {folder.rstrip('/')}{mark}{names[0]}, of {listed}"
 
 
-def _read(files: _Files, path: str) -> Shape:
-    if path.endswith(".json") and not path.endswith(_INDEX):
-        return shape_from_config(_document(files, path, CONFIG_BYTES), path)
-    parts = _listed_in(files, path) if path.endswith(_INDEX) else _all_parts(files, path)
+def _read(files: _Files, parts: list[str]) -> Shape:
+    if parts[0].endswith(".json"):
+        return shape_from_config(_document(files, parts[0], CONFIG_BYTES), parts[0])
     with files.open(parts[0]) as first:  # alone, so that a refusal costs one request
         if first.read(4) == b"GGUF" or parts[0].endswith(".gguf"):
             from runvitals.placement import gguf

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from runvitals.core.errors import InputError
+from runvitals.placement.hub_names import HubName
 
 MOST_LAYERS = 10_000
 HEADER_BYTES = 100_000_000  # the limit of safetensors itself
@@ -77,6 +78,8 @@ class Shape(NamedTuple):
     packing: Packing | None = None
     cache_notes: tuple[str, ...] = ()  # as `notes`, but only of concern if there is a cache
     notes: tuple[str, ...] = ()  # what had to be assumed, for whoever reads the plan
+    file: str | None = None  # the first with weights, or else the config
+    hub: HubName | None = None  # where that is, unless on disk
 
 
 def equal_layers(total_bytes: int, layers: int) -> Shape:

@@ -52,6 +52,8 @@ def _describe(request: PlanRequest, path: str | None) -> str:
     layers = counted(len(request.shape.weights), "layer")
     if not path:
         return f"The model ({layers}, {size(sum(request.shape.weights))})"
+    if hub := request.shape.hub:
+        return f"{hub.path.removesuffix('/config.json')}{f':{hub.tag}' * bool(hub.tag)} ({layers})"
     return f"{os.path.basename(os.path.abspath(path))} ({layers})"
 
 
