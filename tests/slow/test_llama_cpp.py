@@ -17,7 +17,7 @@ def allocated(flags):
     command = ["llama-server", "-m", "m.gguf", *flags, "--host", "./server.sock", "--offline", "-v"]
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "errors": "replace"}
     log = ""
-    with subprocess.Popen([*command, "-t", "1"], **options) as server:
+    with subprocess.Popen([*command, "-t", "1", "--no-warmup"], **options) as server:
         try:
             for line in server.stdout:
                 log += line
