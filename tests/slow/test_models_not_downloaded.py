@@ -5,9 +5,10 @@ from pathlib import Path
 
 import pytest
 
+from runvitals.core.errors import InputError
 from runvitals.placement.model_files import read_model
 
-from support import assert_one_clear_line, cli, cli_process
+from support import cli_process
 
 pytestmark = pytest.mark.usefixtures("frameworks")
 
@@ -76,5 +77,6 @@ def test_a_quantised_config_with_a_kernel_counts_unquantised_and_says_so():
 def test_a_config_that_cannot_be_built(config, words):
     Path("config.json").write_text(json.dumps(config))
     Path("own.py").write_text("open('ran', 'w')")
-    assert_one_clear_line(cli("place", "--node", "a=1GB", "--model", "config.json"), words)
+    with pytest.raises(InputError, match=words):
+        read_model("config.json")
     assert not Path("ran").exists()
