@@ -38,9 +38,8 @@ def _numbering(plan: Plan, cards: Cards) -> list[str]:
     first = plan.shards[0]
     if first.kind != "cuda":
         return []
-    indices = (
-        [first.index] if cards.is_slice(first) else range(max(s.index for s in plan.shards) + 1)
-    )
+    last = max(shard.index for shard in plan.shards)
+    indices = range(last if cards.is_slice(first) else 0, last + 1)
     uuids = [cards.uuid(first.node, index) for index in indices]
     return [on_node(first.node, "export", f"CUDA_VISIBLE_DEVICES={joined(uuids)}")] * all(uuids)
 
