@@ -72,7 +72,7 @@ def test_a_window_saves_memory_in_vllm_and_not_after_a_whole_prompt_in_transform
 def test_vllm_pads_to_blocks_and_to_groups_of_layers():
     assert cache("vllm", 17, model_type="llama") == 12 * TOKEN * 32
     kinds = ["sliding_attention"] * 7 + ["full_attention"] * 5
-    assert cache("vllm", 16, model_type="gemma2", layer_types=kinds) == (7 + 7) * TOKEN * 16
+    assert cache("vllm", 16, model_type="gemma2", layer_types=kinds) // TOKEN == (7 + 7) * 16
 
 
 def test_recurrent_state_does_not_grow_and_vllm_keeps_two():

@@ -45,4 +45,4 @@ def _scan_bytes(config: ModelConfig) -> int:
         return 3 * values * _FLOAT32  # a whole state for each token
     # Mamba 2 scores the pairs of tokens within a chunk, and keeps a state for each chunk.
     heads, chunk = config.mamba_num_heads or config.num_attention_heads or 0, config.chunk_size
-    return (8 * channels + 4 * heads * chunk + 4 * values // chunk) * _FLOAT32
+    return (8 * channels + 4 * heads * chunk + 3 * values // chunk) * _FLOAT32

@@ -6,8 +6,8 @@ from runvitals.placement.engine import CACHE, WEIGHTS, Engine, Footprint, Part, 
 from runvitals.placement.shape import LayerCache, Shape
 
 _BLOCK_TOKENS = 16
-# Its defaults on the largest GPUs. It profiles a step of this size at start, whatever it serves.
-_STEP_TOKENS, _STEP_SEQUENCES = 8192, 1024
+# The default on large GPUs. It profiles a step of this size at start, whatever it serves.
+_STEP_TOKENS = 8192
 _STEPS_IN_FLIGHT = 2
 _STATES_KEPT = 2  # with prefix caching, which is on by default
 _LOGITS_COPIES = 4  # sampling sorts them
@@ -18,7 +18,7 @@ def _footprint(shape: Shape, workload: Workload) -> Footprint:
     if workload.context:
         layers = [quantised(each, shape, workload) for each in shape.cache]
         parts.append(Part(CACHE, _paged(layers, workload), shape.kv_heads))
-        logits = _STEP_SEQUENCES * _LOGITS_COPIES * shape.activations.logits_bytes
+        logits = workload.batch * _LOGITS_COPIES * shape.activations.logits_bytes
         working = max(_STEP_TOKENS * shape.activations.token_bytes, logits)
     notes = shape.cache_notes * bool(workload.context)
     if workload.context and not working:
@@ -43,7 +43,7 @@ def _paged(layers: list[LayerCache], workload: Workload) -> list[int]:
         states = _STATES_KEPT * max(each.state_bytes, block * widest) * bool(each.state_bytes)
         held = each._replace(state_bytes=states).size(context, beyond_window) * workload.batch
         count = kinds[_kind(each)] or 1
-        sizes.append(held * _rounded_up(count, group) // count)
+        sizes.append(-(-held * _rounded_up(count, group) // count))
     return sizes
 
 
