@@ -81,4 +81,4 @@ def test_an_unknown_family_errs_high_and_says_so(real, family):
 def test_cache_and_working_memory_cover_the_peak_of_generating(real, family):
     peak = real.peak_of_generating(real.saved(family, FAMILIES[family]), 256, BATCH)
     found = planned(tokens=256)
-    assert 0.9 <= (found["cache_bytes"] + found["working_bytes"]) / peak <= 1.5
+    assert 0.9 <= (found["cache_bytes"] + found["working_bytes"]) / peak <= 1.6

@@ -80,16 +80,13 @@ def _token_values(config: ModelConfig, number: int, kind: str, projected: int | 
     if kind == SLIDING:
         heads *= config.sliding_heads_factor
     elif config.per_layer_config:
-        own = next((v for k, v in config.per_layer_config.items() if _is(k, number)), config)
+        listed = config.per_layer_config  # by numbers with leading zeros
+        own = listed.get(str(number).zfill(len(next(iter(listed)))), config)
         heads, width = own.num_key_value_heads or heads, own.head_dim or width
     elif config.global_head_dim:
         width = config.global_head_dim
         heads = (config.attention_k_eq_v and config.num_global_key_value_heads) or heads
     return heads * (width + (config.v_head_dim or width))
-
-
-def _is(key: str, number: int) -> bool:
-    return key.lstrip("0") == str(number).lstrip("0")
 
 
 def _beside_the_keys(
