@@ -143,6 +143,11 @@ def test_no_quantised_cache_is_advised_where_the_engine_has_none():
     assert not any("--cache-type" in advice for advice in found["would_fit"])
 
 
+def test_a_cache_beyond_any_machine():
+    wish = "--context", 10**9, "--batch", 10**6, "--engine", "vllm", "--node", "a=1PB"
+    assert_one_clear_line(cli("place", *model(head_dim=128), *wish), "check --context and --batch")
+
+
 def test_a_typed_size_has_no_parts():
     assert "weights_bytes" not in plan("--node", "a=2GB", "--size", "1GB", "--layers", 2)
 

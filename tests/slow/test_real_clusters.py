@@ -251,4 +251,5 @@ transformers.AutoModelForCausalLM.from_pretrained("m", device_map=device_map)
 """
     held = int(train(script).stdout)
     found = plan("--node=a=1GB", "--model=m", "--context=10", "--batch=3")
-    assert found["shards"][0]["bytes"] == held
+    assert found["weights_bytes"] + found["cache_bytes"] == held
+    assert found["shards"][0]["bytes"] == held + found["working_bytes"]

@@ -85,6 +85,8 @@ def place_on_cluster(request: PlanRequest, nodes: list[Node]) -> tuple[Plan, Bil
     """A refusal also says which other requests would fit."""
     places, excluded = find_places(nodes, request.on, request.reserve, request.most)
     footprint = request.footprint(places)
+    if request.workload.context and sum(footprint.sizes) > MOST_BYTES:
+        raise InputError(f"it needs over {size(MOST_BYTES)}; check --context and --batch")
     planner = plan_tensor if request.parallel == "tensor" else _plan_beside_working_memory
     plan = planner(footprint, places)
     if request.engine.takes_one_share and not (cards := Cards(nodes)).fit_one_share(plan):
