@@ -68,7 +68,7 @@ def place_training(options: argparse.Namespace) -> int:
         from runvitals.views.plan import model_name
         from runvitals.views.training_plan import print_training_plan
 
-        print_training_plan(plan, model_name(options.model), age_notes(options))
+        print_training_plan(plan, model_name(options.model, shape.hub), age_notes(options))
     return 0 if plan.fits else 1
 
 

@@ -8,6 +8,7 @@ from rich.text import Text
 
 from runvitals.core.units import counted, percent, size
 from runvitals.placement.engine import WEIGHTS
+from runvitals.placement.hub_names import HubName
 from runvitals.placement.place import Bill, PlanRequest
 from runvitals.placement.plan import Plan, Shard, label
 from runvitals.views.console import clipped, labelled_grid, new_table, print_blocks, text
@@ -55,7 +56,9 @@ def remarks(plan: Plan, first: dict[str, list[str]]) -> Table:
     return grid
 
 
-def model_name(path: str) -> str:
+def model_name(path: str, hub: HubName | None) -> str:
+    if hub:
+        return hub.path.removesuffix("/config.json") + f":{hub.tag}" * bool(hub.tag)
     return os.path.basename(os.path.abspath(path))
 
 
@@ -63,7 +66,7 @@ def _describe(request: PlanRequest, path: str | None) -> str:
     layers = counted(len(request.shape.weights), "layer")
     if not path:
         return f"The model ({layers}, {size(sum(request.shape.weights))})"
-    return f"{model_name(path)} ({layers})"
+    return f"{model_name(path, request.shape.hub)} ({layers})"
 
 
 def _memory(bill: Bill) -> list[str]:
