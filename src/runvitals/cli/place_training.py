@@ -54,14 +54,15 @@ def place_training(options: argparse.Namespace) -> int:
     nodes = read_cluster_or_this_machine(options)
     places, excluded = find_places(nodes, options.on, options.reserve, options.max_memory)
     places, slices = without_slices(places, Cards(nodes))
+    device = places[0].device.partition(":")[0] if places else "cpu"
     try:
         from runvitals.placement.training.step import tracer
 
-        trace = tracer(shape.settings, places[0].device.partition(":")[0] if places else "cpu")
+        trace = tracer(shape.settings, device)
         plan = plan_training(trace, recipe, len(shape.weights), places)
     except ImportError as error:
         raise missing_extra(error, "train") from None
-    plan.excluded, plan.notes = excluded + slices, list(_notes(shape.settings, recipe))
+    plan.excluded, plan.notes = excluded + slices, list(_notes(shape.settings, recipe, device))
     if options.json:
         print_json(plan)
     else:
@@ -72,7 +73,9 @@ def place_training(options: argparse.Namespace) -> int:
     return 0 if plan.fits else 1
 
 
-def _notes(settings: Any, recipe: Recipe) -> Iterator[str]:
+def _notes(settings: Any, recipe: Recipe, device: str) -> Iterator[str]:
+    if device == "cpu":
+        yield "glibc's malloc may hold half as much again, unless MALLOC_MMAP_THRESHOLD_=65536"
     if settings.get("quantization_config"):
         yield "its weights are stored quantised, and are counted unpacked; QLoRA takes less"
     longest = settings.get("max_position_embeddings") or settings.get("n_positions")

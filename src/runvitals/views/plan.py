@@ -59,7 +59,7 @@ def remarks(plan: Plan, first: dict[str, list[str]]) -> Table:
 def model_name(path: str, hub: HubName | None) -> str:
     if hub:
         return hub.path.removesuffix("/config.json") + f":{hub.tag}" * bool(hub.tag)
-    return os.path.basename(os.path.abspath(path))
+    return os.path.basename(os.path.abspath(path).removesuffix("/config.json"))
 
 
 def _describe(request: PlanRequest, path: str | None) -> str:

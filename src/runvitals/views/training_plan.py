@@ -23,11 +23,11 @@ def print_training_plan(plan: TrainingPlan, model: str, notes: list[str]) -> Non
     what += f" ({counted(training.batch, 'sequence')} of {counted(training.context, 'token')})"
     if way := training.best if plan.fits else None:
         how = f"{_spread(way, unit)}{', with checkpointing' * way.checkpointing}"
-        blocks = [text(f"{what} fits {how}", "bold"), shard_table(plan.shards)]
+        verdict = text(f"{what} fits {how}", "bold")
     else:
-        blocks = [text(f"{what} does not fit: {size(plan.short_bytes)} short", "bold red")]
+        verdict = text(f"{what} does not fit: {size(plan.short_bytes)} short", "bold red")
     grid = remarks(plan, {"Assumed": _assumed(training, unit), "Note": notes + plan.notes})
-    print_blocks(blocks[0], _ways(training.ways, unit), *blocks[1:], grid)
+    print_blocks(verdict, _ways(training.ways, unit), *[shard_table(plan.shards)] * plan.fits, grid)
 
 
 def _ways(ways: list[Way], unit: str) -> Table:
