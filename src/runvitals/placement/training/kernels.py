@@ -1,6 +1,6 @@
 """Where a fake step on the CPU would differ from a real one."""
 
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -12,14 +12,14 @@ from torch.utils._python_dispatch import TorchDispatchMode
 aten = torch.ops.aten
 
 
-def kernels_of(device: str) -> AbstractContextManager[Any]:
+def kernels_of(device: str) -> Any:
     """`device` is a kind, such as `cuda`. Apple's GPU errs high, by keeping every score."""
     if device == "mps":
         return sdpa_kernel(SDPBackend.MATH)
     return nullcontext() if device == "cpu" else _AsOnGpu()
 
 
-class WithoutValues(TorchDispatchMode):
+class WithoutValues(TorchDispatchMode):  # type: ignore[misc]
     """Carries out the operations that fake tensors refuse."""
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -31,7 +31,7 @@ class WithoutValues(TorchDispatchMode):
         return func(*args, **kwargs or {})
 
 
-class _AsOnGpu(TorchFunctionMode):
+class _AsOnGpu(TorchFunctionMode):  # type: ignore[misc]
     """With dropout, a learnt bias or narrower values, the CPU keeps every score of attention.
 
     A GPU keeps none of them, and its dropout keeps a mask of bytes.

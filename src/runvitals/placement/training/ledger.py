@@ -20,9 +20,9 @@ class _Stretch(NamedTuple):
     times: int
 
 
-class Ledger(TorchDispatchMode):
+class Ledger(TorchDispatchMode):  # type: ignore[misc]
     def __init__(self, ignored: Iterable[torch.Tensor]) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self.moments = [Moment(0, 0)]
         self._known = weakref.WeakSet(each.untyped_storage() for each in ignored)
         self._live = self._gradients = 0
