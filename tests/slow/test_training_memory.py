@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from runvitals.core.errors import InputError
+from runvitals.core.errors import CannotDo, InputError
 from runvitals.placement.training.ways import Recipe, way_of
 
 from support import GIB, cli_process
@@ -92,6 +92,30 @@ def test_one_layer_of_each_kind_stands_for_the_rest(monkeypatch, checkpointing):
 def test_a_model_of_images_is_refused():
     with pytest.raises(InputError, match="models of text, and this one takes pixel_values"):
         counting(config_of("vit"), "cpu")(Recipe(1, 8, "fp32", 0), False)
+
+
+def test_a_step_that_cannot_run_is_one_error(caplog):
+    config = config_of("distilbert", architectures=["DistilBertForMaskedLM"])
+    with pytest.raises(CannotDo, match="cannot run a training step with a context of 1024"):
+        counting(config, "cpu")(Recipe(1, 1024, "fp32", 0), False)
+    assert not caplog.records
+
+
+def test_a_head_that_only_the_config_unties_is_counted():
+    from runvitals.placement.training.step import tracer
+
+    def weights(tied):
+        settings = {"model_type": "t5", "architectures": ["T5ForConditionalGeneration"]}
+        settings |= {"decoder_start_token_id": 0, "num_layers": 1, "tie_word_embeddings": tied}
+        return tracer(settings, "cuda")(Recipe(1, 8, "fp32", 0), False).whole.weights
+
+    assert weights(False) - weights(True) == 32128 * 512 * 4
+
+
+def test_a_recurrent_model_whose_config_has_an_infinity():
+    config = config_of("mamba2", num_hidden_layers=1)
+    assert "__float__" in config.to_json_string()
+    assert way_of(counting(config, "cuda"), Recipe(1, 8, "bf16", 0), False, 1).activations_bytes
 
 
 def test_a_large_model_from_its_config_alone():

@@ -1,12 +1,11 @@
 """A model's shape from its config.json, where there are no headers to read."""
 
-import copy
 from typing import Any
 
 from runvitals.core.errors import CannotDo, InputError
 from runvitals.placement.checkpoint import checkpoint_shape
 from runvitals.placement.config import config_of
-from runvitals.placement.empty_model import empty_model
+from runvitals.placement.empty_model import empty_model, untie_head
 from runvitals.placement.shape import MOST_LAYERS, Shape, Tensor
 
 
@@ -19,10 +18,8 @@ def shape_from_config(settings: Any, path: str) -> Shape:
         lack = f"{path} has no safetensors or GGUF beside it, so Transformers must build the model"
         raise InputError(f"{lack}, but {error}; or give --size and --layers") from None
     config = model.config.to_dict() | {"architectures": [type(model).__name__]}
-    head = model.get_output_embeddings()
-    # T5's class ties its head regardless, until it loads weights that have one of their own.
-    if settings.get("tie_word_embeddings") is False and hasattr(head, "weight"):
-        head.weight, config["tie_word_embeddings"] = copy.deepcopy(head.weight), False
+    if untie_head(model, settings):
+        config["tie_word_embeddings"] = False
     saved = model.state_dict()
     tensors = {
         name: Tensor(_spelled(each.dtype), tuple(each.shape), each.numel() * each.element_size())

@@ -1,6 +1,7 @@
 """A model built from its config on torch's meta device, where tensors take no memory."""
 
 import contextlib
+import copy
 from collections.abc import Iterator
 from importlib import import_module
 from typing import Any
@@ -26,7 +27,7 @@ def empty_model(settings: Any, **overrides: Any) -> Any:
         raise CannotDo(f"{unknown} {family!r:.60}, and a model's own code is never run")
     try:
         with _offline(), torch.device("meta"):
-            config = transformers.CONFIG_MAPPING[family].from_dict(_without_kernels(settings))
+            config = transformers.CONFIG_MAPPING[family].from_dict(_usable(settings))
             if config.architectures:
                 kind: Any = getattr(transformers, config.architectures[0], None)
             else:
@@ -40,12 +41,27 @@ def empty_model(settings: Any, **overrides: Any) -> Any:
     raise CannotDo(f"{unknown} the model {config.architectures[0]!r:.60}")
 
 
-def _without_kernels(settings: Any) -> Any:
-    """A config may choose an attention kernel, which needs a GPU or is code from the Hub."""
+def untie_head(model: Any, settings: Any) -> bool:
+    """T5's class ties its head regardless, until it loads weights that have one of their own."""
+    head = model.get_output_embeddings()
+    if is_untied := settings.get("tie_word_embeddings") is False and hasattr(head, "weight"):
+        head.weight = copy.deepcopy(head.weight)
+    return is_untied
+
+
+def _usable(settings: Any) -> Any:
+    """A config may choose an attention kernel, which needs a GPU or is code from the Hub.
+
+    Transformers writes an infinity as an object, and decodes that only when it reads a file.
+    """
+    if isinstance(settings, list):
+        return list(map(_usable, settings))
     if not isinstance(settings, dict):
         return settings
+    if list(settings) == ["__float__"]:
+        return float(settings["__float__"])
     kept = (key for key in settings if "_implementation" not in str(key))
-    return {key: _without_kernels(settings[key]) for key in kept}
+    return {key: _usable(settings[key]) for key in kept}
 
 
 @contextlib.contextmanager

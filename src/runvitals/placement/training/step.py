@@ -1,6 +1,7 @@
 """Runs a model's forward and backward pass on fake tensors, which have sizes but no memory."""
 
 import inspect
+import logging
 import warnings
 from collections import Counter
 from functools import cache, partial
@@ -13,7 +14,7 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.utils.checkpoint import checkpoint
 
 from runvitals.core.errors import CannotDo, InputError, reason_for
-from runvitals.placement.empty_model import empty_model
+from runvitals.placement.empty_model import empty_model, untie_head
 from runvitals.placement.training.kernels import WithoutValues, kernels_of
 from runvitals.placement.training.ledger import Ledger
 from runvitals.placement.training.ways import Recipe, Trace, Tracer, Unit
@@ -24,6 +25,7 @@ _FINDS_PACKING = "transformers.masking_utils.find_packed_sequence_indices"
 
 def tracer(settings: Any, device: str) -> Tracer:
     """`settings` is a config.json, and `device` a kind, such as `cuda`."""
+    logging.getLogger(FakeTensorMode.__module__).disabled = True  # it logs what it also raises
     build = cache(lambda lora_rank: _FakeModel(settings, lora_rank, device))
 
     @cache
@@ -36,7 +38,8 @@ def tracer(settings: Any, device: str) -> Tracer:
             raise
         except Exception as error:  # a model's own code may raise anything
             cause = " ".join(reason_for(error).split())
-            raise CannotDo(f"its training step fails on fake tensors ({cause:.200})") from None
+            step = f"a training step with a context of {recipe.context}"
+            raise CannotDo(f"the model cannot run {step} on fake tensors ({cause:.200})") from None
 
     return trace
 
@@ -46,6 +49,7 @@ class _FakeModel:
         self._model = model = empty_model(settings, dtype=torch.float32).train()
         if (takes := model.main_input_name) != "input_ids":
             raise InputError(f"--train counts models of text, and this one takes {takes}")
+        untie_head(model, settings)
         self._device = device
         self._rounds = {layer: n for each in _stacks(model) for layer, n in _rounds(each).items()}
         if lora_rank:
