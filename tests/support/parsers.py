@@ -33,6 +33,7 @@ from runvitals.core.sizes import MOST_BYTES, parse_size
 from runvitals.core.snapshot import Origin, Snapshot
 from runvitals.core.stacks import ProcessStacks
 from runvitals.injob.channel import SUFFIX, Channel
+from runvitals.placement.hub_names import parse_hub_name
 from runvitals.placement.model_files import read_model
 from runvitals.recorder.inbox import Inbox
 from runvitals.recorder.transcribe import Transcriber
@@ -462,9 +463,9 @@ _CONFIG = {
 def _check_model(path):
     with contextlib.suppress(InputError):
         shape = read_model(path)
-        assert min(shape.weights + shape.cache_per_token) >= 0
+        assert min(shape.weights + [each.size(1) for each in shape.cache]) >= 0
         assert sum(shape.weights) <= max(each.stat().st_size for each in Path("m").iterdir())
-        context = ["--context=8"] * bool(shape.cache_per_token)
+        context = ["--context=8"] * bool(shape.cache)
         assert run("place", "--node", "a=1GiB", "--model", path, *context)
 
 
@@ -476,6 +477,13 @@ def _model_target(name, seeds, wrap=bytes, tensors=_TENSORS):
         _check_model(f"m/{name}")
 
     return Target(check, seeds)
+
+
+def check_hub_name(data):
+    """No name may lead out of the repository's folder in the cache."""
+    if name := parse_hub_name(os.fsdecode(data)):
+        assert name.repository.count("/") == 1 and name.path.startswith(name.repository)
+        assert ".." not in name.revision and not name.revision.startswith("/")
 
 
 def _safetensors_seeds():
@@ -629,6 +637,7 @@ TARGETS = {
         "model.safetensors.index.json", lambda: [b'{"weight_map": {"a": "model.safetensors"}}']
     ),
     "gguf": _model_target("m.gguf", lambda: [write_gguf("seed.gguf", [4, 8]).read_bytes()]),
+    "hub_name": Target(check_hub_name, lambda: [b"o/n@v1:Q8_0", b"hf.co/o/n/blob/main/a%20b?x"]),
     "state": Target(check_state, _state_seeds),
     "exo": Target(check_state, _exo_seeds),
     "prometheus": Target(check_prometheus, lambda: [prometheus_reply({"a": 50 * GIB})]),

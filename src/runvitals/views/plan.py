@@ -7,7 +7,9 @@ from rich.table import Table
 from rich.text import Text
 
 from runvitals.core.units import counted, percent, size
-from runvitals.placement.place import PlanRequest
+from runvitals.placement.engine import WEIGHTS
+from runvitals.placement.hub_names import HubName
+from runvitals.placement.place import Bill, PlanRequest
 from runvitals.placement.plan import Plan, Shard, label
 from runvitals.views.console import clipped, labelled_grid, new_table, print_blocks, text
 
@@ -16,7 +18,9 @@ _MOST_LISTED = 40
 _MAY_NOT_BE_BEST = "at this scale the search is not exhaustive, so a better plan may exist"
 
 
-def print_plan(plan: Plan, request: PlanRequest, path: str | None, notes: list[str]) -> None:
+def print_plan(
+    plan: Plan, bill: Bill, request: PlanRequest, path: str | None, notes: list[str]
+) -> None:
     """`path` is the model's, unless its size was typed."""
     model = _describe(request, path)
     blocks: list[RenderableType]
@@ -24,12 +28,21 @@ def print_plan(plan: Plan, request: PlanRequest, path: str | None, notes: list[s
         kind = "a pipeline" if plan.parallel == "pipeline" else "an even split of each layer"
         how = f" as {kind} over {counted(len(plan.shards), 'place')}" * (len(plan.shards) > 1)
         verdict = f"{model} fits on {counted(plan.node_count, 'node')}{how}"
-        blocks = [text(verdict, "bold"), _shards(plan.shards)]
+        blocks = [text(verdict, "bold"), shard_table(plan.shards)]
     else:
         blocks = [text(f"{model} does not fit: {size(plan.short_bytes)} short", "bold red")]
-    grid = labelled_grid()
     sections = {
-        "Note": notes + [_MAY_NOT_BE_BEST] * (plan.fits and not plan.exhaustive),
+        "Memory": _memory(bill) if path else [],
+        "Engine": [_assumed(request)] if path else [],
+        "Note": notes + plan.notes + [_MAY_NOT_BE_BEST] * (plan.fits and not plan.exhaustive),
+    }
+    grid = remarks(plan, sections)
+    print_blocks(*blocks, *[grid] * bool(grid.row_count))
+
+
+def remarks(plan: Plan, first: dict[str, list[str]]) -> Table:
+    grid = labelled_grid()
+    sections = first | {
         "Why": [plan.reason] if plan.reason else [],
         "Offered": [f"{label(each)}: {size(each.capacity_bytes)}" for each in plan.offered],
         "Would fit": plan.would_fit,
@@ -40,21 +53,38 @@ def print_plan(plan: Plan, request: PlanRequest, path: str | None, notes: list[s
             lines = [*lines[:_MOST_LISTED], f"and {more} more, which --json has"]
         if lines:
             grid.add_row(title, Group(*map(clipped, lines)))
-    print_blocks(*blocks, *[grid] * bool(grid.row_count))
+    return grid
+
+
+def model_name(path: str, hub: HubName | None) -> str:
+    if hub:
+        return hub.path.removesuffix("/config.json") + f":{hub.tag}" * bool(hub.tag)
+    return os.path.basename(os.path.abspath(path).removesuffix("/config.json"))
 
 
 def _describe(request: PlanRequest, path: str | None) -> str:
-    shape = request.shape
-    weights = f"{counted(len(shape.weights), 'layer')}, {size(sum(shape.weights))}"
+    layers = counted(len(request.shape.weights), "layer")
     if not path:
-        return f"The model ({weights})"
-    cache = "no KV cache without --context"
-    if request.context:
-        cache = f"{size(sum(shape.cache_per_token) * request.tokens)} of KV cache"
-    return f"{os.path.basename(os.path.abspath(path))} ({weights}, {cache})"
+        return f"The model ({layers}, {size(sum(request.shape.weights))})"
+    return f"{model_name(path, request.shape.hub)} ({layers})"
 
 
-def _shards(shards: list[Shard]) -> Table:
+def _memory(bill: Bill) -> list[str]:
+    parts = [f"{name} {size(held)}" for name, held in bill.parts.items() if held or name == WEIGHTS]
+    reserve = f"reserve {size(bill.reserve_bytes)}" if bill.reserve_bytes else "no reserve"
+    on_the_host = f"and {size(bill.host_bytes)} of weights in the host's RAM"
+    return [", ".join([*parts, reserve]), *[on_the_host] * bool(bill.host_bytes)]
+
+
+def _assumed(request: PlanRequest) -> str:
+    name, work = request.engine.name, request.workload
+    if not work.context:
+        return f"{name}; --context adds the cache and working memory"
+    cache = f", {work.cache_type} cache" * bool(work.cache_type)
+    return f"{name}, {counted(work.batch, 'sequence')} of {counted(work.context, 'token')}{cache}"
+
+
+def shard_table(shards: list[Shard]) -> Table:
     table = new_table("node", "device", "layers", ">bytes", ">capacity", "", ">", wrapping=["node"])
     for before, shard in zip([None, *shards], shards, strict=False):
         node = "" if before and before.node == shard.node else shard.node
