@@ -11,6 +11,7 @@ import msgspec
 from runvitals.analysis.findings import Finding
 from runvitals.analysis.node import NodeSummary
 from runvitals.analysis.outcome import FAILURES
+from runvitals.analysis.phases import PhaseSummary
 from runvitals.analysis.report import Report
 from runvitals.analysis.several import went_wrong
 from runvitals.analysis.wording import clipped, limit_label, moment
@@ -174,10 +175,9 @@ def _time(report: Report) -> list[str]:
     if rate := report.steps_per_second:
         per_second = f"{rate:,.0f}" if rate >= 100 else f"{rate:.3g}"
         parts.append(f"{per_second} steps/s" if rate >= 1 else f"{short_duration(1 / rate)} a step")
-    whole = max(report.duration_seconds or 0, sum(phase.seconds for phase in report.phases))
-    for phase in report.phases[:_PHASES_SHOWN] if whole > 0 else []:
+    for phase in report.phases[:_PHASES_SHOWN]:
         peak = f" (peak {size(phase.peak_memory_bytes)})" * bool(phase.peak_memory_bytes)
-        share = "about " * phase.is_estimate + percent(phase.seconds / whole)
+        share = phase_share(phase, report)
         parts.append(f"{clipped(printable(phase.name), _NAME_CHARACTERS)} {share}{peak}")
     if (more := len(report.phases) - _PHASES_SHOWN) > 0:
         parts.append(counted(more, "shorter phase"))
@@ -186,6 +186,12 @@ def _time(report: Report) -> list[str]:
         fits = len(lines[-1] + part) + 2 <= _TEXT_WIDTH
         lines[-1:] = [f"{lines[-1]}, {part}"] if fits else [f"{lines[-1]},", part]
     return lines
+
+
+def phase_share(phase: PhaseSummary, report: Report) -> str:
+    """Of the run, or of all phases where they overlap its end."""
+    whole = max(report.duration_seconds or 0, sum(each.seconds for each in report.phases))
+    return "about " * phase.is_estimate + percent(phase.seconds / whole if whole else None)
 
 
 def _cpu(node: NodeSummary) -> str:

@@ -1,19 +1,19 @@
 """The tables of the page."""
 
 from runvitals.analysis.report import Report
-from runvitals.core.units import decimal, duration, percent, size
+from runvitals.core.units import decimal, duration, size
 from runvitals.views.page.marks import Json
 from runvitals.views.page.owners import in_natural_order, short_names
+from runvitals.views.summary import phase_share
 from runvitals.views.summary_tables import TextTable, node_table, process_table
 
 _PROCESSES_SHOWN = 100
 
 
 def phase_table(report: Report) -> TextTable:
-    whole = max(report.duration_seconds or 0, sum(phase.seconds for phase in report.phases))
     rows = []
     for phase in report.phases:
-        share = "about " * phase.is_estimate + percent(phase.seconds / whole if whole else None)
+        share = phase_share(phase, report)
         rows.append([phase.name, duration(phase.seconds), share, size(phase.peak_memory_bytes)])
     return TextTable(["phase", "time", "share", "peak"], rows, 1)
 
