@@ -164,6 +164,12 @@ def test_memory_is_for_each_node_and_cpus_are_for_each_task():
     assert figures(report)["Granted"] == ["8.0 GiB of memory and 8 cores for 2 tasks on a"]
 
 
+def test_what_is_asked_for_each_node_covers_the_one_that_needs_most_of_each():
+    large = ended(ran(slurm(WHOLE), mib=2000, cores=1))
+    report = large.report(ended(ran(slurm(WHOLE), node="b", mib=100, cores=3)))
+    assert figures(report)["Request"][0].startswith("2.5 GiB of memory and 3 cores for each node")
+
+
 @pytest.mark.parametrize(
     ("gpus", "quota", "more"), [(None, None, {}), (2, 3.5, {"cpu": 4, "nvidia.com/gpu": 2})]
 )

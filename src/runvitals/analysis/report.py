@@ -180,7 +180,7 @@ def report_and_need(
         report.memory_limit_bytes = node.memory_limit_bytes
         peaks = [stream.rollup.peak for stream in by_node[node.node] if stream.rollup.peak]
         report.peak_phase = max(peaks, key=lambda peak: peak.bytes).phase if peaks else None
-        report.request = plan_request([need], node.node)
+        report.request = plan_request([need])
         report.granted = summarise_grant(node, by_node[node.node], timeline.deadline)
     withhold_figures(report, streams)
     return report, None if report.unmeasured and not report.request else need

@@ -87,10 +87,10 @@ def find_need(nodes: list[NodeSummary], cases: list[Case], findings: list[Findin
     return Need(first.grant, loads, *_span(cases, findings), ended_early or is_a_part)
 
 
-def plan_request(needs: list[Need], node: str | None = None) -> Request | None:
-    """Enough for each of them. The figures may be one node's, but the line covers all."""
+def plan_request(needs: list[Need]) -> Request | None:
+    """Enough for each of them, on every node."""
     loads = [load for need in needs for load in need.loads]
-    plans = [load.plan for load in loads if node in (None, load.node)]
+    plans = [load.plan for load in loads]
     request = Request(
         memory_bytes=max((plan.memory_bytes or 0 for plan in plans), default=0) or None,
         memory_is_a_floor=any(plan.memory_is_a_floor for plan in plans),
