@@ -45,8 +45,35 @@ def checkpoint():
     return "--model", "m"
 
 
-def test_vllm_gets_uuids_even_for_the_first_gpus():
-    state, visible = cluster(a=[30, 30]), "CUDA_VISIBLE_DEVICES=GPU-a0,GPU-a1"
+@pytest.mark.parametrize(
+    ("form", "nodes", "parallel", "line"),
+    [
+        ("vllm", {"a": [30, 30]}, "pipeline", "VLLM_PP_LAYER_PARTITION=20,20"),
+        ("vllm", {"a": [1, 50]}, "pipeline", "CUDA_VISIBLE_DEVICES=1 VLLM_PP_LAYER_PARTITION=40"),
+        ("vllm", {"a": [30, 30]}, "tensor", "vllm serve --tensor-parallel-size 2"),
+        (
+            "vllm",
+            {"a": [1, 50]},
+            "tensor",
+            "CUDA_VISIBLE_DEVICES=1 vllm serve --tensor-parallel-size 1",
+        ),
+        ("llama.cpp", {"a": [1, 50]}, "pipeline", "--device CUDA1 --tensor-split 41"),
+        ("llama.cpp", {"a": [20], "b": [0, 20]}, "pipeline", "--tensor-split 20,21"),
+    ],
+)
+def test_the_line_for_a_size_is_the_released_one_and_the_commands_have_uuids(
+    form, nodes, parallel, line
+):
+    found, commands = emitted(form, *cluster(**nodes), *SIZE, "--parallel", parallel)
+    assert found == line
+    assert "CUDA_VISIBLE_DEVICES=GPU-a" in commands[0]
+
+
+def test_vllm_gets_uuids_for_a_model_or_unlike_cards_even_if_they_are_the_first():
+    visible = "CUDA_VISIBLE_DEVICES=GPU-a0,GPU-a1"
+    assert emitted("vllm", *cluster(a=[30, 30]), *checkpoint())[0].startswith(visible)
+    cards = [card("GPU-a0", 0, 30 * GIB, 40 * GIB), card("GPU-a1", 1, 30 * GIB)]
+    state = saved(node("a", devices=cards))
     assert emitted("vllm", *state, *SIZE)[0] == f"{visible} VLLM_PP_LAYER_PARTITION=20,20"
     line, _ = emitted("vllm", *state, *SIZE, "--parallel=tensor")
     assert line == f"env {visible} vllm serve --tensor-parallel-size 2"
@@ -103,9 +130,12 @@ def test_llama_cpp_leaves_a_cache_that_it_cannot_quantise():
 
 
 def test_llama_cpp_runs_on_the_last_node_since_remote_gpus_come_first():
-    line, commands = emitted("llama.cpp", *cluster(a=[10, 10], b=[0, 20]), *SIZE)
-    assert line == "--rpc a:50052 --device RPC0,RPC1,CUDA1 --tensor-split 10,10,21"
-    assert commands == [
+    state = cluster(a=[10, 10], b=[0, 20])
+    result = cli("place", *state, *checkpoint(), "--reserve=0", "--emit=llama.cpp")
+    line = "--rpc a:50052 --device RPC0,RPC1,CUDA1 --tensor-split 10,10,21 -ngl all\n"
+    assert result.stdout == line
+    assert "RPC is insecure" in result.stderr
+    assert emitted("llama.cpp", *state, *SIZE)[1] == [
         "a: CUDA_VISIBLE_DEVICES=GPU-a0,GPU-a1 ggml-rpc-server --host 0.0.0.0 --port 50052",
         "b: CUDA_VISIBLE_DEVICES=GPU-b1 llama-server -m MODEL --rpc a:50052 "
         "--tensor-split 10,10,21",
@@ -113,12 +143,11 @@ def test_llama_cpp_runs_on_the_last_node_since_remote_gpus_come_first():
 
 
 def test_each_cpu_of_a_split_has_a_server_and_names_stay_text():
-    line, commands = emitted("llama.cpp", "--node", "a=30GiB", "$(b)=10GiB", *SIZE)
-    assert line == "--rpc '127.0.0.1:50052,$(b):50052' --tensor-split 30,11"
+    _, commands = emitted("llama.cpp", "--node", "a=30GiB", "$(b)=10GiB", *SIZE)
     assert commands == [
         "a: ggml-rpc-server --host 127.0.0.1 --port 50052 --device CPU",
         "'$(b)': ggml-rpc-server --host 0.0.0.0 --port 50052 --device CPU",
-        f"a: llama-server -m MODEL {line}",
+        "a: llama-server -m MODEL --rpc '127.0.0.1:50052,$(b):50052' --tensor-split 30,11",
     ]
 
 

@@ -72,18 +72,23 @@ class Cards:
         device = self._devices.get((node, f"cuda:{index}"))
         return device.id if device and _UUID.fullmatch(device.id) else None
 
-    def visible(self, shards: list[Shard]) -> list[str]:
+    def visible(self, shards: list[Shard], by_uuid: bool = True) -> list[str]:
         """The variable that shows a process only these GPUs of one node, in this order."""
         kind = shards[0].kind
         if kind not in VISIBILITY:
             return []
         uuids = [self.uuid(shard.node, shard.index) for shard in shards]
-        names = uuids if kind == "cuda" and all(uuids) else [shard.index for shard in shards]
+        names = uuids if by_uuid and self.have_uuids(shards) else [shard.index for shard in shards]
         return [f"{VISIBILITY[kind]}={joined(names)}"]
 
-    def need_naming(self, shards: list[Shard]) -> bool:
-        """Typed GPUs 0, 1 and so on are the default. Real ones may be numbered in another order."""
-        return any(s.index != n or self.uuid(s.node, s.index) for n, s in enumerate(shards))
+    def have_uuids(self, shards: list[Shard]) -> bool:
+        return all(shard.kind == "cuda" and self.uuid(shard.node, shard.index) for shard in shards)
+
+    def may_be_renumbered(self, node: str) -> bool:
+        """CUDA puts the fastest card first, and takes a number for a board, not a MIG slice."""
+        own = [device for (name, _), device in self._devices.items() if name == node]
+        models = {(each.name, each.metrics.get("memory.total_bytes")) for each in own}
+        return len(models) > 1 or any(each.id.startswith("MIG-") for each in own)
 
     def check(self, plan: Plan) -> None:
         """Refuses GPUs that one process cannot be given."""

@@ -11,7 +11,7 @@ from runvitals.placement.shape import Shape
 
 _DEVICES = {"cuda": "CUDA", "rocm": "ROCm", "xpu": "SYCL", "mps": "MTL"}
 _PORT = 50052
-_INSECURE = "an RPC server obeys whoever reaches it, so start these only on a private network"
+_INSECURE = "RPC is insecure: a server obeys whoever reaches it, so use only a private network"
 
 
 def llama_cpp(plan: Plan, shape: Shape, workload: Workload, cards: Cards) -> Emitted:
@@ -57,7 +57,9 @@ def llama_cpp(plan: Plan, shape: Shape, workload: Workload, cards: Cards) -> Emi
         advice.append(on_node(main, *cards.visible(own), *command))
     if shape.hub and shape.hub.revision != "main":
         advice.append(f"llama.cpp fetches only main; download {shape.hub.revision} and use -m")
-    return Emitted(shlex.join(flags(list(map(cards.number, local)))), advice)
+    # Scripts that type a size bring their own --rpc, and a second one would add servers to theirs.
+    line = sizing if is_split and not shape.format else flags(list(map(cards.number, local)))
+    return Emitted(shlex.join(line), advice)
 
 
 def _model(shape: Shape) -> list[str]:

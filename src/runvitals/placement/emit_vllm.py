@@ -37,11 +37,17 @@ def vllm(plan: Plan, shape: Shape, workload: Workload, cards: Cards) -> Emitted:
         command = "vllm", "serve", *_model(shape), *flags, *joining * is_split
         advice.append(on_node(own[0].node, *cards.visible(own), *variables, *command))
 
-    visible = cards.visible(shards) if not is_split and cards.need_naming(shards) else []
+    # Scripts take apart the line of a typed size, so it has UUIDs only where numbers may mislead.
+    wants_uuids = bool(shape.format) or cards.may_be_renumbered(shards[0].node)
+    by_uuid = wants_uuids and cards.have_uuids(shards)
+    are_the_first = [shard.index for shard in shards] == list(range(len(shards)))
+    is_named = not is_split and (by_uuid or not are_the_first)
+    visible = cards.visible(shards, by_uuid) * is_named
     # After `env`, a command's variable works in `$(...)` as well as pasted.
-    serve = [*["env"] * bool(visible), *visible, "vllm", "serve", *flags]
+    serve = [*["env"] * (is_named and by_uuid), *visible, "vllm", "serve", *flags]
     line = visible + variables if variables else serve
-    return Emitted(shlex.join(line), advice if is_split or shape.format else [])
+    says_more = is_split or shape.format or cards.have_uuids(shards)
+    return Emitted(shlex.join(line), advice if says_more else [])
 
 
 def _model(shape: Shape) -> list[str]:
