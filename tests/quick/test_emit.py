@@ -104,6 +104,21 @@ def test_every_shard_fits_in_the_one_share_that_vllm_takes():
     assert "the same share" in refusal["excluded"][0]["reason"]
 
 
+def test_vllm_is_not_advised_to_free_one_gpu_while_another_holds_the_share_down():
+    wish = *checkpoint(), "--engine=vllm", "--reserve=0", "--on=gpu"
+    assert not plan(*cluster(a=[22, 19]), *wish)["fits"]
+    assert "would_fit" not in plan(*cluster(a=[19, 19]), *wish)
+    assert plan(*cluster(a=[30]), *wish)["would_fit"][0] == "10.0 GiB more on a cuda:0"
+
+
+def test_vllm_takes_a_share_that_fits_even_if_another_offers_more():
+    wish = *checkpoint(), "--engine=vllm", "--reserve=0", "--parallel=tensor"
+    cards = [card("GPU-0", 0, 25 * GIB, 25 * GIB), card("GPU-1", 1, 25 * GIB, 25 * GIB)]
+    cards += [card("GPU-2", 2, 39 * GIB)]
+    found = plan(*saved(node("a", devices=cards)), *wish)
+    assert [shard["device"] for shard in found["shards"]] == ["cuda:0", "cuda:1"]
+
+
 def test_vllm_is_launched_once_for_each_gpu_if_the_nodes_have_unequal_numbers():
     _, lines = emitted("vllm", *cluster(a=[16, 16], b=[16]), *SIZE)
     for rank, (uuid, line) in enumerate(zip(["a0", "a1", "b0"], lines, strict=True)):

@@ -44,21 +44,18 @@ class Cards:
             share is None or all(s.bytes <= self._total(s) * share for s in plan.shards)
         )
 
-    def at_best_share(self, places: list[Place]) -> tuple[list[Place], list[Excluded]]:
-        """What each offers at the share that gives the most in all, and those that are too full."""
-        if self.memory_share(places) is None:
-            return places, []
+    def at_each_share(self, places: list[Place]) -> list[tuple[list[Place], list[Excluded]]]:
+        """What the GPUs offer at a share, and those too full for it. The most in all is first."""
         shares = {place: self.memory_share([place]) or 0 for place in places}
 
-        def offers(share: float) -> list[Place]:
+        def at(share: float) -> tuple[list[Place], list[Excluded]]:
             able = (place for place in places if shares[place] >= share)
-            return [Place(p.node, p.device, ceil(self._total(p) * share)) for p in able]
+            reason = f"the same share is taken of every GPU, and it cannot give {percent(share)}"
+            too_full = [Excluded(p.node, reason, p.device) for p in places if shares[p] < share]
+            return [Place(p.node, p.device, ceil(self._total(p) * share)) for p in able], too_full
 
-        best = max(set(shares.values()), key=lambda n: sum(p.capacity_bytes for p in offers(n)))
-        reason = f"the same share is taken of every GPU, and it cannot give {percent(best)}"
-        return offers(best), [
-            Excluded(p.node, reason, p.device) for p in places if shares[p] < best
-        ]
+        offers = map(at, sorted(set(shares.values())))
+        return sorted(offers, key=lambda offer: -sum(p.capacity_bytes for p in offer[0]))
 
     def is_slice(self, shard: Place | Shard) -> bool:
         return bool((device := self._device(shard)) and device.id.startswith("MIG-"))

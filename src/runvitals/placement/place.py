@@ -22,6 +22,7 @@ from runvitals.placement.shape import MOST_LAYERS, Shape
 from runvitals.placement.tensor import plan_tensor
 
 _CHUNKS = (2048, 512, 128)
+_SHARES_TRIED = 16
 
 
 def place(
@@ -89,9 +90,15 @@ def place_on_cluster(request: PlanRequest, nodes: list[Node]) -> tuple[Plan, Bil
         raise InputError(f"it needs over {size(MOST_BYTES)}; check --context and --batch")
     planner = plan_tensor if request.parallel == "tensor" else _plan_beside_working_memory
     plan = planner(footprint, places)
-    if request.engine.takes_one_share and not (cards := Cards(nodes)).fit_one_share(plan):
-        places, too_full = cards.at_best_share(places)
+    cards = Cards(nodes)
+    has_a_share = request.engine.takes_one_share and cards.memory_share(places) is not None
+    if has_a_share and not cards.fit_one_share(plan):
+        offers, has_several = cards.at_each_share(places), len(places) > 1
+        enough = (each for each in offers[:_SHARES_TRIED] if _fits(request, each[0]))
+        places, too_full = next(enough, offers[0])
         plan, excluded = planner(footprint, places), excluded + too_full
+        if has_several:  # the planner's advice is to free memory, which the share may not reach
+            plan.would_fit = []
     plan.excluded = excluded
     if not plan.fits:
         plan.would_fit[:0] = _alternatives(request, nodes, places)
