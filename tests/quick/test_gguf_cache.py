@@ -93,6 +93,13 @@ def test_embeddings_stay_on_the_host_and_a_gpu_holds_a_head_of_its_own(tied):
     assert on_cpu - on_gpu == (0 if tied else 2000 * 256 * 2)
 
 
+def test_the_host_of_a_gpu_also_holds_the_inputs_and_the_mask():
+    wish = "--model", write_model("llama", width=4096, words=1024), "--context=8192"
+    # The embeddings take 8 MiB, and the buffer 24.
+    assert "and 32.0 MiB in the host's RAM" in cli("place", *wish, "--node=a/cuda:0=1GB").stdout
+    assert "host's RAM" not in cli("place", *wish, "--node=a=1GB").stdout
+
+
 def test_only_the_last_gpu_needs_room_for_logits():
     wish = "--model", write_model("llama", words=20_000, width=1024), "--context=512", "--node"
     alone = plan(*wish, "a/cuda:0=1GB")

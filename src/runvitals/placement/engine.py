@@ -36,7 +36,7 @@ class Footprint(NamedTuple):
     parts: list[Part]
     working_bytes: int = 0  # in each place, whichever layers it has
     tied_bytes: int = 0  # in the first layer, and copied to the last if that is elsewhere
-    host_bytes: int = 0  # weights that stay in the host's RAM, and are in no part
+    host_bytes: int = 0  # what stays in the RAM of a GPU's host, and is in no part
     heads: int | None = None  # a tensor plan must divide them
     notes: tuple[str, ...] = ()
 

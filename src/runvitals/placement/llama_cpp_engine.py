@@ -52,7 +52,9 @@ def _footprint(shape: Shape, workload: Workload) -> Footprint:
     parts, working = [Part(WEIGHTS, weights)], 0
     if workload.context:
         cache = [_held(quantised(each, shape, workload), workload) for each in shape.cache]
-        working, with_logits = _compute_buffer(shape, workload)
+        working, with_logits, inputs = _compute_buffer(shape, workload)
+        on_host += inputs * (workload.device not in _IN_HOST_MEMORY)
+        notes += shape.cache_notes
         logits = [*[0] * (len(weights) - 1), max(0, with_logits - working)]
         parts += [Part(CACHE, cache, shape.kv_heads), Part(WORKING, logits)]
     return Footprint(parts, working, tied, on_host, shape.heads, tuple(notes))
@@ -64,11 +66,11 @@ def _held(layer: LayerCache, workload: Workload) -> int:
     return layer.size(slot_tokens(workload.context), beyond_window) * workload.batch
 
 
-def _compute_buffer(shape: Shape, workload: Workload) -> tuple[int, int]:
-    """The bytes for a layer, and for the head. The one buffer serves each stage in turn.
+def _compute_buffer(shape: Shape, workload: Workload) -> tuple[int, int, int]:
+    """The bytes for a layer, for the head, and for the inputs that a GPU's host prepares.
 
-    Each stage is counted in 32-bit values for a token of the micro-batch, with factors that were
-    read from the buffers of a CPU build.
+    One buffer serves each stage in turn. A stage is counted in 32-bit values for a token of the
+    micro-batch, with factors that were read from the buffers of a CPU build.
     """
     most, cells = gguf_settings(shape).most, slot_tokens(workload.context)
     width = most("embedding_length")
@@ -97,7 +99,7 @@ def _compute_buffer(shape: Shape, workload: Workload) -> tuple[int, int]:
     words = math.prod(embeddings.shape[:-1]) if embeddings else 0
     logits = (words or shape.activations.logits_bytes // _FLOAT32) + 3 * width
     each = min(_MICRO_BATCH, cells * workload.batch) * _FLOAT32
-    return int(max(stages) * each), logits * each
+    return int(max(stages) * each), logits * each, (made + width) * each
 
 
 def gguf_settings(shape: Shape) -> Settings:

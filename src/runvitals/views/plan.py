@@ -72,7 +72,7 @@ def _describe(request: PlanRequest, path: str | None) -> str:
 def _memory(bill: Bill) -> list[str]:
     parts = [f"{name} {size(held)}" for name, held in bill.parts.items() if held or name == WEIGHTS]
     reserve = f"reserve {size(bill.reserve_bytes)}" if bill.reserve_bytes else "no reserve"
-    on_the_host = f"and {size(bill.host_bytes)} of weights in the host's RAM"
+    on_the_host = f"and {size(bill.host_bytes)} in the host's RAM"
     return [", ".join([*parts, reserve]), *[on_the_host] * bool(bill.host_bytes)]
 
 
