@@ -165,3 +165,11 @@ def test_a_typed_size_has_no_parts():
 def test_bad_arguments(arguments, words):
     result = cli("place", *model("mistral"), "--node", "a=1GB", *arguments.split())
     assert_one_clear_line(result, words)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_notes_name_an_unknown_family_and_a_context_beyond_the_models_own(engine):
+    wish = "--node=a=1GB", *model("new", max_position_embeddings=512), "--engine", engine
+    within, beyond = (" ".join(plan(*wish, "--context", n)["notes"]) for n in ("512", "513"))
+    assert "'new' is not known" in within and "made for" not in within
+    assert "made for 512 tokens" in beyond

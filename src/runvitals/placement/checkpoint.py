@@ -51,6 +51,7 @@ def checkpoint_shape(entries: Mapping[str, Tensor], settings: Any, what: str) ->
         cache=_cache(config, shape, projected, value_bytes),
         heads=config.num_attention_heads,
         kv_heads=config.kv_heads,
+        longest_context=config.max_position_embeddings,
         format="safetensors",
         settings=settings,
         tensors=entries,

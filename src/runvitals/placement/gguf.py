@@ -43,7 +43,7 @@ def gguf_shape(headers: list[Header], name: str) -> Shape:
     shape = shape_of(sizes, name, layers=settings.layers or None, tied=None)
     # GGUF's tensor names are not those of PyTorch modules, so there is no stack to name.
     shape = shape._replace(format="gguf", settings=headers[0].settings, tensors=tensors, stack=None)
-    return with_cache(shape, settings)
+    return with_cache(shape._replace(longest_context=settings.most("context_length")), settings)
 
 
 class _Reader:

@@ -105,6 +105,8 @@ def place_on_cluster(request: PlanRequest, nodes: list[Node]) -> tuple[Plan, Bil
     parts = _parts(plan, footprint, len(places))
     if request.shape.format:
         plan.engine, plan.notes = request.engine.name, [*request.shape.notes, *footprint.notes]
+        if 0 < (longest := request.shape.longest_context) < request.workload.context:
+            plan.notes.append(f"the model is made for {longest} tokens, and may refuse more")
         plan.weights_bytes, plan.cache_bytes = parts[WEIGHTS], parts.get(CACHE, 0)
         plan.working_bytes = plan.needed_bytes - plan.weights_bytes - plan.cache_bytes
     return plan, Bill(parts, footprint.host_bytes, _reserve(request, nodes, plan))

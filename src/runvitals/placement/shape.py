@@ -76,6 +76,7 @@ class Shape(NamedTuple):
     tensors: Mapping[str, Tensor] = {}
     activations: Activations = Activations()
     packing: Packing | None = None
+    longest_context: int = 0  # that it was made for; 0 if unknown
     cache_notes: tuple[str, ...] = ()  # as `notes`, but only of concern if there is a cache
     notes: tuple[str, ...] = ()  # what had to be assumed, for whoever reads the plan
     file: str | None = None  # the first with weights, or else the config
