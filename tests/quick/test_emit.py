@@ -108,7 +108,6 @@ def test_vllm_is_not_advised_to_free_one_gpu_while_another_holds_the_share_down(
     wish = *checkpoint(), "--engine=vllm", "--reserve=0", "--on=gpu"
     assert not plan(*cluster(a=[22, 19]), *wish)["fits"]
     assert "would_fit" not in plan(*cluster(a=[19, 19]), *wish)
-    assert plan(*cluster(a=[30]), *wish)["would_fit"][0] == "10.0 GiB more on a cuda:0"
 
 
 def test_vllm_takes_a_share_that_fits_even_if_another_offers_more():

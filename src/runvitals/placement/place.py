@@ -93,12 +93,11 @@ def place_on_cluster(request: PlanRequest, nodes: list[Node]) -> tuple[Plan, Bil
     cards = Cards(nodes)
     has_a_share = request.engine.takes_one_share and cards.memory_share(places) is not None
     if has_a_share and not cards.fit_one_share(plan):
-        offers, has_several = cards.at_each_share(places), len(places) > 1
+        offers = cards.at_each_share(places)
         enough = (each for each in offers[:_SHARES_TRIED] if _fits(request, each[0]))
         places, too_full = next(enough, offers[0])
         plan, excluded = planner(footprint, places), excluded + too_full
-        if has_several:  # the planner's advice is to free memory, which the share may not reach
-            plan.would_fit = []
+        plan.would_fit = []  # the planner advises more memory, which the share may not reach
     plan.excluded = excluded
     if not plan.fits:
         plan.would_fit[:0] = _alternatives(request, nodes, places)
