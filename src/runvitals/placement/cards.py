@@ -44,21 +44,18 @@ class Cards:
             share is None or all(s.bytes <= self._total(s) * share for s in plan.shards)
         )
 
-    def at_best_share(self, places: list[Place]) -> tuple[list[Place], list[Excluded]]:
-        """What each offers at the share that gives the most in all, and those that are too full."""
-        if self.memory_share(places) is None:
-            return places, []
+    def at_each_share(self, places: list[Place]) -> list[tuple[list[Place], list[Excluded]]]:
+        """What the GPUs offer at a share, and those too full for it. The most in all is first."""
         shares = {place: self.memory_share([place]) or 0 for place in places}
 
-        def offers(share: float) -> list[Place]:
+        def at(share: float) -> tuple[list[Place], list[Excluded]]:
             able = (place for place in places if shares[place] >= share)
-            return [Place(p.node, p.device, ceil(self._total(p) * share)) for p in able]
+            reason = f"the same share is taken of every GPU, and it cannot give {percent(share)}"
+            too_full = [Excluded(p.node, reason, p.device) for p in places if shares[p] < share]
+            return [Place(p.node, p.device, ceil(self._total(p) * share)) for p in able], too_full
 
-        best = max(set(shares.values()), key=lambda n: sum(p.capacity_bytes for p in offers(n)))
-        reason = f"the same share is taken of every GPU, and it cannot give {percent(best)}"
-        return offers(best), [
-            Excluded(p.node, reason, p.device) for p in places if shares[p] < best
-        ]
+        offers = map(at, sorted(set(shares.values())))
+        return sorted(offers, key=lambda offer: -sum(p.capacity_bytes for p in offer[0]))
 
     def is_slice(self, shard: Place | Shard) -> bool:
         return bool((device := self._device(shard)) and device.id.startswith("MIG-"))
@@ -72,18 +69,23 @@ class Cards:
         device = self._devices.get((node, f"cuda:{index}"))
         return device.id if device and _UUID.fullmatch(device.id) else None
 
-    def visible(self, shards: list[Shard]) -> list[str]:
+    def visible(self, shards: list[Shard], by_uuid: bool = True) -> list[str]:
         """The variable that shows a process only these GPUs of one node, in this order."""
         kind = shards[0].kind
         if kind not in VISIBILITY:
             return []
         uuids = [self.uuid(shard.node, shard.index) for shard in shards]
-        names = uuids if kind == "cuda" and all(uuids) else [shard.index for shard in shards]
+        names = uuids if by_uuid and self.have_uuids(shards) else [shard.index for shard in shards]
         return [f"{VISIBILITY[kind]}={joined(names)}"]
 
-    def need_naming(self, shards: list[Shard]) -> bool:
-        """Typed GPUs 0, 1 and so on are the default. Real ones may be numbered in another order."""
-        return any(s.index != n or self.uuid(s.node, s.index) for n, s in enumerate(shards))
+    def have_uuids(self, shards: list[Shard]) -> bool:
+        return all(shard.kind == "cuda" and self.uuid(shard.node, shard.index) for shard in shards)
+
+    def may_be_renumbered(self, node: str) -> bool:
+        """CUDA puts the fastest card first, and takes a number for a board, not a MIG slice."""
+        own = [device for (name, _), device in self._devices.items() if name == node]
+        models = {(each.name, each.metrics.get("memory.total_bytes")) for each in own}
+        return len(models) > 1 or any(each.id.startswith("MIG-") for each in own)
 
     def check(self, plan: Plan) -> None:
         """Refuses GPUs that one process cannot be given."""

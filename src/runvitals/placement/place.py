@@ -22,6 +22,7 @@ from runvitals.placement.shape import MOST_LAYERS, Shape
 from runvitals.placement.tensor import plan_tensor
 
 _CHUNKS = (2048, 512, 128)
+_SHARES_TRIED = 16
 
 
 def place(
@@ -89,15 +90,22 @@ def place_on_cluster(request: PlanRequest, nodes: list[Node]) -> tuple[Plan, Bil
         raise InputError(f"it needs over {size(MOST_BYTES)}; check --context and --batch")
     planner = plan_tensor if request.parallel == "tensor" else _plan_beside_working_memory
     plan = planner(footprint, places)
-    if request.engine.takes_one_share and not (cards := Cards(nodes)).fit_one_share(plan):
-        places, too_full = cards.at_best_share(places)
+    cards = Cards(nodes)
+    has_a_share = request.engine.takes_one_share and cards.memory_share(places) is not None
+    if has_a_share and not cards.fit_one_share(plan):
+        offers = cards.at_each_share(places)
+        enough = (each for each in offers[:_SHARES_TRIED] if _fits(request, each[0]))
+        places, too_full = next(enough, offers[0])
         plan, excluded = planner(footprint, places), excluded + too_full
+        plan.would_fit = []  # the planner advises more memory, which the share may not reach
     plan.excluded = excluded
     if not plan.fits:
         plan.would_fit[:0] = _alternatives(request, nodes, places)
     parts = _parts(plan, footprint, len(places))
     if request.shape.format:
         plan.engine, plan.notes = request.engine.name, [*request.shape.notes, *footprint.notes]
+        if 0 < (longest := request.shape.longest_context) < request.workload.context:
+            plan.notes.append(f"the model is made for {longest} tokens, and may refuse more")
         plan.weights_bytes, plan.cache_bytes = parts[WEIGHTS], parts.get(CACHE, 0)
         plan.working_bytes = plan.needed_bytes - plan.weights_bytes - plan.cache_bytes
     return plan, Bill(parts, footprint.host_bytes, _reserve(request, nodes, plan))
