@@ -24,7 +24,7 @@ NODE = "--node", "a=100GB"
 
 
 @pytest.fixture
-def hub(monkeypatch):
+def hub(monkeypatch, caplog):
     """The client reads its variables once, on import, so this process also needs them patched."""
     server, home = Hub(), Path("home").absolute()
     for name in [name for name in os.environ if name.startswith(("HF_", "HUGGING"))]:
@@ -35,12 +35,15 @@ def hub(monkeypatch):
     for name, value in {
         "ENDPOINT": server.url,
         "HUGGINGFACE_CO_URL_TEMPLATE": server.url + "/{repo_id}/resolve/{revision}/{filename}",
+        "HF_DEBUG": False,
+        "HF_HUB_DISABLE_IMPLICIT_TOKEN": False,
         "HF_HUB_OFFLINE": False,
         "HF_HUB_CACHE": str(home / "hub"),
         "HF_TOKEN_PATH": str(home / "token"),
         "HF_HUB_DOWNLOAD_TIMEOUT": PATIENCE_SECONDS,
     }.items():
         monkeypatch.setattr(constants, name, value)
+    caplog.set_level("WARNING", "huggingface_hub")
     yield server
     server.close()
 
@@ -289,6 +292,6 @@ def test_an_adapter_is_not_taken_for_the_model():
 def test_without_a_cluster_a_model_is_planned_for_this_machine(monkeypatch):
     write_safetensors("m/model.safetensors", {"layers.0.w": [1]})
     monkeypatch.setenv("RUNVITALS_NODE", "here")
-    [shard] = plan("--model", "m", "--on", "cpu")["shards"]
+    [shard] = plan("--model", "m", "--on", "cpu", "--reserve", 0)["shards"]
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     assert shard["node"] == "here" and 0 < shard["capacity_bytes"] < memory
