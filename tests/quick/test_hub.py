@@ -268,6 +268,12 @@ def test_a_token_that_cannot_be_sent_is_not_shown(hub, monkeypatch):
     assert "hf_sec" not in result.stderr
 
 
+def test_a_token_in_a_url_is_neither_shown_nor_sent(hub):
+    result = refusal(f"{hub.url}/org/name".replace("//", "//me:hf_secret@"))
+    assert_one_clear_line(result, f"'{hub.url}/org/name' is no file or folder", "ORG/NAME")
+    assert "hf_secret" not in result.stderr and not hub.requests
+
+
 def test_without_the_client(monkeypatch):
     monkeypatch.delitem(sys.modules, "runvitals.placement.hub", raising=False)
     monkeypatch.setitem(sys.modules, "huggingface_hub", None)

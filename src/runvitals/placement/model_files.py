@@ -76,6 +76,7 @@ def _locate(name: str, seconds: float | None) -> _Location:
     if os.path.isdir(folder):
         return _Location(_Disk(), folder, tag)
     if (on_hub := parse_hub_name(name)) is None:
+        name = re.sub("://[^/]*@", "://", name)  # a URL for `git clone` may hold a token
         hint = "a model on the Hub is ORG/NAME, or hf://ORG/NAME if ORG is also a folder here"
         raise InputError(f"{name!r} is no file or folder" + f"; {hint}" * name[:1].isalnum())
     try:
