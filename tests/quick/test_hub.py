@@ -291,8 +291,8 @@ def test_pickles_are_never_fetched_and_their_config_needs_transformers(hub, monk
 
 def test_an_adapter_is_not_taken_for_the_model():
     write_safetensors("m/adapter_model.safetensors", {"layers.0.lora_A.weight": [8]})
-    Path("m/adapter_config.json").write_text("{}")
-    assert_one_clear_line(refusal("m"), "only an adapter")
+    assert_one_clear_line(refusal("m"), "only an adapter", "m/adapter_model.safetensors")
+    assert read_model("m/adapter_model.safetensors").weights == [16]
 
 
 def test_without_a_cluster_a_model_is_planned_for_this_machine(monkeypatch):

@@ -104,8 +104,9 @@ def _choose(files: _Files, folder: str, tag: str | None) -> str:
     if tag:
         choices = f"; {_choices(folder, _first_parts(ggufs))}" if ggufs else ""
         raise InputError(f"{folder} holds no GGUF file for {tag}{choices}")
-    if "adapter_config.json" in own:
-        raise InputError(f"{folder} holds only an adapter; name the model that it adapts")
+    if files.exists(adapter := os.path.join(folder, "adapter_model.safetensors")):
+        advice = f"name the model that it adapts, or {adapter} to place the adapter alone"
+        raise InputError(f"{folder} holds only an adapter; {advice}")
     pickled = any(name.endswith((".bin", ".pt", ".pth")) for name in own)
     advice = "; convert its PyTorch files, or give --size and --layers" * pickled
     raise InputError(f"{folder} holds no safetensors, GGUF or config.json{advice}")
