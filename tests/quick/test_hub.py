@@ -285,7 +285,7 @@ def test_pickles_are_never_fetched_and_their_config_needs_transformers(hub, monk
     Path("m/config.json").write_text(json.dumps(CONFIG | {"model_type": "llama"}))
     Path("m/pytorch_model.bin").write_bytes(b"weights")
     monkeypatch.setitem(sys.modules, "transformers", None)
-    assert_one_clear_line(refusal("org/name"), "transformers is not installed", "--size")
+    assert_one_clear_line(refusal("org/name"), "transformers is not installed", "[train]", "--size")
     assert list(hub.sent) == ["config.json"]
 
 

@@ -20,7 +20,7 @@ def empty_model(settings: Any, **overrides: Any) -> Any:
     try:
         transformers, torch = import_module("transformers"), import_module("torch")
     except ImportError as error:
-        raise CannotDo(f"{error.name} is not installed") from None
+        raise CannotDo(f"{error.name} is not installed (runvitals[train] has it)") from None
     transformers.logging.set_verbosity_error()
     unknown = f"Transformers {transformers.__version__} does not have"
     if family not in transformers.CONFIG_MAPPING:
