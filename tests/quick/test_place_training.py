@@ -113,8 +113,10 @@ def test_a_cluster_with_nothing_to_offer():
     assert "no node has memory to offer" in result.stdout
 
 
-def test_what_the_config_says_against_the_request_is_noted():
-    Path("m/config.json").write_text('{"n_positions": 512, "quantization_config": {"bits": 4}}')
+@pytest.mark.parametrize("form", ["%s", '{"text_config": %s}'])
+def test_what_the_config_says_against_the_request_is_noted(form):
+    config = '{"n_positions": 512, "quantization_config": {"bits": 4}}'
+    Path("m/config.json").write_text(form % config)
     quantised, short = plan(*FULL, *cards(200))["notes"]
     assert "quantised" in quantised
     assert "512 positions" in short

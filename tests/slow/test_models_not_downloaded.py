@@ -9,6 +9,7 @@ from runvitals.core.errors import InputError
 from runvitals.placement.model_files import read_model
 
 from support import cli_process
+from support.clusters import plan
 
 pytestmark = pytest.mark.usefixtures("frameworks")
 
@@ -62,6 +63,8 @@ def test_a_quantised_config_with_a_kernel_counts_unquantised_and_says_so():
     more = {"quantization_config": {"quant_method": "awq"}, "attn_implementation": "org/kernel"}
     Path("config.json").write_text(json.dumps({"model_type": "llama", **TINY, **more}))
     assert "too much for this quantised model" in read_model(".").notes[-1]
+    wish = "--model", ".", "--train", "lora", "--context", 8, "--node", "a/cuda:0=1GB"
+    assert "counted unpacked" in plan(*wish)["notes"][0]
 
 
 @pytest.mark.parametrize(

@@ -96,7 +96,7 @@ def test_a_model_of_images_is_refused():
 
 def test_a_step_that_cannot_run_is_one_error(caplog):
     config = config_of("distilbert", architectures=["DistilBertForMaskedLM"])
-    with pytest.raises(CannotDo, match="cannot run a training step with a context of 1024"):
+    with pytest.raises(CannotDo, match=r"step with a context of 1024 .* only 512 positions"):
         counting(config, "cpu")(Recipe(1, 1024, "fp32", 0), False)
     assert not caplog.records
 

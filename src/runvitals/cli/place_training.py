@@ -9,6 +9,7 @@ from runvitals.cli.common import print_json, ranged
 from runvitals.core.errors import InputError, missing_extra
 from runvitals.placement.capacity import find_places
 from runvitals.placement.cards import Cards
+from runvitals.placement.config import config_of
 from runvitals.placement.model_files import read_model
 from runvitals.placement.training.plan import LORA_RANK, plan_training, without_slices
 from runvitals.placement.training.ways import Recipe
@@ -76,8 +77,8 @@ def place_training(options: argparse.Namespace) -> int:
 def _notes(settings: Any, recipe: Recipe, device: str) -> Iterator[str]:
     if device == "cpu":
         yield "glibc's malloc may hold half as much again, unless MALLOC_MMAP_THRESHOLD_=65536"
-    if settings.get("quantization_config"):
+    config = config_of(settings, "the model")
+    if config.quantization_config:
         yield "its weights are stored quantised, and are counted unpacked; QLoRA takes less"
-    longest = settings.get("max_position_embeddings") or settings.get("n_positions")
-    if isinstance(longest, int) and 0 < longest < recipe.context:
+    if 0 < (longest := config.max_position_embeddings) < recipe.context:
         yield f"its config gives it only {longest} positions"

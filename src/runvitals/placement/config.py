@@ -12,6 +12,7 @@ CONFIG_BYTES = 16 << 20
 _NESTED = ("thinker_config", "llm_config", "language_config", "text_config")
 _SYNONYMS = {
     "num_hidden_layers": ("n_layer", "n_layers", "num_layers"),
+    "max_position_embeddings": ("n_positions",),
     "num_attention_heads": ("n_head", "n_heads", "num_heads", "decoder_attention_heads"),
     "num_key_value_heads": ("num_kv_heads", "n_head_kv", "n_kv_heads", "multi_query_group_num"),
     "hidden_size": ("n_embd", "d_model", "dim"),
@@ -75,6 +76,7 @@ class ModelConfig(_Essentials):
     moe_intermediate_size: Width = 0
     num_experts_per_tok: Width = 0
     decoder_layers: Width = 0
+    max_position_embeddings: Width = 0
     max_source_positions: Width = 0
     # Which layers are of which kind:
     layer_types: list[str] = []

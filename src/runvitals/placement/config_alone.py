@@ -28,9 +28,10 @@ def shape_from_config(settings: Any, path: str) -> Shape:
     }
     shape = checkpoint_shape(tensors, config, path)
     note = f"only the config was read, so weights count as {str(model.dtype).split('.')[-1]}"
-    if settings.get("quantization_config"):
+    if quantised := settings.get("quantization_config"):
         note += ", which is too much for this quantised model"
-    return shape._replace(notes=(*shape.notes, note))
+        config["quantization_config"] = quantised
+    return shape._replace(notes=(*shape.notes, note), settings=config)
 
 
 def _spelled(dtype: object) -> str:

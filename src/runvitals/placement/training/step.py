@@ -14,6 +14,7 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.utils.checkpoint import checkpoint
 
 from runvitals.core.errors import CannotDo, InputError, reason_for
+from runvitals.placement.config import config_of
 from runvitals.placement.empty_model import empty_model, untie_head
 from runvitals.placement.training.kernels import WithoutValues, kernels_of
 from runvitals.placement.training.ledger import Ledger
@@ -38,6 +39,8 @@ def tracer(settings: Any, device: str) -> Tracer:
             raise
         except Exception as error:  # a model's own code may raise anything
             cause = " ".join(reason_for(error).split())
+            if 0 < (longest := config_of(settings, "").max_position_embeddings) < recipe.context:
+                cause = f"its config gives it only {longest} positions; {cause}"
             step = f"a training step with a context of {recipe.context}"
             raise CannotDo(f"the model cannot run {step} on fake tensors ({cause:.200})") from None
 
