@@ -89,6 +89,14 @@ def test_one_layer_of_each_kind_stands_for_the_rest(monkeypatch, checkpointing):
     assert folded.peak_bytes == pytest.approx(every.peak_bytes, rel=0.001)
 
 
+def test_lora_leaves_out_a_router_that_peft_cannot_adapt():
+    more = {"intermediate_size_mlp": 192, "head_dim": 16, "num_local_experts": 4}
+    trace = counting(config_of("llama4_text", **GROUPED | more), "cuda")
+    whole = trace(Recipe(1, 8, "bf16", 8), False).whole
+    attention, shared_expert = 2 * (64 + 64) + 2 * (64 + 32), 3 * (64 + 192)
+    assert whole.trained == 6 * (attention + shared_expert) * 8 * 4
+
+
 def test_a_model_of_images_is_refused():
     with pytest.raises(InputError, match="models of text, and this one takes pixel_values"):
         counting(config_of("vit"), "cpu")(Recipe(1, 8, "fp32", 0), False)

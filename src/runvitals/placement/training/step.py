@@ -57,10 +57,17 @@ class _FakeModel:
         self._rounds = {layer: n for each in _stacks(model) for layer, n in _rounds(each).items()}
         if lora_rank:
             peft = import_module("peft")
+            # Llama 4's router is a linear layer that returns a tuple, which PEFT cannot adapt.
+            routers = [
+                name
+                for name, each in model.named_modules()
+                if isinstance(each, torch.nn.Linear) and type(each).__name__.endswith("Router")
+            ]
+            lora = peft.LoraConfig(
+                r=lora_rank, target_modules="all-linear", exclude_modules=routers
+            )
             with torch.device("meta"):
-                peft.get_peft_model(
-                    model, peft.LoraConfig(r=lora_rank, target_modules="all-linear")
-                )
+                peft.get_peft_model(model, lora)
         skipped = {each for layer, n in self._rounds.items() if not n for each in layer.modules()}
         self._modules = [module for module in model.modules() if module not in skipped]
 
