@@ -107,6 +107,16 @@ def test_nothing_is_sharded_over_mig_slices():
     assert "MIG" in found["excluded"][0]["reason"]
 
 
+@pytest.mark.parametrize(("room", "is_tight"), [(239, True), (240, False)])
+def test_a_fit_on_a_cpu_that_malloc_could_undo_says_so_in_its_verdict(room, is_tight):
+    wish = *FULL, "--node", f"a={room}GiB"
+    verdict = " ".join(cli("place", *wish).stdout.partition("\n\n")[0].split())
+    assert verdict.endswith("if it runs with MALLOC_MMAP_THRESHOLD_=65536") == is_tight
+    [note] = plan(*wish)["notes"]
+    assert note.startswith("set MALLOC_MMAP_THRESHOLD_=65536") and ("killed" in note) == is_tight
+    assert "MALLOC" not in cli("place", *FULL, *cards(room)).stdout
+
+
 def test_a_cluster_with_nothing_to_offer():
     result = cli("place", *FULL, *saved(node("a", status="stale")))
     assert result.returncode == 1

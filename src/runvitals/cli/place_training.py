@@ -11,7 +11,14 @@ from runvitals.placement.capacity import find_places
 from runvitals.placement.cards import Cards
 from runvitals.placement.config import config_of
 from runvitals.placement.model_files import read_model
-from runvitals.placement.training.plan import LORA_RANK, plan_training, without_slices
+from runvitals.placement.training.plan import (
+    LORA_RANK,
+    MALLOC_GROWTH,
+    MALLOC_SETTING,
+    TrainingPlan,
+    plan_training,
+    without_slices,
+)
 from runvitals.placement.training.ways import Recipe
 
 
@@ -63,7 +70,7 @@ def place_training(options: argparse.Namespace) -> int:
         plan = plan_training(trace, recipe, len(shape.weights), places)
     except ImportError as error:
         raise missing_extra(error, "train") from None
-    plan.excluded, plan.notes = excluded + slices, list(_notes(shape.settings, recipe, device))
+    plan.excluded, plan.notes = excluded + slices, list(_notes(plan, shape.settings, device))
     if options.json:
         print_json(plan)
     else:
@@ -74,11 +81,13 @@ def place_training(options: argparse.Namespace) -> int:
     return 0 if plan.fits else 1
 
 
-def _notes(settings: Any, recipe: Recipe, device: str) -> Iterator[str]:
+def _notes(plan: TrainingPlan, settings: Any, device: str) -> Iterator[str]:
     if device == "cpu":
-        yield "glibc's malloc may hold half as much again, unless MALLOC_MMAP_THRESHOLD_=65536"
+        risk = ", and the job may be killed" * plan.needs_malloc_setting
+        growth = f"glibc's malloc can take the peak to {MALLOC_GROWTH} times this"
+        yield f"set {MALLOC_SETTING} for the job, or {growth}{risk}"
     config = config_of(settings, "the model")
     if config.quantization_config:
         yield "its weights are stored quantised, and are counted unpacked; QLoRA takes less"
-    if 0 < (longest := config.max_position_embeddings) < recipe.context:
+    if 0 < (longest := config.max_position_embeddings) < plan.training.context:
         yield f"its config gives it only {longest} positions"

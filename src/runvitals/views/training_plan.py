@@ -3,7 +3,7 @@
 from rich.table import Table
 
 from runvitals.core.units import counted, size
-from runvitals.placement.training.plan import Training, TrainingPlan, unit_of
+from runvitals.placement.training.plan import MALLOC_SETTING, Training, TrainingPlan, unit_of
 from runvitals.placement.training.ways import Way
 from runvitals.views.console import new_table, print_blocks, text
 from runvitals.views.plan import remarks, shard_table
@@ -23,6 +23,7 @@ def print_training_plan(plan: TrainingPlan, model: str, notes: list[str]) -> Non
     what += f" ({counted(training.batch, 'sequence')} of {counted(training.context, 'token')})"
     if way := training.best if plan.fits else None:
         how = f"{_spread(way, unit)}{', with checkpointing' * way.checkpointing}"
+        how += f", if it runs with {MALLOC_SETTING}" * plan.needs_malloc_setting
         verdict = text(f"{what} fits {how}", "bold")
     else:
         verdict = text(f"{what} does not fit: {size(plan.short_bytes)} short", "bold red")

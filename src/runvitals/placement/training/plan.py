@@ -14,6 +14,8 @@ from runvitals.placement.tensor import on_fewest_nodes
 from runvitals.placement.training.ways import Recipe, Tracer, Way, way_of
 
 LORA_RANK = 16
+MALLOC_SETTING = "MALLOC_MMAP_THRESHOLD_=65536"
+MALLOC_GROWTH = 1.5  # without that setting, the peak RSS of real steps was up to 1.45 of the plan
 _MOST_PLACES = 4096  # that are advised
 
 
@@ -34,6 +36,11 @@ class Training(msgspec.Struct):
 
 class TrainingPlan(Plan, kw_only=True, omit_defaults=True):
     training: Training
+
+    @property
+    def needs_malloc_setting(self) -> bool:
+        on_cpus = (shard for shard in self.shards if shard.device == "cpu")
+        return any(shard.bytes * MALLOC_GROWTH > shard.capacity_bytes for shard in on_cpus)
 
 
 def without_slices(places: list[Place], cards: Cards) -> tuple[list[Place], list[Excluded]]:
