@@ -10,7 +10,7 @@ from pathlib import Path
 import gguf
 import numpy
 import pytest
-from huggingface_hub import constants
+from huggingface_hub import constants, file_download
 
 from runvitals.placement import model_files
 from runvitals.placement.hub_names import parse_hub_name
@@ -43,6 +43,7 @@ def hub(monkeypatch, caplog):
         "HF_HUB_DOWNLOAD_TIMEOUT": PATIENCE_SECONDS,
     }.items():
         monkeypatch.setattr(constants, name, value)
+        monkeypatch.setattr(file_download, name, value, raising=False)  # older clients copy them
     caplog.set_level("WARNING", "huggingface_hub")
     yield server
     server.close()
