@@ -10,7 +10,7 @@ from pathlib import Path
 import gguf
 import numpy
 import pytest
-from huggingface_hub import constants
+from huggingface_hub import constants, file_download
 
 from runvitals.placement import model_files
 from runvitals.placement.hub_names import parse_hub_name
@@ -24,7 +24,7 @@ NODE = "--node", "a=100GB"
 
 
 @pytest.fixture
-def hub(monkeypatch):
+def hub(monkeypatch, caplog):
     """The client reads its variables once, on import, so this process also needs them patched."""
     server, home = Hub(), Path("home").absolute()
     for name in [name for name in os.environ if name.startswith(("HF_", "HUGGING"))]:
@@ -35,12 +35,16 @@ def hub(monkeypatch):
     for name, value in {
         "ENDPOINT": server.url,
         "HUGGINGFACE_CO_URL_TEMPLATE": server.url + "/{repo_id}/resolve/{revision}/{filename}",
+        "HF_DEBUG": False,
+        "HF_HUB_DISABLE_IMPLICIT_TOKEN": False,
         "HF_HUB_OFFLINE": False,
         "HF_HUB_CACHE": str(home / "hub"),
         "HF_TOKEN_PATH": str(home / "token"),
         "HF_HUB_DOWNLOAD_TIMEOUT": PATIENCE_SECONDS,
     }.items():
         monkeypatch.setattr(constants, name, value)
+        monkeypatch.setattr(file_download, name, value, raising=False)  # older clients copy them
+    caplog.set_level("WARNING", "huggingface_hub")
     yield server
     server.close()
 
@@ -265,6 +269,12 @@ def test_a_token_that_cannot_be_sent_is_not_shown(hub, monkeypatch):
     assert "hf_sec" not in result.stderr
 
 
+def test_a_token_in_a_url_is_neither_shown_nor_sent(hub):
+    result = refusal(f"{hub.url}/org/name".replace("//", "//me:hf_secret@"))
+    assert_one_clear_line(result, f"'{hub.url}/org/name' is no file or folder", "ORG/NAME")
+    assert "hf_secret" not in result.stderr and not hub.requests
+
+
 def test_without_the_client(monkeypatch):
     monkeypatch.delitem(sys.modules, "runvitals.placement.hub", raising=False)
     monkeypatch.setitem(sys.modules, "huggingface_hub", None)
@@ -276,19 +286,19 @@ def test_pickles_are_never_fetched_and_their_config_needs_transformers(hub, monk
     Path("m/config.json").write_text(json.dumps(CONFIG | {"model_type": "llama"}))
     Path("m/pytorch_model.bin").write_bytes(b"weights")
     monkeypatch.setitem(sys.modules, "transformers", None)
-    assert_one_clear_line(refusal("org/name"), "transformers is not installed", "--size")
+    assert_one_clear_line(refusal("org/name"), "transformers is not installed", "[train]", "--size")
     assert list(hub.sent) == ["config.json"]
 
 
 def test_an_adapter_is_not_taken_for_the_model():
     write_safetensors("m/adapter_model.safetensors", {"layers.0.lora_A.weight": [8]})
-    Path("m/adapter_config.json").write_text("{}")
-    assert_one_clear_line(refusal("m"), "only an adapter")
+    assert_one_clear_line(refusal("m"), "only an adapter", "m/adapter_model.safetensors")
+    assert read_model("m/adapter_model.safetensors").weights == [16]
 
 
 def test_without_a_cluster_a_model_is_planned_for_this_machine(monkeypatch):
     write_safetensors("m/model.safetensors", {"layers.0.w": [1]})
     monkeypatch.setenv("RUNVITALS_NODE", "here")
-    [shard] = plan("--model", "m", "--on", "cpu")["shards"]
+    [shard] = plan("--model", "m", "--on", "cpu", "--reserve", 0)["shards"]
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     assert shard["node"] == "here" and 0 < shard["capacity_bytes"] < memory

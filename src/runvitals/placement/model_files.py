@@ -76,6 +76,7 @@ def _locate(name: str, seconds: float | None) -> _Location:
     if os.path.isdir(folder):
         return _Location(_Disk(), folder, tag)
     if (on_hub := parse_hub_name(name)) is None:
+        name = re.sub("://[^/]*@", "://", name)  # a URL for `git clone` may hold a token
         hint = "a model on the Hub is ORG/NAME, or hf://ORG/NAME if ORG is also a folder here"
         raise InputError(f"{name!r} is no file or folder" + f"; {hint}" * name[:1].isalnum())
     try:
@@ -103,8 +104,9 @@ def _choose(files: _Files, folder: str, tag: str | None) -> str:
     if tag:
         choices = f"; {_choices(folder, _first_parts(ggufs))}" if ggufs else ""
         raise InputError(f"{folder} holds no GGUF file for {tag}{choices}")
-    if "adapter_config.json" in own:
-        raise InputError(f"{folder} holds only an adapter; name the model that it adapts")
+    if files.exists(adapter := os.path.join(folder, "adapter_model.safetensors")):
+        advice = f"name the model that it adapts, or {adapter} to place the adapter alone"
+        raise InputError(f"{folder} holds only an adapter; {advice}")
     pickled = any(name.endswith((".bin", ".pt", ".pth")) for name in own)
     advice = "; convert its PyTorch files, or give --size and --layers" * pickled
     raise InputError(f"{folder} holds no safetensors, GGUF or config.json{advice}")

@@ -14,6 +14,7 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.utils.checkpoint import checkpoint
 
 from runvitals.core.errors import CannotDo, InputError, reason_for
+from runvitals.placement.config import config_of
 from runvitals.placement.empty_model import empty_model, untie_head
 from runvitals.placement.training.kernels import WithoutValues, kernels_of
 from runvitals.placement.training.ledger import Ledger
@@ -38,6 +39,8 @@ def tracer(settings: Any, device: str) -> Tracer:
             raise
         except Exception as error:  # a model's own code may raise anything
             cause = " ".join(reason_for(error).split())
+            if 0 < (longest := config_of(settings, "").max_position_embeddings) < recipe.context:
+                cause = f"its config gives it only {longest} positions; {cause}"
             step = f"a training step with a context of {recipe.context}"
             raise CannotDo(f"the model cannot run {step} on fake tensors ({cause:.200})") from None
 
@@ -54,10 +57,17 @@ class _FakeModel:
         self._rounds = {layer: n for each in _stacks(model) for layer, n in _rounds(each).items()}
         if lora_rank:
             peft = import_module("peft")
+            # Llama 4's router is a linear layer that returns a tuple, which PEFT cannot adapt.
+            routers = [
+                name
+                for name, each in model.named_modules()
+                if isinstance(each, torch.nn.Linear) and type(each).__name__.endswith("Router")
+            ]
+            lora = peft.LoraConfig(
+                r=lora_rank, target_modules="all-linear", exclude_modules=routers
+            )
             with torch.device("meta"):
-                peft.get_peft_model(
-                    model, peft.LoraConfig(r=lora_rank, target_modules="all-linear")
-                )
+                peft.get_peft_model(model, lora)
         skipped = {each for layer, n in self._rounds.items() if not n for each in layer.modules()}
         self._modules = [module for module in model.modules() if module not in skipped]
 
