@@ -142,6 +142,7 @@ def test_marks_that_come_thick_skip_torch_but_the_last_step_is_never_lost(puppet
     job("torch.cuda.memory_stats_as_nested_dict = lambda n: reads.append(n) or read(n)")
     job("for step in range(20_000): runvitals.mark(step=step)")
     assert job("reads.count(0)") < 10_000
+    wait_for_samples()  # so many marks may have filled the channel, which then drops what follows
     job.tell("torch.cuda.hold(900, 900, num_ooms=1); raise MemoryError")
     job.finish()
     [device] = reported()
