@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from support import PROJECT, RUNVITALS, report
+from support import PROJECT, RUNVITALS, report, wait_for_samples
 
 # Tests are chosen by name from both folders, so that moving one does not leave it out.
 PYTEST = (sys.executable, "-m", "pytest", "-q", "tests/quick", "tests/processes")
@@ -45,7 +45,7 @@ def git_url(checkout):
 
 
 @pytest.mark.parametrize("package", [wheel, sdist, git_url, editable])
-def test_run_works_when_installed_outside_the_checkout(package, tmp_path):
+def test_run_works_when_installed_outside_the_checkout(package, tmp_path, start):
     checkout = tmp_path / "checkout"
     shutil.copytree(PROJECT, checkout, ignore=shutil.ignore_patterns(".*", "tests"))
     call(sys.executable, "-m", "venv", "venv")
@@ -54,8 +54,12 @@ def test_run_works_when_installed_outside_the_checkout(package, tmp_path):
     if package is not editable:
         shutil.rmtree(checkout)
 
-    job = "import runvitals, time; held = b'x' * (50 << 20); runvitals.mark(step=3); time.sleep(1)"
-    call("venv/bin/runvitals", "run", "-o", "out", "--", "venv/bin/python", "-c", job)
+    job = "import runvitals; held = b'x' * (50 << 20); runvitals.mark(step=3); print(); input()"
+    run = start("venv/bin/runvitals", "run", "-o", "out", "--", "venv/bin/python", "-uc", job)
+    run.stdout.readline()
+    wait_for_samples(3)  # a chart takes two
+    run.communicate("\n")
+    assert run.returncode == 0
     assert "at step 3" in call("venv/bin/runvitals", "report", "out")
     with_ui = os.environ | {"PYTHONPATH": "ui"}
     assert "Plotly.react" in call("venv/bin/runvitals", "report", "out", "--html", "-", env=with_ui)
