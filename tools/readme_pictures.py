@@ -39,7 +39,7 @@ def photograph(page):
 
 def main():
     os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory(prefix="example-") as folder:
         os.chdir(folder)
         verdict, problem, *_ = run_in_guest().split("\n\n")
         photograph(Path("run.html").absolute())
