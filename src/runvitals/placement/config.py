@@ -18,7 +18,6 @@ _SYNONYMS = {
     "hidden_size": ("n_embd", "d_model", "dim"),
     "head_dim": ("d_kv", "kv_channels", "attention_head_dim"),
     "dtype": ("torch_dtype",),
-    "max_position_embeddings": ("n_positions",),
     "intermediate_size": ("n_inner", "d_ff", "ffn_dim", "decoder_ffn_dim", "ffn_hidden_size"),
     "shared_intermediate_size": ("shared_expert_intermediate_size", "intermediate_size_mlp"),
     "linear_num_key_heads": ("linear_num_heads",),
@@ -79,7 +78,6 @@ class ModelConfig(_Essentials):
     decoder_layers: Width = 0
     max_position_embeddings: Width = 0
     max_source_positions: Width = 0
-    max_position_embeddings: Width = 0
     # Which layers are of which kind:
     layer_types: list[str] = []
     hybrid_override_pattern: str = ""
