@@ -1,7 +1,6 @@
 """The comparison of two runs in words, for the terminal and the page."""
 
 import re
-import textwrap
 from collections.abc import Iterator
 
 from runvitals.analysis.comparison import wording
@@ -12,10 +11,10 @@ from runvitals.analysis.comparison.result import Comparison
 from runvitals.analysis.comparison.settings import Difference
 from runvitals.analysis.wording import capitalised, clipped
 from runvitals.core.units import counted, percent
-from runvitals.views.summary import headline, labelled, paragraphs, record_lines
+from runvitals.views.summary import headline, labelled, paragraphs, record_lines, wrap
 from runvitals.views.summary_tables import TextTable
 
-_CHANGES_SHOWN, _LINES_SHOWN, _CHARACTERS, _TEXT_WIDTH = 12, 12, 120, 89
+_CHANGES_SHOWN, _LINES_SHOWN, _CHARACTERS = 12, 12, 120
 _NOTABLE_WAIT = 0.05
 _GROUPS = {"unequal_length": "Unequal", "unclear": "Unclear", "unknown": "Unknown"}
 
@@ -27,7 +26,7 @@ def comparison_summary(comparison: Comparison, before: RunHistory, after: RunHis
         [verdict(comparison)],
         labelled({"Before": run_lines(before), "After": run_lines(after)}),
         labelled({"Changed": table}),
-        labelled({k: [x for each in lines for x in _wrapped(each)] for k, lines in rest.items()}),
+        labelled({k: [x for each in lines for x in wrap(each, "  ")] for k, lines in rest.items()}),
     ]
     return paragraphs(blocks)
 
@@ -174,9 +173,3 @@ def _notes(comparison: Comparison, before: RunHistory, after: RunHistory) -> Ite
     for side, run in runs.items():
         if missed := run.report.unmeasured:
             yield f"Work of the run {side} was not measured: {missed.reason}."
-
-
-def _wrapped(text: str) -> list[str]:
-    return textwrap.wrap(
-        text, _TEXT_WIDTH, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
-    )

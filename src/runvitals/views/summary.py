@@ -253,9 +253,14 @@ def finding_lines(
 
 def _wrapped(text: str) -> list[str]:
     """An indented line, such as one of source or of a table, stays as it is."""
-    if text.startswith(" "):
-        return [text]
-    return textwrap.wrap(text, _TEXT_WIDTH, break_long_words=False, break_on_hyphens=False)
+    return [text] if text.startswith(" ") else wrap(text)
+
+
+def wrap(text: str, indent: str = "") -> list[str]:
+    """To fit beside a label, with paths and flags kept whole. Later lines begin with `indent`."""
+    return textwrap.wrap(
+        text, _TEXT_WIDTH, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
+    )
 
 
 def _rest(count: int) -> list[str]:
