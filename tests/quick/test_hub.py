@@ -16,7 +16,7 @@ from runvitals.placement import model_files
 from runvitals.placement.hub_names import parse_hub_name
 
 from support import PATIENCE_SECONDS, assert_one_clear_line, cli, cli_process
-from support.clusters import free_port, plan, write_safetensors
+from support.clusters import free_port, plan, write_checkpoint, write_safetensors
 from support.hub import COMMIT, Hub
 
 CONFIG = {"num_hidden_layers": 4, "hidden_size": 64, "num_attention_heads": 8}
@@ -53,15 +53,7 @@ def write_model(parts=1, experts=1):
     """Of 4 GiB."""
     each = [2**29 // experts]
     shapes = {f"model.layers.{n}.experts.{e}.w": each for n in range(4) for e in range(experts)}
-    files = [f"model-{n + 1:05d}-of-{parts:05d}.safetensors" for n in range(parts)]
-    files = files if parts > 1 else ["model.safetensors"]
-    weight_map = {name: files[n % parts] for n, name in enumerate(shapes)}
-    for file in files:
-        write_safetensors(f"m/{file}", {k: v for k, v in shapes.items() if weight_map[k] == file})
-    if parts > 1:
-        Path("m/model.safetensors.index.json").write_text(json.dumps({"weight_map": weight_map}))
-    Path("m/config.json").write_text(json.dumps(CONFIG))
-    return files
+    return write_checkpoint(shapes, CONFIG, parts)
 
 
 def write_gguf(name, values, words=2, **options):

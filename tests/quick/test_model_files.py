@@ -13,7 +13,7 @@ from runvitals.core.errors import InputError
 from runvitals.placement.model_files import read_model
 
 from support import assert_one_clear_line, cli
-from support.clusters import plan, write_safetensors
+from support.clusters import plan, write_checkpoint, write_safetensors
 
 EMBEDDING, LAYER, NORM = 1000 * 64 * 2, 64 * 64 * 2, 64 * 2
 CONFIG = {
@@ -33,14 +33,7 @@ def llama(has_head=False, parts=1, more=(), **config):
         f"model.layers.{n}.mlp.experts.0.weight": [64, 192 if n == 2 else 64] for n in range(4)
     }
     shapes |= {"lm_head.weight": [1000, 64]} if has_head else {}
-    files = [f"model-{n + 1:05d}-of-{parts:05d}.safetensors" for n in range(parts)]
-    files = files if parts > 1 else ["model.safetensors"]
-    weight_map = {name: files[n % parts] for n, name in enumerate(shapes)}
-    for file in files:
-        write_safetensors(f"m/{file}", {k: v for k, v in shapes.items() if weight_map[k] == file})
-    if parts > 1:
-        Path("m/model.safetensors.index.json").write_text(json.dumps({"weight_map": weight_map}))
-    Path("m/config.json").write_text(json.dumps(CONFIG | config))
+    write_checkpoint(shapes, CONFIG | config, parts)
     return "m"
 
 

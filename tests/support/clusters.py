@@ -73,6 +73,19 @@ def saved(*entries):
     return "--state", "state.json"
 
 
+def write_checkpoint(shapes, config, parts):
+    """Into the folder `m`, with an index if it has several parts."""
+    files = [f"model-{n + 1:05d}-of-{parts:05d}.safetensors" for n in range(parts)]
+    files = files if parts > 1 else ["model.safetensors"]
+    weight_map = {name: files[n % parts] for n, name in enumerate(shapes)}
+    for file in files:
+        write_safetensors(f"m/{file}", {k: v for k, v in shapes.items() if weight_map[k] == file})
+    if parts > 1:
+        Path("m/model.safetensors.index.json").write_text(json.dumps({"weight_map": weight_map}))
+    Path("m/config.json").write_text(json.dumps(config))
+    return files
+
+
 def write_safetensors(path, shapes):
     """Of 16-bit values, as a sparse file."""
     header, end = {"__metadata__": {"format": "pt"}}, 0
