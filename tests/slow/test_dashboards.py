@@ -144,6 +144,18 @@ with mlflow.start_run(run_name="the job's"), wandb.init():
     assert ours.experiment_id == theirs.experiment_id != "0"
 
 
+def test_an_experiment_that_is_made_while_we_look_for_it_is_shared():
+    script = """
+import types, mlflow
+from runvitals.export import mlflow as ours
+client = mlflow.MlflowClient()
+ours.time = types.SimpleNamespace(sleep=lambda _: print(client.create_experiment("trial")))
+print(ours._experiment_id(client, "trial"))
+"""
+    theirs, ours = train(script).stdout.split()
+    assert ours == theirs != "0"
+
+
 def test_nodes_join_the_mlflow_run_that_the_variable_names(monkeypatch):
     script = "import mlflow; print(mlflow.MlflowClient().create_run('0').info.run_id)"
     monkeypatch.setenv("MLFLOW_RUN_ID", train(script).stdout.strip())

@@ -12,6 +12,7 @@ from typing import Any
 
 import mlflow
 from mlflow.entities import Metric
+from mlflow.exceptions import MlflowException
 
 from runvitals.core.errors import InputError
 from runvitals.export.names import for_mlflow
@@ -20,6 +21,7 @@ from runvitals.export.sinks import DataPoint, JobDescription, Sink
 _METRICS_PER_REQUEST = 1000  # a server refuses more
 _SQLITE = "sqlite:///"
 _SETTING_UP_SECONDS = 20
+_HEAD_START_SECONDS = 2
 
 
 class MlflowLoopSink(Sink):
@@ -48,6 +50,7 @@ class MlflowJobSink(Sink):
         self._uri, self._job = uri, job
         self._client: Any = None
         self._run_id = os.environ.get("MLFLOW_RUN_ID")
+        self._experiment_name = os.environ.get("MLFLOW_EXPERIMENT_NAME")
         self._is_ours = not self._run_id
         label = re.sub(r"[^\w-]+", "_", job.label)
         self._prefix = "system/" if self._is_ours else f"system/{label}/"
@@ -56,7 +59,7 @@ class MlflowJobSink(Sink):
         if self._client is None:
             uri = self._uri or mlflow.get_tracking_uri()
             if uri.startswith(_SQLITE):
-                _prepare_database(os.path.abspath(uri.removeprefix(_SQLITE)))
+                _prepare_database(os.path.abspath(uri.removeprefix(_SQLITE)), self._experiment_name)
             self._client = mlflow.MlflowClient(uri)
         self._run_id = self._run_id or self._start(points[0].time)
         _log(self._client, self._run_id, self._prefix, points)
@@ -68,20 +71,38 @@ class MlflowJobSink(Sink):
 
     def _start(self, started: float) -> str:
         experiment = os.environ.get("MLFLOW_EXPERIMENT_ID") or "0"
-        if name := os.environ.get("MLFLOW_EXPERIMENT_NAME"):
-            found = self._client.get_experiment_by_name(name)
-            experiment = found.experiment_id if found else self._client.create_experiment(name)
+        if self._experiment_name:
+            experiment = _experiment_id(self._client, self._experiment_name)
         run = self._client.create_run(experiment, round(started * 1000), run_name=self._job.title)
         return str(run.info.run_id)
 
 
-def _prepare_database(path: str) -> None:
+def _experiment_id(client: Any, name: str) -> str:
+    """Creates the experiment, unless the job or another node does so first.
+
+    The job's `start_run()` raises if the experiment appears between its look and its own attempt
+    to create it. The job often gets there just when we do, so it is given a head start.
+    """
+    if not client.get_experiment_by_name(name):
+        time.sleep(_HEAD_START_SECONDS)
+        try:
+            client.create_experiment(name)
+        except MlflowException as error:
+            if error.error_code != "RESOURCE_ALREADY_EXISTS":
+                raise
+    return str(client.get_experiment_by_name(name).experiment_id)
+
+
+def _prepare_database(path: str, experiment_name: str | None) -> None:
     """Two processes that set up one SQLite store at once both fail, and the job may be one."""
     if not os.path.exists(path):
         os.makedirs(os.path.dirname(path), exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".runvitals-", dir=os.path.dirname(path)) as folder:
             whole = os.path.join(folder, "mlflow.db")
-            mlflow.MlflowClient(_SQLITE + whole).get_experiment("0")
+            client = mlflow.MlflowClient(_SQLITE + whole)
+            client.get_experiment("0")
+            if experiment_name and not client.get_experiment_by_name(experiment_name):
+                client.create_experiment(experiment_name)
             with contextlib.suppress(OSError):  # the job was quicker, or there are no hard links
                 os.link(whole, path)
     deadline = time.monotonic() + _SETTING_UP_SECONDS
