@@ -18,6 +18,7 @@ from runvitals.cli.main import _VERBS
 from runvitals.cluster import protocol
 from runvitals.core import catalogue, device_catalogue
 from runvitals.recording import rollup
+from runvitals.recording.reader import FileReader
 
 from support import PROJECT, cli, cli_json
 from support.pages import Page
@@ -111,6 +112,16 @@ def test_a_recording_gives_the_report_that_it_gave():
 def test_a_recording_opens_whole(table):
     frame = runvitals.load(FROZEN / "recording").to_pandas(table)
     assert_holds(frame.count().to_dict(), frozen("counts.json")[table])
+
+
+def test_its_packed_copy_holds_the_same_records():
+    def records(folder):
+        files = [FileReader(str(path)) for path in sorted(folder.iterdir())]
+        return [msgspec.json.encode(each) for file in files for each in [*file.records()][1:]]
+
+    packed = FIXTURES / "format-2" / "recording"
+    assert records(packed) == records(FROZEN / "recording")
+    assert_holds(cli_json("report", packed), frozen("report.json"))
 
 
 def test_a_recording_can_be_looked_at():

@@ -178,8 +178,8 @@ def test_an_absurd_number_is_a_damaged_line():
 
 def test_a_newer_format_is_refused():
     MadeUp().samples(100).end()
-    only_file().write_bytes(only_file().read_bytes().replace(b'"format":1', b'"format":2'))
-    assert_one_clear_line(cli("report", "out"), "format 2", "upgrade")
+    only_file().write_bytes(only_file().read_bytes().replace(b'"format":1', b'"format":3'))
+    assert_one_clear_line(cli("report", "out"), "format 3", "upgrade")
 
 
 def test_a_trainers_own_files_in_the_folder_are_passed_over():

@@ -19,7 +19,7 @@ import pytest
 import runvitals
 from runvitals.recorder import recorder, watch
 from runvitals.recorder.options import RecorderOptions
-from runvitals.recording import writer
+from runvitals.recording import packing, writer
 
 from support import (
     MIB,
@@ -279,7 +279,7 @@ def record_until_killed(pid, folder, written, fatal_line):
             lines.append(frame.f_lineno)
             if len(set(lines)) > fatal_line or len(lines) > 300:  # by then it has run them all
                 os.kill(os.getpid(), signal.SIGKILL)
-        return trace if frame.f_code.co_filename == writer.__file__ else None
+        return trace if frame.f_code.co_filename in (writer.__file__, packing.__file__) else None
 
     lines, recorder.Writer = [], Writer
     watcher = watch.start_watching(pid, RecorderOptions("watch", folder, 0.01, pss=True))

@@ -42,6 +42,7 @@ from runvitals.recording.command import masked, title
 from runvitals.recording.diagnostics import Crash, LastWords
 from runvitals.recording.events import Phase, Raised, Step, Waited
 from runvitals.recording.masking import masked_record
+from runvitals.recording.packing import packed_lines
 from runvitals.recording.reader import parse_line
 from runvitals.recording.slurm_notices import most_telling, parse_notices
 from runvitals.sampling.chain import Failure
@@ -305,7 +306,8 @@ def _recording_seeds():
     lines = msgspec.json.Encoder().encode_lines
     endings = [job.records, so_far, so_far + job.records[count:], [so_far[0], job.stream.cache()]]
     released = max((FIXTURES / "format-1" / "recording").iterdir()).read_bytes()
-    return [*map(lines, endings), released, gzip.compress(lines(job.records[:12]), mtime=0)]
+    packed = b"".join(packed_lines(released.splitlines(keepends=True)))
+    return [*map(lines, endings), released, packed, gzip.compress(lines(job.records[:12]), mtime=0)]
 
 
 @contextlib.contextmanager

@@ -9,7 +9,8 @@ from runvitals.core.grant import Grant
 from runvitals.core.snapshot import Skipped
 from runvitals.recording.series import Bounded, Whole
 
-FORMAT = 1
+FORMAT = 1  # of a part as it is written
+PACKED_FORMAT = 2  # of one that has blocks, which the first release cannot read
 
 Seconds = Annotated[float, msgspec.Meta(ge=-1e10, le=1e10)]
 Number = Whole | Bounded

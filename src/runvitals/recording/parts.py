@@ -9,7 +9,14 @@ import msgspec
 
 from runvitals.core.errors import InputError
 from runvitals.recording.folders import PART_NAME
-from runvitals.recording.format import FORMAT, Header, ProcessRecord, Record, SampleRecord
+from runvitals.recording.format import (
+    FORMAT,
+    PACKED_FORMAT,
+    Header,
+    ProcessRecord,
+    Record,
+    SampleRecord,
+)
 from runvitals.recording.reader import first_lines, parse_line, salvage_line
 
 _HEADER_BYTES = 1 << 20
@@ -37,10 +44,10 @@ def open_part(path: str) -> Part | None:
     first = b"".join(first_lines(path, 1, _HEADER_BYTES))
     header = next((each for each in parse_line(first) or [] if isinstance(each, Header)), None)
     fields = {"format": header.format} if header else _readable_fields(first)
-    if fields.get("format", FORMAT) > FORMAT:
+    if fields.get("format", FORMAT) > PACKED_FORMAT:
         raise InputError(
-            f"{path} is in format {fields['format']}, and this runvitals reads up to {FORMAT}; "
-            "upgrade it"
+            f"{path} is in format {fields['format']}, and this runvitals reads up to "
+            f"{PACKED_FORMAT}; upgrade it"
         )
     if header:
         return Part(path, header)

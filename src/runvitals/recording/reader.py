@@ -10,13 +10,14 @@ import operator
 import os
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
 
 import msgspec
 
 from runvitals.core.units import counted
 from runvitals.recording import diagnostics, events, format, stops
+from runvitals.recording.blocks import Block, unpack_block
 from runvitals.recording.format import Record
 from runvitals.recording.frames import Context
 from runvitals.recording.released import ReleasedRollup
@@ -25,14 +26,15 @@ _KINDS: tuple[type[Record], ...] = (
     format.Header, format.Columns, format.SampleRecord, format.Provenance, format.ProcessRecord,
     format.Rows, format.Exit, format.DeathRecord, format.DeviceRecord, format.DeviceRows,
     format.Disks, format.Dropped, format.Deadline, format.End, format.Cache, Context,
-    ReleasedRollup, *events.STORED, *diagnostics.RECORDS, *stops.RECORDS,
+    Block, ReleasedRollup, *events.STORED, *diagnostics.RECORDS, *stops.RECORDS,
 )  # fmt: skip
 _TAGS = {kind.__struct_config__.tag for kind in _KINDS}
 _LINE_BYTES = 64 << 20
 _MOST_JOINED = 10_000  # records that are looked for in one damaged line
 _GZIP_STARTS = (b"\x1f\x8b", b"\x1f")
 _RECORD_START = re.compile(rb'(?=\{"kind":)')
-_UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
+_KIND = re.compile(rb'\{"kind":"(\w+)"')
+_UNREADABLE = (msgspec.DecodeError, ValueError, RecursionError)
 _BROKEN_GZIP = (EOFError, zlib.error, gzip.BadGzipFile)
 
 
@@ -46,16 +48,20 @@ class _Envelope(msgspec.Struct):
     kind: str
 
 
+_decode_record: Callable[[bytes | msgspec.Raw], Record]
 _decode_record = msgspec.json.Decoder(functools.reduce(operator.or_, _KINDS)).decode
 
 
 class FileReader:
     """Each call of `records()` goes on from where the last one stopped."""
 
-    def __init__(self, path: str) -> None:
-        self.path = path
+    def __init__(self, path: str, skipped: Collection[str] = ()) -> None:
+        """Records of the `skipped` kinds may be left out, which saves decoding them."""
+        self.path = self._opened = path
+        self._skipped = skipped
         self._is_broken = False
         self._offset = self._damaged = self._unfinished = 0
+        self._passed = self._given = 0  # the records before the offset, and all handed out
         self._size: int | None = None
 
     def damage(self) -> Iterator[Damage]:
@@ -67,39 +73,64 @@ class FileReader:
     def records(self) -> Iterator[Record]:
         # It is opened anew each time, which is when NFS looks for what has been added.
         with _open(self.path) as file:
+            if file.name != self._opened:  # packed since: the same records, at other offsets
+                self._opened, self._size = file.name, None
+                self._offset = self._passed = self._damaged = 0
             if (size := os.fstat(file.fileno()).st_size) == self._size:
                 return
             self._unfinished = 0
             try:
                 for line in _lines(file, self._offset):
-                    if (records := parse_line(line)) is None:
+                    if (records := parse_line(line, self._skipped)) is None:
                         if not line.endswith(b"\n") and line.count(b'{"kind":') < 2:
                             self._unfinished = 1  # its writer may yet complete it
                             break
                         records, self._damaged = salvage_line(line), self._damaged + 1
                     self._offset += len(line)
-                    yield from records
+                    new = records[self._given - self._passed :]
+                    self._passed += len(records)
+                    self._given += len(new)
+                    yield from new
             except _BROKEN_GZIP:
                 self._is_broken = True
             self._size = size
 
 
-def parse_line(line: bytes) -> list[Record] | None:
+def parse_line(line: bytes, skipped: Collection[str] = ()) -> list[Record] | None:
     """None if it is damaged. A blank line, or a kind from a later version, gives no record."""
     if not (line := line.removeprefix(codecs.BOM_UTF8).strip()):
         return []
-    with contextlib.suppress(*_UNREADABLE):
+    start = _KIND.match(line) if skipped else None
+    if start and start[1].decode() in skipped and line.find(b'{"kind":', 1) < 0:
+        return []
+    try:
         record = _decode_record(line)
+        if isinstance(record, Block):
+            return unpack_block(record, list(map(_parse_other, record.others)), skipped)
         return record.migrate(line) if isinstance(record, ReleasedRollup) else [record]
+    except _UNREADABLE:
+        return [] if _is_of_a_later_kind(line) else None
+
+
+def _parse_other(text: msgspec.Raw) -> Record | None:
+    try:
+        return _decode_record(text)
+    except _UNREADABLE:
+        if _is_of_a_later_kind(text):
+            return None
+        raise
+
+
+def _is_of_a_later_kind(text: bytes | msgspec.Raw) -> bool:
     with contextlib.suppress(*_UNREADABLE):
-        return None if msgspec.json.decode(line, type=_Envelope).kind in _TAGS else []
-    return None
+        return msgspec.json.decode(text, type=_Envelope).kind not in _TAGS
+    return False
 
 
 def salvage_line(line: bytes) -> list[Record]:
-    """The whole records in a damaged line: a lost line break joins two."""
+    """The whole records in a damaged line: a lost line break joins two, and a block holds some."""
     pieces = _RECORD_START.split(line, _MOST_JOINED)
-    return [each for piece in pieces for each in parse_line(piece.rstrip(b"\0")) or []]
+    return [each for piece in pieces for each in parse_line(piece.rstrip(b"\0,")) or []]
 
 
 def first_lines(path: str, count: int, line_bytes: int = _LINE_BYTES) -> list[bytes]:
@@ -128,5 +159,5 @@ def _lines(file: io.BufferedReader, offset: int, limit: int = _LINE_BYTES) -> It
 def _open(path: str) -> io.BufferedReader:
     try:
         return open(path, "rb")
-    except FileNotFoundError:  # its writer has compressed it since we listed the folder
+    except FileNotFoundError:  # its writer has packed it since we listed the folder
         return open(path + ".gz", "rb")

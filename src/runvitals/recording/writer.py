@@ -4,7 +4,7 @@ import contextlib
 import os
 import threading
 import time
-import zlib
+from collections.abc import Iterator
 
 import msgspec
 
@@ -14,13 +14,13 @@ from runvitals.recording.folders import part_name
 from runvitals.recording.format import End, Header, Record
 from runvitals.recording.frames import Decoder
 from runvitals.recording.masking import masked_record
+from runvitals.recording.packing import pack_part
 from runvitals.recording.reserve import Reserve
 from runvitals.recording.stream import Stream
 
 _PART_BYTES = 8 << 20
 _QUICKLY_READ_BYTES = 128 << 10
 _RETRY_SECONDS = 2.0
-_GZIP = 16 + zlib.MAX_WBITS
 _to_lines = msgspec.json.Encoder().encode_lines
 
 
@@ -39,6 +39,7 @@ class Writer:
         self._opening_size = self._size = 0  # the second is of what follows the opening
         self._retry_at = 0.0
         self._reserve = Reserve()
+        self._packing: Iterator[None] = iter(())  # what is left to do of the part before
 
     @property
     def saved_folder(self) -> str | None:
@@ -84,6 +85,9 @@ class Writer:
             self._reserve.release(descriptor)
             with contextlib.suppress(OSError):
                 os.close(descriptor)
+        with self.lock:
+            for _ in self._packing:
+                pass
 
     def _store(self, folder: str, lines: bytes, *, is_last: bool) -> None:
         if self._descriptor is not None:
@@ -105,7 +109,8 @@ class Writer:
         self._size += len(lines)
         self._reserve.keep_ahead(descriptor, self._opening_size + self._size)
         if full:
-            _compress(full)
+            self._packing = pack_part(full)
+        next(self._packing, None)
 
     def _start_part(self, folder: str) -> int:
         header = msgspec.structs.replace(self.stream.header, part=self._parts)
@@ -138,21 +143,3 @@ def warn_cannot_record(folder: str, error: OSError) -> None:
 def _write_all(descriptor: int, data: bytes) -> None:
     while data:
         data = data[os.write(descriptor, data) :]
-
-
-def _compress(path: str) -> None:
-    """At every moment, one whole copy is on disk under a name that readers look for."""
-    unfinished = path + ".tmp"
-    try:
-        compressor = zlib.compressobj(wbits=_GZIP)
-        with open(path, "rb") as plain, open(unfinished, "wb") as packed:
-            while chunk := plain.read(1 << 16):
-                packed.write(compressor.compress(chunk))
-            packed.write(compressor.flush())
-            packed.flush()
-            os.fsync(packed.fileno())
-        os.rename(unfinished, path + ".gz")
-        os.unlink(path)
-    except OSError:  # the plain file will do
-        with contextlib.suppress(OSError):
-            os.unlink(unfinished)

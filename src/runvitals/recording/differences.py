@@ -1,0 +1,77 @@
+"""A column of numbers in few digits, from which each comes back exactly, as an int or a float."""
+
+import itertools
+import math
+import operator
+from typing import Annotated, Any
+
+import msgspec
+
+from runvitals.recording.format import Number
+
+Values = list[Any]  # numbers, and None where one is unknown
+
+_EXACT = 2**53  # a float holds every integer below this
+_MOST_DECIMALS = 9
+_encode = msgspec.json.Encoder().encode
+
+
+class Differences(msgspec.Struct, omit_defaults=True):
+    """Each known value is the sum of the `steps` so far, times `unit`, over 10 ** `decimals`."""
+
+    steps: list[int]
+    unit: Annotated[int, msgspec.Meta(ge=1, lt=_EXACT)] = 1
+    decimals: Annotated[int, msgspec.Meta(ge=1, le=_MOST_DECIMALS)] | None = None  # of floats
+    unknown: list[int] = []  # the places of the Nones
+
+    def __post_init__(self) -> None:
+        if sum(map(abs, self.steps)) * self.unit >= _EXACT:
+            raise ValueError("its values are too large")
+        edges = [-1, *self.unknown, len(self.steps) + len(self.unknown)]
+        if not all(map(operator.lt, edges, edges[1:])):
+            raise ValueError("its unknown values are out of place")
+
+
+Column = Differences | list[Number | None] | Number | None  # a lone value stands for all
+
+
+def pack(values: Values) -> Column:
+    first = values[0]
+    # Their text is compared, since 1 equals 1.0, and 0.0 equals -0.0.
+    if first == values[-1] and _encode(values) == _encode([first] * len(values)):
+        return first  # type: ignore[no-any-return]
+    known, unknown, decimals = values, [], None
+    if type(None) in (types := set(map(type, values))):
+        known = [value for value in values if value is not None]
+        unknown = [place for place, value in enumerate(values) if value is None]
+    if float in types:
+        places = range(1, _MOST_DECIMALS + 1)
+        decimals = next((n for n in places if all(round(x * 10**n) / 10**n == x for x in known)), 1)
+        known = [round(value * 10**decimals) for value in known]
+    unit = math.gcd(*known) or 1
+    counts = [value // unit for value in known]
+    try:
+        packed = Differences(list(map(operator.sub, counts, [0, *counts])), unit, decimals, unknown)
+    except ValueError:
+        return values
+    return values if decimals and _encode(unpack(packed, 0)) != _encode(values) else packed
+
+
+def unpack(column: Column, length: int) -> Values:
+    if not isinstance(column, Differences):
+        return column if isinstance(column, list) else [column] * length
+    values: Values = list(itertools.accumulate(column.steps))
+    if (unit := column.unit) > 1:
+        values = [value * unit for value in values]
+    if column.decimals:
+        scale = 10**column.decimals
+        values = [value / scale for value in values]
+    for place in column.unknown:
+        values.insert(place, None)
+    return values
+
+
+def has_length(column: Column, length: int) -> bool:
+    if isinstance(column, Differences):
+        return len(column.steps) + len(column.unknown) == length
+    return not isinstance(column, list) or len(column) == length
