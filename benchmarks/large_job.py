@@ -40,24 +40,27 @@ def write_job(folder, options, sample, environment):
     started = time.time() - options.seconds
     for first in range(min(DISTINCT, options.nodes)):
         with tempfile.TemporaryDirectory(dir=folder.parent) as original:
-            arguments = original, str(options.seconds), f"original{first}", options.state
+            node = f"original{first}".ljust(100, "-")  # which leaves room in the header
+            arguments = original, str(options.seconds), node, options.state
             command = sys.executable, made_up.__file__, *arguments
             subprocess.run(command, input=sample, env=environment, check=True)
             for file in Path(original).iterdir():
                 ranks = range(first, options.nodes, DISTINCT)
-                copy(file, folder, ranks, recorder=recorder, time=started)
+                copy(file, folder, node, ranks, recorder=recorder, time=started)
 
 
-def copy(file, folder, ranks, **changes):
-    """Only the header differs. Gzip files can be joined, so the rest is packed once."""
+def copy(file, folder, original, ranks, **changes):
+    """Only a header differs, and keeps its length. Gzip files can be joined."""
     pack, unpack = (gzip.compress, gzip.decompress) if file.suffix == ".gz" else (bytes, bytes)
     line, _, rest = unpack(file.read_bytes()).partition(b"\n")
-    header, rest = json.loads(line) | changes, pack(rest)
+    header = json.loads(line) | changes if line.startswith(b'{"kind":"header"') else None
+    rest = pack(rest) if header else file.read_bytes()
     for rank in ranks:
-        node = f"node{rank:03d}"
-        line = json.dumps(header | {"stream": node, "node": node, "rank": rank}, separators=",:")
-        name = file.name.replace(header["stream"], node)
-        (folder / name).write_bytes(pack(f"{line}\n".encode()) + rest)
+        node, opening = f"node{rank:03d}", b""
+        if header:
+            own = json.dumps(header | {"stream": node, "node": node, "rank": rank}, separators=",:")
+            opening = pack(own.encode().ljust(len(line)) + b"\n")
+        (folder / file.name.replace(original, node)).write_bytes(opening + rest)
 
 
 def resident_bytes(pid):

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 
 from runvitals.recording.folders import part_name
 from runvitals.recording.format import Header
-from runvitals.recording.frames import Decoder, Frame
+from runvitals.recording.frames import Context, Decoder, Frame
 from runvitals.recording.parts import open_part
 from runvitals.recording.reader import FileReader
 
@@ -17,6 +17,10 @@ class Cursor:
         self.files: dict[int, FileReader] = {}  # by part, those that it has come to
         self._decoder = Decoder(header)
         self._part = first_part
+
+    def skip_to(self, part: int, path: str, offset: int, context: Context) -> None:
+        self._part, self._decoder.context = part, context
+        self.files[part] = FileReader(path, offset)
 
     def frames(self, paths: Mapping[int, str]) -> Iterator[Frame]:
         """Those not yet read. `paths` has the stream's files by part, as they are now."""

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Literal
 import msgspec
 
 from runvitals.core.errors import InputError, reason_for
+from runvitals.recording import bookmark
 from runvitals.recording.attempts import group_attempts
 from runvitals.recording.cursor import Cursor
 from runvitals.recording.folders import latest_folder
@@ -115,17 +116,13 @@ class Recording:
         return streams
 
     def _catch_up(self, parts: list[Part]) -> Stream:
-        """A stream is read from its latest cache that is not stale, and then only what is new."""
+        """Only what is new is read."""
         header, paths = min(parts, key=lambda part: bool(part.damage)).header, _paths(parts)
         assert header
-        if header.stream not in self._read:
-            # A stream of another kind wants samples too, and a last part may be only a cache.
-            alone = self._new_stream is Stream
-            later = sorted(filter(None, paths), reverse=True)
-            start = next((n for n in later if _has_fresh_cache(paths[n], alone)), 0)
-            self._read[header.stream] = self._new_stream(header), Cursor(header, start)
+        if is_new := header.stream not in self._read:
+            self._read[header.stream] = self._open(header, paths)
         stream, cursor = self._read[header.stream]
-        if stream.rollup.end is None:
+        if is_new or stream.rollup.end is None:
             # Asked first: a recorder that finishes meanwhile has written its ending by then.
             stream.recorder_alive = _recorder_lives(header)
             for frame in cursor.frames(paths):
@@ -139,6 +136,17 @@ class Recording:
                     stream.damage.append(Damage(path, "it was truncated, so its series are lost"))
             add_missed_notice(stream)
         return stream
+
+    def _open(self, header: Header, paths: dict[int, str]) -> tuple[Stream, Cursor]:
+        """At its bookmark, or else at its latest cache that is not stale."""
+        stream, last = self._new_stream(header), max(paths)
+        # A stream of another kind wants samples too.
+        if self._new_stream is Stream and (found := bookmark.find(paths[last], last)):
+            stream.rollup, cursor = found.rollup, Cursor(header)
+            cursor.skip_to(last, paths[last], found.offset, found.context)
+            return stream, cursor
+        later = sorted(filter(None, paths), reverse=True)
+        return stream, Cursor(header, next((n for n in later if _has_fresh_cache(paths[n])), 0))
 
 
 def _worth_watching(runs: list[Run]) -> Run:
@@ -208,13 +216,12 @@ def _paths(parts: list[Part]) -> dict[int, str]:
     return {part.header.part: part.path for part in parts if part.header}
 
 
-def _has_fresh_cache(path: str, may_be_alone: bool) -> bool:
+def _has_fresh_cache(path: str) -> bool:
     try:
         records = [each for line in first_lines(path, 4) for each in parse_line(line) or []]
     except FileNotFoundError:
         return False
-    is_enough = len(records) > 3 or (len(records) == 3 and may_be_alone)
-    cache = records[2] if is_enough else None  # after the header and the context
+    cache = records[2] if len(records) > 3 else None  # after the header and the context
     return isinstance(cache, Cache) and cache.version == VERSION and open_cache(cache) is not None
 
 

@@ -52,10 +52,11 @@ _decode_record = msgspec.json.Decoder(functools.reduce(operator.or_, _KINDS)).de
 class FileReader:
     """Each call of `records()` goes on from where the last one stopped."""
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, offset: int = 0) -> None:
         self.path = path
         self._is_broken = False
-        self._offset = self._damaged = self._unfinished = 0
+        self._offset = offset
+        self._damaged = self._unfinished = 0
         self._size: int | None = None
 
     def damage(self) -> Iterator[Damage]:

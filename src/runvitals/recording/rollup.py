@@ -24,7 +24,7 @@ from runvitals.recording.format import (
 from runvitals.recording.series import Histogram, Trace, Whole
 from runvitals.recording.stops import SlurmOutput, StopRecord
 
-VERSION = 7
+VERSION = 8
 
 
 class Span(msgspec.Struct, array_like=True):
@@ -244,6 +244,35 @@ class History(msgspec.Struct, omit_defaults=True, rename=_STORED_NAMES):
     holders: list[Holders] = []
 
 
+class MarkRise(msgspec.Struct, array_like=True, frozen=True):
+    """Of a process's high-water mark."""
+
+    bytes: Number = 0
+    pid: Whole | None = None
+    to_bytes: Number = 0
+
+
+class PhaseMarks(msgspec.Struct, array_like=True):
+    """What a process's high-water marks at its changes of phase have shown."""
+
+    phase: str | None = None  # that it is in
+    bytes: Number = 0
+    risen_in: str | None = None  # the phase in which the mark last rose
+    risen_to_bytes: Number = 0
+
+
+class Carried(msgspec.Struct, omit_defaults=True):
+    """What only the fold needs, so that it goes on from a stored roll-up as if without a break."""
+
+    reading: tuple[Seconds, dict[str, Number]] | None = None  # that rates are taken from
+    marks: dict[int, PhaseMarks] = {}  # by PID
+    rise: MarkRise = MarkRise()  # the largest since the last sample
+    entered: list[str] = []  # phases, since the last sample
+    sampled_phase: str | None = None
+    traced_ended: list[int] = []  # the lives that have ended and still have traces, oldest first
+    lives_kept: Whole = 0  # when the small ones were last forgotten
+
+
 class Rollup(msgspec.Struct, omit_defaults=True):
     t: Seconds = 0.0
     time: Seconds | None = None
@@ -275,6 +304,7 @@ class Rollup(msgspec.Struct, omit_defaults=True):
     slurm_output: SlurmOutput | None = None
     end: End | None = None
     history: History = msgspec.field(default_factory=History)
+    carried: Carried = msgspec.field(default_factory=Carried)
 
     def last(self, metric: str) -> float | None:
         return span.last if (span := self.spans.get(metric)) else None

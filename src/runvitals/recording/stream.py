@@ -12,12 +12,12 @@ from runvitals.recording.fold import (
     job,
     lead,
     marks,
+    peak,
     phases,
+    processes,
     steps,
     stops,
 )
-from runvitals.recording.fold.peak import PeakFold
-from runvitals.recording.fold.processes import ProcessFold
 from runvitals.recording.format import Cache, Header
 from runvitals.recording.frames import Frame
 from runvitals.recording.reader import Damage
@@ -31,8 +31,6 @@ class Stream:
         self.damage: list[Damage] = []
         self.recorder_alive: bool | None = None  # None where that cannot be told
         self._rates = Rates(interval_seconds=1)  # a frame's own are too noisy at short intervals
-        self._peak = PeakFold(header)
-        self._processes = ProcessFold()
 
     @property
     def duration_seconds(self) -> float:
@@ -84,8 +82,8 @@ class Stream:
         if frame.cache and frame.cache.samples > self.rollup.samples:
             self.rollup = open_cache(frame.cache) or self.rollup
         rollup = self.rollup
-        rise = self._processes.add_figures(rollup, frame)
-        self._peak.note_phases(frame, rise)
+        processes.add_figures(rollup, frame)
+        peak.note_phases(rollup, frame)
         for event in frame.events:
             marks.add_event(rollup, frame.context, event)
             deaths.add_event(rollup, event)
@@ -95,12 +93,14 @@ class Stream:
             stops.add_event(rollup, event)
         devices.add_devices(rollup, frame)
         lead.add_marks(rollup, frame)
-        self._processes.add_exits(rollup, frame)
+        processes.add_exits(rollup, frame)
         job.add_context(rollup, frame.context)
         if frame.time is not None:
+            self._rates.last = rollup.carried.reading
             metrics = frame.metrics | self._rates.update(frame.t, frame.metrics)
+            rollup.carried.reading = self._rates.last
             deaths.count_oom_kills(rollup, self.header, frame.t, metrics)
-            self._peak.add_sample(rollup, frame, metrics)
+            peak.add_sample(rollup, self.header, frame, metrics)
             phases.add_sample(rollup, frame, metrics)
             steps.add_sample(rollup, frame)
             job.add_sample(rollup, self.header, frame, metrics)

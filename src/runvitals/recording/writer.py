@@ -10,15 +10,17 @@ import msgspec
 
 from runvitals.core.errors import reason_for
 from runvitals.core.warn import warn_once
+from runvitals.recording import bookmark
 from runvitals.recording.folders import part_name
-from runvitals.recording.format import End, Header, Record
+from runvitals.recording.format import End, Header, Record, SampleRecord
 from runvitals.recording.frames import Decoder
 from runvitals.recording.masking import masked_record
 from runvitals.recording.reserve import Reserve
 from runvitals.recording.stream import Stream
 
 _PART_BYTES = 8 << 20
-_QUICKLY_READ_BYTES = 128 << 10
+_QUICKLY_READ_BYTES = 64 << 10
+_BOOKMARK_TIMES = 4  # its text may be this much longer than the records since the one before
 _RETRY_SECONDS = 2.0
 _GZIP = 16 + zlib.MAX_WBITS
 _to_lines = msgspec.json.Encoder().encode_lines
@@ -37,6 +39,7 @@ class Writer:
         self._path = ""
         self._descriptor: int | None = None
         self._opening_size = self._size = 0  # the second is of what follows the opening
+        self._bookmarked_size, self._bookmark_spacing = 0, _QUICKLY_READ_BYTES
         self._retry_at = 0.0
         self._reserve = Reserve()
 
@@ -51,7 +54,8 @@ class Writer:
 
     def _write(self, records: list[Record]) -> None:
         records = [masked_record(record) for record in records]
-        is_last = bool(records) and isinstance(records[-1], End)
+        last = records[-1] if records else None
+        is_last = isinstance(last, End)
         if self.folder is not None and (is_last or time.monotonic() >= self._retry_at):
             try:
                 self._store(self.folder, _to_lines(records), is_last=is_last)
@@ -63,15 +67,18 @@ class Writer:
                 warn_cannot_record(self.folder, error)
         for frame in self._decoder.decode(records):
             self.stream.add(frame)
-        if is_last and self.stream.header.array_size and self._size > _QUICKLY_READ_BYTES:
-            self._end_with_a_cache()
+        if self._descriptor is not None and (is_last or isinstance(last, SampleRecord)):
+            self._bookmark(is_last=is_last)
 
-    def _end_with_a_cache(self) -> None:
-        """An array's summary opens every task, and need not go through their samples then."""
-        if self.folder is not None and self._descriptor is not None:
-            self.close()
-            with contextlib.suppress(OSError):
-                self._start_part(self.folder)
+    def _bookmark(self, *, is_last: bool) -> None:
+        """A large roll-up is left less often, so that its cost keeps in step with the records'."""
+        unread = self._size - self._bookmarked_size
+        if unread > self._bookmark_spacing or (is_last and self._size > _QUICKLY_READ_BYTES):
+            self._bookmarked_size = self._size
+            place = self._path, self._parts - 1, self._opening_size + self._size
+            with contextlib.suppress(OSError):  # a summary only takes longer without it
+                size = bookmark.leave(*place, self._decoder.context, self.stream.rollup)
+                self._bookmark_spacing = max(_QUICKLY_READ_BYTES, size // _BOOKMARK_TIMES)
 
     def open(self) -> None:
         """Start the first file now, and raise if that fails."""
@@ -121,7 +128,7 @@ class Writer:
             os.close(descriptor)
             raise
         self._descriptor, self._path, self._opening_size = descriptor, path, len(lines)
-        self._size = 0
+        self._size = self._bookmarked_size = 0
         self._parts += 1
         return descriptor
 

@@ -1,89 +1,75 @@
 """Folds the job's memory peak: its size, its basis, and the process and phase that it came in."""
 
-from typing import NamedTuple
-
 import msgspec
 
 from runvitals.core.snapshot import Metrics
 from runvitals.recording.events import Phase
 from runvitals.recording.fold import estimates
-from runvitals.recording.fold.processes import MarkRise
 from runvitals.recording.format import Header
 from runvitals.recording.frames import Frame
-from runvitals.recording.rollup import Peak, Rollup
+from runvitals.recording.rollup import Carried, MarkRise, Peak, PhaseMarks, Rollup
 
 _BUCKETS = 256
 _SPIKE = 1.02  # a peak this far above the sampled total came from a high-water mark
 
 
-class _PhaseMarks(NamedTuple):
-    """What a process's high-water marks at its changes of phase have shown."""
+def note_phases(rollup: Rollup, frame: Frame) -> None:
+    carried = rollup.carried
+    for event in frame.events:
+        if isinstance(event, Phase) and frame.context.is_of_the_loop(event):
+            carried.entered.append(event.name)
+            if mark := event.peak_rss_bytes:
+                marks = carried.marks.setdefault(event.pid, PhaseMarks())
+                if mark > marks.bytes * _SPIKE:
+                    marks.risen_in, marks.risen_to_bytes = marks.phase, mark
+                marks.phase, marks.bytes = event.name or None, mark
 
-    phase: str | None = None  # that it is in
-    bytes: float = 0
-    risen_in: str | None = None  # the phase in which the mark last rose
-    risen_to_bytes: float = 0
+
+def add_sample(rollup: Rollup, header: Header, frame: Frame, metrics: Metrics) -> None:
+    if (peak := metrics.get("job.memory.peak_bytes")) is not None:
+        estimates.confirm(rollup, metrics)
+        _add_peak(rollup, frame, _describe(rollup, frame.t, peak, metrics), metrics)
+        _add_to_buckets(rollup, frame.t, peak, header.interval_seconds)
+    carried = rollup.carried
+    carried.rise, carried.entered, carried.sampled_phase = MarkRise(), [], rollup.phase
+    if carried.marks:
+        living = {process.pid for process in frame.context.processes.values()}
+        carried.marks = {pid: marks for pid, marks in carried.marks.items() if pid in living}
 
 
-class PeakFold:
-    def __init__(self, header: Header) -> None:
-        self._interval_seconds = header.interval_seconds
-        self._marks: dict[int, _PhaseMarks] = {}  # by PID
-        self._rise = MarkRise()  # the largest since the last sample
-        self._entered: list[str] = []  # since the last sample
-        self._sampled_phase: str | None = None
+def _add_peak(rollup: Rollup, frame: Frame, peak: Peak, metrics: Metrics) -> None:
+    if metrics.get("job.memory.estimated") and "job.memory.disproved_bytes" in metrics:
+        estimates.add_estimate(rollup, peak)
+    if rollup.peak is None or peak.bytes > rollup.peak.bytes:
+        rollup.peak = _raised(rollup, peak)
+    if (files := _mapped_files(rollup, metrics)) is not None:
+        rollup.held_peak_bytes = max(rollup.held_peak_bytes or 0, peak.bytes - files)
+    held = peak.bytes - (files or 0)
+    estimates.add_bounds(rollup, held, metrics, after_exit=bool(frame.ended))
 
-    def note_phases(self, frame: Frame, rise: MarkRise) -> None:
-        self._rise = max(self._rise, rise, key=lambda each: each.bytes)
-        for event in frame.events:
-            if isinstance(event, Phase) and frame.context.is_of_the_loop(event):
-                self._entered.append(event.name)
-                if mark := event.peak_rss_bytes:
-                    old = self._marks.get(event.pid) or _PhaseMarks()
-                    risen = (old.phase, mark) if mark > old.bytes * _SPIKE else old[2:]
-                    self._marks[event.pid] = _PhaseMarks(event.name or None, mark, *risen)
 
-    def add_sample(self, rollup: Rollup, frame: Frame, metrics: Metrics) -> None:
-        if (peak := metrics.get("job.memory.peak_bytes")) is not None:
-            estimates.confirm(rollup, metrics)
-            self._add_peak(rollup, frame, self._describe(rollup, frame.t, peak, metrics), metrics)
-            _add_to_buckets(rollup, frame.t, peak, self._interval_seconds)
-        self._rise, self._entered, self._sampled_phase = MarkRise(), [], rollup.phase
-        if self._marks:
-            living = {process.pid for process in frame.context.processes.values()}
-            self._marks = {pid: marks for pid, marks in self._marks.items() if pid in living}
+def _describe(rollup: Rollup, t: float, peak: float, metrics: Metrics) -> Peak:
+    used = metrics.get("job.memory.used_bytes", 0)
+    held = metrics.get("job.memory.unreclaimable_bytes")
+    basis, phase = "estimate" if metrics.get("job.memory.estimated") else "pss", rollup.phase
+    if peak > used * _SPIKE:
+        basis, phase = "high_water_mark", _phase_of_spike(rollup.carried, peak)
+    elif basis == "pss" and rollup.sources.get("job.memory.used") == "footprint":
+        basis = "footprint"
+    files = None if held is None else used - held
+    copied = metrics.get("job.memory.copied_bytes", 0)
+    return Peak(t, peak, basis, files, rollup.carried.rise.pid, rollup.step, phase, copied)
 
-    def _add_peak(self, rollup: Rollup, frame: Frame, peak: Peak, metrics: Metrics) -> None:
-        if metrics.get("job.memory.estimated") and "job.memory.disproved_bytes" in metrics:
-            estimates.add_estimate(rollup, peak)
-        if rollup.peak is None or peak.bytes > rollup.peak.bytes:
-            rollup.peak = _raised(rollup, peak)
-        if (files := _mapped_files(rollup, metrics)) is not None:
-            rollup.held_peak_bytes = max(rollup.held_peak_bytes or 0, peak.bytes - files)
-        held = peak.bytes - (files or 0)
-        estimates.add_bounds(rollup, held, metrics, after_exit=bool(frame.ended))
 
-    def _describe(self, rollup: Rollup, t: float, peak: float, metrics: Metrics) -> Peak:
-        used = metrics.get("job.memory.used_bytes", 0)
-        held = metrics.get("job.memory.unreclaimable_bytes")
-        basis, phase = "estimate" if metrics.get("job.memory.estimated") else "pss", rollup.phase
-        if peak > used * _SPIKE:
-            basis, phase = "high_water_mark", self._phase_of_spike(peak)
-        elif basis == "pss" and rollup.sources.get("job.memory.used") == "footprint":
-            basis = "footprint"
-        files = None if held is None else used - held
-        copied = metrics.get("job.memory.copied_bytes", 0)
-        return Peak(t, peak, basis, files, self._rise.pid, rollup.step, phase, copied)
-
-    def _phase_of_spike(self, peak: float) -> str | None:
-        """Of one between two samples. None where it may have been any of several."""
-        _, pid, to_bytes = self._rise
-        if pid is None and self._marks:  # it has ended since, so only its own marks are known
-            pid, to_bytes = max(self._marks, key=lambda each: self._marks[each].bytes), peak / 2
-        if marks := self._marks.get(pid or 0):
-            return marks.risen_in if marks.risen_to_bytes * _SPIKE >= to_bytes else marks.phase
-        others = [name for name in self._entered if name and name != self._sampled_phase]
-        return None if others[1:] else others[0] if others else self._sampled_phase
+def _phase_of_spike(carried: Carried, peak: float) -> str | None:
+    """Of one between two samples. None where it may have been any of several."""
+    pid, to_bytes = carried.rise.pid, carried.rise.to_bytes
+    if pid is None and carried.marks:  # it has ended since, so only its own marks are known
+        pid, to_bytes = max(carried.marks, key=lambda each: carried.marks[each].bytes), peak / 2
+    if marks := carried.marks.get(pid or 0):
+        return marks.risen_in if marks.risen_to_bytes * _SPIKE >= to_bytes else marks.phase
+    others = [name for name in carried.entered if name and name != carried.sampled_phase]
+    return None if others[1:] else others[0] if others else carried.sampled_phase
 
 
 def _raised(rollup: Rollup, new: Peak) -> Peak:

@@ -1,12 +1,9 @@
 """Folds each process's figures, and forgets the small ones of those that have ended."""
 
-from collections import deque
-from typing import NamedTuple
-
 from runvitals.core.snapshot import Metrics
 from runvitals.recording.fold.marks import settle_error
 from runvitals.recording.frames import Frame
-from runvitals.recording.rollup import Life, Rollup
+from runvitals.recording.rollup import Life, MarkRise, Rollup
 from runvitals.recording.series import add_point
 
 _ENDED_KEPT, _ENDED_TRACES_KEPT, _FORGOTTEN_AT_ONCE = 500, 128, 100
@@ -23,52 +20,40 @@ _LAST = (
 _TRACED = ("open_files", "lock_wait_seconds", "wakeups", "threads")
 
 
-class MarkRise(NamedTuple):
-    """Of a process's high-water mark."""
+def add_figures(rollup: Rollup, frame: Frame) -> None:
+    for process in frame.described:
+        rollup.lives.setdefault(process.id, Life(process)).process = process
+    carried = rollup.carried
+    for t, process, figures in frame.processes():
+        if (life := rollup.lives.get(process.id)) is None:
+            life = rollup.lives[process.id] = Life(process)  # it began in a lost part
+        mark = figures.get("peak_rss_bytes", 0)
+        if (rise := mark - life.highest.get("peak_rss_bytes", 0)) > carried.rise.bytes:
+            carried.rise = MarkRise(rise, process.pid, mark)
+        _add_row(life, t, figures)
 
-    bytes: float = 0
-    pid: int | None = None
-    to_bytes: float = 0
 
-
-class ProcessFold:
-    def __init__(self) -> None:
-        self._traced_ended: deque[Life] = deque()
-        self._forget_at = _ENDED_KEPT + _FORGOTTEN_AT_ONCE
-
-    def add_figures(self, rollup: Rollup, frame: Frame) -> MarkRise:
-        """Gives the largest rise of a high-water mark in this frame."""
-        for process in frame.described:
-            rollup.lives.setdefault(process.id, Life(process)).process = process
-        largest = MarkRise()
-        for t, process, figures in frame.processes():
-            if (life := rollup.lives.get(process.id)) is None:
-                life = rollup.lives[process.id] = Life(process)  # it began in a lost part
-            mark = figures.get("peak_rss_bytes", 0)
-            if (rise := mark - life.highest.get("peak_rss_bytes", 0)) > largest.bytes:
-                largest = MarkRise(rise, process.pid, mark)
-            _add_row(life, t, figures)
-        return largest
-
-    def add_exits(self, rollup: Rollup, frame: Frame) -> None:
-        for t, process in frame.ended:
-            life = rollup.lives.setdefault(process.id, Life(process))
-            life.exited, life.exit_t, life.last_phase = True, t, rollup.phases.get(process.pid)
-            settle_error(rollup, process.pid)
-            if process.role == "worker":
-                rollup.history.progress.pop(process.pid, None)
-            if process.role != "main":
-                rollup.phases.pop(process.pid, None)
-                self._traced_ended.append(life)
-                if len(self._traced_ended) > _ENDED_TRACES_KEPT:
-                    self._traced_ended.popleft().traces = {}
-        if len(lives := rollup.lives) >= self._forget_at:  # a job may start millions
-            minor = [k for k, v in lives.items() if v.exited and v.process.role != "main"]
-            minor.sort(key=lambda key: lives[key].highest.get("peak_rss_bytes", 0))
-            for key in minor[:-_ENDED_KEPT]:
-                del lives[key]
-                rollup.lives_left_out += 1
-            self._forget_at = max(len(lives), _ENDED_KEPT) + _FORGOTTEN_AT_ONCE
+def add_exits(rollup: Rollup, frame: Frame) -> None:
+    lives, traced = rollup.lives, rollup.carried.traced_ended
+    for t, process in frame.ended:
+        life = lives.setdefault(process.id, Life(process))
+        life.exited, life.exit_t, life.last_phase = True, t, rollup.phases.get(process.pid)
+        settle_error(rollup, process.pid)
+        if process.role == "worker":
+            rollup.history.progress.pop(process.pid, None)
+        if process.role != "main":
+            rollup.phases.pop(process.pid, None)
+            traced.append(process.id)
+            if len(traced) > _ENDED_TRACES_KEPT and (oldest := lives.get(traced.pop(0))):
+                oldest.traces = {}
+    # A job may start millions.
+    if len(lives) >= max(rollup.carried.lives_kept, _ENDED_KEPT) + _FORGOTTEN_AT_ONCE:
+        minor = [key for key, life in lives.items() if life.exited and life.process.role != "main"]
+        minor.sort(key=lambda key: lives[key].highest.get("peak_rss_bytes", 0))
+        for key in minor[:-_ENDED_KEPT]:
+            del lives[key]
+            rollup.lives_left_out += 1
+        rollup.carried.lives_kept = len(lives)
 
 
 def _add_row(life: Life, t: float, figures: Metrics) -> None:

@@ -1,0 +1,65 @@
+"""A stream's roll-up up to some byte of its latest part, so that a summary folds only the rest.
+
+It is one file beside the parts, and is only ever a shortcut. It is written over in place, so a
+kill leaves no draft behind, and gzip's checksum tells when it is torn.
+"""
+
+import os
+import zlib
+
+import msgspec
+
+from runvitals.recording.folders import PART_NAME
+from runvitals.recording.frames import Context
+from runvitals.recording.rollup import VERSION, Rollup
+
+SUFFIX = ".bookmark.gz"
+_GZIP = 16 + zlib.MAX_WBITS
+_MOST_BYTES = 256 << 20
+_CHECKED_BYTES = 4096
+
+
+class Bookmark(msgspec.Struct):
+    version: int  # of the roll-up
+    part: int
+    offset: int
+    checksum: int  # of the bytes before the offset, which differ if the part was cut or edited
+    context: Context
+    rollup: Rollup
+
+
+def leave(path: str, part: int, offset: int, context: Context, rollup: Rollup) -> int:
+    """`path` is the part's. Gives the size of the bookmark's text, by which its cost goes."""
+    bookmark = Bookmark(VERSION, part, offset, _checksum(path, offset), context, rollup)
+    text, packer = msgspec.json.encode(bookmark), zlib.compressobj(1, wbits=_GZIP)
+    flags = os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW | os.O_NONBLOCK
+    with open(os.open(_beside(path), flags, 0o666), "wb") as file:
+        file.write(packer.compress(text) + packer.flush())
+        file.truncate()
+    return len(text)
+
+
+def find(path: str, part: int) -> Bookmark | None:
+    """The one in that part, if it is whole, of this version, and true of the part as it is now."""
+    if not os.path.isfile(own := _beside(path)):
+        return None
+    try:
+        with open(own, "rb") as file:
+            unpacker = zlib.decompressobj(_GZIP)
+            text = unpacker.decompress(file.read(_MOST_BYTES), _MOST_BYTES)
+        found = msgspec.json.decode(text, type=Bookmark)
+        is_usable = unpacker.eof and (found.version, found.part) == (VERSION, part)
+        return found if is_usable and found.checksum == _checksum(path, found.offset) else None
+    except (OSError, ValueError, OverflowError, RecursionError, zlib.error, msgspec.DecodeError):
+        return None
+
+
+def _beside(path: str) -> str:
+    named = PART_NAME.fullmatch(path)
+    return (named["stream"] if named else path) + SUFFIX
+
+
+def _checksum(path: str, offset: int) -> int:
+    with open(path, "rb") as file:
+        start = file.seek(max(0, offset - _CHECKED_BYTES))
+        return zlib.crc32(file.read(offset - start))
