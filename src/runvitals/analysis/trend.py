@@ -4,6 +4,7 @@ It goes by the floor of the series, the lowest value in each fifth of a window, 
 size hides no leak and is none. Start-up is left behind by trying ever shorter windows.
 """
 
+import bisect
 import itertools
 import math
 import statistics
@@ -18,6 +19,8 @@ _LEAST_RUN_SECONDS, _LEAST_WINDOW_SECONDS, _LEAST_POINTS = 10, 6, 7
 _LEAST_LATE_SECONDS = 60  # for growth that began in the second half
 _START_UP = 0.25  # of the run, in which a passing peak says nothing of what follows
 _EXACT, _MISFIT = 0.02, 0.12  # of the rise, by which a floor may be off the line
+# Of the rise, the least by which a fit's last floor is above its first, which is 3 parts away.
+_LEAST_CLIMB = (_PARTS - 2) / _PARTS - 2 * _MISFIT - 0.01
 _SLOWING = 0.7  # the least that the later rate may be of the earlier
 _LEVELLED = 0.08  # of the rise, by which the end may be under the line
 _STILL_SHARE = 0.25  # of the window; a series that stands still for so long has levelled off
@@ -54,13 +57,24 @@ def find_trend(
     Unless the series has the troughs that lie between samples, a sawtooth can drift against the
     samples by about one step of the series, and the rise must be more than that.
     """
-    points = _before_a_slow_exit(trace.points) or _before_winding_down(trace.points)
+    points = trace.points
+    points = _before_a_slow_exit(points) or _before_winding_down(points)
     if len(points) < _LEAST_POINTS or points[-1].t - points[0].start < _LEAST_RUN_SECONDS:
         return None
     if not has_troughs:
         steps = (abs(b.low - a.low) for a, b in itertools.pairwise(points[-_SINGLE_SAMPLES:]))
         least_rise = max(least_rise, 2 * statistics.median(steps))
-    length = points[-1].t - points[0].start
+    times, lows = [point.t for point in points], [point.low for point in points]
+    end, length = times[-1], times[-1] - points[0].start
+    least_floor = min(lows) + least_rise * _LEAST_CLIMB
+
+    def may_fit(share: float) -> bool:
+        """This spares nearly all the fits of a healthy job's thousands of processes."""
+        last_part = lows[bisect.bisect(times, end - share * length / (_PARTS + 0.01)) :]
+        return min(last_part, default=least_floor) >= least_floor
+
+    if lows[-1] < least_floor:
+        return None
     # Growth that began in the second half is looked for in ever shorter windows.
     late = itertools.takewhile(
         lambda share: share * length >= _LEAST_LATE_SECONDS, (0.4 * 0.75**n for n in range(99))
@@ -68,8 +82,8 @@ def find_trend(
     for shares, is_late in [(_WINDOWS, False), *(([share], True) for share in late)]:
         fits = [
             (max(misfit, _EXACT), trend)  # of those that fit exactly, the longest wins
-            for share in shares
-            for misfit, trend in _fit(points, points[-1].t - share * length)
+            for share in filter(may_fit, shares)
+            for misfit, trend in _fit(points, end - share * length)
             if trend.rise >= max(least_rise, trend.level * least_share)
         ]
         if fits:

@@ -135,6 +135,9 @@ class Recording:
                 if header.stream in path and path < paths[max(paths)]:
                     stream.damage.append(Damage(path, "it was truncated, so its series are lost"))
             add_missed_notice(stream)
+        for life in stream.rollup.lives.values() if is_new else ():
+            for trace in life.traces.values():  # they are most of a large job's memory
+                trace.pack()
         return stream
 
     def _open(self, header: Header, paths: dict[int, str]) -> tuple[Stream, Cursor]:

@@ -1,7 +1,8 @@
 """Summaries of a series that stay small however long it runs."""
 
+import itertools
 import math
-from typing import Annotated
+from typing import Annotated, cast
 
 import msgspec
 
@@ -21,31 +22,46 @@ class Point(msgspec.Struct, array_like=True, gc=False):
     high: Whole | Bounded
 
 
+_decode_points = msgspec.json.Decoder(list[Point]).decode
+
+
 class Trace(msgspec.Struct, array_like=True):
     """The older a stretch is, the longer it may be. So any last part of a run has detail enough."""
 
-    points: list[Point] = []
+    stored: list[Point] = []  # or their JSON, once it is packed
     thinned_length: Whole = 0
+
+    @property
+    def points(self) -> list[Point]:
+        return self.stored if isinstance(self.stored, list) else _decode_points(self.stored)
+
+    def pack(self) -> None:
+        """It then takes a quarter of the memory, and its points are decoded for each use."""
+        if isinstance(self.stored, list):
+            self.stored = cast(list[Point], msgspec.Raw(msgspec.json.encode(self.stored)))
 
     def add(self, t: float, value: float, detail: int) -> None:
         """No stretch gets longer than its age divided by `detail`."""
-        if self.points and t <= self.points[-1].t:
+        if type(points := self.stored) is not list:
+            points = self.stored = self.points
+        if points and t <= points[-1].t:
             return
-        self.points.append(Point(t, t, value, value))
-        if (length := len(self.points)) > _LEAST_POINTS and length > self.thinned_length * 1.2:
+        points.append(Point(t, t, value, value))
+        if (length := len(points)) > _LEAST_POINTS and length > self.thinned_length * 1.2:
             self._thin(t, detail)
 
     def _thin(self, now: float, detail: int) -> None:
-        kept = [last := self.points[0]]
-        for point, following in zip(self.points[1:], self.points[2:], strict=False):
+        points = self.stored
+        kept = [last := points[0]]
+        for point, following in itertools.pairwise(points[1:]):
             if following.start - last.start > (now - following.start) / detail:
                 kept.append(last := point)
                 continue
             last.high = point.high if point.high > last.high else last.high
             if point.low < last.low:
                 last.t, last.low = point.t, point.low
-        self.points = [*kept, self.points[-1]]
-        self.thinned_length = len(self.points)
+        self.stored = [*kept, points[-1]]
+        self.thinned_length = len(self.stored)
 
 
 class Histogram(msgspec.Struct, array_like=True):
