@@ -54,10 +54,11 @@ class Trace(msgspec.Struct, array_like=True):
         points = self.stored
         kept = [last := points[0]]
         for point, following in itertools.pairwise(points[1:]):
-            if following.start - last.start > (now - following.start) / detail:
+            if (end := following.start) - last.start > (now - end) / detail:
                 kept.append(last := point)
                 continue
-            last.high = point.high if point.high > last.high else last.high
+            if point.high > last.high:
+                last.high = point.high
             if point.low < last.low:
                 last.t, last.low = point.t, point.low
         self.stored = [*kept, points[-1]]

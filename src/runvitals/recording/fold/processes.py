@@ -1,9 +1,10 @@
 """Folds each process's figures, and forgets the small ones of those that have ended."""
 
-from runvitals.core.snapshot import Metrics
+from itertools import compress, repeat
+
 from runvitals.recording.fold.marks import settle_error
 from runvitals.recording.frames import Frame
-from runvitals.recording.rollup import Life, MarkRise, Rollup
+from runvitals.recording.rollup import Carried, Life, MarkRise, Rollup
 from runvitals.recording.series import add_point
 
 _ENDED_KEPT, _ENDED_TRACES_KEPT, _FORGOTTEN_AT_ONCE = 500, 128, 100
@@ -18,19 +19,29 @@ _LAST = (
     "file_size_limit_bytes",
 )  # fmt: skip
 _TRACED = ("open_files", "lock_wait_seconds", "wakeups", "threads")
+_OF_WHAT_IS_HELD = ("footprint_bytes", "anonymous_bytes", "rss_bytes", "shmem_bytes", "swap_bytes")
+_UNKNOWN = repeat(None)
+
+_Columns = dict[str, list[float | None]]
 
 
 def add_figures(rollup: Rollup, frame: Frame) -> None:
     for process in frame.described:
         rollup.lives.setdefault(process.id, Life(process)).process = process
-    carried = rollup.carried
-    for t, process, figures in frame.processes():
-        if (life := rollup.lives.get(process.id)) is None:
-            life = rollup.lives[process.id] = Life(process)  # it began in a lost part
-        mark = figures.get("peak_rss_bytes", 0)
-        if (rise := mark - life.highest.get("peak_rss_bytes", 0)) > carried.rise.bytes:
-            carried.rise = MarkRise(rise, process.pid, mark)
-        _add_row(life, t, figures)
+    for rows, processes in frame.rows:
+        known = [each is not None for each in processes]
+        known = known[: min(map(len, rows.columns.values()), default=0)]
+        columns = rows.columns
+        if not all(known):
+            columns = {name: list(compress(values, known)) for name, values in columns.items()}
+        # One that has no life yet began in a lost part.
+        lives = [
+            rollup.lives.get(each.id) or rollup.lives.setdefault(each.id, Life(each))
+            for each in filter(None, processes[: len(known)])
+        ]
+        _add_rise(rollup.carried, lives, columns)
+        _add_latest_and_highest(lives, columns)
+        _add_points(lives, rows.t, columns)
 
 
 def add_exits(rollup: Rollup, frame: Frame) -> None:
@@ -56,16 +67,36 @@ def add_exits(rollup: Rollup, frame: Frame) -> None:
         rollup.carried.lives_kept = len(lives)
 
 
-def _add_row(life: Life, t: float, figures: Metrics) -> None:
-    life.last = {name: figures[name] for name in _LAST if name in figures}
-    if life.first_cpu_seconds is None and "cpu_wait_seconds" in figures:
-        life.first_cpu_seconds = figures.get("cpu_seconds")
-    for name in _HIGHEST:
-        if (value := figures.get(name, -1)) > life.highest.get(name, -1):
-            life.highest[name] = value
-    held = figures.get("footprint_bytes", figures.get("anonymous_bytes", figures.get("rss_bytes")))
-    if held is not None:
-        held += figures.get("shmem_bytes", 0) + figures.get("swap_bytes", 0)
-        add_point(life.traces, "held_kib", t, held // 1024, _DETAIL)
-    for name in _TRACED:
-        add_point(life.traces, name, t, figures.get(name), _DETAIL)
+def _add_rise(carried: Carried, lives: list[Life], columns: _Columns) -> None:
+    for life, mark in zip(lives, columns.get("peak_rss_bytes", ()), strict=False):
+        if mark and (rise := mark - life.highest.get("peak_rss_bytes", 0)) > carried.rise.bytes:
+            carried.rise = MarkRise(rise, life.process.pid, mark)
+
+
+def _add_latest_and_highest(lives: list[Life], columns: _Columns) -> None:
+    """A column at a time, which is far quicker than a process at a time."""
+    waits, cpu = (columns.get(name, _UNKNOWN) for name in ("cpu_wait_seconds", "cpu_seconds"))
+    for life, waited, seconds in zip(lives, waits, cpu, strict=False):
+        life.last = {}
+        if waited is not None and life.first_cpu_seconds is None:
+            life.first_cpu_seconds = seconds
+    for name in filter(columns.__contains__, _LAST):
+        for life, value in zip(lives, columns[name], strict=False):
+            if value is not None:
+                life.last[name] = value
+    for name in filter(columns.__contains__, _HIGHEST):
+        for life, value in zip(lives, columns[name], strict=False):
+            if value is not None and value > life.highest.get(name, -1):
+                life.highest[name] = value
+
+
+def _add_points(lives: list[Life], t: float, columns: _Columns) -> None:
+    parts = (columns.get(name, _UNKNOWN) for name in _OF_WHAT_IS_HELD)
+    for life, footprint, anonymous, rss, shmem, swap in zip(lives, *parts, strict=False):
+        held = footprint if footprint is not None else anonymous if anonymous is not None else rss
+        if held is not None:
+            held += (shmem or 0) + (swap or 0)
+            add_point(life.traces, "held_kib", t, held // 1024, _DETAIL)
+    for name in filter(columns.__contains__, _TRACED):
+        for life, value in zip(lives, columns[name], strict=False):
+            add_point(life.traces, name, t, value, _DETAIL)
