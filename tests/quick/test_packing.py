@@ -134,6 +134,20 @@ def test_a_reader_goes_on_where_it_was_when_its_part_is_packed(small_blocks, sha
     assert [each.lines for each in reader.damage()] == [1]
 
 
+def test_so_does_one_that_began_at_a_bookmark():
+    job = MadeUp(part_bytes=100_000)
+    while not list(Path("out").glob("*.bookmark.gz")):
+        job.samples(job.t + 1)
+    recording = runvitals.load("out")
+    assert recording.attempts
+    while not list(Path("out").glob("*.jsonl.gz")):
+        job.samples(job.t + 1)
+    job.end()
+    recording.refresh()
+    [[stream]] = recording.attempts
+    assert stream.cache().state == job.writer.stream.cache().state
+
+
 def test_a_packed_part_is_read_up_to_a_cut(small_blocks):
     MadeUp().samples(*range(1, 60)).end()
     file = packed(*Path("out").iterdir())

@@ -1,7 +1,7 @@
 """A `block` stands for a run of records, and holds their figures by columns."""
 
 import itertools
-from collections.abc import Container, Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, Literal
 
 import msgspec
@@ -86,17 +86,15 @@ def _pack_table(records: list[Any]) -> Table:
     return Table(first.__struct_config__.tag, t, msgspec.Raw(msgspec.json.encode(figures)))
 
 
-def unpack_block(
-    block: Block, others: list[Record | None], skipped: Container[str]
-) -> list[Record]:
+def unpack_block(block: Block, others: list[Record | None]) -> list[Record | None]:
     """Raises ValueError if it is damaged. `others` are its own, decoded."""
     sources: list[Iterator[Record | None]] = [iter(others)]
     counts = [block.order.count(number) for number in range(len(block.tables) + 1)]
     if counts[0] != len(others) or sum(counts) != len(block.order):
         raise ValueError("its order does not match its records")
     for table, count in zip(block.tables, counts[1:], strict=True):
-        sources.append(itertools.repeat(None) if table.of in skipped else _records(table, count))
-    return [record for number in block.order if (record := next(sources[number])) is not None]
+        sources.append(_records(table, count))
+    return [next(sources[number]) for number in block.order]
 
 
 def _records(table: Table, count: int) -> Iterator[Record]:

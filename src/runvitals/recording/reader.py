@@ -10,7 +10,7 @@ import operator
 import os
 import re
 import zlib
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import msgspec
@@ -33,7 +33,6 @@ _LINE_BYTES = 64 << 20
 _MOST_JOINED = 10_000  # records that are looked for in one damaged line
 _GZIP_STARTS = (b"\x1f\x8b", b"\x1f")
 _RECORD_START = re.compile(rb'(?=\{"kind":)')
-_KIND = re.compile(rb'\{"kind":"(\w+)"')
 _UNREADABLE = (msgspec.DecodeError, ValueError, RecursionError)
 _BROKEN_GZIP = (EOFError, zlib.error, gzip.BadGzipFile)
 
@@ -55,13 +54,13 @@ _decode_record = msgspec.json.Decoder(functools.reduce(operator.or_, _KINDS)).de
 class FileReader:
     """Each call of `records()` goes on from where the last one stopped."""
 
-    def __init__(self, path: str, skipped: Collection[str] = ()) -> None:
-        """Records of the `skipped` kinds may be left out, which saves decoding them."""
+    def __init__(self, path: str, offset: int = 0, passed: int = 0) -> None:
+        """It may start at an `offset`, before which there are `passed` records."""
         self.path = self._opened = path
-        self._skipped = skipped
         self._is_broken = False
-        self._offset = self._damaged = self._unfinished = 0
-        self._passed = self._given = 0  # the records before the offset, and all handed out
+        self._offset, self._passed = offset, passed
+        self._furthest = passed  # which differs once the file has to be read again
+        self._damaged = self._unfinished = 0
         self._size: int | None = None
 
     def damage(self) -> Iterator[Damage]:
@@ -81,35 +80,37 @@ class FileReader:
             self._unfinished = 0
             try:
                 for line in _lines(file, self._offset):
-                    if (records := parse_line(line, self._skipped)) is None:
+                    if (records := _parse(line)) is None:
                         if not line.endswith(b"\n") and line.count(b'{"kind":') < 2:
                             self._unfinished = 1  # its writer may yet complete it
                             break
-                        records, self._damaged = salvage_line(line), self._damaged + 1
+                        records, self._damaged = [*salvage_line(line)], self._damaged + 1
                     self._offset += len(line)
-                    new = records[self._given - self._passed :]
+                    new = records[self._furthest - self._passed :]
                     self._passed += len(records)
-                    self._given += len(new)
-                    yield from new
+                    self._furthest += len(new)
+                    yield from filter(None, new)
             except _BROKEN_GZIP:
                 self._is_broken = True
             self._size = size
 
 
-def parse_line(line: bytes, skipped: Collection[str] = ()) -> list[Record] | None:
+def parse_line(line: bytes) -> list[Record] | None:
     """None if it is damaged. A blank line, or a kind from a later version, gives no record."""
+    return None if (records := _parse(line)) is None else [*filter(None, records)]
+
+
+def _parse(line: bytes) -> list[Record | None] | None:
+    """A kind from a later version gives None in its place, so that it is counted."""
     if not (line := line.removeprefix(codecs.BOM_UTF8).strip()):
-        return []
-    start = _KIND.match(line) if skipped else None
-    if start and start[1].decode() in skipped and line.find(b'{"kind":', 1) < 0:
         return []
     try:
         record = _decode_record(line)
         if isinstance(record, Block):
-            return unpack_block(record, list(map(_parse_other, record.others)), skipped)
-        return record.migrate(line) if isinstance(record, ReleasedRollup) else [record]
+            return unpack_block(record, list(map(_parse_other, record.others)))
+        return [*record.migrate(line)] if isinstance(record, ReleasedRollup) else [record]
     except _UNREADABLE:
-        return [] if _is_of_a_later_kind(line) else None
+        return [None] if _is_of_a_later_kind(line) else None
 
 
 def _parse_other(text: msgspec.Raw) -> Record | None:
