@@ -91,7 +91,7 @@ def test_a_packed_part_is_smaller_than_a_gzipped_one():
         sizes = {pid: pid * MIB + pow(t + pid, 5, 997) * 4096 for pid in range(11, 27)}
         job.samples(t + 1, processes=[reading(p, 10, rss_bytes=n) for p, n in sizes.items()])
     job.end()
-    [file] = Path("out").iterdir()
+    [file] = Path("out").glob("*.jsonl")
     gzipped = len(gzip.compress(file.read_bytes()))
     assert packed(file).stat().st_size < 0.6 * gzipped
 
@@ -121,7 +121,7 @@ def test_a_part_that_cannot_be_packed_stays_plain(monkeypatch):
 @pytest.mark.parametrize("share", [0, 0.1, 0.5, 0.77, 1])
 def test_a_reader_goes_on_where_it_was_when_its_part_is_packed(small_blocks, share):
     MadeUp().samples(*range(1, 60)).end()
-    [file] = Path("out").iterdir()
+    [file] = Path("out").glob("*.jsonl")
     whole = file.read_bytes().replace(b'{"kind":"sample","t":3.0,', b'{"kind":"sample","t":?,')
     file.write_bytes(whole)
     expected = list(FileReader(str(file)).records())
