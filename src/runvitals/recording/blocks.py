@@ -17,6 +17,8 @@ from runvitals.recording.format import (
     Timed,
 )
 
+TableKind = Literal["sample", "rows", "device_rows"]
+
 
 class Block(Record, tag="block"):
     order: list[int]  # for each record, 0 if it is the next of `others`, or its table from 1
@@ -27,7 +29,7 @@ class Block(Record, tag="block"):
 class Table(msgspec.Struct):
     """Records of one kind and shape. Their figures are decoded only if they are wanted."""
 
-    of: Literal["sample", "rows", "device_rows"]
+    of: TableKind
     t: Column
     figures: msgspec.Raw
 
@@ -51,7 +53,7 @@ def pack_block(lines: list[tuple[bytes, Timed]]) -> Block:
     by_shape: dict[Hashable, tuple[int, list[Any]]] = {}
     for line, record in lines:
         number, alike = 0, block.others
-        if shape := _shape(record):
+        if shape := shape_of(record):
             number, alike = by_shape.setdefault(shape, (len(by_shape) + 1, []))
         block.order.append(number)
         alike.append(record if shape else msgspec.Raw(line.strip()))  # type: ignore[arg-type]
@@ -59,7 +61,8 @@ def pack_block(lines: list[tuple[bytes, Timed]]) -> Block:
     return block
 
 
-def _shape(record: Record) -> Hashable:
+def shape_of(record: Record) -> Hashable:
+    """What the records of a table have in common. It is false if this one fits none."""
     if isinstance(record, SampleRecord):
         return SampleRecord, len(record.values)
     if isinstance(record, Rows | DeviceRows) and record.ids:
@@ -86,46 +89,84 @@ def _pack_table(records: list[Any]) -> Table:
     return Table(first.__struct_config__.tag, t, msgspec.Raw(msgspec.json.encode(figures)))
 
 
-def unpack_block(block: Block, others: list[Record | None]) -> list[Record | None]:
-    """Raises ValueError if it is damaged. `others` are its own, decoded."""
-    sources: list[Iterator[Record | None]] = [iter(others)]
+class OpenTable:
+    """Raises ValueError if the table is damaged."""
+
+    def __init__(self, table: Table, count: int) -> None:
+        self.of = table.of
+        self.t = _checked(table.t, count, list[Seconds])
+        self.time: list[Any] = [None] * count
+        self.ids: list[int] = []  # of all rows; samples have none
+        self.unpacked: list[Any] | None = None  # for whoever unpacks the columns to keep them
+        if table.of == "sample":
+            samples = msgspec.json.decode(table.figures, type=_Samples)
+            self.time = _checked(samples.time, count, list[Seconds])
+            self.names, self.columns, sizes = [], samples.values, [1] * count
+        else:
+            rows = msgspec.json.decode(table.figures, type=_Rows)
+            self.ids = _checked(rows.ids, sum(rows.sizes), list[int])
+            self.names, self.columns, sizes = [*rows.columns], [*rows.columns.values()], rows.sizes
+        self.edges = list(itertools.accumulate(sizes, initial=0))  # where each record's rows start
+        is_even = all(has_length(column, self.edges[-1]) for column in self.columns)
+        if len(sizes) != count or min(sizes, default=1) < 1 or not is_even:
+            raise ValueError("its columns do not match its records")
+
+    def records(self) -> Iterator[Record]:
+        columns = unpack_columns(self.columns, self.edges[-1], self.ids)
+        if self.of == "sample":
+            rows = zip(*columns, strict=True) if columns else [()] * len(self.t)
+            yield from map(SampleRecord, self.t, self.time, map(list, rows))
+            return
+        kind = Rows if self.of == "rows" else DeviceRows
+        for t, (start, end) in zip(self.t, itertools.pairwise(self.edges), strict=True):
+            figures = zip(self.names, columns, strict=True)
+            yield kind(t, self.ids[start:end], {name: each[start:end] for name, each in figures})
+
+    def entries(self) -> Iterator["Entry"]:
+        ids = (self.ids[start:end] for start, end in itertools.pairwise(self.edges))
+        return map(Entry, self.t, self.time, ids, itertools.repeat(self), self.edges)
+
+
+class Entry(Timed):
+    """A record whose figures are left in their table, for a reader that wants columns."""
+
+    time: float | None
+    ids: list[int]
+    table: OpenTable
+    start: int  # its first row there
+
+
+def unpack_block(
+    block: Block, others: list[Record | None], only: str | None = None
+) -> list[Record | None]:
+    """Raises ValueError if it is damaged. `others` are its own, decoded.
+
+    With `only`, the tables of that kind give entries, and the rest give Nones.
+    """
     counts = [block.order.count(number) for number in range(len(block.tables) + 1)]
     if counts[0] != len(others) or sum(counts) != len(block.order):
         raise ValueError("its order does not match its records")
+    sources: list[Iterator[Record | None]] = [iter(others)]
     for table, count in zip(block.tables, counts[1:], strict=True):
-        sources.append(_records(table, count))
+        if only in (None, table.of):
+            opened = OpenTable(table, count)
+            sources.append(opened.entries() if only else opened.records())
+        else:
+            sources.append(itertools.repeat(None))
     return [next(sources[number]) for number in block.order]
 
 
-def _records(table: Table, count: int) -> Iterator[Record]:
-    t = msgspec.convert(_values(table.t, count), list[Seconds])
-    if table.of == "sample":
-        samples = msgspec.json.decode(table.figures, type=_Samples)
-        time = msgspec.convert(_values(samples.time, count), list[Seconds])
-        columns = [_values(column, count) for column in samples.values]
-        rows = zip(*columns, strict=True) if columns else [()] * count
-        return map(SampleRecord, t, time, map(list, rows))
-    packed = msgspec.json.decode(table.figures, type=_Rows)
-    if len(packed.sizes) != count or min(packed.sizes, default=1) < 1:
-        raise ValueError("its sizes do not match its records")
-    ids = msgspec.convert(_values(packed.ids, sum(packed.sizes)), list[int])
+def unpack_columns(columns: list[Column], length: int, ids: list[int]) -> list[Values]:
+    """With `ids`, they are put back from the order of those into that of their records."""
     places = _sorting(_sorting(ids))
-    figures = {}
-    for name, column in packed.columns.items():
-        values = _values(column, len(ids))
-        figures[name] = [values[place] for place in places]
-    kind = Rows if table.of == "rows" else DeviceRows
-    edges = itertools.pairwise(itertools.accumulate(packed.sizes, initial=0))
-    return (
-        kind(its_t, ids[start:end], {name: values[start:end] for name, values in figures.items()})
-        for its_t, (start, end) in zip(t, edges, strict=True)
-    )
+    unpacked = (unpack(column, length) for column in columns)
+    return [[values[place] for place in places] if ids else values for values in unpacked]
 
 
-def _values(column: Column, length: int) -> Values:
+def _checked(column: Column, length: int, kind: Any) -> list[Any]:
     if not has_length(column, length):
-        raise ValueError("its columns differ in length")
-    return unpack(column, length)
+        raise ValueError("a column does not match its records")
+    return list(msgspec.convert(unpack(column, length), kind))
 
 
 def _sorting(keys: Sequence[int]) -> list[int]:

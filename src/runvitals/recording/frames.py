@@ -33,6 +33,9 @@ class Context(Record, tag="context"):
         return max(reversed(self.phases), key=self.is_of_the_loop).name if self.phases else None
 
 
+_NO_EVENTS = format.Exit, DeviceRecord, format.Columns, format.Provenance, Context, format.Header
+
+
 class Frame(msgspec.Struct):
     """The job at one time, and what has happened since the frame before.
 
@@ -90,12 +93,34 @@ class Decoder:
                 pairs = zip(record.ids, _figures(record.columns), strict=False)
                 frame.devices = [(context.devices[k], x) for k, x in pairs if k in context.devices]
                 frame.t = record.t
+            case format.Cache():
+                frame.cache = record
+            case _:
+                if isinstance(record, ProcessRecord):
+                    frame.described.append(record)
+                elif isinstance(record, format.Exit) and record.id in context.processes:
+                    frame.ended.append((record.t, context.processes[record.id]))
+                elif not isinstance(record, _NO_EVENTS):
+                    frame.events.append(record)
+                self.follow(record)
+                frame.context = self.context
+
+    def follow(self, record: Record) -> None:
+        """Keep the context up to date."""
+        context = self.context
+        match record:
+            case Step():
+                context.step = record.step
+                context.loop_threads.pop(record.pid, None)
+                if record.thread:
+                    context.loop_threads[record.pid] = record.thread
+            case Phase(pid=pid, thread=thread):
+                others = [p for p in context.phases if p.pid != pid or p.thread != thread]
+                context.phases = [*others, record] if record.name else others
             case ProcessRecord():
                 context.processes[record.id] = record
-                frame.described.append(record)
             case format.Exit():
                 if process := context.processes.pop(record.id, None):
-                    frame.ended.append((record.t, process))
                     self._forget(process)
             case DeviceRecord():
                 context.devices[record.id] = record
@@ -104,25 +129,7 @@ class Decoder:
             case format.Provenance():
                 context.sources = record
             case Context():
-                self.context = frame.context = record
-            case format.Cache():
-                frame.cache = record
-            case format.Header():
-                pass
-            case _:
-                self._follow_marks(record)
-                frame.events.append(record)
-
-    def _follow_marks(self, record: Record) -> None:
-        context = self.context
-        if isinstance(record, Step):
-            context.step = record.step
-            context.loop_threads.pop(record.pid, None)
-            if record.thread:
-                context.loop_threads[record.pid] = record.thread
-        elif isinstance(record, Phase):
-            others = [p for p in context.phases if p.pid != record.pid or p.thread != record.thread]
-            context.phases = [*others, record] if record.name else others
+                self.context = record
 
     def _forget(self, process: ProcessRecord) -> None:
         context = self.context

@@ -13,11 +13,11 @@ from runvitals.recording import bookmark
 from runvitals.recording.attempts import group_attempts
 from runvitals.recording.cursor import Cursor
 from runvitals.recording.folders import latest_folder
-from runvitals.recording.format import Cache, Header
+from runvitals.recording.format import Cache, Header, Record
 from runvitals.recording.frames import Frame
 from runvitals.recording.jobs import resolve
 from runvitals.recording.parts import Part, list_files, open_part
-from runvitals.recording.reader import Damage, first_lines, parse_line
+from runvitals.recording.reader import Damage, FileReader, first_lines, parse_line
 from runvitals.recording.rollup import VERSION
 from runvitals.recording.runs import Run
 from runvitals.recording.search import HOME, nearest_home
@@ -95,8 +95,10 @@ class Recording:
     ) -> Replay:
         """All of a stream's frames. `advance` is told of each further share of them."""
 
+        paths = _paths(self._by_stream[stream.header.stream])
+
         def frames() -> Iterator[Frame]:
-            told, paths = 0.0, _paths(self._by_stream[stream.header.stream])
+            told = 0.0
             for number, frame in enumerate(Cursor(stream.header).frames(paths)):
                 yield frame
                 if number % _FRAMES_BETWEEN_UPDATES == 0:
@@ -105,7 +107,13 @@ class Recording:
                     told = share
             advance(1 - told)
 
-        return Replay(attempt, stream.header, frames())
+        def records(only: str) -> Iterator[Record]:
+            for _, path in sorted(paths.items()):
+                with contextlib.suppress(FileNotFoundError):  # old parts may be deleted at any time
+                    yield from FileReader(path, only=only).records()
+                advance(1 / len(paths))
+
+        return Replay(attempt, stream.header, frames(), records)
 
     @cached_property
     def _by_stream(self) -> dict[str, list[Part]]:

@@ -11,13 +11,13 @@ import os
 import re
 import zlib
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 import msgspec
 
 from runvitals.core.units import counted
 from runvitals.recording import diagnostics, events, format, stops
-from runvitals.recording.blocks import Block, unpack_block
+from runvitals.recording.blocks import Block, TableKind, unpack_block
 from runvitals.recording.format import Record
 from runvitals.recording.frames import Context
 from runvitals.recording.released import ReleasedRollup
@@ -54,8 +54,12 @@ _decode_record = msgspec.json.Decoder(functools.reduce(operator.or_, _KINDS)).de
 class FileReader:
     """Each call of `records()` goes on from where the last one stopped."""
 
-    def __init__(self, path: str, offset: int = 0, passed: int = 0) -> None:
-        """It may start at an `offset`, before which there are `passed` records."""
+    def __init__(self, path: str, offset: int = 0, passed: int = 0, only: str | None = None) -> None:
+        """It may start at an `offset`, before which there are `passed` records.
+
+        Of samples, rows and devices' rows, it may give `only` one kind, and from blocks as entries.
+        """
+        self._only = only
         self.path = self._opened = path
         self._is_broken = False
         self._offset, self._passed = offset, passed
@@ -80,7 +84,7 @@ class FileReader:
             self._unfinished = 0
             try:
                 for line in _lines(file, self._offset):
-                    if (records := _parse(line)) is None:
+                    if (records := _parse(line, self._only)) is None:
                         if not line.endswith(b"\n") and line.count(b'{"kind":') < 2:
                             self._unfinished = 1  # its writer may yet complete it
                             break
@@ -100,17 +104,25 @@ def parse_line(line: bytes) -> list[Record] | None:
     return None if (records := _parse(line)) is None else [*filter(None, records)]
 
 
-def _parse(line: bytes) -> list[Record | None] | None:
-    """A kind from a later version gives None in its place, so that it is counted."""
+def _parse(line: bytes, only: str | None = None) -> list[Record | None] | None:
+    """A record that is left out, as one of a later version is, gives None so that it is counted."""
+    unwanted = only and line.startswith(_starts_of_other_figures(only))
+    if unwanted and line.find(b'{"kind":', 1) < 0:  # or it hides another record
+        return [None]
     if not (line := line.removeprefix(codecs.BOM_UTF8).strip()):
         return []
     try:
         record = _decode_record(line)
         if isinstance(record, Block):
-            return unpack_block(record, list(map(_parse_other, record.others)))
+            return unpack_block(record, list(map(_parse_other, record.others)), only)
         return [*record.migrate(line)] if isinstance(record, ReleasedRollup) else [record]
     except _UNREADABLE:
         return [None] if _is_of_a_later_kind(line) else None
+
+
+@functools.cache
+def _starts_of_other_figures(kind: str) -> tuple[bytes, ...]:
+    return tuple(f'{{"kind":"{each}"'.encode() for each in get_args(TableKind) if each != kind)
 
 
 def _parse_other(text: msgspec.Raw) -> Record | None:

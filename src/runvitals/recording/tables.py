@@ -1,80 +1,139 @@
-"""A recording's series as rows. What is unknown has no key."""
+"""A recording's series as tables, read a stretch of columns at a time."""
 
-from collections.abc import Callable, Iterable, Iterator
+import itertools
+import operator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from runvitals.core.catalogue import METRICS, PROCESS_METRICS
 from runvitals.core.device_catalogue import DEVICE_METRICS
-from runvitals.core.snapshot import Metrics
+from runvitals.recording.blocks import Entry, shape_of
 from runvitals.recording.events import Phase, Step
-from runvitals.recording.format import Header
-from runvitals.recording.frames import Frame
+from runvitals.recording.format import DeviceRows, Header, Record, Rows, SampleRecord
+from runvitals.recording.frames import Context, Decoder, Frame
 
-Row = dict[str, Any]
-
-_COMMON = ["time", "elapsed_seconds", "attempt", "node"]
+COMMON = ["time", "elapsed_seconds", "attempt", "node"]
 _PROCESS_LABELS = ["pid", "started_seconds", "name", "role", "rank"]
 _DEVICE_LABELS = ["id", "kind", "index", "name", "rank", "step"]
-_LABELS = {*_COMMON, *_PROCESS_LABELS, *_DEVICE_LABELS, "phase"}
+_LABELS = {*COMMON, *_PROCESS_LABELS, *_DEVICE_LABELS, "phase"}
+_MOST_ROWS = 4096  # of a stretch, give or take one record's
+
+Unpack = Callable[[list[Any], int, list[int]], list[Any]]  # as `blocks.unpack_columns`
 
 
 class Replay(NamedTuple):
-    """A stream's frames from its start, to be gone through once."""
+    """A stream from its start, to be gone through once, as frames or as records."""
 
     attempt: int
     header: Header
     frames: Iterator[Frame]
+    records: Callable[[str], Iterator[Record]]  # with the figures of only one kind
+
+
+class Stretch(NamedTuple):
+    """Records in a row that have the same figures."""
+
+    time: list[float]  # this and the next two are by record, and the rest by row
+    elapsed_seconds: list[float]
+    sizes: list[int]
+    subjects: list[Any]  # what `describe` makes labels of; a row with None is to be left out
+    figures: dict[str, Any]
 
 
 class SeriesTable(NamedTuple):
-    read: Callable[[Header, Frame], Iterator[Row]]
-    labels: list[str]
+    kinds: tuple[type[Record], ...]
+    subjects: Callable[[Header, Context, Any], list[Any]]  # one for each of a record's rows
+    labels: list[str]  # besides the common ones
     figures: list[str]
+    describe: Callable[[Any], tuple[Any, ...]] = tuple
 
-    def rows(self, replays: Iterable[Replay]) -> Iterator[Row]:
-        for attempt, header, frames in replays:
-            for frame in frames:
-                for row in self.read(header, frame):
-                    time = header.time + row["elapsed_seconds"]
-                    yield {"time": time, "attempt": attempt, "node": header.node} | row
-
-
-def _samples(header: Header, frame: Frame) -> Iterator[Row]:
-    if frame.time is not None:
-        labels = {"rank": header.rank, "step": frame.context.step, "phase": frame.context.phase}
-        figures = _figures(frame.metrics | frame.rates)
-        yield {"time": frame.time, "elapsed_seconds": frame.t, **labels, **figures}
-
-
-def _processes(_: Header, frame: Frame) -> Iterator[Row]:
-    for t, process, figures in frame.processes():
-        labels = {name: getattr(process, name) for name in _PROCESS_LABELS}
-        yield {"elapsed_seconds": t, **labels, **_figures(figures)}
-
-
-def _devices(header: Header, frame: Frame) -> Iterator[Row]:
-    for each, figures in frame.devices:
-        values = each.uuid, each.type, each.index, each.name, header.rank, frame.context.step
-        labels = dict(zip(_DEVICE_LABELS, values, strict=True))
-        yield {"elapsed_seconds": frame.t, **labels, **_figures(figures)}
-
-
-def _marks(_: Header, frame: Frame) -> Iterator[Row]:
-    for event in frame.events:
-        if isinstance(event, Step):
-            yield {"elapsed_seconds": event.t, "pid": event.pid, "step": event.step}
-        elif isinstance(event, Phase):
-            yield {"elapsed_seconds": event.t, "pid": event.pid, "phase": event.name}
+    def stretches(self, replay: Replay, unpack: Unpack) -> Iterator[Stretch]:
+        """Their figures are what `unpack` makes of columns. Rates are not among them."""
+        header, decoder, kinds = replay.header, Decoder(replay.header), {Entry, *self.kinds}
+        records: list[Any] = []
+        subjects: list[list[Any]] = []
+        source: Hashable = None
+        names, rows = decoder.context.columns, 0
+        for record in replay.records(str(self.kinds[0].__struct_config__.tag)):
+            if type(record) not in kinds:
+                decoder.follow(record)
+                continue
+            context = decoder.context
+            shape = record.table if isinstance(record, Entry) else shape_of(record)
+            if not shape and isinstance(record, Rows | DeviceRows):
+                shape = shape_of(record := _evened(record))
+            if shape != source or names is not context.columns or rows >= _MOST_ROWS:
+                if rows:
+                    yield _stretch(header, records, subjects, names, unpack)
+                records, subjects, source, names, rows = [], [], shape, context.columns, 0
+            records.append(record)
+            subjects.append(own := self.subjects(header, context, record))
+            rows += len(own)
+        if rows:
+            yield _stretch(header, records, subjects, names, unpack)
 
 
-def _figures(metrics: Metrics) -> Metrics:
-    """In a damaged file, a figure may have the name of a label."""
-    return {name: value for name, value in metrics.items() if name not in _LABELS}
+def _evened(record: Rows | DeviceRows) -> Record:
+    """In a damaged file, its columns may differ in length."""
+    size = min(len(record.ids), min(map(len, record.columns.values()), default=0))
+    columns = {name: values[:size] for name, values in record.columns.items()}
+    return type(record)(record.t, record.ids[:size], columns)
 
+
+def _stretch(
+    header: Header, records: list[Any], subjects: list[list[Any]], names: list[str], unpack: Unpack
+) -> Stretch:
+    first, sizes, t = records[0], list(map(len, subjects)), [each.t for each in records]
+    rows = sum(sizes)
+    columns: Sequence[Any] = []
+    if isinstance(first, Entry):
+        table = first.table
+        if table.unpacked is None:
+            table.unpacked = unpack(table.columns, table.edges[-1], table.ids)
+        names = table.names or names
+        columns = [each[first.start : first.start + rows] for each in table.unpacked]
+    elif isinstance(first, SampleRecord):
+        by_metric = zip(*[each.values for each in records], strict=True)
+        columns = unpack(list(map(list, by_metric)), rows, [])
+    elif isinstance(first, Rows | DeviceRows):
+        names = list(first.columns)
+        by_figure = zip(*[each.columns.values() for each in records], strict=True)
+        columns = unpack(list(map(_joined, by_figure)), rows, [])
+    has_time = getattr(first, "time", None) is not None
+    time = [each.time for each in records] if has_time else [header.time + each for each in t]
+    # In a damaged file, a figure may have the name of a label.
+    figures = {name: each for name, each in zip(names, columns, strict=False) if name not in _LABELS}
+    return Stretch(time, t, sizes, _joined(subjects), figures)
+
+
+def _joined(lists: Sequence[list[Any]]) -> list[Any]:
+    return list(itertools.chain.from_iterable(lists))
+
+
+def _sample(header: Header, context: Context, _: SampleRecord) -> list[Any]:
+    return [(header.rank, context.step, context.phase)]
+
+
+def _processes(_: Header, context: Context, rows: Rows) -> list[Any]:
+    return list(map(context.processes.get, rows.ids))
+
+
+def _devices(header: Header, context: Context, rows: DeviceRows) -> list[Any]:
+    return [
+        each and (each.uuid, each.type, each.index, each.name, header.rank, context.step)
+        for each in map(context.devices.get, rows.ids)
+    ]
+
+
+def _mark(_: Header, __: Context, mark: Step | Phase) -> list[Any]:
+    return [(mark.pid, mark.step, None) if isinstance(mark, Step) else (mark.pid, None, mark.name)]
+
+
+_describe_process = operator.attrgetter(*_PROCESS_LABELS)
 
 TABLES = {
-    "samples": SeriesTable(_samples, [*_COMMON, "rank", "step", "phase"], list(METRICS)),
-    "processes": SeriesTable(_processes, [*_COMMON, *_PROCESS_LABELS], list(PROCESS_METRICS)),
-    "devices": SeriesTable(_devices, [*_COMMON, *_DEVICE_LABELS], list(DEVICE_METRICS)),
-    "marks": SeriesTable(_marks, [*_COMMON, "pid", "step", "phase"], []),
+    "samples": SeriesTable((SampleRecord,), _sample, ["rank", "step", "phase"], [*METRICS]),
+    "processes": SeriesTable((Rows,), _processes, _PROCESS_LABELS, [*PROCESS_METRICS], _describe_process),
+    "devices": SeriesTable((DeviceRows,), _devices, _DEVICE_LABELS, [*DEVICE_METRICS]),
+    "marks": SeriesTable((Step, Phase), _mark, ["pid", "step", "phase"], []),
 }
