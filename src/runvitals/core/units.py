@@ -64,15 +64,16 @@ def counted(count: float, noun: str) -> str:
     return f"{decimal(count)} {noun if decimal(count) == '1' else noun + 's'}"
 
 
-def rank_ranges(ranks: list[int]) -> str:
-    """Such as "0-3, 8"."""
+def rank_ranges(ranks: list[int], at_most: int = 8) -> str:
+    """Such as "0-3, 8". Every eighth of a thousand would be a long list, so it ends in "..."."""
     runs: list[list[int]] = []
     for rank in sorted(ranks):
         if runs and runs[-1][-1] == rank - 1:
             runs[-1][1:] = [rank]
         else:
             runs.append([rank])
-    return ", ".join("-".join(map(str, run)) for run in runs)
+    shown = ["-".join(map(str, run)) for run in runs[:at_most]]
+    return ", ".join(shown + ["..."] * (len(runs) > at_most))
 
 
 def by_unit(name: str, value: float | None) -> str:

@@ -14,7 +14,7 @@ def group_attempts(streams: list[Stream]) -> list[list[Run]]:
     order = sorted(streams, key=lambda s: (is_numbered and s.header.sequence, s.header.time))
     tries: list[list[Stream]] = []
     by_run: dict[str | None, list[Stream]] = {}
-    for stream in (each for each in order if not _is_superseded(each, order)):
+    for stream in _without_superseded(order):
         run = stream.header.run
         attempt = (run and by_run.get(run)) or (tries[-1] if tries else [])
         if not _belongs(stream, attempt):
@@ -28,13 +28,19 @@ def group_attempts(streams: list[Stream]) -> list[list[Run]]:
     return attempts
 
 
-def _is_superseded(stream: Stream, streams: list[Stream]) -> bool:
+def _without_superseded(streams: list[Stream]) -> list[Stream]:
     """In `runvitals run -- srun runvitals run -- ...`, the inner ones have all there is to say."""
-    handover = find_handover(stream)
-    if not handover or handover.is_partial or not handover.is_recorded:
-        return False
-    inner = [each for each in streams if not find_handover(each) and overlap(stream, each)]
-    return bool(inner) and (not stream.ended_badly or any(each.ended_badly for each in inner))
+    handovers = {stream: find_handover(stream) for stream in streams}
+    working = [stream for stream in streams if not handovers[stream]]
+
+    def is_superseded(stream: Stream) -> bool:
+        handover = handovers[stream]
+        if not handover or handover.is_partial or not handover.is_recorded:
+            return False
+        inner = [each for each in working if overlap(stream, each)]
+        return bool(inner) and (not stream.ended_badly or any(each.ended_badly for each in inner))
+
+    return [stream for stream in streams if not is_superseded(stream)]
 
 
 def _belongs(stream: Stream, attempt: list[Stream]) -> bool:

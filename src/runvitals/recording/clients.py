@@ -1,5 +1,6 @@
 """Tells when a command only handed its work to a daemon or another host, where we cannot follow."""
 
+import functools
 import math
 import re
 import shlex
@@ -148,6 +149,7 @@ def _records(commands: list[list[str]]) -> bool:
     return all(_RECORDS.search(" ".join(command)) for command in commands)
 
 
+@functools.lru_cache(256)  # a job's processes have few different lines
 def _matching(line: str) -> Client | None:
     return next((client for client in _CLIENTS if re.match(client.pattern, line)), None)
 

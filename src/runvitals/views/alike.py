@@ -5,7 +5,7 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
-_SPREAD, _SPREAD_BYTES = 0.2, 16 << 20
+SPREAD, SPREAD_BYTES = 0.2, 16 << 20
 
 
 def fold(
@@ -20,8 +20,8 @@ def fold(
     for item in items:
         rivals = by_kind.setdefault(kind(item), [])
         for group in rivals:
-            if _are_near(sizes(item), sizes(group[0]), _SPREAD_BYTES) and _are_near(
-                levels(item), levels(group[0]), _SPREAD
+            if are_near(sizes(item), sizes(group[0]), SPREAD_BYTES) and are_near(
+                levels(item), levels(group[0]), SPREAD
             ):
                 group.append(item)
                 break
@@ -35,7 +35,7 @@ def highest(values: Iterable[float | None]) -> float | None:
     return max((value for value in values if value is not None), default=None)
 
 
-def _are_near(ours: Iterable[float | None], theirs: Iterable[float | None], slack: float) -> bool:
+def are_near(ours: Iterable[float | None], theirs: Iterable[float | None], slack: float) -> bool:
     """What is unknown of one of them tells no difference."""
     pairs = ((a, b) for a, b in zip(ours, theirs, strict=True) if a is not None and b is not None)
-    return all(abs(a - b) <= max(slack, max(a, b) * _SPREAD) for a, b in pairs)
+    return all(abs(a - b) <= max(slack, max(a, b) * SPREAD) for a, b in pairs)

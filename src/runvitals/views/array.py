@@ -12,6 +12,7 @@ from runvitals.core.units import counted, duration, rank_ranges, size
 from runvitals.recording.load import load
 from runvitals.views.attempt import Attempt, read_each
 from runvitals.views.request import request_text
+from runvitals.views.spread import range_text
 from runvitals.views.summary import finding_lines, headline, labelled, paragraphs
 
 _CAUSES_SHOWN, _RANGES_SHOWN = 5, 12
@@ -84,12 +85,11 @@ def _failure(failure: Failure) -> list[str]:
 
 def _numbers(tasks: list[str]) -> str:
     """As `sbatch --array` takes them, to run those again."""
-    ranges = rank_ranges(list({int(task.partition("_")[2]) for task in tasks})).split(", ")
-    return ",".join(ranges[:_RANGES_SHOWN]) + ",..." * (len(ranges) > _RANGES_SHOWN)
+    numbers = list({int(task.partition("_")[2]) for task in tasks})
+    return rank_ranges(numbers, _RANGES_SHOWN).replace(" ", "")
 
 
 def _spread(what: str, values: Range | None, show: Callable[[float], str]) -> list[str]:
     if values is None:
         return []
-    least, median, most = show(values.min), show(values.median), show(values.max)
-    return [f"{what} {least}" + f" to {most}, median {median}" * (least != most)]
+    return [f"{what} {range_text(show(values.min), show(values.median), show(values.max))}"]

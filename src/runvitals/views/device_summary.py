@@ -1,12 +1,15 @@
 """The summary's lines about devices."""
 
+from collections import Counter
+
 from runvitals.analysis.devices import DeviceSummary
 from runvitals.analysis.node import NodeSummary
 from runvitals.analysis.report import Report
 from runvitals.core.codes import NO_DEVICE
 from runvitals.core.units import counted, duration, energy, percent, size
-from runvitals.views.alike import fold
+from runvitals.views.alike import SPREAD, SPREAD_BYTES, fold
 from runvitals.views.labels import distinct_label
+from runvitals.views.spread import some, spread_lines
 
 _DEVICES_SHOWN = 8
 _THROTTLES = {"thermal": "heat", "hardware": "the board", "power_cap": "its power cap"}
@@ -36,17 +39,54 @@ def device_lines(report: Report, *, is_brief: bool = False) -> list[str]:
     return lines or [f"not measured: {reason}" for reason in reasons if reason != NO_DEVICE][:1]
 
 
+def device_spread(report: Report) -> list[str]:
+    """For many nodes. Nothing if the job has no device."""
+    devices = [(node.node, device) for node in report.nodes for device in node.devices]
+    if not devices:
+        return []
+    models = Counter(
+        device.name + f" ({size(device.memory_total_bytes)})" * bool(device.memory_total_bytes)
+        for _, device in devices
+    )
+    heading = some([f"{count} x {model}" for model, count in models.most_common()])
+    if unseen := sum(not device.used_by_job for _, device in devices):
+        heading += f"; no sign of whether the job used {unseen}"
+    if others := sum(node.other_devices for node in report.nodes):
+        heading += f"; {others} more not seen in use"
+    own = [(node, device.peak_job_memory_bytes) for node, device in devices]
+    everyones = [(node, device.peak_memory_bytes) for node, device in devices]
+    utilised = [(node, device.mean_utilisation_ratio) for node, device in devices]
+    peaks = spread_lines("peak", own, size, SPREAD_BYTES)
+    peaks = peaks or spread_lines("peak of all processes", everyones, size, SPREAD_BYTES)
+    troubled: dict[str, dict[str, None]] = {}
+    for node, device in devices:
+        for trouble in _troubles(device):
+            troubled.setdefault(trouble, {})[node] = None
+    troubles = [f"{trouble} on {some(list(nodes))}" for trouble, nodes in troubled.items()]
+    return [heading, *peaks, *spread_lines("utilised", utilised, percent, SPREAD), *troubles]
+
+
+def _troubles(device: DeviceSummary) -> tuple[str, ...]:
+    signs = {
+        "cache emptied to find room": device.allocation_retries,
+        "allocations failed": device.allocation_ooms,
+        "not always read": device.unread_seconds,
+        "not measured": device.unmeasured,
+    }
+    slowed = {
+        f"slowed by {cause}": device.throttled_ratios.get(name, 0) >= _NOTABLE_THROTTLING
+        for name, cause in _THROTTLES.items()
+    }
+    return tuple(words for words, sign in (signs | slowed).items() if sign)
+
+
 def _alike_devices(report: Report) -> list[list[tuple[NodeSummary, DeviceSummary]]]:
     """Those that a finding names come first, each by itself."""
     named = [finding.evidence.get("device") for finding in report.findings]
 
     def kind(device: DeviceSummary) -> object:
-        troubles = device.allocation_retries, device.allocation_ooms, device.unread_seconds
-        slowed = (
-            device.throttled_ratios.get(name, 0) >= _NOTABLE_THROTTLING for name in _THROTTLES
-        )
         known = device.name, device.used_by_job, device.unmeasured, device.id in named and device.id
-        return *known, *map(bool, troubles), *slowed
+        return known, _troubles(device)
 
     devices = ((node, device) for node in report.nodes for device in node.devices)
     return fold(

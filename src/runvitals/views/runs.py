@@ -4,20 +4,27 @@ import shlex
 
 import msgspec
 
+from runvitals.analysis.report import Report
 from runvitals.analysis.several import went_wrong
 from runvitals.analysis.wording import clipped
 from runvitals.core.units import size
 from runvitals.views.attempt import Attempt
 from runvitals.views.request import request_text
 from runvitals.views.summary import headline, labelled, origin, paragraphs, summary
+from runvitals.views.summary_of_many import MANY_NODES, summary_of_many
 
 _IN_FULL, _LISTED, _COMMAND_CHARACTERS = 5, 40, 88
+
+
+def run_summary(report: Report, folder: str | None, *, is_later: bool = False) -> str:
+    has_many_nodes = len(report.nodes) >= MANY_NODES
+    return (summary_of_many if has_many_nodes else summary)(report, folder, is_later=is_later)
 
 
 def attempt_summary(attempt: Attempt, *, is_later: bool = True) -> str:
     """Lists the runs, and then shows in full those that went wrong."""
     if len(attempt.reports) == 1:
-        return summary(attempt.report, attempt.folder, is_later=is_later)
+        return run_summary(attempt.report, attempt.folder, is_later=is_later)
     reports, folder = attempt.reports, attempt.folder
     wrong = list(filter(went_wrong, reports))
     listed = sorted(
@@ -41,5 +48,5 @@ def attempt_summary(attempt: Attempt, *, is_later: bool = True) -> str:
         labelled(origin(reports[0]) | {"Command": [], "Labels": [], "Record": [record, pointer]}),
     ]
     shown = (msgspec.structs.replace(each, job_request=None) for each in wrong[:_IN_FULL])
-    in_full = (f"Run {each.run}: {summary(each, folder)}" for each in shown)
+    in_full = (f"Run {each.run}: {run_summary(each, folder)}" for each in shown)
     return "\n".join([paragraphs(blocks), *in_full])

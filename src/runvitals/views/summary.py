@@ -25,7 +25,7 @@ _FINDINGS_SHOWN, _PROCESSES_SHOWN = 6, 10
 _SURVIVORS_SHOWN, _FILES_SHOWN, _PHASES_SHOWN = 8, 4, 4
 _COMMAND_CHARACTERS, _COMMIT_CHARACTERS, _NAME_CHARACTERS = 400, 10, 40
 _LARGE_FILE_SHARE, _LARGE_FILE_BYTES = 0.25, 256 << 20
-_LABEL_WIDTH, _TEXT_WIDTH = 11, 89
+LABEL_WIDTH, _TEXT_WIDTH = 11, 89
 _STOPS = ("stopped", "oom_kill")  # the second has `by` only where Slurm did it
 
 
@@ -242,24 +242,24 @@ def _findings(report: Report) -> Iterator[dict[str, list[str]]]:
 
 
 def finding_lines(
-    report: Report, finding: Finding, said: Container[str] = ()
+    report: Report, finding: Finding, said: Container[str] = (), width: int = _TEXT_WIDTH
 ) -> dict[str, list[str]]:
     """The cause, the evidence and what to do. The cause stays on one line, for `grep`."""
     cause = finding.title(has_nodes=len(report.nodes) > 1)
     new = (each for each in [*finding.details, finding.advice] if each not in said)
-    rest = [x for each in new for x in _wrapped(printable(each))]
+    rest = [x for each in new for x in _wrapped(printable(each), width)]
     return {finding.severity.capitalize(): [cause, *rest]}
 
 
-def _wrapped(text: str) -> list[str]:
+def _wrapped(text: str, width: int) -> list[str]:
     """An indented line, such as one of source or of a table, stays as it is."""
-    return [text] if text.startswith(" ") else wrap(text)
+    return [text] if text.startswith(" ") else wrap(text, width=width)
 
 
-def wrap(text: str, indent: str = "") -> list[str]:
+def wrap(text: str, indent: str = "", width: int = _TEXT_WIDTH) -> list[str]:
     """To fit beside a label, with paths and flags kept whole. Later lines begin with `indent`."""
     return textwrap.wrap(
-        text, _TEXT_WIDTH, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
+        text, width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
     )
 
 
@@ -269,7 +269,7 @@ def _rest(count: int) -> list[str]:
 
 def labelled(sections: dict[str, list[str]]) -> list[str]:
     return [
-        ("" if index else label).ljust(_LABEL_WIDTH) + line
+        ("" if index else label).ljust(LABEL_WIDTH) + line
         for label, lines in sections.items()
         for index, line in enumerate(lines)
     ]

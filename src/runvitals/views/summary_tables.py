@@ -12,7 +12,7 @@ from runvitals.core.units import UNKNOWN, counted, decimal, duration, rank_range
 from runvitals.views.alike import fold, highest
 from runvitals.views.labels import role_label
 
-_NODE_ROWS, _GROUPS_IN_A_LINE, _RANGES_SHOWN = 12, 3, 4
+_GROUPS_IN_A_LINE, _RANGES_SHOWN = 3, 4
 _NOTABLE_SHARE = 0.05  # of the largest process; below it are shells and small helpers
 _PROCESS_SIZES = {  # a column that is wholly unknown is left out
     "peak RSS": "peak_rss_bytes",
@@ -42,9 +42,7 @@ def node_table(report: Report, *, is_folded: bool = False) -> TextTable:
     """A folded row has the highest of each figure."""
     groups = _alike_nodes(report) if is_folded else [[node] for node in report.nodes]
     rows = [_node_row(group) for group in groups if len(report.nodes) > 1]
-    shown = rows[:_NODE_ROWS] if is_folded else rows
-    more = sum(map(len, groups[len(shown) :])) if rows else 0
-    return TextTable(["node", "ranks", "peak", "limit", "cores"], shown, 2, more)
+    return TextTable(["node", "ranks", "peak", "limit", "cores"], rows, 2)
 
 
 def node_lines(report: Report) -> list[str]:
@@ -72,7 +70,7 @@ def _alike_nodes(report: Report) -> list[list[NodeSummary]]:
 def _node_row(nodes: list[NodeSummary]) -> list[str]:
     return [
         _node_names(nodes),
-        _ranks(rank for node in nodes for rank in node.ranks) or UNKNOWN,
+        some_ranks(rank for node in nodes for rank in node.ranks) or UNKNOWN,
         size(highest(node.peak_memory_bytes for node in nodes)),
         size(highest(node.memory_limit_bytes for node in nodes)),
         decimal(highest(node.mean_cpu_cores for node in nodes)),
@@ -168,10 +166,8 @@ def _role(group: list[ProcessSummary]) -> str:
     role, ranks = group[0].role, {each.rank for each in group if each.rank is not None}
     if len(ranks) < 2:
         return role_label(role, min(ranks, default=None))
-    return f"ranks {_ranks(ranks)}" if role == "rank" else f"{role} (ranks {_ranks(ranks)})"
+    return f"ranks {some_ranks(ranks)}" if role == "rank" else f"{role} (ranks {some_ranks(ranks)})"
 
 
-def _ranks(ranks: Iterable[int]) -> str:
-    """Every eighth of a thousand would be a long list."""
-    ranges = rank_ranges(list(ranks)).split(", ")
-    return ", ".join(ranges[:_RANGES_SHOWN] + ["..."] * (len(ranges) > _RANGES_SHOWN))
+def some_ranks(ranks: Iterable[int]) -> str:
+    return rank_ranges(list(ranks), _RANGES_SHOWN)
