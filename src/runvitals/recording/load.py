@@ -106,6 +106,10 @@ class Recording:
 
         return Replay(attempt, stream.header, frames())
 
+    def paths(self, stream: Stream) -> list[str]:
+        """Its files, in order."""
+        return [path for _, path in sorted(_paths(self._by_stream[stream.header.stream]).items())]
+
     @cached_property
     def _by_stream(self) -> dict[str, list[Part]]:
         streams: dict[str, list[Part]] = {}

@@ -37,8 +37,10 @@ def build_charts(attempt: Attempt) -> Json:
     seconds = max(max(ends) - start, 0.001)
     nodes = {node.node: node for node in report.nodes}
     names = short_names(in_natural_order(nodes))
-    with attempt.replays("drawing the charts") as replays:
-        tracks = [Track(report, nodes[name], replays, seconds) for name in names]
+    tracks = [
+        Track(report, nodes[name], [s for s in attempt.streams if s.header.node == name], attempt.batches, seconds)
+        for name in names
+    ]
     groups = [tracks] * (len(tracks) > 1) + [[track] for track in tracks]
     charts = [list(_charts(group, report, names)) for group in groups]
     colours = Colours({name: nodes[name].ranks for name in names}, _notable(report, charts[0]))
@@ -127,8 +129,7 @@ def _described(chart: _Chart, colours: Colours, indexes: _Indexes) -> Json:
 
 
 def _phases(tracks: list[Track], report: Report) -> list[tuple[str, Intervals]]:
-    peaks = (stream.rollup.peak for track in tracks for stream in track.streams)
-    notable = [peak.phase for peak in peaks if peak]
+    notable = [phase for track in tracks for phase in track.peak_phases]
     notable += [str(finding.evidence.get("phase")) for finding in report.findings]
     lanes = phase_lanes([track.phases for track in tracks], notable)
     return [(printable(name), intervals) for name, intervals in lanes.items()]

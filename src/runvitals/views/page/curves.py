@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from runvitals.views.labels import distinct_label
 from runvitals.views.page.layers import Layer
-from runvitals.views.page.moments import TOTAL
 from runvitals.views.page.owners import Owner
 from runvitals.views.page.panels import Panel, Plot, Style
 from runvitals.views.page.shares import MAPPED_FILES, SHARED_MEMORY, Key
@@ -86,16 +85,15 @@ def _seconds_covered(series: Series) -> float:
 
 def stack(track: Track) -> Iterator[Curve]:
     """Its series have the same times, so that the script can add them up."""
-    moments = track.stack
-    times = [round(moment.t, 3) for moment in moments]
-    layers = sorted({key for each in moments for key in each.values if isinstance(key, Layer)})
-    keys: list[Key] = [*layers, SHARED_MEMORY, MAPPED_FILES]
+    times = [round(t, 3) for t, _ in track.stack]
+    keys: list[Key] = [*track.layers, SHARED_MEMORY, MAPPED_FILES]
     for key in keys:
-        values = [each.values.get(key) if TOTAL in each.values else None for each in moments]
+        values = [each.get(key) for _, each in track.stack]
         if not any(values):
             continue
         series = Series(times, values)
         if isinstance(key, Layer):
-            yield Curve(track.layers.label(key), "layer", series, track.layers.rank_of(key), key)
+            label, rank = track.layers[key]
+            yield Curve(label, "layer", series, rank, key)
         else:
             yield Curve(str(key), "pale layer" if key == MAPPED_FILES else "layer", series, kin=key)

@@ -39,6 +39,7 @@ class ChartLayers:
     def __init__(self, lives: list[Life], blamed: set[int]) -> None:
         """The PIDs in `blamed` get layers of their own. A process is shown in its last role."""
         self._last = {(p.pid, p.started_seconds): p for p in (life.process for life in lives)}
+        self.has_ranks = any(process.rank is not None for process in self._last.values())
         self._kept_apart = blamed | _large_others(lives)
         for grouping in _GROUPINGS:
             self._grouping = grouping

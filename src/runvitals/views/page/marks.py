@@ -10,7 +10,6 @@ from runvitals.analysis.timeline import Timeline
 from runvitals.analysis.wording import describe, elapsed
 from runvitals.core.text import printable
 from runvitals.recording.events import Phase
-from runvitals.recording.frames import Frame
 from runvitals.recording.stream import Stream
 
 Json = dict[str, Any]  # as the page's scripts read it
@@ -69,12 +68,8 @@ class PhaseIntervals:
         self._open: dict[_Thread, tuple[str, float]] = {}
         self.intervals: dict[str, Intervals] = {}
 
-    def follow(self, stream: str, frame: Frame, offset: float) -> None:
-        for event in frame.events:
-            if isinstance(event, Phase):
-                self._enter((stream, event.pid, event.thread), event.name, event.t + offset)
-        for t, process in frame.ended:
-            self.leave(stream, t + offset, process.pid)
+    def follow(self, stream: str, phase: Phase, offset: float) -> None:
+        self._enter((stream, phase.pid, phase.thread), phase.name, phase.t + offset)
 
     def leave(self, stream: str, t: float, pid: int | None = None) -> None:
         """Ends the phases of one process, or of all in the stream."""

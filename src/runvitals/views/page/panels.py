@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from runvitals.views.page.moments import PEAK, UNSEEN_PEAK
+PEAK, UNSEEN_PEAK = "job.memory.peak_bytes", "unseen peak"
 
 Style = Literal["line", "faint", "limit", "total", "dot", "layer", "pale layer"]
 Unit = Literal["bytes", "bytes/s", "cores", "ratio", "count", "watts", "celsius"]

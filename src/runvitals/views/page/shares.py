@@ -5,98 +5,165 @@ memory, and forks divide the rest: first by what each is known to own, then by p
 """
 
 from collections import defaultdict
+from functools import cached_property
+from itertools import repeat
+from typing import Any
 
-import msgspec
-
-from runvitals.core.snapshot import Metrics
-from runvitals.recording.frames import Frame
+from runvitals.recording.batches import Column
+from runvitals.recording.format import ProcessRecord, Rows
 from runvitals.views.page.layers import ChartLayers, Layer
 
 Key = str | tuple[object, ...]  # a metric's name, or what else a series is known by
-Values = dict[Key, float]
+Values = dict[Key, Any]
 
 SHARED_MEMORY, MAPPED_FILES = "shared memory", "mapped files"
+TOTALS = "job.memory.used_bytes", "job.memory.unreclaimable_bytes", "job.memory.anonymous_bytes"
 _HELD = "footprint_bytes", "anonymous_bytes", "rss_bytes"  # the first that is known counts
 
-
-class _ProcessState(msgspec.Struct):
-    t: float
-    figures: Metrics
-    held: float
-    inherited: float
-    cores: float | None = None
+_Group = tuple[Layer, int | None]  # and its rank
+_Members = dict[_Group, tuple[list[int], list[int]]]  # the ids of all but forks, and of forks
+_Memory = tuple[float, float, float | None, float]  # held, inherited, private, and page faults
+_Claim = tuple[float, float, float]  # what is certain, what is likely, and page faults
 
 
-class _Claim(msgspec.Struct):
-    certain: float = 0  # held by processes that are not forks
-    likely: float = 0  # what forks have gained since they were forked
-    faults: float = 0
+class Claims:
+    """What the processes held at one time. Few are drawn, so the sums wait until they are."""
 
+    def __init__(self, memory: dict[int, _Memory], members: _Members) -> None:
+        self._memory, self._members = memory, members
 
-class MemorySplit:
-    def __init__(self, layers: ChartLayers) -> None:
-        self._layers = layers
-        self._states: dict[int, _ProcessState] = {}
-        self._claims: dict[tuple[Layer, int | None], _Claim] = {}
-        self._from_processes: Values = {}
+    @cached_property
+    def _by_group(self) -> dict[_Group, _Claim]:
+        claims = {}
+        for group, (own, forks) in self._members.items():
+            certain = [each[0] for each in map(self._memory.get, own) if each]
+            forked = [each for each in map(self._memory.get, forks) if each]
+            if certain or forked:
+                likely = sum([held - old for held, old, _, _ in forked if held > old])
+                claims[group] = sum(certain), likely, sum([each[3] + 1 for each in forked])
+        return claims
 
-    def add(self, frame: Frame) -> None:
-        if not (frame.rows or frame.ended or frame.cache):
-            return
-        living = frame.context.processes
-        for t, process, figures in frame.processes():
-            self._states[process.id] = _updated(self._states.get(process.id), t, figures)
-        self._states = {key: each for key, each in self._states.items() if key in living}
-        claims: dict[tuple[Layer, int | None], _Claim] = defaultdict(_Claim)
-        values: Values = defaultdict(float)
-        for key, state in self._states.items():
-            process, figures = self._layers.at_last(living[key]), state.figures
-            claim = claims[self._layers.of(process), process.rank]
-            if not living[key].command and living[key].role != "main":  # a fork
-                claim.likely += max(0, state.held - state.inherited)
-                claim.faults += figures.get("minor_faults", 0) + 1
-            else:
-                claim.certain += state.held
-            if process.rank is not None and state.cores is not None:
-                values["rank cores", process.rank] += state.cores
-            if figures.get("open_files", 0) > values.get("open files", 0):
-                values["open files"] = figures["open_files"]
-                if limit := figures.get("open_files_limit"):
-                    values["open files limit"] = limit
-        self._claims, self._from_processes = claims, values
+    @cached_property
+    def _by_rank(self) -> dict[Key, _Claim]:
+        claims = defaultdict(list)
+        for (_, rank), claim in self._by_group.items():
+            claims[rank].append(claim)
+        return {("rank memory", n): _sum(each) for n, each in claims.items() if n is not None}
 
-    def divide(self, metrics: Metrics) -> Values:
-        if (used := metrics.get("job.memory.used_bytes")) is None:
-            return {}
-        held = metrics.get("job.memory.unreclaimable_bytes", used)
-        pool = metrics.get("job.memory.anonymous_bytes", held)
-        values = dict(self._from_processes)
-        if "job.memory.anonymous_bytes" in metrics:
-            values[SHARED_MEMORY], values[MAPPED_FILES] = held - pool, used - held
-        claims = self._claims.values()
-        certain, likely = sum(c.certain for c in claims), sum(c.likely for c in claims)
-        faults = sum(claim.faults for claim in claims)
+    @cached_property
+    def _in_all(self) -> _Claim:
+        return _sum([*self._by_group.values()])
+
+    def layers(self, used: float, held: float | None, anonymous: float | None) -> Values:
+        """The arguments are the values of `TOTALS`."""
+        held = used if held is None else held
+        values: Values = defaultdict(int)
+        if anonymous is not None:
+            values[SHARED_MEMORY], values[MAPPED_FILES] = held - anonymous, used - held
+        for (layer, _), share in self._shares(self._by_group, held, anonymous):
+            values[layer] += share
+        return values
+
+    def ranks(self, used: float, held: float | None, anonymous: float | None) -> Values:
+        return dict(self._shares(self._by_rank, used if held is None else held, anonymous))
+
+    def _shares(
+        self, claims: dict[Any, _Claim], held: float, anonymous: float | None
+    ) -> list[tuple[Any, int]]:
+        pool = held if anonymous is None else anonymous
+        certain, likely, faults = self._in_all
         to_certain = min(certain, pool) if faults else pool
         to_likely = min(likely, pool - to_certain)
         by_certain, by_likely = to_certain / (certain or 1), to_likely / (likely or 1)
         by_faults = (pool - to_certain - to_likely) / (faults or 1)
-        for (layer, rank), claim in self._claims.items():
-            share = claim.certain * by_certain + claim.likely * by_likely + claim.faults * by_faults
-            for key in [layer] if rank is None else [layer, ("rank memory", rank)]:
-                values[key] = values.get(key, 0) + round(share)
-        return values
+        return [
+            (key, round(certain * by_certain + likely * by_likely + faults * by_faults))
+            for key, (certain, likely, faults) in claims.items()
+        ]
+
+
+class Processes:
+    """Follows the rows of a stream's living processes."""
+
+    def __init__(self, layers: ChartLayers, *, wants_files: bool) -> None:
+        self._layers, self._wants_files = layers, wants_files
+        self.has_ranks = layers.has_ranks
+        self.figures_read = {*_HELD, "private_bytes", "minor_faults"}
+        self.figures_read |= {"cpu_seconds"} if self.has_ranks else set()
+        self.figures_read |= {"open_files", "open_files_limit"} if wants_files else set()
+        self._living: dict[int, ProcessRecord] = {}
+        self._members: _Members | None = None
+        self._ranks: dict[int, int] = {}
+        self._memory: dict[int, _Memory] = {}
+        self._cpu: dict[int, tuple[float, float | None, float | None]] = {}  # t, seconds, cores
+        self._files: dict[int, tuple[float, float | None]] = {}  # and their limit
+
+    def change(self, living: dict[int, ProcessRecord]) -> None:
+        """Some have started, ended or been renamed."""
+        self._living, self._members = living, None
+
+    def add(self, rows: Rows) -> None:
+        def column(name: str) -> Any:
+            return rows.columns.get(name) or repeat(None)
+
+        memory, unknown = self._memory, (0, None, None, 0)
+        figures = _held(rows), column("private_bytes"), column("minor_faults")
+        for key, held, private, faults in zip(rows.ids, *figures, strict=False):
+            _, inherited, old_private, _ = memory.get(key, unknown)
+            if private != old_private and private is not None:  # PSS has just been read
+                inherited = max(0, held - private)
+            memory[key] = held, held if inherited is None else inherited, private, faults or 0
+        if self.has_ranks:
+            for key, seconds in zip(rows.ids, column("cpu_seconds"), strict=False):
+                t, old, _ = self._cpu.get(key, (rows.t, None, None))
+                cores = None
+                if rows.t > t and seconds is not None and old is not None:
+                    cores = max(0, seconds - old) / (rows.t - t)
+                self._cpu[key] = rows.t, seconds, cores
+        if self._wants_files:
+            files = zip(rows.ids, column("open_files"), column("open_files_limit"), strict=False)
+            self._files |= {key: (count or 0, limit) for key, count, limit in files}
+
+    def now(self) -> tuple[Claims, Values]:
+        """With the series that come straight from the rows."""
+        if self._members is None:
+            self._members = self._regroup()
+        values: Values = {}
+        for key, rank in self._ranks.items():
+            if key in self._cpu and (cores := self._cpu[key][2]) is not None:
+                values["rank cores", rank] = values.get(("rank cores", rank), 0) + cores
+        if self._files:
+            count, limit = max(self._files.values(), key=lambda each: each[0])
+            values |= {"open files": count, "open files limit": limit or None} if count else {}
+        return Claims(self._memory.copy(), self._members), values
+
+    def _regroup(self) -> _Members:
+        for states in (self._memory, self._cpu, self._files):
+            for key in states.keys() - self._living.keys():
+                del states[key]
+        members: _Members = defaultdict(lambda: ([], []))
+        self._ranks = {}
+        for key, process in self._living.items():
+            last = self._layers.at_last(process)
+            is_fork = not process.command and process.role != "main"
+            members[self._layers.of(last), last.rank][is_fork].append(key)
+            if last.rank is not None:
+                self._ranks[key] = last.rank
+        return members
 
 
 def name_of(key: Key) -> object:
     return key if isinstance(key, str) else key[0]
 
 
-def _updated(old: _ProcessState | None, t: float, figures: Metrics) -> _ProcessState:
-    held = next((figures[name] for name in _HELD if name in figures), 0)
-    new = _ProcessState(t, figures, held, old.inherited if old else held)
-    private = figures.get("private_bytes")
-    if private is not None and (old is None or private != old.figures.get("private_bytes")):
-        new.inherited = max(0, held - private)  # PSS has just been read
-    if old and t > old.t and "cpu_seconds" in figures and "cpu_seconds" in old.figures:
-        new.cores = max(0, figures["cpu_seconds"] - old.figures["cpu_seconds"]) / (t - old.t)
-    return new
+def _sum(claims: list[_Claim]) -> _Claim:
+    certain, likely, faults = map(sum, zip((0, 0, 0), *claims, strict=True))
+    return certain, likely, faults
+
+
+def _held(rows: Rows) -> Column:
+    columns = [rows.columns[name] for name in _HELD if name in rows.columns]
+    if columns and None not in columns[0]:
+        return columns[0]
+    figures = zip(*columns, [0] * len(rows.ids), strict=False)
+    return [next(value for value in each if value is not None) for each in figures]

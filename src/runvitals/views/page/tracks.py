@@ -3,26 +3,31 @@
 Time is cut into stretches, and each keeps only its highest value, its lowest and its gaps.
 """
 
-from itertools import groupby
+from bisect import bisect_left, bisect_right
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from itertools import pairwise
+from math import nan
 
 import msgspec
 
 from runvitals.analysis.node import NodeSummary
 from runvitals.analysis.report import Report
+from runvitals.recording.batches import Batch, Column
 from runvitals.recording.stream import Stream
-from runvitals.recording.tables import Replay
+from runvitals.views.page.columns import (
+    ESTIMATED,
+    FIGURES_READ,
+    PARTS,
+    TOTAL,
+    Samples,
+    StreamColumns,
+)
+from runvitals.views.page.joining import node_samples
 from runvitals.views.page.layers import ChartLayers, Layer
 from runvitals.views.page.marks import PhaseIntervals
-from runvitals.views.page.moments import (
-    ESTIMATED,
-    PEAK,
-    TOTAL,
-    Moment,
-    node_moments,
-    stream_moments,
-)
-from runvitals.views.page.panels import PLOTTED
-from runvitals.views.page.shares import MAPPED_FILES, SHARED_MEMORY, Key, name_of
+from runvitals.views.page.panels import PEAK, PLOTTED
+from runvitals.views.page.shares import Key, Processes, Values, name_of
 
 _POINTS = 180_000  # of about 20 bytes each, beside 5 MB of Plotly
 _POINTS_PER_STRETCH = 3  # the highest, the lowest, and its share of the samples that are kept whole
@@ -56,69 +61,105 @@ class Series(msgspec.Struct, eq=False, omit_defaults=True):
 
 class Track:
     def __init__(
-        self, report: Report, node: NodeSummary, replays: dict[Stream, Replay], seconds: float
+        self,
+        report: Report,
+        node: NodeSummary,
+        streams: list[Stream],
+        read: Callable[[Stream, set[str]], Iterator[Batch]],
+        seconds: float,
     ) -> None:
+        """`read` gives a stream's batches, with at least the figures that it is asked for."""
         self.node, start_time = node, report.start_time or 0
-        self.streams = [stream for stream in replays if stream.header.node == node.node]
         findings = [finding for finding in report.findings if finding.node == node.node]
         blamed = [each.pids[0] for each in findings if len(each.pids) == 1][:_BLAMED_APART]
-        lives = [life for stream in self.streams for life in stream.rollup.lives.values()]
+        lives = [life for stream in streams for life in stream.rollup.lives.values()]
         stretches = _stretch_count(report)
-        self.layers = ChartLayers(lives, set(blamed))
+        layers = ChartLayers(lives, set(blamed))
+        self.peak_phases = [each.rollup.peak.phase for each in streams if each.rollup.peak]
         self.phases = PhaseIntervals(width := seconds / stretches)
         self.lines: dict[Key, Series] = {}
-        self.stack: list[Moment] = []  # all layers are kept at the times that the total is
+        self.stack: list[tuple[float, Values]] = []  # the layers, at the times that the total has
         self.samples = 0  # that have the job's memory
         self._devices = {device.id for device in node.devices}  # only the job's are plotted
-        self._known: set[Key] = set()
-        self._stacked: list[Key] = []
 
+        wants_files = any(finding.kind == "fd_growth" for finding in report.findings)
+        samples = []
+        for stream in streams:
+            processes = Processes(layers, wants_files=wants_files)
+            columns = StreamColumns(stream, start_time, processes, self.phases)
+            samples.append(columns.read(read(stream, FIGURES_READ | processes.figures_read)))
         # Near the times where people zoom in, each sample is a stretch of its own.
-        times = [time - start_time for time in _notable_times(report, self.streams)]
-        reach = stretches * self.streams[0].header.interval_seconds / len(times) / 4
+        times = [time - start_time for time in _notable_times(report, streams)]
+        reach = stretches * streams[0].header.interval_seconds / len(times) / 4
+        detailed = [(t - reach, t + reach) for t in times]
+        interval = max(stream.header.interval_seconds for stream in streams)
+        for batch, edges in _cut(node_samples(samples, interval), width, detailed):
+            self._add(batch, edges)
+        drawn = sorted({key for _, each in self.stack for key in each if isinstance(key, Layer)})
+        self.layers = {layer: (layers.label(layer), layers.rank_of(layer)) for layer in drawn}
 
-        def stretch_of(moment: Moment) -> object:
-            is_near = any(t - reach <= moment.t <= t + reach for t in times)
-            return (moment.t,) if is_near else moment.t // width
-
-        streams = [
-            stream_moments(each, replays[each], start_time, self.layers, self.phases)
-            for each in self.streams
-        ]
-        interval = max(stream.header.interval_seconds for stream in self.streams)
-        for _, stretch in groupby(node_moments(streams, interval), stretch_of):
-            self._add_stretch(list(stretch))
-
-    def _add_stretch(self, moments: list[Moment]) -> None:
-        readings = [moment.values for moment in moments]
-        self.samples += sum(TOTAL in values for values in readings)
-        for key in set().union(*readings) - self._known:
-            self._known.add(key)
+    def _add(self, samples: Samples, edges: list[int]) -> None:
+        times, columns = samples
+        unknown = [None] * len(times)
+        totals, estimated = columns.get(TOTAL, unknown), columns.get(ESTIMATED, unknown)
+        self.samples += edges[-1] - totals[: edges[-1]].count(None)
+        for key in columns.keys() - self.lines.keys():
             is_of_a_device = isinstance(key, tuple) and isinstance(key[-1], str)
-            if name_of(key) in PLOTTED and (not is_of_a_device or key[-1] in self._devices):
+            is_plotted = name_of(key) in PLOTTED and (not is_of_a_device or key[-1] in self._devices)
+            if is_plotted and columns[key][: edges[-1]].count(None) < edges[-1]:
                 self.lines[key] = Series()
-            elif isinstance(key, Layer) or key in (TOTAL, SHARED_MEMORY, MAPPED_FILES):
-                self._stacked.append(key)
         for key, series in self.lines.items():
-            column = [values.get(key) for values in readings]
-            follows_total = name_of(key) in _OF_THE_TOTAL
-            for index in _worth_keeping(column, is_first=not series.t):
-                t, values = moments[index]
-                is_estimate = follows_total and key in values and bool(values.get(ESTIMATED))
-                series.add(t, column[index], is_estimate=is_estimate)
-        for index in _worth_keeping([each.get(TOTAL) for each in readings], not self.stack):
-            t, values = moments[index]
-            self.stack.append(Moment(t, {k: values[k] for k in self._stacked if k in values}))
+            column, follows_total = columns.get(key, unknown), name_of(key) in _OF_THE_TOTAL
+            own = edges
+            if not series.t:  # it begins with the first stretch in which it is known
+                known = next(n for n, value in enumerate(column) if value is not None)
+                own = edges[bisect_left(edges, known + 1) - 1 :]
+            for index in _worth_keeping(column, own, is_first=not series.t):
+                is_estimate = follows_total and column[index] is not None and bool(estimated[index])
+                series.add(times[index], column[index], is_estimate=is_estimate)
+        for index in _worth_keeping(totals, edges, is_first=not self.stack):
+            layers: Counter[Key] = Counter()
+            for claims, *figures in columns.get(PARTS, unknown)[index] or ():
+                layers.update(claims.layers(*figures))
+            self.stack.append((times[index], layers))
 
 
-def _worth_keeping(column: list[float | None], is_first: bool) -> list[int]:
-    """The extremes, and the first and last gap with the values beside them."""
-    known = [value for value in column if value is not None]
-    kept = {column.index(max(known)), column.index(min(known))} if known else set()
-    if len(known) < len(column):
-        first, last = column.index(None), len(column) - 1 - column[::-1].index(None)
-        kept |= {first - 1, first, last, last + 1}
-    return sorted(index for index in kept | {0 if is_first else -1} if 0 <= index < len(column))
+def _cut(
+    batches: Iterable[Samples], width: float, detailed: list[tuple[float, float]]
+) -> Iterator[tuple[Samples, list[int]]]:
+    """Samples, with the indexes at which their stretches begin and at which the last one ends."""
+    held, stretch = Samples([], {}), nan
+    for times, columns in batches:
+        count = len(held.t)
+        held.t.extend(times)
+        for key in held.columns.keys() | columns.keys():
+            column = held.columns.get(key) or held.columns.setdefault(key, [None] * count)
+            column += columns.get(key) or [None] * len(times)
+        numbers = [t // width for t in times]
+        for start, end in detailed:
+            for index in range(bisect_left(times, start), bisect_right(times, end)):
+                numbers[index] = nan  # which differs even from itself
+        pairs = enumerate(pairwise([stretch, *numbers]), count)
+        edges, stretch = [0, *(n for n, (old, new) in pairs if n and old != new)], numbers[-1]
+        if last := edges[-1]:  # the last stretch may go on in the next batch
+            yield held, edges
+            held = Samples(held.t[last:], {key: each[last:] for key, each in held.columns.items()})
+    if held.t:
+        yield held, [0, len(held.t)]
+
+
+def _worth_keeping(column: Column, edges: list[int], *, is_first: bool) -> list[int]:
+    """Of each stretch, the extremes, and the first and last gap with the values beside them."""
+    kept = {edges[0]} if is_first else set()
+    for start, end in pairwise(edges):
+        known = values = column[start:end]
+        if None in values:
+            known = [value for value in values if value is not None]
+            first, last = start + values.index(None), end - 1 - values[::-1].index(None)
+            kept |= {max(start, first - 1), first, last, min(last + 1, end - 1)}
+        if known:
+            kept |= {start + values.index(max(known)), start + values.index(min(known))}
+    return sorted(kept)
 
 
 def _stretch_count(report: Report) -> int:
