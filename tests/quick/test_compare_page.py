@@ -43,6 +43,18 @@ def test_a_spike_is_at_the_same_step_of_a_run_that_is_slower():
         assert max(curves["Time per step", side]["y"]) == pytest.approx(seconds)
 
 
+def test_estimated_memory_is_marked_as_on_a_runs_own_page():
+    for folder, pattern in [("a", (0, 0, 1, 1, 0, 1)), ("b", (0,) * 6)]:
+        job = MadeUp(folder)
+        for is_estimate in pattern:
+            job.samples(100 + job.t, metrics={"job.memory.estimated": is_estimate})
+        job.end()
+    _, _, curves = page()
+    memory = curves["Memory", "before"]
+    assert [memory["y"][index] for index in memory["estimates"]] == [102, 103, 105]
+    assert "estimates" not in curves["Memory", "after"]
+
+
 def test_a_resumed_run_lies_over_the_one_before_it():
     train("a")
     train("b", first=5000)

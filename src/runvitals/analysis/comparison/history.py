@@ -14,6 +14,7 @@ from runvitals.recording.tables import Replay
 MEMORY, HELD = "job.memory.peak_bytes", "held bytes"
 CPU, WAITED, BUSY = (f"job.cpu.{name}_seconds" for name in ("used", "waited", "busy"))
 SAMPLED = "sampled bytes"  # like HELD, without mapped files, but also without spikes
+MEASURED = "measured bytes"  # like MEMORY, but 0 where that is an estimate
 JOB_GPU_MEMORY, RESERVED = "memory.job_bytes", "allocator.peak_reserved_bytes"
 ACTIVE, ALL_GPU_MEMORY = "allocator.peak_active_bytes", "memory.used_bytes"
 
@@ -142,7 +143,9 @@ class RunHistory:
             if (used := metrics.get("job.memory.used_bytes")) is not None:
                 series(SAMPLED, node).add(t, used - files, self._width)
             if MEMORY in metrics:
-                for name, value in [(MEMORY, metrics[MEMORY]), (HELD, metrics[MEMORY] - files)]:
+                peak = metrics[MEMORY]
+                measured = 0 if metrics.get("job.memory.estimated") else peak
+                for name, value in [(MEMORY, peak), (HELD, peak - files), (MEASURED, measured)]:
                     series(name, node).add(t, value, self._width, keep_highest=True)
             for device, figures in frame.devices:
                 if (owner := (node, device.uuid)) not in self._devices:

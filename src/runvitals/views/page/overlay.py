@@ -12,6 +12,7 @@ from runvitals.views.page.render import render
 
 _CHANGES_SHOWN = 100
 
+_Points = list[tuple[float, float | None]]
 # Of a run, between two times, in which it took so many steps.
 _Read = Callable[[RunHistory, float, float, float], float | None]
 
@@ -64,18 +65,20 @@ def render_overlay(comparison: Comparison, before: RunHistory, after: RunHistory
 def _charts(runs: dict[str, RunHistory], is_by_step: bool, are_apart: bool) -> Json:
     """In the form of `charts.build_charts`. By step, its times are steps since `first_step`."""
     first = min(run.steps.x[0] for run in runs.values()) if is_by_step and not are_apart else 0
-    series: list[dict[str, list[float | None]]] = []
+    series: list[Json] = []
     charts, ends = [], [0.0]
     for title, unit, read in _CHARTS:
         curves = []
         for colour, (side, run) in enumerate(runs.items()):
-            points = _by_step(run, read, unit) if is_by_step else _by_time(run, read)
+            points = _points(run, read, unit, is_by_step)
             if any(y is not None for _, y in points):
                 curves.append(
                     {"label": side, "style": "line", "colour": colour, "series": len(series)}
                 )
                 zero = run.steps.x[0] if are_apart else first
                 series.append({"t": [x - zero for x, _ in points], "y": [y for _, y in points]})
+                if title == "Memory" and (estimates := _estimates(run, points, is_by_step)):
+                    series[-1]["estimates"] = estimates
                 ends.append(points[-1][0] - zero)
         if curves:
             charts.append(
@@ -88,7 +91,17 @@ def _charts(runs: dict[str, RunHistory], is_by_step: bool, are_apart: bool) -> J
     return axis | {"findings": [], "series": series, "views": [view]}
 
 
-def _by_step(run: RunHistory, read: _Read, unit: str) -> list[tuple[float, float | None]]:
+def _points(run: RunHistory, read: _Read, unit: str, is_by_step: bool) -> _Points:
+    return _by_step(run, read, unit) if is_by_step else _by_time(run, read)
+
+
+def _estimates(run: RunHistory, memory: _Points, is_by_step: bool) -> list[int]:
+    """The indexes of the points that no measurement reaches."""
+    measured = _points(run, _highest(history.MEASURED), "bytes", is_by_step)
+    return [index for index, point in enumerate(memory) if point != measured[index]]
+
+
+def _by_step(run: RunHistory, read: _Read, unit: str) -> _Points:
     steps, times = run.steps.x, [*run.steps.y]
     start = read(run, times[0], times[1], steps[1] - steps[0])
     if unit == "bytes":  # a peak may come before the first step or after the last
@@ -97,5 +110,5 @@ def _by_step(run: RunHistory, read: _Read, unit: str) -> list[tuple[float, float
     return [(steps[0], start), *((b, read(run, t0, t1, b - a)) for (a, t0), (b, t1) in marks)]
 
 
-def _by_time(run: RunHistory, read: _Read) -> list[tuple[float, float | None]]:
+def _by_time(run: RunHistory, read: _Read) -> _Points:
     return [(end, read(run, start, end, 0)) for start, end in pairwise([0, *run.sample_times()])]
