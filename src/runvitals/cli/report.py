@@ -61,7 +61,7 @@ def _report_attempt(folder: str | None, ignored: list[str], options: argparse.Na
         except ModuleNotFoundError as error:
             raise missing_extra(error, "ui") from None
         with output_file(options.html) as file:
-            file.write(render_page(attempt))
+            file.write(render_page(attempt, may_fork=True))
     if options.csv is not None:
         with output_file(options.csv) as file, attempt.replays("writing the table") as replays:
             write_csv(file, TABLES[options.table or "samples"], replays.values())

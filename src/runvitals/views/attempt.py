@@ -1,12 +1,13 @@
 """One attempt of a recording, to be shown: its report at once, and its series on request."""
 
 import contextlib
+import gc
 import os
 import signal
 import sys
 import time
 from collections.abc import Callable, Collection, Iterator
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from runvitals.analysis.allocation import need_of_all
 from runvitals.analysis.report import DamagedFile, report_and_need, without_nested
@@ -23,6 +24,7 @@ _Read = TypeVar("_Read")
 _FEW_RECORDINGS, _MOST_READERS = 16, 8  # a login node is shared
 _PATIENCE_SECONDS = 1
 _SECONDS_BETWEEN_LINES = 10  # in a log, where a bar cannot be redrawn
+_read: Callable[[Any], Any]  # in a fork of `read_each`
 
 
 class Attempt:
@@ -78,23 +80,36 @@ class Attempt:
             yield {s: self._recording.replay(self._number, s, advance) for s in self.streams}
 
 
-def read_each(doing: str, read: Callable[[_Item], _Read], folders: list[_Item]) -> Iterator[_Read]:
-    """In order. Many are read on several cores."""
+def read_each(
+    doing: str, read: Callable[[_Item], _Read], items: list[_Item], few: int = _FEW_RECORDINGS
+) -> Iterator[_Read]:
+    """In order. More than a `few` are read by forks, so a user's program must not call this."""
     with contextlib.ExitStack() as cleanup:
-        results: Iterator[_Read] = map(read, folders)
-        if len(folders) > _FEW_RECORDINGS:
+        results: Iterator[_Read] = map(read, items)
+        if len(items) > few and hasattr(os, "fork"):
             from concurrent.futures import ProcessPoolExecutor
             from multiprocessing import get_context
 
-            readers = min(_MOST_READERS, os.cpu_count() or 1)
-            leave_ctrl_c_to_us = signal.signal, (signal.SIGINT, signal.SIG_IGN)
-            pool = ProcessPoolExecutor(readers, get_context("fork"), *leave_ctrl_c_to_us)
+            readers = min(_MOST_READERS, os.cpu_count() or 1, len(items))
+            pool = ProcessPoolExecutor(readers, get_context("fork"), _become_a_reader, (read,))
             cleanup.callback(pool.shutdown, cancel_futures=True)
-            results = pool.map(read, folders, chunksize=4)
-        advance = cleanup.enter_context(progress(doing, len(folders)))
+            results = pool.map(_read_in_a_fork, items, chunksize=4 if len(items) > 64 else 1)
+        advance = cleanup.enter_context(progress(doing, len(items)))
         for result in results:
             yield result
             advance(1)
+
+
+def _become_a_reader(read: Callable[[Any], Any]) -> None:
+    """A fork inherits `read`, so all that it refers to need not be pickled."""
+    global _read
+    _read = read
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # its parent handles that
+    gc.freeze()  # a collection would copy the pages that it shares with its parent
+
+
+def _read_in_a_fork(item: object) -> Any:
+    return _read(item)
 
 
 @contextlib.contextmanager

@@ -18,7 +18,7 @@ from runvitals.views.page.owners import (
     spare_colours,
 )
 from runvitals.views.page.panels import MEMORY, PANELS, Panel
-from runvitals.views.page.tracks import Series, Track
+from runvitals.views.page.tracks import Series, Track, read_tracks
 
 _Indexes = dict[Series, int]  # the views share their series, so a curve has only the index of one
 
@@ -31,16 +31,13 @@ class _Chart(NamedTuple):
     compares: bool
 
 
-def build_charts(attempt: Attempt) -> Json:
+def build_charts(attempt: Attempt, *, may_fork: bool) -> Json:
     report, start = attempt.report, attempt.report.start_time or 0
     ends = (max(each.header.time + each.rollup.t, each.end_time) for each in attempt.streams)
     seconds = max(max(ends) - start, 0.001)
     nodes = {node.node: node for node in report.nodes}
     names = short_names(in_natural_order(nodes))
-    tracks = [
-        Track(report, nodes[name], [s for s in attempt.streams if s.header.node == name], attempt.batches, seconds)
-        for name in names
-    ]
+    tracks = read_tracks(attempt, [nodes[name] for name in names], seconds, may_fork=may_fork)
     groups = [tracks] * (len(tracks) > 1) + [[track] for track in tracks]
     charts = [list(_charts(group, report, names)) for group in groups]
     colours = Colours({name: nodes[name].ranks for name in names}, _notable(report, charts[0]))

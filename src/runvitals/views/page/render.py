@@ -26,11 +26,12 @@ _FEW_SAMPLES = 4  # with more, what they show of the host is worth a chart even 
 _SCRIPTS = "common", "numbers", "series", "findings", "chart", "legend", "events", "cursor", "page"
 
 
-def render_page(attempt: Attempt) -> str:
+def render_page(attempt: Attempt, *, may_fork: bool = False) -> str:
+    """Forks use every core, but are not safe in a program that may have threads."""
     report = attempt.report
     samples = max((stream.rollup.samples for stream in attempt.streams), default=0)
     is_a_client = report.unmeasured is not None and not report.unmeasured.is_partial
-    charts = build_charts(attempt) if samples and not is_a_client else {}
+    charts = build_charts(attempt, may_fork=may_fork) if samples and not is_a_client else {}
     of_the_job = charts.get("samples", 0)
     if of_the_job < 2 and samples <= _FEW_SAMPLES:
         charts = {}

@@ -15,6 +15,7 @@ from runvitals.analysis.node import NodeSummary
 from runvitals.analysis.report import Report
 from runvitals.recording.batches import Batch, Column
 from runvitals.recording.stream import Stream
+from runvitals.views.attempt import Attempt, progress, read_each
 from runvitals.views.page.columns import (
     ESTIMATED,
     FIGURES_READ,
@@ -34,6 +35,7 @@ _POINTS_PER_STRETCH = 3  # the highest, the lowest, and its share of the samples
 _LEAST_STRETCHES, _MOST_STRETCHES = 20, 2500
 _SERIES, _SERIES_PER_RANK, _SERIES_PER_DEVICE = 16, 2, 6  # that vary, and so take points
 _BLAMED_APART, _FINDINGS_IN_DETAIL = 3, 8
+_SAMPLES_WORTH_FORKS, _DOING = 10_000, "drawing the charts"
 _OF_THE_TOTAL = PEAK, "rank memory"  # these are estimates whenever it is one
 
 
@@ -122,6 +124,27 @@ class Track:
             for claims, *figures in columns.get(PARTS, unknown)[index] or ():
                 layers.update(claims.layers(*figures))
             self.stack.append((times[index], layers))
+
+
+def read_tracks(
+    attempt: Attempt, nodes: list[NodeSummary], seconds: float, *, may_fork: bool
+) -> list[Track]:
+    samples = sum(stream.rollup.samples for stream in attempt.streams)
+
+    def track(number: int, advance: Callable[[float], None] = lambda _: None) -> Track:
+        def read(stream: Stream, wanted: set[str]) -> Iterator[Batch]:
+            for batch in attempt.batches(stream, wanted):
+                yield batch
+                advance(len(batch.t))
+
+        streams = [each for each in attempt.streams if each.header.node == nodes[number].node]
+        return Track(attempt.report, nodes[number], streams, read, seconds)
+
+    numbers = list(range(len(nodes)))
+    if may_fork and len(nodes) > 1 and samples > _SAMPLES_WORTH_FORKS:
+        return list(read_each(_DOING, track, numbers, few=1))
+    with progress(_DOING, samples) as advance:
+        return [track(number, advance) for number in numbers]
 
 
 def _cut(
