@@ -18,7 +18,7 @@ from runvitals.views.page.owners import (
     spare_colours,
 )
 from runvitals.views.page.panels import MEMORY, PANELS, Panel
-from runvitals.views.page.tracks import Series, Track
+from runvitals.views.page.tracks import Series, Track, read_tracks
 
 _Indexes = dict[Series, int]  # the views share their series, so a curve has only the index of one
 
@@ -31,14 +31,13 @@ class _Chart(NamedTuple):
     compares: bool
 
 
-def build_charts(attempt: Attempt) -> Json:
+def build_charts(attempt: Attempt, *, may_fork: bool) -> Json:
     report, start = attempt.report, attempt.report.start_time or 0
     ends = (max(each.header.time + each.rollup.t, each.end_time) for each in attempt.streams)
     seconds = max(max(ends) - start, 0.001)
     nodes = {node.node: node for node in report.nodes}
     names = short_names(in_natural_order(nodes))
-    with attempt.replays("drawing the charts") as replays:
-        tracks = [Track(report, nodes[name], replays, seconds) for name in names]
+    tracks = read_tracks(attempt, [nodes[name] for name in names], seconds, may_fork=may_fork)
     groups = [tracks] * (len(tracks) > 1) + [[track] for track in tracks]
     charts = [list(_charts(group, report, names)) for group in groups]
     colours = Colours({name: nodes[name].ranks for name in names}, _notable(report, charts[0]))
@@ -127,8 +126,7 @@ def _described(chart: _Chart, colours: Colours, indexes: _Indexes) -> Json:
 
 
 def _phases(tracks: list[Track], report: Report) -> list[tuple[str, Intervals]]:
-    peaks = (stream.rollup.peak for track in tracks for stream in track.streams)
-    notable = [peak.phase for peak in peaks if peak]
+    notable = [phase for track in tracks for phase in track.peak_phases]
     notable += [str(finding.evidence.get("phase")) for finding in report.findings]
     lanes = phase_lanes([track.phases for track in tracks], notable)
     return [(printable(name), intervals) for name, intervals in lanes.items()]
