@@ -13,8 +13,8 @@ _RATES = [
     for name, each in METRICS.items()
     if each.rate_of
 ]
-_TICK_NOISE = 1.5
-_CORES = "host.cpu.total_cores"
+TICK_NOISE = 1.5
+CORES = "host.cpu.total_cores"
 _Column = list[float | None]
 
 
@@ -28,14 +28,14 @@ class Rates:
         since, old = self.last or (-inf, {})
         if (seconds := time - since) <= self._shortest:
             return {}
-        rates, cores = {}, metrics.get(_CORES, inf)
+        rates, cores = {}, metrics.get(CORES, inf)
         for name, counter, per, is_in_cores in _RATES:
             if (rise := _rise(old.get(counter), metrics.get(counter))) is None:
                 continue
             span = _rise(old.get(per), metrics.get(per)) if per else seconds
             most = cores if is_in_cores else inf
             # A reader that stalls between a counter and its clock makes the next rate far too high.
-            if span and (rate := rise / span) <= most * _TICK_NOISE:
+            if span and (rate := rise / span) <= most * TICK_NOISE:
                 rates[name] = most if most < rate else rate
         self.last = time, metrics
         return rates
@@ -45,25 +45,22 @@ class ColumnRates:
     """The same rates, of many readings at once."""
 
     def __init__(self, interval_seconds: float, wanted: Collection[str]) -> None:
-        self._shortest = _shortest(interval_seconds)
+        self._interval = interval_seconds
         self._rates = [each for each in _RATES if each[0] in wanted]
         self._time = -inf
         self._last: dict[str, float | None] = {}
         self.needed = {
             *wanted,
-            _CORES,
+            CORES,
             *(name for each in self._rates for name in each[:3] if name),
         }
 
     def update(self, times: list[float], columns: dict[str, _Column]) -> dict[str, _Column]:
-        places, seconds = [], []
-        for place, time in enumerate(times):
-            if time - self._time > self._shortest:
-                places.append(place)
-                seconds.append(time - self._time)
-                self._time = time
-        if not places:
+        if not (places := far_enough_apart(times, self._interval, self._time)):
             return {}
+        taken = [times[place] for place in places]
+        seconds = [new - old for old, new in pairwise([self._time, *taken])]
+        self._time = taken[-1]
         if len(places) < len(times):
             columns = {name: [each[place] for place in places] for name, each in columns.items()}
         rates = {}
@@ -78,8 +75,8 @@ class ColumnRates:
                     strict=True,
                 )
             ]
-            if is_in_cores and _CORES in columns:
-                found = list(map(_within, found, columns[_CORES]))
+            if is_in_cores and CORES in columns:
+                found = list(map(_within, found, columns[CORES]))
             if len(places) < len(times):
                 found = list(map(dict(zip(places, found, strict=True)).get, range(len(times))))
             rates[name] = found
@@ -88,6 +85,16 @@ class ColumnRates:
 
     def _pairs(self, name: str, columns: dict[str, _Column]) -> Iterator[tuple[Any, Any]]:
         return pairwise([self._last.get(name), *columns[name]])
+
+
+def far_enough_apart(times: list[float], interval_seconds: float, since: float = -inf) -> list[int]:
+    """The places of the readings that rates are taken between."""
+    places, shortest = [], _shortest(interval_seconds)
+    for place, time in enumerate(times):
+        if time - since > shortest:
+            places.append(place)
+            since = time
+    return places
 
 
 def _shortest(interval_seconds: float) -> float:
@@ -103,4 +110,4 @@ def _within(rate: float | None, most: float | None) -> float | None:
     """A reader that stalls between a counter and its clock makes the next rate far too high."""
     if rate is None or most is None or rate <= most:
         return rate
-    return most if rate <= most * _TICK_NOISE else None
+    return most if rate <= most * TICK_NOISE else None

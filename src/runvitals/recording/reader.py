@@ -54,7 +54,9 @@ _decode_record = msgspec.json.Decoder(functools.reduce(operator.or_, _KINDS)).de
 class FileReader:
     """Each call of `records()` goes on from where the last one stopped."""
 
-    def __init__(self, path: str, offset: int = 0, passed: int = 0, only: str | None = None) -> None:
+    def __init__(
+        self, path: str, offset: int = 0, passed: int = 0, only: str | None = None
+    ) -> None:
         """It may start at an `offset`, before which there are `passed` records.
 
         Of samples, rows and devices' rows, it may give `only` one kind, and from blocks as entries.

@@ -102,7 +102,9 @@ def _stretch(
     has_time = getattr(first, "time", None) is not None
     time = [each.time for each in records] if has_time else [header.time + each for each in t]
     # In a damaged file, a figure may have the name of a label.
-    figures = {name: each for name, each in zip(names, columns, strict=False) if name not in _LABELS}
+    figures = {
+        name: each for name, each in zip(names, columns, strict=False) if name not in _LABELS
+    }
     return Stretch(time, t, sizes, _joined(subjects), figures)
 
 
@@ -133,7 +135,9 @@ _describe_process = operator.attrgetter(*_PROCESS_LABELS)
 
 TABLES = {
     "samples": SeriesTable((SampleRecord,), _sample, ["rank", "step", "phase"], [*METRICS]),
-    "processes": SeriesTable((Rows,), _processes, _PROCESS_LABELS, [*PROCESS_METRICS], _describe_process),
+    "processes": SeriesTable(
+        (Rows,), _processes, _PROCESS_LABELS, [*PROCESS_METRICS], _describe_process
+    ),
     "devices": SeriesTable((DeviceRows,), _devices, _DEVICE_LABELS, [*DEVICE_METRICS]),
     "marks": SeriesTable((Step, Phase), _mark, ["pid", "step", "phase"], []),
 }

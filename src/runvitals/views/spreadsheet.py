@@ -1,13 +1,17 @@
 """One of a recording's tables as CSV. Its columns are the same for every recording."""
 
 import csv
+import functools
+import itertools
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta, timezone
-from typing import TextIO
+from typing import Any, TextIO
 
+from runvitals.core.rates import ColumnRates
 from runvitals.core.text import printable
-from runvitals.recording.tables import Replay, SeriesTable
+from runvitals.recording.blocks import unpack_columns
+from runvitals.recording.tables import COMMON, TABLES, Replay, SeriesTable, Stretch
 
 # Where a decimal has a comma, a spreadsheet begins a new cell after each semicolon.
 _BEFORE_A_FORMULA = re.compile(r"""(^|;)(?=[\s"]*[-=+@\uff0d\uff1d\uff0b\uff20])""")
@@ -16,14 +20,42 @@ _EPOCH = datetime.fromtimestamp(0, timezone.utc)
 
 def write_csv(file: TextIO, table: SeriesTable, replays: Iterable[Replay]) -> None:
     writer = csv.writer(file, lineterminator="\n")
-    writer.writerow([*table.labels, *table.figures])
-    for row in table.rows(replays):
-        time = _EPOCH + timedelta(milliseconds=round(row["time"] * 1000))
-        row["time"] = time.isoformat(timespec="milliseconds")
-        labels = (_as_text(x) if isinstance(x, str) else x for x in map(row.get, table.labels))
-        figures = (round(x, 6) if isinstance(x, float) else x for x in map(row.get, table.figures))
-        writer.writerow([*labels, *figures])
+    writer.writerow([*COMMON, *table.labels, *table.figures])
+    for replay in replays:
+        rates = ColumnRates(replay.header.interval_seconds, table.figures)
+        for stretch in table.stretches(replay, unpack_columns):
+            figures = stretch.figures
+            if table is TABLES["samples"]:
+                figures |= rates.update(stretch.elapsed_seconds, figures)
+            unknown = [None] * len(stretch.subjects)
+            columns = (_rounded(figures.get(name, unknown)) for name in table.figures)
+            rows = zip(_labels(table, replay, stretch), *columns, strict=True)
+            writer.writerows(row[0] + row[1:] for row in rows if row[0])
 
 
+def _labels(table: SeriesTable, replay: Replay, stretch: Stretch) -> Iterator[tuple[Any, ...]]:
+    """Of each row. They are empty for one that is left out."""
+    cells = {}
+    for key, subject in {id(each): each for each in stretch.subjects if each}.items():
+        labels = replay.attempt, replay.header.node, *table.describe(subject)
+        cells[key] = tuple(_as_text(each) if isinstance(each, str) else each for each in labels)
+    keys = map(id, stretch.subjects)
+    for time, elapsed, size in zip(
+        stretch.time, stretch.elapsed_seconds, stretch.sizes, strict=True
+    ):
+        moment = _EPOCH + timedelta(milliseconds=round(time * 1000))
+        times = moment.isoformat(timespec="milliseconds"), repr(elapsed)
+        yield from (
+            times + cells[key] if key in cells else () for key in itertools.islice(keys, size)
+        )
+
+
+def _rounded(values: list[Any]) -> list[Any]:
+    if float not in map(type, values):
+        return values
+    return [None if value is None else round(value, 6) for value in values]
+
+
+@functools.lru_cache(maxsize=1024)
 def _as_text(text: str) -> str:
     return _BEFORE_A_FORMULA.sub(r"\1'", printable(text))
