@@ -112,6 +112,8 @@ class OpenTable:
             raise ValueError("its columns do not match its records")
 
     def records(self) -> Iterator[Record]:
+        if not all(each.is_exact() for each in self.columns if isinstance(each, Differences)):
+            raise ValueError("its values are too large")
         columns = unpack_columns(self.columns, self.edges[-1], self.ids)
         if self.of == "sample":
             rows = zip(*columns, strict=True) if columns else [()] * len(self.t)

@@ -1,5 +1,6 @@
 """A recording's series as pandas tables. A figure that is unknown is NaN."""
 
+import struct
 from typing import Any
 
 from runvitals.core.catalogue import METRICS
@@ -16,8 +17,8 @@ except ImportError as error:
     raise ImportError("to_pandas() needs pandas: pip install pandas") from error
 
 Array = NDArray[Any]
-Piece = tuple[int, dict[str, Array]]  # a number of rows, and their columns
 
+_UNKNOWN = numpy.array(numpy.nan)
 _WHOLE_NUMBERS = ("attempt", "rank", "step", "pid", "index")
 
 
@@ -33,6 +34,26 @@ def dataframe(name: str, by_run: dict[int, list[Replay]]) -> pandas.DataFrame:
     return rows.dataframe()
 
 
+class _Columns:
+    """They grow in place, so that no more than one is ever held twice."""
+
+    def __init__(self) -> None:
+        self.arrays: dict[str, Array] = {}
+        self.length = 0
+
+    def extend(self, rows: int, new: dict[str, Array]) -> None:
+        start, self.length = self.length, self.length + rows
+        for name in self.arrays | new:
+            values = new.get(name, _UNKNOWN)
+            if (array := self.arrays.get(name)) is None:
+                array = numpy.full(start, numpy.nan) if start else numpy.empty(0, values.dtype)
+            elif array.dtype.kind == "i" and values.dtype.kind == "f":
+                array = array.astype(float)
+            array.resize(self.length, refcheck=False)
+            array[start:] = values
+            self.arrays[name] = array
+
+
 class _Rows:
     """Many rows share a time or labels, so until the end they hold only the number of those."""
 
@@ -40,47 +61,46 @@ class _Rows:
         self._table = table
         self._times: list[float] = []
         self._labels: list[tuple[Any, ...]] = []
-        self._pieces: list[Piece] = []
+        self._columns = _Columns()
 
     def add(self, replay: Replay, run: int | None) -> None:
-        pieces, subjects, sizes, elapsed = [], [], [], []
-        first_time, first_label = len(self._times), len(self._labels)
+        own, subjects, sizes, elapsed = _Columns(), [], [], []
+        first_time = len(self._times)
         for stretch in self._table.stretches(replay, _unpack_columns):
-            pieces.append((len(stretch.subjects), stretch.figures))
+            own.extend(len(stretch.subjects), stretch.figures)
             subjects += stretch.subjects
             sizes += stretch.sizes
             elapsed += stretch.elapsed_seconds
             self._times += stretch.time
-        if not (kept := [place for place, each in enumerate(subjects) if each is not None]):
+        keys = _array(list(map(id, subjects)))
+        if not len(kept := numpy.flatnonzero(keys != id(None))):
             return
-        columns = _join(pieces)
+        columns = own.arrays
         columns["elapsed_seconds"] = numpy.repeat(elapsed, sizes)
         columns["time"] = numpy.repeat(numpy.arange(first_time, len(self._times)), sizes)
         if len(kept) < len(subjects):
             columns = {name: each[kept] for name, each in columns.items()}
-            subjects = [subjects[place] for place in kept]
-        numbers, _ = pandas.factorize(numpy.fromiter(map(id, subjects), numpy.uint64))
-        columns["node"] = numbers + first_label
+        _, places, numbers = numpy.unique(keys[kept], return_index=True, return_inverse=True)
+        columns["node"] = len(self._labels) + numbers
         common, describe = (replay.attempt, replay.header.node), self._table.describe
-        places = numpy.unique(numbers, return_index=True)[1].tolist()
-        self._labels += [common + describe(subjects[place]) for place in places]
+        self._labels += [common + describe(subjects[place]) for place in kept[places].tolist()]
         if self._table is TABLES["samples"]:
             columns |= _rates(replay.header.interval_seconds, columns)
         if run:
-            columns["run"] = numpy.full(len(subjects), run)
+            columns["run"] = numpy.full(len(kept), run)
         known = {name: each for name, each in columns.items() if not numpy.isnan(each).all()}
-        self._pieces.append((len(subjects), known))
+        self._columns.extend(len(kept), known)
 
     def dataframe(self) -> pandas.DataFrame:
         names = [*COMMON, *self._table.labels]
         whole_numbers = {name: "Int64" for name in _WHOLE_NUMBERS if name in names}
-        if not self._pieces:
+        if not self._columns.length:
             empty = pandas.DataFrame().reindex(columns=names).astype(whole_numbers)
             return empty.assign(time=_as_time(empty["time"]))
         labels = pandas.DataFrame(self._labels, columns=names[2:]).astype(whole_numbers)
         if self._table is TABLES["marks"]:  # a step lacks the phase, whereas a sample may have none
             labels["phase"] = [numpy.nan if each[-1] is None else each[-1] for each in self._labels]
-        columns = _join(self._pieces)
+        columns = self._columns.arrays
         first = {
             "time": _as_time(pandas.Series(self._times)).array.take(columns.pop("time")),
             "elapsed_seconds": columns.pop("elapsed_seconds"),
@@ -94,39 +114,38 @@ def _as_time(seconds: "pandas.Series[float]") -> "pandas.Series[pandas.Timestamp
     return pandas.to_datetime(seconds, unit="s", utc=True).dt.round("ms")
 
 
-def _join(pieces: list[Piece]) -> dict[str, Array]:
-    """Each column leaves the pieces as it is joined, so that only one is held twice."""
-    names = dict.fromkeys(name for _, columns in pieces for name in columns)
-    return {
-        name: numpy.concatenate(
-            [each.pop(name) if name in each else numpy.full(n, numpy.nan) for n, each in pieces]
-        )
-        for name in names
-    }
-
-
 def _unpack_columns(columns: list[Column], length: int, ids: list[int]) -> list[Array]:
     unpacked = [_unpack(column, length) for column in columns]
     if not ids:
         return unpacked
-    places = numpy.argsort(numpy.argsort(ids, kind="stable"))
+    places = numpy.empty(length, int)
+    places[_array(ids).argsort(kind="stable")] = numpy.arange(length)
     return [each[places] for each in unpacked]
 
 
 def _unpack(column: Column, length: int) -> Array:
     """Integers, unless a value is a float or unknown."""
     if isinstance(column, list):
-        values = numpy.array(column)
-        return values.astype(float) if values.dtype == object else values
+        return _array(column)
     if not isinstance(column, Differences):
         return numpy.full(length, numpy.nan if column is None else column)
-    values = numpy.fromiter(column.steps, numpy.int64, len(column.steps)).cumsum() * column.unit
+    values = _array(column.steps).cumsum()
+    if column.unit > 1:
+        values *= column.unit
     if column.decimals:
         values = values / 10**column.decimals
     if column.unknown:
         known, values = values, numpy.full(length, numpy.nan)
         values[numpy.delete(numpy.arange(length), column.unknown)] = known
     return values
+
+
+def _array(values: list[Any]) -> Array:
+    """`struct` is several times quicker than numpy at this, and refuses a value of another type."""
+    try:
+        return numpy.frombuffer(struct.Struct(f"{len(values)}q").pack(*values), numpy.int64)
+    except struct.error:
+        return numpy.array(values, float)
 
 
 def _rates(interval_seconds: float, columns: dict[str, Array]) -> dict[str, Array]:

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import msgspec
 
 from runvitals.recording.format import Number
+from runvitals.recording.series import Whole
 
 Values = list[Any]  # numbers, and None where one is unknown
 
@@ -19,17 +20,20 @@ _encode = msgspec.json.Encoder().encode
 class Differences(msgspec.Struct, omit_defaults=True):
     """Each known value is the sum of the `steps` so far, times `unit`, over 10 ** `decimals`."""
 
-    steps: list[int]
+    steps: list[Whole]
     unit: Annotated[int, msgspec.Meta(ge=1, lt=_EXACT)] = 1
     decimals: Annotated[int, msgspec.Meta(ge=1, le=_MOST_DECIMALS)] | None = None  # of floats
     unknown: list[int] = []  # the places of the Nones
 
     def __post_init__(self) -> None:
-        if sum(map(abs, self.steps)) * self.unit >= _EXACT:
-            raise ValueError("its values are too large")
-        edges = [-1, *self.unknown, len(self.steps) + len(self.unknown)]
-        if not all(map(operator.lt, edges, edges[1:])):
-            raise ValueError("its unknown values are out of place")
+        if self.unknown:
+            edges = [-1, *self.unknown, len(self.steps) + len(self.unknown)]
+            if not all(map(operator.lt, edges, edges[1:])):
+                raise ValueError("its unknown values are out of place")
+
+    def is_exact(self) -> bool:
+        """Whether floats, too, can add it up."""
+        return sum(map(abs, self.steps)) * self.unit < _EXACT
 
 
 Column = Differences | list[Number | None] | Number | None  # a lone value stands for all
@@ -50,11 +54,10 @@ def pack(values: Values) -> Column:
         known = [round(value * 10**decimals) for value in known]
     unit = math.gcd(*known) or 1
     counts = [value // unit for value in known]
-    try:
-        packed = Differences(list(map(operator.sub, counts, [0, *counts])), unit, decimals, unknown)
-    except ValueError:
-        return values
-    return values if decimals and _encode(unpack(packed, 0)) != _encode(values) else packed
+    packed = Differences(list(map(operator.sub, counts, [0, *counts])), unit, decimals, unknown)
+    if packed.is_exact() and (not decimals or _encode(unpack(packed, 0)) == _encode(values)):
+        return packed
+    return values
 
 
 def unpack(column: Column, length: int) -> Values:

@@ -11,7 +11,7 @@ from runvitals.recording.blocks import pack_block
 from runvitals.recording.format import PACKED_FORMAT, Header, Timed
 from runvitals.recording.reader import parse_line
 
-_BLOCK_BYTES = 256 << 10  # of plain lines; as objects they take about five times that
+_BLOCK_BYTES = 512 << 10  # of plain lines; as objects they take about five times that
 _GZIP = 16 + zlib.MAX_WBITS
 
 
