@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from runvitals.analysis.aftermath import root_cause_warning
 from runvitals.analysis.chains import frame_to_show
 from runvitals.analysis.events import Death, JobError, Stall
 from runvitals.analysis.incidents import Incident
@@ -15,7 +16,6 @@ from runvitals.analysis.wording import (
     elapsed,
     name_ranks,
     place,
-    root_cause_warning,
     source_line,
     who_raised,
 )

@@ -1,20 +1,15 @@
-"""Words and figures that the rules about growth, and about deaths from it, have in common."""
+"""What the rules about growth share: its pace, and how soon it will use up the room left."""
 
 import math
-from typing import NamedTuple
 
 from runvitals.analysis.case import Case
 from runvitals.analysis.memory.holder_wording import HolderEvidence
 from runvitals.analysis.memory.holders import Attribution
 from runvitals.analysis.trend import Trend
-from runvitals.analysis.wording import describe
 from runvitals.core.units import duration, percent, size
-from runvitals.recording.rollup import Life
-from runvitals.recording.series import Trace
 
 _DAY = 86400
 _RUNS_AHEAD, _LATE_RUNS_AHEAD = 50, 1  # growth that began late may be one stage of the job
-_NOTABLE_SHARE = 0.1  # of what the job held
 _NOTABLE_REST = 0.25  # of the growth; less may be an error in the estimate of a holder's size
 
 
@@ -26,19 +21,6 @@ class GrowthEvidence(_BoundEvidence):
     bytes_per_second: float
     bytes_per_step: float | None
     seconds_left: float | None
-
-
-class Climb(NamedTuple):
-    """What had grown before the job ran out of memory."""
-
-    rise: float = 0
-    what: str | None = None
-    sentence: str | None = None
-    lives: tuple[Life, ...] = ()
-
-    @property
-    def pid(self) -> int | None:
-        return self.lives[0].process.pid if self.what == "process" else None
 
 
 class Growth:
@@ -101,30 +83,3 @@ def _per_step(case: Case, trend: Trend) -> float | None:
     if counts != sorted(counts) or counts[0] == counts[-1]:  # they start anew in each epoch
         return None
     return trend.per_second * (steps[-1].t - steps[0].t) / (counts[-1] - counts[0])
-
-
-def what_grew(case: Case, until: float) -> Climb:
-    """What had grown most by then, if that is a notable part of what the job held."""
-    climbs = [_climb(case.trace("shared"), until, "shared_memory")]
-    for life in case.lives:
-        if life.exit_t is None or life.exit_t >= until - case.interval_seconds:
-            climbs.append(_climb(life.traces.get("held_kib") or Trace(), until, "process", life))
-    least = case.value_at("own", until) * _NOTABLE_SHARE
-    if (copied := case.value_at("job.memory.copied_bytes", until)) > least:
-        sentence = f"Forked workers had copied {size(copied)} that they began by sharing."
-        # It counts twice, since the other climbs include the job's start-up and this one does not.
-        climbs.append(Climb(copied * 2, "copy_on_write", sentence, tuple(case.workers)))
-    largest = max(climbs, key=lambda climb: climb.rise)
-    return largest if largest.rise > least else Climb()
-
-
-def _climb(trace: Trace, until: float, what: str, *lives: Life) -> Climb:
-    """From where the series last stood near its lowest. That of a process is in KiB."""
-    if not (points := [point for point in trace.points if point.t <= until]):
-        return Climb()
-    top, lowest = points[-1], min(point.low for point in points)
-    foot = next(p for p in reversed(points) if p.low <= lowest + max(0, top.high - lowest) / 20)
-    subject, unit = (describe(lives), 1024) if lives else ("Shared memory", 1)
-    span = f"from {size(foot.low * unit)} to {size(top.high * unit)}"
-    sentence = f"{subject} had grown {span} in the last {duration(top.t - foot.t)}."
-    return Climb((top.high - foot.low) * unit, what, sentence, lives)

@@ -1,7 +1,8 @@
 """What is said of a hang: who holds the job up, why, and what to do about it."""
 
 from runvitals.analysis.hang import Verdict
-from runvitals.analysis.stack_groups import StackGroup, where, who
+from runvitals.analysis.stack_groups import StackGroup
+from runvitals.analysis.stack_wording import where, who
 from runvitals.analysis.standing import Standing, is_sending, key_thread, library_path, wait_kind
 from runvitals.analysis.wording import describe_ranks
 from runvitals.core.units import duration

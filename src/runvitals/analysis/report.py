@@ -14,9 +14,9 @@ from runvitals.analysis.outcome import Outcome
 from runvitals.analysis.pace import seconds_left
 from runvitals.analysis.phases import PhaseSummary, steps_per_second, summarise_phases
 from runvitals.analysis.request import Need, Request, find_need, plan_request
-from runvitals.analysis.sight import to_see_more
 from runvitals.analysis.stood_at import stood_at
 from runvitals.analysis.timeline import Timeline
+from runvitals.analysis.to_see_more import to_see_more
 from runvitals.analysis.unmeasured import Unmeasured, withhold_figures
 from runvitals.recording.naming import run_name
 from runvitals.recording.rollup import Life

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from runvitals.analysis.stack_groups import StackGroup, doing, threads_of, where, who
+from runvitals.analysis.stack_groups import StackGroup, threads_of
+from runvitals.analysis.stack_wording import doing, where, who
 from runvitals.analysis.standing import Standing, own_work
 from runvitals.core.stacks import ThreadStack
 from runvitals.core.text import printable

@@ -1,9 +1,8 @@
 """The job was about to run out of memory when its record was cut off."""
 
 from runvitals.analysis.events import Stop
-from runvitals.analysis.growth import what_grew
 from runvitals.analysis.kill_limit import kill_limit
-from runvitals.analysis.memory.shortage import ShortageEvidence, explain
+from runvitals.analysis.memory.shortage import ShortageEvidence, explain, what_grew
 from runvitals.analysis.rule import Case, Draft, Drafts, Rule, Scope, Topic
 from runvitals.analysis.settings import Need, by_setting, setting
 from runvitals.analysis.wording import LIMIT_NAMES, moment

@@ -1,5 +1,6 @@
 """Who died first, and by what signal."""
 
+from runvitals.analysis.aftermath import error_that_followed, what_followed
 from runvitals.analysis.blame import BY_CHOICE, CRASHES
 from runvitals.analysis.chains import frame_to_show
 from runvitals.analysis.events import Death, FailedEnd
@@ -10,16 +11,7 @@ from runvitals.analysis.outcome import TIMED_OUT
 from runvitals.analysis.rule import Case, Draft, Drafts, Evidence, Rule, Scope, Topic
 from runvitals.analysis.stall import was_waiting_for_outside
 from runvitals.analysis.standing import own_work
-from runvitals.analysis.wording import (
-    clipped,
-    describe,
-    elapsed,
-    error_that_followed,
-    moment,
-    name_ranks,
-    source_line,
-    what_followed,
-)
+from runvitals.analysis.wording import clipped, describe, elapsed, moment, name_ranks, source_line
 from runvitals.core.stacks import ThreadStack
 from runvitals.core.units import percent
 

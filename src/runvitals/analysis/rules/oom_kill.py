@@ -1,19 +1,12 @@
 """The kernel killed a process of the job for want of memory."""
 
+from runvitals.analysis.aftermath import error_that_followed, what_followed
 from runvitals.analysis.events import OutOfMemory
-from runvitals.analysis.growth import Climb, what_grew
 from runvitals.analysis.kill_limit import kill_limit
-from runvitals.analysis.memory.shortage import ShortageEvidence, explain
+from runvitals.analysis.memory.shortage import Climb, ShortageEvidence, explain, what_grew
 from runvitals.analysis.rule import Case, Draft, Drafts, Rule, Scope, Topic
 from runvitals.analysis.settings import Need, by_setting
-from runvitals.analysis.wording import (
-    LIMIT_NAMES,
-    describe,
-    elapsed,
-    error_that_followed,
-    moment,
-    what_followed,
-)
+from runvitals.analysis.wording import LIMIT_NAMES, describe, elapsed, moment
 from runvitals.core.codes import LimitSource
 from runvitals.core.units import counted, size
 

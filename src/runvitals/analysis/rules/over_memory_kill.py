@@ -1,8 +1,7 @@
 """Slurm's OverMemoryKill ended the job. It polls a sum of its own, so the kernel counts no kill."""
 
 from runvitals.analysis.events import Stop
-from runvitals.analysis.growth import what_grew
-from runvitals.analysis.memory.shortage import ShortageEvidence, explain
+from runvitals.analysis.memory.shortage import ShortageEvidence, explain, what_grew
 from runvitals.analysis.rule import Case, Draft, Drafts, Rule, Scope, Topic
 from runvitals.analysis.wording import elapsed, moment
 from runvitals.core.units import size

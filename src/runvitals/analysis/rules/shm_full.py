@@ -1,9 +1,10 @@
 """/dev/shm ran out of room."""
 
+from runvitals.analysis.aftermath import error_that_followed, what_followed
 from runvitals.analysis.events import Death, JobError, TimelineEvent
 from runvitals.analysis.rule import Case, Draft, Drafts, Evidence, Rule, Scope, Topic
 from runvitals.analysis.settings import larger_shm, shm_setting
-from runvitals.analysis.wording import describe, error_that_followed, what_followed
+from runvitals.analysis.wording import describe
 from runvitals.core.units import percent, size
 
 RULE = Rule(

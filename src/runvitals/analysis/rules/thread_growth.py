@@ -4,16 +4,11 @@ from itertools import pairwise
 
 from runvitals.analysis.depletion import find_depletion
 from runvitals.analysis.events import JobError, TimelineEvent
+from runvitals.analysis.exhaustion import LineEvidence, failed_at, fatal_cause, has_failed_otherwise
 from runvitals.analysis.growth import Growth
 from runvitals.analysis.rule import Case, Draft, Drafts, Rule, Scope, Topic
 from runvitals.analysis.settings import Need, by_setting
-from runvitals.analysis.shortages import (
-    LineEvidence,
-    failed_at,
-    fatal_cause,
-    has_failed_otherwise,
-    thread_limit,
-)
+from runvitals.analysis.shortages import thread_limit
 from runvitals.analysis.trend import Trend, find_trend, rate_between
 from runvitals.analysis.wording import describe
 from runvitals.core.codes import LimitSource

@@ -2,11 +2,13 @@
 
 import re
 
+from runvitals.analysis.aftermath import root_cause_warning
 from runvitals.analysis.chains import frame_to_show
 from runvitals.analysis.events import Absence
 from runvitals.analysis.rule import Case, Draft, Drafts, Evidence, Rule, Scope, Topic
-from runvitals.analysis.stack_groups import group_lines, groups_as_json
-from runvitals.analysis.wording import capitalised, describe, name_ranks, root_cause_warning
+from runvitals.analysis.stack_groups import groups_as_json
+from runvitals.analysis.stack_wording import group_lines
+from runvitals.analysis.wording import capitalised, describe, name_ranks
 from runvitals.core.units import duration
 
 RULE = Rule("stalled", Scope.ATTEMPT, Topic.TIMEOUT, explains=Topic.SLOWDOWN, replaces=Topic.STALL)
