@@ -21,3 +21,9 @@ def signal_name(number: int) -> str:
         return signal.Signals(number).name
     except ValueError:
         return f"SIG{number}"
+
+
+def first_lines(lines: list[str], most: int) -> list[str]:
+    """At most so many, and then one that counts the rest."""
+    more = len(lines) - most
+    return [*lines[:most], f"and {more} more, which --json has"] if more > 0 else lines
