@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from runvitals.analysis.case import Case
 from runvitals.analysis.events import Absence, JobError
 from runvitals.analysis.lag import all_ranks, awaited_by
+from runvitals.analysis.odd_one import minority
 from runvitals.analysis.signatures import Origin
 from runvitals.analysis.stack_groups import Member, StackGroup, group_stacks, members_of
 from runvitals.analysis.stall import standing_stacks
@@ -36,7 +37,7 @@ def find_absence(errors: list[JobError], cases: list[Case]) -> Iterator[Absence]
     for group in groups:
         group.is_odd = any(each.life is late.life for each in group.members for late in absent)
     groups.sort(key=lambda group: (not group.is_odd, not group.ranks))
-    its = (case for case in cases if absent and any(life is absent[0].life for life in case.lives))
+    its = (case for case in cases if absent and absent[0].life and case.has(absent[0].life))
     case = next(its, first.case)
     t = first.time - case.start_time - 0.001
     yield Absence(case, t, timeouts, absent, groups, could_be_fatal=True, is_notable=True)
@@ -72,9 +73,9 @@ def _absent(groups: list[StackGroup], waiters: list[JobError]) -> list[Member]:
     silent = [each for each in peers if not any(id(m.life) in waiting for m in each.members)]
     suspects = [each for each in silent if each.standing is not Standing.IN_COLLECTIVE]
     if len(silent) == len(peers):  # nothing shows where those that timed out stood
-        suspects = _minority(suspects)
+        suspects = minority(suspects)
     elif not suspects:  # they may be in different collectives
-        suspects = _minority(peers)
+        suspects = minority(peers)
     return [member for group in suspects for member in group.members]
 
 
@@ -94,9 +95,3 @@ def _not_blocked(first: JobError, known: set[int]) -> list[Member]:
     """Of the ranks whose stacks are not known, as the samples of their waits show."""
     late = awaited_by(first.life, all_ranks(first.case), first.time) if first.life else []
     return [_member(rank.case, rank.life, []) for rank in late if id(rank.life) not in known]
-
-
-def _minority(groups: list[StackGroup]) -> list[StackGroup]:
-    total = sum(len(group.members) for group in groups)
-    rest = [group for group in groups if len(group.members) <= total / 2]
-    return rest if len(rest) < len(groups) else []

@@ -47,6 +47,16 @@ class Case:
         self.end_t = stream.duration_seconds
         self.interval_seconds = stream.header.interval_seconds
 
+    @property
+    def on_node(self) -> list["Case"]:
+        """This and its node's other streams. There are others where each rank has its own `run`."""
+        return self.timeline.by_node[self.node]
+
+    @cached_property
+    def pythons(self) -> list[Life]:
+        """The Python processes that are not workers."""
+        return [life for life in self.lives if life.process.role != "worker" and is_python(life)]
+
     @cached_property
     def wrappers(self) -> list[Life]:
         """Shells, and any other programs that are not Python."""
@@ -54,8 +64,7 @@ class Case:
 
     @cached_property
     def is_fully_probed(self) -> bool:
-        pythons = [life for life in self.lives if life.process.role != "worker" and is_python(life)]
-        return bool(pythons) and all(life.process.has_probe for life in pythons)
+        return bool(self.pythons) and all(life.process.has_probe for life in self.pythons)
 
     @cached_property
     def hidden_failure(self) -> Error | None:
@@ -78,6 +87,9 @@ class Case:
     def has_gone_wrong(self) -> bool:
         """Or may have, since a status could not be seen."""
         return self.has_failed or self.outcome.kind == "ended" or bool(self.hidden_failure)
+
+    def has(self, life: Life) -> bool:
+        return any(each is life for each in self.lives)
 
     def life_at(self, pid: int, t: float) -> Life | None:
         """PIDs are reused, so it is the first with that PID which had not long gone by then."""
@@ -112,8 +124,8 @@ class Case:
     def held_by_other_ranks(self, t: float) -> float:
         """What the node's other streams held at `t`, where each rank has a `run` of its own."""
         total = 0.0
-        for other in self.timeline.cases:
+        for other in self.on_node:
             its_t = self.start_time + t - other.start_time
-            if other is not self and other.node == self.node and its_t <= other.end_t:
+            if other is not self and its_t <= other.end_t:
                 total += other.value_at("job.memory.used_bytes", its_t)
         return total

@@ -37,15 +37,20 @@ def summarise_devices(streams: list[Stream]) -> tuple[list[DeviceSummary], int]:
 
     If it was seen on none, every device that it may have used counts as its own.
     """
+    seconds = max(stream.rollup.t for stream in streams)
+    seen = [_summarise(lives, seconds) for lives in lives_by_device(streams)]
+    own = [each for each in seen if each.used_by_job]
+    own = own or [each for each in seen if each.used_by_job is None]
+    return own, len(seen) - len(own)
+
+
+def lives_by_device(streams: list[Stream]) -> list[list[DeviceLife]]:
+    """For each device, what each stream that saw it has of it."""
     by_id: dict[str, list[DeviceLife]] = {}
     for stream in streams:
         for life in stream.rollup.devices.values():
             by_id.setdefault(life.device.uuid, []).append(life)
-    seconds = max(stream.rollup.t for stream in streams)
-    seen = [_summarise(lives, seconds) for lives in by_id.values()]
-    own = [each for each in seen if each.used_by_job]
-    own = own or [each for each in seen if each.used_by_job is None]
-    return own, len(seen) - len(own)
+    return list(by_id.values())
 
 
 def _summarise(lives: list[DeviceLife], seconds: float) -> DeviceSummary:

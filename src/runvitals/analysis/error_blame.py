@@ -75,8 +75,8 @@ class _Stream:
 
     def was_a_trial(self, error: JobError) -> bool:
         """Whether a lone worker only tried what the machine can do, and so lost no work."""
-        is_a_worker = error.life is not None and error.life.process.role == "worker"
-        is_lone = is_a_worker and error.how != "thread" and self._counts[error.fault.identity] == 1
+        is_a_worker = error.role == "worker" and error.how != "thread"
+        is_lone = is_a_worker and self._counts[error.fault.identity] == 1
         is_shallow = sum(frame.is_users_own for frame in error.fault.error.frames) == 1
         was_got_over = error.case.outcome.kind in ("ok", "running")
         return is_lone and is_shallow and was_got_over and _says(_MACHINE_LACKS_IT, error)
@@ -97,7 +97,7 @@ class _Stream:
         seconds = its_death.t - (own_death or error).t
         if error.case.end_t - its_death.t > UNWINDING_SECONDS:
             return False
-        is_a_program = error.how != "thread" and error.life and error.life.process.role == "other"
+        is_a_program = error.how != "thread" and error.role == "other"
         is_of_a_script = its_death.life in error.case.wrappers
         if is_needed and (is_of_a_script or not is_a_program):
             return seconds < NOTICED_SECONDS["worker"]
@@ -105,7 +105,7 @@ class _Stream:
         code = own_death.exit_code if own_death and own_death.exit_code else 1
         is_a_check = is_inline(error.fault.chain[0]) and not is_needed and not is_of_a_script
         is_passed_on = its_death.exit_code in (code, None) and seconds < _AT_ONCE_SECONDS
-        return bool(is_a_program) and is_passed_on and not is_a_check
+        return is_a_program and is_passed_on and not is_a_check
 
     def _hung_after(self, error: JobError) -> bool:
         """A queue may feed the job for a while yet, and a step is marked only when it is done."""
@@ -117,8 +117,8 @@ class _Stream:
 def _may_have_led_to(error: JobError, later: JobError) -> bool:
     """`error` is of a thread or a child, and `later` of the process that it worked for."""
     seconds = later.t - error.t
-    is_a_worker = error.how == "thread" or bool(error.life and error.life.process.role == "worker")
-    if later.origin in (Origin.PEER, Origin.TIMEOUT):  # it was still at work, and lacked a peer
+    is_a_worker = error.how == "thread" or error.role == "worker"
+    if later.lacked_a_peer:  # so it was still at work
         return False
     if later.origin is not Origin.OWN:
         return abs(seconds) < UNWINDING_SECONDS

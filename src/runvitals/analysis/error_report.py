@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from runvitals.analysis.aftermath import root_cause_warning
 from runvitals.analysis.chains import frame_to_show
-from runvitals.analysis.events import Death, JobError, Stall
+from runvitals.analysis.events import Death, JobError, Stall, ranks_of
 from runvitals.analysis.incidents import Incident
 from runvitals.analysis.rule import Evidence
 from runvitals.analysis.signatures import Origin
@@ -33,9 +33,6 @@ class ErrorEvidence(Evidence):
     how: str
     signature: str | None = None
     thread: str | None = None
-    file: str | None = None
-    line: int | None = None
-    function: str | None = None
     source: str | None = None
     in_library: bool | None = None  # no frame is the user's own, so that is the innermost
     exit_code: int | None = None
@@ -64,13 +61,12 @@ def report_error(
     if alike is None:
         alike = [each for each in incident.errors if each.fault.identity == error.fault.identity]
     alike = [each for each in alike if not each.is_echo]
-    culprits = {id(life): (each.case, life) for each in alike if (life := culprit(each))}
-    lives = [life for _, life in culprits.values()]
-    ranks = sorted({each.rank for each in alike if each.rank is not None})
+    lives = list({id(life): life for each in alike if (life := culprit(each))}.values())
+    ranks = ranks_of(alike)
     seen.rank, seen.ranks = error.rank, ranks or None
     seen.nodes = sorted({each.case.node for each in alike})
-    victims = [each for each in incident.errors if each.origin in (Origin.PEER, Origin.TIMEOUT)]
-    seen.victim_ranks = sorted({r for e in victims if (r := e.rank) is not None} - {*ranks}) or None
+    victims = ranks_of(each for each in incident.errors if each.lacked_a_peer)
+    seen.victim_ranks = [rank for rank in victims if rank not in ranks] or None
     who = name_raisers(error, lives, ranks, seen.nodes)
     sequel = " ".join(_sequel(error, incident, seen.victim_ranks, lives))
     return ErrorReport(who, lives, [*where_raised(error)], [*_chain(error)], sequel, seen)
@@ -81,13 +77,12 @@ def evidence_of(error: JobError) -> ErrorEvidence:
     seen = ErrorEvidence(fault.error.type, fault.error.message, fault.chain, error.how)
     seen.elapsed_seconds, seen.thread = error.t, error.thread_name
     seen.signature = fault.signature.name or None
-    deaths = (death for death in case.timeline.select(Death, case) if death.error is error)
-    seen.exit_code = next((death.exit_code for death in deaths if death.life is life), None)
+    seen.exit_code = death.exit_code if (death := _death_of(error)) else None
     seen.followed_by = error.followed_by.fault.chain if error.followed_by else None
     if error.could_be_fatal:
         seen.step, seen.phase = case.rollup.step, life.last_phase if life else None
     if frame := fault.frame:
-        seen.file, seen.line, seen.function = frame.file, frame.line, frame.function
+        seen.locate(frame)
         seen.source, seen.in_library = frame.source, None if frame.is_users_own else True
     return seen
 
@@ -99,8 +94,8 @@ def culprit(error: JobError) -> Life | None:
 
 def name_raisers(error: JobError, lives: list[Life], ranks: list[int], nodes: list[str]) -> str:
     """The node goes before the message, which may be long."""
-    has_nodes = len({case.node for case in error.case.timeline.cases}) > 1
-    where = f"{', '.join(nodes) if len(nodes) <= 2 else f'{len(nodes)} nodes'}" * has_nodes
+    has_nodes = len(error.case.timeline.by_node) > 1
+    where = (", ".join(nodes) if len(nodes) <= 2 else f"{len(nodes)} nodes") * has_nodes
     if len(ranks) > 1:
         who = f"Workers of {name_ranks(ranks)}" if error.fault.is_remote else name_ranks(ranks)
         return capitalised(who) + f" ({where})" * has_nodes
@@ -168,8 +163,8 @@ def _sequel(
         yield f"The job then made no progress for {duration(stalls[0].seconds)}."
     elif error.how == "thread" and not later and not victims:
         yield "Its process then exited with a failure, but the record shows only their order."
-    if error.how == "exit" and (seconds := _seconds_outlived(error)) > _SHUTDOWN_SECONDS:
-        yield f"It called exit, but ran on for {duration(seconds)}."
+    if error.how == "exit" and (end := _death_of(error)) and end.t - error.t > _SHUTDOWN_SECONDS:
+        yield f"It called exit, but ran on for {duration(end.t - error.t)}."
         yield "If it caught that exit, it failed of something else."
     if case.hidden_failure:
         yield "The script around it went on, and exited with 0: see `set -e` and `set -o pipefail`."
@@ -177,6 +172,6 @@ def _sequel(
         yield "This was read from the end of its stderr."
 
 
-def _seconds_outlived(error: JobError) -> float:
-    deaths = (each for each in error.case.timeline.select(Death, error.case) if each.error is error)
-    return next((death.t - error.t for death in deaths if death.life is error.life), 0)
+def _death_of(error: JobError) -> Death | None:
+    deaths = error.case.timeline.select(Death, error.case)
+    return next((each for each in deaths if each.error is error and each.life is error.life), None)

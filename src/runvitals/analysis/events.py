@@ -1,5 +1,6 @@
 """What can happen in a stream. The timeline orders events by what they say of themselves here."""
 
+from collections.abc import Iterable
 from typing import ClassVar
 
 import msgspec
@@ -66,6 +67,10 @@ class JobError(TimelineEvent):
         return self.life.process.pid if self.life else None
 
     @property
+    def role(self) -> str | None:
+        return self.life.process.role if self.life else None
+
+    @property
     def rank(self) -> int | None:
         """Also for a rank's workers and helpers."""
         given = self.life.process.rank if self.life else None
@@ -73,12 +78,16 @@ class JobError(TimelineEvent):
 
     @property
     def is_of_a_rank(self) -> bool:
-        is_a_worker = self.life is not None and self.life.process.role == "worker"
-        return self.own_rank is not None or (self.rank is not None and not is_a_worker)
+        return self.own_rank is not None or (self.rank is not None and self.role != "worker")
 
     @property
     def origin(self) -> Origin:
         return Origin.CHILD if self.is_echo else self.fault.origin
+
+    @property
+    def lacked_a_peer(self) -> bool:
+        """Whether it says that another rank had gone, or did not come to a collective."""
+        return self.origin in (Origin.PEER, Origin.TIMEOUT)
 
     @property
     def is_spontaneous(self) -> bool:
@@ -86,11 +95,15 @@ class JobError(TimelineEvent):
 
     @property
     def is_secondary(self) -> bool:
-        return self.origin in (Origin.CHILD, Origin.PEER, Origin.TIMEOUT)
+        return self.origin is Origin.CHILD or self.lacked_a_peer
 
     @property
     def is_certain(self) -> bool:
         return self.origin in (Origin.OWN, Origin.OWN_OR_CHILD, Origin.STOP)
+
+
+def ranks_of(errors: Iterable[JobError]) -> list[int]:
+    return sorted({each.rank for each in errors if each.rank is not None})
 
 
 class Absence(TimelineEvent):

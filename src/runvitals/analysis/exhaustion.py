@@ -10,17 +10,9 @@ from runvitals.analysis.rule import Evidence
 from runvitals.analysis.wording import describe_error, source_line, who_raised
 
 
-class LineEvidence(Evidence, kw_only=True):
-    """For a finding that leads the error which it ended in."""
-
-    file: str | None = None
-    line: int | None = None
-    function: str | None = None
-
-
 def fatal_cause(case: Case, signature: str, words: str | None = None) -> TimelineEvent | None:
     """What this stream failed of, if that is such an error, or an exit that tells nothing."""
-    cause = case.timeline.failure.cause if case.timeline.failure else None
+    cause = case.timeline.cause
     if cause is None or cause.case is not case:
         return None
     if isinstance(cause, JobError):
@@ -33,18 +25,18 @@ def fatal_cause(case: Case, signature: str, words: str | None = None) -> Timelin
 
 def has_failed_otherwise(case: Case) -> bool:
     """Of an error or a death, beside which a shortage that is still ahead is only a note."""
-    cause = case.timeline.failure.cause if case.timeline.failure else None
+    cause = case.timeline.cause
     if isinstance(cause, Death):
         return cause.signal not in BY_CHOICE and case.outcome.exit_code != TIMED_OUT
     return cause is not None and cause.is_spontaneous
 
 
-def failed_at(cause: TimelineEvent | None, seen: LineEvidence) -> Iterator[str]:
+def failed_at(cause: TimelineEvent | None, seen: Evidence) -> Iterator[str]:
     """The error and its line, which are also put into `seen`."""
     if cause:
         seen.elapsed_seconds, seen.step = cause.t, cause.case.rollup.step
     if isinstance(cause, JobError):
         yield f"{who_raised(cause)} raised {describe_error(cause.fault.error)}"
         if frame := cause.fault.frame:
-            seen.file, seen.line, seen.function = frame.file, frame.line, frame.function
+            seen.locate(frame)
             yield source_line(frame)

@@ -2,6 +2,7 @@
 
 import msgspec
 
+from runvitals.analysis.devices import lives_by_device
 from runvitals.analysis.node import NodeSummary
 from runvitals.core.codes import LimitSource
 from runvitals.recording.format import Deadline
@@ -36,11 +37,9 @@ def summarise_grant(
         time_seconds=deadline.limit_seconds if deadline else None,
         gpus=grant.gpus,
     )
-    cards: dict[str, list[DeviceLife]] = {}
-    for life in (life for stream in streams for life in stream.rollup.devices.values()):
-        cards.setdefault(life.device.uuid, []).append(life)
-    used = sum(any(life.device.used_by_job for life in lives) for lives in cards.values())
-    idle = sum(all(map(_is_idle, lives)) for lives in cards.values())
+    cards = lives_by_device(streams)
+    used = sum(any(life.device.used_by_job for life in lives) for lives in cards)
+    idle = sum(all(map(_is_idle, lives)) for lives in cards)
     if grant.gpus and len(cards) <= grant.gpus and (used or idle):  # more may be other jobs'
         granted.used_gpus, granted.idle_gpus = used or None, idle or None
     return granted

@@ -6,7 +6,7 @@ from runvitals.analysis.case import Case
 from runvitals.analysis.memory.holder_wording import HolderEvidence
 from runvitals.analysis.memory.holders import Attribution
 from runvitals.analysis.trend import Trend
-from runvitals.core.units import duration, percent, size
+from runvitals.core.units import decimal, duration, percent, size
 
 _DAY = 86400
 _RUNS_AHEAD, _LATE_RUNS_AHEAD = 50, 1  # growth that began late may be one stage of the job
@@ -43,6 +43,12 @@ class Growth:
         rate = self.trend.per_second
         text = f"{size(rate)}/s" if rate >= 2**16 else f"{size(rate * 3600)} an hour"
         return text + (f" ({size(self.per_step)} a step)" if self.per_step else "")
+
+    def pace_of_count(self) -> str:
+        """Such as "4 a second (1 a step)", for files or threads."""
+        rate = self.trend.per_second
+        text = f"{decimal(rate)} a second" if rate >= 0.1 else f"{decimal(rate * 3600)} an hour"
+        return text + (f" ({decimal(self.per_step)} a step)" if self.per_step else "")
 
     def history(self) -> str:
         rise, seconds = size(self.trend.rise), duration(self.trend.seconds)

@@ -20,13 +20,12 @@ from runvitals.core.stacks import ExceptionInfo, StackFrame
 _Frames = Sequence[StackFrame]
 _ROUTINE = ("Empty", "Full", "StopIteration", "StopAsyncIteration", "GeneratorExit", "SystemExit")
 _PEERS = 16  # are enough to show where the ranks were
-_OF_A_VICTIM = (Origin.PEER, Origin.TIMEOUT)
 
 
 def find_handled(errors: list[JobError], stalls: list[Stall], cases: list[Case]) -> list[JobError]:
     """Those that no probe reported. One that was reported later is dated back instead."""
     seen = [each for case in cases for each in _being_handled(case)]
-    victims = [each for each in [*errors, *(e for e, _ in seen)] if each.origin in _OF_A_VICTIM]
+    victims = [each for each in [*errors, *(e for e, _ in seen)] if each.lacked_a_peer]
     waiting = [rank for stall in stalls for rank in _waiting_ranks(stall)]
     reported = [each for each in errors if each.how != "thread"]
     known = {(id(each.life), each.fault.identity): each for each in reported}
@@ -36,7 +35,7 @@ def find_handled(errors: list[JobError], stalls: list[Stall], cases: list[Case])
         key, thread = (id(error.life), error.fault.identity), member.process.threads[0]
         if (same := known.get(key)) and abs(same.t - error.t) < UNWINDING_SECONDS:
             same.t = min(same.t, error.t)
-        elif error.origin in _OF_A_VICTIM:
+        elif error.lacked_a_peer:
             found.setdefault(key, error)
         elif abs(times.get(error.fault.identity, math.inf) - error.time) < UNWINDING_SECONDS:
             found.setdefault(key, error)  # another rank has failed of the same

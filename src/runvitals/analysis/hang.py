@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from runvitals.analysis.stack_groups import Member, StackGroup, group_stacks
 from runvitals.analysis.standing import (
+    AMONG_PEERS,
     Standing,
     is_parked,
     is_waiting_by_choice,
@@ -24,7 +25,6 @@ _DOUBTFUL_SECONDS = 300  # in a wait that healthy jobs have too, such as for a s
 _IF_STOPPED_SECONDS, _IF_STOPPED_AND_DOUBTFUL_SECONDS = 20, 30
 _WORKED_SECONDS = 0.2  # of CPU time; a job that has used less was only waiting all along
 _GONE_SECONDS = 5
-_AMONG_PEERS = (Standing.IN_COLLECTIVE, Standing.IN_NATIVE_WAIT)
 _COMPILER = re.compile(r"/(torch/(_dynamo|_inductor|fx|jit)|triton|jax|numba|llvmlite|torch_xla)/")
 _REGEX = re.compile(r"/re(/__init__)?\.py$")
 
@@ -57,7 +57,7 @@ def judge(members: Iterable[Member], exited: Sequence[Life] = (), worked: float 
     """`exited` has the job's ranks that have ended, and `worked` its CPU time."""
     groups = group_stacks(members)
     ranks = [each for each in groups if each.ranks and each.standing > Standing.FOR_CHILDREN]
-    peers = [each for each in groups if each.standing in _AMONG_PEERS]
+    peers = [each for each in groups if each.standing in AMONG_PEERS]
     present = {rank for each in groups for rank in each.ranks}
     lost = [life for life in exited if life.process.rank not in present]
     if not (peers and all(each in peers for each in ranks)):
@@ -119,7 +119,7 @@ def _is_held(group: StackGroup, thread: ThreadStack) -> bool:
     if wait_kind(thread) == "file_lock":  # which it may be trying again and again
         return True
     if thread.activity == "computing":  # in one call, or in a driver's wait for the device
-        return thread.holds_gil or (group.process.uses_gpu and group.standing in _AMONG_PEERS)
+        return thread.holds_gil or (group.process.uses_gpu and group.standing in AMONG_PEERS)
     return thread.activity in ("blocked", "spinning")
 
 
@@ -164,7 +164,7 @@ def _patience(group: StackGroup, groups: list[StackGroup]) -> float:
     if thread.activity == "computing":
         is_known = not thread.holds_gil or _REGEX.search(thread.frames[-1].file)
         return _SPINNING_SECONDS if is_known else _DOUBTFUL_SECONDS
-    if thread.holds_gil or kind == "stopped" or group.standing in _AMONG_PEERS:
+    if thread.holds_gil or kind == "stopped" or group.standing in AMONG_PEERS:
         return _DEADLOCK_SECONDS
     if kind == "file_lock" and thread.wait:
         inside = {pid for each in groups for pid in each.pids}

@@ -3,7 +3,14 @@
 from runvitals.analysis.hang import Verdict
 from runvitals.analysis.stack_groups import StackGroup
 from runvitals.analysis.stack_wording import where, who
-from runvitals.analysis.standing import Standing, is_sending, key_thread, library_path, wait_kind
+from runvitals.analysis.standing import (
+    AMONG_PEERS,
+    Standing,
+    is_sending,
+    key_thread,
+    library_path,
+    wait_kind,
+)
 from runvitals.analysis.wording import describe_ranks
 from runvitals.core.units import duration
 
@@ -107,7 +114,7 @@ def advice(verdict: Verdict) -> str:
         return "No other thread or signal handler can run until that call returns. Check its input."
     if _waits_for_a_copied_lock(group):
         return _FORKED
-    if group.standing in (Standing.IN_COLLECTIVE, Standing.IN_NATIVE_WAIT):
+    if group.standing in AMONG_PEERS:
         return _COLLECTIVE
     calls = library_path(group.frames)
     known = next((words for call, words in _BY_CALL.items() if call in calls), None)

@@ -44,6 +44,10 @@ class Incident(msgspec.Struct, eq=False):
         return [event for event in self.events if isinstance(event, JobError)]
 
     @property
+    def rival_errors(self) -> list[JobError]:
+        return [event for event in self.rivals if isinstance(event, JobError)]
+
+    @property
     def first_death(self) -> Death | None:
         """None if the job failed first in a way that no death shows, or that is told already."""
         for event in self.events:

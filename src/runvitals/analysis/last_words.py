@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from runvitals.analysis.case import Case, is_python
+from runvitals.analysis.case import Case
 from runvitals.analysis.chains import Fault, find_fault, identity
 from runvitals.analysis.events import Death, JobError
 from runvitals.analysis.signatures import Origin, signature_of
@@ -29,6 +29,7 @@ _OF_THE_ENGINE = re.compile(r"\((?:EngineCore|Worker|VllmWorker).{0,200}? ([\w.]
 _OF_A_GPU = ("gpu_memory", "gpu_error")
 _OUTERMOST = ("<module>", "_run_module_as_main")
 _EXITING_SECONDS, _SOON_SECONDS = 30, 5
+_LINES_SHOWN = 5
 
 
 def printed_errors(case: Case, deaths: list[Death], reported: list[JobError]) -> list[JobError]:
@@ -71,14 +72,14 @@ def printed_crash(death: Death) -> Crash | None:
     return Crash(death.t, death.life.process.pid, *dump)
 
 
-def last_lines(case: Case, most: int) -> list[str]:
+def last_lines(case: Case) -> list[str]:
     """Without a launcher's own report, which says only that a rank failed."""
     lines = split_labels(case.history.last_words.lines if case.history.last_words else [])
     reports = (each for each in parse_tracebacks(lines) if _is_of_a_launcher(each))
     left_out = {line for each in reports for line in each.lines}
     own = [line for line in lines if line not in left_out and line.text]
     telling = [each for each in own if each.text[0] == " " or not _ON_THE_WAY_OUT.match(each.text)]
-    shown = (telling or own)[-most:]
+    shown = (telling or own)[-_LINES_SHOWN:]
     return [f"{line.label} {line.text}" if line.label else line.text for line in shown]
 
 
@@ -155,11 +156,10 @@ def _printer(case: Case, rank: int | None, fault: Fault, t: float) -> Life | Non
     """The process that printed it, where only one can have."""
     if rank is not None:
         return case.stream.trainers.get(rank)
-    pythons = [life for life in case.lives if is_python(life) and life.process.role != "worker"]
     # A rank may print its error and be ended before it exits, so a status does not single one out.
     suspects = [
         life
-        for life in pythons
+        for life in case.pythons
         if life.process.role != "other" or life.exit_t is None or life.exit_t >= t
     ]
     parents = {life.process.parent_pid for life in suspects}

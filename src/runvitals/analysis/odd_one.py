@@ -5,29 +5,29 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from runvitals.analysis.standing import Standing, wait_kind
+from runvitals.analysis.standing import AMONG_PEERS, Standing, wait_kind
 
 if TYPE_CHECKING:
     from runvitals.analysis.stack_groups import StackGroup
 
 
 def odd_ones(groups: list[StackGroup]) -> list[StackGroup]:
-    suspects = suspects_among(groups)
+    suspects = _suspects_among(groups)
     if not suspects or suspects[0].standing is Standing.STOPPED:
         return suspects
     suspects = _users_behind(suspects, groups) or suspects
     if len(suspects) > 1:
-        return _minority(suspects) or _all_if_independent(suspects)
+        return minority(suspects) or _all_if_independent(suspects)
     [only] = suspects
     is_every_rank = only.ranks and not any(each.ranks for each in groups if each is not only)
-    may_wait_for_a_peer = only.standing in (Standing.IN_COLLECTIVE, Standing.IN_NATIVE_WAIT)
+    may_wait_for_a_peer = only.standing in AMONG_PEERS
     is_alone = len(only.members) == 1 and (only.process.world_size or 1) == 1
     if may_wait_for_a_peer and (is_every_rank or not only.ranks) and not is_alone:
         return []
     return suspects
 
 
-def suspects_among(groups: list[StackGroup]) -> list[StackGroup]:
+def _suspects_among(groups: list[StackGroup]) -> list[StackGroup]:
     """The groups that nothing but their sizes can choose between."""
     groups = [each for each in groups if not _waits_for_a_stuck_holder(each, groups)] or groups
     # A program in the background, such as a `sleep`, holds up no Python that is not its parent.
@@ -65,6 +65,13 @@ def suspects_among(groups: list[StackGroup]) -> list[StackGroup]:
     return [each for each in suspects if each.own_frame] or suspects
 
 
+def minority(groups: list[StackGroup]) -> list[StackGroup]:
+    """All but the group that has more than half of the processes. Empty if none has."""
+    half = sum(len(group.members) for group in groups) / 2
+    rest = [group for group in groups if len(group.members) <= half]
+    return rest if len(rest) < len(groups) else []
+
+
 def _users_behind(suspects: list[StackGroup], groups: list[StackGroup]) -> list[StackGroup]:
     """Workers that wait on a library's lock tell less than the user's line that waits for them."""
     for each in suspects:
@@ -79,13 +86,6 @@ def _users_behind(suspects: list[StackGroup], groups: list[StackGroup]) -> list[
         if each.thread and each.thread.activity in ("blocked", None)
         if any((m.node, m.process.pid) in parents for m in each.members)
     ]
-
-
-def _minority(groups: list[StackGroup]) -> list[StackGroup]:
-    """All but the group that has more than half of the processes, if there is one."""
-    largest = max(groups, key=lambda group: len(group.members))
-    others = [group for group in groups if group is not largest]
-    return others if len(largest.members) > len(_pids(others)) else []
 
 
 def _all_if_independent(groups: list[StackGroup]) -> list[StackGroup]:

@@ -129,7 +129,7 @@ def report_and_need(
     start = min(stream.header.time for stream in streams)
     nearest = [deciding, *sorted(timeline.cases, key=lambda case: case.node != deciding.node)]
     stepper = next((case for case in nearest if case.rollup.step is not None), deciding)
-    cause = timeline.failure.cause if timeline.failure else None
+    cause = timeline.cause
     is_a_victim = cause is not None and (cause.is_secondary or isinstance(cause, Stop))
     mains = (life for life in deciding.lives if life.process.role == "main" and not is_a_victim)
     ranks = (life.process.rank for life in mains)

@@ -67,7 +67,7 @@ def find_need(nodes: list[NodeSummary], cases: list[Case], findings: list[Findin
     ended_early |= any(finding.kind == "stopped" for finding in findings)  # it may exit with 0
     loads = []
     for node in nodes:
-        own = [case for case in cases if case.node == node.node]
+        own = cases[0].timeline.by_node[node.node]
         streams, grant = [case.stream for case in own], own[0].stream.header.grant
         is_running = any(case.outcome.kind == "running" for case in own)
         load = Load(

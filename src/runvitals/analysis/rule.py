@@ -8,6 +8,7 @@ import msgspec
 
 from runvitals.analysis.case import Case as Case
 from runvitals.analysis.events import TimelineEvent
+from runvitals.core.stacks import StackFrame
 from runvitals.recording.rollup import Life
 
 
@@ -59,6 +60,14 @@ class Evidence(msgspec.Struct, kw_only=True):
     phase: str | None = None
     device: str | None = None
     nodes: list[str] | None = None  # those at fault, where the summary names them or cannot
+    file: str | None = None
+    line: int | None = None
+    function: str | None = None
+
+    def locate(self, frame: StackFrame | None) -> None:
+        """Set the file, line and function that the finding points to."""
+        if frame:
+            self.file, self.line, self.function = frame.file, frame.line, frame.function
 
 
 _Evidence = TypeVar("_Evidence", bound=Evidence, covariant=True)

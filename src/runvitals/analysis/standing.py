@@ -24,6 +24,8 @@ class Standing(IntEnum):
     STOPPED = 9
 
 
+AMONG_PEERS = (Standing.IN_COLLECTIVE, Standing.IN_NATIVE_WAIT)  # it may wait for other ranks
+
 # These match the text that `_path` makes of a stack, which has "file:function" for each frame.
 _COLLECTIVE = re.compile(
     r"/torch/distributed/(distributed_c10d|c10d_logger|rendezvous|_functional_collectives)\.py:"

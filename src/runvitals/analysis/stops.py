@@ -71,7 +71,7 @@ def _signals_seen_in_the_job(
     """For one that went straight to the command. A rank is signalled by its own launcher, too."""
     seen = [(each.t, each.signal or "") for each in deaths if each.role == "main"]
     for error in errors:
-        is_of_a_child = error.life is not None and error.life.process.role in ("rank", "worker")
+        is_of_a_child = error.role in ("rank", "worker")
         if error.origin is Origin.STOP and error.could_be_fatal and not is_of_a_child:
             seen.append((error.t, _signal_behind(error)))
     return [(t, name) for t, name in seen if name in _SIGNALS.values()]

@@ -25,8 +25,6 @@ from runvitals.analysis.stall import find_stall
 from runvitals.analysis.stops import find_stop, weigh_stop
 from runvitals.recording.stream import Stream
 
-# Each finds one more kind of event in a stream, given its deaths, which are weighed by then.
-_FINDERS = (find_oom_kills,)
 _Kind = TypeVar("_Kind", bound=TimelineEvent)
 _WITHOUT_FAILURE = ("running", "cut_off", "ended", "ok")  # the first that any stream has, stands
 
@@ -36,9 +34,13 @@ class Timeline:
         self.cases = [Case(stream, self, now) for stream in streams]
         self.start_time = min((case.start_time for case in self.cases), default=0)
         self.deadline = deadline_of(stream.rollup for stream in streams)
+        self.by_node: dict[str, list[Case]] = {}
+        for case in self.cases:
+            self.by_node.setdefault(case.node, []).append(case)
         events = _find_events(self.cases)
         self.events = sorted(_without_others_kills(events), key=lambda event: event.time)
         self.failure = find_failure(self.events)  # the incident that the job did not get over
+        self.cause = self.failure.cause if self.failure else None
         self.incidents = group_incidents(self.events, self.failure)
         self.incident_of = {event: each for each in self.incidents for event in each.events}
 
@@ -71,8 +73,8 @@ def _events_of(
 ) -> list[TimelineEvent]:
     weigh_deaths(deaths, stall)
     weigh_errors(errors, deaths, stall)
-    events: list[TimelineEvent] = [event for find in _FINDERS for event in find(case, deaths)]
-    events += [*errors, *deaths, *filter(None, [stall])]
+    events: list[TimelineEvent] = [*find_oom_kills(case, deaths), *errors, *deaths]
+    events += filter(None, [stall])
     if stop := find_stop(case, deaths, errors):
         weigh_stop(stop, events)
         events.insert(0, stop)  # it goes before the death or the error by which it is dated

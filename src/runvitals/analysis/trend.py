@@ -103,7 +103,7 @@ def part_between(trace: Trace, start: float, end: float = math.inf) -> Trace:
 
 def rate_between(trace: Trace, start: float, end: float) -> float | None:
     """From its floor early in that time to its floor late in it."""
-    points = [point for point in trace.points if start <= point.t <= end]
+    points = part_between(trace, start, end).points
     if len(points) < 2 or points[-1].t <= points[0].t:
         return None
     third = (points[-1].t - points[0].t) / 3

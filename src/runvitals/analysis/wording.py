@@ -10,10 +10,11 @@ from runvitals.core.codes import LimitSource
 from runvitals.core.stacks import ExceptionInfo, StackFrame
 from runvitals.core.units import duration, rank_ranges
 from runvitals.recording.command import title
+from runvitals.recording.format import DeviceRecord
 from runvitals.recording.rollup import Life
 
 _IN_A_LIBRARY = re.compile(r".*(?:-packages|/lib(?:64)?/python3\.\d+t?)/(.+)")
-LIMIT_NAMES = {
+_LIMIT_NAMES = {
     LimitSource.CGROUP: "the cgroup limit",
     LimitSource.MEMORY_HIGH: "the cgroup's memory.high",
     LimitSource.SLURM: "Slurm's grant",
@@ -75,6 +76,11 @@ def clipped(text: str, characters: int) -> str:
     return text if len(text) <= characters else text[: characters - 3] + "..."
 
 
+def quote_stderr(lines: list[str], characters: int) -> list[str]:
+    quoted = [f"  {clipped(line, characters)}" for line in lines]
+    return ["The job's last lines on stderr were:", *quoted] if quoted else []
+
+
 def place(frame: StackFrame) -> str:
     """Such as "train.py:17 in label_of". A library's file comes with its package."""
     inside = _IN_A_LIBRARY.fullmatch(frame.file)
@@ -87,13 +93,16 @@ def source_line(frame: StackFrame) -> str:
     return f"  {place(frame)}    {clipped(frame.source or '', _SOURCE_CHARACTERS)}".rstrip()
 
 
-def describe_device(uuid: str, kind: str, index: int | None) -> str:
-    return uuid if index is None else f"{kind}:{index}"
+def describe_device(device: DeviceRecord) -> str:
+    return device.uuid if device.index is None else f"{device.type}:{device.index}"
+
+
+def limit_name(source: LimitSource | None) -> str:
+    return _LIMIT_NAMES[source] if source else "its limit"
 
 
 def describe_limit(case: Case) -> str:
-    source = case.stream.limit_source("job.memory.limit")
-    return LIMIT_NAMES[source] if source else "its limit"
+    return limit_name(case.stream.limit_source("job.memory.limit"))
 
 
 def limit_label(source: str | None, code: LimitSource | None) -> str:

@@ -10,6 +10,7 @@ from runvitals.analysis.comparison.noise import Change
 from runvitals.analysis.comparison.result import Comparison
 from runvitals.analysis.comparison.settings import Difference
 from runvitals.analysis.wording import capitalised, clipped
+from runvitals.core.text import first_lines
 from runvitals.core.units import counted, percent
 from runvitals.views.summary import headline, labelled, paragraphs, record_lines, wrap
 from runvitals.views.summary_tables import TextTable
@@ -94,11 +95,7 @@ def sections(comparison: Comparison, before: RunHistory, after: RunHistory) -> d
         **{title: list(map(_figure, _shown(comparison, kind))) for kind, title in _GROUPS.items()},
         "Note": list(_notes(comparison, before, after)),
     }
-    return {
-        title: lines[:_LINES_SHOWN] + [f"and {more} more, which --json has"] * (more > 0)
-        for title, lines in found.items()
-        if (more := len(lines) - _LINES_SHOWN) > -_LINES_SHOWN
-    }
+    return {title: first_lines(lines, _LINES_SHOWN) for title, lines in found.items() if lines}
 
 
 def _shown(comparison: Comparison, *verdicts: str) -> list[Change]:
@@ -109,10 +106,8 @@ def _shown(comparison: Comparison, *verdicts: str) -> list[Change]:
     def repeats(change: Change) -> bool:
         if change.figure == "phase_peak_memory_bytes":
             peak = known.get(("peak_memory_bytes", None))
-            is_the_peak = peak is not None and (peak.before, peak.after) == (
-                change.before,
-                change.after,
-            )
+            figures = change.before, change.after
+            is_the_peak = peak is not None and (peak.before, peak.after) == figures
             return is_the_peak or change.verdict not in ("higher", "lower")
         names = (
             change.figure.replace("unreclaimable", "memory"),
@@ -134,14 +129,12 @@ def _figure(change: Change) -> str:
 
 
 def _difference(difference: Difference) -> str:
-    is_a_commit = difference.what == "commit"
-    before, after = (
-        "unknown"
-        if text is None
-        else (_short_commit(text) if is_a_commit else clipped(text, _CHARACTERS)) or "none"
-        for text in (difference.before, difference.after)
-    )
-    return f"{difference.what}: {before} -> {after}"
+    def shown(text: str | None) -> str:
+        if not text:
+            return "unknown" if text is None else "none"
+        return _short_commit(text) if difference.what == "commit" else clipped(text, _CHARACTERS)
+
+    return f"{difference.what}: {shown(difference.before)} -> {shown(difference.after)}"
 
 
 def _short_commit(commit: str) -> str:
@@ -163,12 +156,8 @@ def _notes(comparison: Comparison, before: RunHistory, after: RunHistory) -> Ite
         )
     if before.steps_start_again or after.steps_start_again:
         yield "The steps start again during a run, so their count is an estimate."
-    waits = {
-        side: run.lost_seconds(0, run.seconds) / (run.seconds or 1) for side, run in runs.items()
-    }
-    if shares := [
-        f"{percent(x)} of the run {side}" for side, x in waits.items() if x > _NOTABLE_WAIT
-    ]:
+    crowded = {side: run for side, run in runs.items() if run.lost_share > _NOTABLE_WAIT}
+    if shares := [f"{percent(run.lost_share)} of the run {side}" for side, run in crowded.items()]:
         yield f"Other programs held the cores for {' and '.join(shares)}, which counts as noise."
     for side, run in runs.items():
         if missed := run.report.unmeasured:

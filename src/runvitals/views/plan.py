@@ -6,6 +6,7 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from runvitals.core.text import first_lines
 from runvitals.core.units import counted, percent, size
 from runvitals.placement.engine import WEIGHTS
 from runvitals.placement.hub_names import HubName
@@ -49,10 +50,8 @@ def remarks(plan: Plan, first: dict[str, list[str]]) -> Table:
         "Excluded": [f"{label(each)}: {each.reason}" for each in plan.excluded],
     }
     for title, lines in sections.items():
-        if (more := len(lines) - _MOST_LISTED) > 0:
-            lines = [*lines[:_MOST_LISTED], f"and {more} more, which --json has"]
         if lines:
-            grid.add_row(title, Group(*map(clipped, lines)))
+            grid.add_row(title, Group(*map(clipped, first_lines(lines, _MOST_LISTED))))
     return grid
 
 

@@ -40,8 +40,7 @@ class Figures:
         self._libraries = min(abs((files[1] or 0) - (files[0] or 0)), _LIBRARY_BYTES)
         self._drift = drift(*self._each(_lowest, self._by_step or stretches.by_time(*self.runs)))
         # Programs that take a job's cores also slow them, through the caches that they share.
-        waits = (run.lost_seconds(0, run.seconds) / (run.seconds or 1) for run in self.runs)
-        self._crowding = min(max(waits), _ROUGH)
+        self._crowding = min(max(before.lost_share, after.lost_share), _ROUGH)
         # The spread of the steps carries over to the totals that those steps are part of.
         margin = self._margin(_own_step_seconds, self._by_step) if self._by_step else math.inf
         means = [_step_seconds(before, joined(each)) for each in self._by_step]

@@ -89,9 +89,8 @@ def _doubt_of_bounds(before: RunHistory, after: RunHistory, allowed: float) -> J
         return None
     least = max((checked_peak(node)[0] for node in before.report.nodes), default=0)
     most = max((checked_peak(node)[2] for node in after.report.nodes), default=0)
-    text = (
-        f"cannot check peak memory: its bounds allow for a rise of {most / max(least, 1) - 1:.0%}"
-    )
+    rise = most / max(least, 1) - 1
+    text = f"cannot check peak memory: its bounds allow for a rise of {rise:.0%}"
     return Judgement("doubt", text) if most > least * (1 + allowed) else None
 
 

@@ -111,6 +111,11 @@ class RunHistory:
             lost.append(min(max(waited), share * (end - start), max(busy, default=0) - sum(used)))
         return max(lost)
 
+    @property
+    def lost_share(self) -> float:
+        """`lost_seconds` of the whole run, as a share of it."""
+        return self.lost_seconds(0, self.seconds) / (self.seconds or 1)
+
     def _rises(self, name: str, owner: object, start: float, end: float) -> list[float]:
         return [
             each.rise(start, end) for each in self._series.get(name, {}).get(owner, {}).values()

@@ -77,10 +77,8 @@ def margin_of_error(before: list[float], after: list[float]) -> float:
     splits = (
         _deviations(differences[:at]) + _deviations(differences[at:]) for at in range(3, count - 1)
     )
-    if (
-        _squares(split := min(splits, key=_squares, default=errors))
-        < _squares(errors) * _LEFT_BY_A_SHIFT
-    ):
+    split = min(splits, key=_squares, default=errors)
+    if _squares(split) < _squares(errors) * _LEFT_BY_A_SHIFT:
         errors = split
     squares = _squares(errors)
     lagged = sum(a * b for a, b in pairwise(errors)) / squares if squares else 0

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from runvitals.analysis.case import Case
 from runvitals.analysis.events import JobError
 from runvitals.analysis.gpu.oom_texts import Refusal
-from runvitals.analysis.trend import Trend, find_trend
+from runvitals.analysis.trend import DEVICE_MEASURES, Trend, find_trend
 from runvitals.recording.rollup import DeviceLife
 from runvitals.recording.series import Point, Trace
 
@@ -38,7 +38,7 @@ def own_cards(case: Case) -> list[DeviceLife]:
 
 def is_shared(life: DeviceLife) -> bool:
     """Whether the card held more than the job ever did."""
-    total, job = _total(life), life.highest.get("memory.job_bytes")
+    total, job = usable_bytes(life), life.highest.get("memory.job_bytes")
     free = min((point.low for point in _points(life, "memory.free_bytes")), default=None)
     if life.device.unified or not total or not job or free is None:
         return False
@@ -48,7 +48,7 @@ def is_shared(life: DeviceLife) -> bool:
 def card_state(error: JobError, refusal: Refusal) -> CardState:
     if (life := _card_of(error, refusal)) is None:
         return CardState()
-    total = _total(life)
+    total = usable_bytes(life)
     state = CardState(life, total)
     if fullest := None if life.device.unified else _fullest(life, error):
         job = _held_by_the_job(error.case, life, fullest.t)
@@ -56,7 +56,7 @@ def card_state(error: JobError, refusal: Refusal) -> CardState:
         if job is not None and total:
             others = max(0, total - fullest.low - job)
         state = CardState(life, total, fullest.low, job, others)
-    for name in ("allocator.active_bytes", "memory.job_bytes"):
+    for name in DEVICE_MEASURES:
         if points := [point for point in _points(life, name) if point.t <= error.t]:
             growth = find_trend(Trace(points), (total or refusal.total or 0) * _LEAK_SHARE)
             return state._replace(growth=growth, growth_is_of_tensors=name.startswith("allocator"))
@@ -80,17 +80,17 @@ def _card_of(error: JobError, refusal: Refusal) -> DeviceLife | None:
 
 
 def _fits(life: DeviceLife, refusal: Refusal) -> bool:
-    total, said = _total(life), refusal.total
+    total, said = usable_bytes(life), refusal.total
     is_alike = not (total and said) or abs(total - said) <= total * _SAME_TOTAL
     return is_alike and refusal.form.kind in (None, life.device.type)
 
 
-def _total(life: DeviceLife) -> float | None:
+def usable_bytes(life: DeviceLife) -> float | None:
     return life.highest.get("memory.limit_bytes", life.highest.get("memory.total_bytes"))
 
 
 def _was_full(life: DeviceLife, error: JobError, refusal: Refusal) -> bool:
-    total, fullest = _total(life), _fullest(life, error)
+    total, fullest = usable_bytes(life), _fullest(life, error)
     if not total or not fullest:
         return False
     return fullest.low < max(total * _FULL_SHARE, min(refusal.requested or 0, total / 2))
@@ -108,7 +108,7 @@ def _fullest(life: DeviceLife, error: JobError) -> Point | None:
 def _held_by_the_job(case: Case, life: DeviceLife, t: float) -> float | None:
     """With a stream for each rank, a sibling on the card is in another stream."""
     held: list[float | None] = []
-    for other in (each for each in case.timeline.cases if each.node == case.node):
+    for other in case.on_node:
         its_t, slack = case.start_time + t - other.start_time, other.interval_seconds / 2
         for same in other.rollup.devices.values():
             if same.device.uuid == life.device.uuid:
@@ -120,7 +120,7 @@ def _held_by_the_job(case: Case, life: DeviceLife, t: float) -> float | None:
 
 def _others_all_along(case: Case, life: DeviceLife) -> float | None:
     """Where the driver's PIDs say nothing: what was taken before the job began, and never freed."""
-    points, total = _points(life, "memory.free_bytes"), _total(life)
+    points, total = _points(life, "memory.free_bytes"), usable_bytes(life)
     is_from_the_start = case.stream.header.mode == "run" and points[0].start < _BEFORE_CUDA_SECONDS
     return total - max(point.high for point in points) if total and is_from_the_start else None
 

@@ -17,7 +17,6 @@ from runvitals.analysis.events import (
     TimelineEvent,
 )
 from runvitals.analysis.gpu.card import is_shared, own_cards
-from runvitals.analysis.signatures import Origin
 from runvitals.core.gpu_health import UNFIT, XID_GROUPS, Severity, xid
 from runvitals.core.units import counted
 from runvitals.recording.rollup import DeviceLife
@@ -158,7 +157,7 @@ def _is_an_unexplained_end(event: TimelineEvent) -> bool:
 
 def _is_an_effect(event: TimelineEvent) -> bool:
     if isinstance(event, JobError):
-        return event.origin in (Origin.CHILD, Origin.PEER, Origin.TIMEOUT)
+        return event.is_secondary
     return isinstance(event, Stall | Absence | Silence)
 
 

@@ -77,6 +77,5 @@ def _own_entry(listed: dict[int, int], torchs: int | None, used: float | None) -
 
 def _is_alone(error: JobError) -> bool:
     """Whether no other process of the job was seen on a GPU of its node."""
-    cases = (each for each in error.case.timeline.cases if each.node == error.case.node)
-    lives = (life for case in cases for life in case.lives)
+    lives = (life for case in error.case.on_node for life in case.lives)
     return sum(bool(life.highest.get("device_memory_bytes")) for life in lives) <= 1

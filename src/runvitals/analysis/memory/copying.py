@@ -45,9 +45,7 @@ def find_copying(stream: Stream) -> Copying | None:
         return None
     each = copied / len(copiers)
     # By RSS too: the PSS of libraries shrinks with every other job that has them loaded.
-    highest = (life.highest for life in rollup.lives.values())
-    mapped = (each.get("shared_bytes", 0) - each.get("shmem_bytes", 0) for each in highest)
-    libraries = max(peak.file_bytes or 0, *mapped)
+    libraries = max(peak.file_bytes or 0, *map(mapped_bytes, rollup.lives.values()))
     may_be_imports = each < _LEAST_BYTES_EACH + min(_MOST_FOR_IMPORTS, libraries)
     # Reading a dataset copies a little at each sample. A collection is one jump for each worker.
     rises = sorted(after.high - before.high for before, after in pairwise(points))
@@ -78,6 +76,11 @@ def copied_holders(stream: Stream, copying: Copying) -> tuple[int, list[Holder]]
     named = [h for h in holders if copiable(h) >= copiable(holders[0]) * _BESIDE_THE_LARGEST]
     is_explained = sum(map(copiable, named)) >= copying.bytes_each * _EXPLAINS
     return walks[-1].census.pid, named if is_explained else []
+
+
+def mapped_bytes(life: Life) -> float:
+    """The files that it had mapped at the most, which are mainly its libraries."""
+    return max(0, life.highest.get("shared_bytes", 0) - life.highest.get("shmem_bytes", 0))
 
 
 def _copiers(workers: list[Life], t: float) -> list[Life]:

@@ -78,10 +78,8 @@ class HolderEvidence(Evidence, kw_only=True):
         if found and found.is_named:
             first, *others = found.growers
             self.name_holder(first.holder, found.life.process.pid, first.bytes)
-            self.holder_share_ratio, self.holder_bound_bytes = (
-                min(1, first.share),
-                first.bound_bytes,
-            )
+            self.holder_share_ratio = min(1, first.share)
+            self.holder_bound_bytes = first.bound_bytes
             self.other_holders = [each.holder.name for each in others] or None
         if found:
             self.held_by = found.keeper.value
@@ -163,11 +161,8 @@ def tell_copied(case: Case, copying: Copying, seen: HolderEvidence) -> Told:
 def holder_line(holder: Holder, held: float, *, is_inferred: bool = False) -> str:
     """Indented, so that views keep it on a line of its own."""
     line = f":{holder.line}" * bool(holder.line)
-    file = (
-        f" ({clipped(os.path.basename(holder.file), _NAME_CHARACTERS)}{line})"
-        if holder.file
-        else ""
-    )
+    name = clipped(os.path.basename(holder.file or ""), _NAME_CHARACTERS)
+    file = f" ({name}{line})" if holder.file else ""
     path, scope = (clipped(each, _NAME_CHARACTERS) for each in (_path(holder), holder.scope))
     about = "about " * (is_inferred or holder.is_rough)
     return f"  {path} in {scope}{file}: {_contents(holder)}, {about}{size(held)}"

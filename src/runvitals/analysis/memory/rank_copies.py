@@ -5,6 +5,7 @@ import statistics
 from typing import NamedTuple
 
 from runvitals.analysis.case import Case
+from runvitals.analysis.memory.copying import mapped_bytes
 from runvitals.core.units import size
 from runvitals.recording.rollup import Life
 from runvitals.recording.series import Point
@@ -13,7 +14,7 @@ _START_SECONDS = 900
 _LEAST_BYTES, _MOST_FOR_IMPORTS = 48 << 20, 400 << 20
 _AT_ONCE_SECONDS = 10  # a slower rise may be a leak, unless as much was read
 _OF_THE_JOB = 0.6
-ADVICE = (
+_ADVICE = (
     "The peak is {count} copies, one for each rank. If that is the model, load it in one rank and "
     "broadcast it, load it straight to the device or with `mmap=True`, or let the ranks load in "
     "turn. If it is data, map one file in all of them."
@@ -36,7 +37,7 @@ class RankCopies(NamedTuple):
 
     @property
     def advice(self) -> str:
-        return ADVICE.format(count=len(self.lives))
+        return _ADVICE.format(count=len(self.lives))
 
 
 class _Load(NamedTuple):
@@ -51,12 +52,12 @@ def find_rank_copies(case: Case, t: float) -> RankCopies | None:
     """If they make up most of what the node's ranks held at `t`."""
     loads: list[_Load] = []
     ranks, read = 0, 0.0
-    for other in (each for each in case.timeline.cases if each.node == case.node):
+    for other in case.on_node:
         trainers = other.stream.trainers.values()
         its_t, moved = case.start_time + t - other.start_time, other.span("job.io.moved_bytes")
         loads += filter(None, (_load(other, life, its_t) for life in trainers))
         ranks += len(trainers)
-        read += (moved.max if moved else 0) + sum(map(_mapped_bytes, trainers))
+        read += (moved.max if moved else 0) + sum(map(mapped_bytes, trainers))
     most = max((load.loaded for load in loads), default=0)
     loads = [load for load in loads if load.loaded >= most / 2]
     total = case.value_at("job.memory.used_bytes", t) + case.held_by_other_ranks(t)
@@ -74,7 +75,7 @@ def _load(case: Case, life: Life, t: float) -> _Load | None:
     if not (before := [point for point in points if point.start <= t]):
         return None
     held = before[-1].high * 1024
-    imports = min(_MOST_FOR_IMPORTS, 2 * _mapped_bytes(life))
+    imports = min(_MOST_FOR_IMPORTS, 2 * mapped_bytes(life))
     if (loaded := held - imports) < max(_LEAST_BYTES, held / 4):
         return None
     began, done = (_first_at(before, imports + loaded * share) for share in (0.2, 0.8))
@@ -88,7 +89,3 @@ def _load(case: Case, life: Life, t: float) -> _Load | None:
 
 def _first_at(points: list[Point], level: float) -> Point:
     return next(point for point in points if point.high * 1024 >= level)
-
-
-def _mapped_bytes(life: Life) -> float:
-    return max(0, life.highest.get("shared_bytes", 0) - life.highest.get("shmem_bytes", 0))

@@ -29,11 +29,10 @@ def find(case: Case) -> Drafts[QuotaEvidence]:
         return
     cores, host = used / seconds, case.last("host.cpu.total_cores")
     held_back = case.rise("cgroup.cpu.throttled_seconds")
-    advice = f"Ask for more than {counted(quota, 'core')}{by_setting(case, Need.CORES)}"
-    advice += ", or use fewer workers."
+    allowed = counted(quota, "core")
+    advice = f"Ask for more than {allowed}{by_setting(case, Need.CORES)}, or use fewer workers."
     if host and host > quota * 2:
         advice += f" Libraries see {host:.0f} CPUs: set OMP_NUM_THREADS={max(1, int(quota))}."
-    allowed = counted(quota, "core")
     summary = f"A quota of {allowed} held the job back in {percent(share)} of periods"
     waited = f", and its group waited {duration(held_back)} in all" if held_back else ""
     details = [f"It used {counted(cores, 'core')} on average{waited}."]

@@ -5,7 +5,7 @@ from runvitals.analysis.kill_limit import kill_limit
 from runvitals.analysis.memory.shortage import ShortageEvidence, explain, what_grew
 from runvitals.analysis.rule import Case, Draft, Drafts, Rule, Scope, Topic
 from runvitals.analysis.settings import Need, by_setting, setting
-from runvitals.analysis.wording import LIMIT_NAMES, moment
+from runvitals.analysis.wording import limit_name, moment
 from runvitals.core.units import percent, size
 
 RULE = Rule(
@@ -43,7 +43,7 @@ def find(case: Case) -> Drafts[CutOffEvidence]:
     if room > max(limit * _NEAR, min(limit / 2, rise * _SAMPLES_AHEAD)):
         return
     t, used, climb = case.rollup.t, 1 - room / limit, what_grew(case, case.rollup.t)
-    where = f"{percent(used)} of {LIMIT_NAMES[source] if source else 'its limit'} of {size(limit)}"
+    where = f"{percent(used)} of {limit_name(source)} of {size(limit)}"
     summary = f"The job probably ran out of memory: its record stops at {where}"
     seen = CutOffEvidence(limit, room, used, climb.what, climb.pid, elapsed_seconds=t)
     told = explain(case, climb, t, seen)

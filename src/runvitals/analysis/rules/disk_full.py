@@ -7,8 +7,8 @@ from typing import NamedTuple
 from runvitals.analysis.depletion import Depletion, find_depletion
 from runvitals.analysis.disks import Room, disk_named_in, is_written_by_the_job, rooms_of
 from runvitals.analysis.events import JobError, TimelineEvent
-from runvitals.analysis.exhaustion import LineEvidence, failed_at, fatal_cause, has_failed_otherwise
-from runvitals.analysis.rule import Case, Draft, Drafts, Rule, Scope, Topic
+from runvitals.analysis.exhaustion import failed_at, fatal_cause, has_failed_otherwise
+from runvitals.analysis.rule import Case, Draft, Drafts, Evidence, Rule, Scope, Topic
 from runvitals.analysis.wording import describe
 from runvitals.core.units import duration, size
 from runvitals.recording.rollup import Life
@@ -38,7 +38,7 @@ _ADVICE = {
 }
 
 
-class DiskEvidence(LineEvidence):
+class DiskEvidence(Evidence):
     mount: str
     resource: str
     total_bytes: int

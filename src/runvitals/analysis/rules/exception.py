@@ -11,7 +11,7 @@ from runvitals.analysis.error_report import (
     report_error,
     where_raised,
 )
-from runvitals.analysis.events import Death, JobError
+from runvitals.analysis.events import Death, JobError, ranks_of
 from runvitals.analysis.incidents import Incident
 from runvitals.analysis.last_words import last_lines
 from runvitals.analysis.rule import Case, Draft, Drafts, Rule, Scope, Topic
@@ -22,6 +22,7 @@ from runvitals.analysis.wording import (
     clipped,
     describe_error,
     name_ranks,
+    quote_stderr,
     who_raised,
 )
 from runvitals.core.stacks import ExceptionInfo
@@ -45,7 +46,7 @@ def find(case: Case) -> Drafts[ErrorEvidence]:
             continue
         if incident is not case.timeline.failure:
             notes.setdefault(error.fault.identity, _as_the_cause(error, incident))
-        elif incident.rivals and (rivals := _rivals(incident)):
+        elif rivals := incident.rival_errors:
             yield _as_one_of_several(error, rivals)
         elif error.origin is Origin.PEER or error.fault.signature.name == "launcher":
             yield _as_only_an_effect(error, incident)
@@ -73,14 +74,15 @@ def _as_the_cause(error: JobError, incident: Incident) -> Draft[ErrorEvidence]:
 def _as_one_of_several(error: JobError, rivals: list[JobError]) -> Draft[ErrorEvidence]:
     seen, errors = evidence_of(error), [error, *rivals]
     seen.nodes = []
-    seen.rival_ranks = sorted({each.rank for each in errors if each.rank is not None}) or None
+    seen.rival_ranks = ranks_of(errors) or None
     distinct = {each.fault.identity: each for each in reversed(errors)}
     details = []
     for each in [*distinct.values()][::-1][:_RIVALS_SHOWN]:
         alike = [other for other in errors if other.fault.identity == each.fault.identity]
-        ranks = sorted({other.rank for other in alike if other.rank is not None})
         lives = [life for other in alike if (life := culprit(other))]
-        who = name_raisers(each, lives, ranks, sorted({other.case.node for other in alike}))
+        who = name_raisers(
+            each, lives, ranks_of(alike), sorted({other.case.node for other in alike})
+        )
         details += [f"{who} raised {describe_error(each.fault.error)}", *where_raised(each)]
     summary = "Different errors came at nearly the same time, and any of them may have been first"
     return Draft(error.case, True, summary, details, "", seen, [], error)
@@ -90,11 +92,10 @@ def _as_only_an_effect(error: JobError, incident: Incident) -> Draft[ErrorEviden
     seen = evidence_of(error)
     victims = [each for each in incident.errors if each.origin is Origin.PEER]
     seen.nodes = []
-    seen.victim_ranks = sorted({each.rank for each in victims if each.rank is not None}) or None
+    seen.victim_ranks = ranks_of(victims) or None
     if not victims:
         summary = "The launcher reports that a rank failed, but that rank's error was not seen"
-        quoted = [f"  {clipped(line, _LINE_CHARACTERS)}" for line in last_lines(error.case, 5)]
-        details = ["The job's last lines on stderr were:", *quoted] * bool(quoted)
+        details = quote_stderr(last_lines(error.case), _LINE_CHARACTERS)
         return Draft(error.case, True, summary, details, "", seen, [], error)
     who = capitalised(name_ranks(seen.victim_ranks)) if seen.victim_ranks else who_raised(error)
     summary = f"{who} lost a peer, and the record does not show why that one left"
@@ -107,10 +108,6 @@ def _as_only_an_effect(error: JobError, incident: Incident) -> Draft[ErrorEviden
         details.append(f"{capitalised(name_ranks(left))} had ended by then, with no error.")
         advice = "Ranks that leave early may have had fewer batches than the others."
     return Draft(error.case, True, summary, details, advice, seen, [], error)
-
-
-def _rivals(incident: Incident) -> list[JobError]:
-    return [each for each in incident.rivals if isinstance(each, JobError)]
 
 
 def _rest_of_message(error: ExceptionInfo) -> Iterator[str]:

@@ -6,7 +6,6 @@ from runvitals.analysis.growth import Growth
 from runvitals.analysis.rule import Case, Draft, Drafts, Evidence, Rule, Scope, Topic
 from runvitals.analysis.trend import Trend, find_trend
 from runvitals.analysis.wording import describe
-from runvitals.core.units import decimal
 from runvitals.recording.series import Trace
 
 # Shared memory grows with the tensors that hold the files open.
@@ -49,9 +48,7 @@ def find(case: Case) -> Drafts[OpenFilesEvidence]:
     growth, worst = min(found, key=lambda each: each[0].runway)
     count, limit = worst.highest.get("open_files"), worst.last.get("open_files_limit")
     rate, left, lives = growth.trend.per_second, growth.seconds_left, [life for _, life in found]
-    pace = f"{decimal(rate)} a second" if rate >= 0.1 else f"{decimal(rate * 3600)} an hour"
-    pace += f" ({decimal(growth.per_step)} a step)" if growth.per_step else ""
-    summary = f"{describe(lives)} kept opening files, {pace}"
+    summary = f"{describe(lives)} kept opening files, {growth.pace_of_count()}"
     allowed = limit or "an unknown number"
     outlook = _AT_THE_LIMIT if left == 0 else growth.outlook("the limit is reached")
     details = [f"It was seen with {count} open, of {allowed} allowed.", outlook]

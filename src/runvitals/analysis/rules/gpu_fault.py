@@ -62,16 +62,13 @@ class FaultEvidence(Evidence):
     type: str | None = None
     message: str | None = None
     chain: list[ExceptionInfo] | None = None
-    file: str | None = None
-    line: int | None = None
-    function: str | None = None
     rank: int | None = None
     victim_ranks: list[int] | None = None
 
 
 def find(case: Case) -> Drafts[FaultEvidence]:
     timeline = case.timeline
-    cause = timeline.failure.cause if timeline.failure else None
+    cause = timeline.cause
     faults = [fault for each in timeline.cases for fault in find_faults(each)]
     faults.sort(key=lambda fault: (-fault.severity, not fault.card.device.used_by_job))
     if fatal := cause and next((each for each in faults if has_led_to(each, cause)), None):
@@ -108,7 +105,7 @@ def _draft(
     seen.xids = [*dict.fromkeys(each.xid for each in signs if each.xid)] or None
     seen.uncorrected_errors = sum(each.uncorrected_errors for each in signs) or None
     first, *others = dict.fromkeys(each.words for each in signs)
-    summary = f"{describe_device(device.uuid, device.type, device.index)} {first}"
+    summary = f"{describe_device(device)} {first}"
     also = f" It also {', and '.join(others[:_SIGNS_SHOWN])}." * bool(others)
     when = elapsed(case, fault.t)
     details = [f"That was after {when}, on {device.name} ({device.uuid}).{also}"]
@@ -134,14 +131,14 @@ def _by_the_error_alone(error: JobError, words: str) -> Draft[FaultEvidence]:
     seen.elapsed_seconds, label = error.t, "A GPU"
     if len(cards := own_cards(error.case)) == 1:
         device = cards[0].device
-        seen.device, label = device.uuid, describe_device(device.uuid, device.type, device.index)
+        seen.device, label = device.uuid, describe_device(device)
     details = [_BLAME[seen.by], *_sequel(error, seen)[0]]
     return Draft(error.case, True, f"{label} had an {words}", details, advice, seen, [], error)
 
 
 def _as_old(fault: GpuFault) -> Draft[FaultEvidence]:
     device, (seen, advice) = fault.card.device, _evidence(fault.case, fault.severity)
-    seen.device, label = device.uuid, describe_device(device.uuid, device.type, device.index)
+    seen.device, label = device.uuid, describe_device(device)
     details = ["It was so before the job began, and may or may not be why the job failed."]
     return Draft(fault.case, False, f"{label} {fault.signs[0].words}", details, advice, seen)
 

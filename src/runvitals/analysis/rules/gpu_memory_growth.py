@@ -1,5 +1,6 @@
 """The job's memory on a device was still rising steadily at the end."""
 
+from runvitals.analysis.gpu.card import usable_bytes
 from runvitals.analysis.growth import Growth, GrowthEvidence
 from runvitals.analysis.memory.holder_wording import tell
 from runvitals.analysis.memory.holders import Attribution, attribute, walks_of
@@ -28,7 +29,7 @@ def find(case: Case) -> Drafts[DeviceGrowthEvidence]:
     if not growing:
         return
     growth, name, device = min(growing, key=lambda each: each[0].runway)
-    label = describe_device(device.uuid, device.type, device.index)
+    label = describe_device(device)
     summary = f"The job's memory on {label} grew by {growth.pace()}"
     others = f"It grew on {len(growing)} devices in all." if len(growing) > 1 else None
     users = [each for each in case.lives if each.highest.get("device_memory_bytes")]
@@ -63,5 +64,5 @@ def _attribute(case: Case, trend: Trend) -> Attribution | None:
 def _room(life: DeviceLife, trend: Trend) -> float | None:
     free = life.traces.get("memory.free_bytes")
     at_the_end = [point.low for point in free.points if point.t <= trend.end][-1:] if free else []
-    total = life.highest.get("memory.limit_bytes", life.highest.get("memory.total_bytes"))
+    total = usable_bytes(life)
     return min(at_the_end + ([total - trend.level - trend.swing] if total else []), default=None)

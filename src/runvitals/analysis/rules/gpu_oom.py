@@ -34,8 +34,7 @@ def find(case: Case) -> Drafts[OomEvidence]:
     if not incident or not isinstance(error := incident.cause, JobError):
         return
     # Ranks that run out together do so at different lines, and it is one problem all the same.
-    rivals = [each for each in incident.rivals if isinstance(each, JobError)]
-    if not (oom := _read(error)) or not all(map(_read, rivals)):
+    if not (oom := _read(error)) or not all(map(_read, incident.rival_errors)):
         return
     alike = [each for each in incident.errors if each is error or _is_alike(each, error)]
     report, verdict = report_error(error, incident, alike), oom.verdict
@@ -50,7 +49,7 @@ def find(case: Case) -> Drafts[OomEvidence]:
     place = "" if ordinal is None else f" on its GPU {ordinal}"
     if device := oom.card.life and oom.card.life.device:
         seen.device = device.uuid
-        place = f" on {describe_device(device.uuid, device.type, device.index)}"
+        place = f" on {describe_device(device)}"
     sentences = [*figures(oom)]
     if len(seen.ranks or ()) > 1:
         sentences.insert(0, f"These figures are of {who_raised(error).lower()}{place}.")

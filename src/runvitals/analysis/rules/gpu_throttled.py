@@ -2,7 +2,6 @@
 
 from runvitals.analysis.devices import summarise_devices
 from runvitals.analysis.rule import Case, Draft, Drafts, Evidence, Rule, Scope, Topic
-from runvitals.analysis.wording import describe_device
 from runvitals.core.units import percent
 
 RULE = Rule("gpu_throttled", Scope.STREAM, explains=Topic.SLOWED_BY_GPU)
@@ -32,7 +31,7 @@ def find(case: Case) -> Drafts[ThrottleEvidence]:
     if not slowed:
         return
     share, cause, device = max(slowed, key=lambda each: each[0])
-    label = describe_device(device.id, device.kind, device.index)
+    label = device.id if device.index is None else f"{device.kind}:{device.index}"
     celsius, (by, advice) = device.peak_temperature_celsius, _CAUSES[cause]
     summary = f"{label} was slowed by {by} for {percent(share)} of the time"
     details = [f"{device.name} ({device.id})" + (f" reached {celsius:.0f} C." if celsius else ".")]

@@ -11,7 +11,14 @@ from runvitals.analysis.outcome import TIMED_OUT
 from runvitals.analysis.rule import Case, Draft, Drafts, Evidence, Rule, Scope, Topic
 from runvitals.analysis.stall import was_waiting_for_outside
 from runvitals.analysis.standing import own_work
-from runvitals.analysis.wording import clipped, describe, elapsed, moment, name_ranks, source_line
+from runvitals.analysis.wording import (
+    describe,
+    elapsed,
+    moment,
+    name_ranks,
+    quote_stderr,
+    source_line,
+)
 from runvitals.core.stacks import ThreadStack
 from runvitals.core.units import percent
 
@@ -19,7 +26,7 @@ RULE = Rule("killed", Scope.ATTEMPT, Topic.DEATH, label="death")
 
 _NEAR_LIMIT = 0.9
 _KILLED_IN_A_SHELL = 137
-_LAST_LINES, _LINE_CHARACTERS = 5, 200
+_LINE_CHARACTERS = 200
 _CRASH_ADVICE = (
     "Native code crashed. Run with PYTHONFAULTHANDLER=1 to see where; for a DataLoader worker, try "
     "num_workers=0."
@@ -49,9 +56,6 @@ class DeathEvidence(Evidence):
     out_of_memory: bool | None = None  # given only if that is ruled out
     awaited_ranks: list[int] | None = None
     rival_ranks: list[int] | None = None
-    file: str | None = None
-    line: int | None = None
-    function: str | None = None
     threads: list[ThreadStack] | None = None
     last_lines: list[str] | None = None
 
@@ -126,9 +130,9 @@ def _by_the_exit_code(case: Case, deaths: list[Death]) -> Drafts[DeathEvidence]:
         advice = "If a wrapper runs the job elsewhere, as `docker run` does, record it there."
         seen = DeathEvidence(exit_code=_KILLED_IN_A_SHELL)
         yield Draft(case, False, summary, [_memory_verdict(deaths[-1])[1]], advice, seen)
-    elif isinstance(failure := case.timeline.failure, Incident) and case.outcome.exit_code:
+    elif isinstance(case.timeline.cause, FailedEnd) and case.outcome.exit_code:
         seen = DeathEvidence(exit_code=case.outcome.exit_code)
-        if isinstance(failure.cause, FailedEnd) and (quoted := _quoted(case, seen)):
+        if quoted := _quoted(case, seen):
             summary = f"The command failed with exit code {seen.exit_code}, and no error was seen"
             yield Draft(case, False, summary, quoted, "", seen)
 
@@ -164,7 +168,7 @@ def _crash(death: Death, seen: DeathEvidence) -> list[str]:
     frames, seen.threads = own_work(crash.threads[0].frames), crash.threads
     if (frame := frame_to_show(frames)) is None:
         return []
-    seen.file, seen.line, seen.function = frame.file, frame.line, frame.function
+    seen.locate(frame)
     lines = [source_line(each) for each in dict.fromkeys([frame, frames[-1]])]
     if not crash.is_in_python_thread:
         lines.append("That is where its main thread stood: the one that crashed ran no Python.")
@@ -172,9 +176,8 @@ def _crash(death: Death, seen: DeathEvidence) -> list[str]:
 
 
 def _quoted(case: Case, seen: DeathEvidence) -> list[str]:
-    seen.last_lines = last_lines(case, _LAST_LINES) or None
-    quoted = [f"  {clipped(line, _LINE_CHARACTERS)}" for line in seen.last_lines or ()]
-    return ["The job's last lines on stderr were:", *quoted] if quoted else []
+    seen.last_lines = last_lines(case) or None
+    return quote_stderr(seen.last_lines or [], _LINE_CHARACTERS)
 
 
 def _memory_verdict(death: Death) -> tuple[bool | None, str]:

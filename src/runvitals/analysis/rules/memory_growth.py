@@ -188,7 +188,7 @@ def _room(case: Case, trend: Trend, what: str) -> tuple[float | None, str]:
 
 def _failed_of_something_else(case: Case, room: float | None) -> bool:
     """With memory to spare. Imports and loading look like a leak when a job is cut short."""
-    cause = case.timeline.failure.cause if case.timeline.failure else None
+    cause = case.timeline.cause
     is_sudden = isinstance(cause, Death) and cause.role == "rank"
     is_unrelated = False
     if isinstance(cause, JobError) and cause.fault.signature.name not in _OF_MEMORY:

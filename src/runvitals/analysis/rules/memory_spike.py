@@ -79,7 +79,7 @@ def _of_ranks_that_load(case: Case) -> Draft[SpikeEvidence] | None:
     count, freed = len(copies.lives), copies.bytes_each - copies.kept_each
     if freed < copies.bytes_each * _FREED_SHARE or freed * count < _NOTED_BYTES:
         return None
-    own = [life for life in copies.lives if any(life is each for each in case.lives)]
+    own = list(filter(case.has, copies.lives))
     if not own or own[0] is not copies.lives[0]:  # where each rank has a `run`, the first tells
         return None
     others = case.held_by_other_ranks(top.start)

@@ -6,7 +6,7 @@ from runvitals.analysis.kill_limit import kill_limit
 from runvitals.analysis.memory.shortage import Climb, ShortageEvidence, explain, what_grew
 from runvitals.analysis.rule import Case, Draft, Drafts, Rule, Scope, Topic
 from runvitals.analysis.settings import Need, by_setting
-from runvitals.analysis.wording import LIMIT_NAMES, describe, elapsed, moment
+from runvitals.analysis.wording import describe, elapsed, limit_name, moment
 from runvitals.core.codes import LimitSource
 from runvitals.core.units import counted, size
 
@@ -47,7 +47,7 @@ def find(case: Case) -> Drafts[OomEvidence]:
 
 
 def _describe(case: Case, event: OutOfMemory) -> Draft[OomEvidence]:
-    kill, victim, failure = event.kill, event.victim, case.timeline.failure
+    kill, victim = event.kill, event.victim
     used = kill.before.get("job.memory.used_bytes")
     used = used and used + case.held_by_other_ranks(kill.after)
     limit, room, source, origin = kill_limit(case, kill.before)
@@ -74,8 +74,7 @@ def _describe(case: Case, event: OutOfMemory) -> Draft[OomEvidence]:
     told = explain(case, climb, kill.after, seen)
     lives = [victim.life] if victim else []
     who = describe(lives) if victim else "A process too short-lived to be seen"
-    where = f"{LIMIT_NAMES[source] if source else 'its limit'} of {size(limit)}"
-    where = LIMIT_NAMES[LimitSource.HOST] if is_hosts else where
+    where = limit_name(LimitSource.HOST) if is_hosts else f"{limit_name(source)} of {size(limit)}"
     summary = f"{who} was {'' if seen.certain else 'probably '}killed for running out of memory"
     readings = f"At the last sample before, the job held {size(used)}"
     readings += f" ({size(rss)} resident in that process)" if rss else ""
@@ -87,7 +86,7 @@ def _describe(case: Case, event: OutOfMemory) -> Draft[OomEvidence]:
         None if used is None else readings,
         *told.details,
         _HIDDEN_LIMIT if is_sudden and is_hosts else None,
-        what_followed(victim) if failure and failure.cause is event else None,
+        what_followed(victim) if case.timeline.cause is event else None,
         error_that_followed(victim),
     ]
     advice = told.advice or _ADVICE[climb.what].format(by_setting(case, Need.MEMORY))

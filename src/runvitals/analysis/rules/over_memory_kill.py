@@ -41,12 +41,9 @@ def find(case: Case) -> Drafts[OverMemoryEvidence]:
     if (notice := next(notices, None)) is None:
         return
     case = max(case.timeline.cases, key=lambda each: _used_on_its_node(each) or 0)
-    stop, failure = stops[0], case.timeline.failure
-    stop = failure.cause if failure and isinstance(failure.cause, Stop) else stop
-    t, limit = (
-        min(stop.time - case.start_time, case.rollup.t),
-        notice.limit_bytes or case.limit_bytes,
-    )
+    stop = cause if isinstance(cause := case.timeline.cause, Stop) else stops[0]
+    t = min(stop.time - case.start_time, case.rollup.t)
+    limit = notice.limit_bytes or case.limit_bytes
     used, climb = _used_on_its_node(case), what_grew(case, t)
     seen = OverMemoryEvidence(notice.line, limit, notice.counted_bytes, used, elapsed_seconds=t)
     seen.step, seen.phase = case.rollup.step, case.rollup.phase
@@ -73,15 +70,11 @@ def find(case: Case) -> Drafts[OverMemoryEvidence]:
 
 
 def _used_on_its_node(case: Case) -> float | None:
-    used = (each.last("job.memory.used_bytes") for each in _of_its_node(case))
+    used = (each.last("job.memory.used_bytes") for each in case.on_node)
     return sum(filter(None, used)) or None
 
 
 def _last_rss_on_its_node(case: Case, t: float) -> list[float]:
-    lives = (life for each in _of_its_node(case) for life in each.lives)
+    lives = (life for each in case.on_node for life in each.lives)
     living = (each for each in lives if (each.exit_t or t) >= t - case.interval_seconds)
     return [rss for life in living if (rss := life.last.get("rss_bytes"))]
-
-
-def _of_its_node(case: Case) -> list[Case]:
-    return [each for each in case.timeline.cases if each.node == case.node]

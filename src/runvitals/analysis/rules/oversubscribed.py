@@ -86,7 +86,7 @@ def _sharing_its_cores(case: Case, cores: float) -> list[Case]:
     """The node's other ranks, where each has a `run`. Pinned ones are taken to be apart."""
     if cores != case.last("host.cpu.total_cores"):
         return []
-    return [each for each in case.timeline.cases if each.node == case.node and each is not case]
+    return [each for each in case.on_node if each is not case]
 
 
 def _victims(case: Case) -> tuple[list[Life], str | None]:

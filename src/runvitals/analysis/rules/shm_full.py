@@ -66,7 +66,7 @@ def find(case: Case) -> Drafts[ShmEvidence]:
 
 def _has_failed_otherwise(case: Case) -> bool:
     """Of an error that has nothing to do with space."""
-    cause = case.timeline.failure and case.timeline.failure.cause
+    cause = case.timeline.cause
     if not isinstance(cause, JobError):
         return False
     return cause.is_spontaneous and cause.fault.signature.name not in ("shared_memory", "disk")

@@ -49,7 +49,7 @@ def find(case: Case) -> Drafts[SlowdownEvidence]:
     when = "in the end" if slowing.is_gradual else "after"
     paces = f"A step took {short_duration(before)} before, and {short_duration(after)} {when}."
     details, topic = [f"{paces} That has cost {duration(lost)}."], Topic.SLOWDOWN
-    if len({each.node for each in cases}) > 1:
+    if len(case.timeline.by_node) > 1:
         seen.nodes = sorted({node for _, nodes in found.values() for node in nodes})
     for change, nodes in found.values():
         details.append(_where(nodes) * bool(seen.nodes) + change.sentence)

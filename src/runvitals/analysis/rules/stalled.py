@@ -29,9 +29,6 @@ class StallEvidence(Evidence):
     stalled_seconds: float
     idle: bool
     stacks: list[dict[str, object]] | None = None
-    file: str | None = None
-    line: int | None = None
-    function: str | None = None
 
 
 def find(case: Case) -> Drafts[StallEvidence]:
@@ -66,7 +63,6 @@ def _with_stacks(stall: Stall, verdict: Verdict, unseen: list[Case]) -> Draft[St
     cases, is_problem = stall.case.timeline.cases, _is_stuck(stall)
     cause, advice = hang_wording.cause(verdict), hang_wording.advice(verdict)
     at_fault = [*verdict.lost] or [m.life for each in verdict.odd for m in each.members if m.life]
-    frame, remark = _frame_at_fault(verdict), hang_wording.remark(verdict)
     elsewhere = [rank for each in unseen for rank in _living_ranks(each, stall)]
     if elsewhere and not at_fault:
         ranks = f"rank{'s' * (len(elsewhere) > 1)} {rank_ranges(elsewhere)}"
@@ -79,19 +75,17 @@ def _with_stacks(stall: Stall, verdict: Verdict, unseen: list[Case]) -> Draft[St
     elif verdict.kind != "stuck" and not stall.has_steps and len(cases) > 1:
         is_problem &= not stall.is_stuck
     # A finding is of one node, and PIDs mean nothing on another.
-    owners = [each for each in cases if at_fault and any(at_fault[0] is x for x in each.lives)]
-    case = owners[0] if owners else stall.case
-    local = {id(life) for each in cases if each.node == case.node for life in each.lives}
+    case = next((each for each in cases if at_fault and each.has(at_fault[0])), stall.case)
+    local = {id(life) for each in case.on_node for life in each.lives}
     seen = _evidence(stall)
     seen.since_seconds, seen.stacks = stall.time - case.start_time, groups_as_json(verdict.groups)
-    if frame:
-        seen.file, seen.line, seen.function = frame.file, frame.line, frame.function
+    seen.locate(_frame_at_fault(verdict))
     since = f", since step {seen.step}" * stall.has_steps + moment(None, seen.phase)
     summary = f"No progress for {duration(stall.seconds)}{since}. {cause}"
-    details = [*group_lines(verdict.groups), remark]
+    details = [*group_lines(verdict.groups), hang_wording.remark(verdict)]
     at_fault = [life for life in at_fault if id(life) in local]
-    failure = stall.case.timeline.failure  # which may begin with the same stall in another stream
-    event = failure.cause if failure and isinstance(failure.cause, Stall) else stall
+    first = stall.case.timeline.cause  # which may be the same stall in another stream
+    event = first if isinstance(first, Stall) else stall
     return Draft(case, is_problem, summary, details, advice, seen, at_fault, event)
 
 

@@ -85,19 +85,18 @@ class StopEvidence(Evidence):
 
 
 def find(case: Case) -> Drafts[StopEvidence]:
-    stops, failure = case.timeline.select(Stop), case.timeline.failure
+    stops, cause = case.timeline.select(Stop), case.timeline.cause
     if not stops or any(each.is_for_memory for each in stops):
         return
     # The first tells when, but another node may have seen why.
     first, telling = stops[0], max(stops, key=_weight)
     reading = _read(telling)
-    cause = failure.cause if failure else None
     is_the_cause = isinstance(cause, Stop | Stall) or (
         isinstance(cause, JobError) and cause.origin is Origin.STOP
     )
     has_failed = any(each.could_be_fatal for each in stops)
     # Launchers end the ranks that outlive a failure, and a signal is how a server is meant to end.
-    is_of_training = not failure and first.case.rollup.step is not None
+    is_of_training = not cause and first.case.rollup.step is not None
     if not (is_the_cause or telling.is_by_scheduler or is_of_training):
         return
     is_by_choice = reading.by == "interrupt" or (

@@ -4,9 +4,9 @@ from itertools import pairwise
 
 from runvitals.analysis.depletion import find_depletion
 from runvitals.analysis.events import JobError, TimelineEvent
-from runvitals.analysis.exhaustion import LineEvidence, failed_at, fatal_cause, has_failed_otherwise
+from runvitals.analysis.exhaustion import failed_at, fatal_cause, has_failed_otherwise
 from runvitals.analysis.growth import Growth
-from runvitals.analysis.rule import Case, Draft, Drafts, Rule, Scope, Topic
+from runvitals.analysis.rule import Case, Draft, Drafts, Evidence, Rule, Scope, Topic
 from runvitals.analysis.settings import Need, by_setting
 from runvitals.analysis.shortages import thread_limit
 from runvitals.analysis.trend import Trend, find_trend, rate_between
@@ -42,7 +42,7 @@ _OF_TOO_MANY = (
 )
 
 
-class ThreadsEvidence(LineEvidence):
+class ThreadsEvidence(Evidence):
     thread_count: float | None
     thread_limit: float | None
     limit_source: str | None
@@ -81,11 +81,10 @@ def find(case: Case) -> Drafts[ThreadsEvidence]:
     may_be_a_pool = trend.rise < _MORE_THAN_A_POOL
     if may_be_a_pool and not growth.per_step and growth.runway > case.end_t * _NOTE_RUNS:
         return
-    rate = seen.threads_per_second = trend.per_second
+    seen.threads_per_second = trend.per_second
     seen.threads_per_step, seen.seconds_left = growth.per_step, growth.seconds_left
     seen.since_seconds = trend.start
-    pace = f"{decimal(rate)} a second" if rate >= 0.1 else f"{decimal(rate * 3600)} an hour"
-    pace += f" ({decimal(growth.per_step)} a step)" if growth.per_step else ""
+    pace = growth.pace_of_count()
     summary = f"{describe(lives) if lives else 'The job'} kept starting threads, {pace}"
     if not lives and rate_between(case.trace("job.processes"), trend.start, trend.end):
         summary = f"The job kept starting processes, and with them threads, {pace}"

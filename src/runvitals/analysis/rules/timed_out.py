@@ -4,7 +4,7 @@ import re
 
 from runvitals.analysis.aftermath import root_cause_warning
 from runvitals.analysis.chains import frame_to_show
-from runvitals.analysis.events import Absence
+from runvitals.analysis.events import Absence, ranks_of
 from runvitals.analysis.rule import Case, Draft, Drafts, Evidence, Rule, Scope, Topic
 from runvitals.analysis.stack_groups import groups_as_json
 from runvitals.analysis.stack_wording import group_lines
@@ -28,9 +28,6 @@ class TimeoutEvidence(Evidence):
     timed_out_ranks: list[int]
     awaited_ranks: list[int] | None
     stacks: list[dict[str, object]]
-    file: str | None = None
-    line: int | None = None
-    function: str | None = None
 
 
 def find(case: Case) -> Drafts[TimeoutEvidence]:
@@ -60,12 +57,11 @@ def find(case: Case) -> Drafts[TimeoutEvidence]:
 def _evidence(absence: Absence) -> TimeoutEvidence:
     found = _MILLISECONDS.search(absence.timeouts[0].fault.error.message)
     seconds = int(found[1]) / 1000 if found else None
-    waiters = sorted({each.rank for each in absence.timeouts if each.rank is not None})
+    waiters = ranks_of(absence.timeouts)
     absent = sorted(each.process.rank for each in absence.absent if each.process.rank is not None)
     seen = TimeoutEvidence(seconds, False, waiters, absent or None, groups_as_json(absence.groups))
     seen.elapsed_seconds, seen.step = absence.t, absence.case.rollup.step
     seen.since_seconds = max(0, absence.t - seconds) if seconds else None
-    odd = [group for group in absence.groups if group.is_odd]
-    if frame := frame_to_show(odd[0].frames) if odd else None:
-        seen.file, seen.line, seen.function = frame.file, frame.line, frame.function
+    if odd := [group for group in absence.groups if group.is_odd]:
+        seen.locate(frame_to_show(odd[0].frames))
     return seen

@@ -70,6 +70,10 @@ def faded(piece: Piece) -> Line:
     return [(plain(line(piece)), "dim")]
 
 
+def under_cursor(runs: Line, width: int) -> Line:
+    return [(plain(fitted(runs, width)), "reverse")]
+
+
 def listed(pieces: Iterable[Piece]) -> Line:
     return [run for piece in pieces if piece for run in line((" · ", "dim"), piece)][1:]
 

@@ -8,7 +8,15 @@ from runvitals.views.cluster import STATUS_STYLES, memory_source
 from runvitals.views.top.charts import bar, sparkline
 from runvitals.views.top.controls import Controls
 from runvitals.views.top.gauges import forecast, rough_duration
-from runvitals.views.top.lines import Line, Piece, faded, fitted, line, listed, plain, rule
+from runvitals.views.top.lines import (
+    Line,
+    Piece,
+    faded,
+    line,
+    listed,
+    rule,
+    under_cursor,
+)
 from runvitals.views.top.model import NodeView
 from runvitals.views.top.table import Column, side_by_side
 
@@ -36,7 +44,7 @@ def node_table(
         remarked = [row for row in rows if row.remark and not row.is_current]
     else:
         at = viewport.position - viewport.first
-        lines[at] = [(plain(fitted(lines[at], width)), "reverse")]
+        lines[at] = under_cursor(lines[at], width)
         controls.chosen, remarked = rows[at].key, [rows[at]]
     return [title, viewport.headings(), *lines, *map(_remark, remarked)]
 

@@ -6,7 +6,7 @@ from runvitals.analysis.outcome import FAILURES
 from runvitals.core.units import UNKNOWN, duration, size
 from runvitals.views.listing.table import outcome_word, remarks
 from runvitals.views.top.controls import Controls
-from runvitals.views.top.lines import Line, Piece, fitted, line, plain, rule, width_of
+from runvitals.views.top.lines import Line, Piece, line, rule, under_cursor, width_of
 from runvitals.views.top.model import RunRow
 from runvitals.views.top.table import Column, side_by_side
 
@@ -22,7 +22,7 @@ def run_lines(
     lines = [side_by_side(columns, [column.cell(row) for column in columns]) for row in rows]
     if not is_printed:
         at = viewport.position - viewport.first
-        lines[at] = [(plain(fitted(lines[at], width)), "reverse")]
+        lines[at] = under_cursor(lines[at], width)
         controls.chosen_run = rows[at].run
     return [rule("Runs", extent, width), viewport.headings(), *lines]
 
