@@ -1,6 +1,5 @@
 """Findings from real kills, a real /dev/shm, quota and swap, in tools/guest."""
 
-import json
 import sys
 import time
 
@@ -9,7 +8,7 @@ import pytest
 import runvitals
 from runvitals.analysis.report import build_report
 
-from support import MIB, PROJECT, RUNVITALS, report, warnings_in
+from support import MIB, PROJECT, RUNVITALS, warnings_in
 from support.guest import boot
 
 pytestmark = pytest.mark.alone
@@ -28,27 +27,12 @@ FLAGS = {
 
 
 @pytest.fixture(scope="module")
-def ran(tmp_path_factory, working_guest):
-    """Gives a job's findings, the PID at fault, its exit status and stderr, and its folder."""
-    folders = {}
-
-    def results(guest, job):
-        if guest not in folders:
-            folders[guest] = tmp_path_factory.mktemp(guest)
-            dataset = tmp_path_factory.mktemp("data") / "dataset"  # the guest caches only such
-            dataset.write_bytes(b"x" * 300 * MIB * ("page_cache" in JOBS[guest]))
-            command = ["env", f"DATASET={dataset}", sys.executable, SCRIPT, *JOBS[guest]]
-            result = boot(folders[guest], *FLAGS[guest], "--", *command)
-            dataset.unlink()
-            assert (result.returncode, result.stdout) == (0, "")
-        folder = folders[guest]
-        code, stderr = json.loads((folder / f"{job}.json").read_text())
-        print(stderr)
-        blamed = [int(path.read_text()) for path in folder.glob(f"{job}.pid")]
-        problems = [f for f in report(folder / job)["findings"] if f["severity"] == "problem"]
-        return problems, blamed, code, stderr, folder
-
-    return results
+def guests(tmp_path_factory):
+    dataset = tmp_path_factory.mktemp("data") / "dataset"  # the guest does not cache its own folder
+    dataset.write_bytes(b"x" * 300 * MIB)
+    command = "env", f"DATASET={dataset}", sys.executable, SCRIPT
+    yield {guest: [*FLAGS[guest], "--", *command, *jobs] for guest, jobs in JOBS.items()}
+    dataset.unlink()
 
 
 def test_a_worker_passes_the_limit(ran):

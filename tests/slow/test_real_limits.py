@@ -1,12 +1,10 @@
 """Real full disks, a real hung mount and real limits on threads, in tools/guest."""
 
-import json
 import sys
 
 import pytest
 
 from support import MIB, PROJECT, records, report, warnings_in
-from support.guest import boot
 
 pytestmark = pytest.mark.alone
 
@@ -19,26 +17,14 @@ JOBS = {
 
 
 @pytest.fixture(scope="module")
-def ran(tmp_path_factory, working_guest):
-    """Gives a job's problems, its warnings and its record's folder."""
-    folders = {}
-
-    def results(guest, job):
-        if guest not in folders:
-            folders[guest] = tmp_path_factory.mktemp(guest)
-            flags = "--cgroup", guest, "--pids", "120", "--limit", "1G"
-            result = boot(folders[guest], *flags, "--", sys.executable, SCRIPT, *JOBS[guest])
-            assert (result.returncode, result.stdout) == (0, "")
-        _, stderr = json.loads((folders[guest] / f"{job}.json").read_text())
-        print(stderr)
-        findings = report(folder := folders[guest] / job)["findings"]
-        return [f for f in findings if f["severity"] == "problem"], warnings_in(stderr), folder
-
-    return results
+def guests():
+    rest = "--pids", "120", "--limit", "1G", "--", sys.executable, SCRIPT
+    return {guest: ["--cgroup", guest, *rest, *jobs] for guest, jobs in JOBS.items()}
 
 
 def test_checkpoints_fill_the_disk_that_holds_the_record_while_another_hangs(ran):
-    [problem], [warning], folder = ran("v2", "checkpoints")
+    [problem], _, _, stderr, shared = ran("v2", "checkpoints")
+    [warning], folder = warnings_in(stderr), shared / "checkpoints"
     seen = problem["evidence"]
     assert (problem["kind"], seen["mount"], seen["filled_by"]) == ("disk_full", "/mnt", "job")
     assert (seen["function"], seen["total_bytes"]) == ("checkpoints", 24 * MIB)
@@ -49,7 +35,8 @@ def test_checkpoints_fill_the_disk_that_holds_the_record_while_another_hangs(ran
 
 
 def test_small_files_use_up_the_inodes_of_a_mount_that_only_the_job_has(ran):
-    [problem], [warning], _ = ran("v2", "small_files")
+    [problem], _, _, stderr, _ = ran("v2", "small_files")
+    [warning] = warnings_in(stderr)
     assert (problem["evidence"]["mount"], problem["evidence"]["resource"]) == ("/mnt", "inodes")
     assert "of 500 inodes are left on /mnt" in warning
 
@@ -61,7 +48,8 @@ def test_a_file_that_is_gone_with_the_job_still_names_its_disk(ran):
 
 @pytest.mark.parametrize("job", ["rotating", "beside_a_neighbour"])
 def test_a_job_that_fills_nothing_has_no_problem_and_no_warning(ran, job):
-    assert ran("v2", job)[:2] == ([], [])
+    problems, _, _, stderr, _ = ran("v2", job)
+    assert (problems, warnings_in(stderr)) == ([], [])
 
 
 @pytest.mark.parametrize(
@@ -73,7 +61,8 @@ def test_a_job_that_fills_nothing_has_no_problem_and_no_warning(ran, job):
     ],
 )
 def test_threads_are_warned_of_and_then_refused(ran, guest, job, limit, source):
-    [problem], [warning], _ = ran(guest, job)
+    [problem], _, _, stderr, _ = ran(guest, job)
+    [warning] = warnings_in(stderr)
     seen = problem["evidence"]
     assert (problem["kind"], seen["function"]) == ("thread_growth", "threads")
     assert (seen["thread_limit"], seen["limit_source"]) == (limit, source)
