@@ -1,7 +1,7 @@
 """Runs every rule, and leaves one problem for each cause."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -47,6 +47,18 @@ class Candidate(NamedTuple):
 def ran_out_of_memory(finding: Finding) -> bool:
     """For certain, or probably."""
     return "certain" in finding.evidence
+
+
+def without_repeats(findings: Iterable[Finding]) -> Iterator[Finding]:
+    """For showing them together. An OOM kill and the growth before it may name the same holder."""
+    said: dict[object, list[str]] = {}
+    for finding in findings:
+        pid = finding.evidence.get("holder_pid")
+        earlier = said.setdefault((finding.node, pid), []) if pid else []
+        details = [each for each in finding.details if each not in earlier]
+        advice = "" if finding.advice in earlier else finding.advice
+        earlier += *finding.details, finding.advice
+        yield msgspec.structs.replace(finding, details=details, advice=advice)
 
 
 def run_rules(timeline: Timeline) -> list[Candidate]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from runvitals.analysis.findings import Finding
+from runvitals.analysis.findings import Finding, without_repeats
 from runvitals.views.top.lines import LABEL_WIDTH, SEVERITY_COLOURS, Line, labelled, rule, wrapped
 from runvitals.views.top.model import ScreenData
 from runvitals.views.tracebacks import tracebacks
@@ -12,7 +12,7 @@ def finding_lines(
     data: ScreenData, width: int, height: int, *, with_stacks: bool = False
 ) -> list[Line]:
     """Summaries first, and then as much of the evidence and advice as there is room for."""
-    findings, room = data.findings, width - LABEL_WIDTH
+    findings, room = list(without_repeats(data.findings)), width - LABEL_WIDTH
     heads = [wrapped(f.title(has_nodes=data.is_a_list), room, "bold") for f in findings]
     spare = height - 1 - sum(map(len, heads))
     lines = []
