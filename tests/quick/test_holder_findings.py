@@ -11,9 +11,14 @@ from runvitals.recording.format import Disks
 from runvitals.recording.masking import masked_record
 from runvitals.sources.devices import Card
 from runvitals.views.summary import summary
+from runvitals.views.top.findings import finding_lines
+from runvitals.views.top.lines import plain
+from runvitals.views.top.recorded import RecordingSource
 
-from support import GIB, MIB
+from support import GIB, MIB, cli
 from support.cases import Recording, process
+from support.pages import Page
+from support.streams import MadeUp
 
 WALKS = (12, 18, 27)
 
@@ -433,6 +438,24 @@ def test_the_list_that_workers_copy(objects, named):
     images = holder(500, path="images", type="ndarray", objects=1)
     recording.add(walk(19, [images, holder(300, objects, "rows", objects=objects)]))
     assert only(recording).evidence.get("holder") == named
+
+
+def test_after_a_kill_each_view_names_the_list_that_workers_copy_once():
+    job, workers = MadeUp(), [process(pid, 0, minor_faults=10**5) for pid in (11, 12)]
+    for t in range(20):
+        sizes = {"copied": 30 * t, "floor": 900, "limit": 1500, "headroom": 600 - 30 * t}
+        metrics = {f"job.memory.{name}_bytes": mib * MIB for name, mib in sizes.items()}
+        metrics["cgroup.memory.oom_kills"] = 0
+        job.samples((900 + 30 * t) * MIB, processes=[process(), *workers], metrics=metrics)
+    job.writer.write([walk(19, [holder(300, 10**6, "rows", objects=10**6)])])
+    job.samples(0, metrics={"cgroup.memory.oom_kills": 1})
+    job.end("signalled", signal=9, cause="SIGKILL")
+    data = RecordingSource("out", 1).read()
+    named = [(each.kind, each.evidence["holder"]) for each in data.findings]
+    assert named == [("oom_kill", "Trainer.fit: rows"), ("copy_on_write", "Trainer.fit: rows")]
+    top = "\n".join(map(plain, finding_lines(data, 200, 50)))
+    for text in (cli("report", "out").stdout, Page().markup, top):
+        assert [text.count(each) for each in ("rows in Trainer.fit", "NumPy or Arrow")] == [1, 1]
 
 
 def test_many_walks_fold_into_little_and_keep_the_largest_of_each_memory():

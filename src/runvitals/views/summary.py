@@ -4,11 +4,11 @@ import os
 import shlex
 import textwrap
 import time
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 
 import msgspec
 
-from runvitals.analysis.findings import Finding
+from runvitals.analysis.findings import Finding, without_repeats
 from runvitals.analysis.node import NodeSummary
 from runvitals.analysis.outcome import FAILURES
 from runvitals.analysis.phases import PhaseSummary
@@ -231,23 +231,15 @@ def record_lines(report: Report, folder: str | None) -> list[str]:
 
 
 def _findings(report: Report) -> Iterator[dict[str, list[str]]]:
-    """What holds the memory is said once, though both an OOM kill and the growth have it."""
-    said: dict[object, list[str]] = {}
-    for finding in report.findings[:_FINDINGS_SHOWN]:
-        pid = finding.evidence.get("holder_pid")
-        earlier = said.setdefault((finding.node, pid), []) if pid else []
-        yield finding_lines(report, finding, earlier)
-        earlier += *finding.details, finding.advice
+    for finding in without_repeats(report.findings[:_FINDINGS_SHOWN]):
+        yield finding_lines(report, finding)
     yield {"": _rest(len(report.findings) - _FINDINGS_SHOWN)}
 
 
-def finding_lines(
-    report: Report, finding: Finding, said: Container[str] = ()
-) -> dict[str, list[str]]:
+def finding_lines(report: Report, finding: Finding) -> dict[str, list[str]]:
     """The cause, the evidence and what to do. The cause stays on one line, for `grep`."""
     cause = finding.title(has_nodes=len(report.nodes) > 1)
-    new = (each for each in [*finding.details, finding.advice] if each not in said)
-    rest = [x for each in new for x in _wrapped(printable(each))]
+    rest = [x for each in [*finding.details, finding.advice] for x in _wrapped(printable(each))]
     return {finding.severity.capitalize(): [cause, *rest]}
 
 

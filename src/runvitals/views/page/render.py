@@ -10,6 +10,7 @@ import msgspec
 from markupsafe import Markup
 from plotly.offline import get_plotlyjs
 
+from runvitals.analysis.findings import without_repeats
 from runvitals.analysis.outcome import FAILURES
 from runvitals.analysis.report import Report
 from runvitals.core.text import printable
@@ -41,6 +42,7 @@ def render_page(attempt: Attempt) -> str:
         "page.html",
         charts,
         report=report,
+        findings=list(without_repeats(report.findings)),
         paragraphs=_paragraphs,
         tracebacks=tracebacks,
         verdict=_verdict(report),
