@@ -44,7 +44,7 @@ def find_absence(errors: list[JobError], cases: list[Case]) -> Iterator[Absence]
 
 
 def _members(case: Case, time: float) -> Iterator[Member]:
-    """Each process as it stood at about that time. The nearest look comes last."""
+    """Each process as it stood at about that time. The nearest stacks come last."""
     t = time - case.start_time
     near = [each for each in case.history.stacks if abs(each.t - t) <= _NEAR_SECONDS]
     near.sort(key=lambda each: abs(each.t - t), reverse=True)
@@ -92,6 +92,6 @@ def _are_peers(group: StackGroup, waiting: set[int], waiters: list[JobError]) ->
 
 
 def _not_blocked(first: JobError, known: set[int]) -> list[Member]:
-    """Of the ranks whose stacks are not known, as the samples of their waits show."""
+    """The ranks without stacks that were not waiting, by the samples of their waits."""
     late = awaited_by(first.life, all_ranks(first.case), first.time) if first.life else []
     return [_member(rank.case, rank.life, []) for rank in late if id(rank.life) not in known]

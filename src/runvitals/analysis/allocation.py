@@ -8,7 +8,7 @@ from runvitals.analysis.request import Load, Need, Request, round_up_bytes
 
 
 def need_of_all(runs: list[Need]) -> Need:
-    """It has the loads of each run, and the sum of those that were on a node at once."""
+    """The loads of each run, and the sums of those that were on one node at once."""
     loads = sorted((load for run in runs for load in run.loads), key=lambda e: (e.node, e.start))
     sums = []
     for _, on_node in itertools.groupby(loads, lambda load: load.node):

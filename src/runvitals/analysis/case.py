@@ -85,14 +85,14 @@ class Case:
 
     @property
     def has_gone_wrong(self) -> bool:
-        """Or may have, since a status could not be seen."""
+        """Whether it failed, or may have because its exit status could not be seen."""
         return self.has_failed or self.outcome.kind == "ended" or bool(self.hidden_failure)
 
     def has(self, life: Life) -> bool:
         return any(each is life for each in self.lives)
 
     def life_at(self, pid: int, t: float) -> Life | None:
-        """PIDs are reused, so it is the first with that PID which had not long gone by then."""
+        """The process that had this PID at `t` or shortly before. PIDs are reused."""
         lives = (life for life in self.lives if life.process.pid == pid)
         return next((life for life in lives if life.exit_t is None or life.exit_t > t - 60), None)
 
@@ -106,7 +106,7 @@ class Case:
         return self.history.traces.get(name) or Trace()
 
     def value_at(self, trace: str, t: float) -> float:
-        """By the last sample up to then. Before the first, nothing has been used."""
+        """A trace's value at the last sample up to `t`, or 0 before the first."""
         return next((point.high for point in reversed(self.trace(trace).points) if point.t <= t), 0)
 
     def faulted_bytes(self, *lives: Life) -> float:

@@ -83,7 +83,7 @@ def handler_index(handled: ExceptionInfo, frames: Sequence[StackFrame]) -> int |
 
 
 def is_unwinding(handled: ExceptionInfo, frames: Sequence[StackFrame]) -> bool:
-    """Whether these frames are only cleaning up, and the exception was to go on after that."""
+    """Whether these frames are a `finally` or an `__exit__` that the exception is passing."""
     if (index := handler_index(handled, frames)) is None:
         return False
     called = [frame.function for frame in frames[index + 1 : index + 2]]
@@ -91,13 +91,13 @@ def is_unwinding(handled: ExceptionInfo, frames: Sequence[StackFrame]) -> bool:
 
 
 def from_the_start(handled: ExceptionInfo, frames: Sequence[StackFrame]) -> ExceptionInfo:
-    """With the frames that lie outside its handler."""
+    """The exception, with the thread's frames outside its handler put before its own."""
     outer = frames[: handler_index(handled, frames) or 0]
     return msgspec.structs.replace(handled, frames=[*outer, *handled.frames])
 
 
 def _came_of(error: ExceptionInfo, cause: ExceptionInfo) -> bool:
-    """If not, `cause` was expected: a fallback failed, or the error says it better."""
+    """Whether `cause` is the real fault. If not, a fallback failed or `error` says it better."""
     signature, its_signature = signature_of(error), signature_of(cause)
     if its_signature.origin in _FROM_OUTSIDE or cause.relation == "member":
         return True

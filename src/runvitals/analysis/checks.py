@@ -35,7 +35,7 @@ def _problems(report: Report) -> Iterator[Judgement]:
 
 
 def _peaks(report: Report, most_bytes: int) -> Iterator[Judgement]:
-    """Of each node that does not pass, or else of the highest."""
+    """A judgement for each node that does not pass, or else for the one with the highest peak."""
     nodes = sorted(report.nodes, key=lambda node: -checked_peak(node)[1])
     found = [_peak(node, _where(report, node.node), most_bytes) for node in nodes]
     yield from [each for each in found if each.result != "pass"] or found[:1]
@@ -61,7 +61,7 @@ def _peak(node: NodeSummary, where: str, most_bytes: int) -> Judgement:
 
 
 def checked_peak(node: NodeSummary) -> tuple[int, int, int]:
-    """Between its bounds, and without mapped files where those can be told apart."""
+    """The lower bound, the peak and the upper bound, without mapped files where known."""
     peak = node.peak_unreclaimable_bytes or node.peak_memory_bytes or 0
     below, above = node.peak_margins
     return peak - below, peak, peak + above

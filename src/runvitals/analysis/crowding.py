@@ -45,13 +45,13 @@ def find_crowding(stream: Stream) -> Crowding | None:
 
 
 def life_seconds(case: Case, life: Life) -> float:
-    """Over which its waits were counted, at most."""
+    """The longest time over which a process's waits can have been counted."""
     start = 0 if case.stream.header.mode == "run" and _came_first(case, life) else life.process.t
     return max((life.exit_t or case.end_t) - start, case.interval_seconds)
 
 
 def ready_seconds(case: Case, life: Life) -> float:
-    """For which its threads ran or waited to. `watch` and `record()` leave out its past."""
+    """How long its threads ran or waited for a core, while they were being recorded."""
     if (waited := life.highest.get("cpu_wait_seconds")) is None:
         return 0
     ran = life.highest.get("cpu_seconds", 0)
@@ -61,7 +61,7 @@ def ready_seconds(case: Case, life: Life) -> float:
 
 
 def waiting_share(case: Case, lives: Sequence[Life]) -> float:
-    """Of their lives. Threads that wait side by side hold a process up only once."""
+    """The share of their lives spent waiting for a core. Threads that wait at once count once."""
     waited = sum(life.highest.get("cpu_wait_seconds", 0) for life in lives)
     spans = (max(life_seconds(case, life), ready_seconds(case, life)) for life in lives)
     return waited / sum(spans) if lives else 0

@@ -12,7 +12,7 @@ _DYING_SECONDS = 10  # the kernel counts a kill first, and a large process takes
 
 
 def find_deaths(case: Case) -> list[Death]:
-    """In order, from `death` records, `exit` records and the stream's ending."""
+    """The deaths in order, from `death` records, `exit` records and the stream's ending."""
     by_pid: dict[int, list[Life]] = {}
     for life in case.lives:
         by_pid.setdefault(life.process.pid, []).append(life)

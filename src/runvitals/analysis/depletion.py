@@ -47,7 +47,7 @@ def find_depletion(room: Trace, end: float, parts: int, shortest: float = 0) -> 
 
 
 def find_imminent(room: Trace, now: float) -> Depletion | None:
-    """A download or a pool's start is as steep as any leak, so most of the room must have gone."""
+    """A fall that has used up most of the room. A download starts as steeply as any leak."""
     if not room.points or room.points[-1].low * (_IMMINENT + 1) > max(p.high for p in room.points):
         return None
     found = find_depletion(room, now, parts=3)
@@ -55,7 +55,7 @@ def find_imminent(room: Trace, now: float) -> Depletion | None:
 
 
 def value_at(trace: Trace, t: float) -> float:
-    """Before its first point, that point's."""
+    """The trace's value at `t`. Before its first point, it is that point's value."""
     return next((p.low for p in reversed(trace.points) if p.t <= t), trace.points[0].low)
 
 

@@ -46,7 +46,10 @@ class Room(NamedTuple):
         return f"{part} of {self.words(self.total)}"
 
     def least(self, t: float, until: float) -> tuple[float, float]:
-        """From shortly before `t`, as the job may free its files when it fails; and when."""
+        """The least that was free, and when.
+
+        It looks from shortly before `t`, since a job may remove its files as it fails.
+        """
         start = t - _BEFORE_SECONDS
         lows = [(point.low, point.t) for point in self.trace.points if start < point.t <= until]
         return min([(value_at(self.trace, start), start), *lows])
@@ -80,7 +83,7 @@ class Room(NamedTuple):
         return value_at(self.trace, start) - value_at(self.trace, end)
 
     def filler(self, start: float, end: float) -> tuple[Filler, float | None]:
-        """And what the job wrote meanwhile: bytes, or for inodes its write calls."""
+        """Who filled it, and what the job wrote meanwhile: bytes, or for inodes its write calls."""
         gain, written = self.gain(start, end), self._written(start, end)
         if not written or gain <= 0:
             return "unknown", None
@@ -99,7 +102,7 @@ class Room(NamedTuple):
         return "job" if is_a_match else "unknown", closest
 
     def _written(self, start: float, end: float) -> list[float]:
-        """By each count that may apply. Only that of storage leaves out pipes."""
+        """What the job wrote, by each counter that may apply. Only `stored_bytes` omits pipes."""
         names = ["stored_bytes", "passed_bytes"]
         if self.resource == "inodes":
             names = ["write_calls"]
@@ -125,13 +128,13 @@ def rooms_of(disks: dict[str, DiskLife]) -> list[Room]:
 
 
 def disk_named_in(message: str, disks: dict[str, DiskLife]) -> DiskLife | None:
-    """By the last path in an error, which for a copy is the target."""
+    """The disk of the last path in an error's message, which for a copy is the target."""
     path = "".join(_PATH.findall(message.replace("' -> '", "': '"))[-1:])
     above = (d for d in disks.values() if f"{path}/".startswith(d.disk.mount.rstrip("/") + "/"))
     return max(above, key=lambda life: len(life.disk.mount), default=None) if path else None
 
 
 def is_written_by_the_job(room: Room, start: float, end: float) -> bool:
-    """Enough for the disk's filling to concern the job, whoever is to blame."""
+    """Whether the job wrote enough for the disk's filling to concern it, whoever is to blame."""
     filler, written = room.filler(start, end)
     return filler == "job" or (room.life.disk.file is not None and bool(written))

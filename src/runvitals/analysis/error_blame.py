@@ -28,18 +28,18 @@ _MACHINE_LACKS_IT = re.compile(
 
 def weigh_errors(errors: list[JobError], deaths: list[Death], stall: Stall | None) -> None:
     """Note on each of a stream's errors whether it could be fatal, and whether it is notable."""
-    stream = _Stream(errors, deaths, stall)
+    blame = _Blame(errors, deaths, stall)
     for error in errors:
         life = error.life
         error.was_restarted = bool(life and was_restarted(error.case, life, error.t))
-        error.could_be_fatal = stream.is_fatal(error)
+        error.could_be_fatal = blame.is_fatal(error)
         is_own = error.origin is Origin.OWN and not error.is_echo
         error.is_notable = error.could_be_fatal or (
-            is_own and _is_worth_a_note(error) and not stream.was_a_trial(error)
+            is_own and _is_worth_a_note(error) and not blame.was_a_trial(error)
         )
 
 
-class _Stream:
+class _Blame:
     def __init__(self, errors: list[JobError], deaths: list[Death], stall: Stall | None) -> None:
         self._stall = stall
         self._counts = Counter(error.fault.identity for error in errors)
@@ -108,7 +108,7 @@ class _Stream:
         return is_a_program and is_passed_on and not is_a_check
 
     def _hung_after(self, error: JobError) -> bool:
-        """A queue may feed the job for a while yet, and a step is marked only when it is done."""
+        """Whether the job stalled about then. The slack is for prefetched work and a long step."""
         case, stall = error.case, self._stall
         slack = case.history.longest_step_seconds + max(5, 2 * case.interval_seconds)
         return stall is not None and -NOTICED_SECONDS["worker"] <= error.t - stall.t <= slack

@@ -1,4 +1,4 @@
-"""How an error is told: who raised it, at which line, and who only failed because of it."""
+"""Words for an error: who raised it, at which line, and who only failed because of it."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -49,14 +49,17 @@ class ErrorReport(NamedTuple):
     lives: list[Life]  # at fault
     where: list[str]
     chain: list[str]
-    sequel: str
+    aftermath: str
     evidence: ErrorEvidence
 
 
 def report_error(
     error: JobError, incident: Incident, alike: list[JobError] | None = None
 ) -> ErrorReport:
-    """As the cause of `incident`. Errors that are `alike`, by default in type and line, are one."""
+    """Describe the cause of `incident`.
+
+    Errors that are `alike` (by default, in type and line) are reported as one.
+    """
     seen = evidence_of(error)
     if alike is None:
         alike = [each for each in incident.errors if each.fault.identity == error.fault.identity]
@@ -68,8 +71,8 @@ def report_error(
     victims = ranks_of(each for each in incident.errors if each.lacked_a_peer)
     seen.victim_ranks = [rank for rank in victims if rank not in ranks] or None
     who = name_raisers(error, lives, ranks, seen.nodes)
-    sequel = " ".join(_sequel(error, incident, seen.victim_ranks, lives))
-    return ErrorReport(who, lives, [*where_raised(error)], [*_chain(error)], sequel, seen)
+    aftermath = " ".join(_aftermath(error, incident, seen.victim_ranks, lives))
+    return ErrorReport(who, lives, [*where_raised(error)], [*_chain(error)], aftermath, seen)
 
 
 def evidence_of(error: JobError) -> ErrorEvidence:
@@ -88,12 +91,12 @@ def evidence_of(error: JobError) -> ErrorEvidence:
 
 
 def culprit(error: JobError) -> Life | None:
-    """A parent that tells of a lost child is not at fault."""
+    """The process at fault: the worker, where a parent only reports what happened to it."""
     return error.worker if error.worker or error.origin is Origin.CHILD else error.life
 
 
 def name_raisers(error: JobError, lives: list[Life], ranks: list[int], nodes: list[str]) -> str:
-    """The node goes before the message, which may be long."""
+    """Who raised it, with the node, which would be lost at the end of a long message."""
     has_nodes = len(error.case.timeline.by_node) > 1
     where = (", ".join(nodes) if len(nodes) <= 2 else f"{len(nodes)} nodes") * has_nodes
     if len(ranks) > 1:
@@ -135,7 +138,7 @@ def _with_place(error: ExceptionInfo) -> str:
     return describe_error(error).rstrip(".") + (f", at {place(frame)}" if frame else "")
 
 
-def _sequel(
+def _aftermath(
     error: JobError, incident: Incident, victims: list[int] | None, lives: list[Life]
 ) -> Iterator[str]:
     case = error.case

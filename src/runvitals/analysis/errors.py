@@ -1,4 +1,4 @@
-"""Finds the errors of a stream: those that its probes reported, and those in its last words."""
+"""Finds the errors of a stream: those that its probes reported, and those at the end of stderr."""
 
 import re
 
@@ -25,7 +25,7 @@ _STOPPING_SECONDS = 60  # a launcher that is told to stop first ends its ranks
 
 
 def find_errors(case: Case, deaths: list[Death]) -> list[JobError]:
-    """In order. Each that ended a process is noted on that death."""
+    """The errors in order. One that ended a process is also noted on that death."""
     records = [each for each in case.history.errors if each.chain]
     records = [each for each in records if each.how != "logged" or _led_to_exit(case, each, deaths)]
     errors = [_reported(case, each) for each in records if each.how != "forwarded"]
@@ -44,7 +44,7 @@ def find_errors(case: Case, deaths: list[Death]) -> list[JobError]:
 
 
 def link_to_death(error: JobError, deaths: list[Death]) -> None:
-    """The death of a process that was told to stop says that well enough by itself."""
+    """Note the error on its process's death, unless it is a thread's or comes of a signal."""
     if error.how != "thread" and error.origin is not Origin.STOP:
         for life in filter(None, (error.life, error.worker if error.fault.is_remote else None)):
             its = (each for each in deaths if each.life.process.pid == life.process.pid)
@@ -81,7 +81,7 @@ def _unsampled(case: Case, record: Error) -> Life:
 def _find_worker(
     error: JobError, errors: list[JobError], forwarded: list[JobError], deaths: list[Death]
 ) -> None:
-    """The one that first raised what its parent has raised again."""
+    """Set `error.worker` to the process that first raised what its parent has raised again."""
 
     def are_alike(other: JobError) -> bool:
         is_its_child = other.life and other.life.process.parent_pid in (error.pid, None)
@@ -115,7 +115,7 @@ def _name_lost_worker(error: JobError, deaths: list[Death]) -> None:
 
 
 def _date_stop(error: JobError, deaths: list[Death]) -> None:
-    """Back to when the signal came, or else to when it passed that on."""
+    """Date the error back to when the signal came, or else to when a child died of it."""
     told = [each.t for each in error.case.rollup.stops if each.signal]
     children = [each.t for each in deaths if each.life.process.parent_pid == error.pid]
     stopped = (t for t in [*told, *children] if 0 <= error.t - t < _STOPPING_SECONDS)

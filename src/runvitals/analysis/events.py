@@ -16,13 +16,13 @@ from runvitals.recording.stops import SlurmNotice
 _SPONTANEOUS_SIGNALS = ("SIGKILL", "SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE")
 
 
-class _Weight(msgspec.Struct, kw_only=True, eq=False):
+class _Assessment(msgspec.Struct, kw_only=True, eq=False):
     could_be_fatal: bool = False  # the job failed or hung, and this may be why
     is_notable: bool = False  # it is an incident even if the job got over it
     raised_t: float | None = None  # when the exception behind it was raised, if that is known
 
 
-class TimelineEvent(_Weight):
+class TimelineEvent(_Assessment):
     case: Case
     t: float  # since its own stream began
     can_follow: ClassVar[bool] = True  # it may be the aftermath of another event
@@ -52,11 +52,11 @@ class JobError(TimelineEvent):
     """An exception. `t` is when it was first seen, which may be after a slow clean-up."""
 
     fault: Fault
-    # As an `Error` has it; or a thread was "handling" it, or it was "printed" in the last words.
+    # As in `Error.how`; or "handling" if stacks showed it, or "printed" if it was read from stderr.
     how: str
-    life: Life | None  # None if the last words do not tell who printed it
+    life: Life | None  # None if stderr does not show who printed it
     thread_name: str | None = None
-    own_rank: int | None = None  # by torch's word, where no launcher's variable may give it
+    own_rank: int | None = None  # as torch has it, since a launcher may set no variable for it
     worker: Life | None = None  # that first raised it, or whose loss it tells of
     followed_by: "JobError | None" = None  # of the process that then lacked its thread or worker
     is_echo: bool = False  # a launcher raised again what its child has reported
@@ -144,7 +144,7 @@ class Death(TimelineEvent):
 
     @property
     def is_an_error_of_a_rank(self) -> bool:
-        """As when it has lost a peer. A collective's watchdog, and torch's clean-up, may abort."""
+        """Whether a rank exited or aborted, as it does on an error of its own or a lost peer."""
         return self.rank is not None and (self.exit_code is not None or self.signal == "SIGABRT")
 
     @property

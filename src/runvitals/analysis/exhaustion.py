@@ -24,7 +24,7 @@ def fatal_cause(case: Case, signature: str, words: str | None = None) -> Timelin
 
 
 def has_failed_otherwise(case: Case) -> bool:
-    """Of an error or a death, beside which a shortage that is still ahead is only a note."""
+    """Whether the job failed of an error or a death. A shortage still ahead is then only a note."""
     cause = case.timeline.cause
     if isinstance(cause, Death):
         return cause.signal not in BY_CHOICE and case.outcome.exit_code != TIMED_OUT
@@ -32,7 +32,7 @@ def has_failed_otherwise(case: Case) -> bool:
 
 
 def failed_at(cause: TimelineEvent | None, seen: Evidence) -> Iterator[str]:
-    """The error and its line, which are also put into `seen`."""
+    """Lines on the error that the job failed of. Its time and place are also put into `seen`."""
     if cause:
         seen.elapsed_seconds, seen.step = cause.t, cause.case.rollup.step
     if isinstance(cause, JobError):

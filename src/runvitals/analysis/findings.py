@@ -45,7 +45,7 @@ class Candidate(NamedTuple):
 
 
 def ran_out_of_memory(finding: Finding) -> bool:
-    """For certain, or probably."""
+    """Whether it says that the job ran out of memory, for certain or probably."""
     return "certain" in finding.evidence
 
 
@@ -75,8 +75,8 @@ def run_rules(timeline: Timeline) -> list[Candidate]:
 
 def settle(candidates: list[Candidate], ignored: Collection[str] = ()) -> list[Finding]:
     """Problems first. An ignored kind has no effect on the others."""
-    heeded = [each for each in candidates if not {each.rule.kind, each.rule.formerly} & {*ignored}]
-    kept = [each for each in heeded if not any(_replaces(other, each) for other in heeded)]
+    wanted = [each for each in candidates if not {each.rule.kind, each.rule.formerly} & {*ignored}]
+    kept = [each for each in wanted if not any(_replaces(other, each) for other in wanted)]
     findings: dict[object, Finding] = {}
     for each in kept:
         rule, draft, finding = each
@@ -92,13 +92,13 @@ def settle(candidates: list[Candidate], ignored: Collection[str] = ()) -> list[F
 
 
 def _replaces(one: Candidate, other: Candidate) -> bool:
-    """Whether it is a problem that the other tells under a poorer name."""
+    """Whether `one` is a problem that describes the same thing as `other`, but better."""
     is_declared = one.draft.is_problem and other.is_about(one.rule.replaces)
     return is_declared and _belong_together(one, other)
 
 
 def _explains(one: Candidate, other: Candidate) -> bool:
-    """Whether it is a problem that the other led up to, or came of."""
+    """Whether `one` is a problem that `other` led up to, or came of."""
     if not one.draft.is_problem:
         return False
     incident = one.draft.event and one.draft.case.timeline.incident_of.get(one.draft.event)
@@ -121,7 +121,7 @@ def _belong_together(one: Candidate, other: Candidate) -> bool:
 
 
 def _period(candidate: Candidate) -> tuple[float, float]:
-    """A state, such as growth, lasts from when it began. What has no time held all along."""
+    """When it held. A state such as growth has no end, and what has no time held throughout."""
     start, end = candidate.finding.start_time, candidate.finding.end_time
     is_momentary = candidate.draft.event or candidate.is_about(_MOMENTARY)
     return start or -math.inf, end if end and is_momentary else math.inf

@@ -46,7 +46,7 @@ def summarise_grant(
 
 
 def _is_idle(life: DeviceLife) -> bool:
-    """Not being seen on it is too little: in a container, the driver's PIDs say nothing."""
+    """Whether it is known to be unused. In a container, the driver's PIDs cannot show that."""
     if life.device.used_by_job is None:
         return life.highest.get("utilisation_ratio") == 0
     return not life.device.used_by_job

@@ -29,11 +29,11 @@ class Growth:
     def __init__(self, case: Case, trend: Trend, room: float | None) -> None:
         self.trend, self.per_step = trend, _per_step(case, trend)
         self.seconds_left = None if room is None else max(0, room) / trend.per_second
-        self.runway = math.inf if self.seconds_left is None else self.seconds_left
+        self.seconds_to_limit = math.inf if self.seconds_left is None else self.seconds_left
         # Growth that leaves far more time than such a run takes is only noted.
         ahead = trend.end * (_LATE_RUNS_AHEAD if trend.is_late else _RUNS_AHEAD)
         patience = min(max(ahead, 2 * _DAY), 30 * _DAY)
-        self.is_urgent = not trend.is_late if room is None else self.runway < patience
+        self.is_urgent = not trend.is_late if room is None else self.seconds_to_limit < patience
         self.final_bytes: float | None = None  # where a bound will stop it, if that fits
         self._to_come: float | None = None
         self._unbounded_share = 0.0
@@ -68,14 +68,14 @@ class Growth:
         bound = f", before its bound, which would take {size(self._to_come)} more"
         return text + bound * (self._to_come is not None) + "."
 
-    def heed(self, found: Attribution | None) -> None:
+    def allow_for_bound(self, found: Attribution | None) -> None:
         """A holder with a bound ends the growth, if there is room for it."""
         if not found or (to_come := found.seconds_to_come) is None:
             return
         seconds = to_come - (self.trend.end - found.walk.t)
         if seconds > -self.trend.seconds / 4:  # or the growth has outlasted the bound
             self._to_come = max(0, seconds) * self.trend.per_second
-            if seconds < self.runway:
+            if seconds < self.seconds_to_limit:
                 self.final_bytes = self.trend.level + self.trend.swing + self._to_come
                 self.is_urgent, self.seconds_left = False, None
                 self._unbounded_share = found.unexplained_share

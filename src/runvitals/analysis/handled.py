@@ -23,7 +23,7 @@ _PEERS = 16  # are enough to show where the ranks were
 
 
 def find_handled(errors: list[JobError], stalls: list[Stall], cases: list[Case]) -> list[JobError]:
-    """Those that no probe reported. One that was reported later is dated back instead."""
+    """The errors that no probe reported. One that was reported later is dated back instead."""
     seen = [each for case in cases for each in _being_handled(case)]
     victims = [each for each in [*errors, *(e for e, _ in seen)] if each.lacked_a_peer]
     waiting = [rank for stall in stalls for rank in _waiting_ranks(stall)]
@@ -60,7 +60,7 @@ def _peers(
 
 
 def _being_handled(case: Case) -> Iterator[tuple[JobError, Member]]:
-    """By main threads. A fork inherits its parent's, whose handler is not in its own work."""
+    """The errors that main threads were handling, but for those that a fork inherited."""
     for stacks in sorted(case.history.stacks, key=lambda each: each.t):
         for member in members_of(case.stream, stacks):
             for thread in member.process.threads[:1]:

@@ -73,7 +73,7 @@ def judge(members: Iterable[Member], exited: Sequence[Life] = (), worked: float 
     if seconds is None:
         if peer_seconds is None or not odd:
             return Verdict("unsure", groups)
-        patience = math.inf if any(map(may_be_getting_on, odd)) else _DOUBTFUL_SECONDS
+        patience = math.inf if any(map(may_be_progressing, odd)) else _DOUBTFUL_SECONDS
         return Verdict("stuck", groups, peer_seconds, patience, is_one_sided=True)
     if peer_seconds is None and _may_be_a_bystander(groups, suspects, worked):
         return Verdict("unsure", groups)
@@ -87,7 +87,7 @@ def judge(members: Iterable[Member], exited: Sequence[Life] = (), worked: float 
 
 
 def exited_ranks(stream: Stream, t: float) -> list[Life]:
-    """Those that had ended well before `t`, other than by being told to."""
+    """The ranks that had ended well before `t`, other than by being told to."""
     deaths = (each.death for each in stream.rollup.history.deaths)
     told = {death.pid for death in deaths if death.cause in ("SIGTERM", "SIGINT", "SIGHUP")}
     return [
@@ -98,8 +98,8 @@ def exited_ranks(stream: Stream, t: float) -> list[Life]:
     ]
 
 
-def may_be_getting_on(group: StackGroup) -> bool:
-    """As an evaluation or a compiler does, unlike a loop that only computes or polls."""
+def may_be_progressing(group: StackGroup) -> bool:
+    """Whether it may be at real work, such as an evaluation or a compilation."""
     thread = group.thread
     if thread is None or not group.own_frame or _COMPILER.search(group.frames[-1].file):
         return True
@@ -129,7 +129,7 @@ def _is_working(group: StackGroup) -> bool:
 
 
 def _is_waiting_for_outside(groups: list[StackGroup], held: list[StackGroup]) -> bool:
-    """A server beside the job, such as a dashboard, does not excuse it."""
+    """Whether the job waits for a client. A server beside it, like a dashboard, does not count."""
     above = _ancestors(groups, held)
     return any(
         not held or each.ranks or above & set(each.pids)

@@ -59,7 +59,9 @@ _COLLECTIVE = (
 
 def one_line(verdict: Verdict) -> str:
     """The warning that is given while the job hangs."""
-    shown = verdict.odd or [each for each in verdict.groups if _tells(each)] or verdict.groups
+    shown = (
+        verdict.odd or [each for each in verdict.groups if _is_informative(each)] or verdict.groups
+    )
     places = [f"{who(each)}: {where(each)}" for each in shown[:_GROUPS_NAMED]]
     if verdict.lost:
         places.insert(0, f"{describe_ranks(list(verdict.lost)).lower()} exited")
@@ -75,7 +77,7 @@ def cause(verdict: Verdict) -> str:
     if sum(len(each.members) for each in verdict.cycle) > 1:
         return _as_a_cycle(verdict.cycle)
     if not odd:
-        telling = [each for each in verdict.groups if _tells(each)]
+        telling = [each for each in verdict.groups if _is_informative(each)]
         if len(telling) == 1 and len(telling[0].ranks) > 1:
             return "The ranks all stand alike, so the stacks cannot tell which is at fault"
         return "The stacks cannot tell which process is at fault"
@@ -83,7 +85,7 @@ def cause(verdict: Verdict) -> str:
     names += " and others" * (len(odd) > _GROUPS_NAMED)
     if verdict.is_one_sided:
         return f"The other ranks were waiting for {names}"
-    names = _opening(names)
+    names = _as_a_subject(names)
     verb = "are" if len(odd) > 1 or len(odd[0].members) > 1 else "is"
     if odd[0].standing is Standing.STOPPED:
         return f"{names} {verb} stopped"
@@ -102,7 +104,7 @@ def remark(verdict: Verdict) -> str | None:
 def advice(verdict: Verdict) -> str:
     if verdict.lost:
         return "Look at why it left early. Every rank must take part in every collective."
-    group = next(iter(verdict.odd or filter(_tells, verdict.groups)), None)
+    group = next(iter(verdict.odd or filter(_is_informative, verdict.groups)), None)
     if group is None or (thread := group.thread) is None:
         return "Look for a lock, a queue, a peer or a filesystem that does not answer."
     if verdict.is_one_sided:
@@ -132,11 +134,11 @@ def _as_a_cycle(cycle: list[StackGroup]) -> str:
     count = sum(len(each.members) for each in rest)
     others = [who(rest[0]) if len(rest) == 1 else f"{count} other processes"] if rest else []
     names = ("the " * name.startswith("main") + name for name in [who(first), *others])
-    return f"{_opening(' and '.join(names))} are waiting for each other"
+    return f"{_as_a_subject(' and '.join(names))} are waiting for each other"
 
 
-def _opening(names: str) -> str:
-    """For the start of a sentence, where a program's name keeps its case."""
+def _as_a_subject(names: str) -> str:
+    """The names for the start of a sentence. A program's name keeps its case."""
     names = "the " * names.startswith("main") + names
     is_a_word = names.startswith(("rank", "worker", "the main"))
     return names[0].upper() + names[1:] if is_a_word else names
@@ -149,5 +151,5 @@ def _waits_for_a_copied_lock(group: StackGroup) -> bool:
     return is_blocked and is_locked and not is_shared and group.process.forked_with_threads
 
 
-def _tells(group: StackGroup) -> bool:
+def _is_informative(group: StackGroup) -> bool:
     return group.standing > Standing.UNKNOWN

@@ -49,7 +49,7 @@ class Incident(msgspec.Struct, eq=False):
 
     @property
     def first_death(self) -> Death | None:
-        """None if the job failed first in a way that no death shows, or that is told already."""
+        """The first notable death, unless the job had failed or been stopped before it."""
         for event in self.events:
             if isinstance(event, Death) and event.is_notable:
                 was_stopped = any(error.origin is Origin.STOP for error in self.errors[:1])
@@ -88,7 +88,10 @@ def first_to_fail(events: list[TimelineEvent]) -> TimelineEvent | None:
 
 
 def _may_explain(event: TimelineEvent, effect: JobError | None) -> bool:
-    """A cause may be seen later than its effect, but what a launcher does next is no cause."""
+    """Whether `event` may have caused `effect`.
+
+    A cause may be seen a little after its effect, but what a launcher does next is no cause.
+    """
     if effect is None:
         return True
     is_elsewhere = event.case.node != effect.case.node
@@ -144,7 +147,7 @@ def group_incidents(events: list[TimelineEvent], failure: Incident | None) -> li
 
 
 def _came_of(effect: Death | JobError, cause: TimelineEvent) -> bool:
-    """In an incident that the job got over. A process's own error is no effect, but a repeat."""
+    """Whether it belongs to an incident that the job got over, as an effect or a repeat."""
     if isinstance(effect, Death):
         is_its_end = isinstance(cause, JobError) and effect.error is cause
         is_soon = effect.case is cause.case and 0 <= effect.t - cause.t < _AFTERMATH_SECONDS
@@ -156,7 +159,7 @@ def _came_of(effect: Death | JobError, cause: TimelineEvent) -> bool:
 
 
 def _stall_behind(first: TimelineEvent, events: list[TimelineEvent]) -> TimelineEvent | None:
-    """A stalled job that ends with no child lost was ended because it had stalled."""
+    """The stall for which the job was ended, if `first` is that end and no loss of a child."""
     is_its_end = isinstance(first, FailedEnd)
     if isinstance(first, Death):  # a collective's watchdog aborts
         is_its_end = first.role == "main" or (first.signal == "SIGABRT" and not first.is_certain)
@@ -184,7 +187,7 @@ def _silence_before(first: TimelineEvent, events: list[TimelineEvent]) -> Timeli
 
 
 def _stall_before(stop: Stop, events: list[TimelineEvent]) -> TimelineEvent | None:
-    """In any stream. A job also makes no steps while it shuts down."""
+    """A stall in any stream well before the stop. A job that is shutting down makes no steps."""
     stalls = (event for event in events if isinstance(event, Stall) and not stop.is_for_memory)
     return next((each for each in stalls if stop.time - each.time > _AFTERMATH_SECONDS), None)
 
@@ -221,7 +224,7 @@ def _rivals(first: TimelineEvent, events: list[TimelineEvent]) -> list[TimelineE
 
 
 def _rival_errors(first: JobError, events: list[TimelineEvent]) -> list[TimelineEvent]:
-    """Other ranks' errors of their own. Clocks differ, and a clean-up delays our sight of one."""
+    """Other ranks' own errors that may have been first, given clock skew and slow clean-ups."""
     rivals: list[TimelineEvent] = []
     for other in events if first.is_certain and first.origin is not Origin.STOP else ():
         if isinstance(other, JobError) and other.could_be_fatal and other.is_spontaneous:

@@ -15,7 +15,7 @@ class KillLimit(NamedTuple):
 
 
 def kill_limit(case: Case, sample: Metrics) -> KillLimit:
-    """With the room that `sample` had left under it."""
+    """The limit at which the kernel kills, and the room that `sample` had left under it."""
     source = case.stream.limit_source("job.memory.limit")
     limit = sample.get("job.memory.limit_bytes") or case.limit_bytes
     room = sample.get("job.memory.headroom_bytes")

@@ -43,7 +43,7 @@ class Lag(NamedTuple):
 
 
 def find_lags(ranks: list[RankProcess]) -> list[Lag]:
-    """By the first sign that shows any. The more exact signs are tried first."""
+    """The lagging ranks, by the first sign that shows any. More exact signs are tried first."""
     for sign in (_by_input, _by_phases, _by_locks, _by_steps):
         if lags := list(sign(ranks)):
             return lags
@@ -51,7 +51,7 @@ def find_lags(ranks: list[RankProcess]) -> list[Lag]:
 
 
 def all_ranks(case: Case) -> list[RankProcess]:
-    """Of the whole attempt."""
+    """The ranks of all the attempt's streams."""
     cases = case.timeline.cases
     return [RankProcess(n, c, life) for c in cases for n, life in c.stream.trainers.items()]
 

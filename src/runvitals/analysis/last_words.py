@@ -62,7 +62,7 @@ def printed_errors(case: Case, deaths: list[Death], reported: list[JobError]) ->
 
 
 def printed_crash(death: Death) -> Crash | None:
-    """From faulthandler's dump, if only one process can have written it."""
+    """The crash in faulthandler's dump on stderr, if only this process can have written it."""
     case, words = death.case, death.case.history.last_words
     text = "\n".join(line.text for line in split_labels(words.lines)) if words else ""
     alike = [each for each in case.timeline.select(Death, case) if each.signal == death.signal]
@@ -73,7 +73,7 @@ def printed_crash(death: Death) -> Crash | None:
 
 
 def last_lines(case: Case) -> list[str]:
-    """Without a launcher's own report, which says only that a rank failed."""
+    """The end of stderr, without a launcher's report, which says only that a rank failed."""
     lines = split_labels(case.history.last_words.lines if case.history.last_words else [])
     reports = (each for each in parse_tracebacks(lines) if _is_of_a_launcher(each))
     left_out = {line for each in reports for line in each.lines}

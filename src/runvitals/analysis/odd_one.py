@@ -28,7 +28,7 @@ def odd_ones(groups: list[StackGroup]) -> list[StackGroup]:
 
 
 def _suspects_among(groups: list[StackGroup]) -> list[StackGroup]:
-    """The groups that nothing but their sizes can choose between."""
+    """The likeliest groups to be at fault, among which only their sizes can decide."""
     groups = [each for each in groups if not _waits_for_a_stuck_holder(each, groups)] or groups
     # A program in the background, such as a `sleep`, holds up no Python that is not its parent.
     awaiting = {pid for each in groups if _awaits_others(each) for pid in each.pids}
@@ -54,7 +54,7 @@ def _suspects_among(groups: list[StackGroup]) -> list[StackGroup]:
         are_in_collective = all(each.standing is Standing.IN_COLLECTIVE for each in others)
         if not are_in_collective or len(_pids(suspects)) > len(_pids(others)):
             return ranks
-    if top is Standing.FOR_CHILDREN:  # but none of them has anything to do
+    if top is Standing.FOR_CHILDREN:  # and none of the children has anything to do
         return [each for each in suspects if each.own_frame]
     if top <= Standing.UNKNOWN:
         return []
@@ -89,7 +89,7 @@ def _users_behind(suspects: list[StackGroup], groups: list[StackGroup]) -> list[
 
 
 def _all_if_independent(groups: list[StackGroup]) -> list[StackGroup]:
-    """A wait for a file is not one for a peer, and locks held crosswise share the fault."""
+    """All of them if each waits for a file or a file's lock, and so for no peer. Else none."""
     kinds = {wait_kind(thread) for group in groups if (thread := group.thread)}
     return groups if kinds <= {"read", "write", "open", "disk", "file_lock"} else []
 

@@ -49,7 +49,7 @@ def seconds_to_finish(rollup: Rollup) -> float | None:
 
 
 def find_overrun(rollup: Rollup, deadline_t: float) -> Overrun | None:
-    """Only if even the run's best stretch is too slow, so a pause or a slow start is no reason."""
+    """How late the run will be, if even its fastest stretch is too slow for the deadline."""
     if (pace := _pace_of(rollup)) is None or not _has_settled(pace, deadline_t):
         return None
     steps_left, seconds_left = pace.total - pace.last.step, deadline_t - pace.last.t

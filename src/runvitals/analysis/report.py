@@ -115,7 +115,7 @@ def build_report(attempt: list[Stream], now: float, ignored: Collection[str] = (
 def report_and_need(
     attempt: list[Stream], now: float, ignored: Collection[str]
 ) -> tuple[Report, Need | None]:
-    """The need is what its request comes from, to be joined with others. None if it is unknown."""
+    """The report, and the need behind its request, which is None if it was not measured."""
     if not attempt:  # cut off within its first line
         empty = Report(format=1, outcome=Outcome("cut_off"), nodes=[], processes=[], findings=[])
         return empty, None

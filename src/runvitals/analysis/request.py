@@ -111,7 +111,7 @@ def plan_request(needs: list[Need]) -> Request | None:
 
 
 def _to_paste(load: Load, granted: Granted) -> NodeRequest:
-    """What a job did not live to use may still be needed, so a floor lowers no grant."""
+    """The figures for the line to paste. A floor never lowers a grant that may yet be needed."""
     plan = load.plan
     memory = _at_least(plan.memory_bytes, granted.memory_bytes, plan.memory_is_a_floor)
     cores = _at_least(plan.cores, granted.cores, plan.cores_are_a_floor)
@@ -123,7 +123,7 @@ def _at_least(need: int | None, granted: float | None, is_a_floor: bool) -> int 
 
 
 def _span(cases: list[Case], findings: list[Finding]) -> tuple[float, float]:
-    """From the start of the allocation, where that is known: a script's first lines count too."""
+    """The start and end to ask time for. It starts with the allocation, where that is known."""
     starts = [case.start_time for case in cases]
     end = max(case.stream.end_time for case in cases)
     timed_out = any(f.kind == "stopped" and f.evidence.get("by") == "time_limit" for f in findings)
@@ -174,7 +174,7 @@ def _plan_node(
 
 
 def _own_bytes(streams: list[Stream]) -> int:
-    """A scheduler counts them against the grant, and a small job's margin does not cover them."""
+    """The memory of our own processes, which a scheduler counts against the grant."""
     grant = streams[0].header.grant
     return _OWN_BYTES * len(streams) if grant and grant.platform in SCHEDULERS else 0
 

@@ -50,7 +50,7 @@ def _cpus_for_all(grant: Grant, nodes: list[NodeRequest]) -> int:
 
 
 def _cpus_for_each(grant: Grant, node: NodeRequest) -> int:
-    """For each task, or each GPU. 0 if that is not known."""
+    """The CPUs for each task or each GPU, or 0 if that is not known."""
     cores, had, shares = node.cores, node.granted.cores or 0, _cpu_shares(grant, node)
     if not (cores and shares):
         return 0
@@ -67,7 +67,7 @@ def _memory_shares(grant: Grant, node: NodeRequest, cpus: int) -> int | None:
 
 
 def _resources(grant: Grant, nodes: list[NodeRequest], _: float | None) -> str | None:
-    """It takes the place of the container's own, so it repeats the CPU limit and the GPUs."""
+    """A container's `resources`. It replaces the old ones, so it repeats the CPU limit and GPUs."""
     memory = _most([(node.memory_bytes, 1) for node in nodes])
     cores = _most([(node.cores, 1) for node in nodes])
     if not (memory and cores):

@@ -46,7 +46,7 @@ def went_wrong(report: Report) -> bool:
 
 
 def leading(reports: list[Report]) -> Report:
-    """The run that speaks for all: the first to go wrong, or one that still runs, or the last."""
+    """The run that is shown for all: the first to go wrong, or one that still runs, or the last."""
     failed = (each for each in reports if each.outcome.kind in FAILURES)
     running = (each for each in reports[::-1] if each.outcome.kind == "running")
     return next(iter([*failed, *filter(went_wrong, reports), *running]), reports[-1])

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from runvitals.analysis.case import Case
 from runvitals.analysis.disks import rooms_of
 from runvitals.analysis.events import JobError
-from runvitals.analysis.settings import Need, by_setting, larger_shm, shm_setting
+from runvitals.analysis.settings import Setting, by_setting, larger_shm, shm_setting
 from runvitals.analysis.wording import describe_limit
 from runvitals.core.codes import LimitSource
 from runvitals.core.errors import InputError
@@ -109,7 +109,7 @@ def _memory(error: JobError, life: Life) -> Shortage | None:
         advice = "Raise `ulimit -v`, which counts memory that is only reserved, or use less."
     elif asked and held and limit and asked + held > limit:
         advice = "Make that allocation in pieces, "
-        advice += f"or ask for more memory{by_setting(case, Need.MEMORY)}."
+        advice += f"or ask for more memory{by_setting(case, Setting.MEMORY)}."
     detail = " ".join(each for each in facts if each)
     return Shortage(detail, advice, figures) if detail else None
 

@@ -45,7 +45,10 @@ class Slowing(NamedTuple):
 
     @property
     def onset(self) -> tuple[int, float]:
-        """The step and its time. The pace of the parts at the turn tells how much was slow."""
+        """The step at which it began, and its time.
+
+        Within the parts on either side of the change, it is placed by how slow each was.
+        """
         last, first = self.before[-1], self.after[0]
         if self.foot or last.start.restarts != first.end.restarts:
             step = (self.foot or first.start).step

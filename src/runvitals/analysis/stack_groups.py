@@ -44,7 +44,7 @@ class StackGroup(msgspec.Struct, eq=False):
 
     @property
     def thread(self) -> ThreadStack | None:
-        """The one that matters."""
+        """The thread that shows where its processes stand."""
         return key_thread(self.process)
 
     @property

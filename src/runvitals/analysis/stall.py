@@ -25,10 +25,10 @@ def find_stall(case: Case) -> Stall | None:
     if case.outcome.kind == "ok":  # whatever it waited for came, as at the end of a sleep
         return None
     history, standing = case.history, standing_stacks(case.stream)
-    looks = (each for each in reversed(history.stacks) if each.reason != "error")
-    if latest := standing or next(looks, None):
+    taken = (each for each in reversed(history.stacks) if each.reason != "error")
+    if latest := standing or next(taken, None):
         verdict = judge_stacks([(case, latest)], [case])
-        # A server's stacks are not saved each time that it falls idle, so an old look must do.
+        # A server's stacks are not saved each time that it falls idle, so older ones must do.
         if verdict.kind == "waiting":
             return None
         since = latest.t - verdict.seconds
@@ -63,14 +63,14 @@ def was_ended_from_outside(case: Case) -> bool:
 
 
 def stacks_at_the_stop(case: Case) -> Stacks | None:
-    """Those taken as it was told to stop, if it then did, and did not end well."""
+    """The stacks taken as the job was told to stop, if it then ended, and not well."""
     stops = (each for each in reversed(case.history.stacks) if each.reason == "stop")
     last = next((each for each in stops if case.end_t - each.t < _STOPPING_SECONDS), None)
     return None if case.outcome.kind in ("ok", "running") else last
 
 
 def stacks_since(case: Case, t: float) -> Stacks | None:
-    """Those that best show where a stream has stood since then."""
+    """The stacks that best show where a stream has stood since `t`."""
     later = (each for each in reversed(case.history.stacks) if each.t >= t)
     return standing_stacks(case.stream) or max(later, key=_count_with_frames, default=None)
 
@@ -84,7 +84,7 @@ def judge_stacks(looks: Sequence[tuple[Case, Stacks]], cases: Sequence[Case]) ->
 
 
 def standing_stacks(stream: Stream) -> Stacks | None:
-    """Of a standstill that lasted until the job was told to stop, or ended."""
+    """The stacks of a standstill that lasted until the job was told to stop, or ended."""
     history = stream.rollup.history
     stacks = next((each for each in reversed(history.stacks) if each.reason == "stall"), None)
     if stacks is None or history.resumed_t is None or history.resumed_t < stacks.t:

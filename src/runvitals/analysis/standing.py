@@ -129,12 +129,12 @@ def is_joining(thread: ThreadStack) -> bool:
 
 
 def is_sending(thread: ThreadStack) -> bool:
-    """Into a queue of `multiprocessing`."""
+    """Whether it is putting something into a queue of `multiprocessing`."""
     return bool(_SENDING.search(library_path(thread.frames)))
 
 
 def is_waiting_by_choice(thread: ThreadStack) -> bool:
-    """For a time, an event or a message, as a thread with nothing to do may well be."""
+    """Whether it waits for a time, an event or a message, as an idle thread does."""
     if thread.holds_gil:
         return False
     is_paused = wait_kind(thread) in ("sleep", "signal", "pipe_read")
@@ -142,13 +142,13 @@ def is_waiting_by_choice(thread: ThreadStack) -> bool:
 
 
 def is_parked(thread: ThreadStack) -> bool:
-    """In a sleep or on an event, as a program is that only has to stay alive."""
+    """Whether it sleeps or waits on an event, like a program that only has to stay alive."""
     calls = [frame.function for frame in library_calls(thread.frames)]
     return wait_kind(thread) in ("sleep", "signal") or calls == ["wait", "wait"]
 
 
 def _is_held_up(thread: ThreadStack) -> bool:
-    """Where it was seen only once, any wait but a short sleep counts."""
+    """Whether it is blocked. If it was seen only once, any wait but a short sleep counts."""
     wait = thread.wait
     if thread.holds_gil or (wait and wait.kind == "file_lock"):
         return True

@@ -13,7 +13,7 @@ _SIGNALS = {int(each): each.name for each in (signal.SIGTERM, signal.SIGINT)} | 
 _GOT_SIGNAL = re.compile(r"got signal: (\d{1,2})\b")  # torchrun's message
 _STOPPING_SECONDS = 120  # a job that lives on for longer has got over a signal
 _NOTICING_SECONDS = 2  # by which `run` may be late to a signal, on a crowded machine
-_HANDLER_SECONDS = 2  # an error this soon after a signal may be its handler's way out
+_HANDLER_SECONDS = 2  # an error this soon after a signal may be how its handler exits
 _EARLY_SECONDS, _LATE_SECONDS = 5, 120  # Slurm checks time limits twice a minute, and then waits
 # A signal from `scancel --signal` also reads as "cancelled", and a job may get over that.
 _FINAL = ("time_limit", "preemption", "requeue", "node_failure", "memory")
@@ -22,8 +22,10 @@ _FINAL = ("time_limit", "preemption", "requeue", "node_failure", "memory")
 def find_stop(case: Case, deaths: list[Death], errors: list[JobError]) -> Stop | None:
     if case.outcome.kind == "running" or case.outcome.detached:
         return None
-    records = [each for each in case.rollup.stops if _was_heeded(case, each)]
-    signals = [(_first_felt(each, deaths, errors), each.signal) for each in records if each.signal]
+    records = [each for each in case.rollup.stops if _led_to_the_end(case, each)]
+    signals = [
+        (_first_effect_t(each, deaths, errors), each.signal) for each in records if each.signal
+    ]
     if case.outcome.exit_code != TIMED_OUT:  # a `timeout` within the job is not from outside
         signals += _signals_seen_in_the_job(deaths, errors)
     times = [t for t, _ in signals] or [each.t for each in records]
@@ -41,7 +43,7 @@ def find_stop(case: Case, deaths: list[Death], errors: list[JobError]) -> Stop |
 
 
 def weigh_stop(stop: Stop, events: list[TimelineEvent]) -> None:
-    """A job that outlives the signal, and then fails by itself, has failed of that."""
+    """Clear `stop.could_be_fatal` if the job outlived the signal and then failed by itself."""
     fatal = (each for each in events if each.could_be_fatal and each.t >= stop.t)
     if first := min(fatal, key=lambda each: each.t, default=None):
         is_enforced = isinstance(first, Death) and first.signal == "SIGKILL"
@@ -50,7 +52,7 @@ def weigh_stop(stop: Stop, events: list[TimelineEvent]) -> None:
         stop.could_be_fatal &= not is_its_own or is_a_way_out
 
 
-def _was_heeded(case: Case, record: StopRecord) -> bool:
+def _led_to_the_end(case: Case, record: StopRecord) -> bool:
     if record.notice and record.notice.reason in _FINAL:
         return True
     was_forced = case.outcome.kind in ("cut_off", "signal")
@@ -58,8 +60,8 @@ def _was_heeded(case: Case, record: StopRecord) -> bool:
     return case.end_t - record.t < _STOPPING_SECONDS and not has_gone_on
 
 
-def _first_felt(record: StopRecord, deaths: list[Death], errors: list[JobError]) -> float:
-    """A signal to the whole group may end some of the job before `run` has looked."""
+def _first_effect_t(record: StopRecord, deaths: list[Death], errors: list[JobError]) -> float:
+    """When the signal first had an effect, which may be before `run` noticed it."""
     felt = [each.t for each in deaths if each.signal == record.signal]
     felt += [each.t for each in errors if each.origin is Origin.STOP]
     return min([record.t, *(t for t in felt if record.t - t < _NOTICING_SECONDS)])
@@ -68,7 +70,10 @@ def _first_felt(record: StopRecord, deaths: list[Death], errors: list[JobError])
 def _signals_seen_in_the_job(
     deaths: list[Death], errors: list[JobError]
 ) -> list[tuple[float, str]]:
-    """For one that went straight to the command. A rank is signalled by its own launcher, too."""
+    """Signals that went straight to the command.
+
+    A rank's may be its launcher's, and is left out.
+    """
     seen = [(each.t, each.signal or "") for each in deaths if each.role == "main"]
     for error in errors:
         is_of_a_child = error.role in ("rank", "worker")

@@ -24,7 +24,7 @@ class TimeShare(NamedTuple):
 
 
 def input_waits(case: Case) -> list[TimeShare]:
-    """By the job's own marks if it has any, since those are exact."""
+    """Each trainer's wait for input, by the job's own marks if it has any, which are exact."""
     trainers = [life for life in case.lives if life.process.role != "worker"]
     marked = [wait for life in trainers if (wait := _marked_wait(case, life))]
     return marked or [
@@ -42,7 +42,7 @@ def starved_trainers(case: Case) -> list[TimeShare]:
 
 
 def phase_shares(case: Case, life: Life) -> dict[str, TimeShare]:
-    """Of the phases that it entered again and again, and whose changes were all recorded."""
+    """The shares of the phases that it entered often, and whose changes were all recorded."""
     progress = case.history.progress.get(life.process.pid)
     shares = {}
     for name, time in progress.phases.items() if progress else []:

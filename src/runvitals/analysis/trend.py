@@ -78,7 +78,7 @@ def find_trend(
 
 
 def find_memory_trend(trace: Trace, *, has_troughs: bool, scale: float = 1) -> Trend | None:
-    """Of a job's memory on the host. `scale` is of the least rise that counts."""
+    """The trend of a job's memory on the host. `scale` multiplies the least rise that counts."""
     least = _LEAST_HOST_BYTES * scale, _LEAST_SHARE * scale
     return find_trend(trace, *least, has_troughs=has_troughs)
 
@@ -102,7 +102,7 @@ def part_between(trace: Trace, start: float, end: float = math.inf) -> Trace:
 
 
 def rate_between(trace: Trace, start: float, end: float) -> float | None:
-    """From its floor early in that time to its floor late in it."""
+    """The rate from the trace's lowest point in the first third to its lowest in the last."""
     points = part_between(trace, start, end).points
     if len(points) < 2 or points[-1].t <= points[0].t:
         return None
@@ -153,8 +153,8 @@ def _fit(points: list[Point], start: float) -> Iterator[tuple[float, Trend]]:
     level = statistics.median(at_end)
     misfit = max(abs(each - level) for each in at_end) / rise
     highest = max(point.high for point in window)
-    grown_up = points[0].start + (end - points[0].start) * _START_UP
-    earlier = (point.high for point in points if grown_up <= point.start and point.t < start)
+    start_up_end = points[0].start + (end - points[0].start) * _START_UP
+    earlier = (point.high for point in points if start_up_end <= point.start and point.t < start)
     lately = [point for point in window if point.t >= end - (end - start) * _STILL_SHARE]
     movement = max(point.high for point in lately) - _lowest(lately).low
     if (
@@ -162,7 +162,7 @@ def _fit(points: list[Point], start: float) -> Iterator[tuple[float, Trend]]:
         and movement > rise * _EXACT
         and _median_slope(floors[2:]) >= _median_slope(floors[:3]) * _SLOWING
         and points[-1].high >= level - rise * _LEVELLED
-        and highest >= max(earlier, default=0) + rise / 4  # or it is one tooth of a long saw
+        and highest >= max(earlier, default=0) + rise / 4  # else it is a slow sawtooth
     ):
         swing = max(0, max(point.high for point in parts[-1]) - level)
         yield misfit, Trend(start, end, rate, level, swing)

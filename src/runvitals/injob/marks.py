@@ -20,7 +20,7 @@ from runvitals.sources.distributed import own_rank
 _NAME_BYTES = 400
 _SHARE_OF_TIME, _BURST_SECONDS = 0.01, 0.02  # the most that reading torch's allocators may take
 
-_allocations_paid_off_at = 0.0
+_allocations_due_at = 0.0
 _stacks: "dict[tuple[int, int], list[_Phase]]" = {}  # by PID and thread, outermost first
 
 
@@ -158,12 +158,12 @@ def _send_allocations() -> None:
 
 def _send_allocations_if_due() -> None:
     """Skipped while marks come so fast that reading would take more than its share of the time."""
-    global _allocations_paid_off_at
+    global _allocations_due_at
     started, cpu_before = time.monotonic(), time.thread_time()
-    if started >= _allocations_paid_off_at - _BURST_SECONDS / _SHARE_OF_TIME:
+    if started >= _allocations_due_at - _BURST_SECONDS / _SHARE_OF_TIME:
         _send_allocations()
         cost = min(time.thread_time() - cpu_before, _BURST_SECONDS / 2)  # the first call is slow
-        _allocations_paid_off_at = max(_allocations_paid_off_at, started) + cost / _SHARE_OF_TIME
+        _allocations_due_at = max(_allocations_due_at, started) + cost / _SHARE_OF_TIME
 
 
 @functools.cache

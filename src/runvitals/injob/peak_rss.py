@@ -18,7 +18,7 @@ _highest: dict[int, int] = {}  # by PID, since a fork starts a peak of its own
 
 
 def peak_rss(own_pid: int) -> int | None:
-    """It never falls, even when a tracker clears the kernel's mark."""
+    """This process's peak RSS. It never falls, even when a tracker clears the kernel's mark."""
     try:
         peak = resource.getrusage(_WHO).ru_maxrss * RUSAGE_UNIT
         if peak <= _peak_before_exec():

@@ -69,7 +69,7 @@ def on_any_rank(is_so: bool, group: Any = None) -> bool:
 
 
 def is_first_rank(group: Any = None) -> bool:
-    """Of those that `on_any_rank()` joins. A process outside the group stands alone."""
+    """Whether this is rank 0 of the group. A process outside the group counts as first."""
     distributed = started_distributed()
     return not distributed or bool(distributed.get_rank(group) <= 0)
 

@@ -29,7 +29,7 @@ _Read = tuple[list[Report], Need | None, int | None] | str
 def read_array(
     job: str, folders: dict[str, str], ignored: Collection[str]
 ) -> tuple[ArrayReport, dict[str, list[Report]]]:
-    """Also gives the reports of each task's latest attempt."""
+    """The array's report, and the reports of each task's latest attempt."""
     tasks, needs, unreadable, sizes = {}, [], {}, [0]
     reads = read_each(
         "reading the tasks", partial(_read_task, ignored=ignored), [*folders.values()]
@@ -83,7 +83,7 @@ def _failure(failure: Failure) -> list[str]:
 
 
 def _numbers(tasks: list[str]) -> str:
-    """As `sbatch --array` takes them, to run those again."""
+    """The tasks' numbers as `sbatch --array` takes them, to run those again."""
     ranges = rank_ranges(list({int(task.partition("_")[2]) for task in tasks})).split(", ")
     return ",".join(ranges[:_RANGES_SHOWN]) + ",..." * (len(ranges) > _RANGES_SHOWN)
 

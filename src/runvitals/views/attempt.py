@@ -69,13 +69,13 @@ class Attempt:
 
     @contextlib.contextmanager
     def replays(self, doing: str) -> Iterator[dict[Stream, Replay]]:
-        """Going through them shows progress."""
+        """A replay of each stream. Reading through them shows progress on stderr."""
         with progress(doing, len(self.streams)) as advance:
             yield {s: self._recording.replay(self._number, s, advance) for s in self.streams}
 
 
 def read_each(doing: str, read: Callable[[_Item], _Read], folders: list[_Item]) -> Iterator[_Read]:
-    """In order. Many are read on several cores."""
+    """Read each folder, and give the results in order. Many are read on several cores."""
     with contextlib.ExitStack() as cleanup:
         results: Iterator[_Read] = map(read, folders)
         if len(folders) > _FEW_RECORDINGS:

@@ -34,7 +34,7 @@ def request_text(request: Request | None, report: Report) -> list[str]:
 
 
 def granted_lines(report: Report) -> list[str]:
-    """Elsewhere nothing is granted but limits, which the lines on memory and CPU have."""
+    """What a scheduler granted. Elsewhere there are only limits, which other lines show."""
     granted = report.granted
     if granted is None or granted.platform not in SCHEDULERS:
         return []

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 class Results:
-    """Each is read afresh, so it follows a recording that is still growing."""
+    """A recording's results. Each is read afresh, so it follows one that is still growing."""
 
     def _reopen(self) -> "Recording":
         raise NotImplementedError

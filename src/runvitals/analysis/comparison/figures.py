@@ -47,7 +47,7 @@ class Figures:
         self._spread = margin / max(means) if math.isfinite(margin) and max(means) else 0
 
     def changes(self) -> list[Change]:
-        """Of each figure that either run has."""
+        """The change in each figure that either run has."""
         found = [*self._times(), *self._memory(), *self._cpu(), *self._gpu(), *self._phases()]
         return [each for each in found if (each.before, each.after) != (None, None)]
 
@@ -104,7 +104,7 @@ class Figures:
             yield replace(self._phase_peak(pair), phase=name)
 
     def _phase_peak(self, phases: list[PhaseSummary | None]) -> Change:
-        """The samples may have missed that of a brief phase, so only the job's peak bounds it."""
+        """The change in a phase's peak. Samples may miss a brief one, which adds to the doubt."""
         peaks: _Pair = [each.peak_memory_bytes if each else None for each in phases]
         lower = int((peaks[1] or 0) < (peaks[0] or 0))
         run, phase, unseen = self.runs[lower], phases[lower], 0.0
@@ -113,7 +113,7 @@ class Figures:
         return self._peak("phase_peak_memory_bytes", peaks, self._libraries, doubt=unseen)
 
     def _seconds(self, figure: str, pair: _Pair, share: float = 0) -> Change:
-        """Of a whole run, or of a part. That may be the busy part, which had most of the waits."""
+        """The change in the time of a run or a phase, which may have had most of the waits."""
         lost = []
         for run, seconds in zip(self.runs, pair, strict=True):
             waits, cpu = run.lost_seconds(0, run.seconds), run.rise(history.CPU, 0, run.seconds)
@@ -164,7 +164,7 @@ class Figures:
         return [[a for a, _ in known], [b for _, b in known]]
 
     def _peaks(self, figure: str, series: str, pair: _Pair, noise: float = 0) -> Iterator[Change]:
-        """Of the whole runs, and if their lengths differ, of the steps that both ran."""
+        """The change in a peak, and if the runs' lengths differ, in that of their common steps."""
         is_of_the_host = series in (history.MEMORY, history.HELD)
         yield (whole := self._peak(figure, pair, noise, is_of_the_host))
         if self.longer and self.common_steps and whole.verdict != "unknown":
@@ -193,7 +193,7 @@ class Figures:
         return change if is_fair else self._total(change)
 
     def _total(self, change: Change) -> Change:
-        """More of it in the longer run may be due to the length alone."""
+        """Mark a total that is higher in the longer run, since length alone may explain that."""
         rise = (change.after or 0) - (change.before or 0)
         is_alike = change.size < 1 + _TIME_SHARE or abs(rise) < _START_SECONDS  # or unknown
         if self.longer == ("after" if rise > 0 else "before") and not is_alike:

@@ -1,4 +1,8 @@
-"""One run's steps and series on one clock, so that any stretch of it can be measured."""
+"""One run's steps and series on one clock, so that any stretch of it can be measured.
+
+They are read from frames, because a roll-up's 128 milestones are too coarse to pair the steps of
+two runs.
+"""
 
 import bisect
 from collections import defaultdict
@@ -76,7 +80,7 @@ class RunHistory:
     def level(
         self, name: str, start: float, end: float, pick: Callable[[list[float]], float] = max
     ) -> float | None:
-        """The highest, or what `pick` chooses, on the node or device where that is most."""
+        """The highest value, or what `pick` chooses, on the node or device where that is most."""
         totals = []
         for parts in self._series.get(name, {}).values():
             known = [pick(ys) for each in parts.values() if (ys := each.between(start, end))]
@@ -89,7 +93,7 @@ class RunHistory:
         return sum(map(sum, rises)) if rises else None
 
     def sample_times(self) -> list[float]:
-        """Those of the stream that has most."""
+        """The times of the samples of the stream that has most."""
         parts = (each for node in self._series.get(MEMORY, {}).values() for each in node.values())
         return max((each.x for each in parts), key=len, default=[])
 

@@ -28,7 +28,7 @@ class Change(msgspec.Struct, kw_only=True, omit_defaults=True):
 
     @property
     def size(self) -> float:
-        """Half is as large a change as double."""
+        """The higher figure over the lower, so that halving is as large a change as doubling."""
         if self.before is None or self.after is None or self.before == self.after:
             return 0
         low, high = sorted([self.before, self.after])

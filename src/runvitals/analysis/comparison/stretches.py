@@ -1,4 +1,4 @@
-"""Which parts of two runs can be held against each other."""
+"""Which parts of two runs can be compared with each other."""
 
 from itertools import pairwise
 from typing import Literal, NamedTuple
@@ -26,7 +26,7 @@ def joined(stretches: list[Stretch]) -> Stretch:
 
 
 def longer_run(before: RunHistory, after: RunHistory) -> Side | None:
-    """The one that did more work. Without steps, runs that both finished count as equal."""
+    """The run that did more work. Without steps, runs that both finished count as equal."""
     runs = before, after
     if before.steps.x and after.steps.x:
         firsts, lasts = ([run.steps.x[index] for run in runs] for index in (0, -1))

@@ -30,7 +30,7 @@ class CardState(NamedTuple):
 
 
 def own_cards(case: Case) -> list[DeviceLife]:
-    """Those that the job was seen on, or else those that it may have used."""
+    """The cards that the job was seen on, or else those that it may have used."""
     lives = case.rollup.devices.values()
     seen = [life for life in lives if life.device.used_by_job]
     return seen or [life for life in lives if life.device.used_by_job is None]
@@ -97,7 +97,7 @@ def _was_full(life: DeviceLife, error: JobError, refusal: Refusal) -> bool:
 
 
 def _fullest(life: DeviceLife, error: JobError) -> Point | None:
-    """Of the last few samples: an error from stderr is dated by a death, which frees the card."""
+    """The fullest of the last few samples. The very last may be from after the job's death."""
     interval = error.case.interval_seconds
     since = error.t - max(_RECENT_SAMPLES * interval, _RECENT_SECONDS)
     recent = [p for p in _points(life, "memory.free_bytes") if since <= p.t <= error.t + interval]
@@ -119,7 +119,7 @@ def _held_by_the_job(case: Case, life: DeviceLife, t: float) -> float | None:
 
 
 def _others_all_along(case: Case, life: DeviceLife) -> float | None:
-    """Where the driver's PIDs say nothing: what was taken before the job began, and never freed."""
+    """What others held, as the memory that was taken before the job began and never freed."""
     points, total = _points(life, "memory.free_bytes"), usable_bytes(life)
     is_from_the_start = case.stream.header.mode == "run" and points[0].start < _BEFORE_CUDA_SECONDS
     return total - max(point.high for point in points) if total and is_from_the_start else None

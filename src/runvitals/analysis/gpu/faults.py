@@ -68,7 +68,7 @@ class GpuFault(NamedTuple):
 
     @property
     def is_contained(self) -> bool:
-        """The card counts such an error as uncorrected too, and may then ask for a reset."""
+        """Whether an Xid says so. The card counts such an error as uncorrected all the same."""
         of_xids = max((sign.severity for sign in self.signs if sign.xid), default=None)
         return of_xids is Severity.CONTAINED and self.severity < Severity.LOST
 
@@ -80,7 +80,10 @@ class GpuFault(NamedTuple):
 
     @property
     def hits_every_process(self) -> bool:
-        """Other faults end only the process that meets them, which may not be the job's."""
+        """Whether it ends all processes on the card.
+
+        Other faults end only the one that meets them.
+        """
         return self.severity >= Severity.HARDWARE and not (
             self.is_contained or self.is_of_any_slice
         )
@@ -177,7 +180,7 @@ def _signs(card: DeviceLife) -> Iterator[Sign]:
 
 
 def _rises_from_none(card: DeviceLife, name: str) -> Iterator[tuple[float, int]]:
-    """For a metric that may be absent at first, as `reset_required` is with an old driver."""
+    """The rises of a metric that may be absent at first, as with an old driver."""
     return _rises(card, name, start=None if _was_so_at_first(card, name) else 0)
 
 
@@ -191,7 +194,7 @@ def _was_so_at_first(card: DeviceLife, state: str) -> bool:
 
 
 def _rises(card: DeviceLife, name: str, start: int | None = None) -> Iterator[tuple[float, int]]:
-    """When and by how much. Without a `start`, what the first reading shows is old."""
+    """When a metric rose, and by how much. Without a `start`, its first reading is no rise."""
     points = trace.points if (trace := card.traces.get(name)) else []
     levels = [(point.start, value) for point in points for value in (point.low, point.high)]
     if start is not None:

@@ -37,7 +37,7 @@ _NOTABLE = {
 }
 
 
-class Verdict(NamedTuple):
+class Diagnosis(NamedTuple):
     cause: Cause
     possible: tuple[Cause, ...] = ()  # if it is unknown
 
@@ -54,32 +54,32 @@ def is_unified(card: CardState) -> bool:
     return bool(card.life and card.life.device.unified)
 
 
-def judge(error: JobError, refusal: Refusal, card: CardState, shares: Shares) -> Verdict:
-    verdict = _by_the_shares(error, refusal, card, shares)
+def diagnose(error: JobError, refusal: Refusal, card: CardState, shares: Shares) -> Diagnosis:
+    diagnosis = _by_the_shares(error, refusal, card, shares)
     # There the page cache, and the job's own use of RAM, also lower what is free.
-    if verdict.cause is Cause.NEIGHBOUR and is_unified(card) and not shares.other_pids:
-        return Verdict(Cause.UNKNOWN, (Cause.NEIGHBOUR, Cause.TOO_BIG))
-    return verdict
+    if diagnosis.cause is Cause.NEIGHBOUR and is_unified(card) and not shares.other_pids:
+        return Diagnosis(Cause.UNKNOWN, (Cause.NEIGHBOUR, Cause.TOO_BIG))
+    return diagnosis
 
 
-def _by_the_shares(error: JobError, refusal: Refusal, card: CardState, shares: Shares) -> Verdict:
+def _by_the_shares(error: JobError, refusal: Refusal, card: CardState, shares: Shares) -> Diagnosis:
     asked, total, free = refusal.requested, shares.total, shares.free
     if asked and asked > (total or MORE_THAN_ANY_CARD) and not _is_capped(refusal, shares):
-        return Verdict(Cause.TOO_BIG)
+        return Diagnosis(Cause.TOO_BIG)
     if refusal.form.framework == "vllm":
         return _of_vllm(refusal, card, shares)
     if not total or free is None:
-        return Verdict(Cause.UNKNOWN)
+        return Diagnosis(Cause.UNKNOWN)
     if _is_capped(refusal, shares) or _is_at_jaxs_share(refusal, card):
-        return Verdict(Cause.LEAK if _leaked(error, refusal, card, shares) else Cause.CAP)
+        return Diagnosis(Cause.LEAK if _leaked(error, refusal, card, shares) else Cause.CAP)
     lacking = (asked or _UNSIZED_REQUEST) - free
     # There was room, by the time that the card was read.
     if lacking < -_SLACK and (asked or refusal.allocated is None):
         is_crowded = (shares.others or 0) > total / 2
         if is_crowded and not asked and free > _MOST_UNSIZED_REQUEST:
-            return Verdict(Cause.UNKNOWN, (Cause.NEIGHBOUR, Cause.TOO_BIG))
+            return Diagnosis(Cause.UNKNOWN, (Cause.NEIGHBOUR, Cause.TOO_BIG))
         leaked = refusal.free is None and _leaked(error, refusal, card, shares)
-        return Verdict(Cause.NEIGHBOUR if is_crowded else Cause.LEAK if leaked else Cause.UNKNOWN)
+        return Diagnosis(Cause.NEIGHBOUR if is_crowded else Cause.LEAK if leaked else Cause.UNKNOWN)
     has_its_share = refusal.form.framework == "jax" and (card.job or 0) > total * _JAXS_SHARE
     # Metal's own working memory is outside too, and rises with the size of the work.
     is_metals_work = refusal.form.kind == "mps" and (shares.outside or 0) < (refusal.allocated or 0)
@@ -95,12 +95,12 @@ def _by_the_shares(error: JobError, refusal: Refusal, card: CardState, shares: S
         if size and size >= lacking and _is_notable(cause, size, total)
     }
     if doubt := _doubt(refusal, card, shares, max([lacking, *enough.values()])):
-        return Verdict(Cause.UNKNOWN, doubt)
+        return Diagnosis(Cause.UNKNOWN, doubt)
     cause = max(enough, key=enough.__getitem__, default=Cause.TOO_BIG)
     is_generating = any(frame.function == "generate" for frame in error.fault.error.frames)
     if cause is Cause.LEAK and is_generating and not _has_steps(error):
-        return Verdict(Cause.UNKNOWN, (Cause.LEAK, Cause.TOO_BIG))  # its cache grows by design
-    return Verdict(cause)
+        return Diagnosis(Cause.UNKNOWN, (Cause.LEAK, Cause.TOO_BIG))  # its cache grows by design
+    return Diagnosis(cause)
 
 
 def _is_notable(cause: Cause, size: float, total: float) -> bool:
@@ -125,19 +125,19 @@ def _is_at_jaxs_share(refusal: Refusal, card: CardState) -> bool:
     return card.free > asked + _SLACK and card.job + asked > card.total * _JAXS_SHARE
 
 
-def _of_vllm(refusal: Refusal, card: CardState, shares: Shares) -> Verdict:
+def _of_vllm(refusal: Refusal, card: CardState, shares: Shares) -> Diagnosis:
     """It wants a share of the whole card, and checks that before and after it loads the model."""
     total = shares.total or 0
     if refusal.form.name == "vllm_start":
         taken = total - (shares.free or 0)
         is_taken = _is_notable(Cause.NEIGHBOUR, taken, total)
         if is_taken and card.job and card.job > taken / 2:
-            return Verdict(Cause.UNKNOWN, (Cause.NEIGHBOUR, Cause.OUTSIDE_TORCH))
-        return Verdict(Cause.NEIGHBOUR if is_taken else Cause.TOO_BIG)
+            return Diagnosis(Cause.UNKNOWN, (Cause.NEIGHBOUR, Cause.OUTSIDE_TORCH))
+        return Diagnosis(Cause.NEIGHBOUR if is_taken else Cause.TOO_BIG)
     if (shares.others or 0) > total * _VLLMS_SPARE_SHARE > 0:
-        return Verdict(Cause.UNKNOWN, (Cause.NEIGHBOUR, Cause.TOO_BIG))
+        return Diagnosis(Cause.UNKNOWN, (Cause.NEIGHBOUR, Cause.TOO_BIG))
     spare = max(total * _VLLMS_SPARE_SHARE, refusal.requested or total / 2)
-    return Verdict(Cause.CAP if card.job and (card.free or 0) > spare else Cause.TOO_BIG)
+    return Diagnosis(Cause.CAP if card.job and (card.free or 0) > spare else Cause.TOO_BIG)
 
 
 def _leaked(error: JobError, refusal: Refusal, card: CardState, shares: Shares) -> float:

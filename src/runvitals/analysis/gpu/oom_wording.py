@@ -9,7 +9,7 @@ from runvitals.analysis.gpu.card import CardState
 from runvitals.analysis.gpu.oom_causes import (
     MORE_THAN_ANY_CARD,
     Cause,
-    Verdict,
+    Diagnosis,
     is_loading,
     is_unified,
 )
@@ -54,7 +54,7 @@ class Oom(NamedTuple):
     refusal: Refusal
     card: CardState
     shares: Shares
-    verdict: Verdict
+    diagnosis: Diagnosis
 
     @property
     def is_impossible(self) -> bool:
@@ -68,7 +68,7 @@ class Oom(NamedTuple):
 
 def headline(oom: Oom) -> str:
     refusal, shares = oom.refusal, oom.shares
-    match oom.verdict.cause:
+    match oom.diagnosis.cause:
         case Cause.NEIGHBOUR:
             held = shares.others if refusal.form.name != "vllm_start" else _taken(shares)
             who = "another process" if len(shares.other_pids) == 1 else "other processes"
@@ -122,7 +122,7 @@ def figures(oom: Oom) -> Iterator[str]:
 
 
 def remedy(oom: Oom) -> str:
-    form, cause = oom.refusal.form, oom.verdict.cause
+    form, cause = oom.refusal.form, oom.diagnosis.cause
     if form.framework == "vllm" and cause is not Cause.CAP:
         return _for_vllm(oom)
     match cause:
@@ -162,12 +162,12 @@ def _taken(shares: Shares) -> float:
 
 
 def _doubt(oom: Oom) -> str:
-    verdict, shares = oom.verdict, oom.shares
-    if verdict.cause is not Cause.UNKNOWN:
+    diagnosis, shares = oom.diagnosis, oom.shares
+    if diagnosis.cause is not Cause.UNKNOWN:
         return ""
-    if verdict.possible:
-        causes = " or ".join(_POSSIBLE[each] for each in verdict.possible)
-        is_sized = oom.refusal.allocated is not None and Cause.OUTSIDE_TORCH in verdict.possible
+    if diagnosis.possible:
+        causes = " or ".join(_POSSIBLE[each] for each in diagnosis.possible)
+        is_sized = oom.refusal.allocated is not None and Cause.OUTSIDE_TORCH in diagnosis.possible
         unowned = f"Nothing shows who held {size(shares.unattributed)}. " * is_sized
         return f"{unowned}The cause may be {causes}."
     if shares.free is None:
@@ -197,7 +197,7 @@ def _for_vllm(oom: Oom) -> str:
     if refusal.form.name == "vllm_start":
         share = math.floor((refusal.free or 0) / (refusal.total or math.inf) * 100) / 100
         lower = f"{_VLLM_SHARE} to {share:.2f} or less"
-        if oom.verdict.cause is Cause.TOO_BIG:
+        if oom.diagnosis.cause is Cause.TOO_BIG:
             return f"Lower {lower}."
         return "Free the card, or use another." + f" Or lower {lower}." * (share >= 0.1)
     length = f" to {refusal.longest_sequence} or less" * bool(refusal.longest_sequence)

@@ -29,7 +29,7 @@ class Copying(NamedTuple):
 
 
 def find_copying(stream: Stream) -> Copying | None:
-    """If it is more than any Python worker copies."""
+    """What the workers copied, if that is more than any Python worker does."""
     rollup = stream.rollup
     points, peak = rollup.history.traces.get("job.memory.copied_bytes", Trace()).points, rollup.peak
     if len(points) < 2 or peak is None:
@@ -84,7 +84,7 @@ def mapped_bytes(life: Life) -> float:
 
 
 def _copiers(workers: list[Life], t: float) -> list[Life]:
-    """By their faults. Private memory would tell more, but its readings may be out of date."""
+    """The workers that copied, by their faults. Readings of private memory may be out of date."""
     there = [each for each in workers if each.process.t <= t <= (each.exit_t or t)] or workers
     most = max(map(_faults, there), default=0)
     return [life for life in there if _faults(life) >= max(most / 4, 1 / 2)]

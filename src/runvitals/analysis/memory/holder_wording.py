@@ -10,12 +10,12 @@ from runvitals.analysis.memory.holders import (
     FLAT_TYPES,
     Attribution,
     Grower,
-    Keeper,
+    HeldBy,
     largest_first,
     walks_of,
 )
 from runvitals.analysis.rule import Evidence
-from runvitals.analysis.settings import Need, by_setting
+from runvitals.analysis.settings import Setting, by_setting
 from runvitals.analysis.wording import capitalised, clipped, elapsed
 from runvitals.core.holders import Holder
 from runvitals.core.units import percent, size
@@ -33,14 +33,14 @@ _MEMRAY = (
     "`memray run --native -o leak.bin SCRIPT` and then `memray flamegraph --leaks leak.bin` show "
     "where it is allocated."
 )
-_BY_KEEPER = {
-    Keeper.MALLOC: "Start the job with MALLOC_MMAP_THRESHOLD_=65536, so that large blocks go back "
+_WITHOUT_A_HOLDER = {
+    HeldBy.MALLOC: "Start the job with MALLOC_MMAP_THRESHOLD_=65536, so that large blocks go back "
     "to the system when they are freed.",
-    Keeper.UNREACHED: "Look for reference cycles while garbage collection is off, or objects that "
+    HeldBy.UNREACHED: "Look for reference cycles while garbage collection is off, or objects that "
     f"a library or an iterator keeps. With PYTHONMALLOC=malloc set, {_MEMRAY}",
-    Keeper.NATIVE: "Suspect native code, or what the walk cannot see: a library's own state, a "
+    HeldBy.NATIVE: "Suspect native code, or what the walk cannot see: a library's own state, a "
     f"thread-local, or an iterator such as `itertools.cycle`. {_MEMRAY}",
-    Keeper.UNKNOWN: _MEMRAY,
+    HeldBy.UNKNOWN: _MEMRAY,
 }
 _ON_A_DEVICE = (
     "`torch.cuda.memory._record_memory_history(max_entries=100_000)` and then `_dump_snapshot()` "
@@ -69,7 +69,7 @@ class HolderEvidence(Evidence, kw_only=True):
     other_holders: list[str] | None = None
 
     def name_holder(self, holder: Holder, pid: int, held: float) -> None:
-        self.held_by, self.holder, self.holder_pid = Keeper.OBJECT.value, holder.name, pid
+        self.held_by, self.holder, self.holder_pid = HeldBy.OBJECT.value, holder.name, pid
         self.holder_kind, self.holder_type = holder.kind, holder.type
         self.holder_bytes, self.holder_items = held, holder.items
         self.holder_file, self.holder_line = holder.file, holder.line
@@ -82,32 +82,32 @@ class HolderEvidence(Evidence, kw_only=True):
             self.holder_bound_bytes = first.bound_bytes
             self.other_holders = [each.holder.name for each in others] or None
         if found:
-            self.held_by = found.keeper.value
+            self.held_by = found.held_by.value
 
 
-class Told(NamedTuple):
+class Explanation(NamedTuple):
     details: list[str]
     advice: str | None = None
 
 
-def tell(
+def explain_growth(
     case: Case, found: Attribution | None, lives: Sequence[Life], *, on_device: bool = False
-) -> Told:
+) -> Explanation:
     """`lives` are the processes that grew."""
     if found is None:
-        return Told(_without_a_comparison(case, lives, on_device))
-    if found.keeper is Keeper.BUFFER:
+        return Explanation(_without_a_comparison(case, lives, on_device))
+    if found.held_by is HeldBy.BUFFER:
         arrays = found.growers[:1] if found.is_named else found.growers
         lines = [holder_line(each.holder, each.bytes) for each in arrays]
         why = "Nothing new is kept: an array that is made empty takes memory as it is filled."
         details = [*lines, why] if found.is_named else [f"{why} It may be any of these:", *lines]
-        advice = f"Ask for enough memory for the full array{by_setting(case, Need.MEMORY)}"
-        return Told(details, f"{advice}, or make it smaller.")
+        advice = f"Ask for enough memory for the full array{by_setting(case, Setting.MEMORY)}"
+        return Explanation(details, f"{advice}, or make it smaller.")
     lines = [_growing(each) for each in found.growers]
     share = percent(min(1, sum(each.share for each in found.growers)))
     where = f" in pid {found.life.process.pid}" * (list(lives) != [found.life])
     explain = "that explains" if len(lines) == 1 else "those explain"
-    if found.keeper is Keeper.OBJECT:
+    if found.held_by is HeldBy.OBJECT:
         first = found.growers[0]
         when = f"as measured {elapsed(case, found.walk.t)} into the run"
         text = f"{capitalised(explain)} {share} of the growth{where}, {when}."
@@ -121,38 +121,38 @@ def tell(
             free = percent(min(found.free_share, rest))
             text += f" Freed memory that malloc cannot reuse makes {free}."
         text += " It grows in another process too." * bool(found.alike)
-        return Told([*lines, text], _cure(first.holder, on_device))
+        return Explanation([*lines, text], _advice(first.holder, on_device))
     lines += [f"{capitalised(explain)} only {share} of the growth{where}."] * bool(lines)
     lines.append(_not_an_object(found, "the rest" if lines else "the growth"))
-    advice = _ON_A_DEVICE if on_device else _BY_KEEPER[found.keeper]
-    return Told([*lines, *_suspect(found)], advice)
+    advice = _ON_A_DEVICE if on_device else _WITHOUT_A_HOLDER[found.held_by]
+    return Explanation([*lines, *_suspect(found)], advice)
 
 
 def _suspect(found: Attribution) -> list[str]:
     """A holder that gains items, where that could matter more than its size shows."""
     for each in found.suspects:
         item_type = each.holder.item_type
-        if found.keeper is Keeper.MALLOC and item_type not in _OF_PYTHONS_POOLS:
+        if found.held_by is HeldBy.MALLOC and item_type not in _OF_PYTHONS_POOLS:
             return [
                 "Small blocks that stay between freed ones can cause that, as in:",
                 _growing(each),
             ]
         is_measured = item_type in (None, *_NOUNS, *_OF_BUILTINS)
         may_hide = each.holder.has_hidden_bytes and item_type not in FLAT_TYPES
-        if found.keeper is not Keeper.MALLOC and (may_hide or not is_measured):
+        if found.held_by is not HeldBy.MALLOC and (may_hide or not is_measured):
             return ["This grows too, and may keep more than could be measured:", _growing(each)]
     return []
 
 
-def tell_copied(case: Case, copying: Copying, seen: HolderEvidence) -> Told:
-    """Of the objects that the workers copy, which are added to `seen`."""
+def explain_copying(case: Case, copying: Copying, seen: HolderEvidence) -> Explanation:
+    """Name the objects that the workers copy, and add them to `seen`."""
     pid, holders = copied_holders(case.stream, copying)
     if not holders:
-        return Told([])
+        return Explanation([])
     seen.name_holder(holders[0], pid, bytes_of(holders[0], on_device=False))
     seen.other_holders = [each.name for each in holders[1:]] or None
     lines = [holder_line(each, bytes_of(each, on_device=False)) for each in holders]
-    return Told(
+    return Explanation(
         [f"Most of the objects that they share with their parent (pid {pid}) are in:", *lines],
         "Keep that in NumPy or Arrow arrays, which reading does not copy. Fewer workers copy less.",
     )
@@ -169,7 +169,7 @@ def holder_line(holder: Holder, held: float, *, is_inferred: bool = False) -> st
 
 
 def _path(holder: Holder) -> str:
-    """A way through a library's private attributes tells less than the class at its end."""
+    """The holder's path. One through a library's private attributes is shortened to its class."""
     way, _, attribute = holder.path.rpartition(".")
     if holder.owner and way.count("._") > 1 and not attribute.endswith(">"):
         return f"{holder.owner}.{attribute} (via {way.partition('.')[0]})"
@@ -206,7 +206,7 @@ def _growing(grower: Grower) -> str:
     return f"{line}, {number} more each {unit}"
 
 
-def _cure(holder: Holder, on_device: bool) -> str:
+def _advice(holder: Holder, on_device: bool) -> str:
     if holder.kind == "graph":
         return "It keeps the graph of every step that went into it. Add `.item()` or `.detach()`."
     if holder.keeps_graphs and holder.kind != "hooks":
@@ -235,13 +235,13 @@ def _cure(holder: Holder, on_device: bool) -> str:
 
 def _not_an_object(found: Attribution, what: str) -> str:
     heap, share = found.walk.census.heap, percent(found.free_share)
-    if found.keeper is Keeper.MALLOC:
+    if found.held_by is HeldBy.MALLOC:
         return f"{share} of the growth is no leak, but freed memory that malloc has not given back."
     if not found.walk.census.is_complete:
         return f"No holder of {what} was found, but the walk of the objects was partial."
-    if found.keeper is Keeper.UNREACHED:
+    if found.held_by is HeldBy.UNREACHED:
         return f"Python's objects grow in number, but no variable was found that holds {what}."
-    if found.keeper is Keeper.NATIVE:
+    if found.held_by is HeldBy.NATIVE:
         nor = ", and it is not free memory that malloc keeps" * (heap.malloc_free_bytes is not None)
         return f"No variable was found that holds {what}{nor}."
     return f"It is not known what holds {what}: no one variable was seen to grow with it."

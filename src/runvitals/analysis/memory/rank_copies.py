@@ -49,7 +49,7 @@ class _Load(NamedTuple):
 
 
 def find_rank_copies(case: Case, t: float) -> RankCopies | None:
-    """If they make up most of what the node's ranks held at `t`."""
+    """The ranks' copies, if they make up most of what the node's ranks held at `t`."""
     loads: list[_Load] = []
     ranks, read = 0, 0.0
     for other in case.on_node:

@@ -4,7 +4,12 @@ from typing import NamedTuple
 
 from runvitals.analysis.case import Case
 from runvitals.analysis.memory.copying import find_copying
-from runvitals.analysis.memory.holder_wording import HolderEvidence, Told, tell, tell_copied
+from runvitals.analysis.memory.holder_wording import (
+    Explanation,
+    HolderEvidence,
+    explain_copying,
+    explain_growth,
+)
 from runvitals.analysis.memory.holders import Attribution, attribute, walks_of
 from runvitals.analysis.memory.rank_copies import find_rank_copies
 from runvitals.analysis.wording import describe
@@ -50,7 +55,7 @@ def what_grew(case: Case, until: float) -> Climb:
 
 
 def _climb(trace: Trace, until: float, what: str, *lives: Life) -> Climb:
-    """From where the series last stood near its lowest. That of a process is in KiB."""
+    """The rise since the series was last near its lowest. A process's series is in KiB."""
     if not (points := [point for point in trace.points if point.t <= until]):
         return Climb()
     top, lowest = points[-1], min(point.low for point in points)
@@ -61,13 +66,13 @@ def _climb(trace: Trace, until: float, what: str, *lives: Life) -> Climb:
     return Climb((top.high - foot.low) * unit, what, sentence, lives)
 
 
-def explain(case: Case, climb: Climb, t: float, seen: ShortageEvidence) -> Told:
-    """The climb up to the sample at `t`, with its holder, which is added to `seen`."""
+def explain_shortage(case: Case, climb: Climb, t: float, seen: ShortageEvidence) -> Explanation:
+    """Explain the climb up to the sample at `t`, and add its holder to `seen`."""
     sentences = [climb.sentence] if climb.sentence else []
     if climb.what == "copy_on_write":
         copying = find_copying(case.stream)
-        details, advice = tell_copied(case, copying, seen) if copying else Told([])
-        return Told(sentences + details, advice)
+        details, advice = explain_copying(case, copying, seen) if copying else Explanation([])
+        return Explanation(sentences + details, advice)
     # Of many that grow alike only a few are walked, and the largest need not be among them.
     lives = [*climb.lives, *case.lives] if climb.what == "process" else []
     found = next(filter(None, (_attribute(case, life, t) for life in lives)), None)
@@ -75,14 +80,14 @@ def explain(case: Case, climb: Climb, t: float, seen: ShortageEvidence) -> Told:
     copies = find_rank_copies(case, t) or find_rank_copies(case, t + case.interval_seconds * 1.5)
     if copies and (copies.were_read or not (found and found.is_named)):
         seen.copies = len(copies.lives)
-        return Told([copies.sentence], copies.advice)
+        return Explanation([copies.sentence], copies.advice)
     seen.add(found)
-    details, advice = tell(case, found, climb.lives)
-    return Told(sentences + details, advice)
+    details, advice = explain_growth(case, found, climb.lives)
+    return Explanation(sentences + details, advice)
 
 
 def _attribute(case: Case, life: Life, t: float) -> Attribution | None:
-    """By its last walks, if the growth that they saw went on until `t`."""
+    """What holds a process's growth by its last walks, if that growth went on until `t`."""
     walks, trace = walks_of(case, life)[-_LAST_WALKS:], life.traces.get("held_kib")
     if len(walks) < 2 or not trace or (life.exit_t or t) < t - case.interval_seconds:
         return None

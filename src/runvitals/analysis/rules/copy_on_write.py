@@ -3,7 +3,7 @@
 import math
 
 from runvitals.analysis.memory.copying import find_copying
-from runvitals.analysis.memory.holder_wording import HolderEvidence, tell_copied
+from runvitals.analysis.memory.holder_wording import HolderEvidence, explain_copying
 from runvitals.analysis.rule import Case, Draft, Drafts, Rule, Scope, Topic
 from runvitals.analysis.wording import describe
 from runvitals.core.units import percent, size
@@ -35,14 +35,14 @@ def find(case: Case) -> Drafts[CopyEvidence]:
     copied, copiers, each = copying.bytes, copying.copiers, copying.bytes_each
     seen = CopyEvidence(copied, each, len(copiers))
     seen.since_seconds, seen.elapsed_seconds = copying.since, copying.done
-    told = tell_copied(case, copying, seen)
+    explained = explain_copying(case, copying, seen)
     summary = f"{describe(copiers)} copied {size(copied)} that forking had shared"
     details = [
         f"That is {size(each)} each, and {percent(copying.share_of_peak)} of the job's peak. "
         "It does not show in RSS.",
         "Reading a Python object, or collecting garbage, writes to it and so copies its page.",
-        *told.details,
+        *explained.details,
     ]
     is_threat = copied >= (case.limit_bytes or math.inf) * _SHARE_OF_LIMIT
     is_problem = is_threat or (copied >= _PROBLEM_BYTES and not copying.may_be_imports)
-    yield Draft(case, is_problem, summary, details, told.advice or _ADVICE, seen, copiers)
+    yield Draft(case, is_problem, summary, details, explained.advice or _ADVICE, seen, copiers)

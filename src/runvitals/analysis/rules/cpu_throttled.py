@@ -1,7 +1,7 @@
 """The job's CPU quota held it back."""
 
 from runvitals.analysis.rule import Case, Draft, Drafts, Evidence, Rule, Scope, Topic
-from runvitals.analysis.settings import Need, by_setting
+from runvitals.analysis.settings import Setting, by_setting
 from runvitals.core.units import counted, duration, percent
 
 RULE = Rule("cpu_throttled", Scope.NODE, explains=Topic.INPUT_WAIT | Topic.SLOWED_BY_CPU)
@@ -30,7 +30,7 @@ def find(case: Case) -> Drafts[QuotaEvidence]:
     cores, host = used / seconds, case.last("host.cpu.total_cores")
     held_back = case.rise("cgroup.cpu.throttled_seconds")
     allowed = counted(quota, "core")
-    advice = f"Ask for more than {allowed}{by_setting(case, Need.CORES)}, or use fewer workers."
+    advice = f"Ask for more than {allowed}{by_setting(case, Setting.CORES)}, or use fewer workers."
     if host and host > quota * 2:
         advice += f" Libraries see {host:.0f} CPUs: set OMP_NUM_THREADS={max(1, int(quota))}."
     summary = f"A quota of {allowed} held the job back in {percent(share)} of periods"

@@ -2,9 +2,9 @@
 
 from runvitals.analysis.events import Stop
 from runvitals.analysis.kill_limit import kill_limit
-from runvitals.analysis.memory.shortage import ShortageEvidence, explain, what_grew
+from runvitals.analysis.memory.shortage import ShortageEvidence, explain_shortage, what_grew
 from runvitals.analysis.rule import Case, Draft, Drafts, Rule, Scope, Topic
-from runvitals.analysis.settings import Need, by_setting, setting
+from runvitals.analysis.settings import Setting, by_setting, setting
 from runvitals.analysis.wording import limit_name, moment
 from runvitals.core.units import percent, size
 
@@ -46,12 +46,12 @@ def find(case: Case) -> Drafts[CutOffEvidence]:
     where = f"{percent(used)} of {limit_name(source)} of {size(limit)}"
     summary = f"The job probably ran out of memory: its record stops at {where}"
     seen = CutOffEvidence(limit, room, used, climb.what, climb.pid, elapsed_seconds=t)
-    told = explain(case, climb, t, seen)
+    explained = explain_shortage(case, climb, t, seen)
     details = [
         f"The last sample had {size(room)} left{moment(case.rollup.step, case.rollup.phase)}.",
-        *told.details,
+        *explained.details,
         "That is not certain: whatever ended the job ended its recorder too.",
     ]
-    advice = f"Look for {setting(case, Need.EXIT_REASON) or _EXIT_REASONS}. "
-    advice += told.advice or _ADVICE.format(by_setting(case, Need.MEMORY))
+    advice = f"Look for {setting(case, Setting.EXIT_REASON) or _EXIT_REASONS}. "
+    advice += explained.advice or _ADVICE.format(by_setting(case, Setting.MEMORY))
     yield Draft(case, True, summary, details, advice, seen, climb.lives)

@@ -61,7 +61,11 @@ class _Filling(NamedTuple):
 
 def find(case: Case) -> Drafts[DiskEvidence]:
     rooms = rooms_of(case.history.disks)
-    if draft := _as_the_cause(case, rooms) or _as_used_up(case, rooms) or _as_ahead(case, rooms):
+    if (
+        draft := _as_the_cause(case, rooms)
+        or _as_used_up(case, rooms)
+        or _as_running_out(case, rooms)
+    ):
         yield draft
 
 
@@ -113,7 +117,7 @@ def _as_used_up(case: Case, rooms: list[Room]) -> Draft[DiskEvidence] | None:
     return None
 
 
-def _as_ahead(case: Case, rooms: list[Room]) -> Draft[DiskEvidence] | None:
+def _as_running_out(case: Case, rooms: list[Room]) -> Draft[DiskEvidence] | None:
     found = [
         (room, depletion)
         for room in rooms

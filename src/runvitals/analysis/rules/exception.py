@@ -63,7 +63,7 @@ def _as_the_cause(error: JobError, incident: Incident) -> Draft[ErrorEvidence]:
     if shortage := check_shortage(error):
         details, advice = [*details, shortage.detail], shortage.advice
         seen.figures = {name: x for name, x in shortage.figures.items() if x is not None}
-    details.append(report.sequel)
+    details.append(report.aftermath)
     verb = "logged" if error.how == "logged" else "raised"
     summary = f"{report.who} {verb} {describe_error(fault.error)}"
     is_problem, topic = incident is error.case.timeline.failure, _TOPICS.get(fault.signature.name)

@@ -45,7 +45,7 @@ def find(case: Case) -> Drafts[OpenFilesEvidence]:
             found.append((Growth(case, trend, 0 if fatal else room), life))
     if not found:
         return
-    growth, worst = min(found, key=lambda each: each[0].runway)
+    growth, worst = min(found, key=lambda each: each[0].seconds_to_limit)
     count, limit = worst.highest.get("open_files"), worst.last.get("open_files_limit")
     rate, left, lives = growth.trend.per_second, growth.seconds_left, [life for _, life in found]
     summary = f"{describe(lives)} kept opening files, {growth.pace_of_count()}"

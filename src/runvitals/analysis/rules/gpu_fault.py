@@ -14,7 +14,7 @@ from runvitals.analysis.gpu.faults import (
     unfit_from_the_start,
 )
 from runvitals.analysis.rule import Case, Draft, Drafts, Evidence, Rule, Scope, Topic
-from runvitals.analysis.settings import Need, setting
+from runvitals.analysis.settings import Setting, setting
 from runvitals.analysis.wording import describe, describe_device, describe_error, elapsed
 from runvitals.core.gpu_health import Severity
 from runvitals.core.stacks import ExceptionInfo
@@ -88,7 +88,7 @@ def find(case: Case) -> Drafts[FaultEvidence]:
 
 
 def _is_worth_telling(fault: GpuFault) -> bool:
-    """Of a fault that did not end the job."""
+    """Whether to report a fault that did not end the job."""
     if fault.severity >= Severity.HARDWARE:
         return True
     is_anothers = fault.may_be_a_neighbours and not fault.case.has_failed
@@ -112,8 +112,8 @@ def _draft(
     details.append(_BLAME[seen.by])
     lives: list[Life] = []
     if cause:
-        sequel, lives = _sequel(cause, seen)
-        details += sequel
+        aftermath, lives = _aftermath(cause, seen)
+        details += aftermath
     elif not device.used_by_job:
         details.append("Nothing shows whether the job used that card.")
         advice = _TELL * (seen.action == "exclude_node")
@@ -132,7 +132,7 @@ def _by_the_error_alone(error: JobError, words: str) -> Draft[FaultEvidence]:
     if len(cards := own_cards(error.case)) == 1:
         device = cards[0].device
         seen.device, label = device.uuid, describe_device(device)
-    details = [_BLAME[seen.by], *_sequel(error, seen)[0]]
+    details = [_BLAME[seen.by], *_aftermath(error, seen)[0]]
     return Draft(error.case, True, f"{label} had an {words}", details, advice, seen, [], error)
 
 
@@ -145,20 +145,20 @@ def _as_old(fault: GpuFault) -> Draft[FaultEvidence]:
 
 def _evidence(case: Case, severity: Severity) -> tuple[FaultEvidence, str]:
     action, advice = _ACTIONS[severity]
-    advice = advice.format(how=setting(case, Need.OTHER_NODE) or "Slurm: `--exclude`")
+    advice = advice.format(how=setting(case, Setting.OTHER_NODE) or "Slurm: `--exclude`")
     if severity >= Severity.CONTAINED:
         return FaultEvidence("hardware", action), advice
     return FaultEvidence("program" if severity is Severity.PROGRAM else "unknown", action), advice
 
 
-def _sequel(cause: TimelineEvent, seen: FaultEvidence) -> tuple[list[str], list[Life]]:
+def _aftermath(cause: TimelineEvent, seen: FaultEvidence) -> tuple[list[str], list[Life]]:
     """How the job then failed, and in which processes."""
     if isinstance(cause, JobError) and (incident := cause.case.timeline.failure):
         report = report_error(cause, incident)
         for name in _OF_THE_ERROR:
             setattr(seen, name, getattr(report.evidence, name))
         raised = f"{report.who} then raised {describe_error(cause.fault.error)}"
-        return [raised, *report.where, report.sequel], report.lives
+        return [raised, *report.where, report.aftermath], report.lives
     if isinstance(cause, Death):
         how = f"died by {cause.signal}" if cause.signal else "failed"
         return [f"{describe([cause.life])} then {how}."], [cause.life]

@@ -2,7 +2,7 @@
 
 from runvitals.analysis.gpu.card import usable_bytes
 from runvitals.analysis.growth import Growth, GrowthEvidence
-from runvitals.analysis.memory.holder_wording import tell
+from runvitals.analysis.memory.holder_wording import explain_growth
 from runvitals.analysis.memory.holders import Attribution, attribute, walks_of
 from runvitals.analysis.rule import Case, Draft, Drafts, Rule, Scope, Topic
 from runvitals.analysis.trend import DEVICE_MEASURES, Trend, find_device_trend
@@ -28,15 +28,17 @@ def find(case: Case) -> Drafts[DeviceGrowthEvidence]:
             growing.append((Growth(case, trend, _room(life, trend)), name, life.device))
     if not growing:
         return
-    growth, name, device = min(growing, key=lambda each: each[0].runway)
+    growth, name, device = min(growing, key=lambda each: each[0].seconds_to_limit)
     label = describe_device(device)
     summary = f"The job's memory on {label} grew by {growth.pace()}"
     others = f"It grew on {len(growing)} devices in all." if len(growing) > 1 else None
     users = [each for each in case.lives if each.highest.get("device_memory_bytes")]
     found = _attribute(case, growth.trend)
-    growth.heed(found)
-    told = tell(case, found, [found.life] if found else users or case.lives, on_device=True)
-    details = [growth.history(), others, *told.details, growth.outlook("the device is full")]
+    growth.allow_for_bound(found)
+    explained = explain_growth(
+        case, found, [found.life] if found else users or case.lives, on_device=True
+    )
+    details = [growth.history(), others, *explained.details, growth.outlook("the device is full")]
     figures = growth.trend.per_second, growth.per_step, growth.seconds_left
     seen = DeviceGrowthEvidence(*figures, [each.uuid for _, _, each in growing], name)
     seen.device, seen.since_seconds = device.uuid, growth.trend.start
@@ -45,7 +47,9 @@ def find(case: Case) -> Drafts[DeviceGrowthEvidence]:
     at_fault = users if len(users) == 1 else []
     if found and found.is_named and len(growing) == 1 and not found.alike:
         at_fault = [found.life]
-    yield Draft(case, growth.is_urgent, summary, details, told.advice or _ADVICE, seen, at_fault)
+    yield Draft(
+        case, growth.is_urgent, summary, details, explained.advice or _ADVICE, seen, at_fault
+    )
 
 
 def _attribute(case: Case, trend: Trend) -> Attribution | None:

@@ -5,7 +5,7 @@ import msgspec
 from runvitals.analysis.error_report import ErrorEvidence, report_error
 from runvitals.analysis.events import JobError
 from runvitals.analysis.gpu.card import card_state
-from runvitals.analysis.gpu.oom_causes import judge, was_full
+from runvitals.analysis.gpu.oom_causes import diagnose, was_full
 from runvitals.analysis.gpu.oom_shares import shares_of
 from runvitals.analysis.gpu.oom_texts import read_refusal
 from runvitals.analysis.gpu.oom_wording import Oom, figures, headline, remedy
@@ -22,14 +22,14 @@ RULE = Rule(
 )
 
 
-class OomEvidence(ErrorEvidence, kw_only=True):
+class GpuOomEvidence(ErrorEvidence, kw_only=True):
     cause: str
     possible_causes: list[str] | None  # if it is unknown
     framework: str | None
     neighbour_pids: list[int] | None  # as the driver has them
 
 
-def find(case: Case) -> Drafts[OomEvidence]:
+def find(case: Case) -> Drafts[GpuOomEvidence]:
     incident = case.timeline.failure
     if not incident or not isinstance(error := incident.cause, JobError):
         return
@@ -37,11 +37,11 @@ def find(case: Case) -> Drafts[OomEvidence]:
     if not (oom := _read(error)) or not all(map(_read, incident.rival_errors)):
         return
     alike = [each for each in incident.errors if each is error or _is_alike(each, error)]
-    report, verdict = report_error(error, incident, alike), oom.verdict
-    seen = OomEvidence(
+    report, diagnosis = report_error(error, incident, alike), oom.diagnosis
+    seen = GpuOomEvidence(
         **msgspec.structs.asdict(report.evidence),
-        cause=verdict.cause.value,
-        possible_causes=[each.value for each in verdict.possible] or None,
+        cause=diagnosis.cause.value,
+        possible_causes=[each.value for each in diagnosis.possible] or None,
         framework=oom.refusal.form.framework,
         neighbour_pids=oom.shares.other_pids or None,
     )
@@ -62,7 +62,7 @@ def find(case: Case) -> Drafts[OomEvidence]:
         *quoted,
         " ".join(filter(None, sentences)),
         *report.chain,
-        report.sequel,
+        report.aftermath,
     ]
     yield Draft(error.case, True, summary, details, remedy(oom), seen, report.lives, error)
 
@@ -81,7 +81,7 @@ def _read(error: JobError) -> Oom | None:
     if refusal.form.is_doubtful and not was_full(card):
         return None
     shares = shares_of(error, refusal, card)
-    return Oom(error, refusal, card, shares, judge(error, refusal, card, shares))
+    return Oom(error, refusal, card, shares, diagnose(error, refusal, card, shares))
 
 
 def _is_alike(other: JobError, error: JobError) -> bool:

@@ -69,7 +69,7 @@ def find(case: Case) -> Drafts[DeathEvidence]:
             yield _as_the_cause(death, incident)
         elif (sort := (type(incident.cause), death.was_restarted, death.signal)) not in noted:
             noted.add(sort)  # a job may get over many deaths of one sort
-            yield _as_an_aside(death)
+            yield _as_a_note(death)
     deaths = timeline.select(Death, case)
     if not any(death.is_notable and not death.was_survived for death in deaths):
         yield from _by_the_exit_code(case, deaths)
@@ -104,13 +104,13 @@ def _as_the_cause(death: Death, incident: Incident) -> Draft[DeathEvidence]:
     return Draft(death.case, is_problem, summary, details, advice, seen, at_fault, death)
 
 
-def _as_an_aside(death: Death) -> Draft[DeathEvidence]:
-    sequel = "The job went on."
+def _as_a_note(death: Death) -> Draft[DeathEvidence]:
+    aftermath = "The job went on."
     if death.was_restarted:
-        sequel = "The launcher restarted its ranks."
+        aftermath = "The launcher restarted its ranks."
     elif death.case.has_failed:
-        sequel = "That may or may not be why the job failed."
-    seen, details = _facts(death, sequel)
+        aftermath = "That may or may not be why the job failed."
+    seen, details = _facts(death, aftermath)
     if not death.is_certain:
         details.append("It may only have lost a peer.")
     summary, lives = _summary(death), [death.life] * death.is_certain
@@ -149,14 +149,14 @@ def _advice(death: Death, seen: DeathEvidence) -> str:
     return _ADVICE.get(death.signal, f"Find what sends {death.signal}, or handle it.")
 
 
-def _facts(death: Death, sequel: str | None = None) -> tuple[DeathEvidence, list[str | None]]:
+def _facts(death: Death, aftermath: str | None = None) -> tuple[DeathEvidence, list[str | None]]:
     seen = DeathEvidence(death.signal, death.exit_code, death.role, death.life.process.rank)
     seen.elapsed_seconds, seen.step, seen.phase = death.t, death.step, death.life.last_phase
     verdict = None
     if death.signal == "SIGKILL":
         seen.out_of_memory, verdict = _memory_verdict(death)
     when = f"It ended after {elapsed(death.case, death.t)}{moment(seen.step, seen.phase)}."
-    return seen, [*_crash(death, seen), verdict, f"{when} {sequel}" if sequel else when]
+    return seen, [*_crash(death, seen), verdict, f"{when} {aftermath}" if aftermath else when]
 
 
 def _crash(death: Death, seen: DeathEvidence) -> list[str]:

@@ -4,7 +4,7 @@ from runvitals.analysis.crowding import find_crowding
 from runvitals.analysis.disks import rooms_of
 from runvitals.analysis.events import Death, JobError
 from runvitals.analysis.growth import Growth, GrowthEvidence
-from runvitals.analysis.memory.holder_wording import Told, tell
+from runvitals.analysis.memory.holder_wording import Explanation, explain_growth
 from runvitals.analysis.memory.holders import Attribution, attribute
 from runvitals.analysis.rule import Case, Draft, Drafts, Rule, Scope, Topic
 from runvitals.analysis.signatures import Origin
@@ -52,7 +52,7 @@ class MemoryGrowthEvidence(GrowthEvidence):
 def find(case: Case) -> Drafts[MemoryGrowthEvidence]:
     own = _own_trend(case)
     shared = find_trend(case.trace("shared"), _LEAST_SHARED_BYTES)
-    if shared and (_is_a_matter_of_disk(case, shared) or not _may_be_the_jobs(case, shared)):
+    if shared and (_is_a_filling_tmpfs(case, shared) or not _may_be_the_jobs(case, shared)):
         shared = None
     trend = shared if shared and (not own or shared.per_second > own.per_second * 1.5) else own
     if trend is None:
@@ -61,18 +61,26 @@ def find(case: Case) -> Drafts[MemoryGrowthEvidence]:
     room, ending = _room(case, trend, what)
     growth, peak = Growth(case, trend, room), case.rollup.peak.bytes if case.rollup.peak else 0
     found = _attribute(case, trend, lives)
-    growth.heed(found)
+    growth.allow_for_bound(found)
     creep = min(_MOST_CREEP_BYTES, max(_LEAST_CREEP_BYTES, peak * _CREEP_SHARE))
     # A loop that marks steps is likely to be run for far more of them.
-    matters = trend.rise >= creep or growth.per_step is not None or growth.runway < _SOON_SECONDS
+    matters = (
+        trend.rise >= creep
+        or growth.per_step is not None
+        or growth.seconds_to_limit < _SOON_SECONDS
+    )
     is_problem = matters and growth.is_urgent and not _failed_of_something_else(case, room)
-    told = tell(case, found, lives) if matters or (found and found.is_named) else Told([])
+    explained = (
+        explain_growth(case, found, lives)
+        if matters or (found and found.is_named)
+        else Explanation([])
+    )
     outlook = growth.outlook(ending) if matters or growth.final_bytes else None
-    details = [growth.history(), *told.details, outlook]
+    details = [growth.history(), *explained.details, outlook]
     summary = f"{subject} grew by {growth.pace()}"
     advice = _ADVICE[what if matters else "little"]
-    if told.advice and ((found and found.is_named) or (matters and what == "process")):
-        advice = told.advice
+    if explained.advice and ((found and found.is_named) or (matters and what == "process")):
+        advice = explained.advice
     figures = trend.per_second, growth.per_step, growth.seconds_left
     seen = MemoryGrowthEvidence(*figures, what, trend.rise, room, since_seconds=trend.start)
     seen.add(found)
@@ -82,7 +90,10 @@ def find(case: Case) -> Drafts[MemoryGrowthEvidence]:
 
 
 def _own_trend(case: Case) -> Trend | None:
-    """A slow start or exit hides a trend, or bends it. The rest counts if walks explain it."""
+    """The trend of the job's own memory.
+
+    A slow start or exit can hide one, so they are left out if walks explain the rest.
+    """
     trace, has_troughs = case.trace("own"), case.span("job.memory.floor_bytes") is not None
     start = max((point.t for point in case.trace("importing").points), default=0)
     for end in (case.end_t, case.end_t - _exit_seconds(case)) if case.history.holders else ():
@@ -146,7 +157,7 @@ def _culprits(case: Case, trend: Trend) -> list[Life]:
 
 
 def _has_levelled(life: Life, trend: Trend) -> bool:
-    """As a rank has that only started up within the window."""
+    """Whether it has stopped growing, like a rank that only started up within the window."""
     trace = life.traces.get("held_kib") or Trace()
     late = rate_between(trace, trend.end - trend.seconds * _LATE_SHARE, trend.end)
     return late is not None and abs(late) * 1024 < _rate(life, trend) * _LEVEL_SHARE
@@ -159,7 +170,7 @@ def _rate(life: Life, trend: Trend) -> float:
     return rate * 1024 * max(0, lived) / trend.seconds
 
 
-def _is_a_matter_of_disk(case: Case, trend: Trend) -> bool:
+def _is_a_filling_tmpfs(case: Case, trend: Trend) -> bool:
     """Whether it is files on a tmpfs that others fill, or that will be full before memory is."""
     for room in rooms_of(case.history.disks):
         is_tmpfs = room.resource == "bytes" and room.life.disk.type == "tmpfs"
@@ -187,7 +198,7 @@ def _room(case: Case, trend: Trend, what: str) -> tuple[float | None, str]:
 
 
 def _failed_of_something_else(case: Case, room: float | None) -> bool:
-    """With memory to spare. Imports and loading look like a leak when a job is cut short."""
+    """Whether it failed with memory to spare. In a job cut short, loading looks like a leak."""
     cause = case.timeline.cause
     is_sudden = isinstance(cause, Death) and cause.role == "rank"
     is_unrelated = False

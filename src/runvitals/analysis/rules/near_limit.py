@@ -2,7 +2,7 @@
 
 from runvitals.analysis.memory.rank_copies import find_rank_copies
 from runvitals.analysis.rule import Case, Draft, Drafts, Evidence, Rule, Scope, Topic
-from runvitals.analysis.settings import Need, by_setting
+from runvitals.analysis.settings import Setting, by_setting
 from runvitals.analysis.wording import describe_limit
 from runvitals.core.codes import LimitSource
 from runvitals.core.units import size
@@ -43,7 +43,7 @@ def find(case: Case) -> Drafts[HeadroomEvidence]:
     seen = HeadroomEvidence(limit, least, 1 - least / limit, elapsed_seconds=t)
     is_soft = case.stream.limit_source("job.memory.limit") is LimitSource.MEMORY_HIGH
     advice = _SLOWED if is_soft else _KILLED
-    advice += f" Ask for more memory{by_setting(case, Need.MEMORY)}, or use less."
+    advice += f" Ask for more memory{by_setting(case, Setting.MEMORY)}, or use less."
     if copies := find_rank_copies(case, t):
         seen.copies, advice = len(copies.lives), copies.advice
         details.append(copies.sentence)

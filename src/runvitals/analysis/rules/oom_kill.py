@@ -3,15 +3,15 @@
 from runvitals.analysis.aftermath import error_that_followed, what_followed
 from runvitals.analysis.events import OutOfMemory
 from runvitals.analysis.kill_limit import kill_limit
-from runvitals.analysis.memory.shortage import Climb, ShortageEvidence, explain, what_grew
+from runvitals.analysis.memory.shortage import Climb, ShortageEvidence, explain_shortage, what_grew
 from runvitals.analysis.rule import Case, Draft, Drafts, Rule, Scope, Topic
-from runvitals.analysis.settings import Need, by_setting
+from runvitals.analysis.settings import Setting, by_setting
 from runvitals.analysis.wording import describe, elapsed, limit_name, moment
 from runvitals.core.codes import LimitSource
 from runvitals.core.units import counted, size
 
-_RETOLD = Topic.DEATH | Topic.OUT_OF_MEMORY | Topic.LOW_MEMORY | Topic.SPIKE
-RULE = Rule("oom_kill", Scope.NODE, explains=Topic.MEMORY_USE, replaces=_RETOLD, label="OOM kill")
+_REPLACED = Topic.DEATH | Topic.OUT_OF_MEMORY | Topic.LOW_MEMORY | Topic.SPIKE
+RULE = Rule("oom_kill", Scope.NODE, explains=Topic.MEMORY_USE, replaces=_REPLACED, label="OOM kill")
 
 _ADVICE = {
     "process": "If it kept growing, find what it keeps and let go of it. If that is its true size, "
@@ -71,7 +71,7 @@ def _describe(case: Case, event: OutOfMemory) -> Draft[OomEvidence]:
         grew=climb.what,
         grew_pid=climb.pid,
     )
-    told = explain(case, climb, kill.after, seen)
+    explained = explain_shortage(case, climb, kill.after, seen)
     lives = [victim.life] if victim else []
     who = describe(lives) if victim else "A process too short-lived to be seen"
     where = limit_name(LimitSource.HOST) if is_hosts else f"{limit_name(source)} of {size(limit)}"
@@ -84,10 +84,10 @@ def _describe(case: Case, event: OutOfMemory) -> Draft[OomEvidence]:
         f"{'on the host' if kill.on_host else 'in its cgroup'} after {elapsed(case, t)}"
         f"{moment(seen.step, seen.phase)}.",
         None if used is None else readings,
-        *told.details,
+        *explained.details,
         _HIDDEN_LIMIT if is_sudden and is_hosts else None,
         what_followed(victim) if case.timeline.cause is event else None,
         error_that_followed(victim),
     ]
-    advice = told.advice or _ADVICE[climb.what].format(by_setting(case, Need.MEMORY))
+    advice = explained.advice or _ADVICE[climb.what].format(by_setting(case, Setting.MEMORY))
     return Draft(case, True, f"{summary}, at {where}", details, advice, seen, lives, event)

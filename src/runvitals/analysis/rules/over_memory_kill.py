@@ -1,7 +1,7 @@
 """Slurm's OverMemoryKill ended the job. It polls a sum of its own, so the kernel counts no kill."""
 
 from runvitals.analysis.events import Stop
-from runvitals.analysis.memory.shortage import ShortageEvidence, explain, what_grew
+from runvitals.analysis.memory.shortage import ShortageEvidence, explain_shortage, what_grew
 from runvitals.analysis.rule import Case, Draft, Drafts, Rule, Scope, Topic
 from runvitals.analysis.wording import elapsed, moment
 from runvitals.core.units import size
@@ -48,14 +48,14 @@ def find(case: Case) -> Drafts[OverMemoryEvidence]:
     seen = OverMemoryEvidence(notice.line, limit, notice.counted_bytes, used, elapsed_seconds=t)
     seen.step, seen.phase = case.rollup.step, case.rollup.phase
     seen.grew, seen.grew_pid = climb.what, climb.pid
-    told = explain(case, climb, t, seen)
+    explained = explain_shortage(case, climb, t, seen)
     count = f"counted {size(seen.counted_bytes)}" if seen.counted_bytes else "acted"
     details = [
         f"OverMemoryKill {count} after {elapsed(case, t)}"
         f"{moment(seen.step, seen.phase)}, and wrote:",
         f"  {notice.line}",
     ]
-    advice, sizes = told.advice or _MORE_MEMORY, _last_rss_on_its_node(case, t)
+    advice, sizes = explained.advice or _MORE_MEMORY, _last_rss_on_its_node(case, t)
     if used and limit and used * _OVERCOUNT < min(limit, sum(sizes)) and sum(sizes) > limit / 2:
         seen.summed_rss_bytes, advice = sum(sizes), _OF_SHARING
         details.append(
@@ -64,7 +64,7 @@ def find(case: Case) -> Drafts[OverMemoryEvidence]:
             "that sum counts the pages that forked workers share once for each."
         )
     elif used:
-        details += [f"At the last sample before, the job held {size(used)}.", *told.details]
+        details += [f"At the last sample before, the job held {size(used)}.", *explained.details]
     summary = "Slurm killed the job for exceeding its memory" + f" of {size(limit)}" * bool(limit)
     yield Draft(case, True, summary, details, advice, seen, climb.lives, stop)
 

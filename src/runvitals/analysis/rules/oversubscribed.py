@@ -12,7 +12,7 @@ from runvitals.analysis.crowding import (
 )
 from runvitals.analysis.lag import all_ranks, find_lags
 from runvitals.analysis.rule import Case, Draft, Drafts, Evidence, Rule, Scope, Topic
-from runvitals.analysis.settings import Need, by_setting, setting
+from runvitals.analysis.settings import Setting, by_setting, setting
 from runvitals.analysis.time_shares import starved_trainers
 from runvitals.analysis.wording import describe, describe_ranks, is_loader
 from runvitals.core.units import counted, decimal, duration, percent
@@ -66,7 +66,7 @@ def find(case: Case) -> Drafts[CrowdingEvidence]:
         yield Draft(case, True, summary, [*details, detail], advice, seen, lives)
     elif is_alone or crowding.wanted_cores >= cores * _OF_PROCESSES:
         advice = f"Run no more than {cores:.0f} busy workers at once, "
-        advice += f"or ask for more cores{by_setting(case, Need.CORES)}."
+        advice += f"or ask for more cores{by_setting(case, Setting.CORES)}."
         if victims or (is_long and crowding.wanted_cores >= cores * _OF_PROCESSES):
             yield Draft(case, bool(victims), summary, details, advice, seen)
     elif others is not None and (victims or is_long):
@@ -76,7 +76,7 @@ def find(case: Case) -> Drafts[CrowdingEvidence]:
         if excess := _own_excess(case, team, crowding, seen, others=0):
             _, detail, advice = excess
             details.append(f"{detail} That may be too many even on a quiet machine. {advice}")
-        how = setting(case, Need.OWN_CORES) or _OWN_CORES
+        how = setting(case, Setting.OWN_CORES) or _OWN_CORES
         advice = f"Give the job cores of its own, as with {how}, "
         advice += "or run it when the machine is quieter."
         yield Draft(case, bool(victims), summary, details, advice, seen)
@@ -131,7 +131,7 @@ def _own_excess(
         trainers = len({life.process.parent_pid for life, _ in loaders})
         workers = seen.workers = max(1, cores // trainers - 1)
         advice = f"Set num_workers={workers}, "
-        advice += f"or ask for a core for each worker{by_setting(case, Need.CORES)}."
+        advice += f"or ask for a core for each worker{by_setting(case, Setting.CORES)}."
         lives = [life for life, its in loaders if its is case]
         return lives, f"{at_once(loaders)} DataLoader workers competed for them.", advice
     return None

@@ -65,7 +65,7 @@ def find(case: Case) -> Drafts[ShmEvidence]:
 
 
 def _has_failed_otherwise(case: Case) -> bool:
-    """Of an error that has nothing to do with space."""
+    """Whether the job failed of an error that has nothing to do with space."""
     cause = case.timeline.cause
     if not isinstance(cause, JobError):
         return False

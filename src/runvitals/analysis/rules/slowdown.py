@@ -3,7 +3,7 @@
 from collections.abc import Set
 
 from runvitals.analysis import changes
-from runvitals.analysis.changes import Change, Period
+from runvitals.analysis.changes import Factor, Period
 from runvitals.analysis.rule import Case, Draft, Drafts, Evidence, Rule, Scope, Topic
 from runvitals.analysis.slowing import Slowing, find_slowing
 from runvitals.core.units import duration, percent, short_duration
@@ -35,7 +35,7 @@ def find(case: Case) -> Drafts[SlowdownEvidence]:
     if not slowed:
         return
     case, slowing = max(slowed, key=lambda each: each[1].lost_seconds)
-    found: dict[str, tuple[Change, list[str]]] = {}  # by name, with the nodes that had it
+    found: dict[str, tuple[Factor, list[str]]] = {}  # by name, with the nodes that had it
     for each in cases:
         if periods := _periods(each, case, slowing):
             for change in changes.find_changes(each, *periods, slowing.ratio):
@@ -71,7 +71,7 @@ def _matters(case: Case, slowing: Slowing, changed: Set[str]) -> bool:
 
 
 def _periods(case: Case, slowed: Case, slowing: Slowing) -> tuple[Period, Period] | None:
-    """Before and after, in another stream too. Of a gradual rise, the second half counts."""
+    """A stream's counters before and after. Of a gradual rise, only the second half counts."""
     after = slowing.after[len(slowing.after) // 2 * slowing.is_gradual :]
     old, new = (
         changes.period(case, *(slowed.start_time + each.counters.t for each in ends))
@@ -81,7 +81,7 @@ def _periods(case: Case, slowed: Case, slowing: Slowing) -> tuple[Period, Period
 
 
 def _is_other_work(case: Case, slowing: Slowing) -> bool:
-    """Such as a sweep's next trial or a second stage, with a counter or a phase of its own."""
+    """Whether the slow steps are other work, such as a next trial, with a new counter or phase."""
     first, last = slowing.before[-1].start, slowing.after[-1 if slowing.is_gradual else 0].end
     half = (slowing.after[-1].end.step.t - first.step.t) / 2
     loop = case.history.loop
@@ -99,6 +99,6 @@ def _summary(slowing: Slowing, step: int) -> str:
 
 
 def _where(nodes: list[str]) -> str:
-    """The figures are those of the first."""
+    """The nodes that had a change, of which the first gave the figures."""
     others = len(set(nodes)) - 1
     return f"On {nodes[0]}" + f", and likewise on {others} more" * bool(others) + ": "

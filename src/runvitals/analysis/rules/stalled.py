@@ -2,7 +2,7 @@
 
 from runvitals.analysis import hang_wording
 from runvitals.analysis.events import Stall
-from runvitals.analysis.hang import Verdict, may_be_getting_on
+from runvitals.analysis.hang import Verdict, may_be_progressing
 from runvitals.analysis.outcome import TIMED_OUT
 from runvitals.analysis.rule import Case, Draft, Drafts, Evidence, Rule, Scope, Topic
 from runvitals.analysis.stack_groups import StackGroup, groups_as_json
@@ -71,7 +71,7 @@ def _with_stacks(stall: Stall, verdict: Verdict, unseen: list[Case]) -> Draft[St
         is_problem &= (stall.has_steps and stall.seconds >= 120) or not stall.is_stuck
     elif verdict.is_one_sided and stall.is_stuck:
         is_problem = stall.seconds >= _AWAITED_SECONDS
-        is_problem &= not any(map(may_be_getting_on, verdict.odd))
+        is_problem &= not any(map(may_be_progressing, verdict.odd))
     elif verdict.kind != "stuck" and not stall.has_steps and len(cases) > 1:
         is_problem &= not stall.is_stuck
     # A finding is of one node, and PIDs mean nothing on another.

@@ -1,7 +1,7 @@
 """The job's own pages went to swap and had to be read back."""
 
 from runvitals.analysis.rule import Case, Draft, Drafts, Evidence, Rule, Scope, Topic
-from runvitals.analysis.settings import Need, by_setting
+from runvitals.analysis.settings import Setting, by_setting
 from runvitals.core.units import size
 
 RULE = Rule(
@@ -35,6 +35,6 @@ def find(case: Case) -> Drafts[SwapEvidence]:
         in_swap = min(in_swap, max(most, group.max))
     summary = f"The job was slowed by swapping, with up to {size(in_swap)} in swap"
     detail = f"The host read {size(read_back)} back, and the job waited for a disk {faults} times."
-    advice = f"Ask for more memory{by_setting(case, Need.MEMORY)}, or keep less in it."
+    advice = f"Ask for more memory{by_setting(case, Setting.MEMORY)}, or keep less in it."
     seen = SwapEvidence(in_swap, read_back, faults)
     yield Draft(case, True, summary, [detail], advice, seen, swapped)

@@ -7,7 +7,7 @@ from runvitals.analysis.events import JobError, TimelineEvent
 from runvitals.analysis.exhaustion import failed_at, fatal_cause, has_failed_otherwise
 from runvitals.analysis.growth import Growth
 from runvitals.analysis.rule import Case, Draft, Drafts, Evidence, Rule, Scope, Topic
-from runvitals.analysis.settings import Need, by_setting
+from runvitals.analysis.settings import Setting, by_setting
 from runvitals.analysis.shortages import thread_limit
 from runvitals.analysis.trend import Trend, find_trend, rate_between
 from runvitals.analysis.wording import describe
@@ -72,14 +72,14 @@ def find(case: Case) -> Drafts[ThreadsEvidence]:
     if trend is None:
         summary = "The job reached its limit on threads and processes"
         lives = [cause.life] if isinstance(cause, JobError) and cause.life else []
-        advice = _OF_TOO_MANY.format(by_setting(case, Need.THREADS))
+        advice = _OF_TOO_MANY.format(by_setting(case, Setting.THREADS))
         yield Draft(case, True, summary, details, advice, seen, lives, cause)
         return
     rooms = case.trace("job.threads.headroom_tasks").points
     room = next((point.low for point in reversed(rooms) if point.t <= trend.end), None)
     growth, lives = Growth(case, trend, 0 if cause else room), _growers(case, trend)
     may_be_a_pool = trend.rise < _MORE_THAN_A_POOL
-    if may_be_a_pool and not growth.per_step and growth.runway > case.end_t * _NOTE_RUNS:
+    if may_be_a_pool and not growth.per_step and growth.seconds_to_limit > case.end_t * _NOTE_RUNS:
         return
     seen.threads_per_second = trend.per_second
     seen.threads_per_step, seen.seconds_left = growth.per_step, growth.seconds_left
@@ -92,7 +92,7 @@ def find(case: Case) -> Drafts[ThreadsEvidence]:
         details.append(f"They rose by {trend.rise:.0f} in the last {duration(trend.seconds)}.")
         details += filter(None, [growth.outlook("the limit is reached")])
     is_a_leak = not may_be_a_pool and bool(lives) and growth.is_urgent
-    is_problem = is_a_leak or growth.runway < case.end_t * _SOON_RUNS
+    is_problem = is_a_leak or growth.seconds_to_limit < case.end_t * _SOON_RUNS
     is_problem = bool(cause) or (is_problem and not has_failed_otherwise(case))
     yield Draft(case, is_problem, summary, details, _OF_A_LEAK, seen, lives, cause)
 

@@ -25,7 +25,7 @@ _Answer = TypeVar("_Answer")
 def ask_for_stacks(
     pids: Iterable[int], folders: Sequence[str], timeout_seconds: float
 ) -> dict[int, ProcessStacks]:
-    """Of those that answer in time. All are asked at once, and only those with a probe awaited."""
+    """The stacks of the processes that have a probe and answer in time, all asked at once."""
 
     def decode(pid: int, answer: Any) -> ProcessStacks:
         return ProcessStacks(pid, msgspec.convert(answer, list[ThreadStack]))
@@ -36,7 +36,7 @@ def ask_for_stacks(
 def ask_for_holders(
     pids: Iterable[int], folders: Sequence[str], timeout_seconds: float
 ) -> dict[int, Census]:
-    """Likewise. A walk rests often, so in a busy job it may take some seconds."""
+    """What holds each one's memory. A walk rests often, so a busy job may take some seconds."""
 
     def decode(pid: int, answer: Any) -> Census:
         return msgspec.convert({**answer, "pid": pid}, Census)
@@ -47,7 +47,7 @@ def ask_for_holders(
 def ask_for_allocations(
     pids: Iterable[int], folders: Sequence[str], timeout_seconds: float
 ) -> dict[int, list[Allocation]]:
-    """Likewise. The list is empty until that process has used a GPU through torch."""
+    """What torch's allocators hold in each. The list is empty until it has used a GPU."""
 
     def decode(_: int, answer: Any) -> list[Allocation]:
         return msgspec.convert(answer, list[Allocation])

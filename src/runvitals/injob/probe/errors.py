@@ -27,7 +27,7 @@ _inherited = 0  # the id of the error that the parent was handling as it forked
 
 
 def install(folder: str) -> None:
-    """As the probe starts."""
+    """Add the hooks, as the probe starts."""
     global _main_thread
     threading = sys.modules.get("threading")
     _main_thread = threading.main_thread().ident if threading else _thread.get_ident()
@@ -55,7 +55,7 @@ def install(folder: str) -> None:
 
 
 def after_fork(folder: str) -> None:
-    """In the child."""
+    """Forget the parent's errors, in a forked child."""
     global _main_thread, _reported, _inherited
     _main_thread = _thread.get_ident()
     _reported, _inherited = id(_uncaught_error()), id(sys.exc_info()[1])
@@ -66,7 +66,7 @@ def after_fork(folder: str) -> None:
 
 
 def uninstall() -> None:
-    """As the probe stops."""
+    """Remove the hooks, as the probe stops."""
     restore_all()
     if getattr(exit, "__self__", None) is sys:
         exit.__module__ = "sys"
@@ -195,7 +195,7 @@ def _report_once(how: str, error: BaseException | None) -> None:
 
 
 def _handled(error: BaseException | None) -> BaseException | None:
-    """What led to an exit, if this is one."""
+    """The error that led to an exit, or else the error itself, unless a fork inherited it."""
     for _ in range(10):
         if not isinstance(error, SystemExit):
             return None if id(error) == _inherited else error
@@ -204,7 +204,7 @@ def _handled(error: BaseException | None) -> BaseException | None:
 
 
 def _is_in_a_test() -> bool:
-    """Its runner catches any exit, unless that is of a `multiprocessing` fork."""
+    """Whether a test runner will catch this exit. It cannot in a `multiprocessing` fork."""
     frame = sys._getframe().f_back
     while frame and frame.f_code.co_name != "_bootstrap":
         if frame.f_globals.get("__name__") in ("unittest.case", "_pytest.runner"):

@@ -11,7 +11,7 @@ SUFFIX = ".probe"
 
 
 def folders_of(channels: str) -> list[str]:
-    """Of the recordings in a value of RUNVITALS_MARKS. A probe uses the first."""
+    """The probe folders of the recordings in a value of RUNVITALS_MARKS. A probe uses the first."""
     candidates = (path + SUFFIX for path in channels.split(os.pathsep) if path)
     return [folder for folder in candidates if os.access(folder + "/", os.F_OK)]
 

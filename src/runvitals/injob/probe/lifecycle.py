@@ -21,7 +21,7 @@ _first_thread: int | None = None  # the one that will shut Python down; set with
 
 
 def start() -> None:
-    """As Python starts."""
+    """Start the probe as Python starts, if a recording wants one."""
     if not _folder and _is_main_interpreter() and (folder := update(thread.current())):
         _quietly(ptrace.admit_tracer, folder)
 

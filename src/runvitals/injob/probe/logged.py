@@ -25,7 +25,7 @@ _exit_code: int | None = None  # that has been asked for since
 
 
 def observe(may_end_process: "Callable[[], bool]") -> bool:
-    """Whether it could. The probe may not import `traceback` itself."""
+    """Hook into `traceback` if the job has imported it, and say whether it has."""
     traceback = sys.modules.get("traceback")
     if not (parse := getattr(traceback, "_parse_value_tb", None)):
         return False
@@ -59,7 +59,10 @@ def note_exit(status: object) -> None:
 
 
 def report() -> None:
-    """As the main thread ends. Without a code, only the recorder can tell whether it failed."""
+    """Report the logged error as the main thread ends.
+
+    Without an exit code, the recorder decides whether the process failed.
+    """
     global _latest
     latest, _latest = _latest, None
     if latest:

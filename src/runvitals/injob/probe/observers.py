@@ -12,14 +12,14 @@ _replaced: "dict[tuple[object, str], tuple[object, object]]" = {}  # the origina
 
 
 def replace(owner: object, name: str, ours: object) -> None:
-    """An attribute of a module or a class, unless it has been replaced before."""
+    """Replace an attribute of a module or a class, unless we have replaced it before."""
     if (owner, name) not in _replaced:
         _replaced[owner, name] = vars(owner).get(name, _ABSENT), ours
         setattr(owner, name, ours)
 
 
 def restore(owner: object, name: str) -> None:
-    """If the job has put its own there since, that stays."""
+    """Put the original back, unless the job has put its own there since."""
     original, ours = _replaced.pop((owner, name), (None, _ABSENT))
     if vars(owner).get(name) is not ours:
         return

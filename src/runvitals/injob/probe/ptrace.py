@@ -10,7 +10,7 @@ _LINK = "tracer"
 
 
 def scope() -> int:
-    """0 is no restriction, 2 needs CAP_SYS_PTRACE, and 3 admits nobody."""
+    """Yama's scope: 0 is no restriction, 2 needs CAP_SYS_PTRACE, and 3 admits nobody."""
     try:
         with open("/proc/sys/kernel/yama/ptrace_scope", "rb") as file:
             return int(file.read())
@@ -19,7 +19,7 @@ def scope() -> int:
 
 
 def become_tracer(folder: str) -> None:
-    """Unless it has one already."""
+    """Name this process as the folder's tracer, unless it has one already."""
     try:
         if scope() == 1:
             os.symlink(str(os.getpid()), f"{folder}/{_LINK}")

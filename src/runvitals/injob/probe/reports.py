@@ -58,7 +58,7 @@ def stop() -> None:
 
 
 def report(how: str, error: BaseException, channels: list[str] | None = None) -> None:
-    """It never raises or blocks."""
+    """Send an error to each recording. It never raises or blocks."""
     global _has_failed, _is_explained
     try:
         if not _folder:
@@ -115,7 +115,7 @@ def wait_for_stacks(channels: list[str] | None = None) -> None:
 
 
 def _channels() -> list[str]:
-    """The job may have emptied its environment."""
+    """The FIFOs to report to. The probe's own is kept even if the job empties its environment."""
     announced = os.environ.get("RUNVITALS_MARKS", "").split(os.pathsep)
     return [*filter(None, dict.fromkeys([_folder.removesuffix(SUFFIX), *announced]))]
 
@@ -130,7 +130,7 @@ def _tell_failure(how: str, channels: list[str]) -> None:
 
 
 def _tell(connection: _socket.socket, message: bytes, channels: list[str]) -> int:
-    """How many recorders have it."""
+    """Send a message to each channel's recorder, and return how many got it."""
     told = 0
     connection.setblocking(False)
     for channel in channels:
@@ -186,7 +186,7 @@ def _send(channel: str, now: float, body: bytes) -> None:
 
 
 def _write(descriptor: int, now: float, body: bytes) -> None:
-    """In the messages that `injob.channel` describes."""
+    """Write an error's event, in the messages that `injob.channel` describes."""
     if not stat.S_ISFIFO(os.fstat(descriptor).st_mode):
         return
     starts, serial = range(0, len(body), _PIECE_BYTES), _thread.get_ident()

@@ -53,7 +53,10 @@ def current() -> tuple[int, int]:
 
 
 def without_signals(action: "Callable[[], object]") -> None:
-    """Those that arrive meanwhile are handled as this returns, so it may raise the job's errors."""
+    """Run `action` with signals blocked.
+
+    They are handled as this returns, so it may raise the job's errors.
+    """
     mask = _signal.pthread_sigmask(_signal.SIG_BLOCK, ())
     try:
         _signal.pthread_sigmask(_signal.SIG_BLOCK, _ALL_SIGNALS)
@@ -124,12 +127,12 @@ class _AtThreadExit:
 
 
 def at_thread_exit(action: "Callable[[], None]") -> None:
-    """Of the calling thread. An action that this replaces is taken now."""
+    """Run `action` when the calling thread ends. An action that this replaces is run now."""
     _of_each_thread.at_exit = _AtThreadExit(action)
 
 
 def forget() -> None:
-    """In a forked child, which the thread has not followed."""
+    """Forget the probe's thread, in a forked child, which does not have it."""
     global _ident
     _ident = None
     collector.restore()

@@ -40,7 +40,7 @@ class BackgroundReader:
             self._has_read.set()
 
     def await_first(self) -> None:
-        """For a moment, so that a log's first row has the keys of its later ones."""
+        """Wait briefly for a reading, so that a log's first row has the keys of its later ones."""
         self._has_read.wait(_FIRST_READING_SECONDS)
 
     def latest(self) -> Sample:

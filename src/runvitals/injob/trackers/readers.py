@@ -44,10 +44,10 @@ def current_readers() -> Readers:
     return _readers.get(pid) or _readers.setdefault(pid, Readers())
 
 
-def _leave_the_parents() -> None:
+def _close_inherited_readers() -> None:
     while _readers:
         _readers.popitem()[1].sources.files.release_all()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_leave_the_parents)
+    os.register_at_fork(after_in_child=_close_inherited_readers)

@@ -42,7 +42,7 @@ def list_runs(top: str, lines: int | None = None) -> Listing:
 
 
 def _newest(folders: list[_Cached], lines: int) -> list[_Cached]:
-    """Headers tell which, at a hundredth of the cost of a reading. An array is kept whole."""
+    """The folders of the newest runs, found cheaply from their headers. An array is kept whole."""
     from runvitals.recording.jobs import read_headers
 
     def line_of(folder: RunFolder) -> str:

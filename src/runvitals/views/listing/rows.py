@@ -17,7 +17,10 @@ _SETTLING_SECONDS = 900
 
 
 def read_runs(folder: RunFolder, recording: Recording | None = None) -> list[ListedRun] | str:
-    """Those of its last attempt, or what is wrong. A `recording` reads only what is new to it."""
+    """The runs of a folder's last attempt, or what is wrong.
+
+    A `recording` that is given reads only what is new to it.
+    """
     try:
         if recording:
             recording.refresh()

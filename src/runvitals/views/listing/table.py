@@ -84,7 +84,7 @@ def _row(group: list[ListedRun], home: str) -> tuple[list[str], str]:
     run, counts = group[0], []
     word = handle(run, home)
     if len(group) > 1:
-        run = max(group, key=_gravity)
+        run = max(group, key=_severity)
         labels = {k: v for k, v in run.labels.items() if all(r.labels.get(k) == v for r in group)}
         run = msgspec.structs.replace(run, labels=labels, attempts=None)
         word = handle(run, home)
@@ -100,7 +100,7 @@ def _row(group: list[ListedRun], home: str) -> tuple[list[str], str]:
     return [*map(printable, cells)], printable("  ".join(counts + remarks(run)))
 
 
-def _gravity(run: ListedRun) -> tuple[bool, ...]:
+def _severity(run: ListedRun) -> tuple[bool, ...]:
     kind = run.outcome.kind
     return kind in FAILURES, kind == "cut_off", bool(run.problems), kind == "running"
 

@@ -50,7 +50,7 @@ class Viewport:
     def rows_in_view(
         self, rows: list[Row], height: int, *, has_a_cursor: bool = False
     ) -> tuple[list[Row], str]:
-        """And which they are, in words. Unknown values go last, whichever way they are sorted."""
+        """The rows in view, and which they are in words. Unknown values always sort last."""
         column = next((each for each in self.columns if each.heading == self.order.heading), None)
         if column and (key := column.key):
             known = [row for row in rows if key(row) is not None]

@@ -51,7 +51,7 @@ class Contents:
         self.parts: list[Part] = []
 
     def add(self, label: str, lookup: "Lookup") -> None:
-        """Nothing, if that slot or variable is empty."""
+        """Add a part, unless that slot or variable is empty."""
         try:
             self.parts.append(Part(label, lookup, lookup.sight()))
         except Exception:

@@ -43,7 +43,7 @@ class Lookup:
         return Lookup(map(built_in, self.results, *map(repeat, arguments)))
 
     def read(self, built_in: "Callable[..., Any]", *arguments: object) -> "Any":
-        """The same, now. The result must be a plain value."""
+        """`built_in(this object, *arguments)`, now. The result must be a plain value."""
         return next(map(built_in, self.results, *map(repeat, arguments)))
 
     def pick(self, get: "Callable[[Any, Any], Any]", keys: "Iterable[object]") -> "Lookup":
@@ -95,7 +95,7 @@ class Lookup:
         return self.then(repeat, 1).then(list).survey()[0]
 
     def survey(self) -> "list[Sighting]":
-        """Of each object in the short list of ours that this leads to."""
+        """A sighting of each object in the short list of ours that this leads to."""
         held: list[Any] = []
         measures = map(_LENGTH.get, map(identity, map(type, held)), repeat(callable))
         columns = (
@@ -107,7 +107,7 @@ class Lookup:
         return self._with_held(held, zip(*columns, strict=False))
 
     def strings(self) -> list[str]:
-        """Those in the short list of ours that this leads to."""
+        """The strings in the short list of ours that this leads to."""
         held: list[Any] = []
         is_string = map(identity(str).__eq__, map(identity, map(type, held)))
         return self._with_held(held, compress(held, is_string))
