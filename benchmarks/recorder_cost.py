@@ -3,7 +3,6 @@
 import compileall
 import contextlib
 import json
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -88,29 +87,6 @@ def churn(folder):
     print(f"| Their highest PSS on a job of 4,500 short-lived children | {most / MIB:.1f} MiB |")
 
 
-def wall_seconds(*command):
-    started = time.perf_counter()
-    subprocess.run(command, check=True, capture_output=True)
-    return time.perf_counter() - started
-
-
-def start_up(folder):
-    run, bare = (RUNVITALS, "run", "-o", folder, "--", "true"), (sys.executable, "-c", "pass")
-    ratio = statistics.median(wall_seconds(*run) / wall_seconds(*bare) for _ in range(21))
-    stamp = "date", "+%s.%N"  # with the time that it takes by itself set aside
-
-    def until_it_runs(*command):
-        started = time.time()
-        return float(subprocess.run(command, check=True, capture_output=True).stdout) - started
-
-    delay = statistics.median(
-        (until_it_runs(*run[:-1], *stamp) - until_it_runs(*stamp)) / wall_seconds(*bare)
-        for _ in range(21)
-    )
-    print(f"| Until the job starts, against `python -c pass` | {delay:.1f}x |")
-    print(f"| All of `runvitals run -- true`, against the same | {ratio:.1f}x |")
-
-
 if __name__ == "__main__":
     # pip does this for an ordinary install, but not for an editable one.
     compileall.compile_dir(Path(runvitals.__file__).parent, quiet=1)
@@ -118,4 +94,3 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         long_job(f"{scratch}/long")
         churn(f"{scratch}/churn")
-        start_up(f"{scratch}/short")
