@@ -67,7 +67,7 @@ readme: .venv/ready-torch
 	$(BIN)/python tools/readme_pictures.py
 
 benchmarks: .venv/ready-torch
-	for name in in_job_cost callback_cost recorder_cost many_processes probe_cost holder_cost no_device_cost long_recording cluster_cost top_cost list_cost; do $(BIN)/python benchmarks/$$name.py || exit; done
+	for name in in_job_cost callback_cost start_cost recorder_cost many_processes probe_cost holder_cost no_device_cost long_recording cluster_cost top_cost list_cost; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 # Needs gcc and g++, and downloads two small models. For options, try SCORE=--help.
 score: .venv/ready-score
