@@ -7,6 +7,7 @@ from runvitals.analysis.blame import NOTICED_SECONDS, UNWINDING_SECONDS, was_res
 from runvitals.analysis.case import is_inline
 from runvitals.analysis.events import Death, JobError, Stall
 from runvitals.analysis.signatures import UNKNOWN, Origin
+from runvitals.core.patterns import lazy_pattern
 from runvitals.core.stacks import own_frame
 from runvitals.recording.rollup import Life
 
@@ -15,12 +16,12 @@ _BRIEF_SECONDS, _BRIEF_INLINE_SECONDS = 2, 10  # a process that lives no longer 
 _LARGE_SHARE = 0.1  # of the run, which makes a script's step worth a note
 _JUST_BEFORE_SECONDS = 5
 # How a process fails that lacks what a thread or a worker should have made.
-_SOMETHING_IS_MISSING = re.compile(
+_SOMETHING_IS_MISSING = lazy_pattern(
     r"(FileNotFound|Key|Index|Name|UnboundLocal|Attribute|Assertion|ZeroDivision)Error:"
     r"|NoneType|\b(empty|missing|not found|no such|at least one|not enough)\b",
     re.IGNORECASE,
 )
-_MACHINE_LACKS_IT = re.compile(
+_MACHINE_LACKS_IT = lazy_pattern(
     r"(Import|ModuleNotFound)Error:|not compiled with|[Nn]o (CUDA GPUs|NVIDIA driver|kernel image)"
     r"|invalid device ordinal"
 )

@@ -1,6 +1,5 @@
 """What the end of a job's stderr tells of the processes that no probe could enter."""
 
-import re
 from collections.abc import Iterator
 
 from runvitals.analysis.case import Case, is_python
@@ -9,23 +8,28 @@ from runvitals.analysis.events import Death, JobError
 from runvitals.analysis.signatures import Origin, signature_of
 from runvitals.analysis.tracebacks import Line, Printed, parse_tracebacks, split_labels
 from runvitals.core.fault_dumps import parse_fault_dump
+from runvitals.core.patterns import lazy_pattern
 from runvitals.core.stacks import ExceptionInfo, own_frame
 from runvitals.recording.diagnostics import Crash
 from runvitals.recording.rollup import Life
 
 # What launchers, schedulers and libraries write as a process goes.
-_ON_THE_WAY_OUT = re.compile(
+_ON_THE_WAY_OUT = lazy_pattern(
     r"$|\s|\[?[IWE]\d{3,4} |\[\d{4}-\d\d-\d\d.{0,60}(launch\.py|torch\.distributed)"
     r"|\S+: \w*Warning: "
     r"|(wandb|srun|slurmstepd|make(\[\d+\])?|sys:1): |ERROR conda|(ERROR|WARNING):torch\.dist"
     r"|terminate called|.{0,200}\d+%\||\[rank: \d+\] |-{20}|Primary job |a non-zero exit code"
     r"|mpi(run|exec) |the job to be terminated|Set the environment variable HYDRA_FULL_ERROR"
 )
-_END_OF_A_LAUNCH = re.compile(r"failed \(exitcode: ")
-_WATCHDOG = re.compile(r"(?:\[Rank (\d{1,9})\] )?(Watchdog caught collective operation timeout.*)")
-_UNCAUGHT = re.compile(r"\s*what\(\): +(.+)")
-_ENGINE_FAILED = re.compile(r"RuntimeError: Engine core initialization failed|EngineDeadError")
-_OF_THE_ENGINE = re.compile(r"\((?:EngineCore|Worker|VllmWorker).{0,200}? ([\w.]{1,60}Error): (.+)")
+_END_OF_A_LAUNCH = lazy_pattern(r"failed \(exitcode: ")
+_WATCHDOG = lazy_pattern(
+    r"(?:\[Rank (\d{1,9})\] )?(Watchdog caught collective operation timeout.*)"
+)
+_UNCAUGHT = lazy_pattern(r"\s*what\(\): +(.+)")
+_ENGINE_FAILED = lazy_pattern(r"RuntimeError: Engine core initialization failed|EngineDeadError")
+_OF_THE_ENGINE = lazy_pattern(
+    r"\((?:EngineCore|Worker|VllmWorker).{0,200}? ([\w.]{1,60}Error): (.+)"
+)
 _OF_A_GPU = ("gpu_memory", "gpu_error")
 _OUTERMOST = ("<module>", "_run_module_as_main")
 _EXITING_SECONDS, _SOON_SECONDS = 30, 5

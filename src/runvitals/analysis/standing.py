@@ -1,9 +1,9 @@
 """Where one process stands: which of its threads matters, and what that thread is waiting for."""
 
-import re
 from collections.abc import Sequence
 from enum import IntEnum
 
+from runvitals.core.patterns import lazy_pattern
 from runvitals.core.stacks import ProcessStacks, StackFrame, ThreadStack, own_frame
 
 LONG_SLEEP_SECONDS = 300  # a sleep that ends sooner than this is taken to be meant
@@ -25,33 +25,35 @@ class Standing(IntEnum):
 
 
 # These match the text that `_path` makes of a stack, which has "file:function" for each frame.
-_COLLECTIVE = re.compile(
+_COLLECTIVE = lazy_pattern(
     r"/torch/distributed/(distributed_c10d|c10d_logger|rendezvous|_functional_collectives)\.py:"
     r"|/torch/(nn/parallel/distributed|distributed/fsdp/\S+)\.py:\S+$"
     r"|/threading\.py:wait \S+/threading\.py:_wait \S+/multiprocessing/"  # a Barrier
     r"|/(mpi4py|horovod|deepspeed/comm)/|/jax/experimental/multihost_utils\.py:"
 )
-_BACKWARD = re.compile(r"/torch/autograd/\S+$")
-_FOR_CHILDREN = re.compile(
+_BACKWARD = lazy_pattern(r"/torch/autograd/\S+$")
+_FOR_CHILDREN = lazy_pattern(
     r"/subprocess\.py:(wait|communicate)\b|/multiprocessing/process\.py:join"
     r"|/multiprocessing/pool\.py:(get|wait|next|join)\b|/torch/multiprocessing/spawn\.py:join"
     r"|/dataloader\.py:_(try_get_data|shutdown_workers)|/torch/distributed/elastic/agent/"
     r"|/joblib/parallel\.py:_retrieve"
 )
-_FOR_MESSAGE = re.compile(r"/multiprocessing/(queues\.py:get|connection\.py:(recv|wait|poll))")
-_JOINING = re.compile(r"/subprocess\.py:wait\b|/multiprocessing/process\.py:join")
-_SENDING = re.compile(r"/multiprocessing/queues\.py:(_feed|put)\b")
-_FLUSHING = re.compile(r"/multiprocessing/queues\.py:_finalize_join")
-_HELPER = re.compile(
+_FOR_MESSAGE = lazy_pattern(r"/multiprocessing/(queues\.py:get|connection\.py:(recv|wait|poll))")
+_JOINING = lazy_pattern(r"/subprocess\.py:wait\b|/multiprocessing/process\.py:join")
+_SENDING = lazy_pattern(r"/multiprocessing/queues\.py:(_feed|put)\b")
+_FLUSHING = lazy_pattern(r"/multiprocessing/queues\.py:_finalize_join")
+_HELPER = lazy_pattern(
     r"/multiprocessing/(resource_tracker|forkserver)\.py:main|/managers\.py:serve_forever"
     r"|/loky/backend/resource_tracker\.py:|/_inductor/compile_worker/\S+:main|/wandb/"
 )
-_SERVER = re.compile(r"/socketserver\.py:serve_forever|/grpc/_server\.py:|/ipykernel/")
-_EVENT_LOOP = re.compile(r"/asyncio/(base_events\.py:_run_once \S+/selectors\.py|runners\.py):\w+$")
-_PROMPT = re.compile(r"/(pdb|cmd|code|getpass)\.py:|/(_pyrepl|prompt_toolkit|debugpy)/")
-_IN_THREADING = re.compile(r"/threading\.py:\w+$")
-_BY_CHOICE = re.compile(r"/(threading|selectors|queues|connection|synchronize)\.py:\w+$")
-_FOR_THREADS = re.compile(r"/threading\.py:(join|_shutdown)\b|/concurrent/futures/_base\.py:")
+_SERVER = lazy_pattern(r"/socketserver\.py:serve_forever|/grpc/_server\.py:|/ipykernel/")
+_EVENT_LOOP = lazy_pattern(
+    r"/asyncio/(base_events\.py:_run_once \S+/selectors\.py|runners\.py):\w+$"
+)
+_PROMPT = lazy_pattern(r"/(pdb|cmd|code|getpass)\.py:|/(_pyrepl|prompt_toolkit|debugpy)/")
+_IN_THREADING = lazy_pattern(r"/threading\.py:\w+$")
+_BY_CHOICE = lazy_pattern(r"/(threading|selectors|queues|connection|synchronize)\.py:\w+$")
+_FOR_THREADS = lazy_pattern(r"/threading\.py:(join|_shutdown)\b|/concurrent/futures/_base\.py:")
 
 
 def key_thread(process: ProcessStacks) -> ThreadStack | None:

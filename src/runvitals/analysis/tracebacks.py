@@ -1,26 +1,26 @@
 """Reads Python's tracebacks from text: a job's stderr, or the message of an error from a worker."""
 
-import re
 from collections.abc import Iterable, Iterator
 
 import msgspec
 
+from runvitals.core.patterns import lazy_pattern
 from runvitals.core.stacks import ExceptionInfo, StackFrame
 
-_COLOUR = re.compile(r"\x1b\[[\d;]{0,20}m")
+_COLOUR = lazy_pattern(r"\x1b\[[\d;]{0,20}m")
 # The labels of `srun --label`, of `torchrun --tee`, and of torch's hook for unhandled errors.
-_LABEL = re.compile(r"(?: {0,4}\d{1,6}: )?(?:\[default\d{1,6}\]:)?(?:\[rank(\d{1,9})\]: ?)?")
-_GROUP_MARGIN = re.compile(r"^ {2,20}\| ")
+_LABEL = lazy_pattern(r"(?: {0,4}\d{1,6}: )?(?:\[default\d{1,6}\]:)?(?:\[rank(\d{1,9})\]: ?)?")
+_GROUP_MARGIN = lazy_pattern(r"^ {2,20}\| ")
 _HEADER = "Traceback (most recent call last):"
-_FRAME = re.compile(r' {2}File "(.{1,1000})", line (-?\d{1,9})(?:, in (.+))?')
-_EXCEPTION = re.compile(r"([A-Za-z_][\w.<>]{0,200}(?:\([\w.()]{1,200}\))?)(?:: ?(.*))?")
-_NAMED_AS_ONE = re.compile(r"(Error|Exception|Interrupt|RemoteTraceback)\)*$")
+_FRAME = lazy_pattern(r' {2}File "(.{1,1000})", line (-?\d{1,9})(?:, in (.+))?')
+_EXCEPTION = lazy_pattern(r"([A-Za-z_][\w.<>]{0,200}(?:\([\w.()]{1,200}\))?)(?:: ?(.*))?")
+_NAMED_AS_ONE = lazy_pattern(r"(Error|Exception|Interrupt|RemoteTraceback)\)*$")
 _LINKS = ("The above exception was the direct cause", "During handling of the above exception")
 _NOT_FATAL = ("Exception ignored", "Exception in thread", "--- Logging error", "Task exception was")
 # How a message begins that goes on for many lines, which may hold a traceback of their own.
-_OPENS_A_REPORT = re.compile(r"$|Caught \S+ in |ray::")
-_OF_SEVERAL_LINES = re.compile(r".*:$|.*(CUDA|HIP|NCCL) error|Allocation on device ")
-_SENTENCE = re.compile(r"[A-Z].* .*[.?`]")
+_OPENS_A_REPORT = lazy_pattern(r"$|Caught \S+ in |ray::")
+_OF_SEVERAL_LINES = lazy_pattern(r".*:$|.*(CUDA|HIP|NCCL) error|Allocation on device ")
+_SENTENCE = lazy_pattern(r"[A-Z].* .*[.?`]")
 _MESSAGE_LINES = 8
 
 

@@ -1,8 +1,8 @@
 """Parses what Python's faulthandler writes as a fatal signal comes."""
 
-import re
 from typing import NamedTuple
 
+from runvitals.core.patterns import lazy_pattern
 from runvitals.core.stacks import StackFrame, ThreadStack
 
 _OPENING = "Fatal Python error: "
@@ -15,11 +15,11 @@ _SIGNALS = {
     "Floating-point exception": "SIGFPE",
 }
 # From Python 3.14 a thread has its name in brackets. A lone stack is that of the current thread.
-_THREAD = re.compile(
+_THREAD = lazy_pattern(
     r"(?:(Current t|T)hread 0x[0-9a-f]+(?: \[(.*)\])?|Stack) \(most recent call first\):"
 )
-_FRAME = re.compile(r'  File (?:"(.*)"|\?\?\?), line (?:(\d{1,9})|\?\?\?|-1) in (.*)')
-_ESCAPE = re.compile(r"\\(?:x[0-9a-f]{2}|u(?!d[89a-f])[0-9a-f]{4}|U000[1-9a-f][0-9a-f]{4})")
+_FRAME = lazy_pattern(r'  File (?:"(.*)"|\?\?\?), line (?:(\d{1,9})|\?\?\?|-1) in (.*)')
+_ESCAPE = lazy_pattern(r"\\(?:x[0-9a-f]{2}|u(?!d[89a-f])[0-9a-f]{4}|U000[1-9a-f][0-9a-f]{4})")
 _LINE_CHARACTERS = 12_000  # faulthandler cuts each name at 500 characters, before it escapes them
 _THREADS, _FRAMES = 100, 100  # its own limits
 

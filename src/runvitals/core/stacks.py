@@ -1,12 +1,13 @@
 """Where a job's Python code stands, or stood when it failed. No value of a variable is in here."""
 
-import re
 from collections.abc import Sequence
 
 import msgspec
 
+from runvitals.core.patterns import lazy_pattern
+
 # Installed packages and their commands, the standard library, code without a file, and our own.
-_OF_A_LIBRARY = re.compile(
+_OF_A_LIBRARY = lazy_pattern(
     r"/(site|dist)-packages/|/lib(64)?/python3\.\d+t?/|/bin/[^/.]+$|^<(?!string>|stdin>)"
     r"|/runvitals/(injob|integrations|recorder)/"
 )

@@ -10,6 +10,7 @@ from runvitals.analysis.outcome import has_failed
 from runvitals.analysis.report import build_report
 from runvitals.analysis.timeline import Timeline
 from runvitals.core.errors import InputError
+from runvitals.core.patterns import compile_patterns
 from runvitals.core.text import printable
 from runvitals.recorder.control import is_writable
 from runvitals.recorder.options import RecorderOptions
@@ -44,6 +45,7 @@ class Closing:
 
     def prepare_to_be_killed(self) -> None:
         """There will be only milliseconds, and code that has run once is much quicker."""
+        compile_patterns()
         rank, folder = launcher.rank(os.environ), self._writer.saved_folder
         if not (rank and rank.local):
             sequel = f"; `runvitals report {printable(folder)}` will tell more" if folder else ""

@@ -2,12 +2,12 @@
 
 import fcntl
 import os
-import re
 import stat
 import sys
 import threading
 from collections.abc import Iterable, Iterator
 
+from runvitals.core.patterns import lazy_pattern
 from runvitals.recorder.background import try_reading
 from runvitals.recorder.options import RecorderOptions
 from runvitals.recording.diagnostics import LastWords
@@ -18,7 +18,7 @@ from runvitals.sources.processes import Ending
 _TAIL_BYTES, _LINES, _LINE_CHARACTERS = 64 << 10, 600, 1000
 _WAIT_SECONDS = 0.5  # the file may be on a filesystem that does not answer
 # A warning of ours, or a summary from a `run` that shares the file. Indented lines may follow.
-_OURS = re.compile(
+_OURS = lazy_pattern(
     r"(.{0,80}\W)?runvitals: |(Problem {4}|Note {7}|Memory {5}|CPU {8}|GPU {8}|Request {4})\S"
     r"|(Hint {7}|Nodes {6}|Processes {2}|Living on {2}|Record {5})"
     r"|\S+ (ended with exit code|was killed by|raised|(ran out of memory and )?was) \S+ after \d"

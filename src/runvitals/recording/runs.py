@@ -1,16 +1,16 @@
 """Tells apart the commands of one Slurm allocation. Each is a run, with a stream for each task."""
 
-import re
 from collections import Counter
 
+from runvitals.core.patterns import lazy_pattern
 from runvitals.recording.command import title
 from runvitals.recording.stream import Stream
 
 Run = list[Stream]
 
-_NODES = re.compile(r"--(?:nnodes|num[-_]nodes|num[-_]machines)[= ](?!1\b(?!:)|1:1\b)")
-_LAUNCHER = re.compile(r"torchrun|torch\.distributed|deepspeed|accelerate|fabric")
-_MEETING_PLACE = re.compile(
+_NODES = lazy_pattern(r"--(?:nnodes|num[-_]nodes|num[-_]machines)[= ](?!1\b(?!:)|1:1\b)")
+_LAUNCHER = lazy_pattern(r"torchrun|torch\.distributed|deepspeed|accelerate|fabric")
+_MEETING_PLACE = lazy_pattern(
     r"--(?:rdzv[-_](?:id|endpoint)|master[-_](?:addr|port)|main[-_]process[-_](?:ip|port))[= ](\S+)"
 )
 

@@ -4,13 +4,13 @@ import contextlib
 import datetime
 import functools
 import os
-import re
 import stat
 import threading
 import time
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from runvitals.core.patterns import lazy_pattern
 from runvitals.core.threads import start_thread
 from runvitals.recording.stops import SlurmNotice, SlurmOutput, StopRecord
 from runvitals.recording.stream import Stream
@@ -22,15 +22,15 @@ _UNSAMPLED_SECONDS = 60  # a starved recorder's last sample may be this long bef
 _KILL_WAIT_SECONDS = 900  # at most; a line that seems older was read in the wrong time zone
 _QUIET_SECONDS = 3
 _JUST_BEFORE_BYTES = 16 << 10  # between a complaint about memory and the kill
-_CANCELLED = re.compile(
+_CANCELLED = lazy_pattern(
     rb"\*\*\* (?:JOB|STEP) (?P<job>\d{1,12})(?:\.(?P<step>\w{1,20})(?:\+\d{1,6})?)? ON [\w.-]{1,99}"
     rb" CANCELLED AT (?P<at>[ -)+-~]{1,40}?)(?: DUE (?:TO|to) (?P<why>[A-Za-z, ]{1,80}))? \*\*\*"
 )
-_OVER_MEMORY = re.compile(
+_OVER_MEMORY = lazy_pattern(
     rb"Step(?:Id=| )(?P<job>\d{1,12})\.(?P<step>\w{1,20})(?:\+\d{1,6})? exceeded memory limit "
     rb"\((?P<counted>\d{1,18}) > (?P<limit>\d{1,18})\), being killed"
 )
-_JOB_OVER_MEMORY = re.compile(rb"(?:error|srun): (Exceeded job memory limit)")
+_JOB_OVER_MEMORY = lazy_pattern(rb"(?:error|srun): (Exceeded job memory limit)")
 _REASONS = {
     b"TIME LIMIT": "time_limit",
     b"PREEMPTION": "preemption",

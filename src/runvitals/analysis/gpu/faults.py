@@ -19,6 +19,7 @@ from runvitals.analysis.events import (
 from runvitals.analysis.gpu.card import is_shared, own_cards
 from runvitals.analysis.signatures import Origin
 from runvitals.core.gpu_health import UNFIT, XID_GROUPS, Severity, xid
+from runvitals.core.patterns import lazy_pattern
 from runvitals.core.units import counted
 from runvitals.recording.rollup import DeviceLife
 
@@ -31,9 +32,9 @@ _STATES = {
     "health.reset_required": Severity.RESET,
     "health.remap_failed": Severity.RESET,
 }
-_OF_HARDWARE = re.compile(r"uncorrectable (ECC|NVLink) error")
+_OF_HARDWARE = lazy_pattern(r"uncorrectable (ECC|NVLink) error")
 # A failed call, and not just a mention, such as "found two devices, cuda:0 and cpu".
-_OF_A_GPU = re.compile(
+_OF_A_GPU = lazy_pattern(
     r"(?:cuda|nccl)(?: runtime| driver| kernel)?[ _]?(?:error|failure)|error \[CUDA\]"
     r"|CU[A-Z]{3,6}_STATUS|illegal memory access|unspecified launch failure|uncorrectable ECC",
     re.IGNORECASE,

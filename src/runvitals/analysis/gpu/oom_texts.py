@@ -6,13 +6,15 @@ from typing import NamedTuple
 
 import msgspec
 
+from runvitals.core.patterns import lazy_pattern
+
 _SIZE = r"\d{1,20}(?:\.\d{1,6})? ?(?:bytes|[KMGTPE]i?B|B)\b"
 _NUMBER = r"\d{1,9}(?:\.\d{1,20})?"
 _POWERS = "BKMGTPE"  # torch has written GB for GiB
 _UNKNOWN_BYTES = 2**63  # torch gives 2^64 for a limit that is not set
-_LISTED = re.compile(rf"Process (\d{{1,9}}) has ({_SIZE}) memory in use")
-_VARIABLE = re.compile(r"\bPYTORCH_(?:CUDA_|HIP_)?ALLOC_CONF\b")
-_TENSOR = re.compile(r"shape ?\[([\d,]{1,200})\] and type (\w{1,20})")
+_LISTED = lazy_pattern(rf"Process (\d{{1,9}}) has ({_SIZE}) memory in use")
+_VARIABLE = lazy_pattern(r"\bPYTORCH_(?:CUDA_|HIP_)?ALLOC_CONF\b")
+_TENSOR = lazy_pattern(r"shape ?\[([\d,]{1,200})\] and type (\w{1,20})")
 _ELEMENT_BYTES = {"bool": 1, "half": 2, "float": 4, "double": 8}
 _MOST_CHARACTERS = 16_000
 

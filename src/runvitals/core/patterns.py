@@ -1,0 +1,27 @@
+"""Regular expressions that only a troubled job needs, so that importing does not compile them."""
+
+import re
+from typing import AnyStr, cast
+
+_declared: list["_Pattern"] = []
+
+
+class _Pattern:
+    def __init__(self, source: str | bytes, flags: int) -> None:
+        self._source, self._flags = source, flags
+
+    def __getattr__(self, name: str) -> object:
+        value = vars(self)[name] = getattr(re.compile(self._source, self._flags), name)
+        return value
+
+
+def lazy_pattern(source: AnyStr, flags: int = 0) -> re.Pattern[AnyStr]:
+    """Call its own methods: the functions of `re` do not take it."""
+    _declared.append(pattern := _Pattern(source, flags))
+    return cast("re.Pattern[AnyStr]", pattern)
+
+
+def compile_patterns() -> None:
+    """Ahead of a time when every millisecond counts."""
+    for pattern in _declared:
+        _ = pattern.search
