@@ -9,6 +9,7 @@ import functools
 import os
 import sys
 import zlib
+from collections.abc import Iterator
 from importlib import import_module
 from pathlib import Path
 
@@ -72,10 +73,17 @@ def keep(folder: RunFolder, runs: list[ListedRun], *, may_use_home: bool) -> Non
 def code_digest() -> int:
     """Any change to the rules makes every row stale, without a number to remember to raise."""
     digest = zlib.crc32(import_module("runvitals").__version__.encode())
-    for path in sorted(path for part in _DECIDING_CODE for path in (_PACKAGE / part).rglob("*.py")):
-        with contextlib.suppress(OSError):
-            digest = zlib.crc32(path.read_bytes(), digest)
+    for path in sorted(path for part in _DECIDING_CODE for path in _sources(_PACKAGE / part)):
+        with contextlib.suppress(OSError), open(path, "rb", buffering=0) as file:
+            digest = zlib.crc32(file.read(), digest)
     return digest
+
+
+def _sources(package: Path) -> Iterator[str]:
+    """Every recorder does this as it starts, and `rglob` takes three times as long."""
+    for folder, subfolders, names in os.walk(package):
+        subfolders[:] = {*subfolders} - {"__pycache__"}
+        yield from (f"{folder}/{name}" for name in names if name.endswith(".py"))
 
 
 def _key(folder: RunFolder, content: bytes) -> int:
