@@ -3,6 +3,7 @@
 import contextlib
 import threading
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -12,26 +13,36 @@ from runvitals.injob.channel import Channel
 from runvitals.injob.probe.exceptions import read_line
 from runvitals.injob.probe.folder import SUFFIX
 from runvitals.recorder.crashes import CrashFiles
-from runvitals.recorder.error_stacks import ErrorStacks
 from runvitals.recorder.options import RecorderOptions
 from runvitals.recording.diagnostics import Crash, Stacks
 from runvitals.recording.events import Error
 from runvitals.recording.format import Record
 from runvitals.sources.processes import Reading
 
+if TYPE_CHECKING:
+    from runvitals.recorder.error_stacks import ErrorStacks
+
 _READING_SECONDS = 0.2
 
 
 class Failures:
-    def __init__(self, options: RecorderOptions, channel: Channel | None) -> None:
+    def __init__(
+        self, options: RecorderOptions, channel: Channel | None, *, has_job_left: bool = False
+    ) -> None:
         self._crashes: CrashFiles | None = None
         self._stacks: ErrorStacks | None = None
         self._reader: threading.Thread | None = None
         if options.probe and channel and (folders := channel.probe_folders()):
             self._crashes = CrashFiles(channel.path + SUFFIX, options.monotonic)
+            if has_job_left:
+                return
+            from runvitals.recorder import error_stacks
+
             with contextlib.suppress(OSError, RuntimeError):
                 has_crashed = self._crashes.has_dump
-                self._stacks = ErrorStacks(folders, channel.path, options.monotonic, has_crashed)
+                self._stacks = error_stacks.ErrorStacks(
+                    folders, channel.path, options.monotonic, has_crashed
+                )
 
     def added_to(
         self, events: list[Record], processes: Sequence[Reading], *, is_last: bool

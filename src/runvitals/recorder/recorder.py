@@ -58,7 +58,7 @@ class Recorder:
         self._cleanup = CleanupMarker()
         self._root = presence.Liveness(options.pid)
         raise_open_file_limit()  # we are a process of our own
-        self._failures = Failures(options, channel)
+        self._failures = Failures(options, channel, has_job_left=self._has_job_left())
         profile = Profile(
             Job(options.pid, options.reaper, frozenset({*options.outsiders, os.getpid()})),
             options.interval_seconds,
@@ -97,7 +97,7 @@ class Recorder:
         interval = self._options.interval_seconds
         due = time.monotonic() + interval
         remove_abandoned()
-        if self._options.probe:
+        if self._options.probe and not self._has_job_left():
             self._start_looking_inside()
         while (end := self._wait_until(due)) is None:
             self._record(None)
@@ -107,6 +107,11 @@ class Recorder:
         self._record(end)
         self.writer.close()
         helper.end_all()
+
+    def _has_job_left(self) -> bool:
+        """By itself. Such a job cannot be asked anything, so the code for that is not imported."""
+        self._listener.listen(0)
+        return "how" in self._listener.facts and "stop" not in self._listener.facts
 
     def _start_looking_inside(self) -> None:
         """These are imported only now, so that the first sample comes soon."""

@@ -174,7 +174,7 @@ class _Supervisor:
                 os.kill(self._recorder, signal.SIGKILL)
                 _reap_soon(self._recorder)
                 return
-            time.sleep(0.004)
+            time.sleep(0.001)
             self._reap()
 
     def _may_be_exporting(self, waited_seconds: float) -> bool:
@@ -194,10 +194,13 @@ def _run_recorder(
     for signum in (signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU):
         signal.signal(signum, signal.SIG_IGN)
     with warn_on_error("the recorder failed"):
+        gc.disable()  # imports leave no garbage, and looking for it takes a tenth of their time
         from runvitals.recorder.closing import Closing
         from runvitals.recorder.listed import leaving_a_row
         from runvitals.recorder.recorder import Recorder
 
+        gc.freeze()
+        gc.enable()
         recorder = Recorder(options, pipe, channel)
         closing = Closing(options, recorder.writer, quiet=quiet)
         recorder.sample()
