@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from runvitals.recording.events import Phase
-from runvitals.views.attempt import progress
+from runvitals.views.progress import progress
 
 from support import MIB, assert_one_clear_line, cli, warnings_in
 from support.streams import START, MadeUp, reading

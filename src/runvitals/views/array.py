@@ -10,7 +10,8 @@ from runvitals.core.errors import InputError
 from runvitals.core.text import printable
 from runvitals.core.units import counted, duration, rank_ranges, size
 from runvitals.recording.load import load
-from runvitals.views.attempt import Attempt, read_each
+from runvitals.views.attempt import Attempt
+from runvitals.views.progress import read_each
 from runvitals.views.request import request_text
 from runvitals.views.summary import finding_lines, headline, labelled, paragraphs
 

@@ -1,12 +1,8 @@
 """One attempt of a recording, to be shown: its report at once, and its series on request."""
 
 import contextlib
-import os
-import signal
-import sys
 import time
-from collections.abc import Callable, Collection, Iterator
-from typing import TypeVar
+from collections.abc import Collection, Iterator
 
 from runvitals.analysis.allocation import need_of_all
 from runvitals.analysis.report import DamagedFile, report_and_need, without_nested
@@ -16,12 +12,7 @@ from runvitals.core.errors import InputError
 from runvitals.recording.load import Recording
 from runvitals.recording.stream import Stream
 from runvitals.recording.tables import Replay
-
-_Item = TypeVar("_Item")
-_Read = TypeVar("_Read")
-_FEW_RECORDINGS, _MOST_READERS = 16, 8  # a login node is shared
-_PATIENCE_SECONDS = 1
-_SECONDS_BETWEEN_LINES = 10  # in a log, where a bar cannot be redrawn
+from runvitals.views.progress import progress
 
 
 class Attempt:
@@ -72,52 +63,3 @@ class Attempt:
         """A replay of each stream. Reading through them shows progress on stderr."""
         with progress(doing, len(self.streams)) as advance:
             yield {s: self._recording.replay(self._number, s, advance) for s in self.streams}
-
-
-def read_each(doing: str, read: Callable[[_Item], _Read], folders: list[_Item]) -> Iterator[_Read]:
-    """Read each folder, and give the results in order. Many are read on several cores."""
-    with contextlib.ExitStack() as cleanup:
-        results: Iterator[_Read] = map(read, folders)
-        if len(folders) > _FEW_RECORDINGS:
-            from concurrent.futures import ProcessPoolExecutor
-            from multiprocessing import get_context
-
-            readers = min(_MOST_READERS, os.cpu_count() or 1)
-            leave_ctrl_c_to_us = signal.signal, (signal.SIGINT, signal.SIG_IGN)
-            pool = ProcessPoolExecutor(readers, get_context("fork"), *leave_ctrl_c_to_us)
-            cleanup.callback(pool.shutdown, cancel_futures=True)
-            results = pool.map(read, folders, chunksize=4)
-        advance = cleanup.enter_context(progress(doing, len(folders)))
-        for result in results:
-            yield result
-            advance(1)
-
-
-@contextlib.contextmanager
-def progress(doing: str, total: float) -> Iterator[Callable[[float], None]]:
-    """Says on stderr how far work has come. Yields a function to call with each further amount."""
-    from rich.console import Console
-    from rich.progress import Progress
-
-    console = Console(stderr=True)
-    bar = Progress(console=console, transient=True, redirect_stdout=False, redirect_stderr=False)
-    task = bar.add_task(doing, total=total)
-    due = time.monotonic() + _PATIENCE_SECONDS
-
-    def advance(amount: float) -> None:
-        nonlocal due
-        bar.advance(task, amount)
-        if time.monotonic() < due or not sys.stderr:
-            return
-        due = time.monotonic() + _SECONDS_BETWEEN_LINES
-        if console.is_interactive:
-            bar.start()
-        else:
-            with contextlib.suppress(OSError):
-                print(f"runvitals: {doing}, {bar.tasks[0].percentage:.0f}%", file=sys.stderr)
-
-    try:
-        yield advance
-    finally:
-        if bar.live.is_started:
-            bar.stop()

@@ -27,12 +27,11 @@ def list_runs(top: str, lines: int | None = None) -> Listing:
         unread += [folder] * (runs is None)
         listing.runs += runs or []
     if unread:  # the rules take longer to import than a thousand rows to read
-        from runvitals.views.attempt import read_each
         from runvitals.views.listing.rows import read_runs
+        from runvitals.views.progress import read_each
 
-        for folder, read in zip(
-            unread, read_each("reading new runs", read_runs, unread), strict=True
-        ):
+        reads = read_each("reading new runs", read_runs, unread)
+        for folder, read in zip(unread, reads, strict=True):
             if isinstance(read, str):
                 listing.unreadable[folder.path] = read
             else:
