@@ -7,6 +7,7 @@ from runvitals.analysis.blame import NOTICED_SECONDS, UNWINDING_SECONDS, was_res
 from runvitals.analysis.case import is_inline
 from runvitals.analysis.events import Death, JobError, Stall
 from runvitals.analysis.signatures import UNKNOWN, Origin
+from runvitals.core.patterns import lazy_pattern
 from runvitals.core.stacks import own_frame
 from runvitals.recording.rollup import Life
 
@@ -15,12 +16,12 @@ _BRIEF_SECONDS, _BRIEF_INLINE_SECONDS = 2, 10  # a process that lives no longer 
 _LARGE_SHARE = 0.1  # of the run, which makes a script's step worth a note
 _JUST_BEFORE_SECONDS = 5
 # How a process fails that lacks what a thread or a worker should have made.
-_SOMETHING_IS_MISSING = re.compile(
+_SOMETHING_IS_MISSING = lazy_pattern(
     r"(FileNotFound|Key|Index|Name|UnboundLocal|Attribute|Assertion|ZeroDivision)Error:"
     r"|NoneType|\b(empty|missing|not found|no such|at least one|not enough)\b",
     re.IGNORECASE,
 )
-_MACHINE_LACKS_IT = re.compile(
+_MACHINE_LACKS_IT = lazy_pattern(
     r"(Import|ModuleNotFound)Error:|not compiled with|[Nn]o (CUDA GPUs|NVIDIA driver|kernel image)"
     r"|invalid device ordinal"
 )
@@ -28,18 +29,18 @@ _MACHINE_LACKS_IT = re.compile(
 
 def weigh_errors(errors: list[JobError], deaths: list[Death], stall: Stall | None) -> None:
     """Note on each of a stream's errors whether it could be fatal, and whether it is notable."""
-    stream = _Stream(errors, deaths, stall)
+    blame = _Blame(errors, deaths, stall)
     for error in errors:
         life = error.life
         error.was_restarted = bool(life and was_restarted(error.case, life, error.t))
-        error.could_be_fatal = stream.is_fatal(error)
+        error.could_be_fatal = blame.is_fatal(error)
         is_own = error.origin is Origin.OWN and not error.is_echo
         error.is_notable = error.could_be_fatal or (
-            is_own and _is_worth_a_note(error) and not stream.was_a_trial(error)
+            is_own and _is_worth_a_note(error) and not blame.was_a_trial(error)
         )
 
 
-class _Stream:
+class _Blame:
     def __init__(self, errors: list[JobError], deaths: list[Death], stall: Stall | None) -> None:
         self._stall = stall
         self._counts = Counter(error.fault.identity for error in errors)
@@ -75,8 +76,8 @@ class _Stream:
 
     def was_a_trial(self, error: JobError) -> bool:
         """Whether a lone worker only tried what the machine can do, and so lost no work."""
-        is_a_worker = error.life is not None and error.life.process.role == "worker"
-        is_lone = is_a_worker and error.how != "thread" and self._counts[error.fault.identity] == 1
+        is_a_worker = error.role == "worker" and error.how != "thread"
+        is_lone = is_a_worker and self._counts[error.fault.identity] == 1
         is_shallow = sum(frame.is_users_own for frame in error.fault.error.frames) == 1
         was_got_over = error.case.outcome.kind in ("ok", "running")
         return is_lone and is_shallow and was_got_over and _says(_MACHINE_LACKS_IT, error)
@@ -97,7 +98,7 @@ class _Stream:
         seconds = its_death.t - (own_death or error).t
         if error.case.end_t - its_death.t > UNWINDING_SECONDS:
             return False
-        is_a_program = error.how != "thread" and error.life and error.life.process.role == "other"
+        is_a_program = error.how != "thread" and error.role == "other"
         is_of_a_script = its_death.life in error.case.wrappers
         if is_needed and (is_of_a_script or not is_a_program):
             return seconds < NOTICED_SECONDS["worker"]
@@ -105,10 +106,10 @@ class _Stream:
         code = own_death.exit_code if own_death and own_death.exit_code else 1
         is_a_check = is_inline(error.fault.chain[0]) and not is_needed and not is_of_a_script
         is_passed_on = its_death.exit_code in (code, None) and seconds < _AT_ONCE_SECONDS
-        return bool(is_a_program) and is_passed_on and not is_a_check
+        return is_a_program and is_passed_on and not is_a_check
 
     def _hung_after(self, error: JobError) -> bool:
-        """A queue may feed the job for a while yet, and a step is marked only when it is done."""
+        """Whether the job stalled about then. The slack is for prefetched work and a long step."""
         case, stall = error.case, self._stall
         slack = case.history.longest_step_seconds + max(5, 2 * case.interval_seconds)
         return stall is not None and -NOTICED_SECONDS["worker"] <= error.t - stall.t <= slack
@@ -117,8 +118,8 @@ class _Stream:
 def _may_have_led_to(error: JobError, later: JobError) -> bool:
     """`error` is of a thread or a child, and `later` of the process that it worked for."""
     seconds = later.t - error.t
-    is_a_worker = error.how == "thread" or bool(error.life and error.life.process.role == "worker")
-    if later.origin in (Origin.PEER, Origin.TIMEOUT):  # it was still at work, and lacked a peer
+    is_a_worker = error.how == "thread" or error.role == "worker"
+    if later.lacked_a_peer:  # so it was still at work
         return False
     if later.origin is not Origin.OWN:
         return abs(seconds) < UNWINDING_SECONDS

@@ -14,9 +14,9 @@ from runvitals.analysis.outcome import Outcome
 from runvitals.analysis.pace import seconds_left
 from runvitals.analysis.phases import PhaseSummary, steps_per_second, summarise_phases
 from runvitals.analysis.request import Need, Request, find_need, plan_request
-from runvitals.analysis.sight import to_see_more
 from runvitals.analysis.stood_at import stood_at
 from runvitals.analysis.timeline import Timeline
+from runvitals.analysis.to_see_more import to_see_more
 from runvitals.analysis.unmeasured import Unmeasured, withhold_figures
 from runvitals.recording.naming import run_name
 from runvitals.recording.rollup import Life
@@ -115,7 +115,7 @@ def build_report(attempt: list[Stream], now: float, ignored: Collection[str] = (
 def report_and_need(
     attempt: list[Stream], now: float, ignored: Collection[str]
 ) -> tuple[Report, Need | None]:
-    """The need is what its request comes from, to be joined with others. None if it is unknown."""
+    """The report, and the need behind its request, which is None if it was not measured."""
     if not attempt:  # cut off within its first line
         empty = Report(format=1, outcome=Outcome("cut_off"), nodes=[], processes=[], findings=[])
         return empty, None
@@ -129,7 +129,7 @@ def report_and_need(
     start = min(stream.header.time for stream in streams)
     nearest = [deciding, *sorted(timeline.cases, key=lambda case: case.node != deciding.node)]
     stepper = next((case for case in nearest if case.rollup.step is not None), deciding)
-    cause = timeline.failure.cause if timeline.failure else None
+    cause = timeline.cause
     is_a_victim = cause is not None and (cause.is_secondary or isinstance(cause, Stop))
     mains = (life for life in deciding.lives if life.process.role == "main" and not is_a_victim)
     ranks = (life.process.rank for life in mains)

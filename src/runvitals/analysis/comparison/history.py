@@ -1,4 +1,8 @@
-"""One run's steps and series on one clock, so that any stretch of it can be measured."""
+"""One run's steps and series on one clock, so that any stretch of it can be measured.
+
+They are read from frames, because a roll-up's 128 milestones are too coarse to pair the steps of
+two runs.
+"""
 
 import bisect
 from collections import defaultdict
@@ -77,7 +81,7 @@ class RunHistory:
     def level(
         self, name: str, start: float, end: float, pick: Callable[[list[float]], float] = max
     ) -> float | None:
-        """The highest, or what `pick` chooses, on the node or device where that is most."""
+        """The highest value, or what `pick` chooses, on the node or device where that is most."""
         totals = []
         for parts in self._series.get(name, {}).values():
             known = [pick(ys) for each in parts.values() if (ys := each.between(start, end))]
@@ -90,7 +94,7 @@ class RunHistory:
         return sum(map(sum, rises)) if rises else None
 
     def sample_times(self) -> list[float]:
-        """Those of the stream that has most."""
+        """The times of the samples of the stream that has most."""
         parts = (each for node in self._series.get(MEMORY, {}).values() for each in node.values())
         return max((each.x for each in parts), key=len, default=[])
 
@@ -111,6 +115,11 @@ class RunHistory:
             share = sum(waited) / (sum(waited) + sum(used) or 1)
             lost.append(min(max(waited), share * (end - start), max(busy, default=0) - sum(used)))
         return max(lost)
+
+    @property
+    def lost_share(self) -> float:
+        """`lost_seconds` of the whole run, as a share of it."""
+        return self.lost_seconds(0, self.seconds) / (self.seconds or 1)
 
     def _rises(self, name: str, owner: object, start: float, end: float) -> list[float]:
         return [

@@ -17,8 +17,8 @@ from runvitals.analysis.events import (
     TimelineEvent,
 )
 from runvitals.analysis.gpu.card import is_shared, own_cards
-from runvitals.analysis.signatures import Origin
 from runvitals.core.gpu_health import UNFIT, XID_GROUPS, Severity, xid
+from runvitals.core.patterns import lazy_pattern
 from runvitals.core.units import counted
 from runvitals.recording.rollup import DeviceLife
 
@@ -31,9 +31,9 @@ _STATES = {
     "health.reset_required": Severity.RESET,
     "health.remap_failed": Severity.RESET,
 }
-_OF_HARDWARE = re.compile(r"uncorrectable (ECC|NVLink) error")
+_OF_HARDWARE = lazy_pattern(r"uncorrectable (ECC|NVLink) error")
 # A failed call, and not just a mention, such as "found two devices, cuda:0 and cpu".
-_OF_A_GPU = re.compile(
+_OF_A_GPU = lazy_pattern(
     r"(?:cuda|nccl)(?: runtime| driver| kernel)?[ _]?(?:error|failure)|error \[CUDA\]"
     r"|CU[A-Z]{3,6}_STATUS|illegal memory access|unspecified launch failure|uncorrectable ECC",
     re.IGNORECASE,
@@ -69,7 +69,7 @@ class GpuFault(NamedTuple):
 
     @property
     def is_contained(self) -> bool:
-        """The card counts such an error as uncorrected too, and may then ask for a reset."""
+        """Whether an Xid says so. The card counts such an error as uncorrected all the same."""
         of_xids = max((sign.severity for sign in self.signs if sign.xid), default=None)
         return of_xids is Severity.CONTAINED and self.severity < Severity.LOST
 
@@ -81,7 +81,10 @@ class GpuFault(NamedTuple):
 
     @property
     def hits_every_process(self) -> bool:
-        """Other faults end only the process that meets them, which may not be the job's."""
+        """Whether it ends all processes on the card.
+
+        Other faults end only the one that meets them.
+        """
         return self.severity >= Severity.HARDWARE and not (
             self.is_contained or self.is_of_any_slice
         )
@@ -158,7 +161,7 @@ def _is_an_unexplained_end(event: TimelineEvent) -> bool:
 
 def _is_an_effect(event: TimelineEvent) -> bool:
     if isinstance(event, JobError):
-        return event.origin in (Origin.CHILD, Origin.PEER, Origin.TIMEOUT)
+        return event.is_secondary
     return isinstance(event, Stall | Absence | Silence)
 
 
@@ -178,7 +181,7 @@ def _signs(card: DeviceLife) -> Iterator[Sign]:
 
 
 def _rises_from_none(card: DeviceLife, name: str) -> Iterator[tuple[float, int]]:
-    """For a metric that may be absent at first, as `reset_required` is with an old driver."""
+    """The rises of a metric that may be absent at first, as with an old driver."""
     return _rises(card, name, start=None if _was_so_at_first(card, name) else 0)
 
 
@@ -192,7 +195,7 @@ def _was_so_at_first(card: DeviceLife, state: str) -> bool:
 
 
 def _rises(card: DeviceLife, name: str, start: int | None = None) -> Iterator[tuple[float, int]]:
-    """When and by how much. Without a `start`, what the first reading shows is old."""
+    """When a metric rose, and by how much. Without a `start`, its first reading is no rise."""
     points = trace.points if (trace := card.traces.get(name)) else []
     levels = [(point.start, value) for point in points for value in (point.low, point.high)]
     if start is not None:

@@ -112,7 +112,9 @@ class StreamColumns:
         moved = [self._moved, *columns.get(_MOVED, unknown)]
         columns["job traffic"] = [
             None if old is None or new is None or new < old or t <= t0 else (new - old) / (t - t0)
-            for (old, new), (t0, t) in zip(pairwise(moved), pairwise([self._t, *times]), strict=True)
+            for (old, new), (t0, t) in zip(
+                pairwise(moved), pairwise([self._t, *times]), strict=True
+            )
         ]
         self._t, self._moved = times[-1], moved[-1]
         rollup = self._stream.rollup

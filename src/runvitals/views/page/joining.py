@@ -42,7 +42,9 @@ def node_samples(streams: list[Iterator[Samples]], interval_seconds: float) -> I
             yield samples
         elif times:
             columns = samples.columns.items()
-            yield Samples(times, {k: [n if n is None else c[n] for n in places] for k, c in columns})
+            yield Samples(
+                times, {k: [n if n is None else c[n] for n in places] for k, c in columns}
+            )
 
 
 def _moments(stream: Iterator[Samples]) -> Iterator[_Moment]:

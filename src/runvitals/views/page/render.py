@@ -10,6 +10,7 @@ import msgspec
 from markupsafe import Markup
 from plotly.offline import get_plotlyjs
 
+from runvitals.analysis.findings import without_repeats
 from runvitals.analysis.outcome import FAILURES
 from runvitals.analysis.report import Report
 from runvitals.core.text import printable
@@ -42,6 +43,7 @@ def render_page(attempt: Attempt, *, may_fork: bool = False) -> str:
         "page.html",
         charts,
         report=report,
+        findings=list(without_repeats(report.findings)),
         paragraphs=_paragraphs,
         tracebacks=tracebacks,
         verdict=_verdict(report),

@@ -15,7 +15,7 @@ from runvitals.analysis.node import NodeSummary
 from runvitals.analysis.report import Report
 from runvitals.recording.batches import Batch, Column
 from runvitals.recording.stream import Stream
-from runvitals.views.attempt import Attempt, progress, read_each
+from runvitals.views.attempt import Attempt
 from runvitals.views.page.columns import (
     ESTIMATED,
     FIGURES_READ,
@@ -29,6 +29,7 @@ from runvitals.views.page.layers import ChartLayers, Layer
 from runvitals.views.page.marks import PhaseIntervals
 from runvitals.views.page.panels import PEAK, PLOTTED
 from runvitals.views.page.shares import Key, Processes, Values, name_of
+from runvitals.views.progress import progress, read_each
 
 _POINTS = 180_000  # of about 20 bytes each, beside 5 MB of Plotly
 _POINTS_PER_STRETCH = 3  # the highest, the lowest, and its share of the samples that are kept whole
@@ -107,7 +108,9 @@ class Track:
         self.samples += edges[-1] - totals[: edges[-1]].count(None)
         for key in columns.keys() - self.lines.keys():
             is_of_a_device = isinstance(key, tuple) and isinstance(key[-1], str)
-            is_plotted = name_of(key) in PLOTTED and (not is_of_a_device or key[-1] in self._devices)
+            is_plotted = name_of(key) in PLOTTED and (
+                not is_of_a_device or key[-1] in self._devices
+            )
             if is_plotted and columns[key][: edges[-1]].count(None) < edges[-1]:
                 self.lines[key] = Series()
         for key, series in self.lines.items():
