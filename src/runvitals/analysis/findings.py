@@ -1,12 +1,12 @@
 """Runs every rule, and leaves one problem for each cause."""
 
 import math
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterator, Iterable, Iterator
 from typing import Literal, NamedTuple
 
 import msgspec
 
-from runvitals.analysis.events import JobError
+from runvitals.analysis.events import JobError, TimelineEvent
 from runvitals.analysis.rule import Draft, Evidence, Rule, Scope, Topic
 from runvitals.analysis.rules import RULES
 from runvitals.analysis.timeline import Timeline
@@ -76,11 +76,13 @@ def run_rules(timeline: Timeline) -> list[Candidate]:
 def settle(candidates: list[Candidate], ignored: Collection[str] = ()) -> list[Finding]:
     """Problems first. An ignored kind has no effect on the others."""
     wanted = [each for each in candidates if not {each.rule.kind, each.rule.formerly} & {*ignored}]
-    kept = [each for each in wanted if not any(_replaces(other, each) for other in wanted)]
+    better = _problems_by(wanted, lambda rule: rule.replaces)
+    kept = [each for each in wanted if not any(_belong_together(x, each) for x in better(each))]
+    causes, effects = _problems_by(kept, lambda rule: rule.explains), _aftermaths(kept)
     findings: dict[object, Finding] = {}
     for each in kept:
         rule, draft, finding = each
-        if any(_explains(other, each) for other in kept):
+        if draft.event in effects or any(_explains(other, each) for other in causes(each)):
             finding = msgspec.structs.replace(finding, severity="note")
         # Several streams may have seen the same thing. Of those, the first problem stands.
         subject = () if rule.scope is Scope.NODE else (*finding.pids, draft.evidence.device)
@@ -91,22 +93,32 @@ def settle(candidates: list[Candidate], ignored: Collection[str] = ()) -> list[F
     return sorted(findings.values(), key=lambda finding: finding.severity != "problem")
 
 
-def _replaces(one: Candidate, other: Candidate) -> bool:
-    """Whether `one` is a problem that describes the same thing as `other`, but better."""
-    is_declared = one.draft.is_problem and other.is_about(one.rule.replaces)
-    return is_declared and _belong_together(one, other)
+def _problems_by(
+    candidates: list[Candidate], topics_of: Callable[[Rule], Topic]
+) -> Callable[[Candidate], Iterator[Candidate]]:
+    """Finds the problems whose rules name a candidate's topic. Every rank may have one."""
+    groups: dict[Topic, list[Candidate]] = {}
+    for each in candidates:
+        if each.draft.is_problem:
+            groups.setdefault(topics_of(each.rule), []).append(each)
+    return lambda one: (x for topics, its in groups.items() if one.is_about(topics) for x in its)
+
+
+def _aftermaths(candidates: list[Candidate]) -> set[TimelineEvent]:
+    """The events that came of a problem."""
+    events: set[TimelineEvent] = set()
+    for draft in (each.draft for each in candidates if each.draft.is_problem):
+        incident = draft.case.timeline.incident_of.get(draft.event) if draft.event else None
+        if incident and draft.event is incident.cause:
+            events.update(incident.aftermath)
+    return events
 
 
 def _explains(one: Candidate, other: Candidate) -> bool:
-    """Whether `one` is a problem that `other` led up to, or came of."""
-    if not one.draft.is_problem:
-        return False
-    incident = one.draft.event and one.draft.case.timeline.incident_of.get(one.draft.event)
-    if incident and one.draft.event is incident.cause and other.draft.event in incident.aftermath:
-        return True
+    """Whether `other`, whose topic the problem `one` can explain, led up to it or came of it."""
     if one.rule.explains_only_its_processes and set(other.finding.pids) - set(one.finding.pids):
         return False
-    return other.is_about(one.rule.explains) and _belong_together(one, other)
+    return _belong_together(one, other)
 
 
 def _belong_together(one: Candidate, other: Candidate) -> bool:

@@ -39,6 +39,9 @@ class Timeline:
             self.by_node.setdefault(case.node, []).append(case)
         events = _find_events(self.cases)
         self.events = sorted(_without_others_kills(events), key=lambda event: event.time)
+        self._events_of: dict[Case, list[TimelineEvent]] = {case: [] for case in self.cases}
+        for event in self.events:
+            self._events_of[event.case].append(event)
         self.failure = find_failure(self.events)  # the incident that the job did not get over
         self.cause = self.failure.cause if self.failure else None
         self.incidents = group_incidents(self.events, self.failure)
@@ -53,7 +56,8 @@ class Timeline:
 
     def select(self, kind: type[_Kind], case: Case | None = None) -> list[_Kind]:
         """In order, of one stream or of all."""
-        return [e for e in self.events if isinstance(e, kind) and case in (None, e.case)]
+        events = self.events if case is None else self._events_of[case]
+        return [event for event in events if isinstance(event, kind)]
 
 
 def _find_events(cases: list[Case]) -> list[TimelineEvent]:
