@@ -1,5 +1,6 @@
 """Errors of real processes reach the recording, and the job cannot tell."""
 
+import glob
 import os
 import pty
 import sys
@@ -29,7 +30,7 @@ def test_an_unhandled_error_has_its_chain_and_lines():
     assert (cause.type, cause.message, cause.relation) == ("KeyError", "'fox'", "cause")
     assert [(each.function, each.line) for each in cause.frames] == [("<module>", 5), ("fail", 4)]
     assert own_frame(cause.frames).source == LINE
-    [name] = os.listdir("out")
+    [name] = glob.glob("*.jsonl", root_dir="out")
     with open(f"out/{name}") as file:
         assert "a local's value" not in file.read()
 
@@ -400,7 +401,7 @@ folder = os.environ["RUNVITALS_MARKS"] + ".probe"
 while len(os.listdir(folder)) > 3: time.sleep(0.01)
 """
     run_job(script)
-    [name] = os.listdir("out")
+    [name] = glob.glob("*.jsonl", root_dir="out")
     with open(f"out/{name}") as file:
         assert 1 <= file.read().count('"kind":"stacks"') <= 3
 

@@ -109,12 +109,12 @@ def test_a_follower_gets_every_sample_once_across_compressed_parts(pace):
         return bool(left)
 
     assert totals(follow("out", job.header.stream, write_more)) == [(n, n) for n in range(100)]
-    assert len(list(Path("out").glob("*.gz"))) > 2
+    assert len(list(Path("out").glob("*.jsonl.gz"))) > 2
 
 
 def test_a_follower_waits_for_the_rest_of_a_line():
     job = MadeUp().samples(1, 2).end()
-    [path] = Path("out").iterdir()
+    [path] = Path("out").glob("*.jsonl")
     rest = list(path.read_bytes())
     path.unlink()
 

@@ -189,7 +189,7 @@ def test_record_survives_its_recorder(puppet):
 def test_a_disk_that_fills_and_frees_costs_one_warning_and_no_peak(puppet):
     job = puppet(*RUN)
     process = recorder()
-    [file] = Path("out").iterdir()
+    [file] = Path("out").glob("*.jsonl")
     unlimited = resource.RLIM_INFINITY
     process.rlimit(resource.RLIMIT_FSIZE, (file.stat().st_size + 2000, unlimited))
     assert "cannot record to out" in job.process.stderr.readline()

@@ -302,7 +302,7 @@ def test_a_rank_that_fails_after_the_nodes_summary_speaks_up(puppet):
 
 def test_running_again_adds_an_attempt_and_overwrites_nothing():
     cli("run", "-o", "out", "--", "false")
-    [first] = Path("out").iterdir()
+    [first] = Path("out").glob("*.jsonl")
     content = first.read_bytes()
     cli("run", "-o", "out", "--", "true")
     assert first.read_bytes() == content

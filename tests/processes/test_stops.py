@@ -119,7 +119,7 @@ def test_the_termination_log_has_a_warning_only_until_the_job_ends(puppet):
     job = puppet(RUNVITALS, "run", "--termination-log", "log", *RUN[2:])
     wait_for_samples()
     assert Path("log").read_text() == ""
-    os.truncate(next(Path("out").iterdir()), 0)
+    os.truncate(next(Path("out").glob("*.jsonl")), 0)
     wait_for(lambda: "was truncated" in Path("log").read_text())
     job.finish()
     assert Path("log").read_text().startswith("runvitals: puppet.py ended with exit code 0")

@@ -280,7 +280,7 @@ def test_the_headline_keeps_up_while_the_rules_wait_their_turn(monkeypatch):
 
 def test_half_a_line_waits_for_its_other_half():
     running().samples(100, 200)
-    [path] = Path("out").iterdir()
+    [path] = Path("out").glob("*.jsonl")
     whole = path.read_bytes()
     path.write_bytes(whole[:-9])
     source = RecordingSource("out", 1)

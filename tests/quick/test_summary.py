@@ -54,27 +54,27 @@ def test_after_a_failure_the_one_at_fault_and_a_larger_one_have_rows_of_their_ow
 
 
 def nodes(odd_mib=1000, **figures):
-    sizes = [odd_mib if rank == 40 else 1000 + rank for rank in range(64)]
+    sizes = [odd_mib if rank == 4 else 1000 + rank for rank in range(12)]
     return [
         Recording(node=f"gpu-{n:02}").sample(process(mib=mib, rank=n), count=3, **figures).end()
         for n, mib in enumerate(sizes)
     ]
 
 
-def test_sixty_four_equal_nodes_take_one_line_and_so_do_their_ranks_and_devices():
+def test_twelve_equal_nodes_take_one_line_and_so_do_their_ranks_and_devices():
     first, *others = nodes(devices=[card(0), card(1)])
     report = first.report(*others)
-    assert row(report, "Nodes") == "64 alike: gpu-00 and 63 more, with ranks 0-63"
-    assert row(report, "Processes") == "peak RSS: main (ranks 0-63) 1.0 GiB each"
-    assert row(report, "GPU") == "cuda:0 on gpu-00, A GPU, and 127 more like it"
-    assert (len(rows(report)), len(report.nodes)) == (9, 64)
+    assert row(report, "Nodes") == "12 alike: gpu-00 and 11 more, with ranks 0-11"
+    assert row(report, "Processes") == "peak RSS: main (ranks 0-11) 1011 MiB each"
+    assert row(report, "GPU") == "cuda:0 on gpu-00, A GPU, and 23 more like it"
+    assert (len(rows(report)), len(report.nodes)) == (9, 12)
 
 
 def test_a_node_that_differs_is_shown_apart():
     first, *others = nodes(odd_mib=3000)
     shown = rows(first.report(*others))
-    assert any(each.startswith("gpu-00 and 62 more 0-39, 41-63 1.0 GiB") for each in shown)
-    assert any(each.startswith("gpu-40 40 2.9 GiB") for each in shown)
+    assert any(each.startswith("gpu-00 and 10 more 0-3, 5-11 1011 MiB") for each in shown)
+    assert any(each.startswith("gpu-04 4 2.9 GiB") for each in shown)
 
 
 def test_report_says_what_was_run_and_when():

@@ -219,7 +219,7 @@ def test_a_disk_that_fills_and_frees_again_and_again(puppet):
     assert_flat(before, held_by(process.pid))
     [warning] = warnings_in(job.finish())
     assert "cannot record to out" in warning
-    assert (report()["outcome"]["kind"], len(os.listdir("out"))) == ("ok", 4)
+    assert (report()["outcome"]["kind"], len([*Path("out").glob("*.jsonl")])) == ("ok", 4)
 
 
 def test_sources_that_hang_again_and_again_pile_nothing_up(puppet, start, monkeypatch):
@@ -318,7 +318,7 @@ def test_a_recorder_killed_at_any_moment_loses_no_sample(puppet):
         times = runvitals.load(folder).to_pandas()["elapsed_seconds"]
         assert len(times) in (samples, samples + 1)
         assert summary["duration_seconds"] == times.iloc[-1]
-        for file in Path(folder).iterdir():
+        for file in Path(folder).glob("*.jsonl*"):
             is_twice = Path(f"{file}.gz").exists()
             leftovers.add("twice" if is_twice else file.suffix if file.stat().st_size else "empty")
     assert leftovers == {".jsonl", ".gz", ".tmp", "twice", "empty"}

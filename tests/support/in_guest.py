@@ -67,7 +67,7 @@ def stuck_thread():
     (group := Path("/tmp/freezer/stuck")).mkdir()
     command = [*RUN, "-o", "stuck", "--no-pss", "--", "cat"]
     with subprocess.Popen(command, **PIPES, text=True) as job:
-        while '"sample"' not in (text := "".join(map(Path.read_text, Path().glob("stuck/*")))):
+        while '"sample"' not in (text := "".join(map(Path.read_text, Path().glob("stuck/*.jsonl")))):
             time.sleep(0.2)
         recorder = json.loads(text.splitlines()[0])["recorder"]["pid"]
         # It starts after the main thread and those for errors and exits. Later ones come and go.

@@ -1,6 +1,7 @@
 """Summarise a finished, running or cut-off recording, as text, JSON, a page of charts or CSV."""
 
 import argparse
+import functools
 import os
 from typing import TYPE_CHECKING
 
@@ -51,10 +52,13 @@ def main(options: argparse.Namespace) -> int:
 def _report_attempt(folder: str | None, ignored: list[str], options: argparse.Namespace) -> int:
     from runvitals.recording.load import load
     from runvitals.views.attempt import Attempt
+    from runvitals.views.progress import read_each
     from runvitals.views.runs import attempt_summary
     from runvitals.views.spreadsheet import write_csv
 
-    attempt = Attempt(load(folder), options.attempt, ignored, only_latest_run=folder is None)
+    recording = load(folder)
+    recording.read_ahead(functools.partial(read_each, "reading the records", few=1))
+    attempt = Attempt(recording, options.attempt, ignored, only_latest_run=folder is None)
     if options.html is not None:
         try:
             from runvitals.views.page.render import render_page

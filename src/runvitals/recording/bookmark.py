@@ -13,14 +13,12 @@ from runvitals.recording.folders import PART_NAME
 from runvitals.recording.frames import Context
 from runvitals.recording.rollup import VERSION, Rollup
 
-SUFFIX = ".bookmark.gz"
 _GZIP = 16 + zlib.MAX_WBITS
 _MOST_BYTES = 256 << 20
 _CHECKED_BYTES = 4096
 
 
 class Bookmark(msgspec.Struct):
-    version: int  # of the roll-up
     part: int
     offset: int
     records: int  # before the offset, by which a reader finds its place once the part is packed
@@ -31,7 +29,7 @@ class Bookmark(msgspec.Struct):
 
 def leave(path: str, part: int, offset: int, records: int, context: Context, rollup: Rollup) -> int:
     """`path` is the part's. Gives the size of the bookmark's text, by which its cost goes."""
-    bookmark = Bookmark(VERSION, part, offset, records, _checksum(path, offset), context, rollup)
+    bookmark = Bookmark(part, offset, records, _checksum(path, offset), context, rollup)
     text, packer = msgspec.json.encode(bookmark), zlib.compressobj(1, wbits=_GZIP)
     flags = os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW | os.O_NONBLOCK
     with open(os.open(_beside(path), flags, 0o666), "wb") as file:
@@ -40,24 +38,31 @@ def leave(path: str, part: int, offset: int, records: int, context: Context, rol
     return len(text)
 
 
+def exists(path: str) -> bool:
+    """Whether that part's stream has one with this version of the roll-up."""
+    return os.path.isfile(_beside(path))
+
+
 def find(path: str, part: int) -> Bookmark | None:
-    """The one in that part, if it is whole, of this version, and true of the part as it is now."""
-    if not os.path.isfile(own := _beside(path)):
+    """The one in that part, if it is whole, and true of the part as it is now."""
+    if not exists(path):
         return None
     try:
-        with open(own, "rb") as file:
+        with open(_beside(path), "rb") as file:
             unpacker = zlib.decompressobj(_GZIP)
             text = unpacker.decompress(file.read(_MOST_BYTES), _MOST_BYTES)
         found = msgspec.json.decode(text, type=Bookmark)
-        is_usable = unpacker.eof and (found.version, found.part) == (VERSION, part)
+        is_usable = unpacker.eof and found.part == part
         return found if is_usable and found.checksum == _checksum(path, found.offset) else None
     except (OSError, ValueError, OverflowError, RecursionError, zlib.error, msgspec.DecodeError):
         return None
 
 
 def _beside(path: str) -> str:
-    named = PART_NAME.fullmatch(path)
-    return (named["stream"] if named else path) + SUFFIX
+    """It is hidden, so that a shell's `*` and `*.gz` give only parts."""
+    folder, name = os.path.split(path)
+    named = PART_NAME.fullmatch(name)
+    return os.path.join(folder, f".{named['stream'] if named else name}.{VERSION}.bookmark.gz")
 
 
 def _checksum(path: str, offset: int) -> int:

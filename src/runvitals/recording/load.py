@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
@@ -30,7 +30,9 @@ if TYPE_CHECKING:
     import pandas
 
 Table = Literal["samples", "processes", "devices", "marks"]
+_Read = tuple[Stream, Cursor]
 _FRAMES_BETWEEN_UPDATES = 50
+_QUICKLY_FOLDED_BYTES = 4 << 20
 
 
 class Recording:
@@ -47,7 +49,7 @@ class Recording:
         self.folder, self.run = folder, run
         self._parts = parts
         self._new_stream = new_stream
-        self._read: dict[str, tuple[Stream, Cursor]] = {}
+        self._read: dict[str, _Read] = {}
 
     @cached_property
     def runs(self) -> list[list[Run]]:
@@ -78,6 +80,21 @@ class Recording:
         self._parts = [*known.values(), *filter(None, new)]
         for name in ("runs", "_by_stream"):
             vars(self).pop(name, None)
+
+    def read_ahead(
+        self, read_each: Callable[[Callable[[str], _Read], list[str]], Iterable[_Read]]
+    ) -> None:
+        """If there is much to fold, that is left to `read_each`, which may use other processes."""
+
+        def read(name: str) -> _Read:
+            self._catch_up(self._by_stream[name])
+            return self._read.pop(name)
+
+        slow = {name: p for name, p in self._by_stream.items() if not bookmark.exists(p[-1].path)}
+        with contextlib.suppress(FileNotFoundError):  # a part has just been packed
+            sizes = [os.path.getsize(part.path) for parts in slow.values() for part in parts]
+            if len(slow) > 1 and sum(sizes) > _QUICKLY_FOLDED_BYTES:
+                self._read.update(zip(slow, read_each(read, list(slow)), strict=True))
 
     def to_pandas(self, table: Table = "samples") -> "pandas.DataFrame":
         """The series, with a row for each sample, reading of a process or of a device, or mark."""
@@ -152,7 +169,7 @@ class Recording:
                 trace.pack()
         return stream
 
-    def _open(self, header: Header, paths: dict[int, str]) -> tuple[Stream, Cursor]:
+    def _open(self, header: Header, paths: dict[int, str]) -> _Read:
         """At its bookmark, or else at its latest cache that is not stale."""
         stream, last = self._new_stream(header), max(paths)
         # A stream of another kind wants samples too.

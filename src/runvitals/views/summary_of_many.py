@@ -2,7 +2,7 @@
 
 import math
 
-from runvitals.analysis.findings import Finding
+from runvitals.analysis.findings import Finding, without_repeats
 from runvitals.analysis.outcome import FAILURES
 from runvitals.analysis.report import Report
 from runvitals.core.units import counted, decimal, size
@@ -43,6 +43,8 @@ def summary_of_many(report: Report, folder: str | None, *, is_later: bool = Fals
     }
     kinds = _by_kind(report)
     shown = kinds[:_KINDS_SHOWN]
+    for kind, first in zip(shown, without_repeats([kind[0] for kind in shown]), strict=True):
+        kind[0] = first
     left_out = sum(map(len, kinds[_KINDS_SHOWN:]))
     hints = {"Stood at": report.stood_at, "Hint": report.to_see_more}
     closing = labelled({"": [f"and {counted(left_out, 'more finding')}"] * bool(left_out)})

@@ -1,0 +1,152 @@
+"""A bookmark spares a summary most of the fold, and never changes what it says."""
+
+import functools
+import random
+import shutil
+from pathlib import Path
+
+import pytest
+
+import runvitals
+from runvitals.recording import load, writer
+from runvitals.recording.events import Phase, Step
+from runvitals.recording.stream import Stream, open_cache
+from runvitals.views.progress import read_each
+
+from support import MIB, report
+from support.streams import MadeUp, reading
+
+USUAL_BYTES = writer._QUICKLY_READ_BYTES
+
+
+@pytest.fixture(autouse=True)
+def _left_often(monkeypatch):
+    monkeypatch.setattr(writer, "_QUICKLY_READ_BYTES", 3000)
+
+
+def busy(seconds):
+    """A job with rates, phases, spikes and workers that come and go. It pauses after each sample."""
+    job, draw, mark = MadeUp(part_bytes=40_000), random.Random(0), MIB
+    for t in range(seconds):
+        mark += draw.choice([0, 0, 50 * MIB])
+        name = draw.choice(["load", "train", "save"])
+        job.writer.write([Phase(t - 0.5, 10, name, peak_rss_bytes=mark), Step(t - 0.4, 10, t)])
+        workers = [reading(100 + t // 3 + n, 10, rss_bytes=draw.randrange(MIB)) for n in range(3)]
+        metrics = {"job.cpu.used_seconds": t * 2 + draw.random(), "job.memory.peak_bytes": mark}
+        main = reading(rss_bytes=MIB, peak_rss_bytes=mark)
+        yield job.samples(MIB, processes=[main, *workers], metrics=metrics)
+
+
+def finished(seconds=50):
+    *_, job = busy(seconds)
+    return job.end()
+
+
+def rolled_up(stream):
+    return open_cache(stream.cache())
+
+
+def state(folder="out"):
+    [[stream]] = runvitals.load(folder).attempts
+    return rolled_up(stream), [each.what for each in stream.damage]
+
+
+def without_it():
+    shutil.copytree("out", "plain", ignore=shutil.ignore_patterns("*.bookmark.gz"))
+    try:
+        return state("plain")
+    finally:
+        shutil.rmtree("plain")
+
+
+def the_bookmark():
+    [file] = Path("out").glob("*.bookmark.gz")
+    return file
+
+
+@pytest.fixture
+def folded(monkeypatch):
+    """The times of the samples that are folded."""
+    times, add = [], Stream.add
+
+    def counted(stream, frame):
+        times.extend([frame.t] * (frame.time is not None))
+        add(stream, frame)
+
+    monkeypatch.setattr(Stream, "add", counted)
+    return times
+
+
+def test_wherever_a_record_stops_a_short_tail_gives_the_recorders_own_roll_up(folded):
+    tails = []
+    for job in busy(150):
+        folded.clear()
+        found = state()
+        tail = len(folded)
+        assert found == without_it() == (rolled_up(job.writer.stream), [])
+        tails.append((tail, len(folded) - tail))
+    job.end()
+    short, long = map(max, zip(*tails, strict=True))
+    assert short < long / 2
+    assert len(list(Path("out").glob("*.jsonl*"))) > 2
+
+
+def test_nothing_is_folded_of_a_job_that_has_ended(folded):
+    finished()
+    folded.clear()
+    assert (report()["outcome"]["kind"], state()[1], folded) == ("ok", [], [])
+
+
+def test_a_short_record_has_none(monkeypatch):
+    monkeypatch.setattr(writer, "_QUICKLY_READ_BYTES", USUAL_BYTES)
+    MadeUp().samples(100, 200).end()
+    assert len(list(Path("out").iterdir())) == 1
+
+
+def test_one_that_is_torn_or_damaged_is_passed_over():
+    finished()
+    expected, whole = without_it(), the_bookmark().read_bytes()
+    for at in [*range(0, len(whole), 97), *range(len(whole) - 9, len(whole))]:
+        for data in whole[:at], whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :]:
+            the_bookmark().write_bytes(data)
+            assert state() == expected
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda data: data[:-200],
+        lambda data: data.replace(b'"exit_code":0', b'"exit_code":1'),
+        lambda data: data.replace(b"\n", b"\r\n"),
+        lambda data: data + b"rubbish\n",
+    ],
+    ids=["cut", "edited", "saved again", "added to"],
+)
+def test_a_part_that_has_changed_since_is_read_as_it_is(change):
+    finished()
+    last = max(Path("out").glob("*.jsonl"))
+    last.write_bytes(change(last.read_bytes()))
+    assert state() == without_it()
+
+
+def test_one_that_cannot_be_written_costs_the_record_nothing(caplog):
+    jobs = busy(50)
+    next(job for job in jobs if list(Path("out").glob("*.bookmark.gz")))
+    (file := the_bookmark()).unlink()
+    file.mkdir()
+    *_, job = jobs
+    job.end()
+    assert state() == (rolled_up(job.writer.stream), [])
+    assert not caplog.messages
+
+
+def test_streams_without_one_fold_to_the_same_in_other_processes(monkeypatch, folded):
+    monkeypatch.setattr(writer, "_QUICKLY_READ_BYTES", USUAL_BYTES)
+    for node in "abc":
+        MadeUp(node=node).samples(100, ord(node)).writer.close()
+    expected = [rolled_up(each) for each in runvitals.load("out").attempts[0]]
+    monkeypatch.setattr(load, "_QUICKLY_FOLDED_BYTES", 0)
+    folded.clear()
+    recording = load.load("out")
+    recording.read_ahead(functools.partial(read_each, "reading", few=1))
+    assert ([rolled_up(each) for each in recording.attempts[0]], folded) == (expected, [])
