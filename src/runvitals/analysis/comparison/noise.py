@@ -28,7 +28,7 @@ class Change(msgspec.Struct, kw_only=True, omit_defaults=True):
 
     @property
     def size(self) -> float:
-        """Half is as large a change as double."""
+        """The higher figure over the lower, so that halving is as large a change as doubling."""
         if self.before is None or self.after is None or self.before == self.after:
             return 0
         low, high = sorted([self.before, self.after])
@@ -77,10 +77,8 @@ def margin_of_error(before: list[float], after: list[float]) -> float:
     splits = (
         _deviations(differences[:at]) + _deviations(differences[at:]) for at in range(3, count - 1)
     )
-    if (
-        _squares(split := min(splits, key=_squares, default=errors))
-        < _squares(errors) * _LEFT_BY_A_SHIFT
-    ):
+    split = min(splits, key=_squares, default=errors)
+    if _squares(split) < _squares(errors) * _LEFT_BY_A_SHIFT:
         errors = split
     squares = _squares(errors)
     lagged = sum(a * b for a, b in pairwise(errors)) / squares if squares else 0

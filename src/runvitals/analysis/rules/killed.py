@@ -1,5 +1,6 @@
 """Who died first, and by what signal."""
 
+from runvitals.analysis.aftermath import error_that_followed, what_followed
 from runvitals.analysis.blame import BY_CHOICE, CRASHES
 from runvitals.analysis.chains import frame_to_show
 from runvitals.analysis.events import Death, FailedEnd
@@ -11,14 +12,12 @@ from runvitals.analysis.rule import Case, Draft, Drafts, Evidence, Rule, Scope, 
 from runvitals.analysis.stall import was_waiting_for_outside
 from runvitals.analysis.standing import own_work
 from runvitals.analysis.wording import (
-    clipped,
     describe,
     elapsed,
-    error_that_followed,
     moment,
     name_ranks,
+    quote_stderr,
     source_line,
-    what_followed,
 )
 from runvitals.core.stacks import ThreadStack
 from runvitals.core.units import percent
@@ -27,7 +26,7 @@ RULE = Rule("killed", Scope.ATTEMPT, Topic.DEATH, label="death")
 
 _NEAR_LIMIT = 0.9
 _KILLED_IN_A_SHELL = 137
-_LAST_LINES, _LINE_CHARACTERS = 5, 200
+_LINE_CHARACTERS = 200
 _CRASH_ADVICE = (
     "Native code crashed. Run with PYTHONFAULTHANDLER=1 to see where; for a DataLoader worker, try "
     "num_workers=0."
@@ -57,9 +56,6 @@ class DeathEvidence(Evidence):
     out_of_memory: bool | None = None  # given only if that is ruled out
     awaited_ranks: list[int] | None = None
     rival_ranks: list[int] | None = None
-    file: str | None = None
-    line: int | None = None
-    function: str | None = None
     threads: list[ThreadStack] | None = None
     last_lines: list[str] | None = None
 
@@ -73,7 +69,7 @@ def find(case: Case) -> Drafts[DeathEvidence]:
             yield _as_the_cause(death, incident)
         elif (sort := (type(incident.cause), death.was_restarted, death.signal)) not in noted:
             noted.add(sort)  # a job may get over many deaths of one sort
-            yield _as_an_aside(death)
+            yield _as_a_note(death)
     deaths = timeline.select(Death, case)
     if not any(death.is_notable and not death.was_survived for death in deaths):
         yield from _by_the_exit_code(case, deaths)
@@ -108,13 +104,13 @@ def _as_the_cause(death: Death, incident: Incident) -> Draft[DeathEvidence]:
     return Draft(death.case, is_problem, summary, details, advice, seen, at_fault, death)
 
 
-def _as_an_aside(death: Death) -> Draft[DeathEvidence]:
-    sequel = "The job went on."
+def _as_a_note(death: Death) -> Draft[DeathEvidence]:
+    aftermath = "The job went on."
     if death.was_restarted:
-        sequel = "The launcher restarted its ranks."
+        aftermath = "The launcher restarted its ranks."
     elif death.case.has_failed:
-        sequel = "That may or may not be why the job failed."
-    seen, details = _facts(death, sequel)
+        aftermath = "That may or may not be why the job failed."
+    seen, details = _facts(death, aftermath)
     if not death.is_certain:
         details.append("It may only have lost a peer.")
     summary, lives = _summary(death), [death.life] * death.is_certain
@@ -134,9 +130,9 @@ def _by_the_exit_code(case: Case, deaths: list[Death]) -> Drafts[DeathEvidence]:
         advice = "If a wrapper runs the job elsewhere, as `docker run` does, record it there."
         seen = DeathEvidence(exit_code=_KILLED_IN_A_SHELL)
         yield Draft(case, False, summary, [_memory_verdict(deaths[-1])[1]], advice, seen)
-    elif isinstance(failure := case.timeline.failure, Incident) and case.outcome.exit_code:
+    elif isinstance(case.timeline.cause, FailedEnd) and case.outcome.exit_code:
         seen = DeathEvidence(exit_code=case.outcome.exit_code)
-        if isinstance(failure.cause, FailedEnd) and (quoted := _quoted(case, seen)):
+        if quoted := _quoted(case, seen):
             summary = f"The command failed with exit code {seen.exit_code}, and no error was seen"
             yield Draft(case, False, summary, quoted, "", seen)
 
@@ -153,14 +149,14 @@ def _advice(death: Death, seen: DeathEvidence) -> str:
     return _ADVICE.get(death.signal, f"Find what sends {death.signal}, or handle it.")
 
 
-def _facts(death: Death, sequel: str | None = None) -> tuple[DeathEvidence, list[str | None]]:
+def _facts(death: Death, aftermath: str | None = None) -> tuple[DeathEvidence, list[str | None]]:
     seen = DeathEvidence(death.signal, death.exit_code, death.role, death.life.process.rank)
     seen.elapsed_seconds, seen.step, seen.phase = death.t, death.step, death.life.last_phase
     verdict = None
     if death.signal == "SIGKILL":
         seen.out_of_memory, verdict = _memory_verdict(death)
     when = f"It ended after {elapsed(death.case, death.t)}{moment(seen.step, seen.phase)}."
-    return seen, [*_crash(death, seen), verdict, f"{when} {sequel}" if sequel else when]
+    return seen, [*_crash(death, seen), verdict, f"{when} {aftermath}" if aftermath else when]
 
 
 def _crash(death: Death, seen: DeathEvidence) -> list[str]:
@@ -172,7 +168,7 @@ def _crash(death: Death, seen: DeathEvidence) -> list[str]:
     frames, seen.threads = own_work(crash.threads[0].frames), crash.threads
     if (frame := frame_to_show(frames)) is None:
         return []
-    seen.file, seen.line, seen.function = frame.file, frame.line, frame.function
+    seen.locate(frame)
     lines = [source_line(each) for each in dict.fromkeys([frame, frames[-1]])]
     if not crash.is_in_python_thread:
         lines.append("That is where its main thread stood: the one that crashed ran no Python.")
@@ -180,9 +176,8 @@ def _crash(death: Death, seen: DeathEvidence) -> list[str]:
 
 
 def _quoted(case: Case, seen: DeathEvidence) -> list[str]:
-    seen.last_lines = last_lines(case, _LAST_LINES) or None
-    quoted = [f"  {clipped(line, _LINE_CHARACTERS)}" for line in seen.last_lines or ()]
-    return ["The job's last lines on stderr were:", *quoted] if quoted else []
+    seen.last_lines = last_lines(case) or None
+    return quote_stderr(seen.last_lines or [], _LINE_CHARACTERS)
 
 
 def _memory_verdict(death: Death) -> tuple[bool | None, str]:

@@ -27,12 +27,11 @@ def list_runs(top: str, lines: int | None = None) -> Listing:
         unread += [folder] * (runs is None)
         listing.runs += runs or []
     if unread:  # the rules take longer to import than a thousand rows to read
-        from runvitals.views.attempt import read_each
         from runvitals.views.listing.rows import read_runs
+        from runvitals.views.progress import read_each
 
-        for folder, read in zip(
-            unread, read_each("reading new runs", read_runs, unread), strict=True
-        ):
+        reads = read_each("reading new runs", read_runs, unread)
+        for folder, read in zip(unread, reads, strict=True):
             if isinstance(read, str):
                 listing.unreadable[folder.path] = read
             else:
@@ -42,7 +41,7 @@ def list_runs(top: str, lines: int | None = None) -> Listing:
 
 
 def _newest(folders: list[_Cached], lines: int) -> list[_Cached]:
-    """Headers tell which, at a hundredth of the cost of a reading. An array is kept whole."""
+    """The folders of the newest runs, found cheaply from their headers. An array is kept whole."""
     from runvitals.recording.jobs import read_headers
 
     def line_of(folder: RunFolder) -> str:
