@@ -75,7 +75,7 @@ def _charts(tracks: list[Track], report: Report, names: dict[str, str]) -> Itera
         figures = [curve.series for curve in curves if curve.style not in ("limit", "faint")]
         if not figures and panel is not MEMORY:  # there, what is faint is not the job's
             figures = [curve.series for curve in curves if curve.style == "faint"]
-        if len(figures) < 1 + panel.is_by_rank:
+        if len(figures) < 1 + panel.lines[0].is_by_rank:
             continue
         if not findings and max(series.highest for series in figures) < panel.least:
             continue

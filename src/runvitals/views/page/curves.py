@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from runvitals.core.device_catalogue import DEVICE_METRICS
 from runvitals.views.labels import distinct_label
 from runvitals.views.page.layers import Layer
 from runvitals.views.page.owners import Owner
@@ -67,15 +68,20 @@ def _curves_of(line: Plot, track: Track) -> Iterator[Curve]:
     node = track.node
     if line.names == ("job.cpu.limit_cores",) and node.cpu_limit_cores is None:
         return
-    parts: dict[str, str | int | None] = {"": None}
-    parts |= {f"rank {rank}": rank for rank in node.ranks}
-    for device in node.devices:
-        if not (device.unified and line.names == ("memory.used_bytes",)):  # that is the host's RAM
-            parts[distinct_label(device, node.devices)] = device.id
-    for label, part in parts.items():
-        keys = (name if part is None else (name, part) for name in line.names)
-        for series in [track.lines[key] for key in keys if key in track.lines][:1]:
-            yield Curve(label, line.style, series, part if isinstance(part, int) else None)
+
+    def find(*part: str | int) -> Series | None:
+        keys = ((name, *part) if part else name for name in line.names)
+        return next(filter(None, map(track.lines.get, keys)), None)
+
+    if series := find():
+        yield Curve("", line.style, series)
+    for rank in node.ranks if line.is_by_rank else ():
+        if series := find(rank):
+            yield Curve(f"rank {rank}", line.style, series, rank)
+    for device in node.devices if line.names[0] in DEVICE_METRICS else ():
+        is_the_hosts_ram = device.unified and line.names == ("memory.used_bytes",)
+        if not is_the_hosts_ram and (series := find(device.id)):
+            yield Curve(distinct_label(device, node.devices), line.style, series)
 
 
 def _seconds_covered(series: Series) -> float:

@@ -13,6 +13,7 @@ class Plot:
 
     def __init__(self, label: str, *names: str, style: Style = "line") -> None:
         self.label, self.names, self.style = label, names, style
+        self.is_by_rank = names[0].startswith("rank ")
 
 
 class Panel(NamedTuple):
@@ -24,10 +25,6 @@ class Panel(NamedTuple):
     note: str = ""
     if_absent: str = ""  # for a chart that people expect, the reason that the page gives
     from_zero: bool = True
-
-    @property
-    def is_by_rank(self) -> bool:
-        return self.lines[0].names[0].startswith("rank ")
 
 
 _NEVER = float("inf")

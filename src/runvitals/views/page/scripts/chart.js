@@ -23,7 +23,7 @@ function traces(chart) {
   // A crowd lies beneath the rest, as one trace, since Plotly is slow with hundreds.
   const crowd = chart.curves.filter((curve) => !height(curve));
   return [...crowd.slice(0, 1), ...chart.curves.filter(height).sort((a, b) => height(a) - height(b))].flatMap((curve) => {
-    const series = height(curve) ? seriesOf(curve) : joined(crowd.map(seriesOf));
+    const series = height(curve) ? seriesOf(curve) : joined(unhidden(crowd.map(seriesOf)));
     const color = colourOf(curve, chart), meta = curve.style;
     if (isLayer(curve)) return { meta, ...shapes[layers.indexOf(curve)], mode: "none", fill: "toself", fillcolor: color };
     if (meta === "dot") {

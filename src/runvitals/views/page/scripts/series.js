@@ -45,6 +45,19 @@ function joined(several) {
   return { t: several.flatMap(({ t }) => [...t, null]), y: several.flatMap(({ y }) => [...y, null]), estimates };
 }
 
+// Of thousands of lines, those that reach a spot on the chart that none before them has.
+function unhidden(several) {
+  const MOST_LINES = 512, COLUMNS = 250, ROWS = 150;
+  if (several.length <= MOST_LINES) return several;
+  const top = several.reduce((most, { y }) => Math.max(most, ...y), 0), covered = new Set();
+  return several.filter(({ t, y }) => {
+    const before = covered.size;
+    y.forEach((value, n) => covered.add(
+      Math.round((t[n] / data.seconds) * COLUMNS) + (COLUMNS + 1) * Math.round(((value ?? -top) / top) * ROWS)));
+    return covered.size > before;
+  });
+}
+
 // The values that were measured, and the stretches that lead to and from an estimate.
 function byCertainty({ t, y, estimates = [] }) {
   const isEstimate = new Set(estimates), estimated = { t: [], y: [] };
