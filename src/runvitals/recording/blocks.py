@@ -18,6 +18,7 @@ from runvitals.recording.format import (
 )
 
 TableKind = Literal["sample", "rows", "device_rows"]
+EVERY_KIND = "*"
 
 
 class Block(Record, tag="block"):
@@ -143,14 +144,14 @@ def unpack_block(
 ) -> list[Record | None]:
     """Raises ValueError if it is damaged. `others` are its own, decoded.
 
-    With `only`, the tables of that kind give entries, and the rest give Nones.
+    With `only`, the tables of that kind, or of `EVERY_KIND`, give entries, and the rest give Nones.
     """
     counts = [block.order.count(number) for number in range(len(block.tables) + 1)]
     if counts[0] != len(others) or sum(counts) != len(block.order):
         raise ValueError("its order does not match its records")
     sources: list[Iterator[Record | None]] = [iter(others)]
     for table, count in zip(block.tables, counts[1:], strict=True):
-        if only in (None, table.of):
+        if only in (None, EVERY_KIND, table.of):
             opened = OpenTable(table, count)
             sources.append(opened.entries() if only else opened.records())
         else:

@@ -17,7 +17,7 @@ import msgspec
 
 from runvitals.core.units import counted
 from runvitals.recording import diagnostics, events, format, stops
-from runvitals.recording.blocks import Block, TableKind, unpack_block
+from runvitals.recording.blocks import EVERY_KIND, Block, TableKind, unpack_block
 from runvitals.recording.format import Record
 from runvitals.recording.frames import Context
 from runvitals.recording.released import ReleasedRollup
@@ -124,7 +124,8 @@ def _parse(line: bytes, only: str | None = None) -> list[Record | None] | None:
 
 @functools.cache
 def _starts_of_other_figures(kind: str) -> tuple[bytes, ...]:
-    return tuple(f'{{"kind":"{each}"'.encode() for each in get_args(TableKind) if each != kind)
+    others = (each for each in get_args(TableKind) if kind not in (each, EVERY_KIND))
+    return tuple(f'{{"kind":"{each}"'.encode() for each in others)
 
 
 def _parse_other(text: msgspec.Raw) -> Record | None:

@@ -64,7 +64,7 @@ class StreamColumns:
                 case Rows():
                     self._processes.add(record)
                     changed_at = index
-                case DeviceRows() if index < count:
+                case DeviceRows() if count:
                     for key, value in _device_figures(record, context.devices):
                         columns[key][index] = value
                 case Phase():
@@ -83,8 +83,10 @@ class StreamColumns:
                 changed_at = index
         if changed_at is not None:
             states[changed_at] = self._processes.now()
-        *columns["step"], context.step = _until_changed(context.step, steps, count)
-        *each_state, self._state = _until_changed(self._state, states, count)
+        columns["step"] = _until_changed(context.step, steps, count)
+        each_state = _until_changed(self._state, states, count)
+        if count:
+            context.step, self._state = columns["step"][-1], each_state[-1]
         return dict(columns), each_state
 
     def _add_shares(self, columns: dict[Key, Column], states: Column) -> None:
@@ -141,5 +143,4 @@ def _device_figures(rows: DeviceRows, devices: dict[int, DeviceRecord]) -> list[
 
 
 def _until_changed(value: Any, changes: dict[int, Any], count: int) -> Column:
-    """The value at each of so many samples, and then after them."""
-    return [value := changes.get(index, value) for index in range(count + 1)]
+    return [value := changes.get(index, value) for index in range(count)]
