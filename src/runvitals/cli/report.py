@@ -2,6 +2,7 @@
 
 import argparse
 import functools
+import gc
 import os
 from typing import TYPE_CHECKING
 
@@ -13,6 +14,8 @@ from runvitals.recording.tables import TABLES
 
 if TYPE_CHECKING:
     from runvitals.analysis.report import Report
+
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000  # at Python's 700, they take up to a third of the time
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -44,9 +47,14 @@ def main(options: argparse.Namespace) -> int:
     if options.table and options.csv is None:
         raise InputError("--table says what --csv holds, and there is no --csv")
     folder, ignored = _folder_and_ignored(options.folder, options.ignore)
-    if folder and (tasks := array_tasks(folder)):
-        return _report_array(folder, tasks, ignored, options)
-    return _report_attempt(folder, ignored, options)
+    thresholds = gc.get_threshold()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    try:
+        if folder and (tasks := array_tasks(folder)):
+            return _report_array(folder, tasks, ignored, options)
+        return _report_attempt(folder, ignored, options)
+    finally:
+        gc.set_threshold(*thresholds)
 
 
 def _report_attempt(folder: str | None, ignored: list[str], options: argparse.Namespace) -> int:

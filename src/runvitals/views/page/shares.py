@@ -19,28 +19,29 @@ Values = dict[Key, Any]
 SHARED_MEMORY, MAPPED_FILES = "shared memory", "mapped files"
 TOTALS = "job.memory.used_bytes", "job.memory.unreclaimable_bytes", "job.memory.anonymous_bytes"
 _HELD = "footprint_bytes", "anonymous_bytes", "rss_bytes"  # the first that is known counts
+_UNSEEN = -1
 
 _Group = tuple[Layer, int | None]  # and its rank
 _Members = dict[_Group, tuple[list[int], list[int]]]  # the ids of all but forks, and of forks
-_Memory = tuple[float, float, float | None, float]  # held, inherited, private, and page faults
+_Memory = dict[int, tuple[float, float | None]]  # by id, what is held, and page faults
 _Claim = tuple[float, float, float]  # what is certain, what is likely, and page faults
 
 
 class Claims:
     """What the processes held at one time. Few are drawn, so the sums wait until they are."""
 
-    def __init__(self, memory: dict[int, _Memory], members: _Members) -> None:
-        self._memory, self._members = memory, members
+    def __init__(self, memory: _Memory, inherited: dict[int, float], members: _Members) -> None:
+        self._memory, self._inherited, self._members = memory, inherited, members
 
     @cached_property
     def _by_group(self) -> dict[_Group, _Claim]:
-        claims = {}
+        claims, memory, inherited = {}, self._memory, self._inherited
         for group, (own, forks) in self._members.items():
-            certain = [each[0] for each in map(self._memory.get, own) if each]
-            forked = [each for each in map(self._memory.get, forks) if each]
-            if certain or forked:
-                likely = sum([held - old for held, old, _, _ in forked if held > old])
-                claims[group] = sum(certain), likely, sum([each[3] + 1 for each in forked])
+            certain = [memory[key][0] for key in own if key in memory]
+            gains = [memory[key][0] - inherited.get(key, 0) for key in forks if key in memory]
+            faults = [(memory[key][1] or 0) + 1 for key in forks if key in memory]
+            if certain or gains:
+                claims[group] = sum(certain), sum([x for x in gains if x > 0]), sum(faults)
         return claims
 
     @cached_property
@@ -94,7 +95,9 @@ class Processes:
         self._living: dict[int, ProcessRecord] = {}
         self._members: _Members | None = None
         self._ranks: dict[int, int] = {}
-        self._memory: dict[int, _Memory] = {}
+        self._memory: _Memory = {}
+        self._inherited: dict[int, float] = {}  # replaced, never changed, since claims share it
+        self._private: dict[int, float | None] = {}
         self._cpu: dict[int, tuple[float, float | None, float | None]] = {}  # t, seconds, cores
         self._files: dict[int, tuple[float, float | None]] = {}  # and their limit
 
@@ -103,26 +106,33 @@ class Processes:
         self._living, self._members = living, None
 
     def add(self, rows: Rows) -> None:
-        def column(name: str) -> Any:
-            return rows.columns.get(name) or repeat(None)
-
-        memory, unknown = self._memory, (0, None, None, 0)
-        figures = _held(rows), column("private_bytes"), column("minor_faults")
-        for key, held, private, faults in zip(rows.ids, *figures, strict=False):
-            _, inherited, old_private, _ = memory.get(key, unknown)
-            if private != old_private and private is not None:  # PSS has just been read
-                inherited = max(0, held - private)
-            memory[key] = held, held if inherited is None else inherited, private, faults or 0
+        ids, held, column = rows.ids, _held(rows), rows.columns.get
+        unknown: Column = [None] * len(ids)
+        private = column("private_bytes", unknown)
+        if private != [*map(self._private.get, ids, repeat(_UNSEEN))]:
+            self._inherit(ids, held, private)
+        memory = zip(held, column("minor_faults", unknown), strict=False)
+        self._memory.update(zip(ids, memory, strict=False))
         if self.has_ranks:
-            for key, seconds in zip(rows.ids, column("cpu_seconds"), strict=False):
+            for key, seconds in zip(ids, column("cpu_seconds", unknown), strict=False):
                 t, old, _ = self._cpu.get(key, (rows.t, None, None))
                 cores = None
                 if rows.t > t and seconds is not None and old is not None:
                     cores = max(0, seconds - old) / (rows.t - t)
                 self._cpu[key] = rows.t, seconds, cores
         if self._wants_files:
-            files = zip(rows.ids, column("open_files"), column("open_files_limit"), strict=False)
-            self._files |= {key: (count or 0, limit) for key, count, limit in files}
+            counts, limits = column("open_files", unknown), column("open_files_limit", unknown)
+            for key, count, limit in zip(ids, counts, limits, strict=False):
+                self._files[key] = count or 0, limit
+
+    def _inherit(self, ids: list[int], held: Column, private: Column) -> None:
+        """A process is new, or its PSS has just been read."""
+        inherited = self._inherited = {k: x for k, x in self._inherited.items() if k in self._private}
+        for key, its_held, its_private in zip(ids, held, private, strict=False):
+            if its_private not in (None, self._private.get(key)):
+                inherited[key] = max(0, its_held - its_private)
+            inherited.setdefault(key, its_held)
+            self._private[key] = its_private
 
     def now(self) -> tuple[Claims, Values]:
         """With the series that come straight from the rows."""
@@ -135,10 +145,10 @@ class Processes:
         if self._files:
             count, limit = max(self._files.values(), key=lambda each: each[0])
             values |= {"open files": count, "open files limit": limit or None} if count else {}
-        return Claims(self._memory.copy(), self._members), values
+        return Claims(self._memory.copy(), self._inherited, self._members), values
 
     def _regroup(self) -> _Members:
-        for states in (self._memory, self._cpu, self._files):
+        for states in (self._memory, self._private, self._cpu, self._files):
             for key in states.keys() - self._living.keys():
                 del states[key]
         members: _Members = defaultdict(lambda: ([], []))
@@ -162,7 +172,7 @@ def _sum(claims: list[_Claim]) -> _Claim:
 
 
 def _held(rows: Rows) -> Column:
-    columns = [rows.columns[name] for name in _HELD if name in rows.columns]
+    columns = [*filter(None, map(rows.columns.get, _HELD))]
     if columns and None not in columns[0]:
         return columns[0]
     figures = zip(*columns, [0] * len(rows.ids), strict=False)
