@@ -66,8 +66,9 @@ def stuck_thread():
     subprocess.run(["mount", "-t", "cgroup", "-o", "freezer", "none", "/tmp/freezer"], check=True)
     (group := Path("/tmp/freezer/stuck")).mkdir()
     command = [*RUN, "-o", "stuck", "--no-pss", "--", "cat"]
+    parts = Path("stuck").glob
     with subprocess.Popen(command, **PIPES, text=True) as job:
-        while '"sample"' not in (text := "".join(map(Path.read_text, Path().glob("stuck/*.jsonl")))):
+        while '"sample"' not in (text := "".join(map(Path.read_text, parts("*.jsonl")))):
             time.sleep(0.2)
         recorder = json.loads(text.splitlines()[0])["recorder"]["pid"]
         # It starts after the main thread and those for errors and exits. Later ones come and go.
