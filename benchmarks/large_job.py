@@ -20,10 +20,14 @@ import released
 from runvitals.sources.presence import identify
 
 DISTINCT = 2
+TO_PANDAS = "import runvitals, sys; runvitals.load(sys.argv[1]).to_pandas(sys.argv[2])"
 FIGURES = {
     "summary": ["-m", "runvitals", "report", "{folder}"],
     "page": ["-m", "runvitals", "report", "{folder}", "--html", "{folder}.html"],
-    "pandas": ["-c", "import runvitals, sys; runvitals.load(sys.argv[1]).to_pandas()", "{folder}"],
+    "pandas": ["-c", TO_PANDAS, "{folder}", "samples"],
+    "processes": ["-c", TO_PANDAS, "{folder}", "processes"],
+    "devices": ["-c", TO_PANDAS, "{folder}", "devices"],
+    "csv": ["-m", "runvitals", "report", "{folder}", "--csv", "-"],
 }
 CASES = {  # who wrote it, and who reads it
     "release": ("release", "release"),
@@ -41,7 +45,7 @@ def write_job(folder, options, sample, environment):
     for first in range(min(DISTINCT, options.nodes)):
         with tempfile.TemporaryDirectory(dir=folder.parent) as original:
             node = f"original{first}".ljust(100, "-")  # which leaves room in the header
-            arguments = original, str(options.seconds), node, options.state
+            arguments = original, str(options.seconds), node, options.state, str(options.gpus)
             command = sys.executable, made_up.__file__, *arguments
             subprocess.run(command, input=sample, env=environment, check=True)
             for file in Path(original).iterdir():
@@ -91,8 +95,9 @@ def parse():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--nodes", type=int, default=64)
     parser.add_argument("--seconds", type=int, default=3600, help="how long the job ran")
+    parser.add_argument("--gpus", type=int, default=0, help="on each node")
     parser.add_argument("--state", choices=["ended", "running", "cut"], default="ended")
-    parser.add_argument("--figures", nargs="+", choices=FIGURES, default=list(FIGURES))
+    parser.add_argument("--figures", nargs="+", choices=FIGURES, default=list(FIGURES)[:3])
     cases = "the release on its own recording; today's code on that one; today's code on its own"
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES), help=cases)
     parser.add_argument("--keep", type=Path, help="keep the recordings there, or use those there")
@@ -112,7 +117,10 @@ def main():
             costs = {}
             for case in (case for case in CASES if case in options.cases):
                 writer, reader = CASES[case]
-                folder = home / f"{writer}-{options.nodes}-{options.seconds}-{options.state}"
+                folder = (
+                    home
+                    / f"{writer}-{options.nodes}x{options.gpus}-{options.seconds}-{options.state}"
+                )
                 if not folder.exists():
                     write_job(folder, options, sample, environments[writer])
                 arguments = [each.format(folder=folder) for each in FIGURES[figure]]

@@ -14,6 +14,7 @@ import msgspec
 from runvitals.recording.format import End, Header
 from runvitals.recording.writer import Writer
 from runvitals.sampling.sample import Sample
+from runvitals.sources.devices import Card
 from runvitals.sources.processes import Job, Reading
 
 try:
@@ -78,6 +79,20 @@ def next_process(last, t):
     )
 
 
+def next_card(index, t):
+    used = 60 * GIB + noise.randrange(1000) * 2**21
+    metrics = {
+        "memory.total_bytes": 80 * GIB,
+        "memory.used_bytes": used,
+        "memory.free_bytes": 80 * GIB - used,
+        "utilisation_ratio": noise.randrange(80, 100) / 100,
+        "power_watts": noise.randrange(500_000, 700_000) / 1000,
+        "energy_joules": (600_000 * t + noise.randrange(100_000)) / 1000,
+        "temperature_celsius": noise.randrange(60, 70),
+    }
+    return Card(id=f"GPU-{index}", kind="cuda", name="A GPU", index=index, metrics=metrics)
+
+
 def real_sample():
     """As JSON. Only today's code can take it."""
     from runvitals.sampling.sampler import Profile, open_sampler
@@ -86,7 +101,7 @@ def real_sample():
     return msgspec.json.encode([sample.metrics, sample.processes, sample.reasons, sample.sources])
 
 
-def write(folder, seconds, sample, node="node", has_ended=True):
+def write(folder, seconds, sample, node="node", has_ended=True, gpus=0):
     """A recording whose last sample is now."""
     noise.seed(node)
     shape = tuple[dict, list[Reading], dict, dict[str, Origin]]
@@ -99,7 +114,8 @@ def write(folder, seconds, sample, node="node", has_ended=True):
     writer, transcriber = Writer(folder, header), Transcriber(0)
     for t in range(seconds):
         metrics, processes = next_metrics(metrics), [next_process(p, t) for p in processes]
-        now = Sample(t + noise.random() / 100, metrics, processes, reasons, sources, [])
+        cards = [next_card(index, t) for index in range(gpus)]
+        now = Sample(t + noise.random() / 100, metrics, processes, reasons, sources, cards)
         step = Step(round(now.monotonic, 3), main.pid, t)
         writer.write([step, *transcriber.sample(now, header.time + now.monotonic)])
     if has_ended:
@@ -108,5 +124,5 @@ def write(folder, seconds, sample, node="node", has_ended=True):
 
 
 if __name__ == "__main__":
-    folder, seconds, node, state = sys.argv[1:]
-    write(folder, int(seconds), sys.stdin.buffer.read(), node, state == "ended")
+    folder, seconds, node, state, *gpus = sys.argv[1:]
+    write(folder, int(seconds), sys.stdin.buffer.read(), node, state == "ended", *map(int, gpus))
