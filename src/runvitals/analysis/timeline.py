@@ -25,6 +25,8 @@ from runvitals.analysis.stall import find_stall
 from runvitals.analysis.stops import find_stop, weigh_stop
 from runvitals.recording.stream import Stream
 
+# Each finds one more kind of event in a stream, given its deaths, which are weighed by then.
+_FINDERS = (find_oom_kills,)
 _Kind = TypeVar("_Kind", bound=TimelineEvent)
 _WITHOUT_FAILURE = ("running", "cut_off", "ended", "ok")  # the first that any stream has, stands
 
@@ -77,8 +79,8 @@ def _events_of(
 ) -> list[TimelineEvent]:
     weigh_deaths(deaths, stall)
     weigh_errors(errors, deaths, stall)
-    events: list[TimelineEvent] = [*find_oom_kills(case, deaths), *errors, *deaths]
-    events += filter(None, [stall])
+    events: list[TimelineEvent] = [event for find in _FINDERS for event in find(case, deaths)]
+    events += [*errors, *deaths, *filter(None, [stall])]
     if stop := find_stop(case, deaths, errors):
         weigh_stop(stop, events)
         events.insert(0, stop)  # it goes before the death or the error by which it is dated
