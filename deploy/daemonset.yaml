@@ -32,7 +32,7 @@ items:
             - {name: shm, hostPath: {path: /dev/shm}}
           containers: &containers
             - name: agent
-              image: runvitals:0.1.0
+              image: runvitals # the one that you built
               imagePullPolicy: IfNotPresent
               volumeMounts:
                 - {name: shm, mountPath: /dev/shm, readOnly: true} # the host's, not the pod's own

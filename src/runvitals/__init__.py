@@ -1,6 +1,6 @@
 """What a machine learning job really uses, and how much it has left."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Names load on first use, so that importing the package costs nothing. That includes `typing`.
 TYPE_CHECKING = False
