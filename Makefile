@@ -1,10 +1,11 @@
 # Each target makes the virtual environment that it needs.
 PYTHON ?= python3
 TORCH ?= torch==2.13.0
+PYTHONS ?= python3.10 python3.15
 FAIRSEQ2 ?= 0.6 0.8.1
 BIN := .venv/bin
 
-.PHONY: demo test test-processes test-slow test-slow-together test-slow-alone test-slurm test-gpu test-fairseq2 test-cpython test-all lint format docs readme fuzz bench benchmarks score
+.PHONY: demo test test-processes test-slow test-slow-together test-slow-alone test-slurm test-gpu test-fairseq2 test-cpython test-installs test-all lint format docs readme fuzz bench benchmarks score
 
 demo: .venv-demo/ready
 	.venv-demo/bin/runvitals run -- .venv-demo/bin/python examples/demo.py
@@ -39,6 +40,11 @@ test-fairseq2: $(FAIRSEQ2:%=.venv-fairseq2-%/ready)
 # Not in CI: it needs a Python with its `test` package. Name one with PYTHON=.
 test-cpython:
 	$(PYTHON) tools/cpython_tests.py $(PYTHON)
+
+# Not in CI: it needs the oldest and the newest Python. Name them with PYTHONS=.
+test-installs: .venv/ready
+	$(BIN)/pip install --quiet uv
+	PYTHONS='$(PYTHONS)' $(BIN)/pytest tests/installs
 
 test-all: test test-processes test-slow test-slurm test-gpu
 
