@@ -10,15 +10,15 @@ from pathlib import Path
 import pytest
 
 import runvitals
+
 from support import RUN, wait_for_samples
 
 # The supervisor has told the ending before the recorder starts.
 A_JOB_THAT_HAS_LEFT = """
 import os, sys
 from runvitals.injob.channel import Channel
-from runvitals.recorder import control
+from runvitals.recorder import control, supervised
 from runvitals.recorder.options import RecorderOptions
-from runvitals.supervisor.supervisor import _run_recorder
 
 options = RecorderOptions("run", "out", 1, True)
 options.command, options.reaper = ["true"], os.getpid()
@@ -27,7 +27,7 @@ options.pid, channel = job, Channel.create(probe=True)
 receiving, sending = control.open_pipe()
 control.tell_ending(sending, "exited", exit_code=0)
 modules = open("modules", "w")
-_run_recorder(options, receiving, channel, False)
+supervised.main(options, receiving, channel, quiet=False)
 print(*sys.modules, file=modules, flush=True)
 channel.close()
 """

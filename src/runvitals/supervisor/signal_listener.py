@@ -66,7 +66,8 @@ class SignalListener:
         self._reports = [report for report in self._reports if now - report[1] < _FRESH_SECONDS]
         time.sleep(_SWEEP_SECONDS)
         has_answered = self._catch_up()
-        # Slurm sends SIGCONT and SIGTERM together. One's report must not age while it waits.
+        # Slurm sends SIGCONT and SIGTERM together, and we handle them in turn. The report of a
+        # signal that is still pending must not grow too old meanwhile.
         now, waiting = time.monotonic(), signal.sigpending()
         self._reports = [(each, now if each in waiting else t) for each, t in self._reports]
         if not has_answered:

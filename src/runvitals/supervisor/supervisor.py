@@ -12,9 +12,9 @@ import time
 
 from runvitals.core.errors import reason_for
 from runvitals.core.text import signal_name
-from runvitals.core.warn import warn_on_error, warn_once
+from runvitals.core.warn import warn_once
 from runvitals.injob.channel import VARIABLE, Channel
-from runvitals.recorder import control, signals
+from runvitals.recorder import control, signals, supervised
 from runvitals.recorder.options import EXPORT_SECONDS, RecorderOptions
 from runvitals.sources.linux import own_process
 from runvitals.supervisor import launch
@@ -22,8 +22,8 @@ from runvitals.supervisor.signal_listener import SignalListener
 from runvitals.supervisor.terminal import Terminal
 
 _AWAITED = signals.FORWARDED | {signal.SIGCHLD}
-_RECORDED = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
-_STOPS = (*_RECORDED, signal.SIGQUIT, signal.SIGXCPU)
+_RECORDED = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)  # as signs that the job was stopped
+_STOPS = (*_RECORDED, signal.SIGQUIT, signal.SIGXCPU)  # for these, the job's stacks are taken
 _TERMINAL_POLL_SECONDS = 0.05
 _FINISH_SECONDS = 1.5  # for the recorder, once the job has ended
 # A job that ran out of memory has pushed the recorder's code out too, and that must be read back.
@@ -84,7 +84,7 @@ class _Supervisor:
         if self._terminal:
             self._terminal.take_back()
         if self._listener:
-            self._listener.close_pipes()  # killing it would be a death for an outer recording
+            self._listener.close_pipes()  # were it killed, an outer recording would say so
         self._wait_for_recorder()
         if self._listener and self._listener.pid in self._options.outsiders:
             _reap_soon(self._listener.pid)
@@ -103,7 +103,7 @@ class _Supervisor:
             try:
                 listener.close_pipes()
                 os.close(self._control)
-                _run_recorder(self._options, receiving, channel, quiet)
+                supervised.main(self._options, receiving, channel, quiet=quiet)
             finally:
                 os._exit(0)
         os.close(receiving)
@@ -160,7 +160,8 @@ class _Supervisor:
 
     def _wait_for_recorder(self) -> None:
         started = time.monotonic()
-        is_worth_waiting = self._status and control.is_writable(2)  # else its summary is stuck
+        # If stderr is a full pipe, the summary cannot be written however long we wait.
+        is_worth_waiting = self._status and control.is_writable(2)
         patience = _FINISH_SECONDS_AFTER_A_FAILURE if is_worth_waiting else _FINISH_SECONDS
         deadline, cpu_seconds = started + patience, None
         while self._recorder:
@@ -169,7 +170,8 @@ class _Supervisor:
                 deadline = max(deadline, now + _STILL_WORKING_SECONDS)
             is_late = now > min(deadline, started + _LONGEST_FINISH_SECONDS)
             if is_late and not self._may_be_exporting(now - started):
-                if not control.has_no_reader(self._control):  # else only a thread of it is stuck
+                # One that has closed its pipe has finished, and only a thread of it is stuck.
+                if not control.has_no_reader(self._control):
                     _warn(_CUT_SHORT if self._options.exports else _HANGS)
                 os.kill(self._recorder, signal.SIGKILL)
                 _reap_soon(self._recorder)
@@ -185,39 +187,6 @@ class _Supervisor:
             and not control.has_no_reader(self._control)
             and not signal.sigpending() & {signal.SIGINT, signal.SIGTERM}
         )
-
-
-def _run_recorder(
-    options: RecorderOptions, pipe: int, channel: Channel | None, quiet: bool
-) -> None:
-    # The forwarded signals stay blocked here, so the record goes on while the job shuts down.
-    for signum in (signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU):
-        signal.signal(signum, signal.SIG_IGN)
-    with warn_on_error("the recorder failed"):
-        gc.disable()  # imports leave no garbage, and looking for it takes a tenth of their time
-        from runvitals.recorder.closing import Closing
-        from runvitals.recorder.listed import leaving_a_row
-        from runvitals.recorder.recorder import Recorder
-
-        gc.freeze()
-        gc.enable()
-        recorder = Recorder(options, pipe, channel)
-        closing = Closing(options, recorder.writer, quiet=quiet)
-        recorder.sample()
-        recorder.stops.follow_script(closing)
-        with contextlib.ExitStack() as cleanup:
-            if options.exports:
-                from runvitals.recorder.exporters import exporting
-
-                cleanup.enter_context(exporting(options, recorder.writer, quiet=quiet))
-            cleanup.enter_context(leaving_a_row(recorder.writer))
-            recorder.follow()
-            closing.at_the_end()
-    if channel and os.getppid() != options.reaper:  # the supervisor is not there to remove it
-        channel.close()
-    # A thread that is stuck in the kernel would hold these open, and `| tee` with them.
-    for descriptor in (pipe, 0, 1, 2):
-        os.close(descriptor)
 
 
 def _warn(message: str) -> None:

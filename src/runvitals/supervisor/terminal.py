@@ -1,7 +1,7 @@
 """Keeps the terminal with a job that makes itself the leader of a process group.
 
-A shell makes each command such a leader, so the `setpgid` of `timeout` and the like does nothing.
-Under us it would put the job in the background, where it cannot read and Ctrl-Z misses it.
+`timeout` and others call `setpgid`. Under a shell that changes nothing, since each command leads a
+group already. Under us it puts the job in the background, where it cannot read and misses Ctrl-Z.
 """
 
 import contextlib
