@@ -38,7 +38,7 @@ def output_file(name: str) -> Iterator[TextIO]:
     folder, base = os.path.split(path := os.path.realpath(name))
     if PART_NAME.fullmatch(base) or _is_a_recording(path):
         raise InputError(f"{name} is, or is named as, a file of a recording; choose another name")
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))  # to drop the draft
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))  # so `finally` runs
     draft = os.path.join(folder, f".runvitals-{os.urandom(4).hex()}")
     try:
         with _open(draft, "x", name) as file:

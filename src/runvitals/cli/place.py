@@ -2,7 +2,11 @@
 
 import argparse
 
-from runvitals.cli.cluster import add_cluster_arguments, age_notes, read_cluster_or_this_machine
+from runvitals.cli.cluster_arguments import (
+    add_cluster_arguments,
+    age_notes,
+    read_cluster_or_this_machine,
+)
 from runvitals.cli.common import print_json, ranged, say, size_argument
 from runvitals.cli.place_training import add_training_arguments, check_training, place_training
 from runvitals.cluster.state import Node

@@ -1,10 +1,10 @@
-"""`place --train`."""
+"""`place --train`: plans for the memory of a training step."""
 
 import argparse
 from collections.abc import Iterator
 from typing import Any
 
-from runvitals.cli.cluster import age_notes, read_cluster_or_this_machine
+from runvitals.cli.cluster_arguments import age_notes, read_cluster_or_this_machine
 from runvitals.cli.common import print_json, ranged
 from runvitals.core.errors import InputError, missing_extra
 from runvitals.placement.capacity import find_places
@@ -56,7 +56,7 @@ def place_training(options: argparse.Namespace) -> int:
     shape = read_model(options.model, options.timeout)
     if shape.format == "gguf":
         raise InputError("GGUF is for inference; give --train the model that it was made from")
-    rank = options.lora_rank or LORA_RANK if options.train == "lora" else 0
+    rank = (options.lora_rank or LORA_RANK) if options.train == "lora" else 0
     precision = options.precision or ("bf16" if rank else "mixed")
     recipe = Recipe(options.batch or 1, options.context, precision, rank)
     nodes = read_cluster_or_this_machine(options)

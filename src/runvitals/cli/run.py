@@ -5,16 +5,14 @@ import os
 import signal
 import sys
 
-from runvitals.cli.common import add_recording_arguments, recorder_options, say
+from runvitals.cli.common import say
+from runvitals.cli.recording_arguments import add_recording_arguments, recorder_options
 from runvitals.core.errors import InputError
 from runvitals.recorder.options import KUBERNETES_LOG
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "%(prog)s [-o FOLDER] [--name NAME] [--label KEY=VALUE ...] "
-    parser.usage += "[--interval SECONDS] [--no-pss] [--no-probe] [--quiet] "
-    parser.usage += "[--export TOOL[:PLACE]] [--signal-on-low-memory SIGNAL] "
-    parser.usage += "[--termination-log [PATH]] -- COMMAND ..."
+    parser.usage = "%(prog)s [OPTION ...] -- COMMAND ..."
     add_recording_arguments(parser)
     add = parser.add_argument
     about = "do not look inside the job for its errors and stacks"

@@ -1,4 +1,4 @@
-"""Show limits, headroom, devices and the machine now, and with --pid a job's processes."""
+"""Show this machine's limits, headroom and devices now; with --pid, a job's processes too."""
 
 import argparse
 import time

@@ -4,7 +4,12 @@ import argparse
 import os
 from typing import TYPE_CHECKING
 
-from runvitals.cli.cluster import add_cluster_arguments, age_notes, names_a_cluster, read_cluster
+from runvitals.cli.cluster_arguments import (
+    add_cluster_arguments,
+    age_notes,
+    names_a_cluster,
+    read_cluster,
+)
 from runvitals.cli.common import ranged, say, suggesting_pid
 from runvitals.core.errors import InputError, missing_extra
 

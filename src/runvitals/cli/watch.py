@@ -3,7 +3,8 @@
 import argparse
 import time
 
-from runvitals.cli.common import add_recording_arguments, recorder_options, say
+from runvitals.cli.common import say
+from runvitals.cli.recording_arguments import add_recording_arguments, recorder_options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
