@@ -1,43 +1,92 @@
-"""What `runvitals run` costs and how near its peak is, with 16 workers that share 2 GiB."""
+"""What `runvitals run` costs beside the first release and a psutil loop, in about five minutes.
+
+To run only some parts, name them: first-minute, long, small-shm, many, churn. The last is run only
+when it is named. One job runs at a time, since neighbours in its cgroup call for more PSS sweeps.
+"""
 
 import compileall
 import contextlib
 import json
+import os
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
+import released
 
 import runvitals
 
-RUNVITALS = Path(sys.executable).with_name("runvitals")
-MIB = 2**20
-SECONDS = 60
-# Each worker copies 32 MiB of the shared pages, a little every second.
-JOB = f"""
-import os, signal, sys, time
-data = bytearray(b"x") * (2 << 30)
-workers = []
-for _ in range(16):
-    if (pid := os.fork()) == 0:
-        for offset in range(0, 32 << 20, 4096):
-            data[offset] = 1
-            if offset % (1 << 20) == 0:
-                time.sleep({SECONDS} / 40)
+HERE, RUNVITALS = Path(__file__).parent, Path(sys.executable).with_name("runvitals")
+MIB, MINUTE = 2**20, 60
+MOUNT = 'mount -t tmpfs -o size=64m tmpfs /dev/shm && exec "$@"'
+SMALL_SHM = "unshare", "--map-root-user", "--mount", "sh", "-c", MOUNT, "sh"
+# At each tick, 16 workers copy 1 MiB more of the shared pages, as in peers/jobs/sharing.py.
+JOB = """
+import os, signal, sys
+workers, shared, copied, ticks = map(int, sys.argv[1:])
+data = bytearray(b"x") * (shared << 20)
+for _ in range(workers):
+    if os.fork() == 0:
+        for start in range(0, copied << 20, 1 << 20):
+            os.read(ticks, 1)
+            data[start : start + (1 << 20) : 4096] = bytes(256)
         signal.pause()
-    workers.append(pid)
-print(os.getpid(), *workers, flush=True)
+print(os.getpid(), flush=True)
 sys.stdin.readline()
-for pid in workers:
-    os.kill(pid, 9)
-    os.wait()
-del data
-print(time.monotonic(), flush=True)
-os._exit(0)
 """
+
+
+class Plan(NamedTuple):
+    workers: int = 16
+    shared_mib: int = 2048
+    copied_mib: int = 256
+    tick_seconds: float = 10
+    age_seconds: int = 30 * MINUTE  # reached in a hurry
+    seconds: int = 30  # measured in real time after that
+    prefix: tuple[str, ...] = ()
+
+
+class Run(NamedTuple):
+    main: psutil.Process
+    ours: list[psutil.Process]
+    folder: Path
+
+    def job(self):
+        return [self.main, *self.main.children(recursive=True)]
+
+    def log(self):
+        return (self.folder / "log").read_text().splitlines()
+
+    def sweeps(self):
+        """The recorder's age, the real time and the CPU seconds of each."""
+        return [tuple(map(float, line.split())) for line in self.log() if line != "old"]
+
+
+@contextlib.contextmanager
+def running(plan, environment, scratch):
+    folder, ticks = Path(tempfile.mkdtemp(dir=scratch)), os.pipe()
+    hurried = HERE / "hurried.py", plan.age_seconds, plan.tick_seconds, folder / "log"
+    job = sys.executable, "-c", JOB, plan.workers, plan.shared_mib, plan.copied_mib, ticks[0]
+    command = *plan.prefix, sys.executable, *hurried, "run", "-o", folder / "record", "--", *job
+    with psutil.Popen(
+        list(map(str, command)),
+        env=environment | {"TICKS_DESCRIPTOR": str(ticks[1])},
+        pass_fds=ticks,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+    ) as top:
+        main = psutil.Process(int(top.stdout.readline()))
+        (folder / "log.ready").touch()
+        try:
+            yield Run(main, [top, *(each for each in top.children() if each != main)], folder)
+        finally:
+            for worker in main.children():
+                worker.kill()
 
 
 def pss(processes):
@@ -45,52 +94,106 @@ def pss(processes):
 
 
 def cpu_seconds(processes):
-    return sum(sum(process.cpu_times()[:2]) for process in processes)
+    """This is clock_getcpuclockid(), which counts nanoseconds where /proc counts ticks."""
+    return sum(time.clock_gettime(~process.pid << 3 | 2) for process in processes)
 
 
-def long_job(folder):
-    command = [RUNVITALS, "run", "-o", folder, "--", sys.executable, "-c", JOB]
-    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
-    with subprocess.Popen(command, **pipes, text=True) as run:
-        job = [psutil.Process(int(pid)) for pid in run.stdout.readline().split()]
-        supervisor = psutil.Process(run.pid)
-        ours = [supervisor, *(child for child in supervisor.children() if child not in job)]
-        started, cpu_before, our_memory = time.monotonic(), cpu_seconds(ours), 0
-        while time.monotonic() < started + SECONDS:
-            our_memory = max(our_memory, pss(ours))
-            time.sleep(0.5)
-        cpu = (cpu_seconds(ours) - cpu_before) / (time.monotonic() - started)
-        truth = pss(job)
-        print(file=run.stdin, flush=True)
-        while run.poll() is None:
-            with contextlib.suppress(psutil.Error):
-                our_memory = max(our_memory, pss(ours))
-            time.sleep(0.002)
-        lag = time.monotonic() - float(run.stdout.readline())
-    report = json.loads(subprocess.check_output([RUNVITALS, "report", folder, "--json"]))
-    print(f"| Our {len(ours)} processes, highest PSS in all | {our_memory / MIB:.1f} MiB |")
-    print(f"| Their CPU in the first {SECONDS} s, PSS on credit included | {cpu:.1%} of a core |")
-    print(f"| Recorded peak against summed PSS | {report['peak_memory_bytes'] / truth - 1:+.1%} |")
-    print(f"| From the job's end to ours | {lag:.2f} s |")
+def wake_ups(processes):
+    """Of the threads that last. One that comes and goes counts for nothing."""
+    tasks = (task for each in processes for task in Path(f"/proc/{each.pid}/task").iterdir())
+    count = 0
+    for task in tasks:
+        with contextlib.suppress(OSError):
+            count += int((task / "status").read_text().split("\nvoluntary_ctxt")[1].split()[1])
+    return count
 
 
-def churn(folder):
+def psutil_loop(run, seconds):
+    """The share of a core that it takes. It is that of peers/monitors.py."""
+    before = time.thread_time()
+    for _ in range(seconds):
+        sum(process.memory_info().rss for process in run.job())
+        time.sleep(1)
+    return (time.thread_time() - before) / seconds
+
+
+def first_minute(environments, scratch):
+    plan, cores = Plan(copied_mib=32, tick_seconds=1.5, age_seconds=0), {}
+    for name, environment in environments.items():
+        end = time.monotonic() + MINUTE
+        with running(plan, environment, scratch) as run:
+            time.sleep(end - time.monotonic())
+            cores[name] = cpu_seconds(run.ours) / MINUTE
+            ours, truth, sweeps = pss(run.ours), pss(run.job()), len(run.sweeps())
+        report = subprocess.check_output([RUNVITALS, "report", run.folder / "record", "--json"])
+        error = json.loads(report)["peak_memory_bytes"] / truth - 1
+        print(
+            f"First minute, {name}: {cores[name]:.2%} of a core, {sweeps} sweeps, "
+            f"{ours / MIB:.1f} MiB of PSS, peak {error:+.1%} against the job's summed PSS"
+        )
+    print(f"  Today against the release: {cores['today'] / cores['release']:.2f}x (target: 0.5)")
+
+
+def long_run(title, plan, environment, scratch):
+    """Our share of a core, and the loop's. Sweeps are rare, so theirs is of the whole run."""
+    with running(plan, environment, scratch) as run:
+        while "old" not in run.log():
+            if len(run.ours[0].children()) < len(run.ours):
+                raise RuntimeError("the job or its recorder has ended early")
+            time.sleep(0.1)
+        started, cpu, woken = time.monotonic(), cpu_seconds(run.ours), wake_ups(run.ours)
+        loop = psutil_loop(run, plan.seconds)
+        cpu, woken = cpu_seconds(run.ours) - cpu, wake_ups(run.ours) - woken
+        seconds, sweeps, others = time.monotonic() - started, run.sweeps(), len(psutil.pids())
+    between = (cpu - sum(cost for _, at, cost in sweeps if at > started)) / seconds
+    swept = sum(cost for age, _, cost in sweeps if age > MINUTE)
+    swept /= plan.age_seconds + seconds - MINUTE
+    print(
+        f"{title} after {plan.age_seconds} s: {between + swept:.2%} of a core, {swept:.2%} in "
+        f"sweeps, {woken / seconds:.1f} wake-ups a second; "
+        f"the psutil loop {loop:.2%}, on a host with {others} processes"
+    )
+    return between + swept, loop
+
+
+def compare(title, plan, releases_age_seconds, environments, scratch):
+    """The release sweeps far more often, so it shows its long run sooner."""
+    shorter = plan._replace(age_seconds=releases_age_seconds, seconds=10)
+    release, _ = long_run(f"{title}, release", shorter, environments["release"], scratch)
+    today, loop = long_run(f"{title}, today", plan, environments["today"], scratch)
+    print(f"  Today against the release: {today / release:.2f}x; the loop: {today / loop:.2f}x")
+
+
+def churn(_, scratch):
     """The recorder holds most once it remembers as many ended processes as it ever will."""
     job = "for i in $(seq 30); do for j in $(seq 150); do sleep 2 & done; wait; done"
-    with psutil.Popen([RUNVITALS, "run", "-o", folder, "--quiet", "--", "bash", "-c", job]) as run:
+    command = [RUNVITALS, "run", "-o", f"{scratch}/churn", "--quiet", "--", "bash", "-c", job]
+    with psutil.Popen(command) as run:
         time.sleep(1)
         ours, most = [run, *(each for each in run.children() if each.name() != "bash")], 0
         while run.poll() is None:
             with contextlib.suppress(psutil.Error):
                 most = max(most, pss(ours))
             time.sleep(0.05)
-    print(f"| Their highest PSS on a job of 4,500 short-lived children | {most / MIB:.1f} MiB |")
+    print(f"Our highest PSS on a job of 4,500 short-lived children: {most / MIB:.1f} MiB")
 
+
+MANY = Plan(workers=500, shared_mib=64, copied_mib=64, age_seconds=700)
+PARTS = {
+    "first-minute": first_minute,
+    "long": lambda *rest: compare("16 workers", Plan(), 700, *rest),
+    "small-shm": lambda *rest: compare("64 MiB of /dev/shm", Plan(prefix=SMALL_SHM), 700, *rest),
+    "many": lambda *rest: compare("500 workers", MANY, 130, *rest),
+    "churn": churn,
+}
 
 if __name__ == "__main__":
+    if not set(sys.argv[1:]) <= PARTS.keys():
+        sys.exit(__doc__)
     # pip does this for an ordinary install, but not for an editable one.
     compileall.compile_dir(Path(runvitals.__file__).parent, quiet=1)
-    print("| What | Figure |\n|---|---|")
-    with tempfile.TemporaryDirectory() as scratch:
-        long_job(f"{scratch}/long")
-        churn(f"{scratch}/churn")
+    sys.stdout.reconfigure(line_buffering=True)
+    with tempfile.TemporaryDirectory() as folder:
+        versions = {"release": released.environment(f"{folder}/release"), "today": {**os.environ}}
+        for part in sys.argv[1:] or [*PARTS][:-1]:
+            PARTS[part](versions, folder)

@@ -26,10 +26,14 @@ def tell_ending(descriptor: int, how: str, **facts: object) -> None:
     tell(descriptor, how=how, monotonic=time.monotonic(), **facts)
 
 
-def is_readable(descriptor: int, timeout_seconds: float) -> bool:
+def poller_of(descriptor: int) -> "select.poll":
     poller = select.poll()  # unlike select, it takes descriptors of any number
     poller.register(descriptor, select.POLLIN)
-    return bool(poller.poll(timeout_seconds * 1000))
+    return poller
+
+
+def is_readable(descriptor: int, timeout_seconds: float) -> bool:
+    return bool(poller_of(descriptor).poll(timeout_seconds * 1000))
 
 
 def is_writable(descriptor: int) -> bool:
@@ -48,12 +52,13 @@ class Listener:
         self.is_open = True
         self._descriptor = descriptor
         self._unfinished = b""
+        self._poller = poller_of(descriptor)
 
     def listen(self, timeout_seconds: float) -> None:
         """Wait for a message, or until the time is up."""
         if not self.is_open:
             time.sleep(timeout_seconds)
-        elif is_readable(self._descriptor, timeout_seconds):
+        elif self._poller.poll(timeout_seconds * 1000):
             received = os.read(self._descriptor, 1 << 16)
             self.is_open = bool(received)
             lines, _, self._unfinished = (self._unfinished + received).rpartition(b"\n")

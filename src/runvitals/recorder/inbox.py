@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import os
+import sys
 from collections import Counter, defaultdict, deque
 from collections.abc import Hashable, Sequence
 from typing import Any, TypeVar
@@ -11,6 +12,7 @@ import msgspec
 
 from runvitals.core.allocation import Allocation
 from runvitals.injob.channel import EVENT_BYTES, PLAIN_FIELDS, Channel
+from runvitals.recorder.control import poller_of
 from runvitals.recording import events
 from runvitals.recording.events import Event
 from runvitals.recording.format import Dropped, Record
@@ -36,6 +38,8 @@ class Inbox:
     ) -> None:
         """`before` has the allocators' figures from when the recording began."""
         self._channel = channel
+        # Finding the FIFO empty by a read costs far more. Only Linux is trusted to poll one.
+        self._poller = poller_of(channel.descriptor) if channel and sys.platform == "linux" else None
         self._started = started_monotonic
         self._before = {(pid, each.kind, each.ordinal): each for pid, each in before}
         self._unfinished = b""
@@ -45,7 +49,7 @@ class Inbox:
         self._dropped, self._latest_t = 0, 0.0
 
     def drain(self) -> None:
-        if self._channel is None:
+        if self._channel is None or (self._poller and not self._poller.poll(0)):
             return
         with contextlib.suppress(BlockingIOError):
             # One read takes all that the FIFO holds, so a job cannot keep us here.
@@ -59,6 +63,8 @@ class Inbox:
     def take(self, *kinds: type[E]) -> list[E]:
         """In order of time."""
         self.drain()
+        if not self._kept:
+            return []
         thinners = [self._kept.pop(kind) for kind in kinds if kind in self._kept]
         kept = [each for thinner in thinners for each in thinner.kept().items()]
         return [event for _, event in sorted(kept, key=lambda each: (each[1].t, each[0]))]

@@ -63,6 +63,7 @@ class Recorder:
             Job(options.pid, options.reaper, frozenset({*options.outsiders, os.getpid()})),
             options.interval_seconds,
             pss=options.pss,
+            spares_pss=True,
             rates=False,
             watchers=WATCHERS,
             from_start=options.mode == "run",

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from runvitals.sources.linux.activity import Counters, read_counters, read_stack_checksum
 from runvitals.sources.linux.files import Files
+from runvitals.sources.linux.process import read_cpu_clock
 
 _POLLING_CORES = 0.02
 
@@ -19,6 +20,7 @@ class _Followed(NamedTuple):
     counters: Counters
     checksum: int | None
     activity: Activity
+    clock: int | None  # of its process
 
 
 class Activities:
@@ -35,11 +37,14 @@ class Activities:
     def update(self, pid: int, thread: int, now: float, since: float) -> Activity | None:
         """`since` is when the state of a thread that is new to us is taken to have begun."""
         before = self._followed.pop(thread, None)
-        if (counters := read_counters(self._files, pid, thread)) is None:
+        clock = read_cpu_clock(pid)
+        is_asleep = before and clock and clock == before.clock and not before.counters.is_running
+        counters = before.counters if before and is_asleep else read_counters(self._files, pid, thread)
+        if counters is None:
             return None
         checksum, activity = None, Activity(None, since)
         if before and now <= before.monotonic:
-            counters, checksum, activity = before[1:]
+            counters, checksum, activity, clock = before[1:]
         elif before:
             cores = (counters.cpu_seconds - before.counters.cpu_seconds) / (now - before.monotonic)
             if counters.wakeups != before.counters.wakeups:
@@ -54,7 +59,7 @@ class Activities:
                 kind = "spinning" if is_frozen else "computing"
             goes_on = before.activity.kind in (None, kind)
             activity = Activity(kind, before.activity.since if goes_on else before.monotonic, cores)
-        self._followed[thread] = _Followed(now, counters, checksum, activity)
+        self._followed[thread] = _Followed(now, counters, checksum, activity, clock)
         return activity
 
     def forget(self, before: float) -> None:

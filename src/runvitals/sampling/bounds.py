@@ -1,6 +1,8 @@
 """A figure that is known only to lie between two others."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
+
+_Number = TypeVar("_Number", int, float)
 
 
 class Bounds(NamedTuple):
@@ -9,9 +11,10 @@ class Bounds(NamedTuple):
     upper: int
 
     def within(self, low: int, high: int) -> "Bounds":
-        return Bounds(*(within(each, low, high) for each in self))
+        lower, value, upper = self
+        return Bounds(within(lower, low, high), within(value, low, high), within(upper, low, high))
 
 
-def within(value: int, low: int, high: int) -> int:
+def within(value: _Number, low: _Number, high: _Number) -> _Number:
     value = value if value > low else low  # `min` and `max` take several times as long
     return value if value < high else high

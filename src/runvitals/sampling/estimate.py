@@ -20,6 +20,7 @@ class Total(NamedTuple):
     lower: int  # the bounds leave out doubt about mapped files, which the kernel can drop
     upper: int
     drift: int  # how far it may have moved since the sweep
+    doubt: int = 0  # how far it may be off, mapped files included
 
 
 class _MappedMemory:
@@ -30,8 +31,8 @@ class _MappedMemory:
         self._outsiders_share = max(0, max(sizes.values(), default=0) - lower)
 
     def update(self, sizes: dict[ProcessId, int]) -> Bounds:
-        total, changed = sum(sizes.values()), sizes.items() - self._sizes.items()
-        mapped = sum(max(0, size - self._sizes.get(key, 0)) for key, size in changed)
+        total, swept = sum(sizes.values()), self._sizes.get
+        mapped = sum(size - old for key, size in sizes.items() if size > (old := swept(key, 0)))
         unmapped = sum(self._sizes.values()) + mapped - total
         largest = max(0, max(sizes.values(), default=0) - self._outsiders_share)
         lower = self._lower - unmapped
@@ -53,7 +54,8 @@ class Estimate:
         now = {process.id: process.resident for process in processes}
         anonymous = self._anonymous.update(processes)
         shmem = self._shmem.update({key: each.shmem for key, each in now.items()})
-        file = self._file.update({key: each.file for key, each in now.items()}).value
+        files = self._file.update({key: each.file for key, each in now.items()})
+        file = files.value
         doubt = anonymous.upper - anonymous.lower + shmem.upper - shmem.lower
         is_in_doubt = doubt > (anonymous.value + shmem.value + file) * NEGLIGIBLE
         wants_pool = is_in_doubt or self._charged_elsewhere is None
@@ -65,8 +67,9 @@ class Estimate:
         lower, upper = anonymous.lower + shmem.lower + file, anonymous.upper + shmem.upper + file
         drift = abs(anonymous.upper - self._anonymous.measured)
         for key, each in now.items():
-            drift += sum(map(abs, map(sub, each, self._swept.get(key, (0, 0, 0)))))
-        return Total(usage, lower, upper, drift)
+            if each != (swept := self._swept.get(key, (0, 0, 0))):
+                drift += sum(map(abs, map(sub, each, swept)))
+        return Total(usage, lower, upper, drift, upper - lower + files.upper - files.lower)
 
     def correct(self, processes: list[Reading], sweep: SweepResult, estimated: Usage) -> None:
         """Start again from a sweep. Within its margin of error, stay near `estimated`."""

@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 
 from runvitals.core.snapshot import ProcessId
+from runvitals.sampling.bounds import within
 from runvitals.sampling.sample import Sample
 from runvitals.sampling.sources import Sources
 from runvitals.sources.descriptors import descriptor_allowance
@@ -21,6 +22,7 @@ class Watcher:
     """Follows one thing between samples. A subclass overrides the methods that it needs."""
 
     wants_more_glances = False
+    peeks = False  # whether `extra_pause` and `peek` are called
 
     def __init__(self, sources: Sources, files: Files, *, from_start: bool) -> None:
         self.sources, self.files, self.from_start = sources, files, from_start
@@ -30,14 +32,17 @@ class Watcher:
         """Set up its own state."""
 
     def notice(self, newcomers: list[Reading]) -> None:
-        """Called at every glance, with the processes that have just joined the job."""
+        """Called with the processes that have just joined the job, if there are any."""
 
     def glance(self, seconds: float) -> None:
         """Called at each regular glance, which stands for the `seconds` since the one before."""
 
     def extra_pause(self, now: float, shortest: float) -> float | None:
-        """The pause that it asks for, if `notice` must be called between regular glances too."""
+        """The pause that it asks for, if `peek` must be called between regular glances too."""
         return None
+
+    def peek(self) -> None:
+        """Called at every glance, regular or not."""
 
     def add_to(self, sample: Sample, seconds_since_glance: float) -> None:
         """Add what it saw since the last sample, and learn from this one what to look at."""
@@ -52,6 +57,8 @@ class Glances:
         self._sources = sources
         self._files = Files(keep=descriptor_allowance(SHARE_OF_DESCRIPTORS))
         self._watchers = [each(sources, self._files, from_start=from_start) for each in watchers]
+        self._peekers = [each for each in self._watchers if each.peeks]
+        self._haste = 1
         self._processes: set[ProcessId] = set()
         self._ranks: set[ProcessId] = set()
         self._started = self._glanced_at = time.monotonic()
@@ -59,9 +66,12 @@ class Glances:
 
     def pause_seconds(self) -> float:
         """How long to wait before the next glance."""
-        now, shortest = time.monotonic(), self._pause_at(0)
-        regular = self._pause_at(now - self._started)
-        pause = min(each.extra_pause(now, shortest) or regular for each in self._watchers)
+        now = time.monotonic()
+        least = within(self._cost_seconds * _PAUSE_PER_COST, _SHORTEST_SECONDS, _LONGEST_SECONDS)
+        by_age = within((now - self._started) * _PAUSE_PER_AGE, least, _LONGEST_SECONDS)
+        pause = regular = by_age / self._haste
+        for watcher in self._peekers:
+            pause = min(pause, watcher.extra_pause(now, least / self._haste) or pause)
         self._regular_due = self._glanced_at + regular - pause
         self._turn = (self._turn + _GOLDEN_RATIO) % 1
         return pause * (0.5 + self._turn)
@@ -70,13 +80,16 @@ class Glances:
         if self._sources.processes.source != "procfs":
             return
         now, cpu_before = time.monotonic(), time.thread_time()
-        newcomers = self._sources.proc_tree.newcomers()
-        self._processes.update(process.id for process in newcomers)
-        for watcher in self._watchers:
-            watcher.notice(newcomers)
-        if newcomers or now >= self._regular_due:
+        if newcomers := self._sources.proc_tree.newcomers():
+            self._processes.update(process.id for process in newcomers)
             for watcher in self._watchers:
-                watcher.glance(self._seconds_since_glance(now))
+                watcher.notice(newcomers)
+        for watcher in self._peekers:
+            watcher.peek()
+        if newcomers or now >= self._regular_due:
+            seconds = self._seconds_since_glance(now)
+            for watcher in self._watchers:
+                watcher.glance(seconds)
             self._glanced_at = now
         self._cost_seconds += (time.thread_time() - cpu_before - self._cost_seconds) / 10
 
@@ -88,13 +101,10 @@ class Glances:
         if not ranks <= self._ranks:  # new ranks are compared from their own start
             self._started = now
         self._processes, self._ranks = present, ranks
+        seconds = self._seconds_since_glance(now)
         for watcher in self._watchers:
-            watcher.add_to(sample, self._seconds_since_glance(now))
-
-    def _pause_at(self, age: float) -> float:
-        wanted = max(self._cost_seconds * _PAUSE_PER_COST, age * _PAUSE_PER_AGE)
-        pause = max(_SHORTEST_SECONDS, min(wanted, _LONGEST_SECONDS))
-        return pause / 3 if any(each.wants_more_glances for each in self._watchers) else pause
+            watcher.add_to(sample, seconds)
+        self._haste = 3 if any(each.wants_more_glances for each in self._watchers) else 1
 
     def _seconds_since_glance(self, now: float) -> float:
         return min(now - self._glanced_at, 2 * _LONGEST_SECONDS)

@@ -23,6 +23,9 @@ _STILL = 0.0001  # of the total, from one sample to the next; slow copying is mo
 
 _SHARE_OF_A_CORE = 0.003  # in the long run
 _CREDIT_SECONDS = 1.0  # the most that may be owed before a sweep
+# While the estimate can be trusted, a sweep tells only how the total is divided among processes.
+_SPARING_SHARE_OF_A_CORE, _SPARING_CREDIT_SECONDS = 0.0003, 0.25
+_TRUSTED_DOUBT, _TRUSTED_DRIFT = 0.02, 0.25  # of the total
 _PAUSE_PER_COST = 19  # even on credit, the job's mmap locks are left alone 95% of the time
 
 
@@ -35,29 +38,46 @@ class Measurement(NamedTuple):
 class Budget:
     """How much CPU time reading PSS may take. It is borrowed, and repaid at a steady rate."""
 
-    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
-        self._clock = clock
+    def __init__(
+        self,
+        clock: Callable[[], float] = time.monotonic,
+        share: float = _SHARE_OF_A_CORE,
+        credit_seconds: float = _CREDIT_SECONDS,
+    ) -> None:
+        self._clock, self._share, self._credit_seconds = clock, share, credit_seconds
         self._repaid_at = self._resume_at = clock()
 
     def allows(self, *, reserve: float) -> bool:
         """`reserve` is the share of the credit to keep for a reading that matters more."""
         now = self._clock()
-        owed_seconds = (self._repaid_at - now) * _SHARE_OF_A_CORE
-        return owed_seconds <= (1 - reserve) * _CREDIT_SECONDS and now >= self._resume_at
+        owed_seconds = (self._repaid_at - now) * self._share
+        return owed_seconds <= (1 - reserve) * self._credit_seconds and now >= self._resume_at
 
     def charge(self, cpu_seconds: float) -> None:
         now = self._clock()
-        self._repaid_at = max(self._repaid_at, now) + cpu_seconds / _SHARE_OF_A_CORE
+        self._repaid_at = max(self._repaid_at, now) + cpu_seconds / self._share
         self._resume_at = now + cpu_seconds * _PAUSE_PER_COST
+
+
+def sparing_budget() -> Budget:
+    return Budget(share=_SPARING_SHARE_OF_A_CORE, credit_seconds=_SPARING_CREDIT_SECONDS)
 
 
 class JobMemory:
     def __init__(
-        self, sources: Sources, budget: Budget | None, patience_seconds: float | None
+        self,
+        sources: Sources,
+        budget: Budget | None,
+        patience_seconds: float | None,
+        sparing: Budget | None = None,
     ) -> None:
-        """No budget means no PSS. A sweep that takes longer than the patience is used later."""
+        """No budget means no PSS. A sweep that takes longer than the patience is used later.
+
+        `sparing` must also allow a sweep that the total does not need.
+        """
         self._sources = sources
-        self._budget = budget
+        self._budget, self._sparing = budget, sparing
+        self._was_right = False  # the estimate, at the last sweep
         self._patience = patience_seconds
         self._sweep: Sweep | None = None
         self._estimate = Estimate(sources.pool)
@@ -108,27 +128,38 @@ class JobMemory:
         if self._budget is None or not holders or (self._shares and fork_exits):
             return False
         negligible = sum(total.usage) * NEGLIGIBLE
-        if total.drift > negligible or self._shares.keys() != {process.id for process in holders}:
+        are_the_same = self._shares.keys() == {process.id for process in holders}
+        is_trusted = are_the_same and self._is_trusted(total)
+        if is_trusted and self._sparing and not self._sparing.allows(reserve=0):
+            return False
+        if total.drift > negligible or not are_the_same:
             settled = abs(total.drift - self._drift) <= sum(total.usage) * _STILL
             reserve = _RESERVE_IF_SETTLED if settled else _RESERVE_IF_CHANGING
             return self._budget.allows(reserve=reserve)
         is_stale = (self.pss_age_seconds or 0) > _REFRESH_SECONDS
         return is_stale and self._budget.allows(reserve=_RESERVE_IF_UNCHANGED)
 
+    def _is_trusted(self, total: Total) -> bool:
+        size = sum(total.usage)
+        is_narrow = total.doubt <= size * _TRUSTED_DOUBT and total.drift <= size * _TRUSTED_DRIFT
+        return total.drift <= size * NEGLIGIBLE or (is_narrow and self._was_right)
+
     def _correct(self, sweep: Sweep, holders: list[Reading], before: Total) -> tuple[Total, bool]:
         """The total after a sweep, and whether it is that sweep's own."""
-        if self._budget:
-            self._budget.charge(sweep.cpu_seconds)
+        for budget in filter(None, (self._budget, self._sparing)):
+            budget.charge(sweep.cpu_seconds)
         self.pss_is_refused = not sweep.shares and sys.platform == "linux"
         if not (result := sweep.result(holders)).shares:
             return before, False
         self._estimate.correct(holders, result, before.usage)
         total = self._estimate.update(holders)
+        size = sum(total.usage)
+        self._was_right = result.is_sound and abs(size - sum(before.usage)) <= size * _TRUSTED_DOUBT
         if result.is_sound:
             self._shares, self._swept_at = result.shares, time.monotonic()
         is_whole = result.is_sound and len(result.shares) == len(holders)
         doubt = total.drift + result.error.shmem + result.error.file
-        return total, is_whole and doubt <= sum(total.usage) * NEGLIGIBLE
+        return total, is_whole and doubt <= size * NEGLIGIBLE
 
 
 def _metrics(total: Total, exact: bool, disproved: int = 0) -> Metrics:

@@ -9,7 +9,7 @@ from runvitals.core.snapshot import Metrics, Origin
 from runvitals.sampling.chain import Chain
 from runvitals.sampling.glances import Glances, Watcher
 from runvitals.sampling.job_cpu import JobCpu
-from runvitals.sampling.job_memory import MEMORY_METRICS, Budget, JobMemory, Measurement
+from runvitals.sampling.job_memory import MEMORY_METRICS, Budget, JobMemory, Measurement, sparing_budget
 from runvitals.sampling.limits import add_cpu_limit, add_memory_limit
 from runvitals.sampling.peaks import Peaks
 from runvitals.sampling.roles import Roles
@@ -37,6 +37,7 @@ class Profile(NamedTuple):
     processes: bool = True  # if not, only the machine and the job's limits are read
     pss: bool = True
     needs_pss: bool = False  # where PSS is refused, give no total rather than an estimate
+    spares_pss: bool = False  # each process's PSS may grow old while the total is known without it
     rates: bool = True  # a recording has only the counters
     in_job: bool = False  # on a thread of the job: it reads only the totals and the memory limit
     watchers: Sequence[type[Watcher]] = ()
@@ -62,7 +63,8 @@ class Sampler:
     ) -> None:
         self.profile, interval = profile, profile.interval_seconds
         sources = self.sources = Sources(profile.job, files)
-        self.memory = JobMemory(sources, Budget() if profile.pss else None, pss_patience)
+        sparing = sparing_budget() if profile.spares_pss else None
+        self.memory = JobMemory(sources, Budget() if profile.pss else None, pss_patience, sparing)
         self.roles = Roles(sources)
         self.glances = Glances(sources, profile.watchers, from_start=profile.from_start)
         self._peaks = Peaks(from_start=profile.from_start)

@@ -14,6 +14,7 @@ from runvitals.sources.descriptors import descriptor_allowance
 from runvitals.sources.linux.exits import Exits
 from runvitals.sources.linux.files import Files
 from runvitals.sources.linux.glance import read_anonymous
+from runvitals.sources.linux.process import read_cpu_clock
 from runvitals.sources.processes import Reading
 
 _LARGEST_PROCESSES = 8
@@ -38,8 +39,9 @@ class DeathWatcher(Watcher):
                 self._exits.follow(process)
 
     def add_to(self, sample: Sample, seconds_since_glance: float) -> None:
-        self.notice(sample.processes)
-        self._followed = {process.id for process in sample.processes}
+        if (present := {process.id for process in sample.processes}) != self._followed:
+            self.notice(sample.processes)
+            self._followed = present
         sample.sources["deaths"] = Origin("pidfd", 0.0, []) if self._exits else _NO_PIDFD
         sample.endings = self._exits.take() if self._exits else []
 
@@ -49,10 +51,14 @@ class FloorWatcher(Watcher):
 
     def start(self) -> None:
         self._lowest: dict[int, int] = {}  # anonymous memory, by PID
+        self._clocks: dict[int, int | None] = {}
 
     def glance(self, seconds: float) -> None:
-        for pid, lowest in self._lowest.items():
-            self._lowest[pid] = min(lowest, read_anonymous(self.files, pid) or lowest)
+        before, self._clocks = self._clocks, {pid: read_cpu_clock(pid) for pid in self._lowest}
+        for pid, clock in self._clocks.items():
+            if not clock or clock != before.get(pid):  # or it has not run, and has freed nothing
+                lowest = self._lowest[pid]
+                self._lowest[pid] = min(lowest, read_anonymous(self.files, pid) or lowest)
 
     def add_to(self, sample: Sample, seconds_since_glance: float) -> None:
         sizes = [(process.pid, process.anonymous_bytes or 0) for process in sample.processes]
@@ -105,6 +111,7 @@ class CopyWatcher(Watcher):
 class ShmWatcher(Watcher):
     """The most that a small /dev/shm holds. It can fill and empty again within moments."""
 
+    peeks = True
     _is_small = False
     _fullest: float = 0
     _processes: float = 0
@@ -116,8 +123,9 @@ class ShmWatcher(Watcher):
         return _ALERT_PAUSE_SECONDS if now < self._alert_until else shortest
 
     def notice(self, newcomers: list[Reading]) -> None:
-        if newcomers:
-            self._alert_until = time.monotonic() + _ALERT_SECONDS
+        self._alert_until = time.monotonic() + _ALERT_SECONDS
+
+    def peek(self) -> None:
         if self._is_small:
             used = (self.sources.shm.read() or {}).get("host.shm.used_bytes", 0)
             self._fullest = max(self._fullest, used)

@@ -63,7 +63,9 @@ class Reading(Process, kw_only=True):
     @property
     def resident(self) -> Usage:
         shared, shmem = self.shared_bytes or 0, self.shmem_bytes or 0
-        return Usage(max(0, (self.rss_bytes or 0) - shared), shmem, shared - shmem)
+        own = (self.rss_bytes or 0) - shared
+        # This is asked of each process at each sample, and `Usage()` takes twice as long.
+        return tuple.__new__(Usage, (own if own > 0 else 0, shmem, shared - shmem))
 
 
 class Ending(NamedTuple):

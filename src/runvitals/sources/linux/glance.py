@@ -6,7 +6,7 @@ from typing import Literal
 
 from runvitals.sources.linux.files import Files
 from runvitals.sources.linux.parse import PAGE_BYTES, field, less, number
-from runvitals.sources.linux.process import Stat, read_stat
+from runvitals.sources.linux.process import Stat, read_cpu_clock, read_stat
 
 Wait = Literal["message", "lock"]
 
@@ -15,6 +15,7 @@ _IN_SELECT = (b"poll_schedule", b"do_select")  # the name depends on how the ker
 # PyTorch's names for the threads that run backward on a device, and that pin batches.
 _AUTOGRAD, _PIN_MEMORY = "pt_autograd", "pt_data_pin"
 _SURVEY_SECONDS = 5
+_ASLEEP_GLANCES, _MOST_SLEEPERS = 3, 1024
 
 
 def read_wait(files: Files, pid: int) -> Wait | None:
@@ -27,6 +28,26 @@ def read_wait(files: Files, pid: int) -> Wait | None:
         if descriptors == [b"0x0"]:  # before Python 3.11, `time.sleep` is a `select` of none
             return None
     return "message" if _FOR_A_MESSAGE.search(function) else None
+
+
+class Waits:
+    """`read_wait` for processes. One that has not run for some glances is where it was."""
+
+    def __init__(self, files: Files) -> None:
+        self._files = files
+        self._last: dict[int, tuple[int | None, int, Wait | None]] = {}
+
+    def read(self, pid: int) -> Wait | None:
+        clock, (before, glances, wait) = read_cpu_clock(pid), self._last.get(pid, (None, 0, None))
+        if not clock or clock != before:
+            glances = 0
+        elif glances >= _ASLEEP_GLANCES and wait:
+            return wait
+        if len(self._last) > _MOST_SLEEPERS:  # most have ended
+            self._last.clear()
+        wait = read_wait(self._files, pid)
+        self._last[pid] = clock, glances + 1, wait
+        return wait
 
 
 def shows_waits(files: Files, pid: int) -> bool:

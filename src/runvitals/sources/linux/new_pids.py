@@ -8,6 +8,7 @@ from runvitals.sources.linux.parse import number
 
 _SETTLE_SECONDS = 0.05  # a PID is handed out a moment before /proc shows its process
 _WALK_SECONDS = 10  # PIDs can wrap around, and a walk can miss a child while a sibling exits
+_WALK_SECONDS_PER_PID = 0.05  # after a walk that was itself only such a precaution
 
 
 class NewPids:
@@ -18,21 +19,25 @@ class NewPids:
         self._settle_due = self._walk_due = -float("inf")
         self._unexamined = False
 
+    def are_none(self) -> bool:
+        """Whether `recent` would give nothing. This is quicker, and mostly so."""
+        is_up_to_date = self._settled == self._settling > 0 and not self._unexamined
+        return is_up_to_date and time.monotonic() < self._walk_due and self._newest() == self._settled
+
     def recent(self, at_most: int) -> range | None:
         """Every PID that may belong to a process not seen yet, or None if a walk is called for."""
         interrupted, self._unexamined = self._unexamined, True
         if not self._trusted:
             return None
-        # The last field is the newest PID in this namespace. gVisor always says 0.
-        newest = number(self._files.optional("/proc/loadavg", often=True).rpartition(b" ")[2]) or 0
-        settled, now = self._settled, time.monotonic()
+        newest, settled, now = self._newest(), self._settled, time.monotonic()
         if now >= self._settle_due:
             self._settled, self._settling = self._settling, newest
             self._settle_due = now + _SETTLE_SECONDS
-        are_few = settled and 0 <= newest - settled <= at_most
-        if are_few and now < self._walk_due and not interrupted:
+        are_few = settled and 0 <= newest - settled <= at_most and not interrupted
+        if are_few and now < self._walk_due:
             return range(settled + 1, newest + 1)
-        self._walk_due = now + _WALK_SECONDS
+        is_precaution = are_few and self._walk_due > 0
+        self._walk_due = now + max(_WALK_SECONDS, is_precaution * at_most * _WALK_SECONDS_PER_PID)
         return None
 
     def call_for_walk(self) -> None:
@@ -41,6 +46,10 @@ class NewPids:
     def examined(self) -> None:
         """Until this is called, an error may have lost the PIDs that `recent` gave."""
         self._unexamined = False
+
+    def _newest(self) -> int:
+        """In this namespace. gVisor always says 0."""
+        return number(self._files.optional("/proc/loadavg", often=True).rpartition(b" ")[2]) or 0
 
 
 def _loadavg_is_the_kernels() -> bool:

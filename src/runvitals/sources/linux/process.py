@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 from collections import Counter
 from typing import NamedTuple
 
@@ -81,6 +82,17 @@ def read_stat(files: Files, folder: str) -> Stat | None:
     try:
         return parse_stat(files.read(folder + "/stat"))
     except OUT_OF_REACH:
+        return None
+
+
+def read_cpu_clock(pid: int) -> int | None:
+    """The nanoseconds for which its threads have run, at a fraction of the cost of any file.
+
+    Anyone may read it. It shows a thread that has just woken by the scheduler's next tick.
+    """
+    try:
+        return time.clock_gettime_ns(~pid << 3 | 2) or None  # as clock_getcpuclockid() makes it
+    except OSError:
         return None
 
 

@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
+from msgspec.structs import replace
+
 from runvitals.core.codes import Reason
 from runvitals.core.snapshot import ProcessId
 from runvitals.sources.errors import Absent
@@ -36,6 +38,8 @@ class _Tracked:
         self.memory: Memory | None = None
         self.reads = self.open_files = self.most_threads = 0
         self.limits = process.Limits()
+        self.reading: Reading | None = None  # the last full one
+        self.signs: object = None  # of life, from just before that
 
 
 class ProcTree:
@@ -69,6 +73,8 @@ class ProcTree:
 
     def newcomers(self) -> list[Reading]:
         """The processes that have joined the job since the tree was last read in any way."""
+        if self._new_pids.are_none():
+            return []
         found = self._discover(self._recent_pids()).values()
         return [process.reading_of(stat) for stat in found if stat.name not in OWN_NAMES]
 
@@ -108,16 +114,36 @@ class ProcTree:
         return readings
 
     def _read_process(self, member: _Tracked) -> Reading:
+        """One that has not run, and has lost no page, is read in full only with its limits."""
+        last, signs = member.reading, self._signs(member)
+        is_due = member.reads < _EARLY_SAMPLES or member.reads % _LIMIT_SAMPLES == 0
+        if is_due or not (last and signs and signs == member.signs and self._has_parent(last)):
+            last = member.reading = self._read_in_full(member, with_limits=is_due)
+            member.signs = signs
+        member.reads += 1
+        return replace(last)  # the caller adds to it
+
+    def _signs(self, member: _Tracked) -> tuple[int, bytes] | None:
+        if self._files.live and member.reads >= _EARLY_SAMPLES:
+            clock = process.read_cpu_clock(member.id[0])
+            return (clock, self._files.reread(member.statm_path)) if clock else None
+        return None
+
+    def _has_parent(self, child: Reading) -> bool:
+        """Or it may have been given another without running. Parents are read first."""
+        if parent := self._members.get(child.parent_pid):
+            return parent.reading is not None and not parent.reading.ended
+        return child.parent_pid == self._job.reaper
+
+    def _read_in_full(self, member: _Tracked, *, with_limits: bool) -> Reading:
         stat = self._confirm(member, self._files.reread(member.folder + "/stat"))
         reading = process.read_process(self._files, member.folder, stat)
         if not reading.ended:
-            open_files = reading.open_files or 0
-            is_due = member.reads < _EARLY_SAMPLES or member.reads % _LIMIT_SAMPLES == 0
-            threads = reading.threads or 0
-            if is_due or open_files > member.open_files or threads > member.most_threads:
+            open_files, threads = reading.open_files or 0, reading.threads or 0
+            if with_limits or open_files > member.open_files or threads > member.most_threads:
                 member.most_threads = max(member.most_threads, threads)
                 member.limits = process.read_limits(self._files, member.folder)
-            member.reads, member.open_files = member.reads + 1, open_files
+            member.open_files = open_files
             reading.open_files_limit, *sizes, reading.tasks_limit = member.limits
             reading.file_size_limit_bytes, reading.vms_limit_bytes = sizes
         return reading
@@ -170,7 +196,7 @@ class ProcTree:
     def _admit(self, pids: Iterable[int]) -> dict[_Tracked, Stat]:
         """Make members of those of `pids` that descend from the job."""
         children: dict[int, list[Stat]] = {}
-        for pid in set(pids) - self._members.keys():
+        for pid in {pid for pid in pids if pid not in self._members}:
             if (stat := read_stat(self._files, f"/proc/{pid}")) is None:
                 continue
             is_outsider = stat.parent_pid == self._job.reaper and pid in self._job.outsiders
