@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from runvitals.analysis.case import Case, is_python
+from runvitals.analysis.case import Case
 from runvitals.analysis.chains import Fault, find_fault, identity
 from runvitals.analysis.events import Death, JobError
 from runvitals.analysis.signatures import Origin, signature_of
@@ -33,6 +33,7 @@ _OF_THE_ENGINE = lazy_pattern(
 _OF_A_GPU = ("gpu_memory", "gpu_error")
 _OUTERMOST = ("<module>", "_run_module_as_main")
 _EXITING_SECONDS, _SOON_SECONDS = 30, 5
+_LINES_SHOWN = 5
 
 
 def printed_errors(case: Case, deaths: list[Death], reported: list[JobError]) -> list[JobError]:
@@ -65,7 +66,7 @@ def printed_errors(case: Case, deaths: list[Death], reported: list[JobError]) ->
 
 
 def printed_crash(death: Death) -> Crash | None:
-    """From faulthandler's dump, if only one process can have written it."""
+    """The crash in faulthandler's dump on stderr, if only this process can have written it."""
     case, words = death.case, death.case.history.last_words
     text = "\n".join(line.text for line in split_labels(words.lines)) if words else ""
     alike = [each for each in case.timeline.select(Death, case) if each.signal == death.signal]
@@ -75,14 +76,14 @@ def printed_crash(death: Death) -> Crash | None:
     return Crash(death.t, death.life.process.pid, *dump)
 
 
-def last_lines(case: Case, most: int) -> list[str]:
-    """Without a launcher's own report, which says only that a rank failed."""
+def last_lines(case: Case) -> list[str]:
+    """The end of stderr, without a launcher's report, which says only that a rank failed."""
     lines = split_labels(case.history.last_words.lines if case.history.last_words else [])
     reports = (each for each in parse_tracebacks(lines) if _is_of_a_launcher(each))
     left_out = {line for each in reports for line in each.lines}
     own = [line for line in lines if line not in left_out and line.text]
     telling = [each for each in own if each.text[0] == " " or not _ON_THE_WAY_OUT.match(each.text)]
-    shown = (telling or own)[-most:]
+    shown = (telling or own)[-_LINES_SHOWN:]
     return [f"{line.label} {line.text}" if line.label else line.text for line in shown]
 
 
@@ -159,11 +160,10 @@ def _printer(case: Case, rank: int | None, fault: Fault, t: float) -> Life | Non
     """The process that printed it, where only one can have."""
     if rank is not None:
         return case.stream.trainers.get(rank)
-    pythons = [life for life in case.lives if is_python(life) and life.process.role != "worker"]
     # A rank may print its error and be ended before it exits, so a status does not single one out.
     suspects = [
         life
-        for life in pythons
+        for life in case.pythons
         if life.process.role != "other" or life.exit_t is None or life.exit_t >= t
     ]
     parents = {life.process.parent_pid for life in suspects}

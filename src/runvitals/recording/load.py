@@ -9,14 +9,15 @@ from typing import TYPE_CHECKING, Literal
 import msgspec
 
 from runvitals.core.errors import InputError, reason_for
+from runvitals.recording import bookmark
 from runvitals.recording.attempts import group_attempts
 from runvitals.recording.cursor import Cursor
 from runvitals.recording.folders import latest_folder
-from runvitals.recording.format import Cache, Header
+from runvitals.recording.format import Cache, Header, Record
 from runvitals.recording.frames import Frame
 from runvitals.recording.jobs import resolve
 from runvitals.recording.parts import Part, list_files, open_part
-from runvitals.recording.reader import Damage, first_lines, parse_line
+from runvitals.recording.reader import Damage, FileReader, first_lines, parse_line
 from runvitals.recording.rollup import VERSION
 from runvitals.recording.runs import Run
 from runvitals.recording.search import HOME, nearest_home
@@ -94,8 +95,10 @@ class Recording:
     ) -> Replay:
         """All of a stream's frames. `advance` is told of each further share of them."""
 
+        paths = _paths(self._by_stream[stream.header.stream])
+
         def frames() -> Iterator[Frame]:
-            told, paths = 0.0, _paths(self._by_stream[stream.header.stream])
+            told = 0.0
             for number, frame in enumerate(Cursor(stream.header).frames(paths)):
                 yield frame
                 if number % _FRAMES_BETWEEN_UPDATES == 0:
@@ -104,7 +107,17 @@ class Recording:
                     told = share
             advance(1 - told)
 
-        return Replay(attempt, stream.header, frames())
+        def records(only: str) -> Iterator[Record]:
+            for _, path in sorted(paths.items()):
+                with contextlib.suppress(FileNotFoundError):  # old parts may be deleted at any time
+                    yield from FileReader(path, only=only).records()
+                advance(1 / len(paths))
+
+        return Replay(attempt, stream.header, frames(), records)
+
+    def paths(self, stream: Stream) -> list[str]:
+        """Its files, in order."""
+        return [path for _, path in sorted(_paths(self._by_stream[stream.header.stream]).items())]
 
     @cached_property
     def _by_stream(self) -> dict[str, list[Part]]:
@@ -115,17 +128,13 @@ class Recording:
         return streams
 
     def _catch_up(self, parts: list[Part]) -> Stream:
-        """A stream is read from its latest cache that is not stale, and then only what is new."""
+        """Only what is new is read."""
         header, paths = min(parts, key=lambda part: bool(part.damage)).header, _paths(parts)
         assert header
-        if header.stream not in self._read:
-            # A stream of another kind wants samples too, and a last part may be only a cache.
-            alone = self._new_stream is Stream
-            later = sorted(filter(None, paths), reverse=True)
-            start = next((n for n in later if _has_fresh_cache(paths[n], alone)), 0)
-            self._read[header.stream] = self._new_stream(header), Cursor(header, start)
+        if is_new := header.stream not in self._read:
+            self._read[header.stream] = self._open(header, paths)
         stream, cursor = self._read[header.stream]
-        if stream.rollup.end is None:
+        if is_new or stream.rollup.end is None:
             # Asked first: a recorder that finishes meanwhile has written its ending by then.
             stream.recorder_alive = _recorder_lives(header)
             for frame in cursor.frames(paths):
@@ -138,7 +147,21 @@ class Recording:
                 if header.stream in path and path < paths[max(paths)]:
                     stream.damage.append(Damage(path, "it was truncated, so its series are lost"))
             add_missed_notice(stream)
+        for life in stream.rollup.lives.values() if is_new else ():
+            for trace in life.traces.values():  # they are most of a large job's memory
+                trace.pack()
         return stream
+
+    def _open(self, header: Header, paths: dict[int, str]) -> tuple[Stream, Cursor]:
+        """At its bookmark, or else at its latest cache that is not stale."""
+        stream, last = self._new_stream(header), max(paths)
+        # A stream of another kind wants samples too.
+        if self._new_stream is Stream and (found := bookmark.find(paths[last], last)):
+            stream.rollup, cursor = found.rollup, Cursor(header)
+            cursor.skip_to(last, paths[last], found.offset, found.records, found.context)
+            return stream, cursor
+        later = sorted(filter(None, paths), reverse=True)
+        return stream, Cursor(header, next((n for n in later if _has_fresh_cache(paths[n])), 0))
 
 
 def _worth_watching(runs: list[Run]) -> Run:
@@ -208,13 +231,12 @@ def _paths(parts: list[Part]) -> dict[int, str]:
     return {part.header.part: part.path for part in parts if part.header}
 
 
-def _has_fresh_cache(path: str, may_be_alone: bool) -> bool:
+def _has_fresh_cache(path: str) -> bool:
     try:
         records = [each for line in first_lines(path, 4) for each in parse_line(line) or []]
     except FileNotFoundError:
         return False
-    is_enough = len(records) > 3 or (len(records) == 3 and may_be_alone)
-    cache = records[2] if is_enough else None  # after the header and the context
+    cache = records[2] if len(records) > 3 else None  # after the header and the context
     return isinstance(cache, Cache) and cache.version == VERSION and open_cache(cache) is not None
 
 

@@ -1,7 +1,8 @@
 """The job's memory on a device was still rising steadily at the end."""
 
+from runvitals.analysis.gpu.card import usable_bytes
 from runvitals.analysis.growth import Growth, GrowthEvidence
-from runvitals.analysis.memory.holder_wording import tell
+from runvitals.analysis.memory.holder_wording import explain_growth
 from runvitals.analysis.memory.holders import Attribution, attribute, walks_of
 from runvitals.analysis.rule import Case, Draft, Drafts, Rule, Scope, Topic
 from runvitals.analysis.trend import DEVICE_MEASURES, Trend, find_device_trend
@@ -27,15 +28,17 @@ def find(case: Case) -> Drafts[DeviceGrowthEvidence]:
             growing.append((Growth(case, trend, _room(life, trend)), name, life.device))
     if not growing:
         return
-    growth, name, device = min(growing, key=lambda each: each[0].runway)
-    label = describe_device(device.uuid, device.type, device.index)
+    growth, name, device = min(growing, key=lambda each: each[0].seconds_to_limit)
+    label = describe_device(device)
     summary = f"The job's memory on {label} grew by {growth.pace()}"
     others = f"It grew on {len(growing)} devices in all." if len(growing) > 1 else None
     users = [each for each in case.lives if each.highest.get("device_memory_bytes")]
     found = _attribute(case, growth.trend)
-    growth.heed(found)
-    told = tell(case, found, [found.life] if found else users or case.lives, on_device=True)
-    details = [growth.history(), others, *told.details, growth.outlook("the device is full")]
+    growth.allow_for_bound(found)
+    explained = explain_growth(
+        case, found, [found.life] if found else users or case.lives, on_device=True
+    )
+    details = [growth.history(), others, *explained.details, growth.outlook("the device is full")]
     figures = growth.trend.per_second, growth.per_step, growth.seconds_left
     seen = DeviceGrowthEvidence(*figures, [each.uuid for _, _, each in growing], name)
     seen.device, seen.since_seconds = device.uuid, growth.trend.start
@@ -44,7 +47,9 @@ def find(case: Case) -> Drafts[DeviceGrowthEvidence]:
     at_fault = users if len(users) == 1 else []
     if found and found.is_named and len(growing) == 1 and not found.alike:
         at_fault = [found.life]
-    yield Draft(case, growth.is_urgent, summary, details, told.advice or _ADVICE, seen, at_fault)
+    yield Draft(
+        case, growth.is_urgent, summary, details, explained.advice or _ADVICE, seen, at_fault
+    )
 
 
 def _attribute(case: Case, trend: Trend) -> Attribution | None:
@@ -63,5 +68,5 @@ def _attribute(case: Case, trend: Trend) -> Attribution | None:
 def _room(life: DeviceLife, trend: Trend) -> float | None:
     free = life.traces.get("memory.free_bytes")
     at_the_end = [point.low for point in free.points if point.t <= trend.end][-1:] if free else []
-    total = life.highest.get("memory.limit_bytes", life.highest.get("memory.total_bytes"))
+    total = usable_bytes(life)
     return min(at_the_end + ([total - trend.level - trend.swing] if total else []), default=None)

@@ -1,8 +1,7 @@
 """Slurm's OverMemoryKill ended the job. It polls a sum of its own, so the kernel counts no kill."""
 
 from runvitals.analysis.events import Stop
-from runvitals.analysis.growth import what_grew
-from runvitals.analysis.memory.shortage import ShortageEvidence, explain
+from runvitals.analysis.memory.shortage import ShortageEvidence, explain_shortage, what_grew
 from runvitals.analysis.rule import Case, Draft, Drafts, Rule, Scope, Topic
 from runvitals.analysis.wording import elapsed, moment
 from runvitals.core.units import size
@@ -42,24 +41,21 @@ def find(case: Case) -> Drafts[OverMemoryEvidence]:
     if (notice := next(notices, None)) is None:
         return
     case = max(case.timeline.cases, key=lambda each: _used_on_its_node(each) or 0)
-    stop, failure = stops[0], case.timeline.failure
-    stop = failure.cause if failure and isinstance(failure.cause, Stop) else stop
-    t, limit = (
-        min(stop.time - case.start_time, case.rollup.t),
-        notice.limit_bytes or case.limit_bytes,
-    )
+    stop = cause if isinstance(cause := case.timeline.cause, Stop) else stops[0]
+    t = min(stop.time - case.start_time, case.rollup.t)
+    limit = notice.limit_bytes or case.limit_bytes
     used, climb = _used_on_its_node(case), what_grew(case, t)
     seen = OverMemoryEvidence(notice.line, limit, notice.counted_bytes, used, elapsed_seconds=t)
     seen.step, seen.phase = case.rollup.step, case.rollup.phase
     seen.grew, seen.grew_pid = climb.what, climb.pid
-    told = explain(case, climb, t, seen)
+    explained = explain_shortage(case, climb, t, seen)
     count = f"counted {size(seen.counted_bytes)}" if seen.counted_bytes else "acted"
     details = [
         f"OverMemoryKill {count} after {elapsed(case, t)}"
         f"{moment(seen.step, seen.phase)}, and wrote:",
         f"  {notice.line}",
     ]
-    advice, sizes = told.advice or _MORE_MEMORY, _last_rss_on_its_node(case, t)
+    advice, sizes = explained.advice or _MORE_MEMORY, _last_rss_on_its_node(case, t)
     if used and limit and used * _OVERCOUNT < min(limit, sum(sizes)) and sum(sizes) > limit / 2:
         seen.summed_rss_bytes, advice = sum(sizes), _OF_SHARING
         details.append(
@@ -68,21 +64,17 @@ def find(case: Case) -> Drafts[OverMemoryEvidence]:
             "that sum counts the pages that forked workers share once for each."
         )
     elif used:
-        details += [f"At the last sample before, the job held {size(used)}.", *told.details]
+        details += [f"At the last sample before, the job held {size(used)}.", *explained.details]
     summary = "Slurm killed the job for exceeding its memory" + f" of {size(limit)}" * bool(limit)
     yield Draft(case, True, summary, details, advice, seen, climb.lives, stop)
 
 
 def _used_on_its_node(case: Case) -> float | None:
-    used = (each.last("job.memory.used_bytes") for each in _of_its_node(case))
+    used = (each.last("job.memory.used_bytes") for each in case.on_node)
     return sum(filter(None, used)) or None
 
 
 def _last_rss_on_its_node(case: Case, t: float) -> list[float]:
-    lives = (life for each in _of_its_node(case) for life in each.lives)
+    lives = (life for each in case.on_node for life in each.lives)
     living = (each for each in lives if (each.exit_t or t) >= t - case.interval_seconds)
     return [rss for life in living if (rss := life.last.get("rss_bytes"))]
-
-
-def _of_its_node(case: Case) -> list[Case]:
-    return [each for each in case.timeline.cases if each.node == case.node]

@@ -1,9 +1,10 @@
 """/dev/shm ran out of room."""
 
+from runvitals.analysis.aftermath import error_that_followed, what_followed
 from runvitals.analysis.events import Death, JobError, TimelineEvent
 from runvitals.analysis.rule import Case, Draft, Drafts, Evidence, Rule, Scope, Topic
 from runvitals.analysis.settings import larger_shm, shm_setting
-from runvitals.analysis.wording import describe, error_that_followed, what_followed
+from runvitals.analysis.wording import describe
 from runvitals.core.units import percent, size
 
 RULE = Rule(
@@ -64,8 +65,8 @@ def find(case: Case) -> Drafts[ShmEvidence]:
 
 
 def _has_failed_otherwise(case: Case) -> bool:
-    """Of an error that has nothing to do with space."""
-    cause = case.timeline.failure and case.timeline.failure.cause
+    """Whether the job failed of an error that has nothing to do with space."""
+    cause = case.timeline.cause
     if not isinstance(cause, JobError):
         return False
     return cause.is_spontaneous and cause.fault.signature.name not in ("shared_memory", "disk")
