@@ -1,7 +1,7 @@
 """A stand-in for a training job that needs no PyTorch: `runvitals run -- python demo.py [STEPS]`.
 
-Four forked workers share a 200 MiB dataset, so their RSS adds up to five times what the job
-really holds. The trainer has a fault for runvitals to find: it keeps 1 MiB of every step.
+Four forked workers share a 200 MiB dataset, so the sum of RSS counts that dataset five times
+over. The trainer has a fault for runvitals to find: it keeps 1 MiB of every step.
 """
 
 import multiprocessing
