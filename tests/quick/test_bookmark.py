@@ -26,7 +26,7 @@ def _left_often(monkeypatch):
 
 def busy(seconds):
     """With rates, phases, spikes and workers that come and go. It pauses after each sample."""
-    job, draw, mark = MadeUp(part_bytes=40_000), random.Random(0), MIB
+    job, draw, mark = MadeUp(part_bytes=30_000), random.Random(0), MIB
     for t in range(seconds):
         mark += draw.choice([0, 0, 50 * MIB])
         name = draw.choice(["load", "train", "save"])

@@ -74,7 +74,7 @@ def test_bad_arguments(flags, words):
 
 def test_nothing_is_lost_to_a_write():
     MadeUp().samples(*range(1, 500)).end()
-    [part] = Path("out").iterdir()
+    [part] = Path("out").glob("*.jsonl")
     before = part.read_bytes()
     assert_one_clear_line(cli("report", "out", "--csv", part), "recording")
     assert part.read_bytes() == before
