@@ -2,13 +2,21 @@
 
 import contextlib
 import itertools
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from runvitals.core.rates import ColumnRates
 from runvitals.recording.blocks import EVERY_KIND, Entry, unpack_columns
 from runvitals.recording.differences import unpack
-from runvitals.recording.format import Columns, DeviceRows, Header, Record, Rows, SampleRecord
+from runvitals.recording.format import (
+    Cache,
+    Columns,
+    DeviceRows,
+    Header,
+    Record,
+    Rows,
+    SampleRecord,
+)
 from runvitals.recording.frames import Context
 from runvitals.recording.reader import FileReader
 
@@ -25,40 +33,69 @@ class Batch(NamedTuple):
     others: list[tuple[int, Record]]  # each with the index of the sample that comes after it
 
 
-def batches(header: Header, paths: Iterable[str], wanted: Collection[str]) -> Iterator[Batch]:
-    """The figures of samples, processes and devices that are not `wanted` may be left out."""
+ReadAhead = Callable[[Callable[[str], Any], list[str]], Iterable[Any]]
+
+
+def batches(
+    header: Header, paths: list[str], wanted: Collection[str], read_ahead: ReadAhead | None = None
+) -> Iterator[Batch]:
+    """The figures of samples, processes and devices that are not `wanted` may be left out.
+
+    `read_ahead` is like `map`, and may use other processes.
+    """
     rates = ColumnRates(header.interval_seconds, wanted)
-    for names, samples, others in _runs(paths, wanted):
-        t = [each.t for each in samples]
-        metrics = _metrics(names, samples, rates.needed) if samples else {}
-        yield Batch(t, metrics | rates.update(t, metrics), others)
+    later: list[tuple[int, Record]] = []
+    for t, metrics, others in _of_parts(paths, rates.needed, read_ahead):
+        others[:0], later = later, []
+        while others and others[-1][0] == len(t):
+            later.append((0, others.pop()[1]))
+        later.reverse()
+        if t:
+            yield Batch(t, metrics | rates.update(t, metrics), others)
+    yield Batch([], {}, later)
 
 
-def _runs(
-    paths: Iterable[str], wanted: Collection[str]
-) -> Iterator[tuple[list[str], list[Any], list[tuple[int, Record]]]]:
-    """The names of the metrics; samples, which are plain or of one table; and the other records."""
-    names: list[str] = []  # they only ever grow
-    samples: list[Any] = []
+def _of_parts(paths: list[str], wanted: set[str], read_ahead: ReadAhead | None) -> Iterator[Batch]:
+    def read_alone(path: str) -> tuple[list[Batch], list[str]]:
+        own: list[str] = []
+        return [*_of_part(path, wanted, own)], own
+
+    names: list[str] = []
+    ahead = read_ahead(read_alone, paths) if read_ahead else []
+    for path, read in itertools.zip_longest(paths, ahead):
+        # A part whose context is damaged needs the names of its columns from the one before.
+        if read and any(isinstance(each, Context) for _, each in read[0][0].others[:2]):
+            yield from read[0]
+            names = read[1]
+        else:
+            yield from _of_part(path, wanted, names)
+
+
+def _of_part(path: str, wanted: Collection[str], names: list[str]) -> Iterator[Batch]:
+    """Without rates. It updates the `names` of the metrics, which only ever grow."""
+    samples: list[Any] = []  # all plain, or all of one table
     others: list[tuple[int, Record]] = []
     table = None
-    for record in itertools.chain.from_iterable(map(_records, paths)):
+
+    def batch() -> Batch:
+        metrics = _metrics(names, samples, wanted) if samples else {}
+        return Batch([each.t for each in samples], metrics, others)
+
+    for record in _records(path):
         its_table = record.table if isinstance(record, Entry) else None
         if its_table.of == "sample" if its_table else isinstance(record, SampleRecord):
             if samples and (its_table is not table or len(samples) >= _MOST_SAMPLES):
-                later: list[tuple[int, Record]] = [(0, x) for n, x in others if n == len(samples)]
-                yield names, samples, others[: len(others) - len(later)]
-                samples, others = [], later
+                yield batch()
+                samples, others = [], []
             samples.append(record)
             table = its_table
-            continue
-        if isinstance(record, Entry):
-            record = _rows(record, wanted)
-        elif isinstance(record, (Columns, Context)):
-            names = record.names if isinstance(record, Columns) else record.columns
-        others.append((len(samples), record))
-    yield names, samples, [each for each in others if each[0] < len(samples)]
-    yield names, [], [(0, record) for index, record in others if index == len(samples)]
+        elif isinstance(record, Entry):
+            others.append((len(samples), _rows(record, wanted)))
+        elif not isinstance(record, Cache):
+            if isinstance(record, (Columns, Context)):
+                names[:] = record.names if isinstance(record, Columns) else record.columns
+            others.append((len(samples), record))
+    yield batch()
 
 
 def _records(path: str) -> Iterator[Record]:

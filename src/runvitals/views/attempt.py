@@ -9,7 +9,7 @@ from runvitals.analysis.report import DamagedFile, report_and_need, without_nest
 from runvitals.analysis.request import plan_request
 from runvitals.analysis.several import leading, summarise_run
 from runvitals.core.errors import InputError
-from runvitals.recording.batches import Batch, batches
+from runvitals.recording.batches import Batch, ReadAhead, batches
 from runvitals.recording.load import Recording
 from runvitals.recording.stream import Stream
 from runvitals.recording.tables import Replay
@@ -59,8 +59,10 @@ class Attempt:
         self.report = leading(self.reports)
         self.streams = without_nested(runs[(self.report.run or 1) - 1])
 
-    def batches(self, stream: Stream, wanted: Collection[str]) -> Iterator[Batch]:
-        return batches(stream.header, self._recording.paths(stream), wanted)
+    def batches(
+        self, stream: Stream, wanted: Collection[str], read_ahead: ReadAhead | None = None
+    ) -> Iterator[Batch]:
+        return batches(stream.header, self._recording.paths(stream), wanted, read_ahead)
 
     @contextlib.contextmanager
     def replays(self, doing: str) -> Iterator[dict[Stream, Replay]]:

@@ -6,7 +6,9 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
+from itertools import islice
 from typing import Any, TypeVar
 
 _Item = TypeVar("_Item")
@@ -21,20 +23,32 @@ def read_each(
     doing: str, read: Callable[[_Item], _Read], items: list[_Item], few: int = _FEW_RECORDINGS
 ) -> Iterator[_Read]:
     """In order. More than a `few` are read by forks, so a user's program must not call this."""
-    with contextlib.ExitStack() as cleanup:
-        results: Iterator[_Read] = map(read, items)
-        if len(items) > few and hasattr(os, "fork"):
-            from concurrent.futures import ProcessPoolExecutor
-            from multiprocessing import get_context
-
-            readers = min(_MOST_READERS, os.cpu_count() or 1, len(items))
-            pool = ProcessPoolExecutor(readers, get_context("fork"), _become_a_reader, (read,))
-            cleanup.callback(pool.shutdown, cancel_futures=True)
-            results = pool.map(_read_in_a_fork, items, chunksize=4 if len(items) > 64 else 1)
-        advance = cleanup.enter_context(progress(doing, len(items)))
+    results = in_forks(read, items) if len(items) > few else (read(item) for item in items)
+    with contextlib.closing(results), progress(doing, len(items)) as advance:
         for result in results:
             yield result
             advance(1)
+
+
+def in_forks(read: Callable[[_Item], _Read], items: list[_Item]) -> Generator[_Read, None, None]:
+    """In order. They work only a little ahead, so that results do not pile up."""
+    from concurrent.futures import ProcessPoolExecutor
+    from multiprocessing import get_context
+
+    readers = min(_MOST_READERS, os.cpu_count() or 1, len(items))
+    if readers < 2 or not hasattr(os, "fork"):
+        yield from map(read, items)
+        return
+    pool = ProcessPoolExecutor(readers, get_context("fork"), _become_a_reader, (read,))
+    try:
+        asked = (pool.submit(_read_in_a_fork, item) for item in items)
+        ahead = deque(islice(asked, 2 * readers))
+        while ahead:
+            result = ahead.popleft().result()
+            ahead.extend(islice(asked, 1))
+            yield result
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def _become_a_reader(read: Callable[[Any], Any]) -> None:

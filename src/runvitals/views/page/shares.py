@@ -127,7 +127,9 @@ class Processes:
 
     def _inherit(self, ids: list[int], held: Column, private: Column) -> None:
         """A process is new, or its PSS has just been read."""
-        inherited = self._inherited = {k: x for k, x in self._inherited.items() if k in self._private}
+        inherited = self._inherited = {
+            k: x for k, x in self._inherited.items() if k in self._private
+        }
         for key, its_held, its_private in zip(ids, held, private, strict=False):
             if its_private not in (None, self._private.get(key)):
                 inherited[key] = max(0, its_held - its_private)

@@ -29,7 +29,7 @@ from runvitals.views.page.layers import ChartLayers, Layer
 from runvitals.views.page.marks import PhaseIntervals
 from runvitals.views.page.panels import PEAK, PLOTTED
 from runvitals.views.page.shares import Key, Processes, Values, name_of
-from runvitals.views.progress import progress, read_each
+from runvitals.views.progress import in_forks, progress, read_each
 
 _POINTS = 180_000  # of about 20 bytes each, beside 5 MB of Plotly
 _POINTS_PER_STRETCH = 3  # the highest, the lowest, and its share of the samples that are kept whole
@@ -133,10 +133,12 @@ def read_tracks(
     attempt: Attempt, nodes: list[NodeSummary], seconds: float, *, may_fork: bool
 ) -> list[Track]:
     samples = sum(stream.rollup.samples for stream in attempt.streams)
+    forks = may_fork and samples > _SAMPLES_WORTH_FORKS
+    read_ahead = in_forks if forks and len(attempt.streams) == 1 else None  # a part in each
 
     def track(number: int, advance: Callable[[float], None] = lambda _: None) -> Track:
         def read(stream: Stream, wanted: set[str]) -> Iterator[Batch]:
-            for batch in attempt.batches(stream, wanted):
+            for batch in attempt.batches(stream, wanted, read_ahead):
                 yield batch
                 advance(len(batch.t))
 
@@ -144,7 +146,7 @@ def read_tracks(
         return Track(attempt.report, nodes[number], streams, read, seconds)
 
     numbers = list(range(len(nodes)))
-    if may_fork and len(nodes) > 1 and samples > _SAMPLES_WORTH_FORKS:
+    if forks and len(nodes) > 1:
         return list(read_each(_DOING, track, numbers, few=1))
     with progress(_DOING, samples) as advance:
         return [track(number, advance) for number in numbers]
