@@ -46,6 +46,17 @@ def test_a_rank_or_node_has_one_colour_that_its_neighbours_do_not(nodes, ranks):
         assert colours(page, "CPU", node) == {"the job": of_nodes[node]}
 
 
+def test_among_many_nodes_the_one_that_a_finding_is_about_keeps_its_detail(monkeypatch):
+    monkeypatch.setattr("runvitals.views.page.tracks._POINTS", 100)
+    healthy, failed = (MadeUp(node=name).samples(*range(100, 300)) for name in "ab")
+    healthy.end()
+    failed.end("signalled", signal=11, cause="SIGSEGV")
+    page = Page()
+    assert [finding["node"] for finding in page.data["findings"]] == ["b"]
+    curves = page.curves()
+    assert (len(curves["a"]) < 60, len(curves["b"])) == (True, 200)
+
+
 def test_a_nodes_only_rank_has_the_nodes_colour():
     page = page_of("cab")
     nodes = colours(page, "CPU")

@@ -148,6 +148,14 @@ def test_the_odd_node_of_many_is_named_and_the_rest_are_summed_up(visit):
     assert "2 cores" in tab.locator(".chart[data-title=CPU] .ytick").all_text_contents()
 
 
+def test_of_hundreds_of_grey_lines_only_those_that_others_hide_are_left_out(visit):
+    names = [f"n{number}" for number in range(65)]
+    for job in cluster(names, 8, cores=lambda rank: 1.0625 if rank == 500 else 1):
+        job.end()
+    [crowd] = plotted(visit(Page().path), "line", ".chart[data-title='CPU by rank']")
+    assert [y for y in crowd if y is not None] == [1, 1, 1.062, 1.062]
+
+
 def test_estimates_steps_and_the_cursor_by_keyboard(visit):
     job = MadeUp()
     for t in range(6):

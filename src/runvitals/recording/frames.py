@@ -1,4 +1,4 @@
-"""Turns records into frames. Nothing else has to know how records refer to each other."""
+"""Turns records into frames, in which nothing refers to another record."""
 
 from collections.abc import Iterable, Iterator, Mapping
 

@@ -18,7 +18,8 @@ from runvitals.views.page.owners import (
     spare_colours,
 )
 from runvitals.views.page.panels import MEMORY, PANELS, Panel
-from runvitals.views.page.tracks import Series, Track, read_tracks
+from runvitals.views.page.thinning import Series
+from runvitals.views.page.tracks import Track, read_tracks
 
 _Indexes = dict[Series, int]  # the views share their series, so a curve has only the index of one
 

@@ -9,7 +9,8 @@ from runvitals.views.page.layers import Layer
 from runvitals.views.page.owners import Owner
 from runvitals.views.page.panels import Panel, Plot, Style
 from runvitals.views.page.shares import MAPPED_FILES, SHARED_MEMORY, Key
-from runvitals.views.page.tracks import Series, Track
+from runvitals.views.page.thinning import Series
+from runvitals.views.page.tracks import Track
 
 
 class Curve(NamedTuple):

@@ -4,7 +4,7 @@ from itertools import pairwise
 from statistics import median
 
 from runvitals.views.page.panels import Unit
-from runvitals.views.page.tracks import Series
+from runvitals.views.page.thinning import Series
 
 _FEWEST = 3  # of two, neither is the odd one
 _LEAST_SHARE, _LEAST_SPREADS = 0.1, 6

@@ -38,6 +38,11 @@ MEMORY = Panel("Memory", "bytes", [
     Plot("limit", "job.memory.limit_bytes", style="limit"),
 ], _OF_MEMORY, if_absent="no process was seen")  # fmt: skip
 
+OPEN_FILES = Panel("Open files", "count", [
+    Plot("most of one process", "open files"),
+    Plot("its limit", "open files limit", style="limit"),
+], ("fd_growth",), least=_NEVER)  # fmt: skip
+
 PANELS = [
     MEMORY,
     Panel("Memory by rank", "bytes", [Plot("", "rank memory")], note=_WITH_WORKERS),
@@ -48,10 +53,7 @@ PANELS = [
     Panel("Swap", "bytes", [
         Plot("in use", "cgroup.memory.swap_used_bytes", "host.swap.used_bytes"),
     ], ("swapping",), least=16 << 20),
-    Panel("Open files", "count", [
-        Plot("most of one process", "open files"),
-        Plot("its limit", "open files limit", style="limit"),
-    ], ("fd_growth",), least=_NEVER),
+    OPEN_FILES,
     Panel("CPU", "cores", [
         Plot("the job", "job.cpu.used_cores"),
         Plot("limit", "job.cpu.limit_cores", style="limit"),

@@ -1,19 +1,12 @@
-"""Reads a node's streams once, into series that are few enough for a page.
+"""Reads a node's streams once, into series that are few enough for a page."""
 
-Time is cut into stretches, and each keeps only its highest value, its lowest and its gaps.
-"""
-
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from itertools import pairwise
-from math import nan
-
-import msgspec
+from collections.abc import Callable, Iterator
 
 from runvitals.analysis.node import NodeSummary
 from runvitals.analysis.report import Report
-from runvitals.recording.batches import Batch, Column
+from runvitals.recording.batches import Batch
 from runvitals.recording.stream import Stream
 from runvitals.views.attempt import Attempt
 from runvitals.views.page.columns import (
@@ -27,39 +20,19 @@ from runvitals.views.page.columns import (
 from runvitals.views.page.joining import node_samples
 from runvitals.views.page.layers import ChartLayers, Layer
 from runvitals.views.page.marks import PhaseIntervals
-from runvitals.views.page.panels import PEAK, PLOTTED
+from runvitals.views.page.panels import OPEN_FILES, PEAK, PLOTTED
 from runvitals.views.page.shares import Key, Processes, Values, name_of
+from runvitals.views.page.thinning import Series, cut, worth_keeping
 from runvitals.views.progress import in_forks, progress, read_each
 
 _POINTS = 180_000  # of about 20 bytes each, beside 5 MB of Plotly
 _POINTS_PER_STRETCH = 3  # the highest, the lowest, and its share of the samples that are kept whole
 _LEAST_STRETCHES, _MOST_STRETCHES = 20, 2500
+_LEAST_STRETCHES_IN_FOCUS = 250  # of a node that one of the first findings is about
 _SERIES, _SERIES_PER_RANK, _SERIES_PER_DEVICE = 16, 2, 6  # that vary, and so take points
 _BLAMED_APART, _FINDINGS_IN_DETAIL = 3, 8
 _SAMPLES_WORTH_FORKS, _DOING = 10_000, "drawing the charts"
 _OF_THE_TOTAL = PEAK, "rank memory"  # these are estimates whenever it is one
-
-
-class Series(msgspec.Struct, eq=False, omit_defaults=True):
-    t: list[float] = []
-    y: list[float | None] = []  # None is a gap
-    estimates: list[int] = []  # the indexes of the values that were not measured
-
-    @property
-    def highest(self) -> float:
-        return max(filter(None, self.y), default=0)
-
-    def add(self, t: float, value: float | None, *, is_estimate: bool = False) -> None:
-        if isinstance(value, float):
-            value = round(value) if abs(value) >= 1000 else round(value, 3)
-        count = len(self.y)
-        are_alike = sum(index >= count - 2 for index in self.estimates[-2:]) == 2 * is_estimate
-        if self.y[-2:] == [value, value] and are_alike:  # a level stretch needs only its ends
-            self.t[-1] = round(t, 3)
-        else:
-            self.estimates += [count] * is_estimate
-            self.t.append(round(t, 3))
-            self.y.append(value)
 
 
 class Track:
@@ -76,7 +49,7 @@ class Track:
         findings = [finding for finding in report.findings if finding.node == node.node]
         blamed = [each.pids[0] for each in findings if len(each.pids) == 1][:_BLAMED_APART]
         lives = [life for stream in streams for life in stream.rollup.lives.values()]
-        stretches = _stretch_count(report)
+        stretches = _stretch_count(report, node)
         layers = ChartLayers(lives, set(blamed))
         self.peak_phases = [each.rollup.peak.phase for each in streams if each.rollup.peak]
         self.phases = PhaseIntervals(width := seconds / stretches)
@@ -85,7 +58,7 @@ class Track:
         self.samples = 0  # that have the job's memory
         self._devices = {device.id for device in node.devices}  # only the job's are plotted
 
-        wants_files = any(finding.kind == "fd_growth" for finding in report.findings)
+        wants_files = any(finding.kind in OPEN_FILES.findings for finding in report.findings)
         samples = []
         for stream in streams:
             processes = Processes(layers, wants_files=wants_files)
@@ -96,10 +69,14 @@ class Track:
         reach = stretches * streams[0].header.interval_seconds / len(times) / 4
         detailed = [(t - reach, t + reach) for t in times]
         interval = max(stream.header.interval_seconds for stream in streams)
-        for batch, edges in _cut(node_samples(samples, interval), width, detailed):
+        for batch, edges in cut(node_samples(samples, interval), width, detailed):
             self._add(batch, edges)
         drawn = sorted({key for _, each in self.stack for key in each if isinstance(key, Layer)})
         self.layers = {layer: (layers.label(layer), layers.rank_of(layer)) for layer in drawn}
+
+    def _is_plotted(self, key: Key) -> bool:
+        is_of_a_device = isinstance(key, tuple) and isinstance(key[-1], str)
+        return name_of(key) in PLOTTED and (not is_of_a_device or key[-1] in self._devices)
 
     def _add(self, samples: Samples, edges: list[int]) -> None:
         times, columns = samples
@@ -107,11 +84,7 @@ class Track:
         totals, estimated = columns.get(TOTAL, unknown), columns.get(ESTIMATED, unknown)
         self.samples += edges[-1] - totals[: edges[-1]].count(None)
         for key in columns.keys() - self.lines.keys():
-            is_of_a_device = isinstance(key, tuple) and isinstance(key[-1], str)
-            is_plotted = name_of(key) in PLOTTED and (
-                not is_of_a_device or key[-1] in self._devices
-            )
-            if is_plotted and columns[key][: edges[-1]].count(None) < edges[-1]:
+            if self._is_plotted(key) and columns[key][: edges[-1]].count(None) < edges[-1]:
                 self.lines[key] = Series()
         for key, series in self.lines.items():
             column, follows_total = columns.get(key, unknown), name_of(key) in _OF_THE_TOTAL
@@ -119,10 +92,10 @@ class Track:
             if not series.t:  # it begins with the first stretch in which it is known
                 known = next(n for n, value in enumerate(column) if value is not None)
                 own = edges[bisect_left(edges, known + 1) - 1 :]
-            for index in _worth_keeping(column, own, is_first=not series.t):
+            for index in worth_keeping(column, own, is_first=not series.t):
                 is_estimate = follows_total and column[index] is not None and bool(estimated[index])
                 series.add(times[index], column[index], is_estimate=is_estimate)
-        for index in _worth_keeping(totals, edges, is_first=not self.stack):
+        for index in worth_keeping(totals, edges, is_first=not self.stack):
             layers: Counter[Key] = Counter()
             for claims, *figures in columns.get(PARTS, unknown)[index] or ():
                 layers.update(claims.layers(*figures))
@@ -152,50 +125,14 @@ def read_tracks(
         return [track(number, advance) for number in numbers]
 
 
-def _cut(
-    batches: Iterable[Samples], width: float, detailed: list[tuple[float, float]]
-) -> Iterator[tuple[Samples, list[int]]]:
-    """Samples, with the indexes at which their stretches begin and at which the last one ends."""
-    held, stretch = Samples([], {}), nan
-    for times, columns in batches:
-        count = len(held.t)
-        held.t.extend(times)
-        for key in held.columns.keys() | columns.keys():
-            column = held.columns.get(key) or held.columns.setdefault(key, [None] * count)
-            column += columns.get(key) or [None] * len(times)
-        numbers = [t // width for t in times]
-        for start, end in detailed:
-            for index in range(bisect_left(times, start), bisect_right(times, end)):
-                numbers[index] = nan  # which differs even from itself
-        pairs = enumerate(pairwise([stretch, *numbers]), count)
-        edges, stretch = [0, *(n for n, (old, new) in pairs if n and old != new)], numbers[-1]
-        if last := edges[-1]:  # the last stretch may go on in the next batch
-            yield held, edges
-            held = Samples(held.t[last:], {key: each[last:] for key, each in held.columns.items()})
-    if held.t:
-        yield held, [0, len(held.t)]
-
-
-def _worth_keeping(column: Column, edges: list[int], *, is_first: bool) -> list[int]:
-    """Of each stretch, the extremes, and the first and last gap with the values beside them."""
-    kept = {edges[0]} if is_first else set()
-    for start, end in pairwise(edges):
-        known = values = column[start:end]
-        if None in values:
-            known = [value for value in values if value is not None]
-            first, last = start + values.index(None), end - 1 - values[::-1].index(None)
-            kept |= {max(start, first - 1), first, last, min(last + 1, end - 1)}
-        if known:
-            kept |= {start + values.index(max(known)), start + values.index(min(known))}
-    return sorted(kept)
-
-
-def _stretch_count(report: Report) -> int:
+def _stretch_count(report: Report, own: NodeSummary) -> int:
     series = sum(
         _SERIES + _SERIES_PER_RANK * len(node.ranks) + _SERIES_PER_DEVICE * len(node.devices)
         for node in report.nodes
     )
-    return min(max(_POINTS // _POINTS_PER_STRETCH // series, _LEAST_STRETCHES), _MOST_STRETCHES)
+    is_in_focus = any(each.node == own.node for each in report.findings[:_BLAMED_APART])
+    least = _LEAST_STRETCHES_IN_FOCUS if is_in_focus else _LEAST_STRETCHES
+    return min(max(_POINTS // _POINTS_PER_STRETCH // series, least), _MOST_STRETCHES)
 
 
 def _notable_times(report: Report, streams: list[Stream]) -> list[float]:
