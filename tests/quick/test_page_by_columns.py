@@ -71,7 +71,11 @@ def test_batches_hold_what_frames_do(read_ahead, has_lost_a_context):
     assert b'"kind":"block"' in text
     if has_lost_a_context:
         Path(paths[2]).write_bytes(gzip.compress(text.replace(b'"context",', b'"context",,')))
-    frames = [each for each in recording.replay(1, stream).frames if each.time is not None]
+    frames, expected = [], []
+    for frame in recording.replay(1, stream).frames:
+        if frame.time is not None:
+            frames.append(frame)
+            expected.append((frame.t, frame.metrics | frame.rates | {"step": frame.context.step}))
     wanted = {*METRICS, "rss_bytes", "power_watts"}
     samples, others = [], []
     for t, metrics, its_others in batches.batches(stream.header, paths, wanted, read_ahead):
@@ -80,7 +84,7 @@ def test_batches_hold_what_frames_do(read_ahead, has_lost_a_context):
             samples.append(
                 (time, {k: x[index] for k, x in metrics.items() if x[index] is not None})
             )
-    assert samples == [(each.t, each.metrics | each.rates) for each in frames]
+    assert samples == expected
     assert [(n, x.ids, x.columns["rss_bytes"]) for n, x in others if isinstance(x, Rows)] == [
         (n, x.ids, x.columns["rss_bytes"]) for n, each in enumerate(frames) for x, _ in each.rows
     ]

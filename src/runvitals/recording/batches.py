@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from runvitals.core.rates import ColumnRates
 from runvitals.recording.blocks import EVERY_KIND, Entry, unpack_columns
 from runvitals.recording.differences import unpack
+from runvitals.recording.events import Step
 from runvitals.recording.format import (
     Cache,
     Columns,
@@ -29,7 +30,7 @@ class Batch(NamedTuple):
     """A run of samples. The last of a stream has none, but only what came after them."""
 
     t: list[float]
-    metrics: dict[str, Column]  # with their rates
+    metrics: dict[str, Column]  # with their rates, and the latest `step`
     others: list[tuple[int, Record]]  # each with the index of the sample that comes after it
 
 
@@ -75,25 +76,31 @@ def _of_part(path: str, wanted: Collection[str], names: list[str]) -> Iterator[B
     """Without rates. It updates the `names` of the metrics, which only ever grow."""
     samples: list[Any] = []  # all plain, or all of one table
     others: list[tuple[int, Record]] = []
-    table = None
+    steps: Column = []
+    table = step = None
 
     def batch() -> Batch:
         metrics = _metrics(names, samples, wanted) if samples else {}
-        return Batch([each.t for each in samples], metrics, others)
+        return Batch([each.t for each in samples], metrics | {"step": steps}, others)
 
     for record in _records(path):
         its_table = record.table if isinstance(record, Entry) else None
         if its_table.of == "sample" if its_table else isinstance(record, SampleRecord):
             if samples and (its_table is not table or len(samples) >= _MOST_SAMPLES):
                 yield batch()
-                samples, others = [], []
+                samples, steps, others = [], [], []
             samples.append(record)
+            steps.append(step)
             table = its_table
+        elif isinstance(record, Step):
+            step = record.step
         elif isinstance(record, Entry):
             others.append((len(samples), _rows(record, wanted)))
         elif not isinstance(record, Cache):
-            if isinstance(record, (Columns, Context)):
-                names[:] = record.names if isinstance(record, Columns) else record.columns
+            if isinstance(record, Columns):
+                names[:] = record.names
+            elif isinstance(record, Context):
+                names[:], step = record.columns, record.step
             others.append((len(samples), record))
     yield batch()
 

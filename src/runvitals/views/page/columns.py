@@ -2,23 +2,21 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 from runvitals.recording.batches import Batch, Column
-from runvitals.recording.events import Phase, Step
+from runvitals.recording.events import Phase
 from runvitals.recording.format import DeviceRecord, DeviceRows, Exit, ProcessRecord, Rows
 from runvitals.recording.frames import Context
 from runvitals.recording.stream import Stream
 from runvitals.views.page.marks import PhaseIntervals
-from runvitals.views.page.panels import PEAK, PLOTTED, UNSEEN_PEAK
-from runvitals.views.page.shares import TOTALS, Key, Processes
+from runvitals.views.page.panels import PANELS, PEAK, PLOTTED, UNSEEN_PEAK
+from runvitals.views.page.shares import TOTALS, Key, Processes, Values
 
 TOTAL, ESTIMATED = TOTALS[0], "job.memory.estimated"
 PARTS = "parts"  # of the total: for each stream, its `Claims` and the values of `TOTALS`
 _LIMIT, _HEADROOM = "job.memory.limit_bytes", "job.memory.headroom_bytes"
 _MOVED = "job.io.moved_bytes"
-FIGURES_READ = {*PLOTTED, *TOTALS, ESTIMATED, _HEADROOM, _MOVED}
 
 
 class Samples(NamedTuple):
@@ -51,13 +49,9 @@ class StreamColumns:
         """What the records between samples give: columns, and the states of the processes."""
         context, count, name = self._context, len(batch.t), self._stream.header.stream
         columns: dict[Key, Column] = defaultdict(lambda: [None] * count)
-        steps: dict[int, int | None] = {}
         states = {}
         changed_at = None
         for index, record in batch.others:
-            if isinstance(record, Step):
-                steps[index] = record.step
-                continue
             if changed_at is not None and changed_at < index:
                 states[changed_at], changed_at = self._processes.now(), None
             match record:
@@ -77,16 +71,14 @@ class StreamColumns:
                     self._phases.leave(name, record.t + self._offset, process.pid)
                 case Context():
                     context.processes, context.devices = record.processes, record.devices
-                    steps[index] = record.step
             if isinstance(record, (ProcessRecord, Exit, Context)):
                 self._processes.change(context.processes)
                 changed_at = index
         if changed_at is not None:
             states[changed_at] = self._processes.now()
-        columns["step"] = _until_changed(context.step, steps, count)
-        each_state = _until_changed(self._state, states, count)
-        if count:
-            context.step, self._state = columns["step"][-1], each_state[-1]
+        state = self._state
+        each_state = [state := states.get(index, state) for index in range(count)]
+        self._state = state
         return dict(columns), each_state
 
     def _add_shares(self, columns: dict[Key, Column], states: Column) -> None:
@@ -98,7 +90,7 @@ class StreamColumns:
         columns[PARTS] = [None if part[1] is None else (part,) for part in parts]
         if not any(values for _, values in states) and not self._processes.has_ranks:
             return
-        rows = [
+        rows: list[Values] = [
             {} if used is None else values | claims.ranks(used, held, anonymous)
             for (claims, used, held, anonymous), (_, values) in zip(parts, states, strict=True)
         ]
@@ -114,9 +106,7 @@ class StreamColumns:
         moved = [self._moved, *columns.get(_MOVED, unknown)]
         columns["job traffic"] = [
             None if old is None or new is None or new < old or t <= t0 else (new - old) / (t - t0)
-            for (old, new), (t0, t) in zip(
-                pairwise(moved), pairwise([self._t, *times]), strict=True
-            )
+            for old, new, t0, t in zip(moved, moved[1:], [self._t, *times], times, strict=False)
         ]
         self._t, self._moved = times[-1], moved[-1]
         rollup = self._stream.rollup
@@ -126,6 +116,14 @@ class StreamColumns:
             if rollup.peak and total != peaks[-1] == rollup.peak.bytes:
                 columns[UNSEEN_PEAK] = [*unknown[1:], peaks[-1]]
             peaks[-1] = total
+
+
+def figures_drawn(stream: Stream) -> set[str]:
+    """Without those that only stand in for one that the stream has."""
+    names = {*TOTALS, ESTIMATED, _HEADROOM, _MOVED}
+    for first, *others in (plot.names for panel in PANELS for plot in panel.lines):
+        names |= {first, *others} if stream.rollup.last(first) is None else {first}
+    return names
 
 
 def as_columns(rows: list[dict[Key, Any]]) -> dict[Key, Column]:
@@ -140,7 +138,3 @@ def _device_figures(rows: DeviceRows, devices: dict[int, DeviceRecord]) -> list[
         for key, value in zip(rows.ids, values, strict=False)
         if key in devices
     ]
-
-
-def _until_changed(value: Any, changes: dict[int, Any], count: int) -> Column:
-    return [value := changes.get(index, value) for index in range(count)]

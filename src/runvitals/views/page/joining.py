@@ -41,10 +41,11 @@ def node_samples(streams: list[Iterator[Samples]], interval_seconds: float) -> I
         if times == samples.t:
             yield samples
         elif times:
-            columns = samples.columns.items()
-            yield Samples(
-                times, {k: [n if n is None else c[n] for n in places] for k, c in columns}
-            )
+            columns = {
+                key: [None if place is None else column[place] for place in places]
+                for key, column in samples.columns.items()
+            }
+            yield Samples(times, columns)
 
 
 def _moments(stream: Iterator[Samples]) -> Iterator[_Moment]:

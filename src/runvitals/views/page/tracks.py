@@ -11,11 +11,11 @@ from runvitals.recording.stream import Stream
 from runvitals.views.attempt import Attempt
 from runvitals.views.page.columns import (
     ESTIMATED,
-    FIGURES_READ,
     PARTS,
     TOTAL,
     Samples,
     StreamColumns,
+    figures_drawn,
 )
 from runvitals.views.page.joining import node_samples
 from runvitals.views.page.layers import ChartLayers, Layer
@@ -63,7 +63,8 @@ class Track:
         for stream in streams:
             processes = Processes(layers, wants_files=wants_files)
             columns = StreamColumns(stream, start_time, processes, self.phases)
-            samples.append(columns.read(read(stream, FIGURES_READ | processes.figures_read)))
+            wanted = figures_drawn(stream) | processes.figures_read
+            samples.append(columns.read(read(stream, wanted)))
         # Near the times where people zoom in, each sample is a stretch of its own.
         times = [time - start_time for time in _notable_times(report, streams)]
         reach = stretches * streams[0].header.interval_seconds / len(times) / 4
