@@ -95,7 +95,7 @@ class _Rows:
         names = [*COMMON, *self._table.labels]
         whole_numbers = {name: "Int64" for name in _WHOLE_NUMBERS if name in names}
         if not self._columns.length:
-            empty = pandas.DataFrame().reindex(columns=names).astype(whole_numbers)
+            empty = pandas.DataFrame(index=range(0)).reindex(columns=names).astype(whole_numbers)
             return empty.assign(time=_as_time(empty["time"]))
         labels = pandas.DataFrame(self._labels, columns=names[2:]).astype(whole_numbers)
         if self._table is TABLES["marks"]:  # a step lacks the phase, whereas a sample may have none
