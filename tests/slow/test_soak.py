@@ -276,10 +276,11 @@ def record_until_killed(pid, folder, written, fatal_line):
 
     def trace(frame, event, _):
         if event == "line":
-            lines.append(frame.f_lineno)
+            lines.append((frame.f_code.co_filename, frame.f_lineno))
             if len(set(lines)) > fatal_line or len(lines) > 300:  # by then it has run them all
                 os.kill(os.getpid(), signal.SIGKILL)
-        return trace if frame.f_code.co_filename in (writer.__file__, packing.__file__) else None
+        is_packing = frame.f_code is packing.pack_part.__code__
+        return trace if is_packing or frame.f_code.co_filename == writer.__file__ else None
 
     lines, recorder.Writer = [], Writer
     watcher = watch.start_watching(pid, RecorderOptions("watch", folder, 0.01, pss=True))
