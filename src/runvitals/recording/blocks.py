@@ -20,18 +20,18 @@ from runvitals.recording.format import (
 TableKind = Literal["sample", "rows", "device_rows"]
 
 
-class Block(Record, tag="block"):
-    order: list[int]  # for each record, 0 if it is the next of `others`, or its table from 1
-    others: list[msgspec.Raw]
-    tables: list["Table"]
-
-
 class Table(msgspec.Struct):
     """Records of one kind and shape. Their figures are decoded only if they are wanted."""
 
     of: TableKind
     t: Column
     figures: msgspec.Raw
+
+
+class Block(Record, tag="block"):
+    order: list[int]  # for each record, 0 if it is the next of `others`, or its table from 1
+    others: list[msgspec.Raw]
+    tables: list[Table]
 
 
 class _Samples(msgspec.Struct):
