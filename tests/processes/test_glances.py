@@ -117,11 +117,11 @@ def test_a_small_shm_is_looked_at_often_for_good_but_nothing_else_is(watched):
     job.now += 1000
     with (
         mock.patch.object(job.sources.shm, "read", wraps=job.sources.shm.read) as shm,
-        mock.patch.object(watchers, "read_anonymous", wraps=watchers.read_anonymous) as memory,
+        mock.patch.object(watchers, "read_cpu_clock", wraps=watchers.read_cpu_clock) as process,
     ):
         assert job.glances(100) == pytest.approx(0.1, rel=0.1)
     assert shm.call_count == 100
-    assert 20 <= memory.call_count <= 34
+    assert 20 <= process.call_count <= 34
 
 
 @pytest.mark.parametrize(

@@ -28,10 +28,10 @@ class CrashFiles:
         except OSError:
             return []
         dumps: list[tuple[float, int]] = []
+        spared = set() if is_last else set(map(str, living))
+        names = [name for name in names if name.partition(".")[0] not in spared]
         for found in filter(None, map(_OF_A_PROCESS.fullmatch, names)):
             path, pid = f"{self._folder}/{found[0]}", int(found[1])
-            if pid in living and not is_last:
-                continue
             is_gone = _is_gone(pid)
             if path == dump_path(self._folder, pid) and (written := self._written_at(pid)):
                 if is_gone or is_last or abs(time.time() - written) > _WRITING_SECONDS:

@@ -1,10 +1,13 @@
 """When a process has changed enough to get a row out of turn."""
 
+from operator import attrgetter
+
 from runvitals.sources.processes import Reading
 
 _RATIO, _LEAST_BYTES, _LEAST_FILES = 0.05, 8 << 20, 32
 _MEMORY = ("rss_bytes", "peak_rss_bytes", "private_bytes", "footprint_bytes", "device_memory_bytes")
 _SAMPLES_PER_JUMP, _MOST_SAVED = 100, 30
+_figures = attrgetter(*_MEMORY, "open_files")
 
 
 class Jumps:
@@ -21,7 +24,7 @@ class Jumps:
                 self._highest[name] = value
 
     def allow(self, old: Reading, new: Reading, sample_number: int) -> bool:
-        if not (jumped := _jumped(old, new)):
+        if _figures(old) == _figures(new) or not (jumped := _jumped(old, new)):
             return False
         earned = (sample_number - self._as_of) / _SAMPLES_PER_JUMP
         self._saved, self._as_of = min(_MOST_SAVED, self._saved + earned), sample_number

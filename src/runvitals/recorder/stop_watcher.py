@@ -4,13 +4,12 @@ import contextlib
 import os
 import signal
 import time
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from runvitals.core.text import decode
 from runvitals.core.threads import start_thread
 from runvitals.core.warn import warn_on_error
-from runvitals.recorder.background import try_reading
+from runvitals.recorder.background import briefly
 from runvitals.recorder.options import RecorderOptions
 from runvitals.recording.format import End, Record
 from runvitals.recording.secrets import masked_text
@@ -23,7 +22,6 @@ from runvitals.sources.launcher import Environment
 if TYPE_CHECKING:  # `record()` prints no summary, and need not import the analysis
     from runvitals.recorder.closing import Closing
 
-_WAIT_SECONDS = 0.3  # the output may be on a filesystem that does not answer
 _REPEAT_SECONDS = 5
 
 
@@ -38,7 +36,7 @@ class StopWatcher:
         self._path, self._start = "", 0  # what lies before that is of earlier attempts
         self._is_in_slurm = environment.get("SLURM_JOB_ID", "").isdecimal()
         if self._is_in_slurm:
-            _briefly(self._find_output)
+            briefly(self._find_output)
 
     def follow_script(self, closing: "Closing") -> None:
         """Slurm signals only the batch script, and kills the rest as soon as that has ended.
@@ -59,11 +57,11 @@ class StopWatcher:
 
     def take_records(self, end: End | None) -> list[Record]:
         """With each sample."""
-        notices: list[SlurmNotice | None] = []
-        if end and self._output and (self._signalled or end.exit_code != 0):
-            _briefly(lambda: notices.append(self._notice()))
         records = [self._records.pop() for _ in range(len(self._records))]
-        return records + [StopRecord(end.t, notice=each) for each in notices if end and each]
+        was_stopped = end and self._output and (self._signalled or end.exit_code != 0)
+        if end and was_stopped and (notice := briefly(self._notice)):
+            records.append(StopRecord(end.t, notice=notice))
+        return records
 
     @warn_on_error("following the batch script failed")
     def _await(self, awaited: presence.Liveness, is_the_script: bool, closing: "Closing") -> None:
@@ -105,8 +103,3 @@ class StopWatcher:
 
     def _t(self, monotonic: float) -> float:
         return round(monotonic - self._options.monotonic, 3)
-
-
-def _briefly(work: Callable[[], None]) -> None:
-    with contextlib.suppress(RuntimeError):  # the job has used up the threads that we share
-        try_reading(work).join(_WAIT_SECONDS)

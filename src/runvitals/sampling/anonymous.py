@@ -37,6 +37,7 @@ class AnonymousMemory:
         # A job that is itself a fork shares pages with a parent outside it.
         largest = max((baseline.rss for baseline in self._baselines.values()), default=0)
         self._outsiders_share = max(0, largest - total)
+        self._present: dict[ProcessId, tuple[int, bool]] | None = None
         self.measured = total
 
     def update(self, processes: list[Reading]) -> Bounds:
@@ -46,6 +47,8 @@ class AnonymousMemory:
         for process, rss in zip(processes, sizes, strict=True):
             baseline = self._baselines[process.id]
             grown, copied = rss - baseline.rss, baseline.inherited
+            if not grown and process.minor_faults == baseline.faults and copied <= rss:
+                continue  # it adds nothing
             if process.minor_faults is not None:
                 faulted = (process.minor_faults - baseline.faults) * PAGE_BYTES
                 copied = within(faulted - max(0, grown), 0, baseline.inherited)
@@ -57,7 +60,10 @@ class AnonymousMemory:
 
     def _follow(self, processes: list[Reading]) -> None:
         """Take away those that have exited or called exec, and add the new."""
-        present = {process.id: _image(process) for process in processes}
+        present = {p.id: (p.image, p.forked) for p in processes}
+        if present == self._present:
+            return
+        self._present = present
         for key in [key for key, each in self._baselines.items() if present.get(key) != each.image]:
             gone, (lower, value, upper) = self._baselines.pop(key), self._base
             upper -= gone.rss - gone.inherited

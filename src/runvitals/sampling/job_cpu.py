@@ -30,8 +30,10 @@ class JobCpu:
         turned_up = 0.0
         for key, (own, children) in now.items():
             own_before, children_before = self._last.get(key, (0.0, 0.0))
-            self._seconds += max(0, own - own_before)
-            turned_up += max(0, children - children_before)
+            if own > own_before:
+                self._seconds += own - own_before
+            if children > children_before:
+                turned_up += children - children_before
         beyond = turned_up - self._expected - gone
         self._seconds += max(0, beyond)
         self._last, self._expected = now, min(gone, max(0, -beyond))

@@ -1,6 +1,6 @@
 """What high-water marks show of the memory that a job held between two samples."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import msgspec
 
@@ -36,30 +36,24 @@ class Peaks:
         marks: dict[int, list[int]] = {}
         for pid, old_mark in cleared:
             marks.setdefault(pid, []).append(old_mark)
-        by_pid = {pid: seen for (pid, _), seen in self._seen.items()}
         totals = [] if total is None else [total]
-        most_mapped = max(map(_mapped_data, processes), default=0)
-        # Only what the others held both before and after a spike is added to it.
-        known = (process for process in processes if process.id in self._seen)
-        lasting = {p.id: min(p.rss_bytes or 0, self._seen[p.id].rss) for p in known}
-        all_lasting, seen = sum(lasting.values()), {}
+        seen, spikes = {}, []
         for process in processes:
-            before = self._seen.get(process.id)
-            if process.rss_bytes is not None and total is not None:
-                rss, mark = process.rss_bytes, process.peak_rss_bytes or process.rss_bytes
-                same_image = before if before and before.image == process.image else None
-                high = self._new_mark([*marks.pop(process.pid, []), mark], same_image)
-                if high > rss:
-                    origin = before or (by_pid.get(process.parent_pid) if process.forked else None)
-                    others = all_lasting - lasting.get(process.id, 0)
-                    rest = self._rest(min(total - rss, others), origin)
-                    # The spike may be of shared data that another process maps already.
-                    borrowed = max(0, most_mapped - _mapped_data(process))
-                    totals.append(high + max(rest - borrowed, min(rest, 0)))
-                peak = max(rss, high, before.peak if before else 0)
-                before = _Seen(process.image, rss, mark, peak)
+            before, rss = self._seen.get(key := process.id), process.rss_bytes
+            if rss is not None and total is not None:
+                mark = process.peak_rss_bytes or rss
+                same = before if before and before.image == process.image else None
+                if not same or (rss, mark) != (same.rss, same.high_water) or process.pid in marks:
+                    high = self._new_mark([*marks.pop(process.pid, []), mark], same)
+                    if high > rss:
+                        spikes.append((process, high))
+                    peak = max(rss, high, before.peak if before else 0)
+                    before = _Seen(process.image, rss, mark, peak)
             if before:
-                seen[process.id], process.peak_rss_bytes = before, before.peak
+                seen[key], process.peak_rss_bytes = before, before.peak
+        if spikes and total is not None:
+            totals += self._totals_at(spikes, processes, total)
+        by_pid = self._seen_by_pid() if marks else {}
         for pid, left_behind in marks.items():  # by a process that has ended since
             if high := self._new_mark(left_behind, by_pid.get(pid)):
                 totals.append(high - self._overlap)
@@ -73,6 +67,26 @@ class Peaks:
     def unseen(self, largest_rss: int) -> float | None:
         """A total from the kernel's peak RSS at the job's exit, if no sample saw that much."""
         return largest_rss - self._overlap if largest_rss > self._largest * _EXIT_SLACK else None
+
+    def _totals_at(
+        self, spikes: list[tuple[Reading, int]], processes: list[Reading], total: float
+    ) -> Iterator[float]:
+        """Only what the others held both before and after a spike is added to it."""
+        known = (process for process in processes if process.id in self._seen)
+        lasting = {p.id: min(p.rss_bytes or 0, self._seen[p.id].rss) for p in known}
+        all_lasting, most_mapped = sum(lasting.values()), max(map(_mapped_data, processes))
+        by_pid = self._seen_by_pid()
+        for process, high in spikes:
+            parent = by_pid.get(process.parent_pid) if process.forked else None
+            origin = self._seen.get(process.id, parent)
+            others = all_lasting - lasting.get(process.id, 0)
+            rest = self._rest(min(total - (process.rss_bytes or 0), others), origin)
+            # The spike may be of shared data that another process maps already.
+            borrowed = max(0, most_mapped - _mapped_data(process))
+            yield high + max(rest - borrowed, min(rest, 0))
+
+    def _seen_by_pid(self) -> dict[int, _Seen]:
+        return {pid: seen for (pid, _), seen in self._seen.items()}
 
     def _new_mark(self, marks: list[int], before: _Seen | None) -> int:
         """The highest of a process's successive marks that was set since the last update."""

@@ -36,15 +36,16 @@ class Roles:
     def assign(self, processes: list[Reading]) -> None:
         """Fill in `role`, `rank` and `command`. They are read again only after an exec."""
         by_pid: dict[int, _Known] = {}
+        by_id: dict[ProcessId, _Known] = {}
         for process in processes:
-            known = self._known.get(process.id)
+            known = self._known.get(key := process.id)
             outdated = known is None or not known.command or known.image != _image(process)
             if known is None or (outdated and process.rss_bytes is not None):
                 anew = self._describe(process, by_pid.get(process.parent_pid))
                 # A dying process shows no command or variables, though its threads hold memory.
                 if known is None or anew.command or not known.command:
                     known = anew
-            by_pid[process.pid] = known
+            by_pid[process.pid] = by_id[key] = known
             self._is_a_launcher |= known.role == "rank"
         # Under `srun torchrun`, Slurm numbers the launchers, which are no ranks of the job.
         outer = launcher.rank(self._sources.environment) if self._is_a_launcher else None
@@ -52,7 +53,7 @@ class Roles:
             known = by_pid[process.pid]
             process.role, process.command = known.role, known.command
             process.rank = known.rank.number if known.rank and known.rank != outer else None
-        self._known = {process.id: by_pid[process.pid] for process in processes}
+        self._known = by_id
         self._declared = {pid: rank for pid, rank in self._declared.items() if pid in by_pid}
 
     def _describe(self, process: Reading, parent: _Known | None) -> _Known:

@@ -37,7 +37,7 @@ class Writers:
         self.total: Writes | None = None
         self._reaper, self._is_baseline = reaper, not from_start
         self._reaped: Writes | None = None
-        self._files = Files()
+        self._files = Files(keep=1)  # the reaper's
         self._writers: dict[ProcessId, _Writer] = {}
         self._parents: dict[int, int] = {}
         self._largest: list[_Writer] = []
@@ -55,12 +55,13 @@ class Writers:
             reaped[parent] = reaped.get(parent, 0) + gone.writes.passed_bytes
         for process in processes:
             if writes := process.writes:
-                before = writes if self._is_baseline else Writes()
-                writer = known.get(process.id) or _Writer(process.pid, before)
+                if (writer := known.get(key := process.id)) is None:
+                    writer = _Writer(process.pid, writes if self._is_baseline else Writes())
                 rise = writes.passed_bytes - writer.writes.passed_bytes - reaped.get(process.pid, 0)
-                writer.own_bytes += max(0, rise)
-                writer.unlisted_bytes += max(0, rise)
-                writer.writes, self._writers[process.id] = writes, writer
+                if rise > 0:
+                    writer.own_bytes += rise
+                    writer.unlisted_bytes += rise
+                writer.writes, self._writers[key] = writes, writer
         self._parents = {process.pid: process.parent_pid for process in processes}
         self._is_baseline = False
         writers = (each for each in self._writers.values() if each.own_bytes)
@@ -113,7 +114,7 @@ class Writers:
     def _add_up(self) -> None:
         """The reaper's counts hold those of the processes that have ended."""
         writers = list(self._writers.values())
-        io = self._files.optional(f"/proc/{self._reaper}/io") if self._reaper else b""
+        io = self._files.optional(f"/proc/{self._reaper}/io", often=True) if self._reaper else b""
         if (reaped := read_writes(io)) != self._reaped:
             # One that was reaped since it was read would count twice.
             writers = [each for each in writers if self._files.exists(f"/proc/{each.pid}")]

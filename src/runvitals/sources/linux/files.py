@@ -42,20 +42,18 @@ class Files:
     def read(self, path: str) -> bytes:
         descriptor = self._calls.open(self._root + path, os.O_RDONLY)
         try:
-            chunks, offset = [], 0
-            while chunk := self._calls.pread(descriptor, BUFFER_BYTES, offset):
-                chunks.append(chunk)
-                offset += len(chunk)
-            return b"".join(chunks)
+            return self._read_all(descriptor)
         finally:
             self._calls.close(descriptor)
 
-    def reread(self, path: str) -> bytes:
-        """Read a file that is read often, and that the kernel hands over in one piece."""
+    def reread(self, path: str, *, in_pieces: bool = False) -> bytes:
+        """Read a file that is read often. The kernel hands over most of them in one piece."""
         descriptor = self._kept.get(path)
         if descriptor is None and (descriptor := self._start_keeping(path)) is None:
             return self.read(path)
         try:
+            if in_pieces:
+                return self._read_all(descriptor)
             content = self._calls.pread(descriptor, BUFFER_BYTES, 0)
         except ProcessLookupError:  # reopening could find another process under the same PID
             self.release(path)
@@ -127,6 +125,13 @@ class Files:
         numbers = self._kept.values()
         if numbers and not all(map(self._is_ours, {min(numbers), max(numbers)})):
             self.release_all()
+
+    def _read_all(self, descriptor: int) -> bytes:
+        chunks, offset = [], 0
+        while chunk := self._calls.pread(descriptor, BUFFER_BYTES, offset):
+            chunks.append(chunk)
+            offset += len(chunk)
+        return b"".join(chunks)
 
     def _read_short(self, path: str) -> bytes:
         try:

@@ -19,6 +19,7 @@ Traffic = Mapping[str, tuple[int, int]]  # the amounts in and out, by the name o
 # What passes through these is counted again on the device beneath, or never leaves the machine.
 _STACKED_DISK = re.compile(r"(loop|ram|zram|dm-|md|bcache|drbd|zd)\d|nvme\d+c\d")
 _STACKED_INTERFACE = re.compile(r"lo\d*$|Loopback|veth|docker|br[-\d]|virbr|bond|cni|cali|.*\.\d+$")
+_CORE = re.compile(rb"\ncpu\d+ ")
 _PARTITION = re.compile(r"(.*\d)p\d+|(\D+)\d+")
 
 
@@ -65,8 +66,8 @@ def _estimate_available(text: bytes) -> int | None:
 
 
 def read_cpu(files: Files) -> Metrics:
-    text = files.read("/proc/stat")
-    cores = len(re.findall(rb"^cpu\d+ ", text, re.MULTILINE))
+    text = files.reread("/proc/stat", in_pieces=True)
+    cores = len(_CORE.findall(text))
     if not cores or not text.startswith(b"cpu "):
         raise Unavailable("/proc/stat lists no CPU")
     user, nice, system, _idle, _iowait, irq, softirq = map(int, text.split(None, 8)[1:8])
@@ -81,7 +82,7 @@ def read_load(files: Files) -> Metrics:
 
 
 def read_paging(files: Files) -> Metrics:
-    text = files.read("/proc/vmstat")
+    text = files.reread("/proc/vmstat", in_pieces=True)
     figures = {
         "host.paging.swapped_in_bytes": field(text, b"pswpin ", PAGE_BYTES),
         "host.paging.swapped_out_bytes": field(text, b"pswpout ", PAGE_BYTES),
@@ -91,14 +92,15 @@ def read_paging(files: Files) -> Metrics:
 
 
 def read_io(files: Files) -> Metrics:
-    rows = map(str.split, files.read("/proc/diskstats").decode(errors="replace").splitlines())
+    text = files.reread("/proc/diskstats", in_pieces=True).decode(errors="replace")
+    rows = (line.split(None, 10) for line in text.splitlines())
     sectors = {row[2]: (int(row[5]), int(row[9])) for row in rows if len(row) > 9}
     return {name: count * _SECTOR_BYTES for name, count in disk_totals(sectors).items()}
 
 
 def read_network(files: Files) -> Metrics:
-    interfaces = {}
-    for line in files.read("/proc/net/dev").decode(errors="replace").splitlines():
+    interfaces, text = {}, files.reread("/proc/net/dev", in_pieces=True)
+    for line in text.decode(errors="replace").splitlines():
         name, _, counters = line.rpartition(":")
         if name and len(row := counters.split()) > 8:
             interfaces[name.strip()] = int(row[0]), int(row[8])
@@ -107,13 +109,18 @@ def read_network(files: Files) -> Metrics:
     return network_totals(interfaces)
 
 
-def disk_totals(disks: Traffic) -> Metrics:
+@functools.lru_cache(maxsize=1)
+def _whole_disks(disks: tuple[str, ...]) -> list[str]:
     def is_whole_disk(name: str) -> bool:
         partition = _PARTITION.fullmatch(name)
         on_another = partition and (partition[1] or partition[2]) in disks
         return not on_another and not _STACKED_DISK.match(name)
 
-    counted = [traffic for name, traffic in disks.items() if is_whole_disk(name)]
+    return list(filter(is_whole_disk, disks))
+
+
+def disk_totals(disks: Traffic) -> Metrics:
+    counted = [disks[name] for name in _whole_disks(tuple(disks))]
     if not counted:
         raise Absent("no disk is visible")
     read, written = map(sum, zip(*counted, strict=True))
