@@ -1,7 +1,7 @@
 """Runs every rule, and leaves one problem for each cause."""
 
 import math
-from collections.abc import Callable, Collection, Iterator, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Literal, NamedTuple
 
 import msgspec

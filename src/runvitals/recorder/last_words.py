@@ -2,12 +2,12 @@
 
 import fcntl
 import os
-import stat
 import sys
 import threading
 from collections.abc import Iterable, Iterator
 
 from runvitals.core.patterns import lazy_pattern
+from runvitals.core.tails import open_regular, read_tail
 from runvitals.recorder.background import try_reading
 from runvitals.recorder.options import RecorderOptions
 from runvitals.recording.diagnostics import LastWords
@@ -53,9 +53,9 @@ class StderrTail:
         return [LastWords(end.t, short, round(changed - self._options.time, 3))]
 
     def _open(self, path: str) -> None:
-        if stat.S_ISREG((status := os.stat(path)).st_mode):
-            self._start = status.st_size if self._start is None else self._start
-            self._descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        self._descriptor = open_regular(path)
+        if self._start is None:
+            self._start = os.fstat(self._descriptor).st_size
 
     def _read(self) -> None:
         if self._opening:
@@ -64,11 +64,9 @@ class StderrTail:
             self._open(_path_of_own_stderr())  # which is the job's, and open only for writing
         if self._descriptor is None or self._start is None:
             return
-        status = os.fstat(self._descriptor)
-        start = self._start if self._start <= status.st_size else 0  # it was truncated
-        offset = max(start, status.st_size - _TAIL_BYTES)
-        text = os.pread(self._descriptor, _TAIL_BYTES, offset).decode(errors="replace")
-        self._tail = text.replace("\0", "").split("\n")[offset > start :], status.st_mtime
+        tail = read_tail(self._descriptor, self._start, _TAIL_BYTES)
+        lines = tail.content.decode(errors="replace").replace("\0", "").split("\n")
+        self._tail = lines[tail.is_cut :], tail.changed_time
 
 
 def _path_of_own_stderr() -> str:

@@ -13,7 +13,7 @@ from runvitals.recorder.background import briefly
 from runvitals.recorder.options import RecorderOptions
 from runvitals.recording.format import End, Record
 from runvitals.recording.secrets import masked_text
-from runvitals.recording.slurm_notices import most_telling, parse_notices, read_tail
+from runvitals.recording.slurm_notices import most_telling, parse_notices, read_output
 from runvitals.recording.stops import SlurmNotice, SlurmOutput, StopRecord
 from runvitals.recording.writer import Writer
 from runvitals.sources import presence, slurm_script
@@ -97,7 +97,7 @@ class StopWatcher:
     def _notice(self) -> SlurmNotice | None:
         if (output := self._output) is None:
             return None
-        found = parse_notices(read_tail(self._path, self._start), output.job, output.step)
+        found = parse_notices(read_output(self._path, self._start), output.job, output.step)
         now, started = time.time(), self._options.time
         return most_telling(each.notice for each in found if not each.was_got_over(started, now))
 

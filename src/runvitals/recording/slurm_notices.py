@@ -4,13 +4,13 @@ import contextlib
 import datetime
 import functools
 import os
-import stat
 import threading
 import time
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from runvitals.core.patterns import lazy_pattern
+from runvitals.core.tails import open_regular, read_tail
 from runvitals.core.threads import start_thread
 from runvitals.recording.stops import SlurmNotice, SlurmOutput, StopRecord
 from runvitals.recording.stream import Stream
@@ -78,14 +78,10 @@ def most_telling(notices: Iterable[SlurmNotice]) -> SlurmNotice | None:
     )
 
 
-def read_tail(path: str, start: int = 0) -> bytes:
+def read_output(path: str, start: int = 0) -> bytes:
     """Of what follows `start`. Nothing unless it is a regular file that can be read."""
-    with contextlib.suppress(OSError, ValueError):
-        if stat.S_ISREG(os.stat(path).st_mode):
-            with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
-                size = os.fstat(file.fileno()).st_size
-                file.seek(max(start if start <= size else 0, size - _TAIL_BYTES))
-                return file.read(_TAIL_BYTES)
+    with contextlib.suppress(OSError, ValueError), open(open_regular(path), "rb") as file:
+        return read_tail(file.fileno(), start, _TAIL_BYTES).content
     return b""
 
 
@@ -132,7 +128,7 @@ def _notices_in(output: SlurmOutput) -> list[Dated]:
 
 @functools.lru_cache(maxsize=16)
 def _parsed(path: str, job: str, step: str | None, _version: object) -> list[Dated]:
-    return list(parse_notices(read_tail(path), job, step))
+    return list(parse_notices(read_output(path), job, step))
 
 
 def _over_memory(

@@ -9,7 +9,13 @@ from runvitals.core.snapshot import Metrics, Origin
 from runvitals.sampling.chain import Chain
 from runvitals.sampling.glances import Glances, Watcher
 from runvitals.sampling.job_cpu import JobCpu
-from runvitals.sampling.job_memory import MEMORY_METRICS, Budget, JobMemory, Measurement, sparing_budget
+from runvitals.sampling.job_memory import (
+    MEMORY_METRICS,
+    Budget,
+    JobMemory,
+    Measurement,
+    sparing_budget,
+)
 from runvitals.sampling.limits import add_cpu_limit, add_memory_limit
 from runvitals.sampling.peaks import Peaks
 from runvitals.sampling.roles import Roles
