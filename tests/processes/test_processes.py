@@ -3,9 +3,11 @@
 import functools
 import os
 import resource
+import signal
 import sys
 import threading
 from pathlib import Path
+from unittest import mock
 
 import psutil
 import pytest
@@ -14,6 +16,8 @@ import runvitals
 from runvitals.sampling.roles import Roles
 from runvitals.sampling.sources import Sources
 from runvitals.sources.linux.files import Files
+from runvitals.sources.linux.glance import shows_waits
+from runvitals.sources.linux.process import read_process
 from runvitals.sources.linux.tree import ProcTree
 from runvitals.sources.portable import PsutilTree
 from runvitals.sources.processes import Job
@@ -306,3 +310,45 @@ def test_a_lowered_limit_on_open_files_is_seen_as_soon_as_more_are_opened(puppet
     resource.prlimit(job.pid, resource.RLIMIT_NOFILE, (99, 99))
     job("os.open(os.devnull, os.O_RDONLY)")
     assert [process.open_files_limit for process in tree.read()] == [99]
+
+
+@pytest.mark.parametrize("event", ["runs", "loses pages", "is orphaned", "is killed"])
+def test_an_idle_process_is_skipped_and_yet_reads_as_it_would_in_full(puppet, tmp_path, event):
+    job, data = puppet(), tmp_path / "data"
+    data.write_bytes(bytes(32 * MIB))
+    job(f"import mmap; file = open({str(data)!r}, 'r+b'); pages = mmap.mmap(file.fileno(), 0)")
+    job("signal.signal(signal.SIGUSR1, lambda *_: os.open(os.devnull, os.O_RDONLY))")
+    worker = psutil.Process(job("fork(lambda: touch(pages))"))
+    reader = ProcTree(Files(), Job(job.pid), f"/proc/{job.pid}")
+
+    def read(tree):
+        return next(each for each in tree.read() if each.pid == worker.pid)
+
+    def is_skipped():
+        with mock.patch("runvitals.sources.linux.process.read_process", wraps=read_process) as full:
+            read(reader)
+        return all(call.args[2].pid != worker.pid for call in full.call_args_list)
+
+    def is_asleep():
+        return worker.status() == psutil.STATUS_SLEEPING and shows_waits(Files(), worker.pid)
+
+    try:
+        wait_for(lambda: is_asleep() and is_skipped())
+        before = read(reader)
+        if event == "runs":
+            worker.send_signal(signal.SIGUSR1)
+            wait_for(lambda: worker.num_fds() > before.open_files)
+        elif event == "loses pages":
+            os.truncate(data, 0)
+        elif event == "is orphaned":
+            os.kill(job.pid, signal.SIGKILL)
+            wait_for(lambda: worker.ppid() != job.pid)
+        else:
+            worker.kill()
+            wait_for(lambda: worker.status() == psutil.STATUS_ZOMBIE)
+        # The kernel names where it waits only once it is off the CPU, with its time counted.
+        wait_for(lambda: event == "is killed" or is_asleep())
+        alone = ProcTree(Files(), Job(worker.pid), f"/proc/{worker.pid}")
+        assert read(reader) == read(alone) != before
+    finally:
+        worker.kill()

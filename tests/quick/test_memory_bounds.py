@@ -21,7 +21,7 @@ PARENT, WORKERS = 10, (11, 12, 13, 14)
 class ForkedJob:
     """A parent with 1,000 MiB and four forks. It stands in for their sources and the budget."""
 
-    def __init__(self, *, pss=True):
+    def __init__(self, *, pss=True, sparing=None):
         self.copied = self.churned = 0  # by each worker
         self.mapped = dict.fromkeys([PARENT, *WORKERS], 0)  # of one block of shared memory
         self.unlisted = self.charged_elsewhere = 0  # of the cgroup
@@ -29,7 +29,7 @@ class ForkedJob:
         self.before_share = lambda pid: None
         self.reserves = []
         self.processes = self.tree = self
-        self._memory = JobMemory(self, self if pss else None, None)
+        self._memory = JobMemory(self, self if pss else None, None, sparing)
 
     def measure(self):
         self.metrics = self._memory.measure().metrics
@@ -266,3 +266,36 @@ def test_neighbours_are_taken_from_the_pool(tmp_path, neighbours, has_subgroup, 
     files.has_subfolders = lambda _: has_subgroup  # some filesystems do not count links
     cgroups = SimpleNamespace(files=files, levels=lambda _: [level])
     assert read_pool(cgroups, {PARENT}) == (least * MIB, most * MIB, 50 * MIB)
+
+
+@pytest.fixture
+def spared():
+    """Just after a sweep that bore the estimate out, and with no credit left for needless ones."""
+    job = ForkedJob(sparing=SimpleNamespace(allows=lambda reserve: False, charge=lambda _: None))
+    job.measure()
+    return job
+
+
+def test_a_sweep_is_spared_while_the_total_is_known_without_it(spared):
+    spared.copied = 50
+    assert spared.measure() == (1200, 1200, 1200)
+    assert spared.metrics["job.memory.estimated"]
+
+
+@pytest.mark.parametrize(
+    ("change", "total"),
+    [({"copied": 10, "can_list_neighbours": False}, 1040), ({"copied": 100}, 1400)],
+    ids=["wide bounds", "a large move"],
+)
+def test_a_sweep_that_has_much_to_tell_is_not_spared(spared, change, total):
+    vars(spared).update(change)
+    assert spared.measure() == (total, total, total)
+    assert not spared.metrics["job.memory.estimated"]
+
+
+def test_no_sweep_is_spared_after_one_that_proved_the_estimate_wrong(spared):
+    spared.copied, spared.can_list_neighbours = 20, False
+    spared.measure()
+    spared.copied, spared.can_list_neighbours = 40, True
+    spared.measure()
+    assert not spared.metrics["job.memory.estimated"]

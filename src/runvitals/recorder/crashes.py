@@ -20,17 +20,25 @@ _CRASHES_PER_SAMPLE, _THREADS_KEPT = 32, 16
 class CrashFiles:
     def __init__(self, folder: str, started_monotonic: float) -> None:
         self._folder, self._started = folder, started_monotonic
+        self._state: object = None
+        self._clean_listings = 0  # in a row, of that state
 
     def take(self, living: Collection[int], *, is_last: bool) -> list[Crash]:
         """The earliest, if there are many. A sample does not count a zombie among the `living`."""
         try:
+            if (state := (os.stat(self._folder).st_mtime_ns, {*living}, is_last)) != self._state:
+                self._state, self._clean_listings = state, 0
+            if self._clean_listings >= 2:  # the folder's time is coarse, so one is not enough
+                return []
             names = os.listdir(self._folder)
         except OSError:
             return []
         dumps: list[tuple[float, int]] = []
         spared = set() if is_last else set(map(str, living))
         names = [name for name in names if name.partition(".")[0] not in spared]
-        for found in filter(None, map(_OF_A_PROCESS.fullmatch, names)):
+        left = [*filter(None, map(_OF_A_PROCESS.fullmatch, names))]
+        self._clean_listings = 0 if left else self._clean_listings + 1
+        for found in left:
             path, pid = f"{self._folder}/{found[0]}", int(found[1])
             is_gone = _is_gone(pid)
             if path == dump_path(self._folder, pid) and (written := self._written_at(pid)):

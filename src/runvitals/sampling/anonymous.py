@@ -4,6 +4,8 @@ A rise in a process's RSS is a rise in the total, but a fall may free nothing if
 those pages. Copy-on-write does not show in RSS at all: only page faults limit how much there was.
 """
 
+from collections.abc import Sequence
+
 import msgspec
 
 from runvitals.core.snapshot import ProcessId
@@ -40,10 +42,10 @@ class AnonymousMemory:
         self._present: dict[ProcessId, tuple[int, bool]] | None = None
         self.measured = total
 
-    def update(self, processes: list[Reading]) -> Bounds:
+    def update(self, processes: list[Reading], sizes: Sequence[int]) -> Bounds:
+        """`sizes` is the anonymous RSS of each."""
         self._follow(processes)
         lower, value, upper = self._base
-        sizes = [process.resident.anonymous for process in processes]
         for process, rss in zip(processes, sizes, strict=True):
             baseline = self._baselines[process.id]
             grown, copied = rss - baseline.rss, baseline.inherited

@@ -1,6 +1,6 @@
 """A job's memory total between PSS sweeps, and the bounds that it lies within."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from operator import sub
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from runvitals.sources.linux.parse import PAGE_BYTES
 from runvitals.sources.processes import Pool, Reading, Usage
 
 NEGLIGIBLE = 0.01  # of the total
+_NOTHING = Usage()
 _POOL_ERROR, _POOL_ERROR_BYTES = 0.05, 16 << 20  # it is not read at the same moment as the job
 
 
@@ -26,15 +27,15 @@ class Total(NamedTuple):
 class _MappedMemory:
     """Shared memory or files. A rise in one process may be pages that another maps already."""
 
-    def __init__(self, sizes: dict[ProcessId, int], lower: int, upper: int) -> None:
-        self._sizes, self._lower, self._upper = sizes, lower, upper
-        self._outsiders_share = max(0, max(sizes.values(), default=0) - lower)
+    def __init__(self, sizes: Sequence[int], lower: int, upper: int) -> None:
+        self._total, self._lower, self._upper = sum(sizes), lower, upper
+        self._outsiders_share = max(0, max(sizes, default=0) - lower)
 
-    def update(self, sizes: dict[ProcessId, int]) -> Bounds:
-        total, swept = sum(sizes.values()), self._sizes.get
-        mapped = sum(size - old for key, size in sizes.items() if size > (old := swept(key, 0)))
-        unmapped = sum(self._sizes.values()) + mapped - total
-        largest = max(0, max(sizes.values(), default=0) - self._outsiders_share)
+    def update(self, sizes: Sequence[int], rises: Sequence[int]) -> Bounds:
+        """`rises` are those of the sizes since the sweep."""
+        total, mapped = sum(sizes), sum(rise for rise in rises if rise > 0)
+        unmapped = self._total + mapped - total
+        largest = max(0, max(sizes, default=0) - self._outsiders_share)
         lower = self._lower - unmapped
         return Bounds(lower, lower, self._upper + mapped).within(largest, total)
 
@@ -43,7 +44,7 @@ class Estimate:
     def __init__(self, read_pool: Callable[[set[int]], Pool | None]) -> None:
         self._read_pool = read_pool
         self._anonymous = AnonymousMemory([], NO_SWEEP)
-        self._shmem = self._file = _MappedMemory({}, 0, 0)
+        self._shmem = self._file = _MappedMemory((), 0, 0)
         self._swept: dict[ProcessId, Usage] = {}
         self._charged_elsewhere: int | None = None  # None until the pool is compared with the job
         self._pool_has_others = False
@@ -51,10 +52,14 @@ class Estimate:
         self._pool_as_of = 0, 0  # the job's RSS and faulted bytes when it was read
 
     def update(self, processes: list[Reading]) -> Total:
-        now = {process.id: process.resident for process in processes}
-        anonymous = self._anonymous.update(processes)
-        shmem = self._shmem.update({key: each.shmem for key, each in now.items()})
-        files = self._file.update({key: each.file for key, each in now.items()})
+        now = [process.resident for process in processes]
+        swept = [self._swept.get(process.id, _NOTHING) for process in processes]
+        changes = [
+            tuple(map(sub, new, old)) for new, old in zip(now, swept, strict=True) if new != old
+        ]
+        sizes, rises = _by_kind(now), _by_kind(changes)
+        anonymous = self._anonymous.update(processes, sizes[0])
+        shmem, files = self._shmem.update(sizes[1], rises[1]), self._file.update(sizes[2], rises[2])
         file = files.value
         doubt = anonymous.upper - anonymous.lower + shmem.upper - shmem.lower
         is_in_doubt = doubt > (anonymous.value + shmem.value + file) * NEGLIGIBLE
@@ -66,21 +71,20 @@ class Estimate:
         usage = Usage(anonymous.value, shmem.value, file)
         lower, upper = anonymous.lower + shmem.lower + file, anonymous.upper + shmem.upper + file
         drift = abs(anonymous.upper - self._anonymous.measured)
-        for key, each in now.items():
-            if each != (swept := self._swept.get(key, (0, 0, 0))):
-                drift += sum(map(abs, map(sub, each, swept)))
+        drift += sum(sum(map(abs, each)) for each in rises)
         return Total(usage, lower, upper, drift, upper - lower + files.upper - files.lower)
 
     def correct(self, processes: list[Reading], sweep: SweepResult, estimated: Usage) -> None:
         """Start again from a sweep. Within its margin of error, stay near `estimated`."""
         anonymous = AnonymousMemory(processes, sweep)
-        if sweep.is_sound or anonymous.update(processes).value > estimated.anonymous:
+        held = [process.resident.anonymous for process in processes]
+        if sweep.is_sound or anonymous.update(processes, held).value > estimated.anonymous:
             self._anonymous, self._charged_elsewhere = anonymous, None
         self._swept = {p.id: p.resident for p in processes if p.id in sweep.shares}
 
         def mapped(kind: int) -> _MappedMemory:
             pss, error = sweep.pss[kind], sweep.error[kind]
-            sizes = {key: each[kind] for key, each in self._swept.items()}
+            sizes = [each[kind] for each in self._swept.values()]
             lower = within(estimated[kind], pss - error, pss + error)
             return _MappedMemory(sizes, lower, pss + error)
 
@@ -107,3 +111,7 @@ class Estimate:
         least = 0 if has_too_much or self._pool_has_others else pool.least
         most = within(pool.most + self._charged_elsewhere, anonymous.lower, anonymous.upper)
         return anonymous.within(least, most)
+
+
+def _by_kind(usages: Iterable[tuple[int, ...]]) -> list[tuple[int, ...]]:
+    return list(zip(*usages, strict=True)) or [(), (), ()]
