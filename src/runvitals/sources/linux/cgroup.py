@@ -69,11 +69,12 @@ class Cgroups:
         return _group_of(controller, self._membership)[0]
 
     def _read_membership(self) -> str:
-        text = self.files.optional(self._process_folder + "/cgroup")
-        if self.files.live and self.files.optional(self._process_folder + "/statm")[:1] in b"0":
+        files, folder = self.files, self._process_folder
+        text = files.optional(folder + "/cgroup", often=True)
+        if files.live and files.optional(folder + "/statm", often=True)[:1] in b"0":
             # A process that is exiting claims to be in the root group. One that was never seen
             # alive was started by us, so it was in our group.
-            return self._membership or os.fsdecode(self.files.optional("/proc/self/cgroup"))
+            return self._membership or os.fsdecode(files.optional("/proc/self/cgroup"))
         return os.fsdecode(text)
 
     def _locate(self, controller: str) -> list[Level]:
