@@ -20,7 +20,7 @@ PASSING_THREADS = {"runvitals-pss", "stacks", "holders"}
 COPYING_SECONDS = 0.03
 
 real_clock, real_poll, real_run = time.monotonic, select.poll, threading.Thread.run
-started, skipped, is_old, tick_due = real_clock(), 0.0, False, TICK
+started, skipped, is_old, tick_due = 0.0, 0.0, False, TICK
 
 
 def clock():
@@ -33,8 +33,10 @@ class Poll:
         self.register = self._poll.register
 
     def poll(self, milliseconds=None):
-        global skipped, is_old, tick_due
-        if not milliseconds:
+        global started, skipped, is_old, tick_due
+        if not started and os.path.exists(READY):
+            started = clock()
+        if not (milliseconds and started):
             return self._poll.poll(milliseconds)
         age = clock() - started
         if age >= tick_due:
@@ -45,8 +47,7 @@ class Poll:
             is_old = os.write(LOG, b"old\n")
         if is_old:
             return self._poll.poll(milliseconds)
-        is_busy = PASSING_THREADS & {thread.name for thread in threading.enumerate()}
-        if is_busy or not os.path.exists(READY):
+        if PASSING_THREADS & {thread.name for thread in threading.enumerate()}:
             return self._poll.poll(min(milliseconds, 2))
         skipped += milliseconds / 1000
         return self._poll.poll(0)
@@ -55,7 +56,8 @@ class Poll:
 def run(thread):
     real_run(thread)
     if thread.name == "runvitals-pss":
-        os.write(LOG, f"{clock() - started} {real_clock()} {time.thread_time()}\n".encode())
+        age = started and clock() - started
+        os.write(LOG, f"{age} {real_clock()} {time.thread_time()}\n".encode())
 
 
 if __name__ == "__main__":

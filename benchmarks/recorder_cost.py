@@ -120,9 +120,8 @@ def psutil_loop(run, seconds):
 def first_minute(environments, scratch):
     plan, cores = Plan(copied_mib=32, tick_seconds=1.5, age_seconds=0), {}
     for name, environment in environments.items():
-        end = time.monotonic() + MINUTE
         with running(plan, environment, scratch) as run:
-            time.sleep(end - time.monotonic())
+            time.sleep(MINUTE)  # from when the job has set up, but our start counts too
             cores[name] = cpu_seconds(run.ours) / MINUTE
             ours, truth, sweeps = pss(run.ours), pss(run.job()), len(run.sweeps())
         report = subprocess.check_output([RUNVITALS, "report", run.folder / "record", "--json"])

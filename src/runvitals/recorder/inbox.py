@@ -39,9 +39,8 @@ class Inbox:
         """`before` has the allocators' figures from when the recording began."""
         self._channel = channel
         # Finding the FIFO empty by a read costs far more. Only Linux is trusted to poll one.
-        self._poller = (
-            poller_of(channel.descriptor) if channel and sys.platform == "linux" else None
-        )
+        is_linux = sys.platform == "linux"
+        self._poller = poller_of(channel.descriptor) if channel and is_linux else None
         self._started = started_monotonic
         self._before = {(pid, each.kind, each.ordinal): each for pid, each in before}
         self._unfinished = b""

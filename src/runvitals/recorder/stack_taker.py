@@ -98,9 +98,8 @@ class _Look:
             try:
                 stacks.threads = self._from_outside(pid, deadline)
             except Unavailable as error:
-                stacks.missing = "its probe did not answer, and " * (pid in self._silent) + str(
-                    error
-                )
+                silence = "its probe did not answer, and " if pid in self._silent else ""
+                stacks.missing = f"{silence}{error}"
         stacks.threads = stacks.threads[:_MOST_THREADS] or [ThreadStack(process.name, [])]
         stacks.threads[0].native_id = pid  # in a fork, Python may still have its parent's
         for thread in stacks.threads:

@@ -39,10 +39,8 @@ class Activities:
         before = self._followed.pop(thread, None)
         clock = read_cpu_clock(pid)
         is_asleep = before and clock and clock == before.clock and not before.counters.is_running
-        counters = (
-            before.counters if before and is_asleep else read_counters(self._files, pid, thread)
-        )
-        if counters is None:
+        known = before.counters if before and is_asleep else None
+        if (counters := known or read_counters(self._files, pid, thread)) is None:
             return None
         checksum, activity = None, Activity(None, since)
         if before and now <= before.monotonic:

@@ -6,7 +6,7 @@ from runvitals.core.codes import Reason
 from runvitals.core.snapshot import Origin, ProcessId, Skipped
 from runvitals.sampling.glances import Watcher
 from runvitals.sampling.sample import Sample
-from runvitals.sources.linux.glance import Threads, Waits, read_wait, read_wakeups, shows_waits
+from runvitals.sources.linux.glance import Sleepers, Threads, read_wait, read_wakeups, shows_waits
 from runvitals.sources.processes import Reading
 
 _PROCESSES_GLANCED_AT = 16
@@ -45,7 +45,7 @@ class InputWaits(_WchanWatcher):
 
     def start(self) -> None:
         self._trainers: dict[ProcessId, _Trainer] = {}
-        self._waits = Waits(self.files)
+        self._sleepers = Sleepers(self.files)
         self._has_forked = False
 
     def notice(self, newcomers: list[Reading]) -> None:
@@ -86,9 +86,9 @@ class InputWaits(_WchanWatcher):
         self.wants_more_glances = any(each.glanced_seconds < _EARLY_SECONDS for each in loading)
 
     def _waits_for_input(self, pid: int, trainer: _Trainer) -> bool:
-        if trainer.has_busy_gpu or (wait := self._waits.read(pid)) is None:
+        if trainer.has_busy_gpu or (wait := self._sleepers.read_wait(pid)) is None:
             return False
-        busy = (self._waits.read(worker) is None for worker in trainer.workers)
+        busy = (self._sleepers.read_wait(worker) is None for worker in trainer.workers)
         if wait == "message":  # beside idle workers, it waits for something other than them
             return any(busy)
         # The lock may guard the queue of pinned batches, but it is just as often a wait for

@@ -30,14 +30,14 @@ def read_wait(files: Files, pid: int) -> Wait | None:
     return "message" if _FOR_A_MESSAGE.search(function) else None
 
 
-class Waits:
-    """`read_wait` for processes. One that has not run for some glances is where it was."""
+class Sleepers:
+    """A process that has not run for some glances still waits where it did, so it is not read."""
 
     def __init__(self, files: Files) -> None:
         self._files = files
         self._last: dict[int, tuple[int | None, int, Wait | None]] = {}
 
-    def read(self, pid: int) -> Wait | None:
+    def read_wait(self, pid: int) -> Wait | None:
         clock, (before, glances, wait) = read_cpu_clock(pid), self._last.get(pid, (None, 0, None))
         if not clock or clock != before:
             glances = 0

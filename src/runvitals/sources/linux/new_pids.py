@@ -21,10 +21,9 @@ class NewPids:
 
     def are_none(self) -> bool:
         """Whether `recent` would give nothing. This is quicker, and mostly so."""
-        is_up_to_date = self._settled == self._settling > 0 and not self._unexamined
-        return (
-            is_up_to_date and time.monotonic() < self._walk_due and self._newest() == self._settled
-        )
+        if self._unexamined or time.monotonic() >= self._walk_due:
+            return False
+        return 0 < self._settled == self._settling == self._newest()
 
     def recent(self, at_most: int) -> range | None:
         """Every PID that may belong to a process not seen yet, or None if a walk is called for."""
