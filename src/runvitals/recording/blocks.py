@@ -21,18 +21,18 @@ TableKind = Literal["sample", "rows", "device_rows"]
 EVERY_KIND = "*"
 
 
-class Block(Record, tag="block"):
-    order: list[int]  # for each record, 0 if it is the next of `others`, or its table from 1
-    others: list[msgspec.Raw]
-    tables: list["Table"]
-
-
 class Table(msgspec.Struct):
     """Records of one kind and shape. Their figures are decoded only if they are wanted."""
 
     of: TableKind
     t: Column
     figures: msgspec.Raw
+
+
+class Block(Record, tag="block"):
+    order: list[int]  # for each record, 0 if it is the next of `others`, or its table from 1
+    others: list[msgspec.Raw]
+    tables: list[Table]
 
 
 class _Samples(msgspec.Struct):
