@@ -39,6 +39,9 @@ def main(arguments: list[str] | None = None) -> int:
             say(reason_for(error))
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or the flush at exit fails again
         return 1
+    except MemoryError:
+        say("there is not enough memory for this input")
+        return 1
     except KeyboardInterrupt:
         return 130
     return code
