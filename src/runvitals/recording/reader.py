@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from runvitals.core.json_limits import has_too_many_values
 from runvitals.core.units import counted
 from runvitals.recording import diagnostics, events, format, stops
 from runvitals.recording.format import Record
@@ -88,6 +89,8 @@ def parse_line(line: bytes) -> list[Record] | None:
     """None if it is damaged. A blank line, or a kind from a later version, gives no record."""
     if not (line := line.removeprefix(codecs.BOM_UTF8).strip()):
         return []
+    if has_too_many_values(line):
+        return None
     with contextlib.suppress(*_UNREADABLE):
         record = _decode_record(line)
         return record.migrate(line) if isinstance(record, ReleasedRollup) else [record]
@@ -98,7 +101,7 @@ def parse_line(line: bytes) -> list[Record] | None:
 
 def salvage_line(line: bytes) -> list[Record]:
     """The whole records in a damaged line: a lost line break joins two."""
-    pieces = _RECORD_START.split(line, _MOST_JOINED)
+    pieces = [] if has_too_many_values(line) else _RECORD_START.split(line, _MOST_JOINED)
     return [each for piece in pieces for each in parse_line(piece.rstrip(b"\0")) or []]
 
 
