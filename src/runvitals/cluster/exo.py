@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from runvitals.cluster.parse import possible_figures
+from runvitals.cluster.parse import check_node_count, possible_figures
 from runvitals.cluster.state import HEADROOM, STALE_SECONDS, Node, classify, new_snapshot
 from runvitals.core.errors import InputError
 
@@ -37,8 +37,10 @@ def exo_nodes(document: dict[str, Any], where: str) -> list[Node]:
     except msgspec.ValidationError as error:
         raise InputError(f"{where} is not as exo writes it ({error})") from None
     listed = (n if isinstance(n, str) else _get(n, "nodeId") for n in state.topology.nodes)
-    known = [*listed, *state.node_memory, *state.node_profiles, *state.last_seen]
-    names = {key: _friendly_name(state, key) or key for key in known if isinstance(key, str)}
+    keys = (*listed, *state.node_memory, *state.node_profiles, *state.last_seen)
+    known = dict.fromkeys(key for key in keys if isinstance(key, str))
+    check_node_count(len(known), where)
+    names = {key: _friendly_name(state, key) or key for key in known}
     name_counts = Counter(names.values())
     # All these times are by one clock, and the latest is that of the node that answered.
     seen = {key: time for key in names if (time := _time(state.last_seen.get(key))) is not None}

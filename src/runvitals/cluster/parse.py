@@ -10,6 +10,7 @@ from runvitals.core.sizes import MOST_BYTES
 from runvitals.core.snapshot import Metrics, Snapshot
 
 _NAME_CHARACTERS = 253
+_MOST_NODES, _MOST_DEVICES = 100_000, 1000
 _DEVICE_DEFAULTS = {"id": "", "name": "", "unified": False, "metrics": {}, "missing": {}}
 _ORIGIN_DEFAULTS: dict[str, Any] = {"source": None, "age_seconds": 0, "skipped": []}
 # For each total: the metric of what is free, and the prefixes of the metrics that depend on it.
@@ -25,6 +26,8 @@ def parse_snapshot(content: Any) -> Snapshot:
         raise InputError("it is not a runvitals snapshot")
     check_format(content, "its snapshot")
     devices, sources = content.get("devices") or [], content.get("sources") or {}
+    if any(isinstance(x, list | dict) and len(x) > _MOST_DEVICES for x in (devices, sources)):
+        raise InputError(f"its snapshot lists over {_MOST_DEVICES} devices or sources")
     if isinstance(devices, list):
         devices = [_completed(each, _DEVICE_DEFAULTS) for each in devices]
     if isinstance(sources, dict):
@@ -45,6 +48,11 @@ def parse_snapshot(content: Any) -> Snapshot:
 def check_format(content: dict[str, Any], what: str) -> None:
     if isinstance(version := content.get("format"), int) and version > FORMAT:
         raise InputError(f"{what} is in format {version}; upgrade runvitals to read it")
+
+
+def check_node_count(count: int, where: str) -> None:
+    if count > _MOST_NODES:
+        raise InputError(f"{where} lists {count} nodes, and the limit is {_MOST_NODES}")
 
 
 def possible_figures(metrics: dict[str, Any]) -> Metrics:

@@ -8,13 +8,14 @@ import msgspec
 
 from runvitals.cluster import protocol
 from runvitals.cluster.client import Address, fetch_one
-from runvitals.cluster.parse import parse_snapshot
+from runvitals.cluster.parse import check_node_count, parse_snapshot
 from runvitals.cluster.protocol import AGE, AGENT, DEVICE, INTERVAL, SOURCE, series_name
 from runvitals.cluster.saved import STATE_BYTES
 from runvitals.cluster.state import Node, classify, stale_after
 from runvitals.core.codes import Reason
-from runvitals.core.errors import CannotDo
+from runvitals.core.errors import CannotDo, InputError
 from runvitals.core.gpu_health import UNFIT
+from runvitals.core.json_limits import TOO_MANY_VALUES, has_too_many_values
 
 _PORT = 9090
 _REMEMBERED = "10m"  # how long a node that is down keeps its name and last figures
@@ -70,7 +71,9 @@ def ask_prometheus(where: str, timeout_seconds: float) -> list[Node]:
     address = Address.parse(where, _PORT)
     base = re.sub("/(graph|query|api/v1(/query)?)$", "", address.path)
     url = address.url(f"{base}/api/v1/query").with_query(query=_QUERY)
-    content = fetch_one(url, f"Prometheus at {address}", timeout_seconds, STATE_BYTES)
+    name = f"Prometheus at {address}"
+    if has_too_many_values(content := fetch_one(url, name, timeout_seconds, STATE_BYTES)):
+        raise CannotDo(f"cannot read {name}: its reply {TOO_MANY_VALUES}")
     try:
         found = msgspec.json.decode(content, type=_QueryReply, strict=False).data.result
     except (msgspec.DecodeError, UnicodeError, RecursionError):
@@ -80,7 +83,8 @@ def ask_prometheus(where: str, timeout_seconds: float) -> list[Node]:
         instance, job, part = (series.metric.get(name, "") for name in ("instance", "job", "part"))
         targets[instance, job][part].append(series)
     if not targets:
-        raise CannotDo(f"Prometheus at {address} scrapes no runvitals agent")
+        raise CannotDo(f"{name} scrapes no runvitals agent")
+    check_node_count(len(targets), name)
     return [_node(instance, parts) for (instance, _), parts in sorted(targets.items())]
 
 
@@ -94,7 +98,10 @@ def _node(instance: str, parts: _Parts) -> Node:
         return Node(instance, "unknown" if is_up else "unreachable", None, reason, None, instance)
     parts[_SINCE].sort(key=lambda series: series.value[1])  # another node may have had this address
     name = (parts[_SINCE] or parts[AGENT])[0].metric.get("nodename") or instance
-    snapshot = parse_snapshot(_snapshot(name, parts))
+    try:
+        snapshot = parse_snapshot(_snapshot(name, parts))
+    except InputError as error:
+        return Node(name, "unknown", reason=str(error), address=instance)
     since, age = value(_SINCE), value(AGE)
     stale_seconds = min(since, _LONGEST_SCRAPE_SECONDS) + stale_after(value(INTERVAL))
     node = classify(snapshot, since + age, instance, stale_seconds)

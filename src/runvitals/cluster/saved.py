@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from runvitals.cluster.exo import exo_nodes
-from runvitals.cluster.parse import check_format, parse_snapshot
+from runvitals.cluster.parse import check_format, check_node_count, parse_snapshot
 from runvitals.cluster.state import STALE_SECONDS, Node, classify, snapshot_age
 from runvitals.core.documents import parse_json, read_bounded
 from runvitals.core.errors import InputError
@@ -36,6 +36,7 @@ def read_state(where: str, timeout_seconds: float) -> list[Node]:
     if isinstance(document, dict):
         check_format(document, where)
         if isinstance(document.get("nodes"), list):
+            check_node_count(len(document["nodes"]), where)
             return [_saved_node(number, each) for number, each in enumerate(document["nodes"], 1)]
         if "nodeMemory" in document or "nodeProfiles" in document:
             return exo_nodes(document, where)

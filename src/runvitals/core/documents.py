@@ -7,10 +7,12 @@ import re
 from typing import Any
 
 from runvitals.core.errors import InputError, reason_for
+from runvitals.core.json_limits import TOO_MANY_VALUES, has_too_many_values
 from runvitals.core.units import size
 
-# A backslash, a whole surrogate pair, or in group 1 half of one.
-_ESCAPES = re.compile(r"\\(?:\\|ud[89ab]..\\ud[c-f]..|(ud[89a-f][0-9a-f]{2}))", re.IGNORECASE)
+_HALF_A_PAIR = re.compile(
+    r"\\ud(?:[89ab][0-9a-f]{2}(?!\\ud[c-f])|(?<!\\ud[89ab]..\\ud)[c-f][0-9a-f]{2})", re.IGNORECASE
+)
 
 
 def read_bounded(path: str, limit: int) -> bytes:
@@ -28,9 +30,12 @@ def read_bounded(path: str, limit: int) -> bytes:
 def parse_json(content: bytes, what: str) -> Any:
     """Python lets in what can never be written out again: NaN stays a word, and half a
     character becomes U+FFFD."""
+    if has_too_many_values(content):
+        raise InputError(f"{what} {TOO_MANY_VALUES}")
     try:
         text = content.decode(json.detect_encoding(content))
-        text = _ESCAPES.sub(lambda escape: r"\ufffd" if escape[1] else escape[0], text)
+        text = text.replace(r"\\", r"\u005c")  # so that each backslash left begins an escape
+        text = _HALF_A_PAIR.sub(r"\\ufffd", text)
         return json.loads(text, parse_float=_finite, parse_constant=_finite)
     except json.JSONDecodeError as error:
         where = f"{error.msg} at line {error.lineno}" if content.strip() else "it is empty"

@@ -15,6 +15,7 @@ from runvitals.placement.gguf_cache import Settings, with_cache
 from runvitals.placement.shape import HEADER_BYTES, MOST_LAYERS, Shape, Tensor, shape_of
 
 _MOST_ENTRIES = 100_000  # of tensors, and of settings
+_MOST_ITEMS = 500_000  # of all the arrays that are kept
 _MOST_DIMENSIONS = 4
 _TEXT, _ARRAY = 8, 9
 _NUMBERS = dict(zip([*range(8), 10, 11, 12], "BbHhIif?Qqd", strict=True))  # as `struct` has them
@@ -49,6 +50,7 @@ def gguf_shape(headers: list[Header], name: str) -> Shape:
 class _Reader:
     def __init__(self, file: IO[bytes], file_bytes: int) -> None:
         self._file, self._file_bytes, self._offset, self._order = file, file_bytes, 0, "<"
+        self._items = 0
 
     def header(self) -> Header:
         if self._read(4) != b"GGUF":
@@ -91,6 +93,9 @@ class _Reader:
             return self._numbers(_NUMBERS[kind])[0]
         [kind], [length] = self._numbers("I"), self._numbers("Q")
         if length <= MOST_LAYERS:
+            self._items += length
+            if self._items > _MOST_ITEMS:
+                raise ValueError(f"its settings have over {_MOST_ITEMS} values")
             return [self._value(kind) for _ in range(length)]
         if kind == _TEXT:
             self._check(8 * length)

@@ -16,11 +16,11 @@ from runvitals.placement.config_alone import shape_from_config
 from runvitals.placement.hub_names import HubName, parse_hub_name
 from runvitals.placement.shape import HEADER_BYTES, Shape
 
-_PART = re.compile(r"(.*-)([0-9]{5})-of-([0-9]{5,6})(\.\w+)")
+_PART = re.compile(r"^(.*-)([0-9]{5})-of-([0-9]{5,6})(\.\w+)")
 _CONFIG, _INDEX = "config.json", ".safetensors.index.json"
 _NO_MODEL = re.compile(r"(^|/)\.|mmproj|adapter_model\.")
 _LFS_POINTER = b"version https://git-lfs"
-_FILES_AT_ONCE = 8
+_FILES_AT_ONCE, _MOST_FILES = 8, 10_000
 _MOST_LISTED = 40
 
 _Header = TypeVar("_Header")
@@ -62,6 +62,8 @@ def read_model(name: str, seconds: float | None = None) -> Shape:
             raise InputError(f"{path!r} is no file or folder")
         path = _choose(files, path, tag) if files.is_folder(path) else path
         parts = _listed_in(files, path) if path.endswith(_INDEX) else _all_parts(files, path)
+        if len(parts) > _MOST_FILES:
+            raise InputError(f"{path} names {len(parts)} files, and the limit is {_MOST_FILES}")
         return _read(files, parts)._replace(file=parts[0], hub=hub)
     except ImportError as error:
         raise missing_extra(error, "gguf") from None

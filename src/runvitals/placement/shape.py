@@ -10,8 +10,9 @@ from runvitals.placement.hub_names import HubName
 
 MOST_LAYERS = 10_000
 HEADER_BYTES = 100_000_000  # the limit of safetensors itself
+_NAME_CHARACTERS = 1000
 
-_LAYER = re.compile(r"((?:[^.]+\.)*?[^.]+)\.([0-9]{1,9})\..+")
+_LAYER = re.compile(r"((?:[^.]+\.)*?[^.]+)\.([0-9]{1,9})\..+", re.DOTALL)
 _HEAD = re.compile(r"(^|\.)(lm_head|embed_out|output|head|output_layer)\.weight$")
 _AFTER_THE_LAYERS = re.compile(
     r"(^|\.)(lm_head|embed_out|output|head|output_layer|score|classifier|pooler|cls|norm|ln_f|"
@@ -100,6 +101,10 @@ def shape_of(tensors: dict[str, int], what: str, *, layers: int | None, tied: bo
     """
     stacks: dict[str, Counter[int]] = defaultdict(Counter)  # each list's bytes, by layer
     for name, held in tensors.items():
+        if len(name) > _NAME_CHARACTERS:
+            raise InputError(
+                f"{what} has a tensor whose name is over {_NAME_CHARACTERS} characters"
+            )
         if found := _LAYER.fullmatch(name):
             stacks[found[1]][int(found[2])] += held
     if not stacks:
@@ -108,8 +113,9 @@ def shape_of(tensors: dict[str, int], what: str, *, layers: int | None, tied: bo
     weights, others = stacks[stack], [name for name in tensors if layer_of(name, stack) is None]
     # A module is placed as a whole, so an encoder's final norm stays with the rest of it.
     early = modules_of([name for name in others if not _comes_last(name)], stack)
-    first = [name for name in others if modules_of([name], stack)[0] in early]
-    last = [name for name in others if modules_of([name], stack)[0] not in early]
+    is_early, first, last = set(early).issuperset, [], []
+    for name in others:
+        (first if is_early(modules_of([name], stack)) else last).append(name)
     # A checkpoint may hold extra layers for speculative decoding, which are not loaded.
     count = layers or max(weights) + 1
     if count > MOST_LAYERS:
@@ -121,7 +127,7 @@ def shape_of(tensors: dict[str, int], what: str, *, layers: int | None, tied: bo
     embeddings = (tensors[name] for name in first if _EMBEDDING.match(name))
     is_tied = tied if heads else tied is not False
     if tied_bytes := max(embeddings, default=0) if is_tied else 0:
-        last = [name for name in last if name not in heads]  # a copy in the file is not loaded
+        last = [name for name in last if not _HEAD.search(name)]  # a stored copy is not loaded
         early += modules_of(heads, stack) or ("lm_head",)
     sizes = [weights[number] for number in range(count)]
     sizes[0] += sum(tensors[name] for name in first)
