@@ -1,10 +1,8 @@
 """One reading of a filesystem that a job may write to."""
 
-from typing import Annotated
-
 import msgspec
 
-Count = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
+from runvitals.core.bounds import Count
 
 
 class WrittenFile(msgspec.Struct):

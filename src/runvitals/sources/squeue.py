@@ -8,6 +8,7 @@ import stat
 import time
 import zlib
 from collections.abc import Iterator
+from typing import Annotated
 
 import msgspec
 
@@ -22,15 +23,16 @@ TIMEOUT_SECONDS = 30
 _SHARED_SECONDS = 3600
 _OUTPUT_BYTES = 8 << 20  # under an array's own id, every task is listed
 _DURATION = re.compile(r"(?:(?:(\d{1,3})-)?(\d\d?):)?(\d\d?):(\d\d)", re.ASCII)
+_Seconds = Annotated[float, msgspec.Meta(ge=0, le=1e10)]
 _TRY_OF_A_JOB = "SLURM_CLUSTER_NAME", "SLURM_JOB_ID", "SLURM_RESTART_COUNT"
 
 
 class Answer(msgspec.Struct):
     """With neither an end nor a failure, the job has no limit."""
 
-    time: float
-    end_time: float | None = None
-    limit_seconds: float | None = None
+    time: _Seconds
+    end_time: _Seconds | None = None
+    limit_seconds: _Seconds | None = None
     failure: str | None = None
 
 
