@@ -20,7 +20,7 @@ _NOT_FATAL = ("Exception ignored", "Exception in thread", "--- Logging error", "
 # How a message begins that goes on for many lines, which may hold a traceback of their own.
 _OPENS_A_REPORT = re.compile(r"$|Caught \S+ in |ray::")
 _OF_SEVERAL_LINES = re.compile(r".*:$|.*(CUDA|HIP|NCCL) error|Allocation on device ")
-_SENTENCE = re.compile(r"[A-Z].* .*[.?`]")
+_SENTENCE = re.compile(r"[A-Z][^ ]* .*[.?`]")
 _MESSAGE_LINES = 8
 
 

@@ -12,7 +12,7 @@ _TRIES_A_LOCK = re.compile(
     r"while (?!not\b)[\w.()\"'/ ]*\b(exists|isfile|is_file)\(|except FileExistsError|\bLOCK_NB\b"
 )
 _FILE_NAME = re.compile(r"""["']([\w./-]*lock[\w./-]*)["']""")
-_LOOP_LINES = 8
+_LOOP_LINES, _LINE_CHARACTERS = 8, 300
 
 
 def polled_lock(thread: ThreadStack) -> Wait | None:
@@ -40,7 +40,7 @@ def _loop_around(frame: StackFrame) -> str:
     for index in reversed(range(len(lines))):
         is_around = index == len(lines) - 1 or _indent(lines[index]) < _indent(lines[-1])
         if is_around and lines[index].lstrip().startswith("while "):
-            return "".join(lines[index:])
+            return "".join(line[:_LINE_CHARACTERS] for line in lines[index:])
     return ""
 
 

@@ -115,8 +115,9 @@ def _launch_in_slurm(environment: Environment) -> str | None:
 
 def rendezvous_name(command: list[str]) -> str | None:
     """The same, for a command that starts torchrun with an id."""
-    line = " ".join(command)
-    found = re.search(r"(?:torchrun|torch\.distributed\.run)\s.*?--rdzv[-_]id[= ](\S+)", line)
+    # A line may name torchrun many times, and is read only once.
+    lines = re.findall(r"(?:torchrun|torch\.distributed\.run)\s(.*)", " ".join(command))
+    found = re.search(r"--rdzv[-_]id[= ](\S+)", "\n".join(lines))
     return f"torchrun-{found[1]}" if found else None
 
 
