@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from runvitals.core.text import decode
 from runvitals.sources.linux.files import Files
 from runvitals.sources.linux.parse import field
 
@@ -43,14 +44,15 @@ def read_mounts(files: Files, folder: str) -> list[Mount]:
     mounts, automounters = {}, set()
     for line in os.fsdecode(text).split("\n"):
         mount, _, filesystem = line.partition(" - ")
-        words, kind = mount.split(" "), filesystem.partition(" ")[0]
+        words, kind = mount.split(" "), decode(filesystem.partition(" ")[0])
         if len(words) > 5 and words[0].isdecimal() and len(words[0]) < 20:
             is_a_disk = words[5].startswith("rw") and kind not in _WITHOUT_SPACE
             point = unescape(words[4])
             if kind == "autofs":
                 automounters.add(words[0])
             is_automounted = words[1] in automounters  # its parent, which is listed before it
-            mounts[point] = Mount(int(words[0]), words[2], point, kind, is_a_disk, is_automounted)
+            device = decode(words[2])
+            mounts[point] = Mount(int(words[0]), device, point, kind, is_a_disk, is_automounted)
     shm = mounts["/dev/shm"].device if "/dev/shm" in mounts else None
     return [m._replace(is_a_disk=False) if m.device == shm else m for m in mounts.values()]
 
