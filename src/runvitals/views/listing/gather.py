@@ -37,7 +37,7 @@ def list_runs(top: str, lines: int | None = None) -> Listing:
                 listing.unreadable[folder.path] = read
             else:
                 listing.runs += read
-    listing.runs.sort(key=lambda run: (run.start_time, run.folder, run.run), reverse=True)
+    listing.runs.sort(key=lambda run: (run.start_time, run.folder, run.run or 0), reverse=True)
     return listing
 
 
