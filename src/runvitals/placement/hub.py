@@ -137,10 +137,10 @@ class _RemoteFile(io.RawIOBase):
 
     def _whole_size(self, reply: Any, end: int) -> int:
         span = reply.headers.get("Content-Range", "")
-        if found := re.fullmatch(f"bytes {len(self._held)}-[0-9]+/([0-9]+)", span):
+        if found := re.fullmatch(f"bytes {len(self._held)}-[0-9]+/([0-9]{{1,18}})", span):
             return int(found[1])
         length = int(reply.headers.get("Content-Length", end + 1))
-        if reply.status_code == 200 and not self._held and length <= end:
+        if reply.status_code == 200 and not self._held and 0 <= length <= end:
             return length
         raise InputError("the server ignores ranges, so the header cannot be had without weights")
 
