@@ -4,7 +4,8 @@
     python tools/fuzz.py [--seconds 45] [TARGET ...]
     python tools/fuzz.py TARGET --replay FILE
 
-The targets are in tests/support/parsers.py. An input that fails is left in a temporary folder.
+The targets are in tests/support/parsers.py. An input that fails, or takes seconds, is
+left in a temporary folder.
 """
 
 import argparse
@@ -15,16 +16,20 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import atheris
+
+MOST_CPU_SECONDS = 2  # for one input of up to 32 KiB, under instrumentation
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 
 def fuzz(name, seconds):
     with atheris.instrument_imports(include=["runvitals"]):
-        from support.parsers import TARGETS, damaged
+        from support.damage import damaged, stretched
+        from support.parsers import TARGETS
 
         target = TARGETS[name]
         os.mkdir("corpus")
@@ -32,14 +37,21 @@ def fuzz(name, seconds):
             Path("corpus", str(number)).write_bytes(seed)
             target.check(seed)  # which imports the rest, while that is still instrumented
 
+    def check(data):
+        started = time.process_time()
+        target.check(data)
+        assert (spent := time.process_time() - started) < MOST_CPU_SECONDS, f"it took {spent:.1f} s"
+
     def mutate(data, most_bytes, seed):
+        if seed % 20 == 0:
+            return stretched(data, random.Random(seed), most_bytes)
         if seed % 2:
             return atheris.Mutate(data, most_bytes)
         return damaged(data, random.Random(seed))[:most_bytes]
 
-    flags = [f"-max_total_time={seconds}", "-max_len=32768", "-timeout=10", "-rss_limit_mb=2000"]
+    flags = [f"-max_total_time={seconds}", "-max_len=32768", "-timeout=60", "-rss_limit_mb=2000"]
     flags += ["-verbosity=0", "-print_final_stats=1"]
-    atheris.Setup([sys.argv[0], "corpus", *flags], target.check, custom_mutator=mutate)
+    atheris.Setup([sys.argv[0], "corpus", *flags], check, custom_mutator=mutate)
     atheris.Fuzz()
 
 

@@ -9,7 +9,7 @@ from runvitals.injob.channel import VARIABLE
 from runvitals.recording.events import Phase, Raised
 
 from support import MIB
-from support.parsers import open_inbox
+from support.job_parsers import open_inbox
 
 PRELUDE = """
 import os, runvitals, sys, threading

@@ -18,7 +18,7 @@ from runvitals.recording import events
 from runvitals.recording.events import Phase, Raised, Step
 from runvitals.recording.format import Dropped
 
-from support.parsers import open_inbox
+from support.job_parsers import open_inbox
 
 ALLOCATION = Allocation("cuda", 0, "A GPU", "0", "aa", None, 80, 1, 2, 3, 4, 0, 1, 0)
 # As version 0.1 writes and reads them.

@@ -13,7 +13,7 @@ from runvitals.recording.load import load
 from runvitals.recording.writer import Writer
 
 from support.cases import Recording, process
-from support.parsers import FAULT_DUMP, open_inbox
+from support.job_parsers import FAULT_DUMP, open_inbox
 
 LIBRARY = [StackFrame(f"/env/site-packages/torch/nn/module{n}.py", n, "call") for n in range(50)]
 

@@ -15,7 +15,8 @@ from runvitals.placement.model_files import read_model
 from runvitals.recording.series import Trace
 
 from support import in_own_process
-from support.parsers import TARGETS, damaged, write_gguf
+from support.damage import damaged
+from support.parsers import TARGETS, write_gguf
 from support.properties import examples
 
 
@@ -50,6 +51,12 @@ FAULTS = {
     "huge rank": ("marks", rb"(rank 10 5.25 0 )3", HUGE),
     "negative drops": ("marks", rb"(step 10 5.25 )0", b"-1"),
     "huge allocation": ("marks", rb"(1073741824, )9", HUGE),
+    "huge holder": ("probe_holders", rb"('cpu': )\d+", HUGE),
+    "endless walk": ("probe_holders", rb"('cpu_seconds': )0.1", b"1e999"),
+    "a shared deadline in the far future": ("squeue", rb'("end_time":)[\d.]+', b"1e300"),
+    "a filesystem's type that is not UTF-8": ("process_files", rb"( - fuse.)s3fs", b"\xff"),
+    "huge remote file": ("remote", rb"(LAST/)99999", b"9" * 30),
+    "remote file of a negative length": ("remote", rb"(200\n\n)12", b"-1"),
     "huge dimension": ("safetensors", rb'(proj.weight": \{"dtype": "BF16", "shape": \[)8', HUGE),
     "tensors that overlap": ("safetensors", rb'("data_offsets": \[)\d+', b"0"),
     "negative dimension": ("config", rb'("qk_rope_head_dim": )2', b"-9"),

@@ -15,7 +15,8 @@ from runvitals.core.units import size
 from runvitals.placement.model_files import read_model
 
 from support import GIB, clusters
-from support.parsers import answering, exo_state, prometheus_reply, run, write_gguf
+from support.damage import run
+from support.parsers import answering, exo_state, prometheus_reply, write_gguf
 from support.properties import examples, fresh_folder
 
 UNITS = {"kB": 10**3, "MB": 10**6, "gigabytes": 10**9, "TB": 10**12}

@@ -17,7 +17,7 @@ from runvitals.recording.command import masked
 from runvitals.recording.series import Trace
 from runvitals.views.summary import summary
 
-from support.parsers import open_inbox
+from support.job_parsers import open_inbox
 from support.properties import examples, fresh_folder
 from support.streams import START, MadeUp, reading
 

@@ -8,8 +8,8 @@ import pytest
 
 from runvitals.placement.families import FAMILIES as KNOWN
 
+from support.damage import run
 from support.families import FAMILIES, STRANGERS
-from support.parsers import run
 
 TOKENS, BATCH = 128, 2
 # Published configs often lack these, and their classes fill them in.

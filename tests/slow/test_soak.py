@@ -34,8 +34,8 @@ from support import (
     warnings_in,
 )
 from support.clusters import get, start_agent, statuses
+from support.damage import run
 from support.hardware import Nvml, compile_library
-from support.parsers import run
 
 DAY = 86400
 NOBODY = 65534

@@ -1,12 +1,12 @@
 """Every parser of ours as a target: sound inputs, and a check that must pass for any bytes at all.
 
+Those of what comes from a job are in job_parsers.py.
 The property tests and tools/fuzz.py share these. A check may write into the working folder.
 """
 
 import argparse
 import contextlib
 import gzip
-import io
 import json
 import math
 import os
@@ -14,121 +14,45 @@ import re
 import shutil
 import signal
 import struct
-from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from types import SimpleNamespace
 from unittest import mock
 
 import msgspec
 
 import runvitals
 from runvitals.analysis.report import build_report
-from runvitals.analysis.stack_groups import Member, group_stacks, groups_as_json
-from runvitals.cli import main as command_line
 from runvitals.cli.compare import percentage_argument
 from runvitals.cluster import prometheus, protocol
 from runvitals.core.errors import InputError
-from runvitals.core.fault_dumps import parse_fault_dump
 from runvitals.core.sizes import MOST_BYTES, parse_size
-from runvitals.core.snapshot import Origin, Snapshot
-from runvitals.core.stacks import ProcessStacks
-from runvitals.injob.channel import SUFFIX, Channel
+from runvitals.core.snapshot import Snapshot
+from runvitals.placement import hub
+from runvitals.placement.engines import ENGINES
 from runvitals.placement.hub_names import parse_hub_name
 from runvitals.placement.model_files import read_model
-from runvitals.recorder.inbox import Inbox
-from runvitals.recorder.transcribe import Transcriber
 from runvitals.recording import format
-from runvitals.recording.command import masked, title
-from runvitals.recording.diagnostics import Crash, LastWords
 from runvitals.recording.events import Phase, Raised, Step, Waited
-from runvitals.recording.masking import masked_record
-from runvitals.recording.reader import parse_line
-from runvitals.recording.slurm_notices import most_telling, parse_notices
+from runvitals.recording.search import run_folders
 from runvitals.sampling.chain import Failure
-from runvitals.sampling.devices import Allocations
-from runvitals.sampling.sample import Sample
-from runvitals.sources import py_spy, squeue
 from runvitals.sources.apple import macmon
 from runvitals.sources.devices import Card
 from runvitals.sources.errors import Absent, Unavailable
-from runvitals.sources.linux import glance
+from runvitals.sources.linux import activity, glance, mounts, scheduler, tasks
+from runvitals.sources.linux.blocked import Waits
 from runvitals.sources.linux.files import Files
 from runvitals.sources.linux.process import parse_statm
-from runvitals.views.stacks import stacks_text
+from runvitals.sources.linux.sockets import SocketTables
+from runvitals.views.listing import cache
+from runvitals.views.listing.table import run_table
 from runvitals.views.summary import summary
 
-from support import GIB, MIB, PROJECT, cases, clusters, errors, gpus
+from support import GIB, MIB, PROJECT, cases, clusters, families, gguf_models, job_parsers
+from support.damage import REFUSALS, Target, assert_possible, run, strict_json
 from support.hardware import MACMON_LINE
+from support.streams import MadeUp
 
 FIXTURES = PROJECT / "tests" / "fixtures"
-_TOKEN = re.compile(rb'"(?:[^"\\\n]|\\.)*"|\[[^][\n]*\]|\{[^{}\n]*\}|[\w.+-]+|.', re.DOTALL)
-_NUMBER = re.compile(rb"-?\d+(?:\.\d+)?")
-_NUMBERS = [b"0", b"-1", b"1", b"0.5", b"1e-320", b"9999999999", b"-9999999999", b"1e19", b"1e308"]
-_NUMBERS += [b"1e999", b"NaN", b"-Inf", b"%d" % (2**63 - 1), b"%d" % 2**64, b"9" * 400, b"9" * 5000]
-_OTHERS = [b"", b"null", b"true", b'""', b"[]", b"{}", b"[[]]", b'"\\ud800"', b'"\\u0000"', b"\0"]
-_OTHERS += [b'"\\u001b[2J\\n"', b"\xff", b"\n", b" ", b"[" * 5000, "\u00b2\u2028".encode()]
-_WORDS = [struct.pack("<Q", each) for each in (0, 1, 9, 2**31, 2**32 - 1, 2**63, 2**64 - 1)]
-
-
-class Target(NamedTuple):
-    check: Callable[[bytes], None]
-    seeds: Callable[[], list[bytes]]
-
-
-def damaged(data, random):
-    """With one piece changed. Most pieces are whole values, so that the damage gets past JSON."""
-    if not data:
-        return random.choice(_OTHERS)
-    kind, numbers = random.random(), list(_NUMBER.finditer(data))
-    if kind < 0.4 and numbers:
-        (start, end), new = random.choice(numbers).span(), random.choice(_NUMBERS)
-    elif kind < 0.8:
-        old, other = random.choices(list(_TOKEN.finditer(data)), k=2)
-        (start, end), new = old.span(), random.choice([other[0], random.choice(_OTHERS + _NUMBERS)])
-    elif kind < 0.9:
-        lines = data.splitlines(keepends=True)
-        lines[random.randrange(len(lines))] = random.choice([b"", random.choice(lines)])
-        return b"".join(lines)
-    else:
-        start, new = random.randrange(len(data)), random.choice(_WORDS)[: random.choice([1, 4, 8])]
-        end = start + len(new) if kind < 0.98 else len(data)
-    return data[:start] + new + data[end:]
-
-
-def strict_json(text):
-    """As any other language would read it: no NaN, and no half of a surrogate pair."""
-
-    def refuse(word):
-        raise AssertionError(f"{word} is not JSON")
-
-    value = json.loads(text, parse_constant=refuse)
-    json.dumps(value, ensure_ascii=False).encode()
-    return value
-
-
-def run(*arguments):
-    """The command, in this process. It gives its result, or one line of refusal and None."""
-    stdout, stderr = io.StringIO(), io.StringIO()
-    with contextlib.redirect_stdout(stdout), contextlib.redirect_stderr(stderr):
-        code = command_line.main(list(arguments))
-    if stdout.getvalue():
-        assert "\x1b" not in stdout.getvalue()
-        return stdout.getvalue()
-    assert code in (1, 2)
-    assert stderr.getvalue().splitlines()[-1].startswith("runvitals: ")
-    return None
-
-
-def assert_possible(metrics):
-    for name, value in metrics.items():
-        assert 0 <= value <= (1 if name.endswith("_ratio") else 2**63), (name, value)
-        assert value or not re.search(r"(memory.total|\.limit)_(bytes|cores)", name), name
-
-
-def assert_reads_back(records):
-    for record in records:
-        assert parse_line(msgspec.json.encode(record)) == [record]
-
 
 # Kernel files. An input is a file's path on one line, and then its content.
 
@@ -176,9 +100,6 @@ def snapshot_with(path, content):
         Path(path).write_bytes(sound)
 
 
-_REFUSALS = (Unavailable, ValueError, OSError)
-
-
 def _kernel_target(pattern):
     files = machine_files(pattern)
 
@@ -189,7 +110,7 @@ def _kernel_target(pattern):
         # A chain turns any error into a fallback, which would hide it from us.
         with mock.patch.object(Failure, "of", wraps=Failure.of) as failures:
             snapshot = snapshot_with(path, content)
-        expected = (Absent, FileNotFoundError) if content == files[path] else _REFUSALS
+        expected = (Absent, FileNotFoundError) if content == files[path] else REFUSALS
         for (error,), _ in failures.call_args_list:
             assert isinstance(error, expected), repr(error)
         for holder in (snapshot, *snapshot.devices):
@@ -203,7 +124,7 @@ def _kernel_target(pattern):
 
 def check_glance(data):
     """What only log_items() and glances read, with the same bytes in each file."""
-    with contextlib.suppress(*_REFUSALS):
+    with contextlib.suppress(*REFUSALS):
         assert all(0 <= size < 2**63 for size in filter(None, parse_statm(data) or ()))
     os.makedirs("proc/1", exist_ok=True)
     for name in ("statm", "status", "wchan", "syscall"):
@@ -220,6 +141,68 @@ def _glance_seeds():
     return [b"900 500 100 1 0 400 0\n", status, b"poll_schedule_timeout 0x0", b"futex_wait"]
 
 
+_PID = 2**22 + 1  # beyond any real one, since a few readers also look into the live /proc
+_THREAD_FILES = {
+    "task/1/stat": f"1 (python) S 1{' 7' * 48}\n",
+    "task/1/status": "voluntary_ctxt_switches:\t9\nnonvoluntary_ctxt_switches:\t2\n",
+    "task/1/io": "rchar: 9\nwchar: 2\n",
+    "task/1/schedstat": "900 500 7\n",
+    "task/1/wchan": "locks_lock_inode_wait",
+    "task/1/syscall": "73 0x3 0x2 0x0 0x0 0x0 0x0 0x7ffd 0x7f01\n",
+    "status": "Uid:\t1000\t1000\nThreads:\t3\nCapEff:\t0000000001000000\n",
+    "uid_map": "0 0 4294967295\n",
+    "maps": "7f00-7f10 ---p 0 00:00 0\n7f10-7f90 rw-p 0 00:00 0\n"
+    "7ffc-7ffe rw-p 0 00:00 0  [stack]\n",
+    "net/tcp": "   0: 0100007F:1F90 00000000:0000 0A 00000000:00000000 "
+    "00:00000000 00000000  0  0 77 1\n",
+    "net/unix": "00000000: 00000002 00000000 00010000 0001 01 78 /tmp/a.sock\n",
+    "fdinfo/3": "pos:\t4096\nflags:\t0100001\nmnt_id:\t31\nino:\t77\n",
+    "mountinfo": "30 1 0:40 / /net rw - autofs systemd-1 rw\n"
+    "31 30 0:41 / /net/a\\040b rw - fuse.s3fs b rw\n"
+    "32 1 0:22 / /dev/shm rw - tmpfs shm rw\n"
+    "1 0 8:1 / / rw,relatime shared:1 - ext4 /dev/sda1 rw\n",
+    "../locks": "1: FLOCK  ADVISORY  WRITE 11 08:01:77 0 EOF\n"
+    f"1: -> FLOCK  ADVISORY  WRITE {_PID} 08:01:77 0 EOF\n",
+    "../loadavg": "0.1 0.2 0.3 1/99 7\n",
+    "../stat": "cpu  1 2 3 4 5 6 7 8\ncpu0 1 2 3 4 5 6 7 8\nintr 0\n",
+}
+
+
+def check_process_files(data):
+    """What is read of a process's threads, locks, sockets and mounts."""
+    line, _, content = data.partition(b"\n")
+    changed = name if (name := line.decode("latin-1")) in _THREAD_FILES else "mountinfo"
+    folder, files = f"/proc/{_PID}", Files(".")
+    for name in ("task/1", "net", "fdinfo", "fd/3"):
+        os.makedirs(f".{folder}/{name}", exist_ok=True)
+    for name, sound in _THREAD_FILES.items():
+        Path(f".{folder}/{name}").write_bytes(content if name == changed else sound.encode())
+    with mock.patch.object(os, "readlink", return_value="/net/a b/step-9.pt"):
+        sockets = SocketTables(files).of(_PID, ["socket:[77]", "socket:[78]"])
+        assert sockets.is_listening in (True, False)
+        written = mounts.read_written_file(files, _PID, 3)
+        assert written is None or 0 <= written.position < 2**63
+        with contextlib.suppress(*REFUSALS):
+            msgspec.json.encode(Waits(files, {_PID: 1}).read(_PID, 1))
+    listed = mounts.read_mounts(files, folder)
+    assert mounts.mount_of("/net/a b/step-9.pt", listed) in (*listed, None)
+    msgspec.json.encode([(each.device, each.type) for each in listed])  # as `Disk` has them
+    with contextlib.suppress(*REFUSALS):
+        activity.read_counters(files, _PID, 1)
+    assert activity.read_stack_checksum(files, _PID, _PID) is None
+    figures = [*scheduler.read_thread_times(files, _PID, [1]).get(1, ())]
+    figures += scheduler.read_busy_seconds(files, {0}).values()
+    figures += tasks.read_bound_user(files, folder), tasks.count_host_tasks(files)
+    assert all(0 <= (each or 0) < 2**63 for each in [*figures, tasks.count_user_tasks(files, 1000)])
+
+
+def _process_files_seeds():
+    seeds = [f"{name}\n{text}" for name, text in _THREAD_FILES.items()]
+    calls = 0, 1, 2, 23, 35, 61, 202, 230, 247, -1
+    seeds += [f"task/1/syscall\n{n} 0x0 0x1 0x7ffd 0x0 0x0 0x0 0x7ffd 0x7f01" for n in calls]
+    return [seed.encode() for seed in seeds]
+
+
 def check_macmon(data):
     with contextlib.suppress(Unavailable):
         line = macmon.parse(data)
@@ -230,20 +213,6 @@ def check_macmon(data):
 def _macmon_seeds():
     old = {"memory": MACMON_LINE["memory"], "gpu_usage": [1296, 0.5], "ecpu_usage_ratio": 0.25}
     return [json.dumps(line).encode() for line in (MACMON_LINE, old)]
-
-
-def check_py_spy(data):
-    with contextlib.suppress(Unavailable):
-        process = ProcessStacks(10, py_spy.parse_dump(data, 10))
-        groups = group_stacks([Member("a", process)])
-        strict_json(json.dumps(groups_as_json(groups)))
-        assert "\x1b" not in stacks_text([], groups)
-
-
-def _py_spy_seeds():
-    frames = [{"name": "Thread.run", "filename": "/job/train.py", "line": 7, "module": None}]
-    thread = {"thread_name": "MainThread", "os_thread_id": 10, "owns_gil": True, "frames": frames}
-    return [json.dumps([thread | {"thread_name": None, "os_thread_id": None}, thread]).encode()]
 
 
 def check_recording(data):
@@ -261,19 +230,9 @@ def check_recording(data):
         assert "\x1b" not in summary(report, "out")
 
 
-class _Kept(cases.Recording):
-    def __init__(self, **options):
-        super().__init__(**options)
-        self.records = [self.stream.header]
-
-    def add(self, *records):
-        self.records += records
-        return super().add(*records)
-
-
 def _recording_seeds():
     """A job with much wrong with it: as samples, as a roll-up, and compressed."""
-    job = _Kept(interval=20.0, limit=2 * GIB)
+    job = job_parsers.Kept([], 0, probe=False, interval=20.0, limit=2 * GIB)
     for n in range(1, 13):
         figures = {"memory.total_bytes": 8 * GIB, "memory.free_bytes": (16 - n) * GIB // 2}
         figures |= {"allocator.active_bytes": n * GIB // 2, "utilisation_ratio": 0.1}
@@ -308,40 +267,35 @@ def _recording_seeds():
     return [*map(lines, endings), released, gzip.compress(lines(job.records[:12]), mtime=0)]
 
 
-@contextlib.contextmanager
-def open_inbox(name="marks" + SUFFIX):
-    with contextlib.suppress(FileExistsError):
-        os.mkfifo(name)
-    with contextlib.closing(Channel(os.path.abspath(name))) as channel:
-        yield Inbox(channel, 0.0), channel
+def _diagnostics_seeds():
+    """With each kind of record that tells what went on inside a job."""
+    lines = msgspec.json.Encoder().encode_lines
+    return [lines(job.records) for job in job_parsers.troubled_jobs()]
 
 
-def check_marks(data):
-    """Whatever is let in must read back: one bad figure would spoil every later roll-up."""
-    with open_inbox() as (inbox, channel):
-        os.write(channel.descriptor, data[: 1 << 16])
-        records, ranks, cards = inbox.take_records(), inbox.take_ranks(), []
-        peaks = {f"peak of {pid}": peak for pid, peak in inbox.take_cleared_peaks()}
-        Allocations().add_to(cards, inbox.take_allocations(), [])
-    processes = [cases.process(pid, rank=rank) for pid, rank in ranks.items()]
-    sample = Sample(1.0, peaks, processes, {}, {"processes": Origin("procfs", 0.0, [])}, cards)
-    assert_reads_back(records + Transcriber(0.0).sample(sample, cases.START))
-    assert all(record.marks > 0 for record in records if isinstance(record, format.Dropped))
+def _listed_folder():
+    if not os.path.exists("listed"):
+        MadeUp("listed", labels={"lr": "0.1"}, commit="c0" * 20, job="20_1").samples(9).end(
+            exit_code=1
+        )
+    return next(run_folders("listed"))
 
 
-def _marks_seeds():
-    allocation = ["cuda", 0, "A GPU", "0", "aa", None, 80 * GIB, GIB, 2 * GIB, GIB, GIB, 9, 1, 0]
-    values = {"step": 7, "phase": "train", "raised": "eval", "waited": "1.5 20.0", "rank": 3}
-    values |= {"peak": GIB, "allocation": json.dumps(allocation)}
-    messages = [f"{kind} 10 5.25 0 {value}\0".encode() for kind, value in values.items()]
-    fields = {"step": {"step": 7, "thread": 9}, "allocation": {"allocation": allocation}}
-    fields |= {"phase": {"name": "train", "thread": 0, "peak_rss_bytes": GIB}}
-    frame = {"file": "/job/train.py", "line": 9, "function": "f", "source": "f(x)"}
-    chain = [{"type": "KeyError", "message": "'fox'", "frames": [frame], "relation": "cause"}]
-    fields |= {"error": {"how": "thread", "chain": chain, "thread_name": "loader"}}
-    messages += [f"{k}:0:0:1 10 5.25 2 {json.dumps(v)}\0".encode() for k, v in fields.items()]
-    messages.append(b'raised:4:0:2 10 5.25 0 {"phase":"ev\0raised:4:1:2 10 5.25 0 al"}\0')
-    return [*messages, b"".join(messages)]
+def check_list_cache(data):
+    """As it is, and under a key that fits, since damage would otherwise get no further."""
+    folder = _listed_folder()
+    for entry in (data, b'{"key":%d,"runs":%s}' % (cache._key(folder, data), data)):
+        with mock.patch.object(cache, "_read_attribute", return_value=entry):
+            runs = cache.cached_runs(folder) or []
+            strict_json(run("list", "listed", "--json"))
+        for screen in (None, os.terminal_size((60, 20))) if runs else ():
+            assert all(map(str.isprintable, run_table(runs, ".", screen)))
+
+
+def _list_cache_seeds():
+    [row] = json.loads(run("list", _listed_folder().path, "--json"))["runs"]
+    other = row | {"job": "20_2", "run": 2, "attempts": 3, "step": 7, "problems": ["oom_kill"]}
+    return [json.dumps(rows).encode() for rows in ([row], [row, other])]
 
 
 def check_size(data):
@@ -350,99 +304,6 @@ def check_size(data):
     with contextlib.suppress(InputError):
         assert 0 <= (size := parse_size(os.fsdecode(data))) <= MOST_BYTES
         assert size or not re.search(rb"[1-9]", data.lower().partition(b"e")[0])
-
-
-def check_command(data):
-    words = os.fsdecode(data).split("\0")
-    kept = masked(words, 400)
-    assert len(" ".join(kept)) <= 400 + len("...")
-    assert_reads_back([format.ProcessRecord(0.0, 0, 1, title(kept), "main", command=kept)])
-
-
-def check_traceback(data):
-    """As a job's last words, and as the message of an error from a worker."""
-    text = data.decode(errors="replace")
-    printed = errors.Job(errors.ranks(has_probe=False), 2).dies(12, exit_code=1).says(text)
-    again = errors.raised("KeyError", f"Original Traceback {text}", "<module>:3")
-    crashed = errors.Job([cases.process()], 2).says(text).end(signal=signal.SIGSEGV)
-    with mock.patch("runvitals.analysis.findings.warn_once") as a_rule_failed:
-        for job in (
-            printed.end(1),
-            errors.Job(errors.ranks(), 2).raises(12, again).end(1),
-            crashed,
-        ):
-            report = job.report()
-            strict_json(msgspec.json.encode(report))
-            assert summary(report, None).replace("\n", "").isprintable()
-    assert a_rule_failed.call_args is None
-
-
-def _traceback_seeds():
-    plain = errors.FROM_A_LOADER.partition("Original ")[2].replace("_worker_loop", "<module>")
-    link = "\nDuring handling of the above exception, another exception occurred:\n\n"
-    pool = f'multiprocessing.pool.RemoteTraceback: \n"""\n{plain}"""\n{link}{plain}'
-    launcher = f"{errors.CHILD_FAILED}: {errors.TORCHRUNS_REPORT.format(1, 12)}"
-    lasts = (f"KeyError: {errors.FROM_A_LOADER}", f"RuntimeError: {errors.LOST_PEER}", launcher)
-    texts = [plain.replace("KeyError: 'fox'", last) for last in lasts]
-    labelled = "".join(f"[rank1]: {line}\n" for line in (plain + link + texts[1]).splitlines())
-    return [text.encode() for text in (*texts, pool, labelled, errors.WATCHDOG.format(1))]
-
-
-def check_gpu_oom(data):
-    """As the message of the error that ends a job, with a card in its record and without."""
-    error = errors.raised("RuntimeError", data.decode(errors="replace"), "<module>:3")
-    with mock.patch("runvitals.analysis.findings.warn_once") as a_rule_failed:
-        for cards in ([], [gpus.card(job=20, others=3)]):
-            report = gpus.job_on(*cards, seconds=2).raises(10, error).end(1).report()
-            strict_json(msgspec.json.encode(report))
-            assert summary(report, None).replace("\n", "").isprintable()
-    assert a_rule_failed.call_args is None
-
-
-def _command_seeds():
-    script = (
-        """curl -u me:pw -H 'Authorization: Bearer abc' https://me:pw@db/x?sig=1 '{"key": 1}'"""
-    )
-    commands = [["python", "-m", "x", "--api-key", "abc", "HF_TOKEN=hf_abc"], ["sh", "-c", script]]
-    return ["\0".join(command).encode() for command in commands]
-
-
-FAULT_DUMP = r"""Fatal Python error: Segmentation fault
-
-Current thread 0x00007f01 [loader] (most recent call first):
-  Garbage-collecting
-  File ???, line ??? in f
-  File "/job/\xe9.py", line 9 in load
-
-Thread 0x00007f02 (most recent call first):
-  File "/env/runvitals/injob/probe/server.py", line 70 in _serve
-
-Thread 0x00007f03 (most recent call first):
-  File "/usr/lib/python3.11/threading.py", line 327 in wait
-  File "/job/train.py", line 20 in <module>
-
-Extension modules: numpy._core._multiarray_umath (total: 1)
-"""
-
-
-def check_fault_dump(data):
-    if dump := parse_fault_dump(data.decode(errors="replace")):
-        assert dump.cause in signal.Signals.__members__
-        assert dump.threads or not dump.is_in_python_thread
-        assert_reads_back([Crash(0.0, 1, *dump)])
-
-
-def check_message(data):
-    text = os.fsdecode(data)
-    kept = masked_record(LastWords(0.0, [text, f"{text[:1000]}\n hf_{'a1' * 17}"]))
-    assert "a1" * 17 not in kept.lines[1].rpartition("\n")[2]
-    assert_reads_back([kept])
-
-
-def _message_seeds():
-    return [
-        b"['x', '--token', 'abc'] f(api_key=\"a\", key=len) Bearer a1b2c3d4e5f6 a://b:c@d?sig=1"
-    ]
 
 
 # Models. A safetensors input is its header alone, since damage would change the header's length.
@@ -467,6 +328,8 @@ def _check_model(path):
         assert sum(shape.weights) <= max(each.stat().st_size for each in Path("m").iterdir())
         context = ["--context=8"] * bool(shape.cache)
         assert run("place", "--node", "a=1GiB", "--model", path, *context)
+        for engine in ENGINES:
+            run("place", "--node", "a=1GiB", "--model", path, "--engine", engine, *context)
 
 
 def _model_target(name, seeds, wrap=bytes, tensors=_TENSORS):
@@ -493,7 +356,53 @@ def _safetensors_seeds():
 
 def _config_seeds():
     latent = {"kv_lora_rank": 4, "qk_rope_head_dim": 2, "torch_dtype": "float32", "n_head": 2}
-    return [json.dumps(each).encode() for each in (_CONFIG, latent)]
+    real = (families.FAMILIES | families.STRANGERS).items()
+    real = [settings | {"model_type": name} for name, settings in real]
+    return [json.dumps(each).encode() for each in (_CONFIG, latent, *real)]
+
+
+def check_gguf_settings(data):
+    """An input is a header alone, and the weights are a hole."""
+    shutil.rmtree("m", ignore_errors=True)
+    os.mkdir("m")
+    Path("m/m.gguf").write_bytes(data)
+    os.truncate("m/m.gguf", len(data) + 64 * MIB)
+    _check_model("m/m.gguf")
+
+
+def _gguf_settings_seeds():
+    paths = (
+        gguf_models.write_model(name, layers=2, words=259) for name in gguf_models.ARCHITECTURES
+    )
+    return [Path(path).read_bytes()[: 1 << 15].rstrip(b"\0") for path in paths]
+
+
+def check_remote(data):
+    """An input is a reply's status, Content-Range and Content-Length, and then the file."""
+    status, span, length, content = (data.split(b"\n", 3) + [b""] * 3)[:4]
+
+    @contextlib.contextmanager
+    def get(url, headers, seconds):
+        start, last = map(int, headers["Range"].removeprefix("bytes=").split("-"))
+        told = span.decode("latin-1").replace("START", str(start)).replace("LAST", str(last))
+        reply = SimpleNamespace(status_code=int(status) if status in (b"200", b"416") else 206)
+        reply.headers = {"Content-Range": told, "Content-Length": length.decode("latin-1")}
+        yield reply, iter([content[start : last + 1]])
+
+    listing = SimpleNamespace(sha="c0", siblings=[SimpleNamespace(rfilename="model.safetensors")])
+    with (
+        mock.patch.multiple(hub, _get=get, hf_raise_for_status=id, _AHEAD_BYTES=64),
+        mock.patch.object(hub.HfApi, "model_info", return_value=listing),
+        mock.patch.object(hub.constants, "HF_HUB_OFFLINE", False),
+    ):
+        run("place", "--node", "a=1GiB", "--model", "hf://org/name")
+
+
+def _remote_seeds():
+    [header] = _safetensors_seeds()
+    files = struct.pack("<Q", len(header)) + header, write_gguf("seed.gguf", [4, 8]).read_bytes()
+    seeds = [b"206\nbytes START-LAST/99999\n64\n" + each + bytes(9000) for each in files]
+    return [*seeds, b"200\n\n12\n\4\0\0\0\0\0\0\0{}  ", b"416\n\n0\n"]
 
 
 def write_gguf(path, layer_values, heads=4, kv_heads=(2,), width=16, **options):
@@ -594,49 +503,31 @@ def check_typed_nodes(data):
     _check_cluster(*(f"--node={word}" for word in os.fsdecode(data).split("\0")))
 
 
-def check_squeue(data):
-    answer = squeue.parse(data.decode(errors="replace"), "20", now=0)
-    assert all(0 <= (each or 0) < 1e8 for each in (answer.end_time, answer.limit_seconds))
-
-
-SLURM_OUTPUT = b"""slurmstepd: error: StepId=12.0 exceeded memory limit (300 > 200), being killed
-slurmstepd: error: *** STEP 12.0 ON n1 CANCELLED AT 2026-12-31T04:40:01 ***
-slurmstepd: error: *** JOB 12 ON n1 CANCELLED AT 2026-12-31T04:40:01 DUE TO TIME LIMIT ***
-"""
-
-
-def check_slurm_output(data):
-    notice = most_telling(each.notice for each in parse_notices(data, "12", "0"))
-    assert notice is None or (notice.line.isprintable() and notice.line.encode() in data)
-
-
-TARGETS = {
+TARGETS = job_parsers.TARGETS | {
     "proc": _kernel_target(r"v2/proc/(?!self/(cgroup|mountinfo))"),
     "cgroup": _kernel_target(r"/cgroup|/mountinfo"),
     "amdgpu": _kernel_target(r"v2/(sys/class|proc/self/environ)"),
     "glance": Target(check_glance, _glance_seeds),
+    "process_files": Target(check_process_files, _process_files_seeds),
     "macmon": Target(check_macmon, _macmon_seeds),
-    "py-spy": Target(check_py_spy, _py_spy_seeds),
-    "squeue": Target(check_squeue, lambda: [b"21 9:58 10:00\n20 1-02:03:04 2-00:00:00\n"]),
     "recording": Target(check_recording, _recording_seeds),
-    "marks": Target(check_marks, _marks_seeds),
+    "diagnostics": Target(check_recording, _diagnostics_seeds),
+    "list_cache": Target(check_list_cache, _list_cache_seeds),
     "size": Target(check_size, lambda: [b"40GiB", b" 1.5 gigabytes", b"1_000e3MB", b"'.5T'"]),
-    "command": Target(check_command, _command_seeds),
-    "fault_dump": Target(check_fault_dump, lambda: [FAULT_DUMP.encode()]),
-    "slurm_output": Target(check_slurm_output, lambda: [SLURM_OUTPUT]),
-    "message": Target(check_message, _message_seeds),
-    "traceback": Target(check_traceback, _traceback_seeds),
-    "gpu_oom": Target(check_gpu_oom, lambda: [text.encode() for text in gpus.TEXTS.values()]),
     "safetensors": _model_target(
         "model.safetensors",
         _safetensors_seeds,
         lambda header: struct.pack("<Q", len(header)) + header + bytes(8192),
     ),
-    "config": _model_target("config.json", _config_seeds, tensors={"h.0.w": [8], "h.1.w": [8]}),
+    "config": _model_target(
+        "config.json", _config_seeds, tensors={f"h.{n}.w": [8] for n in range(6)}
+    ),
     "index": _model_target(
         "model.safetensors.index.json", lambda: [b'{"weight_map": {"a": "model.safetensors"}}']
     ),
     "gguf": _model_target("m.gguf", lambda: [write_gguf("seed.gguf", [4, 8]).read_bytes()]),
+    "gguf_settings": Target(check_gguf_settings, _gguf_settings_seeds),
+    "remote": Target(check_remote, _remote_seeds),
     "hub_name": Target(check_hub_name, lambda: [b"o/n@v1:Q8_0", b"hf.co/o/n/blob/main/a%20b?x"]),
     "state": Target(check_state, _state_seeds),
     "exo": Target(check_state, _exo_seeds),
