@@ -1,0 +1,10 @@
+"""Where a user's caches are."""
+
+import os
+from pathlib import Path
+
+
+def user_cache(name: str) -> Path | None:
+    """None for a user without a home, whose working folder must not stand in for one."""
+    caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return Path(caches, "runvitals", name) if os.path.isabs(caches) else None
