@@ -7,7 +7,6 @@ import msgspec
 from runvitals.core.codes import LimitSource
 from runvitals.core.snapshot import Metrics, Snapshot
 from runvitals.core.units import counted, size
-from runvitals.doctor.remedies import OF_HAZARDS
 
 _SMALL_SHM_BYTES = 1 << 30  # a few workers with a few batches of images each fill that
 _LITTLE_DISK_BYTES = 1 << 30
@@ -15,6 +14,22 @@ _NEARLY_FULL = 0.9
 _FEW_OPEN_FILES = 1024
 _FEW_THREADS, _THREADS_PER_CORE = 256, 8  # each library of each process may start one for each core
 
+_ADVICE = {
+    "memory_unknown": "See why host.memory was skipped.",
+    "little_headroom": "Stop what holds it, shared memory files included, or ask for more.",
+    "memory_high": "Raise memory.high (MemoryHigh in systemd) if the job needs more.",
+    "small_shm": "Use `docker run --shm-size=8g`; in Kubernetes, mount an emptyDir with "
+    "`medium: Memory` there.",
+    "shm_full": "Remove what ended jobs have left there.",
+    "little_disk": "Make room, or send checkpoints and recordings elsewhere.",
+    "cpu_quota": "Set OMP_NUM_THREADS={threads}, and size the workers by the quota.",
+    "few_open_files": "Raise it with `ulimit -n`.",
+    "few_threads": "Raise that limit (`docker run --pids-limit`, `TasksMax` in systemd, "
+    "`ulimit -u`), or set OMP_NUM_THREADS lower.",
+    "device_memory_unknown": "Look for the driver's errors in `dmesg`.",
+    "device_full": "Other processes hold the rest; stop them, or choose another device.",
+    "device_throttled": "Check its cooling and its power cables.",
+}
 _Found = Iterator[tuple[str, str]]  # each hazard's kind and summary
 
 
@@ -28,7 +43,7 @@ def find_hazards(snapshot: Snapshot) -> list[Hazard]:
     metrics = snapshot.metrics
     found = [*_memory(metrics), *_space(metrics), *_process_limits(snapshot), *_devices(snapshot)]
     threads = max(1, int(metrics.get("job.cpu.limit_cores", 1)))
-    return [Hazard(kind, text, OF_HAZARDS[kind].format(threads=threads)) for kind, text in found]
+    return [Hazard(kind, text, _ADVICE[kind].format(threads=threads)) for kind, text in found]
 
 
 def _memory(metrics: Metrics) -> _Found:

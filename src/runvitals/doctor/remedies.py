@@ -1,26 +1,10 @@
-"""What to do about a hazard or a skipped source. Each GPU maker brings its own remedies."""
+"""What to do about a skipped source. Each GPU maker brings its own remedies."""
 
 from collections.abc import Mapping
 
 from runvitals.core.codes import Reason, Remedies
 from runvitals.core.snapshot import Skipped
 
-OF_HAZARDS = {
-    "memory_unknown": "See why host.memory was skipped.",
-    "little_headroom": "Stop what holds it, shared memory files included, or ask for more.",
-    "memory_high": "Raise memory.high (MemoryHigh in systemd) if the job needs more.",
-    "small_shm": "Use `docker run --shm-size=8g`; in Kubernetes, mount an emptyDir with "
-    "`medium: Memory` there.",
-    "shm_full": "Remove what ended jobs have left there.",
-    "little_disk": "Make room, or send checkpoints and recordings elsewhere.",
-    "cpu_quota": "Set OMP_NUM_THREADS={threads}, and size the workers by the quota.",
-    "few_open_files": "Raise it with `ulimit -n`.",
-    "few_threads": "Raise that limit (`docker run --pids-limit`, `TasksMax` in systemd, "
-    "`ulimit -u`), or set OMP_NUM_THREADS lower.",
-    "device_memory_unknown": "Look for the driver's errors in `dmesg`.",
-    "device_full": "Other processes hold the rest; stop them, or choose another device.",
-    "device_throttled": "Check its cooling and its power cables.",
-}
 _OF_ANY_SOURCE = {
     Reason.IN_A_COPY: "run this on the machine itself",
     Reason.SWITCHED_OFF: "unset RUNVITALS_SOURCE",
