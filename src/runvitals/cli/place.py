@@ -12,8 +12,8 @@ from runvitals.placement.emit import check_form, emit
 from runvitals.placement.engine import CACHE_TYPES, Engine, Workload, as_stored
 from runvitals.placement.engines import ENGINES
 from runvitals.placement.model_files import read_model
-from runvitals.placement.place import PlanRequest, place_on_cluster
 from runvitals.placement.plan import Plan, label
+from runvitals.placement.request import PlanRequest, place_on_cluster
 from runvitals.placement.shape import Shape, equal_layers
 
 

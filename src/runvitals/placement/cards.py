@@ -1,26 +1,20 @@
 """A plan's GPUs as an engine is told of them: their names, and their share of memory."""
 
 import re
-import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from math import ceil
-from typing import NamedTuple
 
 from runvitals.cluster.state import Node
 from runvitals.core.errors import CannotDo
 from runvitals.core.snapshot import Device
 from runvitals.core.units import percent
 from runvitals.placement.capacity import named_devices
+from runvitals.placement.emitted import joined
 from runvitals.placement.plan import Excluded, Place, Plan, Shard, label
 
 VISIBILITY = {"cuda": "CUDA_VISIBLE_DEVICES", "rocm": "HIP_VISIBLE_DEVICES"}
 
 _UUID = re.compile(r"(GPU|MIG)-[0-9A-Za-z-]+")
-
-
-class Emitted(NamedTuple):
-    line: str  # for stdout, which scripts paste
-    advice: list[str]
 
 
 class Cards:
@@ -105,15 +99,3 @@ class Cards:
 
     def _device(self, place: Place | Shard) -> Device | None:
         return self._devices.get((place.node, place.device))
-
-
-def on_node(node: str, *words: str) -> str:
-    return f"on {shlex.quote(node)}: {shlex.join(words)}"
-
-
-def layer_counts(plan: Plan) -> list[int]:
-    return [shard.end_layer - shard.start_layer for shard in plan.shards]
-
-
-def joined(values: Iterable[object]) -> str:
-    return ",".join(map(str, values))

@@ -9,7 +9,8 @@ from typing import Any
 from runvitals.placement.activations import activations_of
 from runvitals.placement.cache import layer_caches
 from runvitals.placement.config import ModelConfig, config_of
-from runvitals.placement.shape import LayerCache, Packing, Shape, Tensor, layer_of, shape_of
+from runvitals.placement.layering import layer_of, shape_of
+from runvitals.placement.shape import LayerCache, Packing, Shape, Tensor
 
 # Older checkpoints hold masks and positions that no loader reads: GPT-2's are 15% of a layer.
 # Multi-token prediction is loaded only for speculative decoding.

@@ -5,13 +5,15 @@ import json
 from runvitals.cluster.state import Node
 from runvitals.core.errors import CannotDo, InputError, reason_for
 from runvitals.core.warn import warn_once
-from runvitals.placement.cards import VISIBILITY, Cards, Emitted, joined, on_node
+from runvitals.placement.cards import VISIBILITY, Cards
 from runvitals.placement.emit_llama_cpp import llama_cpp
 from runvitals.placement.emit_vllm import vllm
+from runvitals.placement.emitted import Emitted, joined, on_node
 from runvitals.placement.empty_model import empty_model
-from runvitals.placement.place import PlanRequest
+from runvitals.placement.layering import modules_of, shape_of
 from runvitals.placement.plan import Plan, Shard
-from runvitals.placement.shape import Shape, modules_of, shape_of
+from runvitals.placement.request import PlanRequest
+from runvitals.placement.shape import Shape
 
 
 def check_form(form: str, parallel: str, shape: Shape) -> None:

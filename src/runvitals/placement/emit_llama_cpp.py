@@ -3,7 +3,8 @@
 import shlex
 
 from runvitals.core.errors import CannotDo
-from runvitals.placement.cards import Cards, Emitted, joined, layer_counts, on_node
+from runvitals.placement.cards import Cards
+from runvitals.placement.emitted import Emitted, joined, layer_counts, on_node
 from runvitals.placement.engine import Workload
 from runvitals.placement.llama_cpp_engine import cache_type, gguf_settings, slot_tokens
 from runvitals.placement.plan import Plan, Shard

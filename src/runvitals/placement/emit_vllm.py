@@ -6,7 +6,8 @@ import shlex
 from itertools import groupby
 
 from runvitals.core.errors import CannotDo
-from runvitals.placement.cards import Cards, Emitted, joined, layer_counts, on_node
+from runvitals.placement.cards import Cards
+from runvitals.placement.emitted import Emitted, joined, layer_counts, on_node
 from runvitals.placement.engine import Workload
 from runvitals.placement.plan import Plan
 from runvitals.placement.shape import Shape

@@ -12,7 +12,8 @@ from gguf import GGML_QUANT_SIZES, GGMLQuantizationType
 
 from runvitals.core.errors import InputError, reason_for
 from runvitals.placement.gguf_cache import Settings, with_cache
-from runvitals.placement.shape import HEADER_BYTES, MOST_LAYERS, Shape, Tensor, shape_of
+from runvitals.placement.layering import shape_of
+from runvitals.placement.shape import HEADER_BYTES, MOST_LAYERS, Shape, Tensor
 
 _MOST_ENTRIES = 100_000  # of tensors, and of settings
 _MOST_ITEMS = 500_000  # of all the arrays that are kept

@@ -9,8 +9,8 @@ from rich.text import Text
 from runvitals.core.units import counted, percent, size
 from runvitals.placement.engine import WEIGHTS
 from runvitals.placement.hub_names import HubName
-from runvitals.placement.place import Bill, PlanRequest
 from runvitals.placement.plan import Plan, Shard, label
+from runvitals.placement.request import Bill, PlanRequest
 from runvitals.views.console import clipped, labelled_grid, new_table, print_blocks, text
 
 _BAR_WIDTH = 20
