@@ -4,9 +4,8 @@ from collections.abc import Mapping
 
 from runvitals.placement.config import ModelConfig
 from runvitals.placement.families import CHUNKED, FULL, HYBRID, NO_CACHE, RECURRENT, SLIDING
-from runvitals.placement.shape import LayerCache
+from runvitals.placement.shape import FLOAT32, LayerCache
 
-_STATE_VALUE_BYTES = 4  # recurrent state is float32, whatever the model's type
 _SPARSE, _COMPRESSED = "compressed_sparse_attention", "heavily_compressed_attention"
 _RATES = {_SPARSE: 4, _COMPRESSED: 128}  # tokens for each entry, in DeepSeek-V4
 _OTHER_SPELLINGS = {
@@ -23,7 +22,7 @@ def layer_caches(
     """`projected` has the cached values per token of the layers whose weights show them."""
     caches = []
     channels, values = state_widths(config)
-    state = channels * config.conv_kernel * value_bytes + values * _STATE_VALUE_BYTES
+    state = channels * config.conv_kernel * value_bytes + values * FLOAT32
     for number, kind in enumerate(layer_kinds(config, layers)):
         if kind in (NO_CACHE, RECURRENT):
             caches.append(LayerCache(state_bytes=state * (kind == RECURRENT)))

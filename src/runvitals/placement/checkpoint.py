@@ -10,7 +10,7 @@ from runvitals.placement.activations import activations_of
 from runvitals.placement.cache import layer_caches
 from runvitals.placement.config import ModelConfig, config_of
 from runvitals.placement.layering import layer_of, shape_of
-from runvitals.placement.shape import LayerCache, Packing, Shape, Tensor
+from runvitals.placement.shape import LayerCache, PackedWeights, Shape, Tensor
 
 # Older checkpoints hold masks and positions that no loader reads: GPT-2's are 15% of a layer.
 # Multi-token prediction is loaded only for speculative decoding.
@@ -41,7 +41,7 @@ def checkpoint_shape(entries: Mapping[str, Tensor], settings: Any, what: str) ->
     if method == "fp8" or method == "mxfp4":
         grown = {name: each.bytes * _GROWTH.get(each.dtype, 1) for name, each in loaded.items()}
         unpacked = divided({name: held for name, held in grown.items() if not _SCALES.search(name)})
-        packing = Packing(method, unpacked.weights)
+        packing = PackedWeights(method, unpacked.weights)
     is_stored_wide = {entry.dtype for entry in entries.values()} <= {"F32", "I64", "BOOL"}
     value_bytes = 4 if (config.dtype == "float32" if config.dtype else is_stored_wide) else 2
     unknown = (

@@ -54,7 +54,7 @@ def llama_cpp(plan: Plan, shape: Shape, workload: Workload, cards: Cards) -> Emi
         server = ["ggml-rpc-server", "--host", address, "--port", str(_PORT)]
         advice.append(on_node(node, *cards.visible(shards), *server, *["--device", "CPU"] * on_cpu))
     if is_split or (shape.format and local) or any(cards.uuid(main, s.index) for s in local):
-        command = "llama-server", *_model(shape), *flags(list(range(len(local))))
+        command = "llama-server", *_model_flags(shape), *flags(list(range(len(local))))
         advice.append(on_node(main, *cards.visible(own), *command))
     if shape.hub and shape.hub.revision != "main":
         advice.append(f"llama.cpp fetches only main; download {shape.hub.revision} and use -m")
@@ -63,7 +63,7 @@ def llama_cpp(plan: Plan, shape: Shape, workload: Workload, cards: Cards) -> Emi
     return Emitted(shlex.join(line), advice)
 
 
-def _model(shape: Shape) -> list[str]:
+def _model_flags(shape: Shape) -> list[str]:
     if shape.format != "gguf" or not shape.file:
         return ["-m", "MODEL"]
     if not shape.hub:

@@ -35,7 +35,7 @@ def vllm(plan: Plan, shape: Shape, workload: Workload, cards: Cards) -> Emitted:
     for rank, own in enumerate(launches):
         joining = ["--nnodes", str(len(launches)), "--node-rank", str(rank)]
         joining += ["--master-addr", shards[0].node, *["--headless"] * bool(rank)]
-        command = "vllm", "serve", *_model(shape), *flags, *joining * is_split
+        command = "vllm", "serve", *_model_to_serve(shape), *flags, *joining * is_split
         advice.append(on_node(own[0].node, *cards.visible(own), *variables, *command))
 
     # Scripts take apart the line of a typed size, so it has UUIDs only where numbers may mislead.
@@ -51,7 +51,7 @@ def vllm(plan: Plan, shape: Shape, workload: Workload, cards: Cards) -> Emitted:
     return Emitted(shlex.join(line), advice if says_more else [])
 
 
-def _model(shape: Shape) -> list[str]:
+def _model_to_serve(shape: Shape) -> list[str]:
     """It takes a folder of safetensors, but a GGUF file itself."""
     if not shape.file:
         return ["MODEL"]

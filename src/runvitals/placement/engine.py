@@ -7,6 +7,8 @@ from typing import NamedTuple
 from runvitals.placement.shape import LayerCache, Shape
 
 WEIGHTS, CACHE, WORKING = "weights", "cache", "working memory"
+IN_HOST_MEMORY = ("cpu", "mps")  # the kinds of device that have no memory of their own
+LOGITS_COPIES = 4  # sampling sorts them
 # Bytes for each cached value, with its share of the scales.
 CACHE_TYPES = {"fp8": 1, "q8": 34 / 32, "q4": 18 / 32}
 
@@ -61,6 +63,10 @@ def quantised(layer: LayerCache, shape: Shape, workload: Workload) -> LayerCache
         return layer
     values = layer.token_bytes / shape.activations.value_bytes
     return layer._replace(token_bytes=math.ceil(values * CACHE_TYPES[workload.cache_type]))
+
+
+def rounded_up(count: int, unit: int) -> int:
+    return -(-count // unit) * unit
 
 
 def as_stored(shape: Shape, workload: Workload) -> Footprint:

@@ -11,9 +11,8 @@ class Family(NamedTuple):
     usual: str = FULL  # the kind of layer that the config does not single out
     defaults: Mapping[str, Any] = {}  # by the names of `ModelConfig`
     state: str | None = None  # the kind of recurrence: mamba, mamba2, delta or conv
-    score_bytes: int = (
-        0  # for each head and pair of tokens, if Transformers does not fuse attention
-    )
+    # For each head and pair of tokens, if Transformers does not fuse attention.
+    score_bytes: int = 0
 
 
 def _windowed(window: int | None, period: int | None = None, **defaults: Any) -> Family:

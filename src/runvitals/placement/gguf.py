@@ -68,7 +68,8 @@ class _Reader:
         alignment = settings.get("general.alignment", 32)
         if not isinstance(alignment, int) or alignment < 1:
             raise ValueError(f"its alignment is {alignment!r:.40}")
-        room = self._file_bytes - self._offset - -self._offset % alignment
+        padding = -self._offset % alignment
+        room = self._file_bytes - self._offset - padding
         if any(offset + tensor.bytes > room for _, tensor, offset in listed):
             raise EOFError
         if listed and sum(tensor.bytes for _, tensor, _ in listed) > room:

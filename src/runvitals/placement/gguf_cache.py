@@ -5,10 +5,9 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from runvitals.core.errors import InputError
-from runvitals.placement.shape import LayerCache, Shape
+from runvitals.placement.shape import FLOAT32, LayerCache, Shape
 
 VALUE_BYTES = 2  # of a cached key or value, by default
-_STATE_VALUE_BYTES = 4
 
 
 class _Family(NamedTuple):
@@ -123,7 +122,7 @@ def _layer(settings: Settings, family: _Family, layer: int, count: int) -> Layer
     values = kv_heads * _head_values(settings, heads, is_sliding=bool(window))
     values += settings.most("attention.indexer.key_length") if kv_heads else 0
     state = _state_values(settings) if is_recurrent else 0
-    return LayerCache(values * VALUE_BYTES, window, state * _STATE_VALUE_BYTES)
+    return LayerCache(values * VALUE_BYTES, window, state * FLOAT32)
 
 
 def _window(settings: Settings, family: _Family, layer: int) -> int | None:

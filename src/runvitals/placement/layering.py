@@ -39,9 +39,9 @@ def shape_of(tensors: dict[str, int], what: str, *, layers: int | None, tied: bo
     weights, others = stacks[stack], [name for name in tensors if layer_of(name, stack) is None]
     # A module is placed as a whole, so an encoder's final norm stays with the rest of it.
     early = modules_of([name for name in others if not _comes_last(name)], stack)
-    is_early, first, last = set(early).issuperset, [], []
-    for name in others:
-        (first if is_early(modules_of([name], stack)) else last).append(name)
+    are_early = set(early).issuperset
+    first = [name for name in others if are_early(modules_of([name], stack))]
+    last = [name for name in others if not are_early(modules_of([name], stack))]
     # A checkpoint may hold extra layers for speculative decoding, which are not loaded.
     count = layers or max(weights) + 1
     if count > MOST_LAYERS:

@@ -5,6 +5,7 @@ import re
 
 from runvitals.placement.engine import (
     CACHE,
+    IN_HOST_MEMORY,
     WEIGHTS,
     WORKING,
     Engine,
@@ -12,20 +13,19 @@ from runvitals.placement.engine import (
     Part,
     Workload,
     quantised,
+    rounded_up,
 )
 from runvitals.placement.gguf_cache import Settings
-from runvitals.placement.shape import LayerCache, Shape
+from runvitals.placement.shape import FLOAT32, LayerCache, Shape
 
 _MICRO_BATCH = 512
 _CELLS = 256  # a cache holds a multiple of so many tokens
 _BLOCK_VALUES = 32  # that are quantised together
-_FLOAT32 = 4
 _INPUTS = re.compile(r"(token_embd|per_layer_token_embd|position_embd|token_types)\.weight")
-_IN_HOST_MEMORY = ("cpu", "mps")
 
 
 def slot_tokens(context: int) -> int:
-    return -(-context // _CELLS) * _CELLS
+    return rounded_up(context, _CELLS)
 
 
 def cache_type(shape: Shape, workload: Workload) -> str | None:
@@ -40,7 +40,7 @@ def _footprint(shape: Shape, workload: Workload) -> Footprint:
     weights, tied, on_host, notes = list(shape.weights), shape.tied_bytes, 0, []
     if shape.format != "gguf":
         notes.append("llama.cpp needs a GGUF file, which may be smaller than these weights")
-    elif workload.device not in _IN_HOST_MEMORY:
+    elif workload.device not in IN_HOST_MEMORY:
         # Embeddings never leave the host, so a head that is tied to them is always a copy.
         on_host = sum(each.bytes for name, each in shape.tensors.items() if _INPUTS.fullmatch(name))
         weights[0] -= on_host
@@ -53,7 +53,7 @@ def _footprint(shape: Shape, workload: Workload) -> Footprint:
     if workload.context:
         cache = [_held(quantised(each, shape, workload), workload) for each in shape.cache]
         working, with_logits, inputs = _compute_buffer(shape, workload)
-        on_host += inputs * (workload.device not in _IN_HOST_MEMORY)
+        on_host += inputs * (workload.device not in IN_HOST_MEMORY)
         notes += shape.cache_notes
         logits = [*[0] * (len(weights) - 1), max(0, with_logits - working)]
         parts += [Part(CACHE, cache, shape.kv_heads), Part(WORKING, logits)]
@@ -97,8 +97,8 @@ def _compute_buffer(shape: Shape, workload: Workload) -> tuple[int, int, int]:
         stages.append(made + 3 * width + 6 * inner + states)
     embeddings = shape.tensors.get("token_embd.weight")
     words = math.prod(embeddings.shape[:-1]) if embeddings else 0
-    logits = (words or shape.activations.logits_bytes // _FLOAT32) + 3 * width
-    each = min(_MICRO_BATCH, cells * workload.batch) * _FLOAT32
+    logits = (words or shape.activations.logits_bytes // FLOAT32) + 3 * width
+    each = min(_MICRO_BATCH, cells * workload.batch) * FLOAT32
     return int(max(stages) * each), logits * each, (made + width) * each
 
 

@@ -104,7 +104,8 @@ def _balance(layers: Layers, places: list[Place]) -> list[Shard]:
             if not layers.is_exact:
                 continue
             # If nothing fits just below the present ratio either, that ratio is the best.
-            if not (better := pack([-share - 1 for share in _scaled(capacities, -high)])):
+            rounded_up = [-share for share in _scaled(capacities, -high)]
+            if not (better := pack([share - 1 for share in rounded_up])):
                 break
         shards = _shards(layers, better, places)
         high = _worst_ratio(shards)

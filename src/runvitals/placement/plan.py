@@ -76,6 +76,10 @@ class Plan(msgspec.Struct, kw_only=True, omit_defaults=True):
         plan.short_bytes, plan.reason, plan.offered = short, reason, offered
         return plan
 
+    @classmethod
+    def without_places(cls, parallel: str, needed: int) -> "Plan":
+        return cls.refusal(parallel, needed, needed, "no node has memory to offer", [])
+
     @property
     def node_count(self) -> int:
         return len({shard.node for shard in self.shards})

@@ -38,7 +38,7 @@ class PlanRequest(NamedTuple):
         workload = self.workload._replace(device=device, is_one_host=is_one_host)
         return self.engine.footprint(self.shape, workload)
 
-    def but(self, **changes: Any) -> "PlanRequest":
+    def with_workload(self, **changes: Any) -> "PlanRequest":
         return self._replace(workload=self.workload._replace(**changes))
 
 
@@ -81,7 +81,7 @@ def place_on_cluster(request: PlanRequest, nodes: list[Node]) -> tuple[Plan, Bil
 
 def _plan_beside_working_memory(footprint: Footprint, places: list[Place]) -> Plan:
     working, sizes = footprint.working_bytes, footprint.sizes
-    if not (room := _less(places, working)) and places:
+    if not (room := _room_left(places, working)) and places:
         needed, most = sum(sizes) + working, max(place.capacity_bytes for place in places)
         reason = f"no place holds its working memory, of {size(working)}"
         return Plan.refusal("pipeline", needed, needed - most, reason, places)
@@ -97,7 +97,7 @@ def _plan_beside_working_memory(footprint: Footprint, places: list[Place]) -> Pl
     return plan
 
 
-def _less(places: list[Place], working: int) -> list[Place]:
+def _room_left(places: list[Place], working: int) -> list[Place]:
     roomy = (place for place in places if place.capacity_bytes > working)
     return [replace(place, capacity_bytes=place.capacity_bytes - working) for place in roomy]
 
@@ -132,7 +132,7 @@ def _reserve(request: PlanRequest, nodes: list[Node], plan: Plan) -> int:
 def _alternatives(request: PlanRequest, nodes: list[Node], places: list[Place]) -> Iterator[str]:
     def largest(name: str, asked: int) -> int:
         def overflows(count: int) -> bool:
-            return not _fits(request.but(**{name: count}), places)
+            return not _fits(request.with_workload(**{name: count}), places)
 
         if asked <= 1 or overflows(1):
             return 0
@@ -144,10 +144,14 @@ def _alternatives(request: PlanRequest, nodes: list[Node], places: list[Place]) 
         yield f"a context of {context}"
     if batch := largest("batch", request.workload.batch):
         yield f"a batch of {batch}"
-    smaller = (n for n in request.engine.cache_types if _fits(request.but(cache_type=n), places))
+    smaller = (
+        n for n in request.engine.cache_types if _fits(request.with_workload(cache_type=n), places)
+    )
     if cache_type := next(smaller, None):
         yield f"a quantised cache (--cache-type {cache_type})"
-    if chunk := next((n for n in _CHUNKS if _fits(request.but(prefill_chunk=n), places)), None):
+    if chunk := next(
+        (n for n in _CHUNKS if _fits(request.with_workload(prefill_chunk=n), places)), None
+    ):
         yield f"prompts read {chunk} tokens at a time (--prefill-chunk {chunk})"
     in_ram, _ = find_places(nodes, "cpu", request.reserve, request.most)
     if in_ram != places and _fits(request, in_ram):
@@ -161,5 +165,5 @@ def _fits(request: PlanRequest, places: list[Place]) -> bool:
         return False
     if request.parallel == "tensor":
         return plan_tensor(footprint, places).fits
-    room = _less(places, footprint.working_bytes)
+    room = _room_left(places, footprint.working_bytes)
     return pipeline_fits(footprint.sizes, room, footprint.tied_bytes)

@@ -7,6 +7,7 @@ from runvitals.core.errors import InputError
 from runvitals.placement.hub_names import HubName
 
 MOST_LAYERS = 10_000
+FLOAT32 = 4  # the bytes of logits and of recurrent state, whatever the model's type
 HEADER_BYTES = 100_000_000  # the limit of safetensors itself
 
 
@@ -44,7 +45,7 @@ class Activations(NamedTuple):
     logits_bytes: int = 0  # for each sequence
 
 
-class Packing(NamedTuple):
+class PackedWeights(NamedTuple):
     """Quantised weights that an engine may unpack as it loads them."""
 
     method: str
@@ -64,7 +65,7 @@ class Shape(NamedTuple):
     settings: Mapping[str, Any] = {}  # config.json as it is written, or GGUF's settings
     tensors: Mapping[str, Tensor] = {}
     activations: Activations = Activations()
-    packing: Packing | None = None
+    packing: PackedWeights | None = None
     longest_context: int = 0  # that it was made for; 0 if unknown
     cache_notes: tuple[str, ...] = ()  # as `notes`, but only of concern if there is a cache
     notes: tuple[str, ...] = ()  # what had to be assumed, for whoever reads the plan

@@ -14,7 +14,7 @@ def refuse_pipeline(layers: Layers, places: list[Place], alone_bytes: int) -> Pl
     offered, largest_layer = sum(capacities), max(layers.sizes)
     needed = layers.total if len(usable) > 1 else alone_bytes
     if not usable:
-        return Plan.refusal("pipeline", needed, needed, "no node has memory to offer", places)
+        return Plan.without_places("pipeline", needed)
 
     lacking = max(1, needed - offered)
     extra, where = _least_in_one(layers, capacities, lacking, alone_bytes - capacities[0])

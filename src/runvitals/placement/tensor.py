@@ -13,7 +13,7 @@ def plan_tensor(footprint: Footprint, places: list[Place]) -> Plan:
     """On the fewest nodes, and then on the fewest places."""
     largest, needed = largest_first(places), sum(footprint.sizes) + footprint.working_bytes
     if not largest:
-        return Plan.refusal("tensor", needed, needed, "no node has memory to offer", [])
+        return Plan.without_places("tensor", needed)
     shares = {  # the bytes on each place, by the number of places
         count: footprint.share(count)
         for count in range(1, len(largest) + 1)

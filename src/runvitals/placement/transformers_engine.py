@@ -2,11 +2,19 @@
 
 from runvitals.core.errors import InputError
 from runvitals.core.units import size
-from runvitals.placement.engine import CACHE, WEIGHTS, Engine, Footprint, Part, Workload, quantised
+from runvitals.placement.engine import (
+    CACHE,
+    IN_HOST_MEMORY,
+    LOGITS_COPIES,
+    WEIGHTS,
+    Engine,
+    Footprint,
+    Part,
+    Workload,
+    quantised,
+)
 from runvitals.placement.shape import Shape
 
-_LOGITS_COPIES = 4  # sampling sorts them
-_WITHOUT_CUDA = ("cpu", "mps")
 _UNFUSED = "working memory is that of plain torch; fused kernels for its recurrent layers need less"
 _STAYS_PACKED = {"fp8": "compute capability 8.9", "mxfp4": "Triton and the kernels package"}
 
@@ -40,7 +48,7 @@ def _weights(shape: Shape, workload: Workload) -> tuple[list[int], tuple[str, ..
     if not (packing := shape.packing):
         return shape.weights, ()
     name = packing.method.upper()
-    if workload.device in _WITHOUT_CUDA:
+    if workload.device in IN_HOST_MEMORY:
         stored = size(sum(shape.weights))
         return packing.unpacked, (
             f"on {workload.device}, Transformers unpacks these {name} weights from {stored}",
@@ -52,7 +60,7 @@ def _weights(shape: Shape, workload: Workload) -> tuple[list[int], tuple[str, ..
 def _working_bytes(shape: Shape, workload: Workload, step: int) -> int:
     """For one sequence, in the last step of its prompt."""
     each, context = shape.activations, workload.context
-    scores = each.cpu_pair_bytes if workload.device in _WITHOUT_CUDA else each.pair_bytes
+    scores = each.cpu_pair_bytes if workload.device in IN_HOST_MEMORY else each.pair_bytes
     attends = any(layer.token_bytes for layer in shape.cache)
     has_window = any(layer.window and layer.window <= context for layer in shape.cache)
     is_masked = attends and (has_window or step < context or scores)
@@ -60,7 +68,7 @@ def _working_bytes(shape: Shape, workload: Workload, step: int) -> int:
     masked = context * (step * (scores + 1 + each.value_bytes) + each.key_bytes)
     growing = max(layer.token_bytes for layer in shape.cache) * context  # a copy, to append to
     passing = step * (each.token_bytes + each.scan_bytes) + masked * bool(is_masked)
-    return passing + growing + _LOGITS_COPIES * each.logits_bytes
+    return passing + growing + LOGITS_COPIES * each.logits_bytes
 
 
 TRANSFORMERS = Engine("Transformers", _footprint, ("fp8", "q8", "q4"))

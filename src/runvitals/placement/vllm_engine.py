@@ -2,7 +2,17 @@
 
 from collections import Counter
 
-from runvitals.placement.engine import CACHE, WEIGHTS, Engine, Footprint, Part, Workload, quantised
+from runvitals.placement.engine import (
+    CACHE,
+    LOGITS_COPIES,
+    WEIGHTS,
+    Engine,
+    Footprint,
+    Part,
+    Workload,
+    quantised,
+    rounded_up,
+)
 from runvitals.placement.shape import LayerCache, Shape
 
 _BLOCK_TOKENS = 16
@@ -10,7 +20,6 @@ _BLOCK_TOKENS = 16
 _STEP_TOKENS = 8192
 _STEPS_IN_FLIGHT = 2
 _STATES_KEPT = 2  # with prefix caching, which is on by default
-_LOGITS_COPIES = 4  # sampling sorts them
 
 
 def _footprint(shape: Shape, workload: Workload) -> Footprint:
@@ -18,7 +27,7 @@ def _footprint(shape: Shape, workload: Workload) -> Footprint:
     if workload.context:
         layers = [quantised(each, shape, workload) for each in shape.cache]
         parts.append(Part(CACHE, _paged(layers, workload), shape.kv_heads))
-        logits = workload.batch * _LOGITS_COPIES * shape.activations.logits_bytes
+        logits = workload.batch * LOGITS_COPIES * shape.activations.logits_bytes
         working = max(_STEP_TOKENS * shape.activations.token_bytes, logits)
     notes = shape.cache_notes * bool(workload.context)
     if workload.context and not working:
@@ -30,8 +39,8 @@ def _paged(layers: list[LayerCache], workload: Workload) -> list[int]:
     # Pages are of one size, so a block of attention grows until it is as large as a state.
     widest = max(each.token_bytes for each in layers)
     state = max(each.state_bytes for each in layers)
-    block = _rounded_up(max(1, -(-state // widest) if widest else 1), _BLOCK_TOKENS)
-    context = _rounded_up(workload.context, block)
+    block = rounded_up(max(1, -(-state // widest) if widest else 1), _BLOCK_TOKENS)
+    context = rounded_up(workload.context, block)
     # The tokens in flight are shared by the whole batch.
     beyond_window = block - (-_STEP_TOKENS * _STEPS_IN_FLIGHT // workload.batch)
     kinds = Counter(_kind(each) for each in layers if each.size(1))
@@ -43,16 +52,12 @@ def _paged(layers: list[LayerCache], workload: Workload) -> list[int]:
         states = _STATES_KEPT * max(each.state_bytes, block * widest) * bool(each.state_bytes)
         held = each._replace(state_bytes=states).size(context, beyond_window) * workload.batch
         count = kinds[_kind(each)] or 1
-        sizes.append(-(-held * _rounded_up(count, group) // count))
+        sizes.append(-(-held * rounded_up(count, group) // count))
     return sizes
 
 
 def _kind(layer: LayerCache) -> tuple[int | None, bool]:
     return layer.window, bool(layer.token_bytes)
-
-
-def _rounded_up(count: int, unit: int) -> int:
-    return -(-count // unit) * unit
 
 
 VLLM = Engine("vLLM", _footprint, ("fp8",), takes_one_share=True)

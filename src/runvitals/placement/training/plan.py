@@ -78,7 +78,7 @@ def plan_training(trace: Tracer, recipe: Recipe, layers: int, places: list[Place
             f"{each}, with checkpointing" for each in _alternatives(trace, recipe, largest)
         ]
     else:
-        plan = Plan.refusal(parallel, needed, needed, "no node has memory to offer", [])
+        plan = Plan.without_places(parallel, needed)
     plan.engine, plan.weights_bytes = "transformers", way.weights_bytes * way.places
     plan.cache_bytes, plan.working_bytes = 0, needed - plan.weights_bytes
     return TrainingPlan(**msgspec.structs.asdict(plan), training=training)
