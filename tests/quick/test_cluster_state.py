@@ -146,3 +146,9 @@ def test_exos_older_state():
     state = {"nodeProfiles": profiles, "topology": {"nodes": [{"nodeId": "A"}, {"nodeId": "B"}]}}
     Path("exo.json").write_text(json.dumps(state))
     assert statuses("--state", "exo.json") == {"Studio": "ok", "B": "unknown"}
+
+
+def test_a_failed_driver_that_is_given_only_by_its_code():
+    state = saved(node("a", missing_codes={"devices": "failed"}))
+    [excluded] = plan(*state, "--size=1GB", "--layers=1")["excluded"]
+    assert excluded["reason"] == "its GPUs are unknown: their driver fails"

@@ -443,6 +443,7 @@ def check_state(data):
 def _state_seeds():
     origin = {"source": "psutil", "age_seconds": 0.5, "skipped": [{"source": "a", "reason": "b"}]}
     more = {"time": 1.5, "sources": {"host.memory": origin}, "missing": {"devices": "nvml: lost"}}
+    more |= {"missing_codes": {"devices": "failed"}}
     nodes = [clusters.node("a", devices=[clusters.gpu(GIB, limit=GIB)]), clusters.node("b", **more)]
     nodes.append({"node": "c", "status": "unreachable", "age_seconds": 9, "reason": "refused"})
     documents = {"format": 1, "nodes": nodes}, nodes[1]["snapshot"]

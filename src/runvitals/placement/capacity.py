@@ -64,7 +64,8 @@ def _offers(node: Node, on_gpus: bool) -> Iterable[_Offer]:
     if _is_typed(node):
         return [_Offer("gpu", ram)]
     if has_failed_driver(snapshot):
-        return [_Offer(None, f"its GPUs are unknown: {snapshot.missing['devices']}")]
+        why = snapshot.missing.get("devices", "their driver fails")
+        return [_Offer(None, f"its GPUs are unknown: {why}")]
     return [_Offer(None, "it has no GPU")]
 
 
