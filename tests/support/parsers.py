@@ -33,6 +33,7 @@ from runvitals.placement.hub_names import parse_hub_name
 from runvitals.placement.model_files import read_model
 from runvitals.recording import format
 from runvitals.recording.events import Phase, Raised, Step, Waited
+from runvitals.recording.packing import packed_lines
 from runvitals.recording.search import run_folders
 from runvitals.sampling.chain import Failure
 from runvitals.sources.apple import macmon
@@ -264,7 +265,8 @@ def _recording_seeds():
     lines = msgspec.json.Encoder().encode_lines
     endings = [job.records, so_far, so_far + job.records[count:], [so_far[0], job.stream.cache()]]
     released = max((FIXTURES / "format-1" / "recording").iterdir()).read_bytes()
-    return [*map(lines, endings), released, gzip.compress(lines(job.records[:12]), mtime=0)]
+    packed = b"".join(packed_lines(released.splitlines(keepends=True)))
+    return [*map(lines, endings), released, packed, gzip.compress(lines(job.records[:12]), mtime=0)]
 
 
 def _diagnostics_seeds():

@@ -5,30 +5,30 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from runvitals.analysis.standing import Standing, wait_kind
+from runvitals.analysis.standing import AMONG_PEERS, Standing, wait_kind
 
 if TYPE_CHECKING:
     from runvitals.analysis.stack_groups import StackGroup
 
 
 def odd_ones(groups: list[StackGroup]) -> list[StackGroup]:
-    suspects = suspects_among(groups)
+    suspects = _suspects_among(groups)
     if not suspects or suspects[0].standing is Standing.STOPPED:
         return suspects
     suspects = _users_behind(suspects, groups) or suspects
     if len(suspects) > 1:
-        return _minority(suspects) or _all_if_independent(suspects)
+        return minority(suspects) or _all_if_independent(suspects)
     [only] = suspects
     is_every_rank = only.ranks and not any(each.ranks for each in groups if each is not only)
-    may_wait_for_a_peer = only.standing in (Standing.IN_COLLECTIVE, Standing.IN_NATIVE_WAIT)
+    may_wait_for_a_peer = only.standing in AMONG_PEERS
     is_alone = len(only.members) == 1 and (only.process.world_size or 1) == 1
     if may_wait_for_a_peer and (is_every_rank or not only.ranks) and not is_alone:
         return []
     return suspects
 
 
-def suspects_among(groups: list[StackGroup]) -> list[StackGroup]:
-    """The groups that nothing but their sizes can choose between."""
+def _suspects_among(groups: list[StackGroup]) -> list[StackGroup]:
+    """The likeliest groups to be at fault, among which only their sizes can decide."""
     groups = [each for each in groups if not _waits_for_a_stuck_holder(each, groups)] or groups
     # A program in the background, such as a `sleep`, holds up no Python that is not its parent.
     awaiting = {pid for each in groups if _awaits_others(each) for pid in each.pids}
@@ -54,7 +54,7 @@ def suspects_among(groups: list[StackGroup]) -> list[StackGroup]:
         are_in_collective = all(each.standing is Standing.IN_COLLECTIVE for each in others)
         if not are_in_collective or len(_pids(suspects)) > len(_pids(others)):
             return ranks
-    if top is Standing.FOR_CHILDREN:  # but none of them has anything to do
+    if top is Standing.FOR_CHILDREN:  # and none of the children has anything to do
         return [each for each in suspects if each.own_frame]
     if top <= Standing.UNKNOWN:
         return []
@@ -63,6 +63,13 @@ def suspects_among(groups: list[StackGroup]) -> list[StackGroup]:
     if top is Standing.FOR_MESSAGE:
         suspects = [each for each in suspects if not parents.issuperset(each.pids)] or suspects
     return [each for each in suspects if each.own_frame] or suspects
+
+
+def minority(groups: list[StackGroup]) -> list[StackGroup]:
+    """All but the group that has more than half of the processes. Empty if none has."""
+    half = sum(len(group.members) for group in groups) / 2
+    rest = [group for group in groups if len(group.members) <= half]
+    return rest if len(rest) < len(groups) else []
 
 
 def _users_behind(suspects: list[StackGroup], groups: list[StackGroup]) -> list[StackGroup]:
@@ -81,15 +88,8 @@ def _users_behind(suspects: list[StackGroup], groups: list[StackGroup]) -> list[
     ]
 
 
-def _minority(groups: list[StackGroup]) -> list[StackGroup]:
-    """All but the group that has more than half of the processes, if there is one."""
-    largest = max(groups, key=lambda group: len(group.members))
-    others = [group for group in groups if group is not largest]
-    return others if len(largest.members) > len(_pids(others)) else []
-
-
 def _all_if_independent(groups: list[StackGroup]) -> list[StackGroup]:
-    """A wait for a file is not one for a peer, and locks held crosswise share the fault."""
+    """All of them if each waits for a file or a file's lock, and so for no peer. Else none."""
     kinds = {wait_kind(thread) for group in groups if (thread := group.thread)}
     return groups if kinds <= {"read", "write", "open", "disk", "file_lock"} else []
 

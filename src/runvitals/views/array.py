@@ -10,8 +10,10 @@ from runvitals.core.errors import InputError
 from runvitals.core.text import printable
 from runvitals.core.units import counted, duration, rank_ranges, size
 from runvitals.recording.load import load
-from runvitals.views.attempt import Attempt, read_each
+from runvitals.views.attempt import Attempt
+from runvitals.views.progress import read_each
 from runvitals.views.request import request_text
+from runvitals.views.spread import range_text
 from runvitals.views.summary import finding_lines, headline, labelled, paragraphs
 
 _CAUSES_SHOWN, _RANGES_SHOWN = 5, 12
@@ -29,7 +31,7 @@ _Read = tuple[list[Report], Need | None, int | None] | str
 def read_array(
     job: str, folders: dict[str, str], ignored: Collection[str]
 ) -> tuple[ArrayReport, dict[str, list[Report]]]:
-    """Also gives the reports of each task's latest attempt."""
+    """The array's report, and the reports of each task's latest attempt."""
     tasks, needs, unreadable, sizes = {}, [], {}, [0]
     reads = read_each(
         "reading the tasks", partial(_read_task, ignored=ignored), [*folders.values()]
@@ -83,13 +85,12 @@ def _failure(failure: Failure) -> list[str]:
 
 
 def _numbers(tasks: list[str]) -> str:
-    """As `sbatch --array` takes them, to run those again."""
-    ranges = rank_ranges(list({int(task.partition("_")[2]) for task in tasks})).split(", ")
-    return ",".join(ranges[:_RANGES_SHOWN]) + ",..." * (len(ranges) > _RANGES_SHOWN)
+    """The tasks' numbers as `sbatch --array` takes them, to run those again."""
+    numbers = list({int(task.partition("_")[2]) for task in tasks})
+    return rank_ranges(numbers, _RANGES_SHOWN).replace(" ", "")
 
 
 def _spread(what: str, values: Range | None, show: Callable[[float], str]) -> list[str]:
     if values is None:
         return []
-    least, median, most = show(values.min), show(values.median), show(values.max)
-    return [f"{what} {least}" + f" to {most}, median {median}" * (least != most)]
+    return [f"{what} {range_text(show(values.min), show(values.median), show(values.max))}"]

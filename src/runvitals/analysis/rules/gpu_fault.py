@@ -14,7 +14,7 @@ from runvitals.analysis.gpu.faults import (
     unfit_from_the_start,
 )
 from runvitals.analysis.rule import Case, Draft, Drafts, Evidence, Rule, Scope, Topic
-from runvitals.analysis.settings import Need, setting
+from runvitals.analysis.settings import Setting, setting
 from runvitals.analysis.wording import describe, describe_device, describe_error, elapsed
 from runvitals.core.gpu_health import Severity
 from runvitals.core.stacks import ExceptionInfo
@@ -62,16 +62,13 @@ class FaultEvidence(Evidence):
     type: str | None = None
     message: str | None = None
     chain: list[ExceptionInfo] | None = None
-    file: str | None = None
-    line: int | None = None
-    function: str | None = None
     rank: int | None = None
     victim_ranks: list[int] | None = None
 
 
 def find(case: Case) -> Drafts[FaultEvidence]:
     timeline = case.timeline
-    cause = timeline.failure.cause if timeline.failure else None
+    cause = timeline.cause
     faults = [fault for each in timeline.cases for fault in find_faults(each)]
     faults.sort(key=lambda fault: (-fault.severity, not fault.card.device.used_by_job))
     if fatal := cause and next((each for each in faults if has_led_to(each, cause)), None):
@@ -91,7 +88,7 @@ def find(case: Case) -> Drafts[FaultEvidence]:
 
 
 def _is_worth_telling(fault: GpuFault) -> bool:
-    """Of a fault that did not end the job."""
+    """Whether to report a fault that did not end the job."""
     if fault.severity >= Severity.HARDWARE:
         return True
     is_anothers = fault.may_be_a_neighbours and not fault.case.has_failed
@@ -108,15 +105,15 @@ def _draft(
     seen.xids = [*dict.fromkeys(each.xid for each in signs if each.xid)] or None
     seen.uncorrected_errors = sum(each.uncorrected_errors for each in signs) or None
     first, *others = dict.fromkeys(each.words for each in signs)
-    summary = f"{describe_device(device.uuid, device.type, device.index)} {first}"
+    summary = f"{describe_device(device)} {first}"
     also = f" It also {', and '.join(others[:_SIGNS_SHOWN])}." * bool(others)
     when = elapsed(case, fault.t)
     details = [f"That was after {when}, on {device.name} ({device.uuid}).{also}"]
     details.append(_BLAME[seen.by])
     lives: list[Life] = []
     if cause:
-        sequel, lives = _sequel(cause, seen)
-        details += sequel
+        aftermath, lives = _aftermath(cause, seen)
+        details += aftermath
     elif not device.used_by_job:
         details.append("Nothing shows whether the job used that card.")
         advice = _TELL * (seen.action == "exclude_node")
@@ -134,34 +131,34 @@ def _by_the_error_alone(error: JobError, words: str) -> Draft[FaultEvidence]:
     seen.elapsed_seconds, label = error.t, "A GPU"
     if len(cards := own_cards(error.case)) == 1:
         device = cards[0].device
-        seen.device, label = device.uuid, describe_device(device.uuid, device.type, device.index)
-    details = [_BLAME[seen.by], *_sequel(error, seen)[0]]
+        seen.device, label = device.uuid, describe_device(device)
+    details = [_BLAME[seen.by], *_aftermath(error, seen)[0]]
     return Draft(error.case, True, f"{label} had an {words}", details, advice, seen, [], error)
 
 
 def _as_old(fault: GpuFault) -> Draft[FaultEvidence]:
     device, (seen, advice) = fault.card.device, _evidence(fault.case, fault.severity)
-    seen.device, label = device.uuid, describe_device(device.uuid, device.type, device.index)
+    seen.device, label = device.uuid, describe_device(device)
     details = ["It was so before the job began, and may or may not be why the job failed."]
     return Draft(fault.case, False, f"{label} {fault.signs[0].words}", details, advice, seen)
 
 
 def _evidence(case: Case, severity: Severity) -> tuple[FaultEvidence, str]:
     action, advice = _ACTIONS[severity]
-    advice = advice.format(how=setting(case, Need.OTHER_NODE) or "Slurm: `--exclude`")
+    advice = advice.format(how=setting(case, Setting.OTHER_NODE) or "Slurm: `--exclude`")
     if severity >= Severity.CONTAINED:
         return FaultEvidence("hardware", action), advice
     return FaultEvidence("program" if severity is Severity.PROGRAM else "unknown", action), advice
 
 
-def _sequel(cause: TimelineEvent, seen: FaultEvidence) -> tuple[list[str], list[Life]]:
+def _aftermath(cause: TimelineEvent, seen: FaultEvidence) -> tuple[list[str], list[Life]]:
     """How the job then failed, and in which processes."""
     if isinstance(cause, JobError) and (incident := cause.case.timeline.failure):
         report = report_error(cause, incident)
         for name in _OF_THE_ERROR:
             setattr(seen, name, getattr(report.evidence, name))
         raised = f"{report.who} then raised {describe_error(cause.fault.error)}"
-        return [raised, *report.where, report.sequel], report.lives
+        return [raised, *report.where, report.aftermath], report.lives
     if isinstance(cause, Death):
         how = f"died by {cause.signal}" if cause.signal else "failed"
         return [f"{describe([cause.life])} then {how}."], [cause.life]

@@ -1,24 +1,17 @@
 """The kernel killed a process of the job for want of memory."""
 
+from runvitals.analysis.aftermath import error_that_followed, what_followed
 from runvitals.analysis.events import OutOfMemory
-from runvitals.analysis.growth import Climb, what_grew
 from runvitals.analysis.kill_limit import kill_limit
-from runvitals.analysis.memory.shortage import ShortageEvidence, explain
+from runvitals.analysis.memory.shortage import Climb, ShortageEvidence, explain_shortage, what_grew
 from runvitals.analysis.rule import Case, Draft, Drafts, Rule, Scope, Topic
-from runvitals.analysis.settings import Need, by_setting
-from runvitals.analysis.wording import (
-    LIMIT_NAMES,
-    describe,
-    elapsed,
-    error_that_followed,
-    moment,
-    what_followed,
-)
+from runvitals.analysis.settings import Setting, by_setting
+from runvitals.analysis.wording import describe, elapsed, limit_name, moment
 from runvitals.core.codes import LimitSource
 from runvitals.core.units import counted, size
 
-_RETOLD = Topic.DEATH | Topic.OUT_OF_MEMORY | Topic.LOW_MEMORY | Topic.SPIKE
-RULE = Rule("oom_kill", Scope.NODE, explains=Topic.MEMORY_USE, replaces=_RETOLD, label="OOM kill")
+_REPLACED = Topic.DEATH | Topic.OUT_OF_MEMORY | Topic.LOW_MEMORY | Topic.SPIKE
+RULE = Rule("oom_kill", Scope.NODE, explains=Topic.MEMORY_USE, replaces=_REPLACED, label="OOM kill")
 
 _ADVICE = {
     "process": "If it kept growing, find what it keeps and let go of it. If that is its true size, "
@@ -54,7 +47,7 @@ def find(case: Case) -> Drafts[OomEvidence]:
 
 
 def _describe(case: Case, event: OutOfMemory) -> Draft[OomEvidence]:
-    kill, victim, failure = event.kill, event.victim, case.timeline.failure
+    kill, victim = event.kill, event.victim
     used = kill.before.get("job.memory.used_bytes")
     used = used and used + case.held_by_other_ranks(kill.after)
     limit, room, source, origin = kill_limit(case, kill.before)
@@ -78,11 +71,10 @@ def _describe(case: Case, event: OutOfMemory) -> Draft[OomEvidence]:
         grew=climb.what,
         grew_pid=climb.pid,
     )
-    told = explain(case, climb, kill.after, seen)
+    explained = explain_shortage(case, climb, kill.after, seen)
     lives = [victim.life] if victim else []
     who = describe(lives) if victim else "A process too short-lived to be seen"
-    where = f"{LIMIT_NAMES[source] if source else 'its limit'} of {size(limit)}"
-    where = LIMIT_NAMES[LimitSource.HOST] if is_hosts else where
+    where = limit_name(LimitSource.HOST) if is_hosts else f"{limit_name(source)} of {size(limit)}"
     summary = f"{who} was {'' if seen.certain else 'probably '}killed for running out of memory"
     readings = f"At the last sample before, the job held {size(used)}"
     readings += f" ({size(rss)} resident in that process)" if rss else ""
@@ -92,10 +84,10 @@ def _describe(case: Case, event: OutOfMemory) -> Draft[OomEvidence]:
         f"{'on the host' if kill.on_host else 'in its cgroup'} after {elapsed(case, t)}"
         f"{moment(seen.step, seen.phase)}.",
         None if used is None else readings,
-        *told.details,
+        *explained.details,
         _HIDDEN_LIMIT if is_sudden and is_hosts else None,
-        what_followed(victim) if failure and failure.cause is event else None,
+        what_followed(victim) if case.timeline.cause is event else None,
         error_that_followed(victim),
     ]
-    advice = told.advice or _ADVICE[climb.what].format(by_setting(case, Need.MEMORY))
+    advice = explained.advice or _ADVICE[climb.what].format(by_setting(case, Setting.MEMORY))
     return Draft(case, True, f"{summary}, at {where}", details, advice, seen, lives, event)
