@@ -12,6 +12,7 @@ import runvitals
 from runvitals.core.documents import parse_json
 from runvitals.core.errors import InputError
 from runvitals.placement.model_files import read_model
+from runvitals.recording.reader import parse_line
 
 from support import GIB, assert_one_clear_line, cli
 from support.clusters import gpu, node, nodes, saved, write_safetensors
@@ -74,7 +75,7 @@ def test_a_state_of_thousands_of_nodes_opens():
 
 
 def test_running_out_of_memory_is_one_line():
-    with mock.patch("runvitals.cli.cluster.read_state", side_effect=MemoryError):
+    with mock.patch("runvitals.cli.cluster.read_cluster", side_effect=MemoryError):
         assert_one_clear_line(cli("cluster", "--state=a"), "not enough memory", exit_code=1)
 
 
@@ -128,3 +129,10 @@ def test_a_recordings_line_of_too_many_values_is_skipped_as_damaged(joined):
     [[stream]] = runvitals.load("out").attempts
     assert (stream.rollup.samples, stream.rollup.history.last_words) == (2, None)
     assert "1 damaged line" in cli("report", "out").stdout
+
+
+@pytest.mark.parametrize(("columns", "is_read"), [(2, True), (2001, False)])
+def test_a_block_whose_lone_values_stand_for_too_many(columns, is_read):
+    table = {"of": "sample", "t": 1, "figures": {"time": 1, "values": [0] * columns}}
+    block = {"kind": "block", "order": [1] * 2000, "others": [], "tables": [table]}
+    assert len(parse_line(msgspec.json.encode(block)) or []) == 2000 * is_read

@@ -1,11 +1,13 @@
 """A `block` stands for a run of records, and holds their figures by columns."""
 
 import itertools
+from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, Literal
 
 import msgspec
 
+from runvitals.core.json_limits import MOST_VALUES
 from runvitals.recording.differences import Column, Differences, Values, has_length, pack, unpack
 from runvitals.recording.format import (
     DeviceRows,
@@ -143,13 +145,17 @@ def unpack_block(
 
     With `only`, the tables of that kind give entries, and the rest give Nones.
     """
-    counts = [block.order.count(number) for number in range(len(block.tables) + 1)]
+    counted, values = Counter(block.order), 0
+    counts = [counted[number] for number in range(len(block.tables) + 1)]
     if counts[0] != len(others) or sum(counts) != len(block.order):
         raise ValueError("its order does not match its records")
     sources: list[Iterator[Record | None]] = [iter(others)]
     for table, count in zip(block.tables, counts[1:], strict=True):
         if only in (None, table.of):
             opened = OpenTable(table, count)
+            # A lone value stands for a whole column, so a short line can claim any number.
+            if (values := values + opened.edges[-1] * len(opened.columns)) > MOST_VALUES:
+                raise ValueError("it holds too many values")
             sources.append(opened.entries() if only else opened.records())
         else:
             sources.append(itertools.repeat(None))

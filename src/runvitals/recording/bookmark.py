@@ -9,6 +9,7 @@ import zlib
 
 import msgspec
 
+from runvitals.core.json_limits import has_too_many_values
 from runvitals.recording.folders import PART_NAME
 from runvitals.recording.frames import Context
 from runvitals.recording.rollup import VERSION, Rollup
@@ -51,6 +52,8 @@ def find(path: str, part: int) -> Bookmark | None:
         with open(_beside(path), "rb") as file:
             unpacker = zlib.decompressobj(_GZIP)
             text = unpacker.decompress(file.read(_MOST_BYTES), _MOST_BYTES)
+        if has_too_many_values(text):
+            return None
         found = msgspec.json.decode(text, type=Bookmark)
         is_usable = unpacker.eof and found.part == part
         return found if is_usable and found.checksum == _checksum(path, found.offset) else None

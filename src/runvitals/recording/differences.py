@@ -66,8 +66,11 @@ def unpack(column: Column, length: int) -> Values:
     if column.decimals:
         scale = 10**column.decimals
         values = [value / scale for value in values]
-    for place in column.unknown:
-        values.insert(place, None)
+    if column.unknown:
+        known, values = iter(values), []
+        for place in column.unknown:
+            values += *itertools.islice(known, place - len(values)), None
+        values += known
     return values
 
 
