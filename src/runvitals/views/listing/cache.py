@@ -16,6 +16,7 @@ from pathlib import Path
 import msgspec
 
 from runvitals.analysis.outcome import Outcome
+from runvitals.core.user_cache import user_cache
 from runvitals.recording.folders import PART_NAME
 from runvitals.recording.search import RunFolder
 
@@ -105,6 +106,5 @@ def _first_part(folder: RunFolder) -> str:
 
 
 def _in_users_cache(folder: RunFolder) -> Path | None:
-    caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     name = zlib.crc32(os.fsencode(os.path.abspath(folder.path)))
-    return Path(f"{caches}/runvitals/{name:08x}") if os.path.isabs(caches) else None
+    return user_cache(f"{name:08x}")
