@@ -10,11 +10,10 @@ from typing import Annotated, ClassVar, Literal
 import msgspec
 
 from runvitals.core.allocation import Allocation
+from runvitals.core.bounds import Count
 from runvitals.core.stacks import ExceptionInfo
 from runvitals.recording.format import Seconds, Timed
 from runvitals.recording.series import Whole
-
-Count = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
 
 FULL_SERIES = 10  # all series of a kind together keep this many times its `first_kept`
 _INPUT_PHASE = re.compile(r"(data|input|batch|fetch)([ _-]?(load(ing|er)?|wait))?", re.IGNORECASE)

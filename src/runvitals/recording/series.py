@@ -6,8 +6,8 @@ from typing import Annotated, cast
 
 import msgspec
 
-Bounded = Annotated[float, msgspec.Meta(ge=-1e19, le=1e19)]
-Whole = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
+from runvitals.core.bounds import Bounded as Bounded
+from runvitals.core.bounds import Whole as Whole
 
 _LEAST_POINTS = 32
 _STEPS_PER_DOUBLING = 16
