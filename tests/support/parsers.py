@@ -44,8 +44,10 @@ from runvitals.sources.linux.blocked import Waits
 from runvitals.sources.linux.files import Files
 from runvitals.sources.linux.process import parse_statm
 from runvitals.sources.linux.sockets import SocketTables
+from runvitals.views.attempt import Attempt
 from runvitals.views.listing import cache
 from runvitals.views.listing.table import run_table
+from runvitals.views.page.render import render_page
 from runvitals.views.summary import summary
 
 from support import GIB, MIB, PROJECT, cases, clusters, families, gguf_models, job_parsers
@@ -218,8 +220,12 @@ def _macmon_seeds():
 
 def check_recording(data):
     Path("a.0000.jsonl").write_bytes(data)
+    _check_recording_at("a.0000.jsonl")
+
+
+def _check_recording_at(path):
     try:
-        recording = runvitals.load("a.0000.jsonl")
+        recording = runvitals.load(path)
     except InputError:
         return
     for attempt in recording.attempts or [[]]:
@@ -273,6 +279,32 @@ def _diagnostics_seeds():
     """With each kind of record that tells what went on inside a job."""
     lines = msgspec.json.Encoder().encode_lines
     return [lines(job.records) for job in job_parsers.troubled_jobs()]
+
+
+def check_blocks(data):
+    """The page reads a packed part by columns, as a summary does not."""
+    Path("a.0000.jsonl").write_bytes(data)
+    with contextlib.suppress(InputError):
+        render_page(Attempt(runvitals.load("a.0000.jsonl"))).encode()
+
+
+def _blocks_seeds():
+    plain = _recording_seeds()[0], *_diagnostics_seeds()[1::2]
+    return [b"".join(packed_lines(each.splitlines(keepends=True))) for each in plain]
+
+
+def _bookmark_file():
+    if not os.path.exists("marked"):
+        with mock.patch("runvitals.recording.writer._QUICKLY_READ_BYTES", 500):
+            MadeUp("marked").samples(*range(1, 20)).end()
+    [file] = Path("marked").glob("*.bookmark.gz")
+    return file
+
+
+def check_bookmark(data):
+    """An input is its text, since damage to the gzip would get no further than the checksum."""
+    _bookmark_file().write_bytes(gzip.compress(data))
+    _check_recording_at("marked")
 
 
 def _listed_folder():
@@ -515,6 +547,8 @@ TARGETS = job_parsers.TARGETS | {
     "macmon": Target(check_macmon, _macmon_seeds),
     "recording": Target(check_recording, _recording_seeds),
     "diagnostics": Target(check_recording, _diagnostics_seeds),
+    "blocks": Target(check_blocks, _blocks_seeds),
+    "bookmark": Target(check_bookmark, lambda: [gzip.decompress(_bookmark_file().read_bytes())]),
     "list_cache": Target(check_list_cache, _list_cache_seeds),
     "size": Target(check_size, lambda: [b"40GiB", b" 1.5 gigabytes", b"1_000e3MB", b"'.5T'"]),
     "safetensors": _model_target(
