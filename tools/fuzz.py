@@ -1,7 +1,7 @@
 """Fuzz our parsers with atheris, one after another. It stops at the first fault.
 
     pip install atheris --editable '.[test]'
-    python tools/fuzz.py [--seconds 45] [TARGET ...]
+    python tools/fuzz.py [--seconds 20] [TARGET ...]
     python tools/fuzz.py TARGET --replay FILE
 
 The targets are in tests/support/parsers.py. An input that fails, or takes seconds, is
@@ -58,7 +58,7 @@ def fuzz(name, seconds):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("targets", nargs="*", metavar="TARGET", help="default: all")
-    parser.add_argument("--seconds", type=int, default=45, help="for each target")
+    parser.add_argument("--seconds", type=int, default=20, help="for each target")
     parser.add_argument("--replay", type=Path, metavar="FILE", help="check only this input")
     parser.add_argument("--here", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()

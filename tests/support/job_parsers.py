@@ -28,13 +28,13 @@ from runvitals.recorder.inbox import Inbox
 from runvitals.recorder.lock_files import polled_lock
 from runvitals.recorder.options import RecorderOptions
 from runvitals.recorder.transcribe import Transcriber
-from runvitals.recording import format
+from runvitals.recording import format, slurm_notices
 from runvitals.recording.command import masked, title
 from runvitals.recording.diagnostics import Crash, Holders, LastWords, Stacks
 from runvitals.recording.events import Allocated, Error, Step
 from runvitals.recording.masking import masked_record
 from runvitals.recording.slurm_notices import most_telling, parse_notices
-from runvitals.recording.stops import SlurmNotice, StopRecord
+from runvitals.recording.stops import SlurmNotice, SlurmOutput, StopRecord
 from runvitals.sampling.devices import Allocations
 from runvitals.sampling.sample import Sample
 from runvitals.sources import launcher, py_spy, squeue
@@ -324,6 +324,9 @@ def check_gpu_oom(data):
     error = errors.raised("RuntimeError", data.decode(errors="replace"), "<module>:3")
     for cards in ([], [gpus.card(job=20, others=3)]):
         assert_can_be_reported(gpus.job_on(*cards, seconds=2).raises(10, error).end(1))
+    faulty = gpus.card(**gpus.xid(48, "hardware"))
+    job = gpus.job_on(gpus.card(), seconds=2).raises(10, error)
+    assert_can_be_reported(job.end(1, devices=[faulty]))
 
 
 def _gpu_error_seeds():
@@ -381,9 +384,10 @@ def check_command(data):
     assert len(" ".join(kept)) <= 400 + len("...")
     assert_reads_back([format.ProcessRecord(0.0, 0, 1, title(kept), "main", command=kept)])
     launcher.rendezvous_name(words)
-    job = errors.Job([cases.process(), cases.process(11, command=kept)], 2)
-    job.stream.header.command = masked(words)
-    assert_can_be_reported(job.end())
+    itself = errors.Job([cases.process()], 2)
+    itself.stream.header.command = masked(words)
+    its_child = errors.Job([cases.process(mib=2), cases.process(11, command=kept)], 4)
+    assert_can_be_reported(itself.end(), its_child.end())
 
 
 def _command_seeds():
@@ -393,6 +397,7 @@ def _command_seeds():
     commands = [["python", "-m", "x", "--api-key", "abc", "HF_TOKEN=hf_abc"], ["sh", "-c", script]]
     commands += [["bash", "-lc", "cd $(pwd) && env A=1 docker run img a.py > log # b\npython b.py"]]
     commands += [["uv", "run", "torchrun", "--nproc-per-node", "2", "--rdzv-id=7", "-m", "train"]]
+    commands += [["srun", "a.py"]]
     return ["\0".join(command).encode() for command in commands]
 
 
@@ -475,8 +480,8 @@ def _squeue_seeds():
 
 
 SLURM_OUTPUT = b"""slurmstepd: error: StepId=12.0 exceeded memory limit (300 > 200), being killed
-slurmstepd: error: *** STEP 12.0 ON n1 CANCELLED AT 2026-12-31T04:40:01 ***
-slurmstepd: error: *** JOB 12 ON n1 CANCELLED AT 2026-12-31T04:40:01 DUE TO TIME LIMIT ***
+slurmstepd: error: *** STEP 12.0 ON n1 CANCELLED AT 2023-11-14T22:13:22 ***
+slurmstepd: error: *** JOB 12 ON n1 CANCELLED AT 2023-11-14T22:13:22 DUE TO TIME LIMIT ***
 """
 
 
@@ -487,6 +492,12 @@ def check_slurm_output(data):
         assert notice.line.isprintable() and notice.line.encode() in data
         job = errors.Job([cases.process()], 2).add(stored(StopRecord(2.0, notice=notice)))
         assert_can_be_reported(job.end(signal=signal.SIGKILL))
+    Path("job.out").write_bytes(data)
+    cut_off = errors.Job([cases.process()], 2).add(SlurmOutput(0, "job.out", "12", "0"))
+    slurm_notices._parsed.cache_clear()  # two inputs may have one size and time
+    with mock.patch.object(slurm_notices, "_WAIT_SECONDS", None):
+        slurm_notices.add_missed_notice(cut_off.stream)
+    assert_can_be_reported(cut_off)
 
 
 _ALLOCATION = ("cuda", 0, "A GPU", "0", "aa", None, 80 * GIB, GIB, 2 * GIB, GIB, GIB, 9, 1, 0)

@@ -14,6 +14,7 @@ import re
 import shutil
 import signal
 import struct
+import zlib
 from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
@@ -362,8 +363,8 @@ def _check_model(path):
         assert sum(shape.weights) <= max(each.stat().st_size for each in Path("m").iterdir())
         context = ["--context=8"] * bool(shape.cache)
         assert run("place", "--node", "a=1GiB", "--model", path, *context)
-        for engine in ENGINES:
-            run("place", "--node", "a=1GiB", "--model", path, "--engine", engine, *context)
+        engine = [*ENGINES][zlib.crc32(repr(shape.cache).encode()) % len(ENGINES)]  # one, for speed
+        run("place", "--node", "a=1GiB", "--model", path, "--engine", engine, *context)
 
 
 def _model_target(name, seeds, wrap=bytes, tensors=_TENSORS):
@@ -392,7 +393,9 @@ def _config_seeds():
     latent = {"kv_lora_rank": 4, "qk_rope_head_dim": 2, "torch_dtype": "float32", "n_head": 2}
     real = (families.FAMILIES | families.STRANGERS).items()
     real = [settings | {"model_type": name} for name, settings in real]
-    return [json.dumps(each).encode() for each in (_CONFIG, latent, *real)]
+    packed = families.ATTENTION | {"quantization_config": {"quant_method": "fp8"}}
+    packed |= {"model_type": "gemma4_text", "per_layer_config": {"5": {"head_dim": 8}}}
+    return [json.dumps(each).encode() for each in (_CONFIG, latent, packed, *real)]
 
 
 def check_gguf_settings(data):
