@@ -48,7 +48,7 @@ class _Entry(msgspec.Struct):
 
 def cached_runs(folder: RunFolder) -> list[ListedRun] | None:
     for read in (_read_attribute, _read_file):
-        with contextlib.suppress(OSError, ValueError, RecursionError):
+        with contextlib.suppress(OSError, ValueError, RecursionError, msgspec.DecodeError):
             entry = msgspec.json.decode(read(folder), type=_Entry)
             if entry.key == _key(folder, bytes(entry.runs)):
                 runs = msgspec.json.decode(entry.runs, type=list[ListedRun])
