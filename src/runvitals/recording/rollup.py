@@ -1,8 +1,8 @@
 """A roll-up: what summaries and rules need of a stream's frames, in bounded size.
 
-It is stored only as a cache. Raise VERSION whenever `fold/` would give another result, and stored
-ones are folded again. Where their samples have been deleted they are all that is left, so give a
-new field a default, and never change the type of one.
+It is stored only as a cache or a bookmark. Raise VERSION whenever `fold/` would give another
+result, and stored ones are folded again. Where their samples have been deleted they are all that
+is left, so give a new field a default, and never change the type of one.
 """
 
 from typing import Annotated
