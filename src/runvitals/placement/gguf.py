@@ -12,9 +12,11 @@ from gguf import GGML_QUANT_SIZES, GGMLQuantizationType
 
 from runvitals.core.errors import InputError, reason_for
 from runvitals.placement.gguf_cache import Settings, with_cache
-from runvitals.placement.shape import HEADER_BYTES, MOST_LAYERS, Shape, Tensor, shape_of
+from runvitals.placement.layering import shape_of
+from runvitals.placement.shape import HEADER_BYTES, MOST_LAYERS, Shape, Tensor
 
 _MOST_ENTRIES = 100_000  # of tensors, and of settings
+_MOST_ITEMS = 500_000  # of all the arrays that are kept
 _MOST_DIMENSIONS = 4
 _TEXT, _ARRAY = 8, 9
 _NUMBERS = dict(zip([*range(8), 10, 11, 12], "BbHhIif?Qqd", strict=True))  # as `struct` has them
@@ -49,6 +51,7 @@ def gguf_shape(headers: list[Header], name: str) -> Shape:
 class _Reader:
     def __init__(self, file: IO[bytes], file_bytes: int) -> None:
         self._file, self._file_bytes, self._offset, self._order = file, file_bytes, 0, "<"
+        self._items = 0
 
     def header(self) -> Header:
         if self._read(4) != b"GGUF":
@@ -65,7 +68,8 @@ class _Reader:
         alignment = settings.get("general.alignment", 32)
         if not isinstance(alignment, int) or alignment < 1:
             raise ValueError(f"its alignment is {alignment!r:.40}")
-        room = self._file_bytes - self._offset - -self._offset % alignment
+        padding = -self._offset % alignment
+        room = self._file_bytes - self._offset - padding
         if any(offset + tensor.bytes > room for _, tensor, offset in listed):
             raise EOFError
         if listed and sum(tensor.bytes for _, tensor, _ in listed) > room:
@@ -91,6 +95,9 @@ class _Reader:
             return self._numbers(_NUMBERS[kind])[0]
         [kind], [length] = self._numbers("I"), self._numbers("Q")
         if length <= MOST_LAYERS:
+            self._items += length
+            if self._items > _MOST_ITEMS:
+                raise ValueError(f"its settings have over {_MOST_ITEMS} values")
             return [self._value(kind) for _ in range(length)]
         if kind == _TEXT:
             self._check(8 * length)

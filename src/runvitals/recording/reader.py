@@ -15,6 +15,7 @@ from typing import NamedTuple, get_args
 
 import msgspec
 
+from runvitals.core.json_limits import has_too_many_values
 from runvitals.core.units import counted
 from runvitals.recording import diagnostics, events, format, stops
 from runvitals.recording.blocks import EVERY_KIND, Block, TableKind, unpack_block
@@ -113,6 +114,8 @@ def _parse(line: bytes, only: str | None = None) -> list[Record | None] | None:
         return [None]
     if not (line := line.removeprefix(codecs.BOM_UTF8).strip()):
         return []
+    if has_too_many_values(line):
+        return None
     try:
         record = _decode_record(line)
         if isinstance(record, Block):
@@ -145,7 +148,7 @@ def _is_of_a_later_kind(text: bytes | msgspec.Raw) -> bool:
 
 def salvage_line(line: bytes) -> list[Record]:
     """The whole records in a damaged line: a lost line break joins two, and a block holds some."""
-    pieces = _RECORD_START.split(line, _MOST_JOINED)
+    pieces = [] if has_too_many_values(line) else _RECORD_START.split(line, _MOST_JOINED)
     return [each for piece in pieces for each in parse_line(piece.rstrip(b"\0,")) or []]
 
 
