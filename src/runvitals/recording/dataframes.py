@@ -55,11 +55,12 @@ class _Columns:
 
 
 class _Rows:
-    """Many rows share a time or labels, so until the end they hold only the number of those."""
+    """Many rows share a record or a subject, so until the end they hold only its number."""
 
     def __init__(self, table: SeriesTable) -> None:
         self._table = table
         self._times: list[float] = []
+        self._facts: list[tuple[Any, ...]] = []
         self._labels: list[tuple[Any, ...]] = []
         self._columns = _Columns()
 
@@ -72,6 +73,7 @@ class _Rows:
             sizes += stretch.sizes
             elapsed += stretch.elapsed_seconds
             self._times += stretch.time
+            self._facts += stretch.facts
         keys = _array(list(map(id, subjects)))
         if not len(kept := numpy.flatnonzero(keys != id(None))):
             return
@@ -93,21 +95,28 @@ class _Rows:
 
     def dataframe(self) -> pandas.DataFrame:
         names = [*COMMON, *self._table.labels]
-        whole_numbers = {name: "Int64" for name in _WHOLE_NUMBERS if name in names}
         if not self._columns.length:
-            empty = pandas.DataFrame(index=range(0)).reindex(columns=names).astype(whole_numbers)
+            empty = _typed(pandas.DataFrame(index=range(0)).reindex(columns=names))
             return empty.assign(time=_as_time(empty["time"]))
-        labels = pandas.DataFrame(self._labels, columns=names[2:]).astype(whole_numbers)
+        first_fact = len(names) - len(self._facts[0])
+        labels = _typed(pandas.DataFrame(self._labels, columns=names[2:first_fact]))
+        facts = _typed(pandas.DataFrame(self._facts, columns=names[first_fact:]))
         if self._table is TABLES["marks"]:  # a step lacks the phase, whereas a sample may have none
-            labels["phase"] = [numpy.nan if each[-1] is None else each[-1] for each in self._labels]
+            facts["phase"] = [numpy.nan if each[-1] is None else each[-1] for each in self._facts]
         columns = self._columns.arrays
+        records = columns.pop("time")
         first = {
-            "time": _as_time(pandas.Series(self._times)).array.take(columns.pop("time")),
+            "time": _as_time(pandas.Series(self._times)).array.take(records),
             "elapsed_seconds": columns.pop("elapsed_seconds"),
             **labels.take(columns.pop("node")).reset_index(drop=True),
+            **facts.take(records).reset_index(drop=True),
         }
         known = {name: columns[name] for name in self._table.figures if name in columns}
         return pandas.DataFrame(first | known | columns, copy=False)
+
+
+def _typed(labels: pandas.DataFrame) -> pandas.DataFrame:
+    return labels.astype({name: "Int64" for name in _WHOLE_NUMBERS if name in labels})
 
 
 def _as_time(seconds: "pandas.Series[float]") -> "pandas.Series[pandas.Timestamp]":

@@ -18,6 +18,7 @@ _DEVICE_LABELS = ["id", "kind", "index", "name", "rank", "step"]
 _LABELS = {*COMMON, *_PROCESS_LABELS, *_DEVICE_LABELS, "phase"}
 _MOST_ROWS = 4096  # of a stretch, give or take one record's
 
+_Labels = tuple[list[Any], tuple[Any, ...]]  # a record's subjects and facts
 Unpack = Callable[[list[Any], int, list[int]], list[Any]]  # as `blocks.unpack_columns`
 
 
@@ -33,25 +34,29 @@ class Replay(NamedTuple):
 class Stretch(NamedTuple):
     """Records in a row that have the same figures."""
 
-    time: list[float]  # this and the next two are by record, and the rest by row
+    time: list[float]  # this and the next three are by record, and the rest by row
     elapsed_seconds: list[float]
+    facts: list[tuple[Any, ...]]
     sizes: list[int]
     subjects: list[Any]  # what `describe` makes labels of; a row with None is to be left out
     figures: dict[str, Any]
 
 
 class SeriesTable(NamedTuple):
+    """A row's labels are the common ones, then its subject's, then the facts of its record."""
+
     kinds: tuple[type[Record], ...]
-    subjects: Callable[[Header, Context, Any], list[Any]]  # one for each of a record's rows
     labels: list[str]  # besides the common ones
     figures: list[str]
+    subjects: Callable[[Context, Any], list[Any]] = lambda *_: [()]  # one for each row of a record
     describe: Callable[[Any], tuple[Any, ...]] = tuple
+    facts: Callable[[Header, Context, Any], tuple[Any, ...]] = lambda *_: ()
 
     def stretches(self, replay: Replay, unpack: Unpack) -> Iterator[Stretch]:
         """Their figures are what `unpack` makes of columns. Rates are not among them."""
         header, decoder, kinds = replay.header, Decoder(replay.header), {Entry, *self.kinds}
         records: list[Any] = []
-        subjects: list[list[Any]] = []
+        labels: list[_Labels] = []
         source: Hashable = None
         names, rows = decoder.context.columns, 0
         for record in replay.records(str(self.kinds[0].__struct_config__.tag)):
@@ -64,13 +69,14 @@ class SeriesTable(NamedTuple):
                 shape = shape_of(record := _evened(record))
             if shape != source or names is not context.columns or rows >= _MOST_ROWS:
                 if rows:
-                    yield _stretch(header, records, subjects, names, unpack)
-                records, subjects, source, names, rows = [], [], shape, context.columns, 0
+                    yield _stretch(header, records, labels, names, unpack)
+                records, labels, source, names, rows = [], [], shape, context.columns, 0
             records.append(record)
-            subjects.append(own := self.subjects(header, context, record))
-            rows += len(own)
+            subjects = self.subjects(context, record)
+            labels.append((subjects, self.facts(header, context, record)))
+            rows += len(subjects)
         if rows:
-            yield _stretch(header, records, subjects, names, unpack)
+            yield _stretch(header, records, labels, names, unpack)
 
 
 def _evened(record: Rows | DeviceRows) -> Record:
@@ -81,8 +87,9 @@ def _evened(record: Rows | DeviceRows) -> Record:
 
 
 def _stretch(
-    header: Header, records: list[Any], subjects: list[list[Any]], names: list[str], unpack: Unpack
+    header: Header, records: list[Any], labels: list[_Labels], names: list[str], unpack: Unpack
 ) -> Stretch:
+    subjects, facts = zip(*labels, strict=True)
     first, sizes, t = records[0], list(map(len, subjects)), [each.t for each in records]
     rows = sum(sizes)
     columns: Sequence[Any] = []
@@ -105,39 +112,38 @@ def _stretch(
     figures = {
         name: each for name, each in zip(names, columns, strict=False) if name not in _LABELS
     }
-    return Stretch(time, t, sizes, _joined(subjects), figures)
+    return Stretch(time, t, list(facts), sizes, _joined(subjects), figures)
 
 
 def _joined(lists: Sequence[list[Any]]) -> list[Any]:
     return list(itertools.chain.from_iterable(lists))
 
 
-def _sample(header: Header, context: Context, _: SampleRecord) -> list[Any]:
-    return [(header.rank, context.step, context.phase)]
+def _mark_facts(_: Header, __: Context, mark: Step | Phase) -> tuple[Any, ...]:
+    return (mark.pid, mark.step, None) if isinstance(mark, Step) else (mark.pid, None, mark.name)
 
-
-def _processes(_: Header, context: Context, rows: Rows) -> list[Any]:
-    return list(map(context.processes.get, rows.ids))
-
-
-def _devices(header: Header, context: Context, rows: DeviceRows) -> list[Any]:
-    return [
-        each and (each.uuid, each.type, each.index, each.name, header.rank, context.step)
-        for each in map(context.devices.get, rows.ids)
-    ]
-
-
-def _mark(_: Header, __: Context, mark: Step | Phase) -> list[Any]:
-    return [(mark.pid, mark.step, None) if isinstance(mark, Step) else (mark.pid, None, mark.name)]
-
-
-_describe_process = operator.attrgetter(*_PROCESS_LABELS)
 
 TABLES = {
-    "samples": SeriesTable((SampleRecord,), _sample, ["rank", "step", "phase"], [*METRICS]),
-    "processes": SeriesTable(
-        (Rows,), _processes, _PROCESS_LABELS, [*PROCESS_METRICS], _describe_process
+    "samples": SeriesTable(
+        (SampleRecord,),
+        ["rank", "step", "phase"],
+        list(METRICS),
+        facts=lambda header, context, _: (header.rank, context.step, context.phase),
     ),
-    "devices": SeriesTable((DeviceRows,), _devices, _DEVICE_LABELS, [*DEVICE_METRICS]),
-    "marks": SeriesTable((Step, Phase), _mark, ["pid", "step", "phase"], []),
+    "processes": SeriesTable(
+        (Rows,),
+        _PROCESS_LABELS,
+        list(PROCESS_METRICS),
+        subjects=lambda context, rows: list(map(context.processes.get, rows.ids)),
+        describe=operator.attrgetter(*_PROCESS_LABELS),
+    ),
+    "devices": SeriesTable(
+        (DeviceRows,),
+        _DEVICE_LABELS,
+        list(DEVICE_METRICS),
+        subjects=lambda context, rows: list(map(context.devices.get, rows.ids)),
+        describe=operator.attrgetter("uuid", "type", "index", "name"),
+        facts=lambda header, context, _: (header.rank, context.step),
+    ),
+    "marks": SeriesTable((Step, Phase), ["pid", "step", "phase"], [], facts=_mark_facts),
 }

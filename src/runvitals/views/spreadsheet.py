@@ -35,19 +35,20 @@ def write_csv(file: TextIO, table: SeriesTable, replays: Iterable[Replay]) -> No
 
 def _labels(table: SeriesTable, replay: Replay, stretch: Stretch) -> Iterator[tuple[Any, ...]]:
     """Of each row. They are empty for one that is left out."""
-    cells = {}
-    for key, subject in {id(each): each for each in stretch.subjects if each}.items():
-        labels = replay.attempt, replay.header.node, *table.describe(subject)
-        cells[key] = tuple(_as_text(each) if isinstance(each, str) else each for each in labels)
+    common = replay.attempt, replay.header.node
+    subjects = {id(each): each for each in stretch.subjects if each is not None}
+    cells = {key: _cells(common + table.describe(each)) for key, each in subjects.items()}
     keys = map(id, stretch.subjects)
-    for time, elapsed, size in zip(
-        stretch.time, stretch.elapsed_seconds, stretch.sizes, strict=True
-    ):
+    by_record = stretch.time, stretch.elapsed_seconds, map(_cells, stretch.facts), stretch.sizes
+    for time, elapsed, facts, size in zip(*by_record, strict=True):
         moment = _EPOCH + timedelta(milliseconds=round(time * 1000))
         times = moment.isoformat(timespec="milliseconds"), repr(elapsed)
-        yield from (
-            times + cells[key] if key in cells else () for key in itertools.islice(keys, size)
-        )
+        for key in itertools.islice(keys, size):
+            yield times + cells[key] + facts if key in cells else ()
+
+
+def _cells(labels: tuple[Any, ...]) -> tuple[Any, ...]:
+    return tuple([_as_text(each) if isinstance(each, str) else each for each in labels])
 
 
 def _rounded(values: list[Any]) -> list[Any]:
