@@ -20,7 +20,7 @@ _NOT_FATAL = ("Exception ignored", "Exception in thread", "--- Logging error", "
 # How a message begins that goes on for many lines, which may hold a traceback of their own.
 _OPENS_A_REPORT = lazy_pattern(r"$|Caught \S+ in |ray::")
 _OF_SEVERAL_LINES = lazy_pattern(r".*:$|.*(CUDA|HIP|NCCL) error|Allocation on device ")
-_SENTENCE = lazy_pattern(r"[A-Z].* .*[.?`]")
+_SENTENCE = lazy_pattern(r"[A-Z][^ ]* .*[.?`]")
 _MESSAGE_LINES = 8
 
 
