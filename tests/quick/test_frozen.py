@@ -18,6 +18,7 @@ from runvitals.cli.main import _VERBS
 from runvitals.cluster import protocol
 from runvitals.core import catalogue, device_catalogue
 from runvitals.recording import rollup
+from runvitals.recording.reader import FileReader
 
 from support import PROJECT, cli, cli_json
 from support.pages import Page
@@ -113,6 +114,16 @@ def test_a_recording_opens_whole(table):
     assert_holds(frame.count().to_dict(), frozen("counts.json")[table])
 
 
+def test_its_packed_copy_holds_the_same_records():
+    def records(folder):
+        files = [FileReader(str(path)) for path in sorted(folder.iterdir())]
+        return [msgspec.json.encode(each) for file in files for each in [*file.records()][1:]]
+
+    packed = FIXTURES / "format-2" / "recording"
+    assert records(packed) == records(FROZEN / "recording")
+    assert_holds(cli_json("report", packed), frozen("report.json"))
+
+
 def test_a_recording_can_be_looked_at():
     page = Page(FROZEN / "recording")
     assert page.peak() == frozen("report.json")["peak_memory_bytes"]
@@ -157,4 +168,4 @@ def test_a_version_of_the_roll_up_always_folds_to_the_same():
     for folder in (FROZEN / "recording", RELEASED / "oom", RELEASED / "ranks"):
         for attempt in runvitals.load(folder).attempts:
             digest.update(b"".join(stream.cache().state for stream in attempt))
-    assert (rollup.VERSION, digest.hexdigest()[:16]) == (7, "87c4a18058b30e5c")
+    assert (rollup.VERSION, digest.hexdigest()[:16]) == (8, "ed251bded06d3fd5")

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from runvitals.recording.events import Phase
-from runvitals.views.attempt import progress
+from runvitals.views.progress import progress
 
 from support import MIB, assert_one_clear_line, cli, warnings_in
 from support.streams import START, MadeUp, reading
@@ -74,7 +74,7 @@ def test_bad_arguments(flags, words):
 
 def test_nothing_is_lost_to_a_write():
     MadeUp().samples(*range(1, 500)).end()
-    [part] = Path("out").iterdir()
+    [part] = Path("out").glob("*.jsonl")
     before = part.read_bytes()
     assert_one_clear_line(cli("report", "out", "--csv", part), "recording")
     assert part.read_bytes() == before

@@ -19,7 +19,7 @@ import pytest
 import runvitals
 from runvitals.recorder import recorder, watch
 from runvitals.recorder.options import RecorderOptions
-from runvitals.recording import writer
+from runvitals.recording import packing, writer
 
 from support import (
     MIB,
@@ -34,8 +34,8 @@ from support import (
     warnings_in,
 )
 from support.clusters import get, start_agent, statuses
+from support.damage import run
 from support.hardware import Nvml, compile_library
-from support.parsers import run
 
 DAY = 86400
 NOBODY = 65534
@@ -219,7 +219,7 @@ def test_a_disk_that_fills_and_frees_again_and_again(puppet):
     assert_flat(before, held_by(process.pid))
     [warning] = warnings_in(job.finish())
     assert "cannot record to out" in warning
-    assert (report()["outcome"]["kind"], len(os.listdir("out"))) == ("ok", 4)
+    assert (report()["outcome"]["kind"], len([*Path("out").glob("*.jsonl")])) == ("ok", 4)
 
 
 def test_sources_that_hang_again_and_again_pile_nothing_up(puppet, start, monkeypatch):
@@ -276,10 +276,11 @@ def record_until_killed(pid, folder, written, fatal_line):
 
     def trace(frame, event, _):
         if event == "line":
-            lines.append(frame.f_lineno)
+            lines.append((frame.f_code.co_filename, frame.f_lineno))
             if len(set(lines)) > fatal_line or len(lines) > 300:  # by then it has run them all
                 os.kill(os.getpid(), signal.SIGKILL)
-        return trace if frame.f_code.co_filename == writer.__file__ else None
+        is_packing = frame.f_code is packing.pack_part.__code__
+        return trace if is_packing or frame.f_code.co_filename == writer.__file__ else None
 
     lines, recorder.Writer = [], Writer
     watcher = watch.start_watching(pid, RecorderOptions("watch", folder, 0.01, pss=True))
@@ -318,7 +319,7 @@ def test_a_recorder_killed_at_any_moment_loses_no_sample(puppet):
         times = runvitals.load(folder).to_pandas()["elapsed_seconds"]
         assert len(times) in (samples, samples + 1)
         assert summary["duration_seconds"] == times.iloc[-1]
-        for file in Path(folder).iterdir():
+        for file in Path(folder).glob("*.jsonl*"):
             is_twice = Path(f"{file}.gz").exists()
             leftovers.add("twice" if is_twice else file.suffix if file.stat().st_size else "empty")
     assert leftovers == {".jsonl", ".gz", ".tmp", "twice", "empty"}

@@ -1,10 +1,11 @@
-"""How an error is told: who raised it, at which line, and who only failed because of it."""
+"""Words for an error: who raised it, at which line, and who only failed because of it."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from runvitals.analysis.aftermath import root_cause_warning
 from runvitals.analysis.chains import frame_to_show
-from runvitals.analysis.events import Death, JobError, Stall
+from runvitals.analysis.events import Death, JobError, Stall, ranks_of
 from runvitals.analysis.incidents import Incident
 from runvitals.analysis.rule import Evidence
 from runvitals.analysis.signatures import Origin
@@ -15,7 +16,6 @@ from runvitals.analysis.wording import (
     elapsed,
     name_ranks,
     place,
-    root_cause_warning,
     source_line,
     who_raised,
 )
@@ -33,9 +33,6 @@ class ErrorEvidence(Evidence):
     how: str
     signature: str | None = None
     thread: str | None = None
-    file: str | None = None
-    line: int | None = None
-    function: str | None = None
     source: str | None = None
     in_library: bool | None = None  # no frame is the user's own, so that is the innermost
     exit_code: int | None = None
@@ -52,28 +49,30 @@ class ErrorReport(NamedTuple):
     lives: list[Life]  # at fault
     where: list[str]
     chain: list[str]
-    sequel: str
+    aftermath: str
     evidence: ErrorEvidence
 
 
 def report_error(
     error: JobError, incident: Incident, alike: list[JobError] | None = None
 ) -> ErrorReport:
-    """As the cause of `incident`. Errors that are `alike`, by default in type and line, are one."""
+    """Describe the cause of `incident`.
+
+    Errors that are `alike` (by default, in type and line) are reported as one.
+    """
     seen = evidence_of(error)
     if alike is None:
         alike = [each for each in incident.errors if each.fault.identity == error.fault.identity]
     alike = [each for each in alike if not each.is_echo]
-    culprits = {id(life): (each.case, life) for each in alike if (life := culprit(each))}
-    lives = [life for _, life in culprits.values()]
-    ranks = sorted({each.rank for each in alike if each.rank is not None})
+    lives = list({id(life): life for each in alike if (life := culprit(each))}.values())
+    ranks = ranks_of(alike)
     seen.rank, seen.ranks = error.rank, ranks or None
     seen.nodes = sorted({each.case.node for each in alike})
-    victims = [each for each in incident.errors if each.origin in (Origin.PEER, Origin.TIMEOUT)]
-    seen.victim_ranks = sorted({r for e in victims if (r := e.rank) is not None} - {*ranks}) or None
+    victims = ranks_of(each for each in incident.errors if each.lacked_a_peer)
+    seen.victim_ranks = [rank for rank in victims if rank not in ranks] or None
     who = name_raisers(error, lives, ranks, seen.nodes)
-    sequel = " ".join(_sequel(error, incident, seen.victim_ranks, lives))
-    return ErrorReport(who, lives, [*where_raised(error)], [*_chain(error)], sequel, seen)
+    aftermath = " ".join(_aftermath(error, incident, seen.victim_ranks, lives))
+    return ErrorReport(who, lives, [*where_raised(error)], [*_chain(error)], aftermath, seen)
 
 
 def evidence_of(error: JobError) -> ErrorEvidence:
@@ -81,26 +80,25 @@ def evidence_of(error: JobError) -> ErrorEvidence:
     seen = ErrorEvidence(fault.error.type, fault.error.message, fault.chain, error.how)
     seen.elapsed_seconds, seen.thread = error.t, error.thread_name
     seen.signature = fault.signature.name or None
-    deaths = (death for death in case.timeline.select(Death, case) if death.error is error)
-    seen.exit_code = next((death.exit_code for death in deaths if death.life is life), None)
+    seen.exit_code = death.exit_code if (death := _death_of(error)) else None
     seen.followed_by = error.followed_by.fault.chain if error.followed_by else None
     if error.could_be_fatal:
         seen.step, seen.phase = case.rollup.step, life.last_phase if life else None
     if frame := fault.frame:
-        seen.file, seen.line, seen.function = frame.file, frame.line, frame.function
+        seen.locate(frame)
         seen.source, seen.in_library = frame.source, None if frame.is_users_own else True
     return seen
 
 
 def culprit(error: JobError) -> Life | None:
-    """A parent that tells of a lost child is not at fault."""
+    """The process at fault: the worker, where a parent only reports what happened to it."""
     return error.worker if error.worker or error.origin is Origin.CHILD else error.life
 
 
 def name_raisers(error: JobError, lives: list[Life], ranks: list[int], nodes: list[str]) -> str:
-    """The node goes before the message, which may be long."""
-    has_nodes = len({case.node for case in error.case.timeline.cases}) > 1
-    where = f"{', '.join(nodes) if len(nodes) <= 2 else f'{len(nodes)} nodes'}" * has_nodes
+    """Who raised it, with the node, which would be lost at the end of a long message."""
+    has_nodes = len(error.case.timeline.by_node) > 1
+    where = (", ".join(nodes) if len(nodes) <= 2 else f"{len(nodes)} nodes") * has_nodes
     if len(ranks) > 1:
         who = f"Workers of {name_ranks(ranks)}" if error.fault.is_remote else name_ranks(ranks)
         return capitalised(who) + f" ({where})" * has_nodes
@@ -140,7 +138,7 @@ def _with_place(error: ExceptionInfo) -> str:
     return describe_error(error).rstrip(".") + (f", at {place(frame)}" if frame else "")
 
 
-def _sequel(
+def _aftermath(
     error: JobError, incident: Incident, victims: list[int] | None, lives: list[Life]
 ) -> Iterator[str]:
     case = error.case
@@ -168,8 +166,8 @@ def _sequel(
         yield f"The job then made no progress for {duration(stalls[0].seconds)}."
     elif error.how == "thread" and not later and not victims:
         yield "Its process then exited with a failure, but the record shows only their order."
-    if error.how == "exit" and (seconds := _seconds_outlived(error)) > _SHUTDOWN_SECONDS:
-        yield f"It called exit, but ran on for {duration(seconds)}."
+    if error.how == "exit" and (end := _death_of(error)) and end.t - error.t > _SHUTDOWN_SECONDS:
+        yield f"It called exit, but ran on for {duration(end.t - error.t)}."
         yield "If it caught that exit, it failed of something else."
     if case.hidden_failure:
         yield "The script around it went on, and exited with 0: see `set -e` and `set -o pipefail`."
@@ -177,6 +175,6 @@ def _sequel(
         yield "This was read from the end of its stderr."
 
 
-def _seconds_outlived(error: JobError) -> float:
-    deaths = (each for each in error.case.timeline.select(Death, error.case) if each.error is error)
-    return next((death.t - error.t for death in deaths if death.life is error.life), 0)
+def _death_of(error: JobError) -> Death | None:
+    deaths = error.case.timeline.select(Death, error.case)
+    return next((each for each in deaths if each.error is error and each.life is error.life), None)

@@ -2,7 +2,11 @@
 
 import argparse
 
-from runvitals.cli.cluster import add_cluster_arguments, age_notes, read_cluster_or_this_machine
+from runvitals.cli.cluster_arguments import (
+    add_cluster_arguments,
+    age_notes,
+    read_cluster_or_this_machine,
+)
 from runvitals.cli.common import print_json, ranged, say, size_argument
 from runvitals.cli.place_training import add_training_arguments, check_training, place_training
 from runvitals.cluster.state import Node
@@ -12,8 +16,8 @@ from runvitals.placement.emit import check_form, emit
 from runvitals.placement.engine import CACHE_TYPES, Engine, Workload, as_stored
 from runvitals.placement.engines import ENGINES
 from runvitals.placement.model_files import read_model
-from runvitals.placement.place import PlanRequest, place_on_cluster
 from runvitals.placement.plan import Plan, label
+from runvitals.placement.request import PlanRequest, place_on_cluster
 from runvitals.placement.shape import Shape, equal_layers
 
 

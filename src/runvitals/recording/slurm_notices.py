@@ -4,13 +4,13 @@ import contextlib
 import datetime
 import functools
 import os
-import re
-import stat
 import threading
 import time
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from runvitals.core.patterns import lazy_pattern
+from runvitals.core.tails import open_regular, read_tail
 from runvitals.core.threads import start_thread
 from runvitals.recording.stops import SlurmNotice, SlurmOutput, StopRecord
 from runvitals.recording.stream import Stream
@@ -22,15 +22,15 @@ _UNSAMPLED_SECONDS = 60  # a starved recorder's last sample may be this long bef
 _KILL_WAIT_SECONDS = 900  # at most; a line that seems older was read in the wrong time zone
 _QUIET_SECONDS = 3
 _JUST_BEFORE_BYTES = 16 << 10  # between a complaint about memory and the kill
-_CANCELLED = re.compile(
+_CANCELLED = lazy_pattern(
     rb"\*\*\* (?:JOB|STEP) (?P<job>\d{1,12})(?:\.(?P<step>\w{1,20})(?:\+\d{1,6})?)? ON [\w.-]{1,99}"
     rb" CANCELLED AT (?P<at>[ -)+-~]{1,40}?)(?: DUE (?:TO|to) (?P<why>[A-Za-z, ]{1,80}))? \*\*\*"
 )
-_OVER_MEMORY = re.compile(
+_OVER_MEMORY = lazy_pattern(
     rb"Step(?:Id=| )(?P<job>\d{1,12})\.(?P<step>\w{1,20})(?:\+\d{1,6})? exceeded memory limit "
     rb"\((?P<counted>\d{1,18}) > (?P<limit>\d{1,18})\), being killed"
 )
-_JOB_OVER_MEMORY = re.compile(rb"(?:error|srun): (Exceeded job memory limit)")
+_JOB_OVER_MEMORY = lazy_pattern(rb"(?:error|srun): (Exceeded job memory limit)")
 _REASONS = {
     b"TIME LIMIT": "time_limit",
     b"PREEMPTION": "preemption",
@@ -78,14 +78,10 @@ def most_telling(notices: Iterable[SlurmNotice]) -> SlurmNotice | None:
     )
 
 
-def read_tail(path: str, start: int = 0) -> bytes:
+def read_output(path: str, start: int = 0) -> bytes:
     """Of what follows `start`. Nothing unless it is a regular file that can be read."""
-    with contextlib.suppress(OSError, ValueError):
-        if stat.S_ISREG(os.stat(path).st_mode):
-            with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
-                size = os.fstat(file.fileno()).st_size
-                file.seek(max(start if start <= size else 0, size - _TAIL_BYTES))
-                return file.read(_TAIL_BYTES)
+    with contextlib.suppress(OSError, ValueError), open(open_regular(path), "rb") as file:
+        return read_tail(file.fileno(), start, _TAIL_BYTES).content
     return b""
 
 
@@ -132,7 +128,7 @@ def _notices_in(output: SlurmOutput) -> list[Dated]:
 
 @functools.lru_cache(maxsize=16)
 def _parsed(path: str, job: str, step: str | None, _version: object) -> list[Dated]:
-    return list(parse_notices(read_tail(path), job, step))
+    return list(parse_notices(read_output(path), job, step))
 
 
 def _over_memory(

@@ -6,11 +6,12 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from runvitals.core.text import first_lines
 from runvitals.core.units import counted, percent, size
 from runvitals.placement.engine import WEIGHTS
 from runvitals.placement.hub_names import HubName
-from runvitals.placement.place import Bill, PlanRequest
 from runvitals.placement.plan import Plan, Shard, label
+from runvitals.placement.request import Bill, PlanRequest
 from runvitals.views.console import clipped, labelled_grid, new_table, print_blocks, text
 
 _BAR_WIDTH = 20
@@ -49,10 +50,8 @@ def remarks(plan: Plan, first: dict[str, list[str]]) -> Table:
         "Excluded": [f"{label(each)}: {each.reason}" for each in plan.excluded],
     }
     for title, lines in sections.items():
-        if (more := len(lines) - _MOST_LISTED) > 0:
-            lines = [*lines[:_MOST_LISTED], f"and {more} more, which --json has"]
         if lines:
-            grid.add_row(title, Group(*map(clipped, lines)))
+            grid.add_row(title, Group(*map(clipped, first_lines(lines, _MOST_LISTED))))
     return grid
 
 

@@ -29,7 +29,7 @@ class Copying(NamedTuple):
 
 
 def find_copying(stream: Stream) -> Copying | None:
-    """If it is more than any Python worker copies."""
+    """What the workers copied, if that is more than any Python worker does."""
     rollup = stream.rollup
     points, peak = rollup.history.traces.get("job.memory.copied_bytes", Trace()).points, rollup.peak
     if len(points) < 2 or peak is None:
@@ -45,9 +45,7 @@ def find_copying(stream: Stream) -> Copying | None:
         return None
     each = copied / len(copiers)
     # By RSS too: the PSS of libraries shrinks with every other job that has them loaded.
-    highest = (life.highest for life in rollup.lives.values())
-    mapped = (each.get("shared_bytes", 0) - each.get("shmem_bytes", 0) for each in highest)
-    libraries = max(peak.file_bytes or 0, *mapped)
+    libraries = max(peak.file_bytes or 0, *map(mapped_bytes, rollup.lives.values()))
     may_be_imports = each < _LEAST_BYTES_EACH + min(_MOST_FOR_IMPORTS, libraries)
     # Reading a dataset copies a little at each sample. A collection is one jump for each worker.
     rises = sorted(after.high - before.high for before, after in pairwise(points))
@@ -80,8 +78,13 @@ def copied_holders(stream: Stream, copying: Copying) -> tuple[int, list[Holder]]
     return walks[-1].census.pid, named if is_explained else []
 
 
+def mapped_bytes(life: Life) -> float:
+    """The files that it had mapped at the most, which are mainly its libraries."""
+    return max(0, life.highest.get("shared_bytes", 0) - life.highest.get("shmem_bytes", 0))
+
+
 def _copiers(workers: list[Life], t: float) -> list[Life]:
-    """By their faults. Private memory would tell more, but its readings may be out of date."""
+    """The workers that copied, by their faults. Readings of private memory may be out of date."""
     there = [each for each in workers if each.process.t <= t <= (each.exit_t or t)] or workers
     most = max(map(_faults, there), default=0)
     return [life for life in there if _faults(life) >= max(most / 4, 1 / 2)]

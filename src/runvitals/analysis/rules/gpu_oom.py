@@ -5,7 +5,7 @@ import msgspec
 from runvitals.analysis.error_report import ErrorEvidence, report_error
 from runvitals.analysis.events import JobError
 from runvitals.analysis.gpu.card import card_state
-from runvitals.analysis.gpu.oom_causes import judge, was_full
+from runvitals.analysis.gpu.oom_causes import diagnose, was_full
 from runvitals.analysis.gpu.oom_shares import shares_of
 from runvitals.analysis.gpu.oom_texts import read_refusal
 from runvitals.analysis.gpu.oom_wording import Oom, figures, headline, remedy
@@ -22,27 +22,26 @@ RULE = Rule(
 )
 
 
-class OomEvidence(ErrorEvidence, kw_only=True):
+class GpuOomEvidence(ErrorEvidence, kw_only=True):
     cause: str
     possible_causes: list[str] | None  # if it is unknown
     framework: str | None
     neighbour_pids: list[int] | None  # as the driver has them
 
 
-def find(case: Case) -> Drafts[OomEvidence]:
+def find(case: Case) -> Drafts[GpuOomEvidence]:
     incident = case.timeline.failure
     if not incident or not isinstance(error := incident.cause, JobError):
         return
     # Ranks that run out together do so at different lines, and it is one problem all the same.
-    rivals = [each for each in incident.rivals if isinstance(each, JobError)]
-    if not (oom := _read(error)) or not all(map(_read, rivals)):
+    if not (oom := _read(error)) or not all(map(_read, incident.rival_errors)):
         return
     alike = [each for each in incident.errors if each is error or _is_alike(each, error)]
-    report, verdict = report_error(error, incident, alike), oom.verdict
-    seen = OomEvidence(
+    report, diagnosis = report_error(error, incident, alike), oom.diagnosis
+    seen = GpuOomEvidence(
         **msgspec.structs.asdict(report.evidence),
-        cause=verdict.cause.value,
-        possible_causes=[each.value for each in verdict.possible] or None,
+        cause=diagnosis.cause.value,
+        possible_causes=[each.value for each in diagnosis.possible] or None,
         framework=oom.refusal.form.framework,
         neighbour_pids=oom.shares.other_pids or None,
     )
@@ -50,7 +49,7 @@ def find(case: Case) -> Drafts[OomEvidence]:
     place = "" if ordinal is None else f" on its GPU {ordinal}"
     if device := oom.card.life and oom.card.life.device:
         seen.device = device.uuid
-        place = f" on {describe_device(device.uuid, device.type, device.index)}"
+        place = f" on {describe_device(device)}"
     sentences = [*figures(oom)]
     if len(seen.ranks or ()) > 1:
         sentences.insert(0, f"These figures are of {who_raised(error).lower()}{place}.")
@@ -63,7 +62,7 @@ def find(case: Case) -> Drafts[OomEvidence]:
         *quoted,
         " ".join(filter(None, sentences)),
         *report.chain,
-        report.sequel,
+        report.aftermath,
     ]
     yield Draft(error.case, True, summary, details, remedy(oom), seen, report.lives, error)
 
@@ -82,7 +81,7 @@ def _read(error: JobError) -> Oom | None:
     if refusal.form.is_doubtful and not was_full(card):
         return None
     shares = shares_of(error, refusal, card)
-    return Oom(error, refusal, card, shares, judge(error, refusal, card, shares))
+    return Oom(error, refusal, card, shares, diagnose(error, refusal, card, shares))
 
 
 def _is_alike(other: JobError, error: JobError) -> bool:

@@ -9,12 +9,14 @@ import functools
 import os
 import sys
 import zlib
+from collections.abc import Iterator
 from importlib import import_module
 from pathlib import Path
 
 import msgspec
 
 from runvitals.analysis.outcome import Outcome
+from runvitals.core.user_cache import user_cache
 from runvitals.recording.folders import PART_NAME
 from runvitals.recording.search import RunFolder
 
@@ -46,7 +48,7 @@ class _Entry(msgspec.Struct):
 
 def cached_runs(folder: RunFolder) -> list[ListedRun] | None:
     for read in (_read_attribute, _read_file):
-        with contextlib.suppress(OSError, ValueError, RecursionError):
+        with contextlib.suppress(OSError, ValueError, RecursionError, msgspec.DecodeError):
             entry = msgspec.json.decode(read(folder), type=_Entry)
             if entry.key == _key(folder, bytes(entry.runs)):
                 runs = msgspec.json.decode(entry.runs, type=list[ListedRun])
@@ -72,10 +74,17 @@ def keep(folder: RunFolder, runs: list[ListedRun], *, may_use_home: bool) -> Non
 def code_digest() -> int:
     """Any change to the rules makes every row stale, without a number to remember to raise."""
     digest = zlib.crc32(import_module("runvitals").__version__.encode())
-    for path in sorted(path for part in _DECIDING_CODE for path in (_PACKAGE / part).rglob("*.py")):
-        with contextlib.suppress(OSError):
-            digest = zlib.crc32(path.read_bytes(), digest)
+    for path in sorted(path for part in _DECIDING_CODE for path in _sources(_PACKAGE / part)):
+        with contextlib.suppress(OSError), open(path, "rb", buffering=0) as file:
+            digest = zlib.crc32(file.read(), digest)
     return digest
+
+
+def _sources(package: Path) -> Iterator[str]:
+    """Every recorder does this as it starts, and `rglob` takes three times as long."""
+    for folder, subfolders, names in os.walk(package):
+        subfolders[:] = {*subfolders} - {"__pycache__"}
+        yield from (f"{folder}/{name}" for name in names if name.endswith(".py"))
 
 
 def _key(folder: RunFolder, content: bytes) -> int:
@@ -97,6 +106,5 @@ def _first_part(folder: RunFolder) -> str:
 
 
 def _in_users_cache(folder: RunFolder) -> Path | None:
-    caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     name = zlib.crc32(os.fsencode(os.path.abspath(folder.path)))
-    return Path(f"{caches}/runvitals/{name:08x}") if os.path.isabs(caches) else None
+    return user_cache(f"{name:08x}")

@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from runvitals.core.device_catalogue import DEVICE_METRICS
 from runvitals.views.labels import distinct_label
 from runvitals.views.page.layers import Layer
-from runvitals.views.page.moments import TOTAL
 from runvitals.views.page.owners import Owner
 from runvitals.views.page.panels import Panel, Plot, Style
 from runvitals.views.page.shares import MAPPED_FILES, SHARED_MEMORY, Key
-from runvitals.views.page.tracks import Series, Track
+from runvitals.views.page.thinning import Series
+from runvitals.views.page.tracks import Track
 
 
 class Curve(NamedTuple):
@@ -68,15 +69,20 @@ def _curves_of(line: Plot, track: Track) -> Iterator[Curve]:
     node = track.node
     if line.names == ("job.cpu.limit_cores",) and node.cpu_limit_cores is None:
         return
-    parts: dict[str, str | int | None] = {"": None}
-    parts |= {f"rank {rank}": rank for rank in node.ranks}
-    for device in node.devices:
-        if not (device.unified and line.names == ("memory.used_bytes",)):  # that is the host's RAM
-            parts[distinct_label(device, node.devices)] = device.id
-    for label, part in parts.items():
-        keys = (name if part is None else (name, part) for name in line.names)
-        for series in [track.lines[key] for key in keys if key in track.lines][:1]:
-            yield Curve(label, line.style, series, part if isinstance(part, int) else None)
+
+    def find(*part: str | int) -> Series | None:
+        keys = ((name, *part) if part else name for name in line.names)
+        return next(filter(None, map(track.lines.get, keys)), None)
+
+    if series := find():
+        yield Curve("", line.style, series)
+    for rank in node.ranks if line.is_by_rank else ():
+        if series := find(rank):
+            yield Curve(f"rank {rank}", line.style, series, rank)
+    for device in node.devices if line.names[0] in DEVICE_METRICS else ():
+        is_the_hosts_ram = device.unified and line.names == ("memory.used_bytes",)
+        if not is_the_hosts_ram and (series := find(device.id)):
+            yield Curve(distinct_label(device, node.devices), line.style, series)
 
 
 def _seconds_covered(series: Series) -> float:
@@ -86,16 +92,15 @@ def _seconds_covered(series: Series) -> float:
 
 def stack(track: Track) -> Iterator[Curve]:
     """Its series have the same times, so that the script can add them up."""
-    moments = track.stack
-    times = [round(moment.t, 3) for moment in moments]
-    layers = sorted({key for each in moments for key in each.values if isinstance(key, Layer)})
-    keys: list[Key] = [*layers, SHARED_MEMORY, MAPPED_FILES]
+    times = [round(t, 3) for t, _ in track.stack]
+    keys: list[Key] = [*track.layers, SHARED_MEMORY, MAPPED_FILES]
     for key in keys:
-        values = [each.values.get(key) if TOTAL in each.values else None for each in moments]
+        values = [each.get(key) for _, each in track.stack]
         if not any(values):
             continue
         series = Series(times, values)
         if isinstance(key, Layer):
-            yield Curve(track.layers.label(key), "layer", series, track.layers.rank_of(key), key)
+            label, rank = track.layers[key]
+            yield Curve(label, "layer", series, rank, key)
         else:
             yield Curve(str(key), "pale layer" if key == MAPPED_FILES else "layer", series, kin=key)

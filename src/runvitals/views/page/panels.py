@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from runvitals.views.page.moments import PEAK, UNSEEN_PEAK
+PEAK, UNSEEN_PEAK = "job.memory.peak_bytes", "unseen peak"
 
 Style = Literal["line", "faint", "limit", "total", "dot", "layer", "pale layer"]
 Unit = Literal["bytes", "bytes/s", "cores", "ratio", "count", "watts", "celsius"]
@@ -13,6 +13,7 @@ class Plot:
 
     def __init__(self, label: str, *names: str, style: Style = "line") -> None:
         self.label, self.names, self.style = label, names, style
+        self.is_by_rank = names[0].startswith("rank ")
 
 
 class Panel(NamedTuple):
@@ -24,10 +25,6 @@ class Panel(NamedTuple):
     note: str = ""
     if_absent: str = ""  # for a chart that people expect, the reason that the page gives
     from_zero: bool = True
-
-    @property
-    def is_by_rank(self) -> bool:
-        return self.lines[0].names[0].startswith("rank ")
 
 
 _NEVER = float("inf")
@@ -41,6 +38,11 @@ MEMORY = Panel("Memory", "bytes", [
     Plot("limit", "job.memory.limit_bytes", style="limit"),
 ], _OF_MEMORY, if_absent="no process was seen")  # fmt: skip
 
+OPEN_FILES = Panel("Open files", "count", [
+    Plot("most of one process", "open files"),
+    Plot("its limit", "open files limit", style="limit"),
+], ("fd_growth",), least=_NEVER)  # fmt: skip
+
 PANELS = [
     MEMORY,
     Panel("Memory by rank", "bytes", [Plot("", "rank memory")], note=_WITH_WORKERS),
@@ -51,10 +53,7 @@ PANELS = [
     Panel("Swap", "bytes", [
         Plot("in use", "cgroup.memory.swap_used_bytes", "host.swap.used_bytes"),
     ], ("swapping",), least=16 << 20),
-    Panel("Open files", "count", [
-        Plot("most of one process", "open files"),
-        Plot("its limit", "open files limit", style="limit"),
-    ], ("fd_growth",), least=_NEVER),
+    OPEN_FILES,
     Panel("CPU", "cores", [
         Plot("the job", "job.cpu.used_cores"),
         Plot("limit", "job.cpu.limit_cores", style="limit"),

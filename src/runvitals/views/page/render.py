@@ -10,6 +10,7 @@ import msgspec
 from markupsafe import Markup
 from plotly.offline import get_plotlyjs
 
+from runvitals.analysis.findings import without_repeats
 from runvitals.analysis.outcome import FAILURES
 from runvitals.analysis.report import Report
 from runvitals.core.text import printable
@@ -26,11 +27,12 @@ _FEW_SAMPLES = 4  # with more, what they show of the host is worth a chart even 
 _SCRIPTS = "common", "numbers", "series", "findings", "chart", "legend", "events", "cursor", "page"
 
 
-def render_page(attempt: Attempt) -> str:
+def render_page(attempt: Attempt, *, may_fork: bool = False) -> str:
+    """Forks use every core, but are not safe in a program that may have threads."""
     report = attempt.report
     samples = max((stream.rollup.samples for stream in attempt.streams), default=0)
     is_a_client = report.unmeasured is not None and not report.unmeasured.is_partial
-    charts = build_charts(attempt) if samples and not is_a_client else {}
+    charts = build_charts(attempt, may_fork=may_fork) if samples and not is_a_client else {}
     of_the_job = charts.get("samples", 0)
     if of_the_job < 2 and samples <= _FEW_SAMPLES:
         charts = {}
@@ -41,6 +43,7 @@ def render_page(attempt: Attempt) -> str:
         "page.html",
         charts,
         report=report,
+        findings=list(without_repeats(report.findings)),
         paragraphs=_paragraphs,
         tracebacks=tracebacks,
         verdict=_verdict(report),
