@@ -1,7 +1,7 @@
 """A long recording of 64 processes beside the first release's: its size, summary and page.
 
 Each version writes the same made-up figures (made_up.py), and reads its own recording. Writing
-takes about a minute for each day, and the release's page about 20 s.
+takes about two minutes for each day, and the release's page about 20 s.
 """
 
 import argparse
