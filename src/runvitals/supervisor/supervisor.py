@@ -176,7 +176,7 @@ class _Supervisor:
                 os.kill(self._recorder, signal.SIGKILL)
                 _reap_soon(self._recorder)
                 return
-            time.sleep(0.001)
+            time.sleep(0.004)
             self._reap()
 
     def _may_be_exporting(self, waited_seconds: float) -> bool:
