@@ -50,9 +50,11 @@ def test_nothing_of_the_live_machine_is_mixed_into_a_copied_one():
 @in_own_process
 def test_a_source_with_an_impossible_value_hands_over_with_one_warning(text, monkeypatch, caplog):
     real = Files.reread
-    monkeypatch.setattr(
-        Files, "reread", lambda self, path: text.encode() if "meminfo" in path else real(self, path)
-    )
+
+    def reread(files, path, **options):
+        return text.encode() if "meminfo" in path else real(files, path, **options)
+
+    monkeypatch.setattr(Files, "reread", reread)
     for _ in range(3):
         snapshot = runvitals.snapshot()
     origin = snapshot.sources["host.memory"]
