@@ -5,6 +5,7 @@ import os
 import sys
 
 _ENOUGH, _USUAL = 8192, 512
+_RESERVED = 24  # for the standard streams, pipes, the recording, and files that are open briefly
 
 
 def raise_open_file_limit() -> int:
@@ -26,7 +27,7 @@ def descriptor_allowance(share: float) -> int:
     """How many descriptors may be kept open, given our share of the process's limit."""
     if sys.platform != "linux":
         return 0
-    return int(min(max(os.sysconf("SC_OPEN_MAX"), 0), _ENOUGH) * share)
+    return int(min(max(os.sysconf("SC_OPEN_MAX") - _RESERVED, 0), _ENOUGH) * share)
 
 
 def inheritable() -> list[int]:
