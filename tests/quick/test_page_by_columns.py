@@ -13,10 +13,10 @@ from runvitals.recording import batches
 from runvitals.recording.events import Phase, Step
 from runvitals.recording.format import DeviceRows, Rows
 from runvitals.sources.devices import Card
+from runvitals.views import forks
 from runvitals.views.attempt import Attempt
 from runvitals.views.page import tracks
 from runvitals.views.page.charts import build_charts
-from runvitals.views.progress import in_forks
 
 from support import GIB, MIB
 from support.streams import START, MadeUp, reading
@@ -57,10 +57,10 @@ def charts(folder="out", *, may_fork=False):
 def small_scale(monkeypatch):
     monkeypatch.setattr(tracks, "_SAMPLES_WORTH_FORKS", 0)
     monkeypatch.setattr(tracks, "_MOST_STRETCHES", 20)
-    monkeypatch.setattr(os, "cpu_count", lambda: 2)
+    monkeypatch.setattr(forks, "_cores", lambda: 2)
 
 
-@pytest.mark.parametrize("read_ahead", [None, in_forks])
+@pytest.mark.parametrize("read_ahead", [None, forks.in_forks])
 @pytest.mark.parametrize("has_lost_a_context", [False, True])
 def test_batches_hold_what_frames_do(read_ahead, has_lost_a_context):
     eventful()

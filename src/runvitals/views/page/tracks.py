@@ -9,6 +9,7 @@ from runvitals.analysis.report import Report
 from runvitals.recording.batches import Batch
 from runvitals.recording.stream import Stream
 from runvitals.views.attempt import Attempt
+from runvitals.views.forks import in_forks
 from runvitals.views.page.columns import (
     ESTIMATED,
     PARTS,
@@ -23,7 +24,7 @@ from runvitals.views.page.marks import PhaseIntervals
 from runvitals.views.page.panels import OPEN_FILES, PEAK, PLOTTED
 from runvitals.views.page.shares import Key, Processes, Values, name_of
 from runvitals.views.page.thinning import Series, cut, worth_keeping
-from runvitals.views.progress import in_forks, progress, read_each
+from runvitals.views.progress import progress, read_each
 
 _POINTS = 180_000  # of about 20 bytes each, beside 5 MB of Plotly
 _POINTS_PER_STRETCH = 3  # the highest, the lowest, and its share of the samples that are kept whole
