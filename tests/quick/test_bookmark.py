@@ -1,6 +1,7 @@
 """A bookmark spares a summary most of the fold, and never changes what it says."""
 
 import functools
+import os
 import random
 import shutil
 from pathlib import Path
@@ -8,12 +9,13 @@ from pathlib import Path
 import pytest
 
 import runvitals
+from runvitals.core import json_limits
 from runvitals.recording import load, writer
 from runvitals.recording.events import Phase, Step
 from runvitals.recording.stream import Stream, open_cache
 from runvitals.views.progress import read_each
 
-from support import MIB, report
+from support import MIB, PROJECT, report
 from support.streams import MadeUp, reading
 
 USUAL_BYTES = writer._QUICKLY_READ_BYTES
@@ -129,6 +131,23 @@ def test_a_part_that_has_changed_since_is_read_as_it_is(change):
     assert state() == without_it()
 
 
+def test_an_edit_that_keeps_the_length_is_seen_however_far_back():
+    job = MadeUp()
+    job.writer.write([Phase(0, 10, "hunter2")])
+    job.samples(*range(1, 200)).end()
+    [file] = Path("out").glob("*.jsonl")
+    assert the_bookmark() and "hunter2" in str(report())
+    file.write_bytes(file.read_bytes().replace(b"hunter2", b"xxxxxxx"))
+    assert "hunter2" not in str(report())
+
+
+def test_that_of_another_recording_is_passed_over():
+    MadeUp("other").samples(999, *range(1, 200)).end()
+    MadeUp().samples(111, *range(1, 200)).end()
+    shutil.copy(*Path("other").glob("*.bookmark.gz"), the_bookmark())
+    assert report()["peak_memory_bytes"] == 199
+
+
 def test_one_that_cannot_be_written_costs_the_record_nothing(caplog):
     jobs = busy(50)
     next(job for job in jobs if list(Path("out").glob("*.bookmark.gz")))
@@ -150,3 +169,76 @@ def test_streams_without_one_fold_to_the_same_in_other_processes(monkeypatch, fo
     recording = load.load("out")
     recording.read_ahead(functools.partial(read_each, "reading", few=1))
     assert ([rolled_up(each) for each in recording.attempts[0]], folded) == (expected, [])
+
+
+@pytest.fixture
+def kept(monkeypatch):
+    """Gives the bookmarks in the user's cache."""
+    monkeypatch.setattr(load, "_QUICKLY_FOLDED_BYTES", 0)
+    monkeypatch.setattr(writer, "_QUICKLY_READ_BYTES", USUAL_BYTES)
+    return lambda: list(Path(os.environ["XDG_CACHE_HOME"]).rglob("*.gz"))
+
+
+@pytest.mark.parametrize("name", ["released/oom", "released/ranks", "format-1/recording"])
+def test_only_the_first_reading_of_an_old_recording_folds_it(kept, folded, name):
+    shutil.copytree(PROJECT / "tests" / "fixtures" / name, "out")
+    files, first = sorted(Path("out").iterdir()), runvitals.load("out").summary
+    assert folded and kept()
+    folded.clear()
+    assert (runvitals.load("out").summary, folded) == (first, [])
+    assert sorted(Path("out").iterdir()) == files
+
+
+def test_a_kept_one_is_gone_on_from(kept):
+    for job in busy(60):
+        assert state() == (rolled_up(job.writer.stream), [])
+    job.end()
+    assert kept()
+
+
+def test_a_kept_one_hides_no_damage_in_any_part(kept):
+    shutil.copytree(PROJECT / "tests" / "fixtures" / "format-1" / "recording", "out")
+    assert not state()[1]
+    for file in sorted(Path("out").glob("*.jsonl*")):
+        whole = file.read_bytes()
+        file.write_bytes(whole[: len(whole) * 3 // 4] + b"?" + whole[len(whole) * 3 // 4 :] + b"?")
+        assert state()[1] == state()[1] != []
+        file.write_bytes(whole)
+
+
+def test_old_ones_leave_the_users_cache_and_it_need_not_be_writable(kept, monkeypatch):
+    for folder in "abc":
+        MadeUp(folder).samples(1, 2).end()
+    expected = state("a")
+    [old] = kept()
+    os.utime(old, (0, 0))
+    state("b")
+    assert (len(kept()), old.exists()) == (1, False)
+    monkeypatch.setenv("XDG_CACHE_HOME", os.devnull)
+    assert state("c")[0].peak == expected[0].peak
+
+
+def crowded():
+    """Its roll-up is far longer than any other line."""
+    job = MadeUp(part_bytes=20_000)
+    for t in range(60):
+        job.samples(MIB, processes=[reading(11 + n, 10, rss_bytes=MIB * t) for n in range(30)])
+    return job.end()
+
+
+def test_a_roll_up_may_have_more_values_than_another_line(monkeypatch, folded):
+    job = crowded()
+    for name, value in [("_MOST_CONTAINERS", 1000), ("_ROLLUP_BYTES", 12_000)]:
+        monkeypatch.setattr(json_limits, name, value)
+    assert json_limits.has_too_many_values(bytes(job.writer.stream.cache().state))
+    assert json_limits.has_too_many_values(b"{}," * 10_000, is_a_rollup=True)
+    folded.clear()
+    assert (state(), folded) == ((rolled_up(job.writer.stream), []), [])
+    assert without_it() == state()
+
+
+def test_one_that_is_too_long_for_a_line_is_left_out_of_its_part(monkeypatch):
+    monkeypatch.setattr(writer, "LINE_BYTES", 15_000)
+    job = crowded()
+    assert b'"kind":"cache"' not in max(Path("out").glob("*.jsonl")).read_bytes()
+    assert without_it() == (rolled_up(job.writer.stream), [])

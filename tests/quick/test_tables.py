@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 import runvitals
 from runvitals.recording import format, packing, tables
 from runvitals.recording.events import Phase, Step
+from runvitals.recording.stream import Stream
 from runvitals.recording.tables import COMMON, TABLES
 from runvitals.views.spreadsheet import write_csv
 
@@ -81,6 +82,27 @@ def test_those_of_real_recordings(folder):
     assert_tables_hold_the_frames(PROJECT / "tests" / "fixtures" / folder)
 
 
+def test_a_table_of_the_first_releases_recording_folds_nothing(monkeypatch):
+    monkeypatch.delattr(Stream, "add")
+    assert len(runvitals.load(PROJECT / "tests" / "fixtures" / "released" / "ranks").to_pandas())
+
+
+@pytest.mark.parametrize(
+    ("command", "start", "nodes"),
+    [
+        (["train"], 1, {"a": 1, "b": 1}),
+        (["train"], 9, {"a": 1, "b": 2}),
+        (["srun", "runvitals", "run", "train"], 1, {"b": 1}),
+    ],
+)
+def test_its_streams_make_the_same_attempts_as_in_a_summary(command, start, nodes):
+    samples = [format.SampleRecord(t, START + t, []) for t in (1.0, 2.0)]
+    write(samples, "a", command=command)
+    write(samples, "b", time=START + start)
+    table = runvitals.load(".").to_pandas()
+    assert dict(zip(table["node"], table["attempt"], strict=True)) == nodes
+
+
 METRICS = ["job.cpu.used_seconds", "host.cpu.total_cores", "cgroup.cpu.periods"]
 METRICS += ["cgroup.cpu.throttled_periods", "host.io.read_bytes", "of.a.later.version"]
 numbers = st.integers(0, 6) | st.integers(0, 600).map(lambda ticks: ticks / 100)
@@ -117,8 +139,8 @@ def recordings(draw):
 PROCESSES = [format.ProcessRecord(0.0, n, 10 + n, "python", "main") for n in (0, 1)]
 
 
-def write(records, node="a"):
-    header = format.Header(1, node, 0, node, "run", ["train"], 10, START, 1.0)
+def write(records, node="a", command=("train",), time=START):
+    header = format.Header(1, node, 0, node, "run", list(command), 10, time, 1.0)
     path = Path(f"{node}.0000.jsonl")
     path.write_bytes(msgspec.json.Encoder().encode_lines([header, *records]))
     return str(path)

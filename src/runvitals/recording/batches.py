@@ -1,6 +1,5 @@
 """Reads a stream by columns, which is many times quicker than by frames."""
 
-import contextlib
 import itertools
 from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any, NamedTuple
@@ -19,7 +18,7 @@ from runvitals.recording.format import (
     SampleRecord,
 )
 from runvitals.recording.frames import Context
-from runvitals.recording.reader import FileReader
+from runvitals.recording.reader import read_records
 
 Column = list[Any]  # a value for each sample, or None where it is unknown
 
@@ -83,7 +82,7 @@ def _of_part(path: str, wanted: Collection[str], names: list[str]) -> Iterator[B
         metrics = _metrics(names, samples, wanted) if samples else {}
         return Batch([each.t for each in samples], metrics | {"step": steps}, others)
 
-    for record in _records(path):
+    for record in read_records(path, only=EVERY_KIND):
         its_table = record.table if isinstance(record, Entry) else None
         if its_table.of == "sample" if its_table else isinstance(record, SampleRecord):
             if samples and (its_table is not table or len(samples) >= _MOST_SAMPLES):
@@ -103,11 +102,6 @@ def _of_part(path: str, wanted: Collection[str], names: list[str]) -> Iterator[B
                 names[:], step = record.columns, record.step
             others.append((len(samples), record))
     yield batch()
-
-
-def _records(path: str) -> Iterator[Record]:
-    with contextlib.suppress(FileNotFoundError):  # old parts may be deleted at any time
-        yield from FileReader(path, only=EVERY_KIND).records()
 
 
 def _metrics(names: list[str], samples: list[Any], wanted: Collection[str]) -> dict[str, Column]:

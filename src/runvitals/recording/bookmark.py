@@ -1,74 +1,98 @@
 """A stream's roll-up up to some byte of its latest part, so that a summary folds only the rest.
 
-It is one file beside the parts, and is only ever a shortcut. It is written over in place, so a
-kill leaves no draft behind, and gzip's checksum tells when it is torn.
+It is only ever a shortcut. It is written over in place, so a kill leaves no draft behind, and
+gzip's checksum tells when it is torn.
 """
 
+import contextlib
 import os
+import time
 import zlib
+from pathlib import Path
 
 import msgspec
 
 from runvitals.core.json_limits import has_too_many_values
+from runvitals.core.user_cache import user_cache
 from runvitals.recording.folders import PART_NAME
+from runvitals.recording.format import Header
 from runvitals.recording.frames import Context
 from runvitals.recording.rollup import VERSION, Rollup
 
 _GZIP = 16 + zlib.MAX_WBITS
-_MOST_BYTES = 256 << 20
-_CHECKED_BYTES = 4096
+_MOST_BYTES, _CHUNK_BYTES = 256 << 20, 256 << 10
+_KEPT_SECONDS = 7 * 24 * 3600
 
 
 class Bookmark(msgspec.Struct):
     part: int
     offset: int
     records: int  # before the offset, by which a reader finds its place once the part is packed
-    checksum: int  # of the bytes before the offset, which differ if the part was cut or edited
+    checksum: int  # which differs if the part was cut or edited
     context: Context
     rollup: Rollup
 
 
-def leave(path: str, part: int, offset: int, records: int, context: Context, rollup: Rollup) -> int:
-    """`path` is the part's. Gives the size of the bookmark's text, by which its cost goes."""
-    bookmark = Bookmark(part, offset, records, _checksum(path, offset), context, rollup)
-    text, packer = msgspec.json.encode(bookmark), zlib.compressobj(1, wbits=_GZIP)
-    flags = os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW | os.O_NONBLOCK
-    with open(os.open(_beside(path), flags, 0o666), "wb") as file:
-        file.write(packer.compress(text) + packer.flush())
-        file.truncate()
-    return len(text)
-
-
-def exists(path: str) -> bool:
-    """Whether that part's stream has one with this version of the roll-up."""
-    return os.path.isfile(_beside(path))
-
-
-def find(path: str, part: int) -> Bookmark | None:
-    """The one in that part, if it is whole, and true of the part as it is now."""
-    if not exists(path):
-        return None
-    try:
-        with open(_beside(path), "rb") as file:
-            unpacker = zlib.decompressobj(_GZIP)
-            text = unpacker.decompress(file.read(_MOST_BYTES), _MOST_BYTES)
-        if has_too_many_values(text):
-            return None
-        found = msgspec.json.decode(text, type=Bookmark)
-        is_usable = unpacker.eof and found.part == part
-        return found if is_usable and found.checksum == _checksum(path, found.offset) else None
-    except (OSError, ValueError, OverflowError, RecursionError, zlib.error, msgspec.DecodeError):
-        return None
-
-
-def _beside(path: str) -> str:
-    """It is hidden, so that a shell's `*` and `*.gz` give only parts."""
+def beside(path: str) -> str:
+    """Where a recorder leaves one. It is hidden, so that a shell's `*` gives only parts."""
     folder, name = os.path.split(path)
     named = PART_NAME.fullmatch(name)
     return os.path.join(folder, f".{named['stream'] if named else name}.{VERSION}.bookmark.gz")
 
 
-def _checksum(path: str, offset: int) -> int:
+def in_users_cache(header: Header, paths: list[str]) -> Path | None:
+    """Where a reader leaves one. A change to any part but the last gives another name."""
+    import hashlib  # which a recorder is spared
+
+    with contextlib.suppress(OSError):
+        earlier = [(each.st_size, each.st_mtime_ns) for each in map(os.stat, paths[:-1])]
+        key = os.path.realpath(paths[-1]), earlier, header, VERSION
+        return user_cache(f"bookmarks/{hashlib.sha256(ascii(key).encode()).hexdigest()[:32]}.gz")
+    return None
+
+
+def leave(file: str | Path, bookmark: Bookmark) -> int:
+    """Gives the size of its text, by which its cost goes."""
+    text, packer = msgspec.json.encode(bookmark), zlib.compressobj(1, wbits=_GZIP)
+    flags = os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW | os.O_NONBLOCK
+    with open(os.open(file, flags, 0o666), "wb") as opened:
+        opened.write(packer.compress(text) + packer.flush())
+        opened.truncate()
+    return len(text)
+
+
+def keep(file: Path, bookmark: Bookmark) -> None:
+    """In the user's cache, from which the old ones go, since their recordings may be gone too."""
+    for folder in (file.parent.parent, file.parent):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    leave(file, bookmark)
+    for each in file.parent.glob("*.gz"):
+        if each.stat().st_mtime < time.time() - _KEPT_SECONDS:
+            each.unlink()
+
+
+def find(file: str | Path | None, path: str, part: int) -> Bookmark | None:
+    """The one in that file, if it is whole, and true of that part as it is now."""
+    if not (file and os.path.isfile(file)):
+        return None
+    try:
+        with open(file, "rb") as opened:
+            unpacker = zlib.decompressobj(_GZIP)
+            packed = opened.read(min(_MOST_BYTES, os.path.getsize(file)))
+            text = unpacker.decompress(packed, _MOST_BYTES)
+        if has_too_many_values(text, is_a_rollup=True):
+            return None
+        found = msgspec.json.decode(text, type=Bookmark)
+        is_usable = unpacker.eof and found.part == part
+        return found if is_usable and found.checksum == checksum(path, found.offset) else None
+    except (OSError, ValueError, OverflowError, RecursionError, zlib.error, msgspec.DecodeError):
+        return None
+
+
+def checksum(path: str, offset: int) -> int:
+    """Of a part up to there, but for its header, which is always read afresh."""
     with open(path, "rb") as file:
-        start = file.seek(max(0, offset - _CHECKED_BYTES))
-        return zlib.crc32(file.read(offset - start))
+        left, value = offset - len(file.readline(max(0, offset))), 0
+        while left > 0 and (chunk := file.read(min(left, _CHUNK_BYTES))):
+            left, value = left - len(chunk), zlib.crc32(chunk, value)
+        return value

@@ -111,6 +111,12 @@ def find_handover(stream: Stream) -> Handover | None:
     return None
 
 
+def may_wrap_a_recorder(stream: Stream) -> bool:
+    """Without that, no handover `is_recorded`."""
+    commands = (life.process.command for life in stream.rollup.lives.values())
+    return any(_records([each]) for each in [stream.header.command, *commands])
+
+
 def _calls(lives: list[Life]) -> dict[Client, list[Life]]:
     lines = {life.process.pid: _unwrapped(life.process.command) for life in lives}
     calls: dict[Client, list[Life]] = {}

@@ -5,11 +5,13 @@ import itertools
 import os
 from collections.abc import Callable, Iterator, Mapping
 
+from runvitals.recording.bookmark import Bookmark, checksum
 from runvitals.recording.folders import part_name
 from runvitals.recording.format import Header
-from runvitals.recording.frames import Context, Decoder, Frame
+from runvitals.recording.frames import Decoder, Frame
 from runvitals.recording.parts import open_part
 from runvitals.recording.reader import FileReader
+from runvitals.recording.rollup import Rollup
 
 
 class Cursor:
@@ -18,9 +20,15 @@ class Cursor:
         self._decoder = Decoder(header)
         self._part = first_part
 
-    def skip_to(self, part: int, path: str, offset: int, records: int, context: Context) -> None:
-        self._part, self._decoder.context = part, context
-        self.files[part] = FileReader(path, offset, records)
+    def skip_to(self, mark: Bookmark, path: str) -> None:
+        self._part, self._decoder.context = mark.part, mark.context
+        self.files[mark.part] = FileReader(path, mark.offset, mark.records)
+
+    def bookmark(self, rollup: Rollup) -> Bookmark:
+        """`rollup` is of the frames so far."""
+        file = self.files[self._part]
+        place = self._part, file.offset, file.passed, checksum(file.path, file.offset)
+        return Bookmark(*place, self._decoder.context, rollup)
 
     def frames(self, paths: Mapping[int, str]) -> Iterator[Frame]:
         """Those not yet read. `paths` has the stream's files by part, as they are now."""

@@ -4,6 +4,7 @@ import contextlib
 import os
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 import msgspec
@@ -16,8 +17,9 @@ from runvitals.recording.folders import latest_folder
 from runvitals.recording.format import Cache, Header, Record
 from runvitals.recording.frames import Frame
 from runvitals.recording.jobs import resolve
+from runvitals.recording.outline import outline
 from runvitals.recording.parts import Part, list_files, open_part
-from runvitals.recording.reader import Damage, FileReader, first_lines, parse_line
+from runvitals.recording.reader import Damage, first_lines, parse_line, read_records
 from runvitals.recording.rollup import VERSION
 from runvitals.recording.runs import Run
 from runvitals.recording.search import HOME, nearest_home
@@ -32,7 +34,7 @@ if TYPE_CHECKING:
 Table = Literal["samples", "processes", "devices", "marks"]
 _Read = tuple[Stream, Cursor]
 _FRAMES_BETWEEN_UPDATES = 50
-_QUICKLY_FOLDED_BYTES = 4 << 20
+_QUICKLY_FOLDED_BYTES = 1 << 20
 
 
 class Recording:
@@ -90,18 +92,16 @@ class Recording:
             self._catch_up(self._by_stream[name])
             return self._read.pop(name)
 
-        slow = {name: p for name, p in self._by_stream.items() if not bookmark.exists(p[-1].path)}
-        with contextlib.suppress(FileNotFoundError):  # a part has just been packed
-            sizes = [os.path.getsize(part.path) for parts in slow.values() for part in parts]
-            if len(slow) > 1 and sum(sizes) > _QUICKLY_FOLDED_BYTES:
-                self._read.update(zip(slow, read_each(read, list(slow)), strict=True))
+        slow = {name: parts for name, parts in self._by_stream.items() if _lacks_a_bookmark(parts)}
+        if len(slow) > 1 and sum(map(_size, slow.values())) > _QUICKLY_FOLDED_BYTES:
+            self._read.update(zip(slow, read_each(read, list(slow)), strict=True))
 
     def to_pandas(self, table: Table = "samples") -> "pandas.DataFrame":
         """The series, with a row for each sample, reading of a process or of a device, or mark."""
         from runvitals.recording.dataframes import dataframe
 
         by_run: dict[int, list[Replay]] = {}
-        for attempt, runs in enumerate(self.runs, 1):
+        for attempt, runs in enumerate(self._outlined_runs() or self.runs, 1):
             for number, run in enumerate(runs, 1):
                 if self.run in (None, number):
                     by_run.setdefault(number, []).extend(self.replay(attempt, s) for s in run)
@@ -126,15 +126,26 @@ class Recording:
 
         def records(only: str) -> Iterator[Record]:
             for _, path in sorted(paths.items()):
-                with contextlib.suppress(FileNotFoundError):  # old parts may be deleted at any time
-                    yield from FileReader(path, only=only).records()
+                yield from read_records(path, only)
                 advance(1 / len(paths))
 
         return Replay(attempt, stream.header, frames(), records)
 
     def paths(self, stream: Stream) -> list[str]:
         """Its files, in order."""
-        return [path for _, path in sorted(_paths(self._by_stream[stream.header.stream]).items())]
+        return _in_order(self._by_stream[stream.header.stream])
+
+    def _outlined_runs(self) -> list[list[Run]] | None:
+        """As `runs`, where the streams can be grouped without a fold."""
+        streams = []
+        for parts in self._by_stream.values():
+            header = _header(parts)
+            is_alive = _recorder_lives(header)
+            if self.run or self._read or not (stream := outline(header, _in_order(parts)[-1])):
+                return None
+            stream.recorder_alive = is_alive
+            streams.append(stream)
+        return group_attempts(streams)
 
     @cached_property
     def _by_stream(self) -> dict[str, list[Part]]:
@@ -146,10 +157,11 @@ class Recording:
 
     def _catch_up(self, parts: list[Part]) -> Stream:
         """Only what is new is read."""
-        header, paths = min(parts, key=lambda part: bool(part.damage)).header, _paths(parts)
-        assert header
+        header, paths, kept = _header(parts), _paths(parts), None
         if is_new := header.stream not in self._read:
-            self._read[header.stream] = self._open(header, paths)
+            _, cursor = self._read[header.stream] = self._open(parts)
+            if self._new_stream is Stream and not cursor.files:  # it is at no bookmark
+                kept = _in_users_cache(parts)
         stream, cursor = self._read[header.stream]
         if is_new or stream.rollup.end is None:
             # Asked first: a recorder that finishes meanwhile has written its ending by then.
@@ -159,6 +171,10 @@ class Recording:
             stream.damage = [Damage(part.path, part.damage) for part in parts if part.damage]
             for file in cursor.files.values():
                 stream.damage += file.damage()
+            # A bookmark would hide damage in what it skips.
+            if kept and not stream.damage:
+                with contextlib.suppress(OSError):
+                    bookmark.keep(kept, cursor.bookmark(stream.rollup))
             # The newest part may be empty because it has only just been made.
             for path in (part.path for part in self._parts if not (part.header or part.damage)):
                 if header.stream in path and path < paths[max(paths)]:
@@ -169,16 +185,39 @@ class Recording:
                 trace.pack()
         return stream
 
-    def _open(self, header: Header, paths: dict[int, str]) -> _Read:
-        """At its bookmark, or else at its latest cache that is not stale."""
+    def _open(self, parts: list[Part]) -> _Read:
+        """At a bookmark, or else at its latest cache that is not stale."""
+        header, paths = _header(parts), _paths(parts)
         stream, last = self._new_stream(header), max(paths)
         # A stream of another kind wants samples too.
-        if self._new_stream is Stream and (found := bookmark.find(paths[last], last)):
-            stream.rollup, cursor = found.rollup, Cursor(header)
-            cursor.skip_to(last, paths[last], found.offset, found.records, found.context)
-            return stream, cursor
+        for file in _bookmark_files(parts) if self._new_stream is Stream else ():
+            if found := bookmark.find(file, paths[last], last):
+                stream.rollup, cursor = found.rollup, Cursor(header)
+                cursor.skip_to(found, paths[last])
+                return stream, cursor
         later = sorted(filter(None, paths), reverse=True)
         return stream, Cursor(header, next((n for n in later if _has_fresh_cache(paths[n])), 0))
+
+
+def _bookmark_files(parts: list[Part]) -> Iterator[str | Path]:
+    yield bookmark.beside(_in_order(parts)[-1])
+    yield from filter(None, [_in_users_cache(parts)])
+
+
+def _lacks_a_bookmark(parts: list[Part]) -> bool:
+    return not any(map(os.path.isfile, _bookmark_files(parts)))
+
+
+def _in_users_cache(parts: list[Part]) -> Path | None:
+    """A short stream is worth no file there."""
+    is_long = _size(parts) > _QUICKLY_FOLDED_BYTES
+    return bookmark.in_users_cache(_header(parts), _in_order(parts)) if is_long else None
+
+
+def _size(parts: list[Part]) -> int:
+    with contextlib.suppress(OSError):  # a part may just have been packed
+        return sum(os.path.getsize(part.path) for part in parts)
+    return 0
 
 
 def _worth_watching(runs: list[Run]) -> Run:
@@ -246,6 +285,16 @@ def has_other_commands(own: Header, folder: str | None) -> bool:
 
 def _paths(parts: list[Part]) -> dict[int, str]:
     return {part.header.part: part.path for part in parts if part.header}
+
+
+def _in_order(parts: list[Part]) -> list[str]:
+    return [path for _, path in sorted(_paths(parts).items())]
+
+
+def _header(parts: list[Part]) -> Header:
+    header = min(parts, key=lambda part: bool(part.damage)).header
+    assert header
+    return header
 
 
 def _has_fresh_cache(path: str) -> bool:

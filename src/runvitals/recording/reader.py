@@ -30,7 +30,7 @@ _KINDS: tuple[type[Record], ...] = (
     Block, ReleasedRollup, *events.STORED, *diagnostics.RECORDS, *stops.RECORDS,
 )  # fmt: skip
 _TAGS = {kind.__struct_config__.tag for kind in _KINDS}
-_LINE_BYTES = 64 << 20
+LINE_BYTES = 64 << 20
 _MOST_JOINED = 10_000  # records that are looked for in one damaged line
 _GZIP_STARTS = (b"\x1f\x8b", b"\x1f")
 _RECORD_START = re.compile(rb'(?=\{"kind":)')
@@ -65,7 +65,7 @@ class FileReader:
         self._only = only
         self.path = self._opened = path
         self._is_broken = False
-        self._offset, self._passed = offset, passed
+        self.offset, self.passed = offset, passed
         self._furthest = passed  # which differs once the file has to be read again
         self._damaged = self._unfinished = 0
         self._size: int | None = None
@@ -81,25 +81,30 @@ class FileReader:
         with _open(self.path) as file:
             if file.name != self._opened:  # packed since: the same records, at other offsets
                 self._opened, self._size = file.name, None
-                self._offset = self._passed = self._damaged = 0
+                self.offset = self.passed = self._damaged = 0
             if (size := os.fstat(file.fileno()).st_size) == self._size:
                 return
             self._unfinished = 0
             try:
-                for line in _lines(file, self._offset):
+                for line in _lines(file, self.offset):
                     if (records := _parse(line, self._only)) is None:
                         if not line.endswith(b"\n") and line.count(b'{"kind":') < 2:
                             self._unfinished = 1  # its writer may yet complete it
                             break
                         records, self._damaged = [*salvage_line(line)], self._damaged + 1
-                    self._offset += len(line)
-                    new = records[self._furthest - self._passed :]
-                    self._passed += len(records)
+                    self.offset += len(line)
+                    new = records[self._furthest - self.passed :]
+                    self.passed += len(records)
                     self._furthest += len(new)
                     yield from filter(None, new)
             except _BROKEN_GZIP:
                 self._is_broken = True
             self._size = size
+
+
+def read_records(path: str, only: str) -> Iterator[Record]:
+    with contextlib.suppress(FileNotFoundError):  # old parts may be deleted at any time
+        yield from FileReader(path, only=only).records()
 
 
 def parse_line(line: bytes) -> list[Record] | None:
@@ -114,7 +119,7 @@ def _parse(line: bytes, only: str | None = None) -> list[Record | None] | None:
         return [None]
     if not (line := line.removeprefix(codecs.BOM_UTF8).strip()):
         return []
-    if has_too_many_values(line):
+    if has_too_many_values(line, is_a_rollup=line.startswith(b'{"kind":"cache"')):
         return None
     try:
         record = _decode_record(line)
@@ -152,7 +157,7 @@ def salvage_line(line: bytes) -> list[Record]:
     return [each for piece in pieces for each in parse_line(piece.rstrip(b"\0,")) or []]
 
 
-def first_lines(path: str, count: int, line_bytes: int = _LINE_BYTES) -> list[bytes]:
+def first_lines(path: str, count: int, line_bytes: int = LINE_BYTES) -> list[bytes]:
     """Without blank ones."""
     found: list[bytes] = []
     with _open(path) as file, contextlib.suppress(*_BROKEN_GZIP):
@@ -162,7 +167,7 @@ def first_lines(path: str, count: int, line_bytes: int = _LINE_BYTES) -> list[by
     return found
 
 
-def _lines(file: io.BufferedReader, offset: int, limit: int = _LINE_BYTES) -> Iterator[bytes]:
+def _lines(file: io.BufferedReader, offset: int, limit: int = LINE_BYTES) -> Iterator[bytes]:
     """As UTF-8, from that many bytes in."""
     source = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] in _GZIP_STARTS else file
     if source.peek(2)[:2] not in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):

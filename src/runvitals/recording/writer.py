@@ -4,6 +4,7 @@ import contextlib
 import os
 import threading
 import time
+import zlib
 from collections.abc import Iterator
 
 import msgspec
@@ -16,6 +17,7 @@ from runvitals.recording.format import End, Header, Record, SampleRecord
 from runvitals.recording.frames import Decoder
 from runvitals.recording.masking import masked_record
 from runvitals.recording.packing import pack_part
+from runvitals.recording.reader import LINE_BYTES
 from runvitals.recording.reserve import Reserve
 from runvitals.recording.stream import Stream
 
@@ -39,7 +41,7 @@ class Writer:
         self._path = ""
         self._descriptor: int | None = None
         self._opening_size = self._size = 0  # the second is of what follows the opening
-        self._records = 0  # in this part
+        self._records = self._checksum = 0  # of this part
         self._bookmarked_size, self._bookmark_spacing = 0, _QUICKLY_READ_BYTES
         self._retry_at = 0.0
         self._reserve = Reserve()
@@ -78,9 +80,10 @@ class Writer:
         unread = self._size - self._bookmarked_size
         if unread > self._bookmark_spacing or (is_last and self._size > _QUICKLY_READ_BYTES):
             self._bookmarked_size = self._size
-            place = self._path, self._parts - 1, self._opening_size + self._size, self._records
+            place = self._parts - 1, self._opening_size + self._size, self._records, self._checksum
+            mark = bookmark.Bookmark(*place, self._decoder.context, self.stream.rollup)
             with contextlib.suppress(OSError):  # a summary only takes longer without it
-                size = bookmark.leave(*place, self._decoder.context, self.stream.rollup)
+                size = bookmark.leave(bookmark.beside(self._path), mark)
                 self._bookmark_spacing = max(_QUICKLY_READ_BYTES, size // _BOOKMARK_TIMES)
 
     def open(self) -> None:
@@ -116,6 +119,7 @@ class Writer:
         descriptor = self._start_part(folder) if self._descriptor is None else self._descriptor
         _write_all(descriptor, lines)
         self._size += len(lines)
+        self._checksum = zlib.crc32(lines, self._checksum)
         self._reserve.keep_ahead(descriptor, self._opening_size + self._size)
         if full:
             self._packing = pack_part(full)
@@ -125,7 +129,9 @@ class Writer:
         header = msgspec.structs.replace(self.stream.header, part=self._parts)
         opening: list[Record] = [header]
         if self._parts or self.stream.rollup.samples:
-            opening += self._decoder.context, self.stream.cache()
+            cache = self.stream.cache()
+            fits = len(cache.state) < LINE_BYTES - 100  # a reader takes a longer line for damage
+            opening += [self._decoder.context, *[cache] * fits]
         path = os.path.join(folder, part_name(header.stream, header.part))
         descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND, 0o666)
         try:
@@ -136,7 +142,7 @@ class Writer:
             raise
         self._descriptor, self._path, self._opening_size = descriptor, path, len(lines)
         self._size = self._bookmarked_size = 0
-        self._records = len(opening)
+        self._records, self._checksum = len(opening), zlib.crc32(lines.partition(b"\n")[2])
         self._parts += 1
         return descriptor
 
