@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from runvitals.core.rates import ColumnRates
-from runvitals.recording.blocks import EVERY_KIND, Entry, unpack_columns
+from runvitals.recording.blocks import Entry, Wanted, unpack_columns
 from runvitals.recording.differences import unpack
 from runvitals.recording.events import Step
 from runvitals.recording.format import (
@@ -82,7 +82,7 @@ def _of_part(path: str, wanted: Collection[str], names: list[str]) -> Iterator[B
         metrics = _metrics(names, samples, wanted) if samples else {}
         return Batch([each.t for each in samples], metrics | {"step": steps}, others)
 
-    for record in read_records(path, only=EVERY_KIND):
+    for record in read_records(path, Wanted(figures=wanted)):
         its_table = record.table if isinstance(record, Entry) else None
         if its_table.of == "sample" if its_table else isinstance(record, SampleRecord):
             if samples and (its_table is not table or len(samples) >= _MOST_SAMPLES):
@@ -94,7 +94,7 @@ def _of_part(path: str, wanted: Collection[str], names: list[str]) -> Iterator[B
         elif isinstance(record, Step):
             step = record.step
         elif isinstance(record, Entry):
-            others.append((len(samples), _rows(record, wanted)))
+            others.append((len(samples), _rows(record)))
         elif not isinstance(record, Cache):
             if isinstance(record, Columns):
                 names[:] = record.names
@@ -113,12 +113,11 @@ def _metrics(names: list[str], samples: list[Any], wanted: Collection[str]) -> d
     return {name: unpack(each, length)[own] for name, each in columns if name in wanted}
 
 
-def _rows(entry: Entry, wanted: Collection[str]) -> Record:
+def _rows(entry: Entry) -> Record:
     table = entry.table
     if table.unpacked is None:
-        columns = {n: c for n, c in zip(table.names, table.columns, strict=True) if n in wanted}
-        unpacked = unpack_columns([*columns.values()], len(table.ids), table.ids)
-        table.unpacked = list(zip(columns, unpacked, strict=True))
+        unpacked = unpack_columns(table.columns, len(table.ids), table.ids)
+        table.unpacked = list(zip(table.names, unpacked, strict=True))
     own = slice(entry.start, entry.start + len(entry.ids))
     kind = Rows if table.of == "rows" else DeviceRows
     return kind(entry.t, entry.ids, {name: values[own] for name, values in table.unpacked})

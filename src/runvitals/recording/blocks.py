@@ -2,8 +2,8 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
-from typing import Any, Literal
+from collections.abc import Container, Hashable, Iterator, Sequence
+from typing import Any, Literal, NamedTuple, get_args
 
 import msgspec
 
@@ -20,7 +20,13 @@ from runvitals.recording.format import (
 )
 
 TableKind = Literal["sample", "rows", "device_rows"]
-EVERY_KIND = "*"
+
+
+class Wanted(NamedTuple):
+    """What a reader of columns needs. Decoding the rest would take most of its time."""
+
+    kinds: tuple[str, ...] = get_args(TableKind)
+    figures: Container[str] | None = None  # of rows; None is all
 
 
 class Table(msgspec.Struct):
@@ -47,7 +53,10 @@ class _Rows(msgspec.Struct):
 
     sizes: list[int]  # how many rows each record has
     ids: Differences | list[Number | None]  # never one for all, which could claim any length
-    columns: dict[str, Column]
+    columns: dict[str, msgspec.Raw]  # each a `Column`
+
+
+_decode_column = msgspec.json.Decoder(Column).decode
 
 
 def pack_block(lines: list[tuple[bytes, Timed]]) -> Block:
@@ -87,7 +96,8 @@ def _pack_table(records: list[Any]) -> Table:
         by_id = _sorting(ids)
         for name in first.columns:
             values = list(itertools.chain.from_iterable(each.columns[name] for each in records))
-            figures.columns[name] = pack([values[place] for place in by_id])
+            column = pack([values[place] for place in by_id])
+            figures.columns[name] = msgspec.Raw(msgspec.json.encode(column))
     t = pack([each.t for each in records])
     return Table(first.__struct_config__.tag, t, msgspec.Raw(msgspec.json.encode(figures)))
 
@@ -95,7 +105,7 @@ def _pack_table(records: list[Any]) -> Table:
 class OpenTable:
     """Raises ValueError if the table is damaged."""
 
-    def __init__(self, table: Table, count: int) -> None:
+    def __init__(self, table: Table, count: int, figures: Container[str] | None) -> None:
         self.of = table.of
         self.t = _checked(table.t, count, list[Seconds])
         self.time: list[Any] = [None] * count
@@ -108,7 +118,9 @@ class OpenTable:
         else:
             rows = msgspec.json.decode(table.figures, type=_Rows)
             self.ids = _checked(rows.ids, sum(rows.sizes), list[int])
-            self.names, self.columns, sizes = [*rows.columns], [*rows.columns.values()], rows.sizes
+            self.names = [name for name in rows.columns if figures is None or name in figures]
+            self.columns = [_decode_column(rows.columns[name]) for name in self.names]
+            sizes = rows.sizes
         self.edges = list(itertools.accumulate(sizes, initial=0))  # where each record's rows start
         is_even = all(has_length(column, self.edges[-1]) for column in self.columns)
         if len(sizes) != count or min(sizes, default=1) < 1 or not is_even:
@@ -142,11 +154,11 @@ class Entry(Timed):
 
 
 def unpack_block(
-    block: Block, others: list[Record | None], only: str | None = None
+    block: Block, others: list[Record | None], only: Wanted | None = None
 ) -> list[Record | None]:
     """Raises ValueError if it is damaged. `others` are its own, decoded.
 
-    With `only`, the tables of that kind, or of `EVERY_KIND`, give entries, and the rest give Nones.
+    With `only`, the tables of those kinds give entries, and the rest give Nones.
     """
     counted, values = Counter(block.order), 0
     counts = [counted[number] for number in range(len(block.tables) + 1)]
@@ -154,8 +166,8 @@ def unpack_block(
         raise ValueError("its order does not match its records")
     sources: list[Iterator[Record | None]] = [iter(others)]
     for table, count in zip(block.tables, counts[1:], strict=True):
-        if only in (None, EVERY_KIND, table.of):
-            opened = OpenTable(table, count)
+        if only is None or table.of in only.kinds:
+            opened = OpenTable(table, count, only.figures if only else None)
             # A lone value stands for a whole column, so a short line can claim any number.
             if (values := values + opened.edges[-1] * len(opened.columns)) > MOST_VALUES:
                 raise ValueError("it holds too many values")

@@ -12,6 +12,7 @@ import msgspec
 from runvitals.core.errors import InputError, reason_for
 from runvitals.recording import bookmark
 from runvitals.recording.attempts import group_attempts
+from runvitals.recording.blocks import Wanted
 from runvitals.recording.cursor import Cursor
 from runvitals.recording.folders import latest_folder
 from runvitals.recording.format import Cache, Header, Record
@@ -126,7 +127,7 @@ class Recording:
 
         def records(only: str) -> Iterator[Record]:
             for _, path in sorted(paths.items()):
-                yield from read_records(path, only)
+                yield from read_records(path, Wanted((only,)))
                 advance(1 / len(paths))
 
         return Replay(attempt, stream.header, frames(), records)

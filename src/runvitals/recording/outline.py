@@ -1,5 +1,6 @@
 """Tells when a stream of the first release ran, which is all that a table needs of its roll-up."""
 
+from runvitals.recording.blocks import Wanted
 from runvitals.recording.clients import may_wrap_a_recorder
 from runvitals.recording.format import Cache, End, Header, ProcessRecord, SampleRecord
 from runvitals.recording.reader import read_records
@@ -12,7 +13,7 @@ def outline(header: Header, last_path: str) -> Stream | None:
     if header.version or header.job or header.format != 1:
         return None
     stream = Stream(header)
-    for record in read_records(last_path, only="sample"):
+    for record in read_records(last_path, Wanted(("sample",))):
         match record:
             case SampleRecord():
                 stream.rollup.t = record.t

@@ -18,7 +18,7 @@ import msgspec
 from runvitals.core.json_limits import has_too_many_values
 from runvitals.core.units import counted
 from runvitals.recording import diagnostics, events, format, stops
-from runvitals.recording.blocks import EVERY_KIND, Block, TableKind, unpack_block
+from runvitals.recording.blocks import Block, TableKind, Wanted, unpack_block
 from runvitals.recording.format import Record
 from runvitals.recording.frames import Context
 from runvitals.recording.released import ReleasedRollup
@@ -56,11 +56,11 @@ class FileReader:
     """Each call of `records()` goes on from where the last one stopped."""
 
     def __init__(
-        self, path: str, offset: int = 0, passed: int = 0, only: str | None = None
+        self, path: str, offset: int = 0, passed: int = 0, only: Wanted | None = None
     ) -> None:
         """It may start at an `offset`, before which there are `passed` records.
 
-        Of samples, rows and devices' rows, it may give `only` one kind, and from blocks as entries.
+        Of samples, rows and devices' rows, it may give `only` some, and from blocks as entries.
         """
         self._only = only
         self.path = self._opened = path
@@ -102,7 +102,7 @@ class FileReader:
             self._size = size
 
 
-def read_records(path: str, only: str) -> Iterator[Record]:
+def read_records(path: str, only: Wanted) -> Iterator[Record]:
     with contextlib.suppress(FileNotFoundError):  # old parts may be deleted at any time
         yield from FileReader(path, only=only).records()
 
@@ -112,9 +112,9 @@ def parse_line(line: bytes) -> list[Record] | None:
     return None if (records := _parse(line)) is None else [*filter(None, records)]
 
 
-def _parse(line: bytes, only: str | None = None) -> list[Record | None] | None:
+def _parse(line: bytes, only: Wanted | None = None) -> list[Record | None] | None:
     """A record that is left out, as one of a later version is, gives None so that it is counted."""
-    unwanted = only and line.startswith(_starts_of_other_figures(only))
+    unwanted = only and line.startswith(_starts_of_other_figures(only.kinds))
     if unwanted and line.find(b'{"kind":', 1) < 0:  # or it hides another record
         return [None]
     if not (line := line.removeprefix(codecs.BOM_UTF8).strip()):
@@ -131,8 +131,8 @@ def _parse(line: bytes, only: str | None = None) -> list[Record | None] | None:
 
 
 @functools.cache
-def _starts_of_other_figures(kind: str) -> tuple[bytes, ...]:
-    others = (each for each in get_args(TableKind) if kind not in (each, EVERY_KIND))
+def _starts_of_other_figures(kinds: tuple[str, ...]) -> tuple[bytes, ...]:
+    others = (each for each in get_args(TableKind) if each not in kinds)
     return tuple(f'{{"kind":"{each}"'.encode() for each in others)
 
 
