@@ -32,6 +32,7 @@ FIGURES = {
 CASES = {  # who wrote it, and who reads it
     "release": ("release", "release"),
     "old": ("release", "today"),
+    "again": ("release", "today, again"),
     "new": ("today", "today"),
 }
 
@@ -98,7 +99,7 @@ def parse():
     parser.add_argument("--gpus", type=int, default=0, help="on each node")
     parser.add_argument("--state", choices=["ended", "running", "cut"], default="ended")
     parser.add_argument("--figures", nargs="+", choices=FIGURES, default=list(FIGURES)[:3])
-    cases = "the release on its own recording; today's code on that one; today's code on its own"
+    cases = "the release on its own recording; today's code on that one, twice; and on its own"
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES), help=cases)
     parser.add_argument("--keep", type=Path, help="keep the recordings there, or use those there")
     return parser.parse_args()
@@ -107,14 +108,15 @@ def parse():
 def main():
     options, sample = parse(), made_up.real_sample()
     with tempfile.TemporaryDirectory() as scratch:
-        environments = {"release": released.environment(f"{scratch}/code"), "today": os.environ}
+        release = released.environment(f"{scratch}/code")
         home = options.keep or Path(scratch)
         home.mkdir(parents=True, exist_ok=True)
         print(f"{options.nodes} nodes x 64 processes x {options.seconds} s, {options.state}")
         print("| Figure | Writer | Reader | CPU | Wall | Peak RSS | Times faster: CPU, wall |")
         print("|---|---|---|---|---|---|---|")
         for figure in options.figures:
-            costs = {}
+            costs, today = {}, os.environ | {"XDG_CACHE_HOME": f"{scratch}/cache-{figure}"}
+            environments = {"release": release, "today": today, "today, again": today}
             for case in (case for case in CASES if case in options.cases):
                 writer, reader = CASES[case]
                 folder = (
