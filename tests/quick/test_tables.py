@@ -1,6 +1,7 @@
 """Tables are read by columns, and hold exactly what the frames do."""
 
 import csv
+import gc
 import io
 import tracemalloc
 from pathlib import Path
@@ -182,6 +183,13 @@ def test_a_sample_that_a_lost_line_break_joined_to_rows_is_kept():
     [file] = Path("out").iterdir()
     file.write_bytes(file.read_bytes().replace(b'}\n{"kind":"sample"', b'}{"kind":"sample"'))
     assert list(runvitals.load("out").to_pandas()["job.memory.used_bytes"]) == [100, 200]
+
+
+def test_the_programs_garbage_collector_is_left_as_it_was():
+    write(PROCESSES)
+    before = gc.get_threshold()
+    runvitals.load(".").to_pandas()
+    assert gc.get_threshold() == before
 
 
 def test_memory_grows_no_faster_than_the_table():

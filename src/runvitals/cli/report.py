@@ -2,7 +2,6 @@
 
 import argparse
 import functools
-import gc
 import os
 from typing import TYPE_CHECKING
 
@@ -10,12 +9,11 @@ from runvitals.cli.checks import CHECK_FAILED, conclude
 from runvitals.cli.common import print_json, say, size_argument
 from runvitals.cli.output import STDOUT, file_argument, output_file
 from runvitals.core.errors import InputError, missing_extra
+from runvitals.core.rare_collections import rare_collections
 from runvitals.recording.tables import TABLES
 
 if TYPE_CHECKING:
     from runvitals.analysis.report import Report
-
-_OBJECTS_BETWEEN_COLLECTIONS = 100_000  # at Python's 700, they take up to a third of the time
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -47,14 +45,10 @@ def main(options: argparse.Namespace) -> int:
     if options.table and options.csv is None:
         raise InputError("--table says what --csv holds, and there is no --csv")
     folder, ignored = _folder_and_ignored(options.folder, options.ignore)
-    thresholds = gc.get_threshold()
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    try:
+    with rare_collections():
         if folder and (tasks := array_tasks(folder)):
             return _report_array(folder, tasks, ignored, options)
         return _report_attempt(folder, ignored, options)
-    finally:
-        gc.set_threshold(*thresholds)
 
 
 def _report_attempt(folder: str | None, ignored: list[str], options: argparse.Namespace) -> int:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Literal
 import msgspec
 
 from runvitals.core.errors import InputError, reason_for
+from runvitals.core.rare_collections import rare_collections
 from runvitals.recording import bookmark
 from runvitals.recording.attempts import group_attempts
 from runvitals.recording.blocks import Wanted
@@ -97,6 +98,7 @@ class Recording:
         if len(slow) > 1 and sum(map(_size, slow.values())) > _QUICKLY_FOLDED_BYTES:
             self._read.update(zip(slow, read_each(read, list(slow)), strict=True))
 
+    @rare_collections()
     def to_pandas(self, table: Table = "samples") -> "pandas.DataFrame":
         """The series, with a row for each sample, reading of a process or of a device, or mark."""
         from runvitals.recording.dataframes import dataframe

@@ -1,0 +1,20 @@
+"""Spares a long reading most of the garbage collector's passes."""
+
+import contextlib
+import gc
+from collections.abc import Iterator
+
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000  # at Python's 700, they take up to a third of the time
+
+
+@contextlib.contextmanager
+def rare_collections() -> Iterator[None]:
+    before = gc.get_threshold()
+    if not 0 < before[0] < _OBJECTS_BETWEEN_COLLECTIONS:  # the program or another thread saw to it
+        yield
+        return
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)
