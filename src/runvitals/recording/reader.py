@@ -18,7 +18,7 @@ import msgspec
 from runvitals.core.json_limits import has_too_many_values
 from runvitals.core.units import counted
 from runvitals.recording import diagnostics, events, format, stops
-from runvitals.recording.blocks import EVERY_KIND, Block, TableKind, unpack_block
+from runvitals.recording.blocks import Block, TableKind, Wanted, unpack_block
 from runvitals.recording.format import Record
 from runvitals.recording.frames import Context
 from runvitals.recording.released import ReleasedRollup
@@ -30,7 +30,7 @@ _KINDS: tuple[type[Record], ...] = (
     Block, ReleasedRollup, *events.STORED, *diagnostics.RECORDS, *stops.RECORDS,
 )  # fmt: skip
 _TAGS = {kind.__struct_config__.tag for kind in _KINDS}
-_LINE_BYTES = 64 << 20
+LINE_BYTES = 64 << 20
 _MOST_JOINED = 10_000  # records that are looked for in one damaged line
 _GZIP_STARTS = (b"\x1f\x8b", b"\x1f")
 _RECORD_START = re.compile(rb'(?=\{"kind":)')
@@ -56,16 +56,16 @@ class FileReader:
     """Each call of `records()` goes on from where the last one stopped."""
 
     def __init__(
-        self, path: str, offset: int = 0, passed: int = 0, only: str | None = None
+        self, path: str, offset: int = 0, passed: int = 0, only: Wanted | None = None
     ) -> None:
         """It may start at an `offset`, before which there are `passed` records.
 
-        Of samples, rows and devices' rows, it may give `only` one kind, and from blocks as entries.
+        Of samples, rows and devices' rows, it may give `only` some, and from blocks as entries.
         """
         self._only = only
         self.path = self._opened = path
         self._is_broken = False
-        self._offset, self._passed = offset, passed
+        self.offset, self.passed = offset, passed
         self._furthest = passed  # which differs once the file has to be read again
         self._damaged = self._unfinished = 0
         self._size: int | None = None
@@ -81,20 +81,20 @@ class FileReader:
         with _open(self.path) as file:
             if file.name != self._opened:  # packed since: the same records, at other offsets
                 self._opened, self._size = file.name, None
-                self._offset = self._passed = self._damaged = 0
+                self.offset = self.passed = self._damaged = 0
             if (size := os.fstat(file.fileno()).st_size) == self._size:
                 return
             self._unfinished = 0
             try:
-                for line in _lines(file, self._offset):
+                for line in _lines(file, self.offset):
                     if (records := _parse(line, self._only)) is None:
                         if not line.endswith(b"\n") and line.count(b'{"kind":') < 2:
                             self._unfinished = 1  # its writer may yet complete it
                             break
                         records, self._damaged = [*salvage_line(line)], self._damaged + 1
-                    self._offset += len(line)
-                    new = records[self._furthest - self._passed :]
-                    self._passed += len(records)
+                    self.offset += len(line)
+                    new = records[self._furthest - self.passed :]
+                    self.passed += len(records)
                     self._furthest += len(new)
                     yield from filter(None, new)
             except _BROKEN_GZIP:
@@ -102,19 +102,24 @@ class FileReader:
             self._size = size
 
 
+def read_records(path: str, only: Wanted) -> Iterator[Record]:
+    with contextlib.suppress(FileNotFoundError):  # old parts may be deleted at any time
+        yield from FileReader(path, only=only).records()
+
+
 def parse_line(line: bytes) -> list[Record] | None:
     """None if it is damaged. A blank line, or a kind from a later version, gives no record."""
     return None if (records := _parse(line)) is None else [*filter(None, records)]
 
 
-def _parse(line: bytes, only: str | None = None) -> list[Record | None] | None:
+def _parse(line: bytes, only: Wanted | None = None) -> list[Record | None] | None:
     """A record that is left out, as one of a later version is, gives None so that it is counted."""
-    unwanted = only and line.startswith(_starts_of_other_figures(only))
+    unwanted = only and line.startswith(_starts_of_other_figures(only.kinds))
     if unwanted and line.find(b'{"kind":', 1) < 0:  # or it hides another record
         return [None]
     if not (line := line.removeprefix(codecs.BOM_UTF8).strip()):
         return []
-    if has_too_many_values(line):
+    if has_too_many_values(line, is_a_rollup=line.startswith(b'{"kind":"cache"')):
         return None
     try:
         record = _decode_record(line)
@@ -126,8 +131,8 @@ def _parse(line: bytes, only: str | None = None) -> list[Record | None] | None:
 
 
 @functools.cache
-def _starts_of_other_figures(kind: str) -> tuple[bytes, ...]:
-    others = (each for each in get_args(TableKind) if kind not in (each, EVERY_KIND))
+def _starts_of_other_figures(kinds: tuple[str, ...]) -> tuple[bytes, ...]:
+    others = (each for each in get_args(TableKind) if each not in kinds)
     return tuple(f'{{"kind":"{each}"'.encode() for each in others)
 
 
@@ -152,7 +157,7 @@ def salvage_line(line: bytes) -> list[Record]:
     return [each for piece in pieces for each in parse_line(piece.rstrip(b"\0,")) or []]
 
 
-def first_lines(path: str, count: int, line_bytes: int = _LINE_BYTES) -> list[bytes]:
+def first_lines(path: str, count: int, line_bytes: int = LINE_BYTES) -> list[bytes]:
     """Without blank ones."""
     found: list[bytes] = []
     with _open(path) as file, contextlib.suppress(*_BROKEN_GZIP):
@@ -162,7 +167,7 @@ def first_lines(path: str, count: int, line_bytes: int = _LINE_BYTES) -> list[by
     return found
 
 
-def _lines(file: io.BufferedReader, offset: int, limit: int = _LINE_BYTES) -> Iterator[bytes]:
+def _lines(file: io.BufferedReader, offset: int, limit: int = LINE_BYTES) -> Iterator[bytes]:
     """As UTF-8, from that many bytes in."""
     source = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] in _GZIP_STARTS else file
     if source.peek(2)[:2] not in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
