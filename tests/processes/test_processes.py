@@ -329,11 +329,9 @@ def test_an_idle_process_is_skipped_and_yet_reads_as_it_would_in_full(puppet, tm
             read(reader)
         return all(call.args[2].pid != worker.pid for call in full.call_args_list)
 
-    def is_asleep():
-        return worker.status() == psutil.STATUS_SLEEPING and shows_waits(Files(), worker.pid)
-
     try:
-        wait_for(lambda: is_asleep() and is_skipped())
+        settle(worker.pid)
+        wait_for(is_skipped)
         before = read(reader)
         if event == "runs":
             worker.send_signal(signal.SIGUSR1)
@@ -346,9 +344,53 @@ def test_an_idle_process_is_skipped_and_yet_reads_as_it_would_in_full(puppet, tm
         else:
             worker.kill()
             wait_for(lambda: worker.status() == psutil.STATUS_ZOMBIE)
-        # The kernel names where it waits only once it is off the CPU, with its time counted.
-        wait_for(lambda: event == "is killed" or is_asleep())
+        if event != "is killed":
+            settle(worker.pid)
         alone = ProcTree(Files(), Job(worker.pid), f"/proc/{worker.pid}")
         assert read(reader) == read(alone) != before
     finally:
         worker.kill()
+
+
+def settle(pid):
+    """The kernel names where it waits only once it is off the CPU, with its time counted."""
+    process = psutil.Process(pid)
+    wait_for(lambda: process.status() == psutil.STATUS_SLEEPING and shows_waits(Files(), pid))
+
+
+@pytest.mark.parametrize(("is_near_limit", "samples"), [(True, 1), (False, 10)])
+def test_among_many_a_loss_of_pages_shows_in_turn_and_near_a_limit_at_once(
+    puppet, tmp_path, monkeypatch, is_near_limit, samples
+):
+    monkeypatch.setattr("runvitals.sources.linux.tree._MANY_PROCESSES", 1)
+    job, data = puppet(), tmp_path / "data"
+    data.write_bytes(bytes(32 * MIB))
+    job(f"import mmap; file = open({str(data)!r}, 'r+b'); pages = mmap.mmap(file.fileno(), 0)")
+    workers = [job("fork(lambda: touch(pages))") for _ in range(3)]
+    tree = ProcTree(Files(), Job(job.pid), f"/proc/{job.pid}")
+    tree.is_near_limit = is_near_limit
+
+    def mapped_after(count):
+        for _ in range(count):
+            found = tree.read()
+        return [each.shared_bytes for each in found if each.pid in workers]
+
+    for worker in workers:
+        settle(worker)
+    before = mapped_after(3)
+    os.truncate(data, 0)
+    lost = [old - new for old, new in zip(before, mapped_after(samples), strict=True)]
+    assert len(lost) == 3
+    assert min(lost) > 16 * MIB
+
+
+def test_a_limit_that_a_process_sets_before_it_idles_shows_within_30_samples(puppet):
+    job = puppet()
+    tree = ProcTree(Files(), Job(job.pid, os.getpid()), f"/proc/{job.pid}")
+    for _ in range(12):
+        tree.read()
+    job("import resource; resource.setrlimit(resource.RLIMIT_NOFILE, (99, 99))")
+    settle(job.pid)
+    for _ in range(30):
+        limits = {each.pid: each.open_files_limit for each in tree.read()}
+    assert limits[job.pid] == 99

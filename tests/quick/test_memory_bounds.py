@@ -1,11 +1,13 @@
 """A job's memory total and its bounds, on made-up readings. Sizes are in MiB."""
 
+import random
 from types import SimpleNamespace
 
 import pytest
 
 from runvitals.sampling.estimate import Estimate
 from runvitals.sampling.job_memory import Budget, JobMemory
+from runvitals.sampling.memo import Memo
 from runvitals.sources.linux.cgroup import Level
 from runvitals.sources.linux.cgroup_memory import read_pool
 from runvitals.sources.linux.files import Files
@@ -24,6 +26,7 @@ class ForkedJob:
     def __init__(self, *, pss=True, sparing=None):
         self.copied = self.churned = 0  # by each worker
         self.mapped = dict.fromkeys([PARENT, *WORKERS], 0)  # of one block of shared memory
+        self.grown = 0  # by the parent
         self.unlisted = self.charged_elsewhere = 0  # of the cgroup
         self.can_list_neighbours = self.has_credit = True
         self.before_share = lambda pid: None
@@ -44,7 +47,7 @@ class ForkedJob:
                 PARENT if pid in WORKERS else 1,
                 forked=pid in WORKERS,
                 vms_bytes=pid << 30,
-                rss_bytes=(1000 + mapped) * MIB,
+                rss_bytes=(1000 + mapped + self.grown * (pid == PARENT)) * MIB,
                 shared_bytes=mapped * MIB,
                 shmem_bytes=mapped * MIB,
                 minor_faults=faults * (pid in WORKERS),
@@ -55,12 +58,15 @@ class ForkedJob:
     def share(self, pid):
         self.before_share(pid)
         mapped, private = self.mapped[pid] * MIB, self.copied * MIB
-        anonymous = private + (1000 * MIB - private) // 5
+        grown = self.grown * MIB * (pid == PARENT)
+        anonymous = private + grown + (1000 * MIB - private) // 5
         shmem = mapped // max(1, sum(map(bool, self.mapped.values())))
-        return Share(anonymous + shmem, private, anonymous, shmem, Usage(1000 * MIB, mapped))
+        resident = Usage(1000 * MIB + grown, mapped)
+        return Share(anonymous + shmem, private + grown, anonymous, shmem, resident)
 
     def pool(self, _):
-        least = (1000 + 4 * self.copied + self.unlisted - self.charged_elsewhere) * MIB
+        held = 1000 + self.grown + 4 * self.copied
+        least = (held + self.unlisted - self.charged_elsewhere) * MIB
         return Pool(least * self.can_list_neighbours, least, 1 << 40)
 
     def allows(self, *, reserve):
@@ -284,13 +290,63 @@ def test_a_sweep_is_spared_while_the_total_is_known_without_it(spared):
 
 @pytest.mark.parametrize(
     ("change", "total"),
-    [({"copied": 10, "can_list_neighbours": False}, 1040), ({"copied": 100}, 1400)],
-    ids=["wide bounds", "a large move"],
+    [
+        ({"copied": 10, "can_list_neighbours": False}, 1040),
+        ({"copied": 100}, 1400),
+        ({"grown": 100}, 1100),
+    ],
+    ids=["wide bounds", "a large move", "a process's new high"],
 )
 def test_a_sweep_that_has_much_to_tell_is_not_spared(spared, change, total):
     vars(spared).update(change)
     assert spared.measure() == (total, total, total)
     assert not spared.metrics["job.memory.estimated"]
+
+
+def test_no_sweep_is_spared_near_a_limit(spared):
+    spared.copied, spared._memory.is_near_limit = 50, True
+    spared.measure()
+    assert not spared.metrics["job.memory.estimated"]
+
+
+def test_a_job_that_has_come_to_rest_is_swept(spared):
+    spared.copied, estimated = 50, []
+    for _ in range(31):
+        spared.measure()
+        estimated.append(spared.metrics["job.memory.estimated"])
+    assert estimated == [1] * 30 + [0]
+
+
+def test_needed_sweeps_do_not_put_off_the_next_needless_one():
+    now = 0.0
+    sparing = Budget(lambda: now, share=0.001, credit_seconds=0)
+    job = ForkedJob(sparing=SimpleNamespace(allows=sparing.allows))
+    job._memory._sparing.charge = lambda _: sparing.charge(1)
+    for job.grown in range(0, 500, 100):
+        job.measure()
+        assert not job.metrics["job.memory.estimated"]
+    now = 1001.0
+    assert sparing.allows(reserve=0)
+
+
+def test_remembering_each_process_changes_no_total(monkeypatch):
+    def totals():
+        job, chance, found = ForkedJob(), random.Random(1), []
+        for _ in range(300):
+            name = chance.choice(["copied", "churned", "grown", "unlisted"])
+            setattr(job, name, chance.randrange(200))
+            job.mapped[chance.choice([*job.mapped])] = chance.randrange(100)
+            if chance.random() < 0.2:  # one worker ends, and another starts
+                job.mapped.pop(chance.choice(WORKERS), None)
+                job.mapped.setdefault(chance.choice(WORKERS), 0)
+            job.has_credit = chance.random() < 0.1
+            job.measure()
+            found.append(job.metrics)
+        return found
+
+    remembered = totals()
+    monkeypatch.setattr(Memo, "map", lambda _, work, processes: list(map(work, processes)))
+    assert remembered == totals()
 
 
 def test_no_sweep_is_spared_after_one_that_proved_the_estimate_wrong(spared):

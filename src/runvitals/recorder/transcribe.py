@@ -30,6 +30,7 @@ _DEATHS_PER_SAMPLE = 100
 
 _Value = float | None
 _figures_of = operator.attrgetter(*PROCESS_METRICS)
+_label = operator.attrgetter("name", "role", "rank", "command", "has_probe")
 
 
 class _Followed(msgspec.Struct):
@@ -107,6 +108,9 @@ class Transcriber:
         due = []
         for process in processes:
             followed = self._followed.get(process.id)
+            if followed and not everyone and followed.written == process == followed.latest:
+                followed.latest = process
+                continue
             is_news = followed is None or _label(followed.latest) != _label(process)
             if followed is None:
                 followed = self._followed[process.id] = _Followed(next(self._ids), process)
@@ -185,10 +189,6 @@ def _masked_path(path: str) -> str:
 def _device_key(card: Card) -> str:
     """torch, which may name a device before its driver does, does not know a slice for one."""
     return card.id.replace("MIG-", "GPU-")
-
-
-def _label(process: Reading) -> object:
-    return process.name, process.role, process.rank, process.command, process.has_probe
 
 
 def _columns(names: Iterable[str], rows: list[Iterable[_Value]]) -> dict[str, list[_Value]]:

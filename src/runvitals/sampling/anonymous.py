@@ -5,14 +5,18 @@ those pages. Copy-on-write does not show in RSS at all: only page faults limit h
 """
 
 from collections.abc import Sequence
+from operator import attrgetter, ne
 
 import msgspec
 
 from runvitals.core.snapshot import ProcessId
 from runvitals.sampling.bounds import Bounds, within
+from runvitals.sampling.memo import Memo, columns
 from runvitals.sampling.sweep import SweepResult
 from runvitals.sources.linux.parse import PAGE_BYTES
 from runvitals.sources.processes import Reading, Share
+
+_identity = attrgetter("id", "image", "forked")
 
 
 class _Baseline(msgspec.Struct):
@@ -39,33 +43,35 @@ class AnonymousMemory:
         # A job that is itself a fork shares pages with a parent outside it.
         largest = max((baseline.rss for baseline in self._baselines.values()), default=0)
         self._outsiders_share = max(0, largest - total)
-        self._present: dict[ProcessId, tuple[int, bool]] | None = None
+        self._present: list[object] = []
+        self._gains: Memo[tuple[int, int, int]] = Memo("rss_bytes", "shared_bytes", "minor_faults")
         self.measured = total
 
     def update(self, processes: list[Reading], sizes: Sequence[int]) -> Bounds:
         """`sizes` is the anonymous RSS of each."""
-        self._follow(processes)
-        lower, value, upper = self._base
-        for process, rss in zip(processes, sizes, strict=True):
-            baseline = self._baselines[process.id]
-            grown, copied = rss - baseline.rss, baseline.inherited
-            if not grown and process.minor_faults == baseline.faults and copied <= rss:
-                continue  # it adds nothing
-            if process.minor_faults is not None:
-                faulted = (process.minor_faults - baseline.faults) * PAGE_BYTES
-                copied = within(faulted - max(0, grown), 0, baseline.inherited)
-            lower += grown
-            value += max(grown, -baseline.private)
-            upper += max(grown, baseline.inherited - baseline.rss) + copied
+        present = self._present
+        if len(processes) != len(present) or any(map(ne, map(_identity, processes), present)):
+            self._follow(processes)
+            self._gains.forget()
+            self._present = list(map(_identity, processes))
+        gains = self._gains.map(self._gain, processes)
+        bounds = Bounds(*map(sum, columns([self._base, *gains])))
         largest = max(0, max(sizes, default=0) - self._outsiders_share)
-        return Bounds(lower, value, upper).within(largest, sum(sizes))
+        return bounds.within(largest, sum(sizes))
+
+    def _gain(self, process: Reading) -> tuple[int, int, int]:
+        """What it adds to the lower bound, the value and the upper bound."""
+        baseline = self._baselines[process.id]
+        grown, copied = process.resident.anonymous - baseline.rss, baseline.inherited
+        if process.minor_faults is not None:
+            faulted = (process.minor_faults - baseline.faults) * PAGE_BYTES
+            copied = within(faulted - max(0, grown), 0, baseline.inherited)
+        most = max(grown, baseline.inherited - baseline.rss) + copied
+        return grown, max(grown, -baseline.private), most
 
     def _follow(self, processes: list[Reading]) -> None:
         """Take away those that have exited or called exec, and add the new."""
-        present = {p.id: (p.image, p.forked) for p in processes}
-        if present == self._present:
-            return
-        self._present = present
+        present = {process.id: _image(process) for process in processes}
         for key in [key for key, each in self._baselines.items() if present.get(key) != each.image]:
             gone, (lower, value, upper) = self._baselines.pop(key), self._base
             upper -= gone.rss - gone.inherited

@@ -22,7 +22,8 @@ class _Followed(msgspec.Struct):
     cpu_seconds: float | None = None
     threads: dict[int, tuple[float, float]] = {}
     active: set[int] = set()  # those that had run, when they were last read
-    waited_seconds: float | None = None
+    waited_seconds: float = 0.0
+    rounded_seconds: float | None = None  # the same, once it is known
 
 
 class CpuWaits(Watcher):
@@ -42,8 +43,8 @@ class CpuWaits(Watcher):
         for name, seconds in zip(_METRICS, (self._waited, self._ran, self._busy), strict=True):
             sample.metrics[name] = round(seconds, 2)
         for process in sample.processes:
-            if (followed := self._followed.get(process.id)) and followed.waited_seconds is not None:
-                process.cpu_wait_seconds = round(followed.waited_seconds, 1)
+            if followed := self._followed.get(process.id):
+                process.cpu_wait_seconds = followed.rounded_seconds
 
     def _read(self, sample: Sample) -> None:
         known, self._followed, threads = self._followed, {}, 0
@@ -79,7 +80,8 @@ class CpuWaits(Watcher):
             before = followed.threads.get(thread, now if is_baseline else (0, 0))
             ran, waited = max(0, now[0] - before[0]), max(0, now[1] - before[1])
             followed.threads[thread], self._has_times = now, True
-            followed.waited_seconds = (followed.waited_seconds or 0) + waited
+            followed.waited_seconds += waited
+            followed.rounded_seconds = round(followed.waited_seconds, 1)
             self._waited, total = self._waited + waited, total + ran
             if ran:
                 followed.active.add(thread)

@@ -1,12 +1,13 @@
 """A job's memory total between PSS sweeps, and the bounds that it lies within."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from operator import sub
 from typing import NamedTuple
 
 from runvitals.core.snapshot import ProcessId
 from runvitals.sampling.anonymous import AnonymousMemory
 from runvitals.sampling.bounds import Bounds, within
+from runvitals.sampling.memo import Memo, columns
 from runvitals.sampling.sweep import NO_SWEEP, SweepResult
 from runvitals.sources.linux.parse import PAGE_BYTES
 from runvitals.sources.processes import Pool, Reading, Usage
@@ -24,6 +25,17 @@ class Total(NamedTuple):
     doubt: int = 0  # how far it may be off, mapped files included
 
 
+class _Move(NamedTuple):
+    """A process's resident memory, and how that has changed since the sweep."""
+
+    anonymous: int
+    shmem: int
+    file: int
+    shmem_rise: int
+    file_rise: int
+    distance: int
+
+
 class _MappedMemory:
     """Shared memory or files. A rise in one process may be pages that another maps already."""
 
@@ -31,9 +43,9 @@ class _MappedMemory:
         self._total, self._lower, self._upper = sum(sizes), lower, upper
         self._outsiders_share = max(0, max(sizes, default=0) - lower)
 
-    def update(self, sizes: Sequence[int], rises: Sequence[int]) -> Bounds:
-        """`rises` are those of the sizes since the sweep."""
-        total, mapped = sum(sizes), sum(rise for rise in rises if rise > 0)
+    def update(self, sizes: Sequence[int], mapped: int) -> Bounds:
+        """`mapped` is the sum of their rises since the sweep."""
+        total = sum(sizes)
         unmapped = self._total + mapped - total
         largest = max(0, max(sizes, default=0) - self._outsiders_share)
         lower = self._lower - unmapped
@@ -46,20 +58,18 @@ class Estimate:
         self._anonymous = AnonymousMemory([], NO_SWEEP)
         self._shmem = self._file = _MappedMemory((), 0, 0)
         self._swept: dict[ProcessId, Usage] = {}
+        self._moves: Memo[_Move] = Memo("rss_bytes", "shared_bytes", "shmem_bytes")
         self._charged_elsewhere: int | None = None  # None until the pool is compared with the job
         self._pool_has_others = False
         self._pool: Pool | None = None
         self._pool_as_of = 0, 0  # the job's RSS and faulted bytes when it was read
 
     def update(self, processes: list[Reading]) -> Total:
-        now = [process.resident for process in processes]
-        swept = [self._swept.get(process.id, _NOTHING) for process in processes]
-        changes = [
-            tuple(map(sub, new, old)) for new, old in zip(now, swept, strict=True) if new != old
-        ]
-        sizes, rises = _by_kind(now), _by_kind(changes)
-        anonymous = self._anonymous.update(processes, sizes[0])
-        shmem, files = self._shmem.update(sizes[1], rises[1]), self._file.update(sizes[2], rises[2])
+        moves = self._moves.map(self._move, processes) or [_Move(0, 0, 0, 0, 0, 0)]
+        held, shmems, mapped, shmem_rises, file_rises, distances = columns(moves)
+        anonymous = self._anonymous.update(processes, held)
+        shmem = self._shmem.update(shmems, sum(shmem_rises))
+        files = self._file.update(mapped, sum(file_rises))
         file = files.value
         doubt = anonymous.upper - anonymous.lower + shmem.upper - shmem.lower
         is_in_doubt = doubt > (anonymous.value + shmem.value + file) * NEGLIGIBLE
@@ -70,8 +80,7 @@ class Estimate:
 
         usage = Usage(anonymous.value, shmem.value, file)
         lower, upper = anonymous.lower + shmem.lower + file, anonymous.upper + shmem.upper + file
-        drift = abs(anonymous.upper - self._anonymous.measured)
-        drift += sum(sum(map(abs, each)) for each in rises)
+        drift = abs(anonymous.upper - self._anonymous.measured) + sum(distances)
         return Total(usage, lower, upper, drift, upper - lower + files.upper - files.lower)
 
     def correct(self, processes: list[Reading], sweep: SweepResult, estimated: Usage) -> None:
@@ -81,6 +90,7 @@ class Estimate:
         if sweep.is_sound or anonymous.update(processes, held).value > estimated.anonymous:
             self._anonymous, self._charged_elsewhere = anonymous, None
         self._swept = {p.id: p.resident for p in processes if p.id in sweep.shares}
+        self._moves.forget()
 
         def mapped(kind: int) -> _MappedMemory:
             pss, error = sweep.pss[kind], sweep.error[kind]
@@ -89,6 +99,11 @@ class Estimate:
             return _MappedMemory(sizes, lower, pss + error)
 
         self._shmem, self._file = mapped(1), mapped(2)
+
+    def _move(self, process: Reading) -> _Move:
+        now = process.resident
+        _, shmem, file = rises = [*map(sub, now, self._swept.get(process.id, _NOTHING))]
+        return _Move(*now, max(0, shmem), max(0, file), sum(map(abs, rises)))
 
     def _recent_pool(self, processes: list[Reading], slack: float) -> Pool | None:
         """It costs a reading of each neighbour, so it is kept while the job has hardly moved."""
@@ -111,7 +126,3 @@ class Estimate:
         least = 0 if has_too_much or self._pool_has_others else pool.least
         most = within(pool.most + self._charged_elsewhere, anonymous.lower, anonymous.upper)
         return anonymous.within(least, most)
-
-
-def _by_kind(usages: Iterable[tuple[int, ...]]) -> list[tuple[int, ...]]:
-    return list(zip(*usages, strict=True)) or [(), (), ()]

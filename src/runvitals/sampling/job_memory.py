@@ -4,9 +4,10 @@ import contextlib
 import sys
 import time
 from collections.abc import Callable
+from operator import attrgetter
 from typing import NamedTuple
 
-from runvitals.core.snapshot import Metrics
+from runvitals.core.snapshot import Metrics, ProcessId
 from runvitals.sampling.estimate import NEGLIGIBLE, Estimate, Total
 from runvitals.sampling.sources import Sources
 from runvitals.sampling.sweep import Shares, Sweep
@@ -26,7 +27,10 @@ _CREDIT_SECONDS = 1.0  # the most that may be owed before a sweep
 # While the estimate can be trusted, a sweep tells only how the total is divided among processes.
 _SPARING_SHARE_OF_A_CORE, _SPARING_CREDIT_SECONDS = 0.0003, 0.25
 _TRUSTED_DOUBT, _TRUSTED_DRIFT = 0.02, 0.25  # of the total
+_NEW_HIGH, _NEW_HIGH_BYTES = 1.05, 8 << 20  # over a process's highest RSS at any sweep
+_RESTING_SAMPLES = 30  # a job that stands still for this long may stay so until it ends
 _PAUSE_PER_COST = 19  # even on credit, the job's mmap locks are left alone 95% of the time
+_counters = attrgetter("vms_bytes", "rss_bytes", "shared_bytes")
 
 
 class Measurement(NamedTuple):
@@ -81,10 +85,12 @@ class JobMemory:
         self._patience = patience_seconds
         self._sweep: Sweep | None = None
         self._estimate = Estimate(sources.pool)
-        self._drift = 0
+        self._drift = self._still_samples = 0
+        self._new_highs: dict[ProcessId, float] = {}
         self._shares: Shares = {}
         self._swept_at: float | None = None
         self.pss_is_refused = False
+        self.is_near_limit = False  # then no sweep is spared
 
     @property
     def pss_age_seconds(self) -> float | None:
@@ -100,6 +106,8 @@ class JobMemory:
         # A sweep then proves only a lower bound, so it is made only if there is no better one.
         holders, fork_exits = _holders(processes), any(p.exiting and p.forked for p in processes)
         total, exact, disproved = self._estimate.update(holders), False, 0
+        is_still = abs(total.drift - self._drift) <= sum(total.usage) * _STILL
+        self._still_samples = self._still_samples + 1 if is_still else 0
         if self._sweep is None and self._is_due(holders, fork_exits, total):
             with contextlib.suppress(RuntimeError):  # with no thread to be had, we estimate
                 self._sweep = Sweep(self._sources.tree, holders, fork_exits)
@@ -127,27 +135,33 @@ class JobMemory:
     def _is_due(self, holders: list[Reading], fork_exits: bool, total: Total) -> bool:
         if self._budget is None or not holders or (self._shares and fork_exits):
             return False
-        negligible = sum(total.usage) * NEGLIGIBLE
         are_the_same = self._shares.keys() == {process.id for process in holders}
-        is_trusted = are_the_same and self._is_trusted(total)
-        if is_trusted and self._sparing and not self._sparing.allows(reserve=0):
+        if are_the_same and self._is_spared(holders, total):
             return False
-        if total.drift > negligible or not are_the_same:
-            settled = abs(total.drift - self._drift) <= sum(total.usage) * _STILL
-            reserve = _RESERVE_IF_SETTLED if settled else _RESERVE_IF_CHANGING
+        if total.drift > sum(total.usage) * NEGLIGIBLE or not are_the_same:
+            reserve = _RESERVE_IF_SETTLED if self._still_samples else _RESERVE_IF_CHANGING
             return self._budget.allows(reserve=reserve)
         is_stale = (self.pss_age_seconds or 0) > _REFRESH_SECONDS
         return is_stale and self._budget.allows(reserve=_RESERVE_IF_UNCHANGED)
 
-    def _is_trusted(self, total: Total) -> bool:
-        size = sum(total.usage)
+    def _is_spared(self, holders: list[Reading], total: Total) -> bool:
+        """Whether a sweep can wait, since it would change neither the total nor anyone's peak."""
+        if self._sparing is None or self.is_near_limit or self._sparing.allows(reserve=0):
+            return False
+        if total.drift <= (size := sum(total.usage)) * NEGLIGIBLE:
+            return True
         is_narrow = total.doubt <= size * _TRUSTED_DOUBT and total.drift <= size * _TRUSTED_DRIFT
-        return total.drift <= size * NEGLIGIBLE or (is_narrow and self._was_right)
+        if not (is_narrow and self._was_right) or self._still_samples >= _RESTING_SAMPLES:
+            return False
+        return all((each.rss_bytes or 0) < self._new_highs[each.id] for each in holders)
 
     def _correct(self, sweep: Sweep, holders: list[Reading], before: Total) -> tuple[Total, bool]:
         """The total after a sweep, and whether it is that sweep's own."""
-        for budget in filter(None, (self._budget, self._sparing)):
-            budget.charge(sweep.cpu_seconds)
+        if self._budget:
+            self._budget.charge(sweep.cpu_seconds)
+        # A spell of needed sweeps would otherwise run up a debt that takes hours to repay.
+        if self._sparing and self._sparing.allows(reserve=0):
+            self._sparing.charge(sweep.cpu_seconds)
         self.pss_is_refused = not sweep.shares and sys.platform == "linux"
         if not (result := sweep.result(holders)).shares:
             return before, False
@@ -157,6 +171,8 @@ class JobMemory:
         self._was_right = result.is_sound and abs(size - sum(before.usage)) <= size * _TRUSTED_DOUBT
         if result.is_sound:
             self._shares, self._swept_at = result.shares, time.monotonic()
+            highs = ((p.id, (p.rss_bytes or 0) * _NEW_HIGH + _NEW_HIGH_BYTES) for p in holders)
+            self._new_highs = {key: max(high, self._new_highs.get(key, 0)) for key, high in highs}
         is_whole = result.is_sound and len(result.shares) == len(holders)
         doubt = total.drift + result.error.shmem + result.error.file
         return total, is_whole and doubt <= size * NEGLIGIBLE
@@ -182,10 +198,15 @@ def _by_footprint(processes: list[Reading]) -> Measurement:
 
 def _holders(processes: list[Reading]) -> list[Reading]:
     """Those with memory of their own. Between vfork and exec, a child shows its parent's."""
-    counters = {p.pid: (p.vms_bytes, p.rss_bytes, p.shared_bytes) for p in processes}
+    by_pid = {process.pid: process for process in processes}
     return [
         p
         for p in processes
         if p.rss_bytes is not None
-        and not (p.forked and p.shared_bytes and counters[p.pid] == counters.get(p.parent_pid))
+        and not (
+            p.forked
+            and p.shared_bytes
+            and (parent := by_pid.get(p.parent_pid))
+            and _counters(p) == _counters(parent)
+        )
     ]

@@ -1,5 +1,6 @@
 """What each process is to its job: main, rank, worker or other."""
 
+from operator import attrgetter
 from typing import NamedTuple
 
 from runvitals.core.snapshot import ProcessId
@@ -9,6 +10,7 @@ from runvitals.sources.processes import Reading
 
 _SHELLS = {"sh", "bash", "dash", "zsh", "ksh", "fish", "csh", "tcsh"}
 _TORCH = "torch.distributed"
+_image = attrgetter("image", "forked", "name")
 
 
 class _Known(NamedTuple):
@@ -84,7 +86,3 @@ def _is_worker(process: Reading, command: list[str]) -> bool:
         return True
     program = command[0].rpartition("/")[2].lstrip("-") if command else process.name
     return process.forked and program not in _SHELLS
-
-
-def _image(process: Reading) -> tuple[int, bool, str]:
-    return process.image, process.forked, process.name

@@ -28,6 +28,7 @@ from runvitals.sources.linux.files import Files
 from runvitals.sources.processes import Job
 
 _SHARE_OF_DESCRIPTORS = 1 / 2
+_NEAR_LIMIT = 0.25  # of it, as headroom
 _KINDS_OF_MEMORY = ("job.memory.unreclaimable_bytes", "job.memory.anonymous_bytes")
 _OF_THE_PROCESSES = (
     *MEMORY_METRICS, "job.io.moved_bytes", "job.cpu.used_seconds", "job.processes",
@@ -94,6 +95,9 @@ class Sampler:
             self._add_group(sample, chain)
         self._add_job(sample, measurement, reaped_cpu_seconds)
         add_memory_limit(sample, self.sources)
+        if (room := sample.metrics.get("job.memory.headroom_bytes")) is not None:
+            is_near = room < sample.metrics["job.memory.limit_bytes"] * _NEAR_LIMIT
+            self.memory.is_near_limit = self.sources.proc_tree.is_near_limit = is_near
         if self.slow:
             # The kernel counts an OOM kill before its victim frees anything. So if a count that is
             # read after every figure of memory has not risen, those figures precede the kill.

@@ -61,8 +61,8 @@ class FloorWatcher(Watcher):
                 self._lowest[pid] = min(lowest, read_anonymous(self.files, pid) or lowest)
 
     def add_to(self, sample: Sample, seconds_since_glance: float) -> None:
-        sizes = [(process.pid, process.anonymous_bytes or 0) for process in sample.processes]
-        largest = dict(sorted(sizes, key=lambda pair: -pair[1])[:_LARGEST_PROCESSES])
+        by_size = sorted(sample.processes, key=lambda process: -(process.anonymous_bytes or 0))
+        largest = {each.pid: each.anonymous_bytes or 0 for each in by_size[:_LARGEST_PROCESSES]}
         dips = sum(max(0, now - self._lowest.get(pid, now)) for pid, now in largest.items())
         self._lowest = largest
         if (held := sample.metrics.get("job.memory.unreclaimable_bytes")) is not None:
@@ -96,13 +96,15 @@ class CopyWatcher(Watcher):
         inherited = {}
         for fork in forks:
             own = held[fork.pid]
-            at_first_sight = min(own, held.get(fork.parent_pid, own))
-            inherited[fork.pid] = self._inherited.get(fork.pid, at_first_sight)
+            if (at_birth := self._inherited.get(fork.pid)) is None:
+                at_birth = min(own, held.get(fork.parent_pid, own))
+            inherited[fork.pid] = at_birth
             if fork.pid in self._old and fork.private_bytes is not None:
                 self._old.remove(fork.pid)  # what it has copied so far cannot be told from its own
                 inherited[fork.pid] = max(0, own - fork.private_bytes)
         self._inherited = inherited
-        explained = sum(max(0, own - inherited.get(pid, 0)) for pid, own in held.items())
+        gains = (own - inherited.get(pid, 0) for pid, own in held.items())
+        explained = sum(gain for gain in gains if gain > 0)
         # What a dead parent left is held once, by its orphans together.
         explained += max((inherited[f.pid] for f in forks if f.parent_pid not in held), default=0)
         return max(0, anonymous_bytes - explained) if forks else 0

@@ -59,6 +59,10 @@ class Reading(Process, kw_only=True):
     moved_bytes: int | None = None  # by read and write calls, with those of its reaped children
     writes: Writes | None = None
     tasks_limit: int | None = None  # RLIMIT_NPROC, whether or not it binds
+    id: ProcessId = (0, 0.0)  # stored, since a sample asks for it a dozen times
+
+    def __post_init__(self) -> None:
+        self.id = self.pid, self.started_seconds
 
     @property
     def resident(self) -> Usage:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import msgspec
 
 from runvitals.core.snapshot import ProcessId
+from runvitals.sampling.memo import columns
 from runvitals.sources.linux.files import Files
 from runvitals.sources.linux.mounts import OpenFile, read_written_file
 from runvitals.sources.linux.process import read_writes
@@ -57,8 +58,9 @@ class Writers:
             if writes := process.writes:
                 if (writer := known.get(key := process.id)) is None:
                     writer = _Writer(process.pid, writes if self._is_baseline else Writes())
-                rise = writes.passed_bytes - writer.writes.passed_bytes - reaped.get(process.pid, 0)
-                if rise > 0:
+                if writes is not writer.writes:  # an idle process is not read anew
+                    rise = writes.passed_bytes - writer.writes.passed_bytes
+                    rise = max(0, rise - reaped.get(process.pid, 0))
                     writer.own_bytes += rise
                     writer.unlisted_bytes += rise
                 writer.writes, self._writers[key] = writes, writer
@@ -121,7 +123,7 @@ class Writers:
             self._reaped = reaped
         counts = [*(each.writes for each in writers), *filter(None, [reaped])]
         if counts:  # the sum dips while a process is a zombie
-            sums = map(sum, zip(*counts, strict=True))
+            sums = map(sum, columns(counts))
             self.total = Writes(*map(max, sums, self.total or Writes()))
 
 

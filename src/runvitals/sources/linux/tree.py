@@ -23,6 +23,9 @@ T = TypeVar("T")
 _KEPT_FILES = ("stat", "statm", "status", "io")
 # Limits are costly to read. They are read this seldom, unless files or threads grow.
 _LIMIT_SAMPLES, _EARLY_SAMPLES = 30, 10  # a process mostly sets its limits as it starts
+_IDLE_SAMPLES = 300  # between full readings of an idle process, whose limits another may set
+# An idle process can only lose pages. Among many, each is asked about that in its turn.
+_MANY_PROCESSES, _TURN_SAMPLES = 64, 10
 _TRUST_SECONDS = 10
 
 
@@ -37,9 +40,11 @@ class _Tracked:
         self.statm = b""
         self.memory: Memory | None = None
         self.reads = self.open_files = self.most_threads = 0
+        self.limits_due = self.full_due = 0  # in reads; the second holds even if it is idle
         self.limits = process.Limits()
         self.reading: Reading | None = None  # the last full one
-        self.signs: object = None  # of life, from just before that
+        self.clock: int | None = None  # with `pages`, from just before that
+        self.pages = b""
 
 
 class ProcTree:
@@ -52,8 +57,12 @@ class ProcTree:
         self._new_pids = NewPids(files)
         self._members: dict[int, _Tracked] = {}
         self._lists_children: bool | None = None  # unknown until the first reading
+        self.is_near_limit = False  # then the kernel may take any process's pages at any moment
+        self._turn_samples = 1
 
     def read(self) -> list[Reading]:
+        takes_turns = len(self._members) > _MANY_PROCESSES and not self.is_near_limit
+        self._turn_samples = _TURN_SAMPLES if takes_turns else 1
         # Known members are read first. That drops the dead, whose PIDs may have been reused.
         readings = self._read_each(self._known(), self._read_process)
         return readings + self._read_each(self._discover(self._recent_pids()), self._read_process)
@@ -114,20 +123,18 @@ class ProcTree:
         return readings
 
     def _read_process(self, member: _Tracked) -> Reading:
-        """One that has not run, and has lost no page, is read in full only with its limits."""
-        last, signs = member.reading, self._signs(member)
-        is_due = member.reads < _EARLY_SAMPLES or member.reads % _LIMIT_SAMPLES == 0
-        if is_due or not (last and signs and signs == member.signs and self._has_parent(last)):
-            last = member.reading = self._read_in_full(member, with_limits=is_due)
-            member.signs = signs
+        """One that has not run, and has lost no page, is as it was."""
+        last, pid = member.reading, member.id[0]
+        clock = process.read_cpu_clock(pid) if last and self._files.live else None
         member.reads += 1
+        is_idle = clock and clock == member.clock and member.reads < member.full_due
+        if is_idle and (member.reads + pid) % self._turn_samples == 0:
+            is_idle = self._files.reread(member.statm_path) == member.pages
+        if not (last and is_idle and self._has_parent(last)):
+            pages = self._files.reread(member.statm_path) if clock else b""
+            last = member.reading = self._read_in_full(member)
+            member.clock, member.pages = clock, pages
         return replace(last)  # the caller adds to it
-
-    def _signs(self, member: _Tracked) -> tuple[int, bytes] | None:
-        if self._files.live and member.reads >= _EARLY_SAMPLES:
-            clock = process.read_cpu_clock(member.id[0])
-            return (clock, self._files.reread(member.statm_path)) if clock else None
-        return None
 
     def _has_parent(self, child: Reading) -> bool:
         """Or it may have been given another without running. Parents are read first."""
@@ -135,14 +142,18 @@ class ProcTree:
             return parent.reading is not None and not parent.reading.ended
         return child.parent_pid == self._job.reaper
 
-    def _read_in_full(self, member: _Tracked, *, with_limits: bool) -> Reading:
+    def _read_in_full(self, member: _Tracked) -> Reading:
         stat = self._confirm(member, self._files.reread(member.folder + "/stat"))
         reading = process.read_process(self._files, member.folder, stat)
         if not reading.ended:
             open_files, threads = reading.open_files or 0, reading.threads or 0
-            if with_limits or open_files > member.open_files or threads > member.most_threads:
+            reads, member.full_due = member.reads, member.limits_due
+            is_due = reads <= _EARLY_SAMPLES or reads >= member.limits_due
+            if is_due or open_files > member.open_files or threads > member.most_threads:
                 member.most_threads = max(member.most_threads, threads)
                 member.limits = process.read_limits(self._files, member.folder)
+                member.limits_due = reads + _LIMIT_SAMPLES - reads % _LIMIT_SAMPLES
+                member.full_due = reads + _IDLE_SAMPLES - (reads + stat.pid) % _IDLE_SAMPLES
             member.open_files = open_files
             reading.open_files_limit, *sizes, reading.tasks_limit = member.limits
             reading.file_size_limit_bytes, reading.vms_limit_bytes = sizes
