@@ -198,15 +198,11 @@ def _by_footprint(processes: list[Reading]) -> Measurement:
 
 def _holders(processes: list[Reading]) -> list[Reading]:
     """Those with memory of their own. Between vfork and exec, a child shows its parent's."""
-    by_pid = {process.pid: process for process in processes}
+    parent_pids = {process.parent_pid for process in processes}
+    parents = {p.pid: _counters(p) for p in processes if p.pid in parent_pids}
     return [
         p
         for p in processes
         if p.rss_bytes is not None
-        and not (
-            p.forked
-            and p.shared_bytes
-            and (parent := by_pid.get(p.parent_pid))
-            and _counters(p) == _counters(parent)
-        )
+        and not (p.forked and p.shared_bytes and _counters(p) == parents.get(p.parent_pid))
     ]

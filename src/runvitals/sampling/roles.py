@@ -47,8 +47,8 @@ class Roles:
                 # A dying process shows no command or variables, though its threads hold memory.
                 if known is None or anew.command or not known.command:
                     known = anew
+                    self._is_a_launcher |= known.role == "rank"
             by_pid[process.pid] = by_id[key] = known
-            self._is_a_launcher |= known.role == "rank"
         # Under `srun torchrun`, Slurm numbers the launchers, which are no ranks of the job.
         outer = launcher.rank(self._sources.environment) if self._is_a_launcher else None
         for process in processes:

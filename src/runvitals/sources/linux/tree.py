@@ -5,8 +5,6 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
-from msgspec.structs import replace
-
 from runvitals.core.codes import Reason
 from runvitals.core.snapshot import ProcessId
 from runvitals.sources.errors import Absent
@@ -134,7 +132,8 @@ class ProcTree:
             pages = self._files.reread(member.statm_path) if clock else b""
             last = member.reading = self._read_in_full(member)
             member.clock, member.pages = clock, pages
-        return replace(last)  # the caller adds to it
+        # The caller adds to it. `copy` and `replace` take far longer.
+        return last.__copy__()  # type: ignore[attr-defined, no-any-return]
 
     def _has_parent(self, child: Reading) -> bool:
         """Or it may have been given another without running. Parents are read first."""
