@@ -126,7 +126,11 @@ def test_a_limit_that_is_lifted_leaves_no_deadline(clock, squeue, an_hour):
     assert (writer.stream.rollup.deadline, len(squeue.calls)) == (None, 1)
 
 
-@pytest.mark.parametrize("end", ["", "soon", "-5", "9" * 30, START + 365 * 86400, START - 600])
+@pytest.mark.parametrize(
+    "end",
+    ["", "soon", "-5", "9" * 30, START + 365 * 86400, START - 600],
+    ids=["empty", "a word", "negative", "huge", "a year on", "before the start"],
+)
 def test_a_variable_that_is_no_deadline(clock, end):
     variables = {"SLURM_JOB_START_TIME": str(START), "SLURM_JOB_END_TIME": str(end)}
     assert follow(DeadlineRecorder(variables), clock, 20) == []
