@@ -1,5 +1,6 @@
 """What each process is to its job: main, rank, worker or other."""
 
+from operator import attrgetter
 from typing import NamedTuple
 
 from runvitals.core.snapshot import ProcessId
@@ -9,6 +10,7 @@ from runvitals.sources.processes import Reading
 
 _SHELLS = {"sh", "bash", "dash", "zsh", "ksh", "fish", "csh", "tcsh"}
 _TORCH = "torch.distributed"
+_image = attrgetter("image", "forked", "name")
 
 
 class _Known(NamedTuple):
@@ -45,8 +47,8 @@ class Roles:
                 # A dying process shows no command or variables, though its threads hold memory.
                 if known is None or anew.command or not known.command:
                     known = anew
+                    self._is_a_launcher |= known.role == "rank"
             by_pid[process.pid] = by_id[key] = known
-            self._is_a_launcher |= known.role == "rank"
         # Under `srun torchrun`, Slurm numbers the launchers, which are no ranks of the job.
         outer = launcher.rank(self._sources.environment) if self._is_a_launcher else None
         for process in processes:
@@ -84,7 +86,3 @@ def _is_worker(process: Reading, command: list[str]) -> bool:
         return True
     program = command[0].rpartition("/")[2].lstrip("-") if command else process.name
     return process.forked and program not in _SHELLS
-
-
-def _image(process: Reading) -> tuple[int, bool, str]:
-    return process.image, process.forked, process.name
