@@ -8,7 +8,7 @@ from typing import Any
 from runvitals.core.catalogue import METRICS
 from runvitals.core.snapshot import Metrics
 
-_RATES = [
+RATES = [  # each with its counter, the counter that it is per, and whether it is in cores
     (name, each.rate_of, each.per, name.endswith("_cores"))
     for name, each in METRICS.items()
     if each.rate_of
@@ -29,14 +29,12 @@ class Rates:
         if (seconds := time - since) <= self._shortest:
             return {}
         rates, cores = {}, metrics.get(CORES, inf)
-        for name, counter, per, is_in_cores in _RATES:
+        for name, counter, per, is_in_cores in RATES:
             if (rise := _rise(old.get(counter), metrics.get(counter))) is None:
                 continue
             span = _rise(old.get(per), metrics.get(per)) if per else seconds
-            most = cores if is_in_cores else inf
-            # A reader that stalls between a counter and its clock makes the next rate far too high.
-            if span and (rate := rise / span) <= most * TICK_NOISE:
-                rates[name] = most if most < rate else rate
+            if span and (rate := _within(rise / span, cores if is_in_cores else inf)) is not None:
+                rates[name] = rate
         self.last = time, metrics
         return rates
 
@@ -46,7 +44,7 @@ class ColumnRates:
 
     def __init__(self, interval_seconds: float, wanted: Collection[str]) -> None:
         self._interval = interval_seconds
-        self._rates = [each for each in _RATES if each[0] in wanted]
+        self._rates = [each for each in RATES if each[0] in wanted]
         self._time = -inf
         self._last: dict[str, float | None] = {}
         self.needed = {

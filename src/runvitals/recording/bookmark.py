@@ -17,9 +17,9 @@ from runvitals.core.user_cache import user_cache
 from runvitals.recording.folders import PART_NAME
 from runvitals.recording.format import Header
 from runvitals.recording.frames import Context
+from runvitals.recording.packing import GZIP
 from runvitals.recording.rollup import VERSION, Rollup
 
-_GZIP = 16 + zlib.MAX_WBITS
 _MOST_BYTES, _CHUNK_BYTES = 256 << 20, 256 << 10
 _KEPT_SECONDS = 7 * 24 * 3600
 
@@ -53,7 +53,7 @@ def in_users_cache(header: Header, paths: list[str]) -> Path | None:
 
 def leave(file: str | Path, bookmark: Bookmark) -> int:
     """Gives the size of its text, by which its cost goes."""
-    text, packer = msgspec.json.encode(bookmark), zlib.compressobj(1, wbits=_GZIP)
+    text, packer = msgspec.json.encode(bookmark), zlib.compressobj(1, wbits=GZIP)
     flags = os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW | os.O_NONBLOCK
     with open(os.open(file, flags, 0o666), "wb") as opened:
         opened.write(packer.compress(text) + packer.flush())
@@ -77,7 +77,7 @@ def find(file: str | Path | None, path: str, part: int) -> Bookmark | None:
         return None
     try:
         with open(file, "rb") as opened:
-            unpacker = zlib.decompressobj(_GZIP)
+            unpacker = zlib.decompressobj(GZIP)
             packed = opened.read(min(_MOST_BYTES, os.path.getsize(file)))
             text = unpacker.decompress(packed, _MOST_BYTES)
         if has_too_many_values(text, is_a_rollup=True):

@@ -3,9 +3,8 @@
 import struct
 from typing import Any
 
-from runvitals.core.catalogue import METRICS
 from runvitals.core.errors import InputError
-from runvitals.core.rates import CORES, TICK_NOISE, far_enough_apart
+from runvitals.core.rates import CORES, RATES, TICK_NOISE, far_enough_apart
 from runvitals.recording.differences import Column, Differences
 from runvitals.recording.tables import COMMON, TABLES, Replay, SeriesTable
 
@@ -168,11 +167,11 @@ def _rates(interval_seconds: float, columns: dict[str, Array]) -> dict[str, Arra
         return numpy.where(rises < 0, numpy.nan, rises)
 
     rates = {}
-    for name, metric in METRICS.items():
-        if (over := metric.per or "elapsed_seconds") in columns and metric.rate_of in columns:
+    for name, counter, per, is_in_cores in RATES:
+        if (over := per or "elapsed_seconds") in columns and counter in columns:
             span = rise(over)
-            rate = rise(metric.rate_of) / numpy.where(span == 0, numpy.nan, span)
-            if name.endswith("_cores") and CORES in columns:
+            rate = rise(counter) / numpy.where(span == 0, numpy.nan, span)
+            if is_in_cores and CORES in columns:
                 most = columns[CORES][now]
                 capped = numpy.where(rate > most * TICK_NOISE, numpy.nan, most)
                 rate = numpy.where(rate > most, capped, rate)

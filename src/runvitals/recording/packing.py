@@ -12,7 +12,7 @@ from runvitals.recording.format import PACKED_FORMAT, Header, Timed
 from runvitals.recording.reader import parse_line
 
 _BLOCK_BYTES = 512 << 10  # of plain lines; as objects they take about five times that
-_GZIP = 16 + zlib.MAX_WBITS
+GZIP = 16 + zlib.MAX_WBITS  # as zlib's `wbits`
 
 
 def pack_part(path: str) -> Iterator[None]:
@@ -23,7 +23,7 @@ def pack_part(path: str) -> Iterator[None]:
     unfinished = path + ".tmp"
     try:
         # Looking for short repeats among digits takes long, and makes the file larger.
-        compressor = zlib.compressobj(4, wbits=_GZIP, strategy=zlib.Z_FILTERED)
+        compressor = zlib.compressobj(4, wbits=GZIP, strategy=zlib.Z_FILTERED)
         with open(path, "rb") as plain, open(unfinished, "wb") as packed:
             while lines := plain.readlines(_BLOCK_BYTES):
                 packed.writelines(map(compressor.compress, packed_lines(lines)))

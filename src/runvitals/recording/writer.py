@@ -129,9 +129,10 @@ class Writer:
         header = msgspec.structs.replace(self.stream.header, part=self._parts)
         opening: list[Record] = [header]
         if self._parts or self.stream.rollup.samples:
+            opening.append(self._decoder.context)
             cache = self.stream.cache()
-            fits = len(cache.state) < LINE_BYTES - 100  # a reader takes a longer line for damage
-            opening += [self._decoder.context, *[cache] * fits]
+            if len(cache.state) < LINE_BYTES - 100:  # a reader takes a longer line for damage
+                opening.append(cache)
         path = os.path.join(folder, part_name(header.stream, header.part))
         descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND, 0o666)
         try:
