@@ -128,6 +128,21 @@ def test_a_follower_waits_for_the_rest_of_a_line():
     assert (totals((header, frames)), type(frames[-1].events[-1])) == ([(0, 1), (1, 2)], format.End)
 
 
+def test_a_follower_stays_with_a_part_while_the_next_is_empty():
+    job = MadeUp().samples(1, 2).end()
+    [path] = Path("out").glob("*.jsonl")
+    first, *rest = path.read_bytes().splitlines(keepends=True)
+    path.write_bytes(first)
+    (refused := Path(str(path).replace(".0000.", ".0001."))).touch()
+
+    def go_on_in_the_first():
+        refused.unlink()
+        path.write_bytes(b"".join([first, *rest]))
+        return False
+
+    assert totals(follow("out", job.header.stream, go_on_in_the_first)) == [(0, 1), (1, 2)]
+
+
 def test_unknown_figures_and_other_jobs_devices_are_left_out_and_a_node_counts_once():
     def card(index, used_by_job):
         metrics = {"memory.used_bytes": 5, "memory.total_bytes": 20}

@@ -99,6 +99,17 @@ def test_nothing_is_folded_of_a_job_that_has_ended(folded):
     assert (report()["outcome"]["kind"], state()[1], folded) == ("ok", [], [])
 
 
+def test_a_table_decodes_no_series_of_a_process_and_costs_a_later_summary_none(folded):
+    job = finished()
+    folded.clear()
+    recording = runvitals.load("out")
+    assert (len(recording.to_pandas()), folded) == (50, [])
+    [[[brief]]], [[whole]] = recording._outlined_runs, recording.attempts
+    assert not any(life.traces for life in brief.rollup.lives.values())
+    assert any(life.traces for life in whole.rollup.lives.values())
+    assert rolled_up(whole) == rolled_up(job.writer.stream)
+
+
 def test_a_short_record_has_none(monkeypatch):
     monkeypatch.setattr(writer, "_QUICKLY_READ_BYTES", USUAL_BYTES)
     MadeUp().samples(100, 200).end()
@@ -194,6 +205,14 @@ def test_a_kept_one_is_gone_on_from(kept):
         assert state() == (rolled_up(job.writer.stream), [])
     job.end()
     assert kept()
+
+
+def test_tables_keep_a_whole_one(kept):
+    for job in busy(20):
+        assert len(runvitals.load("out").to_pandas()) == job.t
+    assert kept()
+    assert state() == (rolled_up(job.writer.stream), [])
+    job.end()
 
 
 def test_a_kept_one_hides_no_damage_in_any_part(kept):

@@ -168,4 +168,4 @@ def test_a_version_of_the_roll_up_always_folds_to_the_same():
     for folder in (FROZEN / "recording", RELEASED / "oom", RELEASED / "ranks"):
         for attempt in runvitals.load(folder).attempts:
             digest.update(b"".join(stream.cache().state for stream in attempt))
-    assert (rollup.VERSION, digest.hexdigest()[:16]) == (8, "ed251bded06d3fd5")
+    assert (rollup.VERSION, digest.hexdigest()[:16]) == (9, "ed251bded06d3fd5")

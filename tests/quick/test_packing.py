@@ -1,9 +1,12 @@
 """A packed part gives back every record, in order and to the digit."""
 
+import errno
 import gzip
 import json
 import os
 from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import Mock
 
 import msgspec
 import pytest
@@ -116,6 +119,41 @@ def test_a_part_that_cannot_be_packed_stays_plain(monkeypatch):
     MadeUp(part_bytes=4000).samples(*range(1, 30)).end()
     assert {file.suffix for file in Path("out").iterdir()} == {".jsonl"}
     assert used() == list(range(1, 30))
+
+
+def test_it_is_packed_with_a_later_one_once_there_is_room(monkeypatch):
+    job = MadeUp(part_bytes=4000)
+    with monkeypatch.context() as full:
+        full.setattr(os, "fsync", Mock(side_effect=OSError("no room")))
+        job.samples(*range(1, 30))
+    assert len(list(Path("out").glob("*.jsonl"))) > 2
+    job.samples(*range(30, 80)).end()
+    assert len(list(Path("out").glob("*.jsonl"))) == 1
+    assert used() == list(range(1, 80))
+
+
+@pytest.mark.parametrize(
+    ("disk", "parts"),
+    [({"f_bavail": 1}, 1), ({"f_favail": 0}, 1), ({"f_bavail": 0, "f_blocks": 0}, 2), ({}, 2)],
+)
+def test_a_full_disk_puts_off_the_next_part_but_not_for_ever(monkeypatch, disk, parts):
+    roomy = {"f_frsize": 4096, "f_blocks": 9999, "f_bavail": 999, "f_files": 99, "f_favail": 9}
+    monkeypatch.setattr(os, "fstatvfs", lambda _: SimpleNamespace(**roomy | disk))
+    job = MadeUp(part_bytes=4000).samples(*range(1, 20))
+    assert len(os.listdir("out")) == parts
+    job.samples(*range(20, 60)).end()
+    assert len(os.listdir("out")) > parts
+    assert used() == list(range(1, 60))
+
+
+def test_a_quota_that_refuses_the_next_part_costs_no_sample_nor_the_ending(monkeypatch):
+    job = MadeUp(part_bytes=4000).samples(1)
+    with monkeypatch.context() as full:
+        full.setattr(os, "open", Mock(side_effect=OSError(errno.EDQUOT, "Disk quota exceeded")))
+        job.samples(*range(2, 20)).end()
+        assert os.open.called
+    assert used() == list(range(1, 20))
+    assert runvitals.load("out").attempts[0][0].rollup.end
 
 
 @pytest.mark.parametrize("share", [0, 0.1, 0.5, 0.77, 1])

@@ -10,8 +10,8 @@ import pytest
 import runvitals
 from runvitals.core.catalogue import METRICS
 from runvitals.recording import batches
+from runvitals.recording.blocks import Entry
 from runvitals.recording.events import Phase, Step
-from runvitals.recording.format import DeviceRows, Rows
 from runvitals.sources.devices import Card
 from runvitals.views import forks
 from runvitals.views.attempt import Attempt
@@ -41,7 +41,10 @@ def eventful(folder="out", part_bytes=30_000, seed=0, **header):
             tree.append(reading(pid, job.header.pid, role=role, rank=pid % 2, **figures))
         power = {"power_watts": noise.randrange(700)}
         card = Card(id="GPU-0", kind="cuda", index=0, name="A", metrics=power, used_by_job=True)
-        job.writer.write([Step(job.t, 20, step), Phase(job.t, 20, "eval" * (step % 50 < 9))])
+        job.writer.write([Step(job.t, 20, step, thread=7 * (step // 90 % 2))])
+        if step % 3 == 0:  # of two threads, which take turns at marking the steps
+            main, other = "eval" * (step % 50 < 9), "data" * (step % 20 < 15)
+            job.writer.write([Phase(job.t, 20, main), Phase(job.t, 20, other, thread=7)])
         known = {name: value for name, value in metrics.items() if noise.random() > 0.05}
         job.samples(GIB + noise.randrange(MIB), processes=tree, metrics=known, devices=[card])
         job.t += noise.choice([0] * 20 + [-0.875, 6])
@@ -75,8 +78,10 @@ def test_batches_hold_what_frames_do(read_ahead, has_lost_a_context):
     for frame in recording.replay(1, stream).frames:
         if frame.time is not None:
             frames.append(frame)
-            expected.append((frame.t, frame.metrics | frame.rates | {"step": frame.context.step}))
-    wanted = {*METRICS, "rss_bytes", "power_watts"}
+            facts = {"time": frame.time, "step": frame.context.step, "phase": frame.context.phase}
+            known = {name: value for name, value in facts.items() if value is not None}
+            expected.append((frame.t, frame.metrics | frame.rates | known))
+    wanted = {*METRICS, "rss_bytes", "power_watts", "time", "step", "phase"}
     samples, others = [], []
     for t, metrics, its_others in batches.batches(stream.header, paths, wanted, read_ahead):
         others += [(len(samples) + index, record) for index, record in its_others]
@@ -85,10 +90,15 @@ def test_batches_hold_what_frames_do(read_ahead, has_lost_a_context):
                 (time, {k: x[index] for k, x in metrics.items() if x[index] is not None})
             )
     assert samples == expected
-    assert [(n, x.ids, x.columns["rss_bytes"]) for n, x in others if isinstance(x, Rows)] == [
+
+    def column(kind, name):
+        rows = [(n, x) for n, x in others if isinstance(x, Entry) and x.table.of == kind]
+        return [(n, x.ids, x.table.columns[name][x.start : x.end]) for n, x in rows]
+
+    assert column("rows", "rss_bytes") == [
         (n, x.ids, x.columns["rss_bytes"]) for n, each in enumerate(frames) for x, _ in each.rows
     ]
-    power = [(n, x.columns["power_watts"]) for n, x in others if isinstance(x, DeviceRows)]
+    power = [(n, values) for n, _, values in column("device_rows", "power_watts")]
     assert power == [(n, [each.devices[0][1]["power_watts"]]) for n, each in enumerate(frames)]
 
 

@@ -52,6 +52,7 @@ FAULTS = {
     "negative drops": ("marks", rb"(step 10 5.25 )0", b"-1"),
     "huge allocation": ("marks", rb"(1073741824, )9", HUGE),
     "huge holder": ("probe_holders", rb"('cpu': )\d+", HUGE),
+    "endless activity": ("probe_stacks", rb"('activity_seconds': )15", b"1e999"),
     "endless walk": ("probe_holders", rb"('cpu_seconds': )0.1", b"1e999"),
     "a shared deadline in the far future": ("squeue", rb'("end_time":)[\d.]+', b"1e300"),
     "a filesystem's type that is not UTF-8": ("process_files", rb"( - fuse.)s3fs", b"\xff"),

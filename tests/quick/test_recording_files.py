@@ -16,6 +16,7 @@ from runvitals.recording import format, rollup
 from runvitals.views.summary import summary
 
 from support import MIB, assert_one_clear_line, cli, report
+from support.cuts import check_cuts
 from support.streams import START, MadeUp, reading
 
 
@@ -32,23 +33,13 @@ def used():
     return list(runvitals.load("out").to_pandas().get("job.memory.used_bytes", []))
 
 
-def is_whole_sample(line):
-    return line.startswith(b'{"kind":"sample"') and line.endswith(b"]}")
+def test_a_cut_file_loads_up_to_its_last_whole_record():
+    """In the header, near each line's end, and here and there. The slow tier tries every byte."""
 
+    def is_tried(whole, cut):
+        return cut < whole.index(b"\n") or b"\n" in whole[cut - 12 : cut + 4] or cut % 97 == 0
 
-def test_a_file_cut_at_any_byte_loads_up_to_its_last_whole_record():
-    MadeUp().samples(100, 200, 300).end()
-    file = only_file()
-    whole = file.read_bytes()
-    for cut in range(len(whole) + 1):
-        file.write_bytes(whole[:cut])
-        samples = sum(map(is_whole_sample, whole[:cut].split(b"\n")))
-        result = summarised()
-        assert result.peak_memory_bytes == (samples * 100 or None)
-        assert result.outcome.kind == ("ok" if cut >= len(whole) - 1 else "cut_off")
-        assert summary(result, "out")
-        if cut % 97 == 0:
-            assert used() == [100, 200, 300][:samples]
+    check_cuts(is_tried)
 
 
 def test_a_compressed_file_cut_at_any_byte_loads():

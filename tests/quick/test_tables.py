@@ -2,9 +2,13 @@
 
 import csv
 import gc
+import gzip
 import io
+import threading
 import tracemalloc
+import zlib
 from pathlib import Path
+from unittest.mock import Mock, patch
 
 import msgspec
 import pandas
@@ -13,7 +17,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import runvitals
-from runvitals.recording import format, packing, tables
+from runvitals.recording import arrays, blocks, dataframes, format, inflating, packing, tables
 from runvitals.recording.events import Phase, Step
 from runvitals.recording.stream import Stream
 from runvitals.recording.tables import COMMON, TABLES
@@ -148,9 +152,9 @@ def write(records, node="a", command=("train",), time=START):
 
 
 @examples(25)
-@given(recordings(), recordings())
-def test_those_of_a_plain_node_beside_a_packed_one(plain, packed):
-    with fresh_folder():
+@given(st.sampled_from([1, 5, 4096]), recordings(), recordings())
+def test_those_of_a_plain_node_beside_a_packed_one(rows_at_once, plain, packed):
+    with fresh_folder(), patch.object(dataframes, "_ROWS_AT_ONCE", rows_at_once):
         write(plain, "b")
         list(packing.pack_part(write(packed, "a")))
         assert_tables_hold_the_frames(".")
@@ -159,6 +163,7 @@ def test_those_of_a_plain_node_beside_a_packed_one(plain, packed):
 def test_those_of_many_blocks_parts_and_stretches(monkeypatch):
     monkeypatch.setattr(packing, "_BLOCK_BYTES", 3000)
     monkeypatch.setattr(tables, "_MOST_ROWS", 4)
+    monkeypatch.setattr(dataframes, "_ROWS_AT_ONCE", 9)
     job = MadeUp(part_bytes=10_000)
     for t in range(80):
         workers = [reading(11 + t // 7 + n, 10, rss_bytes=4096 * t * n) for n in range(3)]
@@ -178,6 +183,36 @@ def test_rows_that_are_uneven_or_of_no_known_process_are_left_out(is_packed):
     assert list(runvitals.load(".").to_pandas("processes")["rss_bytes"]) == [2, 4]
 
 
+@pytest.mark.parametrize("is_packed", [False, True])
+def test_whole_numbers_keep_every_digit(is_packed):
+    values = [2**63 - 1, -(2**63), 2**53 + 1]
+    samples = [format.SampleRecord(float(t), START + t, [each]) for t, each in enumerate(values)]
+    path = write([format.Columns(["large"]), Step(0.0, 10, values[0]), *samples])
+    if is_packed:
+        list(packing.pack_part(path))
+    table = runvitals.load(".").to_pandas()
+    assert (list(table["large"]), list(table["step"])) == (values, values[:1] * 3)
+
+
+@pytest.mark.parametrize("samples", [0, 3, 10**18])
+def test_a_wrong_count_of_samples_in_a_roll_up_changes_nothing(monkeypatch, samples):
+    monkeypatch.setattr(dataframes, "_ROWS_AT_ONCE", 2)
+    for node in "abc":
+        MadeUp(node=node).samples(1, 2, 3).end()
+    recording = runvitals.load("out")
+    recording.attempts[0][0].rollup.samples = samples
+    assert list(recording.to_pandas()["job.memory.used_bytes"]) == [1, 2, 3] * 3
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_table_that_is_not_wanted_is_emptied_wherever_it_stands(step):
+    records = [format.Rows(1.0, [0], {"rss_bytes": [777]}), format.SampleRecord(1.0, START, [888])]
+    [line] = packing.packed_lines(map(msgspec.json.encode, records[::step]))
+    short = blocks.without_figures(line, ["rows", "device_rows"])
+    assert (b"777" in line, b"777" in short, b"888" in short) == (True, False, True)
+    assert len(msgspec.json.decode(short, type=blocks.Block).tables) == 2
+
+
 def test_a_sample_that_a_lost_line_break_joined_to_rows_is_kept():
     MadeUp().samples(100, 200).end()
     [file] = Path("out").iterdir()
@@ -190,6 +225,64 @@ def test_the_programs_garbage_collector_is_left_as_it_was():
     before = gc.get_threshold()
     runvitals.load(".").to_pandas()
     assert gc.get_threshold() == before
+
+
+def refuse_a_thread(monkeypatch, _):
+    monkeypatch.setattr(threading.Thread, "start", Mock(side_effect=RuntimeError("no thread")))
+
+
+def allow_little(monkeypatch, part):
+    monkeypatch.setattr(inflating, "_MOST_BYTES", part.stat().st_size + 100)
+
+
+def lack_memory(monkeypatch, _):
+    monkeypatch.setattr(inflating, "zlib", Mock(error=zlib.error))
+    inflating.zlib.decompressobj.return_value.decompress.side_effect = MemoryError
+
+
+def rewritten(change):
+    return lambda _, part: part.write_bytes(change(gzip.decompress(part.read_bytes())))
+
+
+@pytest.mark.parametrize(
+    "trouble",
+    [
+        refuse_a_thread,
+        allow_little,
+        lack_memory,
+        rewritten(lambda text: gzip.compress(text)[:-4]),
+        rewritten(lambda text: gzip.compress(text[:999]) + gzip.compress(text[999:])),
+        rewritten(lambda text: b"".join(gzip.compress(bytes([each])) for each in text)),
+        rewritten(lambda text: gzip.compress(text.decode().encode("utf-16"))),
+        rewritten(lambda text: text),
+    ],
+)
+def test_a_part_is_read_whole_whether_or_not_a_thread_can_inflate_it(monkeypatch, trouble):
+    MadeUp(part_bytes=4000).samples(*range(1, 150)).end()
+    trouble(monkeypatch, sorted(Path("out").glob("*.jsonl.gz"))[1])
+    threads = threading.active_count()
+    assert list(runvitals.load("out").to_pandas()["job.memory.used_bytes"]) == [*range(1, 150)]
+    assert threading.active_count() <= threads
+
+
+def test_an_interrupt_leaves_no_thread_behind(monkeypatch):
+    MadeUp(part_bytes=4000).samples(*range(1, 150)).end()
+    monkeypatch.setattr(arrays, "_sums", Mock(side_effect=KeyboardInterrupt))
+    with pytest.raises(KeyboardInterrupt):
+        runvitals.load("out").to_pandas()
+    assert not [each for each in threading.enumerate() if "inflate" in each.name]
+
+
+def test_a_part_that_inflates_to_far_more_than_a_recorder_writes_is_never_held_whole(monkeypatch):
+    monkeypatch.setattr(inflating, "_MOST_BYTES", 1 << 20)
+    Path("bomb.gz").write_bytes(gzip.compress(b'{"' + bytes(20 << 20), 1))
+    tracemalloc.start()
+    with inflating.Inflater(["bomb.gz"]) as inflater:
+        text = inflater.take("bomb.gz")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert text is None
+    assert peak < 4 << 20
 
 
 def test_memory_grows_no_faster_than_the_table():

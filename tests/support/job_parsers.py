@@ -35,7 +35,7 @@ from runvitals.recording.events import Allocated, Error, Step
 from runvitals.recording.masking import masked_record
 from runvitals.recording.slurm_notices import most_telling, parse_notices
 from runvitals.recording.stops import SlurmNotice, SlurmOutput, StopRecord
-from runvitals.sampling.devices import Allocations
+from runvitals.sampling.allocations import Allocations
 from runvitals.sampling.sample import Sample
 from runvitals.sources import launcher, py_spy, squeue
 from runvitals.sources.deadline import DeadlineFinder

@@ -15,8 +15,9 @@ _MOST_REMEMBERED, _CACHE_BYTES = 10_000, 16 << 20
 
 def name_unreachable_nodes(nodes: list[Node]) -> None:
     """Where the cache cannot be read or written, such nodes are named by their addresses."""
-    if (path := user_cache("agents.json")) is None:
+    if (cache := user_cache("agents.json")) is None:
         return
+    path = Path(cache)
     known: dict[str, str] = {}
     with contextlib.suppress(InputError):
         if isinstance(saved := parse_json(read_bounded(str(path), _CACHE_BYTES), path.name), dict):

@@ -1,4 +1,4 @@
-"""Samples the node on a thread, so that no client can hold that up, nor it any client."""
+"""Samples the node on a thread, so that clients and sampling never wait for each other."""
 
 import math
 import os
@@ -21,7 +21,7 @@ from runvitals.sources.nvidia.maker import make_way_for_resets
 from runvitals.sources.processes import Job
 
 _FIRST_SAMPLE_SECONDS = 5
-_RESET_PAUSE_SAMPLES, _RESET_PAUSE_SECONDS = 60, 60  # the shorter holds
+_RESET_PAUSE_SAMPLES, _RESET_PAUSE_SECONDS = 60, 60  # whichever is shorter
 _LIMIT = "job.memory.limit_bytes"
 
 

@@ -82,7 +82,7 @@ def _sample_each(ray_nodes: list[dict[str, Any]], seconds: float) -> list[Node]:
     nodes = []
     for ray_node in ray_nodes:
         key, host = ray_node["NodeID"], _host(ray_node)
-        node = Node(host[0], "unreachable", reason="Ray takes it for dead", address=key)
+        node = Node(host[0], "unreachable", reason="Ray reports it as dead", address=key)
         if key in replies and replies[key] not in arrivals:
             node.reason = f"no answer within {decimal(seconds)} s"
         elif key in replies:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import msgspec
 
+from runvitals.core.bounds import Bounded
 from runvitals.core.patterns import lazy_pattern
 
 # Installed packages and their commands, the standard library, code without a file, and our own.
@@ -39,7 +40,7 @@ class Wait(msgspec.Struct, frozen=True, omit_defaults=True):
     kind: str  # one of those in docs/reference/commands.md; a later release may add more
     path: str | None = None
     pids: tuple[int, ...] = ()  # who holds the lock, or the pipe's other end, or the awaited child
-    seconds_left: float | None = None  # of a sleep
+    seconds_left: Bounded | None = None  # of a sleep
 
 
 class ThreadStack(msgspec.Struct, omit_defaults=True):
@@ -53,7 +54,7 @@ class ThreadStack(msgspec.Struct, omit_defaults=True):
     # Of late it has never woken ("blocked"), run without its native stack changing ("spinning"),
     # run without sleeping ("computing"), woken but not moved ("polling"), or else "working".
     activity: str | None = None
-    activity_seconds: float = 0.0
+    activity_seconds: Bounded = 0.0
 
 
 class ProcessStacks(msgspec.Struct, omit_defaults=True):

@@ -25,8 +25,10 @@ from runvitals.export import conventions
 from runvitals.export.sinks import DataPoint, JobDescription, Sink
 
 _PREFIX = "OTEL_EXPORTER_OTLP_"
-_CLASSES = {"METRICS": ("metric_exporter", "OTLPMetricExporter")}
-_CLASSES |= {"LOGS": ("log_exporter", "OTLPLogExporter")}
+_CLASSES = {
+    "METRICS": ("metric_exporter", "OTLPMetricExporter"),
+    "LOGS": ("log_exporter", "OTLPLogExporter"),
+}
 # Every receiver of OTLP over HTTP takes protobuf, and these exporters write no JSON.
 _PACKAGES = {"http/protobuf": "http", "http/json": "http", "grpc": "grpc"}
 _CAUSES = (
@@ -39,7 +41,7 @@ _CAUSES = (
     r"Transient error ([\w ]+) encountered",
     r"due to (timeout)",
 )
-# As when readings are too old after an outage. Sending them again would hold up all later ones.
+# Final refusals, as of readings that are too old. Sending those again would hold up later ones.
 _NEVER_TAKEN = ("400", "413", "INVALID_ARGUMENT")
 _TIMEOUT_SECONDS = 5  # an endpoint that is silent delays the end of `run` by this
 
@@ -150,7 +152,7 @@ def _metric(instrument: conventions.Instrument, numbers: list[sdk.NumberDataPoin
 
 
 def _cause(logged: str) -> str:
-    """The few words that matter, from under those of three libraries."""
+    """The root cause, without the text that three libraries wrap around it."""
     found = (re.search(pattern, logged) for pattern in _CAUSES)
     return next((" ".join(each.groups()) for each in found if each), logged)
 

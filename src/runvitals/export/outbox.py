@@ -34,7 +34,7 @@ class Outbox:
         *,
         tries_again: bool = False,
     ) -> None:
-        """With `tries_again`, `write` has been patient itself, so one failure says all."""
+        """With `tries_again`, `write` does its own retries, so one failure means it is down."""
         self._name, self._write, self._batch, self._tries_again = name, write, batch, tries_again
         self._thread: threading.Thread | None = None
         self._queue: deque[DataPoint] = deque()

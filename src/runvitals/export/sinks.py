@@ -31,8 +31,8 @@ class JobDescription(NamedTuple):
 
 
 class Sink:
-    """Each dashboard has two. Its `LoopSink`, for `monitor(export=...)`, writes to the run that
-    the loop has opened. Its `JobSink`, for `run --export`, opens a run of its own.
+    """Each dashboard has two sinks. Its `LoopSink`, for `monitor(export=...)`, writes to the run
+    that the loop has opened. Its `JobSink`, for `run --export`, opens a run of its own.
     """
 
     batch = 50  # the most points that one write takes

@@ -1,4 +1,4 @@
-"""A plan's GPUs as an engine is told of them: their names, and their share of memory."""
+"""How to tell an engine of a plan's GPUs: their names, and their share of memory."""
 
 import re
 from collections.abc import Sequence
@@ -39,7 +39,7 @@ class Cards:
         )
 
     def at_each_share(self, places: list[Place]) -> list[tuple[list[Place], list[Excluded]]]:
-        """What the GPUs offer at a share, and those too full for it. The most in all is first."""
+        """What the GPUs offer at each share, and those too full for it, largest total first."""
         shares = {place: self.memory_share([place]) or 0 for place in places}
 
         def at(share: float) -> tuple[list[Place], list[Excluded]]:
@@ -55,11 +55,11 @@ class Cards:
         return bool((device := self._device(shard)) and device.id.startswith("MIG-"))
 
     def number(self, shard: Shard) -> int:
-        """As its node's agent has it, except that a process sees a MIG slice as its only GPU."""
+        """Its index as the node's agent gives it. A process sees a MIG slice as its only GPU."""
         return 0 if self.is_slice(shard) else shard.index
 
     def uuid(self, node: str, index: int) -> str | None:
-        """Only CUDA's: vLLM takes none on ROCm."""
+        """Only of a CUDA device, since vLLM takes no UUID on ROCm."""
         device = self._devices.get((node, f"cuda:{index}"))
         return device.id if device and _UUID.fullmatch(device.id) else None
 
@@ -76,7 +76,7 @@ class Cards:
         return all(shard.kind == "cuda" and self.uuid(shard.node, shard.index) for shard in shards)
 
     def may_be_renumbered(self, node: str) -> bool:
-        """CUDA puts the fastest card first, and takes a number for a board, not a MIG slice."""
+        """CUDA puts the fastest card first, and numbers boards, not their MIG slices."""
         own = [device for (name, _), device in self._devices.items() if name == node]
         models = {(each.name, each.metrics.get("memory.total_bytes")) for each in own}
         return len(models) > 1 or any(each.id.startswith("MIG-") for each in own)

@@ -58,7 +58,7 @@ def llama_cpp(plan: Plan, shape: Shape, workload: Workload, cards: Cards) -> Emi
         advice.append(on_node(main, *cards.visible(own), *command))
     if shape.hub and shape.hub.revision != "main":
         advice.append(f"llama.cpp fetches only main; download {shape.hub.revision} and use -m")
-    # Scripts that type a size bring their own --rpc, and a second one would add servers to theirs.
+    # Scripts that give --size bring their own --rpc, and a second one would add servers to theirs.
     line = sizing if is_split and not shape.format else flags(list(map(cards.number, local)))
     return Emitted(shlex.join(line), advice)
 
@@ -72,7 +72,7 @@ def _model_flags(shape: Shape) -> list[str]:
 
 
 def _shares(plan: Plan, shape: Shape) -> list[int]:
-    """It counts the output as one more layer, and the prediction blocks that it does not load."""
+    """llama.cpp counts the output as a layer, and the prediction blocks that it does not load."""
     *counts, last = layer_counts(plan)
     return [*counts, last + 1 + gguf_settings(shape).most("nextn_predict_layers")]
 

@@ -14,7 +14,10 @@ from runvitals.placement.shape import Shape
 
 
 def vllm(plan: Plan, shape: Shape, workload: Workload, cards: Cards) -> Emitted:
-    """The line is a pipeline's variables, or a command without its model. The advice has it all."""
+    """The line is a pipeline's variables, or a command without its model.
+
+    The advice has each node's whole command.
+    """
     shards, is_split = plan.shards, plan.node_count > 1
     if len(shards) > 1 and any(map(cards.is_slice, shards)):
         raise CannotDo("vLLM joins GPUs with NCCL, which cannot use a MIG slice of this plan")
@@ -38,7 +41,7 @@ def vllm(plan: Plan, shape: Shape, workload: Workload, cards: Cards) -> Emitted:
         command = "vllm", "serve", *_model_to_serve(shape), *flags, *joining * is_split
         advice.append(on_node(own[0].node, *cards.visible(own), *variables, *command))
 
-    # Scripts take apart the line of a typed size, so it has UUIDs only where numbers may mislead.
+    # Scripts parse the line for --size, so that has UUIDs only where numbers may mislead.
     wants_uuids = bool(shape.format) or cards.may_be_renumbered(shards[0].node)
     by_uuid = wants_uuids and cards.have_uuids(shards)
     are_the_first = [shard.index for shard in shards] == list(range(len(shards)))
@@ -52,7 +55,7 @@ def vllm(plan: Plan, shape: Shape, workload: Workload, cards: Cards) -> Emitted:
 
 
 def _model_to_serve(shape: Shape) -> list[str]:
-    """It takes a folder of safetensors, but a GGUF file itself."""
+    """vLLM takes a folder of safetensors, but a GGUF file itself."""
     if not shape.file:
         return ["MODEL"]
     name = shape.file if shape.format == "gguf" else os.path.dirname(shape.file) or "."

@@ -103,7 +103,7 @@ def _room_left(places: list[Place], working: int) -> list[Place]:
 
 
 def _parts(plan: Plan, footprint: Footprint, places: int) -> dict[str, int]:
-    """Copies count as what they are copies of."""
+    """Bytes by part. A copy, as of tied weights, counts in the part of its original."""
     parts: Counter[str] = Counter()
     if plan.parallel == "tensor":
         counts = range(1, places + 1)

@@ -33,7 +33,7 @@ def _footprint(shape: Shape, workload: Workload) -> Footprint:
         raise InputError("Transformers quantises a cache only if all layers have plain attention")
     has_an_encoder = shape.settings.get("is_encoder_decoder")  # which reads its input at once
     step = context if has_an_encoder else min(context, workload.prefill_chunk or context)
-    # A window is a view of all that the last step added, so nothing is freed until the next one.
+    # A sliding window is a view, which keeps all that the last step added until the next step.
     layers = [quantised(each, shape, workload) for each in shape.cache]
     cache = [each.size(context, step - 1) * batch for each in layers]
     if (resting := sum(each.size(context, 0) * batch for each in layers)) < 0.9 * sum(cache):

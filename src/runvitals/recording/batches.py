@@ -1,12 +1,12 @@
 """Reads a stream by columns, which is many times quicker than by frames."""
 
+import functools
 import itertools
 from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from runvitals.core.rates import ColumnRates
-from runvitals.recording.blocks import Entry, Wanted, unpack_columns
-from runvitals.recording.differences import unpack
+from runvitals.recording.blocks import Entry, InBulk, RowTable, SampleTable, Unpack, Wanted
 from runvitals.recording.events import Step
 from runvitals.recording.format import (
     Cache,
@@ -17,20 +17,23 @@ from runvitals.recording.format import (
     Rows,
     SampleRecord,
 )
-from runvitals.recording.frames import Context
+from runvitals.recording.frames import Context, Decoder
 from runvitals.recording.reader import read_records
 
 Column = list[Any]  # a value for each sample, or None where it is unknown
 
-_MOST_SAMPLES = 512
+_MOST_SAMPLES = 200  # more do not stay in a core's cache while they are turned into columns
 
 
 class Batch(NamedTuple):
     """A run of samples. The last of a stream has none, but only what came after them."""
 
     t: list[float]
-    metrics: dict[str, Column]  # with their rates, and the latest `step`
+    metrics: dict[str, Column]  # with the `time`, and the latest `step` and `phase`
     others: list[tuple[int, Record]]  # each with the index of the sample that comes after it
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Batch, (InBulk(self.t), InBulk(self.metrics), self.others)
 
 
 ReadAhead = Callable[[Callable[[str], Any], list[str]], Iterable[Any]]
@@ -39,13 +42,13 @@ ReadAhead = Callable[[Callable[[str], Any], list[str]], Iterable[Any]]
 def batches(
     header: Header, paths: list[str], wanted: Collection[str], read_ahead: ReadAhead | None = None
 ) -> Iterator[Batch]:
-    """The figures of samples, processes and devices that are not `wanted` may be left out.
+    """With rates. The figures of samples, processes and devices not `wanted` may be left out.
 
     `read_ahead` is like `map`, and may use other processes.
     """
     rates = ColumnRates(header.interval_seconds, wanted)
     later: list[tuple[int, Record]] = []
-    for t, metrics, others in _of_parts(paths, rates.needed, read_ahead):
+    for t, metrics, others in _of_parts(header, paths, rates.needed, read_ahead):
         others[:0], later = later, []
         while others and others[-1][0] == len(t):
             later.append((0, others.pop()[1]))
@@ -55,69 +58,95 @@ def batches(
     yield Batch([], {}, later)
 
 
-def _of_parts(paths: list[str], wanted: set[str], read_ahead: ReadAhead | None) -> Iterator[Batch]:
-    def read_alone(path: str) -> tuple[list[Batch], list[str]]:
-        own: list[str] = []
-        return [*_of_part(path, wanted, own)], own
+def _of_parts(
+    header: Header, paths: list[str], wanted: set[str], read_ahead: ReadAhead | None
+) -> Iterator[Batch]:
+    def of_part(path: str, decoder: Decoder) -> Iterator[Batch]:
+        return gather(functools.partial(read_records, path), Wanted(figures=wanted), decoder)
 
-    names: list[str] = []
+    def read_alone(path: str) -> tuple[list[Batch], Decoder]:
+        return [*of_part(path, own := Decoder(header))], own
+
+    decoder = Decoder(header)
     ahead = read_ahead(read_alone, paths) if read_ahead else []
     for path, read in itertools.zip_longest(paths, ahead):
-        # A part whose context is damaged needs the names of its columns from the one before.
+        # A part whose context is damaged needs that of the one before.
         if read and any(isinstance(each, Context) for _, each in read[0][0].others[:2]):
             yield from read[0]
-            names = read[1]
+            decoder = read[1]
         else:
-            yield from _of_part(path, wanted, names)
+            yield from of_part(path, decoder)
 
 
-def _of_part(path: str, wanted: Collection[str], names: list[str]) -> Iterator[Batch]:
-    """Without rates. It updates the `names` of the metrics, which only ever grow."""
-    samples: list[Any] = []  # all plain, or all of one table
+def gather(
+    read: Callable[[Wanted], Iterable[Any]], only: Wanted, decoder: Decoder
+) -> Iterator[Batch]:
+    """Without rates. Rows come as entries, and steps only as a column."""
+    context, skipped = decoder.context, set[int]()
+    table: SampleTable | None = None  # which has the samples, unless they are `plain`
+    plain: list[SampleRecord] = []
     others: list[tuple[int, Record]] = []
     steps: Column = []
-    table = step = None
+    phases: Column = []  # up to the last record that may have changed it
 
-    def batch() -> Batch:
-        metrics = _metrics(names, samples, wanted) if samples else {}
-        return Batch([each.t for each in samples], metrics | {"step": steps}, others)
+    def note_phase() -> None:
+        phases.extend([context.phase] * (len(steps) - len(phases)))
 
-    for record in read_records(path, Wanted(figures=wanted)):
-        its_table = record.table if isinstance(record, Entry) else None
-        if its_table.of == "sample" if its_table else isinstance(record, SampleRecord):
-            if samples and (its_table is not table or len(samples) >= _MOST_SAMPLES):
-                yield batch()
-                samples, steps, others = [], [], []
-            samples.append(record)
-            steps.append(step)
-            table = its_table
-        elif isinstance(record, Step):
-            step = record.step
-        elif isinstance(record, Entry):
-            others.append((len(samples), _rows(record)))
-        elif not isinstance(record, Cache):
-            if isinstance(record, Columns):
-                names[:] = record.names
-            elif isinstance(record, Context):
-                names[:], step = record.columns, record.step
-            others.append((len(samples), record))
-    yield batch()
+    def note_names() -> None:
+        skipped.clear()
+        skipped.update(n for n, name in enumerate(context.columns) if not only.has(name))
+
+    def take() -> Batch:
+        nonlocal plain, others, steps, phases
+        note_phase()
+        source = table or _as_table(plain, skipped, only.unpack)
+        own = slice(source.taken, source.taken + len(steps))
+        source.taken = own.stop
+        named = zip(context.columns, source.columns, strict=False)
+        metrics = {name: each[own] for name, each in named if only.has(name)}
+        facts = {"time": source.time[own], "step": steps, "phase": phases}
+        metrics |= {name: each for name, each in facts.items() if only.has(name)}
+        batch = Batch(source.t[own], metrics, others)
+        plain, others, steps, phases = [], [], [], []
+        return batch
+
+    note_names()
+    for record in read(only._replace(skipped=skipped)):
+        if record is table:
+            steps.append(context.step)
+        elif (kind := type(record)) is Step and not (record.thread or context.loop_threads):
+            context.step = record.step  # all that the decoder would do
+        elif kind is Entry:
+            others.append((len(steps), record))
+        elif kind is SampleRecord:
+            if steps and (table or len(steps) >= _MOST_SAMPLES):
+                yield take()
+            table = None
+            plain.append(record)
+            steps.append(context.step)
+        elif kind is SampleTable:
+            if steps:
+                yield take()
+            table = record
+            steps.append(context.step)
+        elif kind is Rows or kind is DeviceRows:
+            rows = RowTable(record.__struct_config__.tag, record.ids, record.columns)
+            others.append((len(steps), Entry(record.t, rows, 0, len(record.ids))))
+        elif kind is not Cache:
+            if (names_metrics := kind is Columns or kind is Context) and steps:
+                yield take()
+            note_phase()
+            if kind is not Step:
+                others.append((len(steps), record))
+            # The decoder changes its context in place, and is ahead of whoever takes the batches.
+            decoder.follow(record.copy() if kind is Context else record)
+            context = decoder.context
+            if names_metrics:
+                note_names()
+    yield take()
 
 
-def _metrics(names: list[str], samples: list[Any], wanted: Collection[str]) -> dict[str, Column]:
-    if isinstance(first := samples[0], SampleRecord):
-        rows = itertools.zip_longest(*[each.values for each in samples])
-        return {name: [*each] for name, each in zip(names, rows, strict=False) if name in wanted}
-    length, own = len(first.table.t), slice(first.start, first.start + len(samples))
-    columns = zip(names, first.table.columns, strict=False)
-    return {name: unpack(each, length)[own] for name, each in columns if name in wanted}
-
-
-def _rows(entry: Entry) -> Record:
-    table = entry.table
-    if table.unpacked is None:
-        unpacked = unpack_columns(table.columns, len(table.ids), table.ids)
-        table.unpacked = list(zip(table.names, unpacked, strict=True))
-    own = slice(entry.start, entry.start + len(entry.ids))
-    kind = Rows if table.of == "rows" else DeviceRows
-    return kind(entry.t, entry.ids, {name: values[own] for name, values in table.unpacked})
+def _as_table(samples: list[SampleRecord], skipped: set[int], unpack: Unpack) -> SampleTable:
+    by_metric = enumerate(itertools.zip_longest(*[each.values for each in samples]))
+    columns = unpack([None if n in skipped else x for n, x in by_metric], len(samples), [])
+    return SampleTable([each.t for each in samples], [each.time for each in samples], columns)

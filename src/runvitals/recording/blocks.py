@@ -1,14 +1,22 @@
 """A `block` stands for a run of records, and holds their figures by columns."""
 
 import itertools
+import operator
 from collections import Counter
-from collections.abc import Container, Hashable, Iterator, Sequence
+from collections.abc import Callable, Container, Hashable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple, get_args
 
 import msgspec
 
 from runvitals.core.json_limits import MOST_VALUES
-from runvitals.recording.differences import Column, Differences, Values, has_length, pack, unpack
+from runvitals.recording.differences import (
+    AnyColumn,
+    Column,
+    Differences,
+    Values,
+    has_length,
+    unpack,
+)
 from runvitals.recording.format import (
     DeviceRows,
     Number,
@@ -20,21 +28,28 @@ from runvitals.recording.format import (
 )
 
 TableKind = Literal["sample", "rows", "device_rows"]
+Unpack = Callable[[Sequence[AnyColumn], int, list[int]], list[Any]]  # as `unpack_columns`
 
 
-class Wanted(NamedTuple):
-    """What a reader of columns needs. Decoding the rest would take most of its time."""
+class Figures(msgspec.Struct, omit_defaults=True):
+    """Those of samples, or of rows. Each is a `Column`, which is decoded only if it is wanted.
 
-    kinds: tuple[str, ...] = get_args(TableKind)
-    figures: Container[str] | None = None  # of rows; None is all
+    The columns of rows are sorted by id, since a process is most like itself a moment before.
+    """
+
+    time: msgspec.Raw = msgspec.Raw()
+    values: list[msgspec.Raw] | None = None
+    sizes: list[int] | None = None  # how many rows each record has
+    ids: msgspec.Raw = msgspec.Raw()
+    columns: dict[str, msgspec.Raw] | None = None
 
 
 class Table(msgspec.Struct):
-    """Records of one kind and shape. Their figures are decoded only if they are wanted."""
+    """Records of one kind and shape."""
 
     of: TableKind
     t: Column
-    figures: msgspec.Raw
+    figures: Figures
 
 
 class Block(Record, tag="block"):
@@ -43,34 +58,72 @@ class Block(Record, tag="block"):
     tables: list[Table]
 
 
-class _Samples(msgspec.Struct):
-    time: Column
-    values: list[Column]
+class InBulk(NamedTuple):
+    """Unpickles as its `numbers`, which pickle itself takes four times as long to write."""
+
+    numbers: object
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return msgspec.msgpack.decode, (msgspec.msgpack.encode(self.numbers),)
 
 
-class _Rows(msgspec.Struct):
-    """The columns are sorted by id, since a process is most like itself a moment before."""
+class SampleTable(msgspec.Struct):
+    """To a reader of columns, it comes once in the place of each of its samples."""
 
-    sizes: list[int]  # how many rows each record has
-    ids: Differences | list[Number | None]  # never one for all, which could claim any length
-    columns: dict[str, msgspec.Raw]  # each a `Column`
+    t: list[float]
+    time: list[float]
+    columns: list[Any]
+    taken: int = 0  # for that reader to count them
+
+
+class RowTable(msgspec.Struct, eq=False):
+    of: str
+    ids: list[int]
+    columns: dict[str, Any]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return RowTable, (self.of, InBulk(self.ids), InBulk(self.columns))
+
+
+class Entry(Timed, gc=False):
+    """A record of rows, whose figures are left in their table."""
+
+    table: RowTable
+    start: int
+    end: int
+
+    @property
+    def ids(self) -> list[int]:
+        return self.table.ids[self.start : self.end]
+
+
+def unpack_columns(columns: Sequence[AnyColumn], length: int, ids: list[int]) -> list[Values]:
+    """With `ids`, they are put back from the order of those into that of their records."""
+    unpacked = [unpack(column, length) for column in columns]
+    if len(ids) < 2:
+        return unpacked
+    in_order = operator.itemgetter(*_places_when_sorted(ids))
+    return [
+        [*in_order(values)] if isinstance(column, Differences | list) else values
+        for column, values in zip(columns, unpacked, strict=True)
+    ]
+
+
+class Wanted(NamedTuple):
+    """What a reader of columns needs. Decoding the rest would take most of its time."""
+
+    kinds: tuple[str, ...] = get_args(TableKind)
+    figures: Container[str] | None = None  # of rows, and a sample's `time`; None is all
+    skipped: Container[int] = ()  # the places of the metrics that it does not need
+    unpack: Unpack = unpack_columns
+
+    def has(self, name: str) -> bool:
+        return self.figures is None or name in self.figures
 
 
 _decode_column = msgspec.json.Decoder(Column).decode
-
-
-def pack_block(lines: list[tuple[bytes, Timed]]) -> Block:
-    """Each record comes with its line."""
-    block = Block([], [], [])
-    by_shape: dict[Hashable, tuple[int, list[Any]]] = {}
-    for line, record in lines:
-        number, alike = 0, block.others
-        if shape := shape_of(record):
-            number, alike = by_shape.setdefault(shape, (len(by_shape) + 1, []))
-        block.order.append(number)
-        alike.append(record if shape else msgspec.Raw(line.strip()))  # type: ignore[arg-type]
-    block.tables = [_pack_table(records) for _, records in by_shape.values()]
-    return block
+# Ids are never one for all, which could claim any length.
+_decode_ids = msgspec.json.Decoder(Differences | list[Number | None]).decode
 
 
 def shape_of(record: Record) -> Hashable:
@@ -83,44 +136,59 @@ def shape_of(record: Record) -> Hashable:
     return None
 
 
-def _pack_table(records: list[Any]) -> Table:
-    first = records[0]
-    figures: _Samples | _Rows
-    if isinstance(first, SampleRecord):
-        columns = map(list, zip(*(each.values for each in records), strict=True))
-        figures = _Samples(pack([each.time for each in records]), list(map(pack, columns)))
-    else:
-        ids = [key for each in records for key in each.ids]
-        packed_ids = steps if isinstance(steps := pack(ids), Differences) else ids
-        figures = _Rows([len(each.ids) for each in records], packed_ids, {})
-        by_id = _sorting(ids)
-        for name in first.columns:
-            values = list(itertools.chain.from_iterable(each.columns[name] for each in records))
-            column = pack([values[place] for place in by_id])
-            figures.columns[name] = msgspec.Raw(msgspec.json.encode(column))
-    t = pack([each.t for each in records])
-    return Table(first.__struct_config__.tag, t, msgspec.Raw(msgspec.json.encode(figures)))
+def without_figures(line: bytes, kinds: list[str]) -> bytes:
+    """Empties a block's first table of each kind, since a decoder is slow even to skip numbers."""
+    for kind in kinds if line.startswith(b'{"kind":"block"') and line.endswith(b"]}\n") else ():
+        opening = f'{{"of":"{kind}"'.encode()
+        if (start := line.find(opening)) > 0:
+            end = line.find(b',{"of":"', start)
+            line = line[:start] + opening + b',"t":0,"figures":{}}' + line[end if end > 0 else -3 :]
+    return line
 
 
-class OpenTable:
+def unpack_block(block: Block, others: list[Record | None], only: Wanted | None) -> list[Any]:
+    """Raises ValueError if it is damaged. `others` are its own, decoded.
+
+    With `only`, the tables of those kinds give a `SampleTable` or entries, and the rest Nones.
+    """
+    counted, values = Counter(block.order), 0
+    counts = [counted[number] for number in range(len(block.tables) + 1)]
+    if counts[0] != len(others) or sum(counts) != len(block.order):
+        raise ValueError("its order does not match its records")
+    sources: list[Iterator[Any]] = [iter(others)]
+    for table, count in zip(block.tables, counts[1:], strict=True):
+        if only is None or table.of in only.kinds:
+            opened = _OpenTable(table, count, only or Wanted())
+            # A lone value stands for a whole column, so a short line can claim any number.
+            if (values := values + opened.edges[-1] * len(opened.columns)) > MOST_VALUES:
+                raise ValueError("it holds too many values")
+            sources.append(opened.by_columns(only.unpack) if only else opened.records())
+        else:
+            sources.append(itertools.repeat(None))
+    return [next(sources[number]) for number in block.order]
+
+
+class _OpenTable:
     """Raises ValueError if the table is damaged."""
 
-    def __init__(self, table: Table, count: int, figures: Container[str] | None) -> None:
-        self.of = table.of
-        self.t = _checked(table.t, count, list[Seconds])
-        self.time: list[Any] = [None] * count
-        self.ids: list[int] = []  # of all rows; samples have none
-        self.unpacked: list[Any] | None = None  # for whoever unpacks the columns to keep them
-        if table.of == "sample":
-            samples = msgspec.json.decode(table.figures, type=_Samples)
-            self.time = _checked(samples.time, count, list[Seconds])
-            self.names, self.columns, sizes = [], samples.values, [1] * count
+    def __init__(self, table: Table, count: int, only: Wanted) -> None:
+        self._of, figures = table.of, table.figures
+        self._t = _checked(table.t, count, list[Seconds])
+        self._time: list[float] = []
+        self._ids: list[int] = []
+        self.columns: list[Column]
+        if table.of == "sample" and figures.values is not None:
+            if only.has("time"):
+                self._time = _checked(_decode_column(figures.time), count, list[Seconds])
+            sizes, numbered = [1] * count, enumerate(figures.values)
+            self.columns = [None if n in only.skipped else _decode_column(x) for n, x in numbered]
+        elif table.of != "sample" and figures.sizes is not None and figures.columns is not None:
+            sizes = figures.sizes
+            self._ids = _checked(_decode_ids(figures.ids), sum(sizes), list[int])
+            self._names = list(filter(only.has, figures.columns))
+            self.columns = [_decode_column(figures.columns[name]) for name in self._names]
         else:
-            rows = msgspec.json.decode(table.figures, type=_Rows)
-            self.ids = _checked(rows.ids, sum(rows.sizes), list[int])
-            self.names = [name for name in rows.columns if figures is None or name in figures]
-            self.columns = [_decode_column(rows.columns[name]) for name in self.names]
-            sizes = rows.sizes
+            raise ValueError("it lacks its figures")
         self.edges = list(itertools.accumulate(sizes, initial=0))  # where each record's rows start
         is_even = all(has_length(column, self.edges[-1]) for column in self.columns)
         if len(sizes) != count or min(sizes, default=1) < 1 or not is_even:
@@ -129,66 +197,33 @@ class OpenTable:
     def records(self) -> Iterator[Record]:
         if not all(each.is_exact() for each in self.columns if isinstance(each, Differences)):
             raise ValueError("its values are too large")
-        columns = unpack_columns(self.columns, self.edges[-1], self.ids)
-        if self.of == "sample":
-            rows = zip(*columns, strict=True) if columns else [()] * len(self.t)
-            yield from map(SampleRecord, self.t, self.time, map(list, rows))
+        columns = unpack_columns(self.columns, self.edges[-1], self._ids)
+        if self._of == "sample":
+            rows = zip(*columns, strict=True) if columns else [()] * len(self._t)
+            yield from map(SampleRecord, self._t, self._time, map(list, rows))
             return
-        kind = Rows if self.of == "rows" else DeviceRows
-        for t, (start, end) in zip(self.t, itertools.pairwise(self.edges), strict=True):
-            figures = zip(self.names, columns, strict=True)
-            yield kind(t, self.ids[start:end], {name: each[start:end] for name, each in figures})
+        kind = Rows if self._of == "rows" else DeviceRows
+        for t, (start, end) in zip(self._t, itertools.pairwise(self.edges), strict=True):
+            figures = zip(self._names, columns, strict=True)
+            yield kind(t, self._ids[start:end], {name: each[start:end] for name, each in figures})
 
-    def entries(self) -> Iterator["Entry"]:
-        ids = (self.ids[start:end] for start, end in itertools.pairwise(self.edges))
-        return map(Entry, self.t, self.time, ids, itertools.repeat(self), self.edges)
-
-
-class Entry(Timed):
-    """A record whose figures are left in their table, for a reader that wants columns."""
-
-    time: float | None
-    ids: list[int]
-    table: OpenTable
-    start: int  # its first row there
-
-
-def unpack_block(
-    block: Block, others: list[Record | None], only: Wanted | None = None
-) -> list[Record | None]:
-    """Raises ValueError if it is damaged. `others` are its own, decoded.
-
-    With `only`, the tables of those kinds give entries, and the rest give Nones.
-    """
-    counted, values = Counter(block.order), 0
-    counts = [counted[number] for number in range(len(block.tables) + 1)]
-    if counts[0] != len(others) or sum(counts) != len(block.order):
-        raise ValueError("its order does not match its records")
-    sources: list[Iterator[Record | None]] = [iter(others)]
-    for table, count in zip(block.tables, counts[1:], strict=True):
-        if only is None or table.of in only.kinds:
-            opened = OpenTable(table, count, only.figures if only else None)
-            # A lone value stands for a whole column, so a short line can claim any number.
-            if (values := values + opened.edges[-1] * len(opened.columns)) > MOST_VALUES:
-                raise ValueError("it holds too many values")
-            sources.append(opened.entries() if only else opened.records())
-        else:
-            sources.append(itertools.repeat(None))
-    return [next(sources[number]) for number in block.order]
-
-
-def unpack_columns(columns: list[Column], length: int, ids: list[int]) -> list[Values]:
-    """With `ids`, they are put back from the order of those into that of their records."""
-    places = _sorting(_sorting(ids))
-    unpacked = (unpack(column, length) for column in columns)
-    return [[values[place] for place in places] if ids else values for values in unpacked]
+    def by_columns(self, unpack: Unpack) -> Iterator[SampleTable | Entry]:
+        columns = unpack(self.columns, self.edges[-1], self._ids)
+        if self._of == "sample":
+            return itertools.repeat(SampleTable(self._t, self._time, columns))
+        table = RowTable(self._of, self._ids, dict(zip(self._names, columns, strict=True)))
+        return map(Entry, self._t, itertools.repeat(table), self.edges, self.edges[1:])
 
 
 def _checked(column: Column, length: int, kind: Any) -> list[Any]:
     if not has_length(column, length):
         raise ValueError("a column does not match its records")
-    return list(msgspec.convert(unpack(column, length), kind))
+    return msgspec.convert(unpack(column, length), kind)  # type: ignore[no-any-return]
 
 
-def _sorting(keys: Sequence[int]) -> list[int]:
-    return sorted(range(len(keys)), key=keys.__getitem__)
+def _places_when_sorted(ids: list[int]) -> Iterator[int]:
+    """Where a stable sort puts each. Counting is quicker than sorting."""
+    keys = sorted(counts := Counter(ids))
+    starts = itertools.accumulate(map(counts.__getitem__, keys), initial=0)
+    places = dict(zip(keys, map(itertools.count, starts), strict=False))
+    return map(next, map(places.__getitem__, ids))

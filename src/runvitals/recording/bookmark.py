@@ -8,7 +8,6 @@ import contextlib
 import os
 import time
 import zlib
-from pathlib import Path
 
 import msgspec
 
@@ -40,7 +39,7 @@ def beside(path: str) -> str:
     return os.path.join(folder, f".{named['stream'] if named else name}.{VERSION}.bookmark.gz")
 
 
-def in_users_cache(header: Header, paths: list[str]) -> Path | None:
+def in_users_cache(header: Header, paths: list[str]) -> str | None:
     """Where a reader leaves one. A change to any part but the last gives another name."""
     import hashlib  # which a recorder is spared
 
@@ -51,7 +50,7 @@ def in_users_cache(header: Header, paths: list[str]) -> Path | None:
     return None
 
 
-def leave(file: str | Path, bookmark: Bookmark) -> int:
+def leave(file: str, bookmark: Bookmark) -> int:
     """Gives the size of its text, by which its cost goes."""
     text, packer = msgspec.json.encode(bookmark), zlib.compressobj(1, wbits=GZIP)
     flags = os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW | os.O_NONBLOCK
@@ -61,17 +60,18 @@ def leave(file: str | Path, bookmark: Bookmark) -> int:
     return len(text)
 
 
-def keep(file: Path, bookmark: Bookmark) -> None:
+def keep(file: str, bookmark: Bookmark) -> None:
     """In the user's cache, from which the old ones go, since their recordings may be gone too."""
-    for folder in (file.parent.parent, file.parent):
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    folder = os.path.dirname(file)
+    for each in (os.path.dirname(folder), folder):
+        os.makedirs(each, mode=0o700, exist_ok=True)
     leave(file, bookmark)
-    for each in file.parent.glob("*.gz"):
-        if each.stat().st_mtime < time.time() - _KEPT_SECONDS:
-            each.unlink()
+    for entry in list(os.scandir(folder)):
+        if entry.name.endswith(".gz") and entry.stat().st_mtime < time.time() - _KEPT_SECONDS:
+            os.unlink(entry)
 
 
-def find(file: str | Path | None, path: str, part: int) -> Bookmark | None:
+def find(file: str | None, path: str, part: int, kind: type[Bookmark]) -> Bookmark | None:
     """The one in that file, if it is whole, and true of that part as it is now."""
     if not (file and os.path.isfile(file)):
         return None
@@ -82,7 +82,7 @@ def find(file: str | Path | None, path: str, part: int) -> Bookmark | None:
             text = unpacker.decompress(packed, _MOST_BYTES)
         if has_too_many_values(text, is_a_rollup=True):
             return None
-        found = msgspec.json.decode(text, type=Bookmark)
+        found = msgspec.json.decode(text, type=kind)
         is_usable = unpacker.eof and found.part == part
         return found if is_usable and found.checksum == checksum(path, found.offset) else None
     except (OSError, ValueError, OverflowError, RecursionError, zlib.error, msgspec.DecodeError):

@@ -59,7 +59,14 @@ def _listings(folder: str, stream: str, await_more: Callable[[], bool]) -> Itera
     for _ in itertools.chain([True], iter(await_more, False), [False]):
         for part in itertools.count(len(paths)):
             path = os.path.join(folder, part_name(stream, part))
-            if not os.path.exists(path) and not os.path.exists(path + ".gz"):
+            if not _has_begun(path):
                 break
             paths[part] = path
         yield paths
+
+
+def _has_begun(path: str) -> bool:
+    """A writer removes a part that it could not write to, and goes on in the one before."""
+    with contextlib.suppress(OSError):
+        return os.path.getsize(path) > 0
+    return os.path.exists(path + ".gz")

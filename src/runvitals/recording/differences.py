@@ -37,6 +37,7 @@ class Differences(msgspec.Struct, omit_defaults=True):
 
 
 Column = Differences | list[Number | None] | Number | None  # a lone value stands for all
+AnyColumn = Column | tuple[Any, ...]  # as `zip` makes them of plain samples
 
 
 def pack(values: Values) -> Column:
@@ -60,15 +61,16 @@ def pack(values: Values) -> Column:
     return values
 
 
-def unpack(column: Column, length: int) -> Values:
+def unpack(column: AnyColumn, length: int) -> Values:
     if not isinstance(column, Differences):
-        return column if isinstance(column, list) else [column] * length
-    values: Values = list(itertools.accumulate(column.steps))
-    if (unit := column.unit) > 1:
-        values = [value * unit for value in values]
+        return [*column] if isinstance(column, list | tuple) else [column] * length
+    sums, unit = itertools.accumulate(column.steps), column.unit
+    values: Values
     if column.decimals:
         scale = 10**column.decimals
-        values = [value / scale for value in values]
+        values = [each * unit / scale for each in sums] if unit > 1 else [x / scale for x in sums]
+    else:
+        values = [each * unit for each in sums] if unit > 1 else list(sums)
     if column.unknown:
         known, values = iter(values), []
         for place in column.unknown:

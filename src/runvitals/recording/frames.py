@@ -23,6 +23,10 @@ class Context(Record, tag="context"):
     phases: list[Phase] = []  # of each thread that is in one, the latest to change last
     loop_threads: dict[int, int] = {}  # by PID, where it is not the main thread that marks steps
 
+    def copy(self) -> "Context":
+        changed_in_place = "processes", "devices", "loop_threads"
+        return msgspec.structs.replace(self, **{k: {**getattr(self, k)} for k in changed_in_place})
+
     def is_of_the_loop(self, phase: Phase) -> bool:
         """Or it is of a thread on the side, such as one that prefetches batches."""
         return phase.thread == self.loop_threads.get(phase.pid, 0)

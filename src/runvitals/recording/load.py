@@ -4,8 +4,8 @@ import contextlib
 import os
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
-from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from itertools import chain
+from typing import TYPE_CHECKING, Any, Literal
 
 import msgspec
 
@@ -16,10 +16,10 @@ from runvitals.recording.attempts import group_attempts
 from runvitals.recording.blocks import Wanted
 from runvitals.recording.cursor import Cursor
 from runvitals.recording.folders import latest_folder
-from runvitals.recording.format import Cache, Header, Record
+from runvitals.recording.format import Cache, Header
 from runvitals.recording.frames import Frame
 from runvitals.recording.jobs import resolve
-from runvitals.recording.outline import outline
+from runvitals.recording.outline import BriefBookmark, outline
 from runvitals.recording.parts import Part, list_files, open_part
 from runvitals.recording.reader import Damage, first_lines, parse_line, read_records
 from runvitals.recording.rollup import VERSION
@@ -41,6 +41,8 @@ _QUICKLY_FOLDED_BYTES = 1 << 20
 
 class Recording:
     """All that was recorded into one folder."""
+
+    _bookmark_kind: type[bookmark.Bookmark] = bookmark.Bookmark
 
     def __init__(
         self,
@@ -82,7 +84,7 @@ class Recording:
         files = list_files(self.folder)
         new = (open_part(path) for path in files if path.removesuffix(".gz") not in known)
         self._parts = [*known.values(), *filter(None, new)]
-        for name in ("runs", "_by_stream"):
+        for name in ("runs", "_outlined_runs", "_by_stream"):
             vars(self).pop(name, None)
 
     def read_ahead(
@@ -102,16 +104,30 @@ class Recording:
     def to_pandas(self, table: Table = "samples") -> "pandas.DataFrame":
         """The series, with a row for each sample, reading of a process or of a device, or mark."""
         from runvitals.recording.dataframes import dataframe
+        from runvitals.recording.inflating import Inflater
 
-        by_run: dict[int, list[Replay]] = {}
-        for attempt, runs in enumerate(self._outlined_runs() or self.runs, 1):
-            for number, run in enumerate(runs, 1):
-                if self.run in (None, number):
-                    by_run.setdefault(number, []).extend(self.replay(attempt, s) for s in run)
-        return dataframe(table, by_run)
+        chosen = [
+            (attempt, number, stream)
+            for attempt, runs in enumerate(self.runs if self._read else self._outlined_runs, 1)
+            for number, run in enumerate(runs, 1)
+            if self.run in (None, number)
+            for stream in run
+        ]
+        chosen.sort(key=lambda each: (each[0], each[2].header.node))
+        has_several_runs = len({number for _, number, _ in chosen}) > 1
+        with Inflater([path for *_, each in chosen for path in self.paths(each)]) as inflater:
+            replays = (
+                (self.replay(attempt, stream, inflated=inflater.take), number * has_several_runs)
+                for attempt, number, stream in chosen
+            )
+            return dataframe(table, replays, sum(each.rollup.samples for *_, each in chosen))
 
     def replay(
-        self, attempt: int, stream: Stream, advance: Callable[[float], None] = lambda _: None
+        self,
+        attempt: int,
+        stream: Stream,
+        advance: Callable[[float], None] = lambda _: None,
+        inflated: Callable[[str], bytes | None] = lambda _: None,
     ) -> Replay:
         """All of a stream's frames. `advance` is told of each further share of them."""
 
@@ -127,25 +143,26 @@ class Recording:
                     told = share
             advance(1 - told)
 
-        def records(only: str) -> Iterator[Record]:
+        def by_part(only: Wanted) -> Iterator[Iterator[Any]]:
             for _, path in sorted(paths.items()):
-                yield from read_records(path, Wanted((only,)))
+                yield read_records(path, only, inflated(path))
                 advance(1 / len(paths))
 
-        return Replay(attempt, stream.header, frames(), records)
+        return Replay(attempt, stream.header, frames(), lambda x: chain.from_iterable(by_part(x)))
 
     def paths(self, stream: Stream) -> list[str]:
         """Its files, in order."""
         return _in_order(self._by_stream[stream.header.stream])
 
-    def _outlined_runs(self) -> list[list[Run]] | None:
-        """As `runs`, where the streams can be grouped without a fold."""
+    @cached_property
+    def _outlined_runs(self) -> list[list[Run]]:
+        """As `runs`, with little more in each roll-up than it takes to group the streams."""
         streams = []
         for parts in self._by_stream.values():
             header = _header(parts)
             is_alive = _recorder_lives(header)
-            if self.run or self._read or not (stream := outline(header, _in_order(parts)[-1])):
-                return None
+            if self.run or not (stream := outline(header, _in_order(parts)[-1])):
+                return _BriefRecording(self.folder, self._parts, self.run).runs
             stream.recorder_alive = is_alive
             streams.append(stream)
         return group_attempts(streams)
@@ -194,7 +211,7 @@ class Recording:
         stream, last = self._new_stream(header), max(paths)
         # A stream of another kind wants samples too.
         for file in _bookmark_files(parts) if self._new_stream is Stream else ():
-            if found := bookmark.find(file, paths[last], last):
+            if found := bookmark.find(file, paths[last], last, self._bookmark_kind):
                 stream.rollup, cursor = found.rollup, Cursor(header)
                 cursor.skip_to(found, paths[last])
                 return stream, cursor
@@ -202,7 +219,11 @@ class Recording:
         return stream, Cursor(header, next((n for n in later if _has_fresh_cache(paths[n])), 0))
 
 
-def _bookmark_files(parts: list[Part]) -> Iterator[str | Path]:
+class _BriefRecording(Recording):
+    _bookmark_kind = BriefBookmark
+
+
+def _bookmark_files(parts: list[Part]) -> Iterator[str]:
     yield bookmark.beside(_in_order(parts)[-1])
     yield from filter(None, [_in_users_cache(parts)])
 
@@ -211,7 +232,7 @@ def _lacks_a_bookmark(parts: list[Part]) -> bool:
     return not any(map(os.path.isfile, _bookmark_files(parts)))
 
 
-def _in_users_cache(parts: list[Part]) -> Path | None:
+def _in_users_cache(parts: list[Part]) -> str | None:
     """A short stream is worth no file there."""
     is_long = _size(parts) > _QUICKLY_FOLDED_BYTES
     return bookmark.in_users_cache(_header(parts), _in_order(parts)) if is_long else None

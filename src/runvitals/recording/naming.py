@@ -21,10 +21,10 @@ class _Wrapper(NamedTuple):
     inline: str = ""  # the option after which nothing has a name
 
 
-_TORCHRUN = _Wrapper("-m|--(module|standalone|run[-_]path|use[-_]env)")
+# By their plain names, since compiling a pattern for each would slow every start.
 _WRAPPERS = {
-    r"(python|pypy)[\d.]*t?|ipython": _Wrapper("-[^WX]", inline="-[A-Za-z]?c|-"),
-    r"(ba|da|k|z)?sh": _Wrapper("-[^oO]|--.*", r"[-+]\w*[oO]", script=r"-[A-Za-z]*c[A-Za-z]*"),
+    "python|pypy|ipython": _Wrapper("-[^WX]", inline="-[A-Za-z]?c|-"),
+    "sh|bash|dash|ksh|zsh": _Wrapper("-[^oO]|--.*", r"[-+]\w*[oO]", script=r"-[A-Za-z]*c[A-Za-z]*"),
     "env": _Wrapper("-[i0v]?|--(ignore-environment|debug)"),
     "timeout": _Wrapper("-[fpv]|--(foreground|preserve-status|verbose)"),
     "nice|ionice|stdbuf": _Wrapper("-t"),
@@ -38,42 +38,46 @@ _WRAPPERS = {
         "-[mnqsUv]|--(module|script|frozen|locked|isolated|active|offline|exact|quiet|verbose|dev"
         "|refresh|upgrade|all-.*)"
     ),
-    "(poetry|pdm|pipenv|pipx|hatch|rye) run": _Wrapper("-[qv]"),
-    "(conda|mamba|micromamba) run": _Wrapper("-v|--(live-stream|dev|verbose|clean-env)"),
-    "pixi (run|exec)": _Wrapper("-[qvx]|--(frozen|locked|clean-env|as-is)"),
+    "poetry run|pdm run|pipenv run|pipx run|hatch run|rye run": _Wrapper("-[qv]"),
+    "conda run|mamba run|micromamba run": _Wrapper("-v|--(live-stream|dev|verbose|clean-env)"),
+    "pixi run|pixi exec": _Wrapper("-[qvx]|--(frozen|locked|clean-env|as-is)"),
     "srun": _Wrapper(
         "-[EHkKlOQsuvXZ]|--(pty|label|unbuffered|exclusive|exact|overlap|overcommit|oversubscribe"
         "|kill-on-bad-exit|verbose|quiet|preserve-env|whole|container-remap-root)"
     ),
-    r"mpirun|mpiexec(\.\w+)?|horovodrun": _Wrapper(
+    "mpirun|mpiexec|horovodrun": _Wrapper(
         "-[lqv]|--?(allow-run-as-root|oversubscribe|use-hwthread-cpus|tag-output|report-bindings"
         "|verbose|gloo|mpi|genvall)",
         valued="-[a-z-]+",
         paired="--?(g|prte|pmix)?mca|-g?env",
     ),
-    r"torchrun|torch\.distributed\.(run|launch)": _TORCHRUN,
-    r"accelerate launch|accelerate(-|\.commands\.)launch": _Wrapper(
+    "torchrun|torch.distributed.run|torch.distributed.launch": _Wrapper(
+        "-m|--(module|standalone|run[-_]path|use[-_]env)"
+    ),
+    "accelerate launch|accelerate-launch|accelerate.commands.launch": _Wrapper(
         "-[mq]|--(module|cpu|tpu|multi[-_]gpu|debug|quiet|same_network|use[-_].*)"
     ),
     "deepspeed": _Wrapper("--(module|force_multi|save_pid|bind_cores_to_rank)"),
-    "cProfile|pdb|(coverage|memray) run": _Wrapper("-[^ors]|--(native|branch)"),
-    "(apptainer|singularity) (exec|run)": _Wrapper(
+    "cProfile|pdb|coverage run|memray run": _Wrapper("-[^ors]|--(native|branch)"),
+    "apptainer exec|apptainer run|singularity exec|singularity run": _Wrapper(
         "-[cCefiuw]|--(nv|nvccli|rocm|cleanenv|contain|containall|compat|fakeroot|userns"
         "|writable|writable-tmpfs)",
         operands=1,
     ),
     "runvitals run": _Wrapper("--quiet"),
 }
+_BY_NAME = {name: wrapper for names, wrapper in _WRAPPERS.items() for name in names.split("|")}
+_VARIANT = r"^(python|pypy)[\d.]*t?$|^(mpiexec)\.\w+$"
 _SCRIPT = r"[^\s=]+\.(py|sh|bash|ipynb|R|jl)"
 _NO_PROGRAM = r"\w+=.*|[\d,.-]+[smhd]?|0x\w+|if|then|elif|else|while|until|do|[!{]"
 # What a shell's script does around its work.
-_CHORES = (
-    r"[.:}]|\[+|cd|pushd|popd|source|export|unset|set|ulimit|umask|trap|eval|exit|wait|kill|sleep"
-    r"|for|done|fi|case|esac|test|true|false|read|echo|printf|date|hostname|pwd|ls|cat|tee|head|tail"
-    r"|grep|sed|awk|ts|mkdir|rm|cp|mv|ln|touch|chmod|tar|rsync|git|module|ml|conda|mamba|micromamba"
-    r"|exec|env|uv|pip3?|nvidia-smi|id|whoami|uname|which|seq|df|free|nproc"
+_CHORES = frozenset(
+    """. : } [ [[ cd pushd popd source export unset set ulimit umask trap eval exit wait kill sleep
+    for done fi case esac test true false read echo printf date hostname pwd ls cat tee head tail
+    grep sed awk ts mkdir rm cp mv ln touch chmod tar rsync git module ml conda mamba micromamba
+    exec env uv pip pip3 nvidia-smi id whoami uname which seq df free nproc""".split()  # noqa: SIM905
 )
-_TAKES_SCRIPTS_AS_DATA = f"pytest|{_CHORES}"
+_TAKES_SCRIPTS_AS_DATA = {"pytest", *_CHORES}
 _MOST_JOINED = 3
 
 
@@ -98,20 +102,19 @@ def _name_in(words: list[str]) -> str | None:
             is_module = _any_matches("-[A-Za-z]?m|--module", options)
         else:
             program = words[at].rpartition("/")[2]
-            is_final = is_module or re.fullmatch(f"{_SCRIPT}|{_TAKES_SCRIPTS_AS_DATA}", program)
+            is_final = program in _TAKES_SCRIPTS_AS_DATA or re.fullmatch(_SCRIPT, program)
             # Any other program may be a wrapper that the table lacks.
-            name = program if is_final else title(words[at:])
+            name = program if is_module or is_final else title(words[at:])
             return None if re.search(r"[$*]", name) else name
     return program
 
 
 def _wrapper_at(words: list[str], at: int) -> tuple[_Wrapper, int] | None:
     """And where its options begin."""
-    program = words[at].rpartition("/")[2]
+    program = re.sub(_VARIANT, lambda found: found[1] or found[2], words[at].rpartition("/")[2])
     for count, spelled in enumerate([program, " ".join([program, *words[at + 1 : at + 2]])], 1):
-        for pattern, wrapper in _WRAPPERS.items():
-            if re.fullmatch(pattern, spelled):
-                return wrapper, at + count
+        if wrapper := _BY_NAME.get(spelled):
+            return wrapper, at + count
     return None
 
 
@@ -134,7 +137,7 @@ def _skip_options(wrapper: _Wrapper, words: list[str], at: int) -> tuple[int, li
 def _name_in_script(script: str) -> str | None:
     """Of several commands, the scripts are preferred. Naming just one would blame it for all."""
     names = dict.fromkeys(filter(None, map(_name_in, _commands(script))))
-    work = [name for name in names if not re.fullmatch(_CHORES, name)]
+    work = [name for name in names if name not in _CHORES]
     work = [name for name in work if name.endswith(".py")] or work
     return "+".join(work) if 0 < len(work) <= _MOST_JOINED else None
 

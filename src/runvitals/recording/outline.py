@@ -1,15 +1,33 @@
-"""Tells when a stream of the first release ran, which is all that a table needs of its roll-up."""
+"""A table needs of a roll-up only when its stream ran, and with which processes."""
+
+import msgspec
 
 from runvitals.recording.blocks import Wanted
+from runvitals.recording.bookmark import Bookmark
 from runvitals.recording.clients import may_wrap_a_recorder
 from runvitals.recording.format import Cache, End, Header, ProcessRecord, SampleRecord
 from runvitals.recording.reader import read_records
-from runvitals.recording.rollup import Life
+from runvitals.recording.rollup import Life, Rollup
+from runvitals.recording.series import Trace
 from runvitals.recording.stream import Stream, open_cache
 
 
+class _Life(Life):
+    traces: dict[str, Trace] = msgspec.field(default_factory=dict, name="never stored")
+
+
+class _Rollup(Rollup):
+    lives: dict[int, _Life] = {}  # type: ignore[assignment]
+
+
+class BriefBookmark(Bookmark):
+    """Without the series of its processes, which are most of it."""
+
+    rollup: _Rollup
+
+
 def outline(header: Header, last_path: str) -> Stream | None:
-    """Enough of it for `group_attempts`, with no sample folded. None if that may need more."""
+    """Of the first release's stream, enough for `group_attempts`. None if that may need more."""
     if header.version or header.job or header.format != 1:
         return None
     stream = Stream(header)

@@ -1,18 +1,30 @@
 """Turns a closed part into a smaller file, a little at a time, so that sampling goes on."""
 
 import contextlib
+import itertools
 import os
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
+from typing import Any
 
 import msgspec
 
-from runvitals.recording.blocks import pack_block
-from runvitals.recording.format import PACKED_FORMAT, Header, Timed
+from runvitals.recording.blocks import Block, Figures, Table, shape_of
+from runvitals.recording.differences import Column, Differences, pack
+from runvitals.recording.format import PACKED_FORMAT, Header, SampleRecord, Timed
 from runvitals.recording.reader import parse_line
 
 _BLOCK_BYTES = 512 << 10  # of plain lines; as objects they take about five times that
 GZIP = 16 + zlib.MAX_WBITS  # as zlib's `wbits`
+
+
+def pack_parts(paths: list[str]) -> Iterator[None]:
+    """Takes each from the list once it is packed, the latest first. A failure leaves the rest."""
+    while paths:
+        yield from pack_part(paths[-1])
+        if os.path.exists(paths[-1]):
+            return
+        paths.pop()
 
 
 def pack_part(path: str) -> Iterator[None]:
@@ -23,7 +35,7 @@ def pack_part(path: str) -> Iterator[None]:
     unfinished = path + ".tmp"
     try:
         # Looking for short repeats among digits takes long, and makes the file larger.
-        compressor = zlib.compressobj(4, wbits=GZIP, strategy=zlib.Z_FILTERED)
+        compressor = zlib.compressobj(6, wbits=GZIP, strategy=zlib.Z_FILTERED)
         with open(path, "rb") as plain, open(unfinished, "wb") as packed:
             while lines := plain.readlines(_BLOCK_BYTES):
                 packed.writelines(map(compressor.compress, packed_lines(lines)))
@@ -50,11 +62,47 @@ def packed_lines(lines: Iterable[bytes]) -> Iterator[bytes]:
             case [Header() as header]:
                 line = _line(msgspec.structs.replace(header, format=PACKED_FORMAT))
         if run:
-            yield _line(pack_block(run))
+            yield _line(_pack_block(run))
             run = []
         yield line
     if run:
-        yield _line(pack_block(run))
+        yield _line(_pack_block(run))
+
+
+def _pack_block(lines: list[tuple[bytes, Timed]]) -> Block:
+    """Each record comes with its line."""
+    block = Block([], [], [])
+    by_shape: dict[Hashable, tuple[int, list[Any]]] = {}
+    for line, record in lines:
+        number, alike = 0, block.others
+        if shape := shape_of(record):
+            number, alike = by_shape.setdefault(shape, (len(by_shape) + 1, []))
+        block.order.append(number)
+        alike.append(record if shape else msgspec.Raw(line.strip()))  # type: ignore[arg-type]
+    block.tables = [_pack_table(records) for _, records in by_shape.values()]
+    return block
+
+
+def _pack_table(records: list[Any]) -> Table:
+    first = records[0]
+    if isinstance(first, SampleRecord):
+        columns = zip(*(each.values for each in records), strict=True)
+        time = _raw(pack([each.time for each in records]))
+        figures = Figures(time, [_raw(pack(list(each))) for each in columns])
+    else:
+        ids = [key for each in records for key in each.ids]
+        packed_ids = steps if isinstance(steps := pack(ids), Differences) else ids
+        by_id, by_name = sorted(range(len(ids)), key=ids.__getitem__), {}
+        for name in first.columns:
+            values = list(itertools.chain.from_iterable(each.columns[name] for each in records))
+            by_name[name] = _raw(pack([values[place] for place in by_id]))
+        sizes = [len(each.ids) for each in records]
+        figures = Figures(sizes=sizes, ids=_raw(packed_ids), columns=by_name)
+    return Table(first.__struct_config__.tag, pack([each.t for each in records]), figures)
+
+
+def _raw(column: Column) -> msgspec.Raw:
+    return msgspec.Raw(msgspec.json.encode(column))
 
 
 def _line(record: msgspec.Struct) -> bytes:

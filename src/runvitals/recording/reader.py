@@ -10,15 +10,15 @@ import operator
 import os
 import re
 import zlib
-from collections.abc import Callable, Iterator
-from typing import NamedTuple, get_args
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple, get_args
 
 import msgspec
 
 from runvitals.core.json_limits import has_too_many_values
 from runvitals.core.units import counted
 from runvitals.recording import diagnostics, events, format, stops
-from runvitals.recording.blocks import Block, TableKind, Wanted, unpack_block
+from runvitals.recording.blocks import Block, TableKind, Wanted, unpack_block, without_figures
 from runvitals.recording.format import Record
 from runvitals.recording.frames import Context
 from runvitals.recording.released import ReleasedRollup
@@ -31,8 +31,11 @@ _KINDS: tuple[type[Record], ...] = (
 )  # fmt: skip
 _TAGS = {kind.__struct_config__.tag for kind in _KINDS}
 LINE_BYTES = 64 << 20
+_BUFFER_BYTES = 64 << 10
+_SHORT_LINE_BYTES = 100_000  # these cannot have too many values
 _MOST_JOINED = 10_000  # records that are looked for in one damaged line
 _GZIP_STARTS = (b"\x1f\x8b", b"\x1f")
+_COMMONEST = b'{"kind":"sample"', b'{"kind":"step"', b'{"kind":"rows"'
 _RECORD_START = re.compile(rb'(?=\{"kind":)')
 _UNREADABLE = (msgspec.DecodeError, ValueError, RecursionError)
 _BROKEN_GZIP = (EOFError, zlib.error, gzip.BadGzipFile)
@@ -48,21 +51,16 @@ class _Envelope(msgspec.Struct):
     kind: str
 
 
-_decode_record: Callable[[bytes | msgspec.Raw], Record]
-_decode_record = msgspec.json.Decoder(functools.reduce(operator.or_, _KINDS)).decode
+@functools.cache  # a recorder may never need it
+def _decoder() -> msgspec.json.Decoder[Record]:
+    return msgspec.json.Decoder(functools.reduce(operator.or_, _KINDS))
 
 
 class FileReader:
     """Each call of `records()` goes on from where the last one stopped."""
 
-    def __init__(
-        self, path: str, offset: int = 0, passed: int = 0, only: Wanted | None = None
-    ) -> None:
-        """It may start at an `offset`, before which there are `passed` records.
-
-        Of samples, rows and devices' rows, it may give `only` some, and from blocks as entries.
-        """
-        self._only = only
+    def __init__(self, path: str, offset: int = 0, passed: int = 0) -> None:
+        """It may start at an `offset`, before which there are `passed` records."""
         self.path = self._opened = path
         self._is_broken = False
         self.offset, self.passed = offset, passed
@@ -87,9 +85,9 @@ class FileReader:
             self._unfinished = 0
             try:
                 for line in _lines(file, self.offset):
-                    if (records := _parse(line, self._only)) is None:
-                        if not line.endswith(b"\n") and line.count(b'{"kind":') < 2:
-                            self._unfinished = 1  # its writer may yet complete it
+                    if (records := _parse(line)) is None:
+                        if _is_unfinished(line):
+                            self._unfinished = 1
                             break
                         records, self._damaged = [*salvage_line(line)], self._damaged + 1
                     self.offset += len(line)
@@ -102,9 +100,33 @@ class FileReader:
             self._size = size
 
 
-def read_records(path: str, only: Wanted) -> Iterator[Record]:
-    with contextlib.suppress(FileNotFoundError):  # old parts may be deleted at any time
-        yield from FileReader(path, only=only).records()
+def read_records(path: str, only: Wanted, inflated: bytes | None = None) -> Iterator[Any]:
+    """For a reader of columns: a block gives what `unpack_block` does. Damage is passed over.
+
+    `inflated` is the file's text, if that is at hand.
+    """
+    return filter(None, itertools.chain.from_iterable(_by_line(path, only, inflated)))
+
+
+def _by_line(path: str, only: Wanted, inflated: bytes | None) -> Iterator[Iterable[Any]]:
+    others = [each for each in get_args(TableKind) if each not in only.kinds]
+    unwanted = tuple(f'{{"kind":"{each}"'.encode() for each in others)
+    # Old parts may be deleted at any time.
+    with contextlib.suppress(FileNotFoundError, *_BROKEN_GZIP), _open(path) as file:
+        for line in io.BytesIO(inflated) if inflated else _lines(file, 0):
+            if line.startswith(unwanted) and line.rfind(b'{"kind":') == 0:
+                continue  # unless a lost line break has joined another record to it
+            if inflated and (records := _parse(without_figures(line, others), only)):
+                yield records  # gzip's checksum vouches for what was left out
+            elif (records := _parse(line, only)) is not None:
+                yield records
+            elif not _is_unfinished(line):
+                yield salvage_line(line)
+
+
+def _is_unfinished(line: bytes) -> bool:
+    """Its writer may yet complete it."""
+    return not line.endswith(b"\n") and line.count(b'{"kind":') < 2
 
 
 def parse_line(line: bytes) -> list[Record] | None:
@@ -113,32 +135,28 @@ def parse_line(line: bytes) -> list[Record] | None:
 
 
 def _parse(line: bytes, only: Wanted | None = None) -> list[Record | None] | None:
-    """A record that is left out, as one of a later version is, gives None so that it is counted."""
-    unwanted = only and line.startswith(_starts_of_other_figures(only.kinds))
-    if unwanted and line.find(b'{"kind":', 1) < 0:  # or it hides another record
-        return [None]
+    """A record of a later version gives None, so that a reader can still count its place."""
+    if len(line) < _SHORT_LINE_BYTES and line.startswith(_COMMONEST):
+        try:
+            return [_decoder().decode(line)]
+        except _UNREADABLE:
+            pass
     if not (line := line.removeprefix(codecs.BOM_UTF8).strip()):
         return []
     if has_too_many_values(line, is_a_rollup=line.startswith(b'{"kind":"cache"')):
         return None
     try:
-        record = _decode_record(line)
-        if isinstance(record, Block):
+        record = _decoder().decode(line)
+        if type(record) is Block:
             return unpack_block(record, list(map(_parse_other, record.others)), only)
-        return [*record.migrate(line)] if isinstance(record, ReleasedRollup) else [record]
+        return [*record.migrate(line)] if type(record) is ReleasedRollup else [record]
     except _UNREADABLE:
         return [None] if _is_of_a_later_kind(line) else None
 
 
-@functools.cache
-def _starts_of_other_figures(kinds: tuple[str, ...]) -> tuple[bytes, ...]:
-    others = (each for each in get_args(TableKind) if each not in kinds)
-    return tuple(f'{{"kind":"{each}"'.encode() for each in others)
-
-
 def _parse_other(text: msgspec.Raw) -> Record | None:
     try:
-        return _decode_record(text)
+        return _decoder().decode(text)
     except _UNREADABLE:
         if _is_of_a_later_kind(text):
             return None
@@ -172,7 +190,7 @@ def _lines(file: io.BufferedReader, offset: int, limit: int = LINE_BYTES) -> Ite
     source = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] in _GZIP_STARTS else file
     if source.peek(2)[:2] not in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
         source.seek(offset)
-        yield from iter(lambda: source.readline(limit), b"")
+        yield from iter(functools.partial(source.readline, limit), b"")
         return
     text = io.TextIOWrapper(source, "utf-16", errors="replace")  # as PowerShell saves it
     for line in map(str.encode, iter(lambda: text.readline(limit), "")):
@@ -182,6 +200,6 @@ def _lines(file: io.BufferedReader, offset: int, limit: int = LINE_BYTES) -> Ite
 
 def _open(path: str) -> io.BufferedReader:
     try:
-        return open(path, "rb")
+        return io.BufferedReader(io.FileIO(path), _BUFFER_BYTES)
     except FileNotFoundError:  # its writer has packed it since we listed the folder
-        return open(path + ".gz", "rb")
+        return io.BufferedReader(io.FileIO(path + ".gz"), _BUFFER_BYTES)

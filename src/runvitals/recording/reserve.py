@@ -29,6 +29,16 @@ class Reserve:
         self._renew_at, self._is_held = 0, False
 
 
+def has_room(descriptor: int, size: int) -> bool:
+    """For another file of that size, with its own reserve. If that is unknown, it is taken to."""
+    try:
+        disk = os.fstatvfs(descriptor)
+    except (OSError, AttributeError):  # the second on Windows
+        return True
+    lacks_bytes = disk.f_blocks and disk.f_bavail * disk.f_frsize < size + _AHEAD_BYTES
+    return not (lacks_bytes or (disk.f_files and not disk.f_favail))
+
+
 @functools.cache
 def _find_fallocate() -> Callable[[int, int, int, int], int] | None:
     """`os.posix_fallocate` has no such mode."""

@@ -24,7 +24,7 @@ from runvitals.recording.format import (
 from runvitals.recording.series import Histogram, Trace, Whole
 from runvitals.recording.stops import SlurmOutput, StopRecord
 
-VERSION = 8
+VERSION = 9
 
 
 class Span(msgspec.Struct, array_like=True):

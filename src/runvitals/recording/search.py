@@ -5,8 +5,9 @@ import os
 import stat
 from collections import deque
 from collections.abc import Iterator
-from pathlib import Path
 from typing import NamedTuple
+
+from runvitals.core.paths import upward
 
 HOME = ".runvitals"
 ELSEWHERE = ".elsewhere"  # in HOME, with links to the folders that users chose
@@ -28,11 +29,11 @@ def homes() -> list[str]:
     """
     found = []
     with contextlib.suppress(OSError):  # the working folder may have been deleted
-        for up, folder in enumerate([Path.cwd(), *Path.cwd().parents]):
-            if up and folder.stat().st_mode & stat.S_ISVTX:
+        for up, folder in enumerate(upward(os.getcwd())):
+            if up and os.stat(folder).st_mode & stat.S_ISVTX:
                 break
-            found += [os.path.join(*[os.pardir] * up, HOME)] * os.path.isdir(folder / HOME)
-            if os.path.isdir(folder / ".git"):
+            found += [os.path.join(*[os.pardir] * up, HOME)] * os.path.isdir(f"{folder}/{HOME}")
+            if os.path.isdir(f"{folder}/.git"):
                 break
     return found
 

@@ -3,6 +3,7 @@
 import re
 
 MASK = "***"
+_REPLACEMENT = rf"\g<1>{MASK}"
 
 # These make a secret of a name that they end: `--hf-token`, but not `--token-budget`.
 _LAST_WORD = (
@@ -48,28 +49,30 @@ _WEBHOOK = (
 # Patterns with _NAME in them are slow to compile, so they are tried only where this one matches.
 _HAS_NAME = re.compile(f"(?i){_LAST_WORD}|{_ANY_WORD}")
 _SECRET_SETTING = rf"(?is)([\w.+/-]{{0,80}}?{_NAME}=).+"
-# In each of the rest, group 1 is kept.
-_IN_URLS = [
-    rf"""(?i)({_WEBHOOK})[^\s"';|)]+""",
-    r"(://[^\s/:]{0,256}:)(?!\d{1,5}/)\S{1,512}(?=@)",
-    r"(://)[\w-]{20,512}(?=@)",
-]
-_AFTER_USER = rf"((?<!\S)(?:-u\s*|--user[\s=]+){_USER})[^\s/]\S*"
-_BY_SHAPE = [
-    r"(\bhf_)(?:[A-Za-z0-9]{14,}|(?=[a-z]{0,13}[A-Z0-9])[A-Za-z0-9]{8,})\w*",
-    r"(\b(?:sk-|gh[pousr]_|github_pat_|glpat-|xox[abp]-|wandb_v1_))[\w-]{16,}",
-    r"(\bA[KS]IA)[A-Z0-9]{16}\b",
-]
+# In each of the rest, group 1 is kept. Compiling them all would slow every start, so each is tried
+# only on a text that has one of the pieces beside it, in any case of letters.
+_IN_URLS = {
+    rf"""(?i)({_WEBHOOK})[^\s"';|)]+""": ["hook", "telegram"],
+    r"(://[^\s/:]{0,256}:)(?!\d{1,5}/)\S{1,512}(?=@)": ["@"],
+    r"(://)[\w-]{20,512}(?=@)": ["@"],
+}
+_AFTER_USER = {rf"((?<!\S)(?:-u\s*|--user[\s=]+){_USER})[^\s/]\S*": ["-u"]}
+_BY_SHAPE = {
+    r"(\bhf_)(?:[A-Za-z0-9]{14,}|(?=[a-z]{0,13}[A-Z0-9])[A-Za-z0-9]{8,})\w*": ["hf_"],
+    r"(\b(?:sk-|gh[pousr]_|github_pat_|glpat-|xox[abp]-|wandb_v1_))[\w-]{16,}": ["-", "_"],
+    r"(\bA[KS]IA)[A-Z0-9]{16}\b": ["akia", "asia"],
+}
 # Within a word, which may be a whole shell script, a header, a URL or JSON.
-_IN_A_WORD = [
-    *_IN_URLS,
+_NAMED_IN_A_WORD = [
     rf"(?i)({_NAME}{_QUOTE}\]?\s{{0,4}}[=:]\s{{0,4}}{_SCHEME}){_VALUE}",
     rf"(?i)({_FLAG}{_QUOTE}(?:,{_GAP}*|{_GAP}+))(?!--|\\\r?\n){_VALUE}{_LATER_VALUES}",
-    _AFTER_USER,
-    r"(?i)(\bbearer\s+)[\w.~+/=-]+",
-    *_BY_SHAPE,
-    rf"(\blogin\s+(?:--\S+\s+)*){_TOKEN}",
 ]
+_IN_A_WORD = {
+    **_AFTER_USER,
+    r"(?i)(\bbearer\s+)[\w.~+/=-]+": ["bearer"],
+    **_BY_SHAPE,
+    rf"(\blogin\s+(?:--\S+\s+)*){_TOKEN}": ["login"],
+}
 
 # Messages and code speak of keys and tokens all the time, so there the value counts too.
 _RANDOM = r"(?=[A-Za-z]{0,40}\d)(?=\d{0,40}[A-Za-z])[A-Za-z0-9]{10}|[A-Za-z0-9]{24}"
@@ -77,15 +80,15 @@ _LOOKS_RANDOM = rf"(?=[\w.~+/=-]{{0,40}}?(?:{_RANDOM}))"
 _TEXT_VALUE = r"""(?:[bfr]?\\?"[^"\n]*"?|[bfr]?\\?'[^'\n]*'?|[^\s&"']+)"""
 _COLOUR = r"\x1b\[[\d;]{0,40}m"  # loggers put these between a name and its value
 _JUDGED_CHARACTERS = 80  # of a value, and of what precedes its name
-_IN_TEXT = [
-    *_IN_URLS,
-    _AFTER_USER,
-    rf"""(['"](?:-u|--user)['"], ['"]{_USER})[^\s/'"][^\s'"]*""",
-    rf"(?i)(\bbearer\s{{1,4}}){_LOOKS_RANDOM}[\w.~+/=-]+",
-    *_BY_SHAPE,
-    rf"""(\blogin(?:[\s'",(]{{1,4}}--[\w-]{{1,40}}){{0,4}}[\s'",(]{{1,4}}){_TOKEN}""",
-    r"(BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY-----(?:\s|\\n){0,4})[\w+/=\s\\]{16,}",
-]
+_IN_TEXT = {
+    **_IN_URLS,
+    **_AFTER_USER,
+    rf"""(['"](?:-u|--user)['"], ['"]{_USER})[^\s/'"][^\s'"]*""": ["-u"],
+    rf"(?i)(\bbearer\s{{1,4}}){_LOOKS_RANDOM}[\w.~+/=-]+": ["bearer"],
+    **_BY_SHAPE,
+    rf"""(\blogin(?:[\s'",(]{{1,4}}--[\w-]{{1,40}}){{0,4}}[\s'",(]{{1,4}}){_TOKEN}""": ["login"],
+    r"(BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY-----(?:\s|\\n){0,4})[\w+/=\s\\]{16,}": ["private key"],
+}
 _NAMED_IN_TEXT = (
     rf"(?i)(?P<name>{_NAME})"
     rf"(?P<link>{_QUOTE}\]?(?: ?: ?str(?= ?=))?[ \t]{{0,4}}[=:](?!=)[ \t]{{0,4}}"
@@ -104,9 +107,16 @@ def masked_text(text: str) -> str:
     return text if (masked := _masked_plain_text(plain)) == plain else masked
 
 
+def _masked(text: str, secrets: dict[str, list[str]]) -> str:
+    folded = text.casefold()
+    for secret, pieces in secrets.items():
+        if any(piece in folded for piece in pieces):
+            text = re.sub(secret, _REPLACEMENT, text)
+    return text
+
+
 def _masked_plain_text(text: str) -> str:
-    for secret in _IN_TEXT:
-        text = re.sub(secret, rf"\g<1>{MASK}", text)
+    text = _masked(text, _IN_TEXT)
     if not _HAS_NAME.search(text):
         return text
     pieces: list[str] = []
@@ -153,7 +163,7 @@ def masked_word(word: str, previous: str) -> str:
         return user[0] + MASK
     if (has_name := _HAS_NAME.search(word)) and (setting := re.fullmatch(_SECRET_SETTING, word)):
         return setting[1] + MASK
-    for secret in _IN_A_WORD:
-        if has_name or _NAME not in secret:
-            word = re.sub(secret, rf"\g<1>{MASK}", word)
-    return word
+    word = _masked(word, _IN_URLS)
+    for secret in _NAMED_IN_A_WORD if has_name else ():
+        word = re.sub(secret, _REPLACEMENT, word)
+    return _masked(word, _IN_A_WORD)

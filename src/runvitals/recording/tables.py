@@ -2,12 +2,13 @@
 
 import itertools
 import operator
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from runvitals.core.catalogue import METRICS, PROCESS_METRICS
 from runvitals.core.device_catalogue import DEVICE_METRICS
-from runvitals.recording.blocks import Entry, shape_of
+from runvitals.recording.batches import gather
+from runvitals.recording.blocks import Entry, Unpack, Wanted, shape_of
 from runvitals.recording.events import Phase, Step
 from runvitals.recording.format import DeviceRows, Header, Record, Rows, SampleRecord
 from runvitals.recording.frames import Context, Decoder, Frame
@@ -19,7 +20,6 @@ _LABELS = {*COMMON, *_PROCESS_LABELS, *_DEVICE_LABELS, "phase"}
 _MOST_ROWS = 4096  # of a stretch, give or take one record's
 
 _Labels = tuple[list[Any], tuple[Any, ...]]  # a record's subjects and facts
-Unpack = Callable[[list[Any], int, list[int]], list[Any]]  # as `blocks.unpack_columns`
 
 
 class Replay(NamedTuple):
@@ -28,7 +28,7 @@ class Replay(NamedTuple):
     attempt: int
     header: Header
     frames: Iterator[Frame]
-    records: Callable[[str], Iterator[Record]]  # with the figures of only one kind
+    records: Callable[[Wanted], Iterator[Any]]  # as `read_records` gives them
 
 
 class Stretch(NamedTuple):
@@ -36,7 +36,7 @@ class Stretch(NamedTuple):
 
     time: list[float]  # this and the next three are by record, and the rest by row
     elapsed_seconds: list[float]
-    facts: list[tuple[Any, ...]]
+    facts: list[Sequence[Any]]  # a column for each
     sizes: list[int]
     subjects: list[Any]  # what `describe` makes labels of; a row with None is to be left out
     figures: dict[str, Any]
@@ -54,12 +54,19 @@ class SeriesTable(NamedTuple):
 
     def stretches(self, replay: Replay, unpack: Unpack) -> Iterator[Stretch]:
         """Their figures are what `unpack` makes of columns. Rates are not among them."""
+        if self.kinds == (SampleRecord,):
+            return _of_samples(replay, unpack)
+        return self._of_records(replay, unpack)
+
+    def _of_records(self, replay: Replay, unpack: Unpack) -> Iterator[Stretch]:
         header, decoder, kinds = replay.header, Decoder(replay.header), {Entry, *self.kinds}
         records: list[Any] = []
         labels: list[_Labels] = []
-        source: Hashable = None
-        names, rows = decoder.context.columns, 0
-        for record in replay.records(str(self.kinds[0].__struct_config__.tag)):
+        source: object = None
+        rows = 0
+        for record in replay.records(
+            Wanted((str(self.kinds[0].__struct_config__.tag),), unpack=unpack)
+        ):
             if type(record) not in kinds:
                 decoder.follow(record)
                 continue
@@ -67,16 +74,25 @@ class SeriesTable(NamedTuple):
             shape = record.table if isinstance(record, Entry) else shape_of(record)
             if not shape and isinstance(record, Rows | DeviceRows):
                 shape = shape_of(record := _evened(record))
-            if shape != source or names is not context.columns or rows >= _MOST_ROWS:
+            if shape != source or rows >= _MOST_ROWS:
                 if rows:
-                    yield _stretch(header, records, labels, names, unpack)
-                records, labels, source, names, rows = [], [], shape, context.columns, 0
+                    yield _stretch(header, records, labels, unpack)
+                records, labels, source, rows = [], [], shape, 0
             records.append(record)
             subjects = self.subjects(context, record)
             labels.append((subjects, self.facts(header, context, record)))
             rows += len(subjects)
         if rows:
-            yield _stretch(header, records, labels, names, unpack)
+            yield _stretch(header, records, labels, unpack)
+
+
+def _of_samples(replay: Replay, unpack: Unpack) -> Iterator[Stretch]:
+    only = Wanted(("sample",), unpack=unpack)
+    for t, metrics, _ in gather(replay.records, only, Decoder(replay.header)):
+        if count := len(t):
+            facts = [[replay.header.rank] * count, metrics["step"], metrics["phase"]]
+            figures = _without_labels(metrics)
+            yield Stretch(metrics["time"], t, [*facts], [1] * count, [()] * count, figures)
 
 
 def _evened(record: Rows | DeviceRows) -> Record:
@@ -86,33 +102,24 @@ def _evened(record: Rows | DeviceRows) -> Record:
     return type(record)(record.t, record.ids[:size], columns)
 
 
-def _stretch(
-    header: Header, records: list[Any], labels: list[_Labels], names: list[str], unpack: Unpack
-) -> Stretch:
+def _stretch(header: Header, records: list[Any], labels: list[_Labels], unpack: Unpack) -> Stretch:
     subjects, facts = zip(*labels, strict=True)
     first, sizes, t = records[0], list(map(len, subjects)), [each.t for each in records]
-    rows = sum(sizes)
-    columns: Sequence[Any] = []
+    figures = {}
     if isinstance(first, Entry):
-        table = first.table
-        if table.unpacked is None:
-            table.unpacked = unpack(table.columns, table.edges[-1], table.ids)
-        names = table.names or names
-        columns = [each[first.start : first.start + rows] for each in table.unpacked]
-    elif isinstance(first, SampleRecord):
-        by_metric = zip(*[each.values for each in records], strict=True)
-        columns = unpack(list(map(list, by_metric)), rows, [])
+        own = slice(first.start, records[-1].end)
+        figures = {name: each[own] for name, each in first.table.columns.items()}
     elif isinstance(first, Rows | DeviceRows):
-        names = list(first.columns)
         by_figure = zip(*[each.columns.values() for each in records], strict=True)
-        columns = unpack(list(map(_joined, by_figure)), rows, [])
-    has_time = getattr(first, "time", None) is not None
-    time = [each.time for each in records] if has_time else [header.time + each for each in t]
-    # In a damaged file, a figure may have the name of a label.
-    figures = {
-        name: each for name, each in zip(names, columns, strict=False) if name not in _LABELS
-    }
-    return Stretch(time, t, list(facts), sizes, _joined(subjects), figures)
+        columns = unpack(list(map(_joined, by_figure)), sum(sizes), [])
+        figures = dict(zip(first.columns, columns, strict=True))
+    time, by_fact = [header.time + each for each in t], zip(*facts, strict=True)
+    return Stretch(time, t, [*by_fact], sizes, _joined(subjects), _without_labels(figures))
+
+
+def _without_labels(figures: dict[str, Any]) -> dict[str, Any]:
+    """In a damaged file, a figure may have the name of a label."""
+    return {name: each for name, each in figures.items() if name not in _LABELS}
 
 
 def _joined(lists: Sequence[list[Any]]) -> list[Any]:
@@ -124,12 +131,7 @@ def _mark_facts(_: Header, __: Context, mark: Step | Phase) -> tuple[Any, ...]:
 
 
 TABLES = {
-    "samples": SeriesTable(
-        (SampleRecord,),
-        ["rank", "step", "phase"],
-        list(METRICS),
-        facts=lambda header, context, _: (header.rank, context.step, context.phase),
-    ),
+    "samples": SeriesTable((SampleRecord,), ["rank", "step", "phase"], list(METRICS)),
     "processes": SeriesTable(
         (Rows,),
         _PROCESS_LABELS,

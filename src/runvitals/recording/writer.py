@@ -16,9 +16,9 @@ from runvitals.recording.folders import part_name
 from runvitals.recording.format import End, Header, Record, SampleRecord
 from runvitals.recording.frames import Decoder
 from runvitals.recording.masking import masked_record
-from runvitals.recording.packing import pack_part
+from runvitals.recording.packing import pack_parts
 from runvitals.recording.reader import LINE_BYTES
-from runvitals.recording.reserve import Reserve
+from runvitals.recording.reserve import Reserve, has_room
 from runvitals.recording.stream import Stream
 
 _PART_BYTES = 8 << 20
@@ -45,7 +45,8 @@ class Writer:
         self._bookmarked_size, self._bookmark_spacing = 0, _QUICKLY_READ_BYTES
         self._retry_at = 0.0
         self._reserve = Reserve()
-        self._packing: Iterator[None] = iter(())  # what is left to do of the part before
+        self._unpacked: list[str] = []  # full parts
+        self._packing: Iterator[None] = iter(())  # what is left to do of those
 
     @property
     def saved_folder(self) -> str | None:
@@ -93,6 +94,9 @@ class Writer:
 
     def close(self) -> None:
         descriptor, self._descriptor = self._descriptor, None
+        self._finish(descriptor)
+
+    def _finish(self, descriptor: int | None) -> None:
         if descriptor is not None:
             self._reserve.release(descriptor)
             with contextlib.suppress(OSError):
@@ -112,18 +116,30 @@ class Writer:
         # Making a folder again that the job has removed could break the job's own `mkdir`.
         if self._descriptor is None and (is_last or not self._parts):
             os.makedirs(folder, exist_ok=True)
-        full = None
         if self._descriptor is not None and self._size >= self._part_bytes and not is_last:
-            full = self._path
-            self.close()
+            self._move_on(folder, self._descriptor)
         descriptor = self._start_part(folder) if self._descriptor is None else self._descriptor
         _write_all(descriptor, lines)
         self._size += len(lines)
         self._checksum = zlib.crc32(lines, self._checksum)
         self._reserve.keep_ahead(descriptor, self._opening_size + self._size)
-        if full:
-            self._packing = pack_part(full)
         next(self._packing, None)
+
+    def _move_on(self, folder: str, full: int) -> None:
+        """Without room for the next, a part goes on for a while: closing gives up its reserve."""
+        path, may_go_on = self._path, self._size < 2 * self._part_bytes
+        opening_and_packed = 2 * self._opening_size + self._part_bytes // 4
+        if may_go_on and not has_room(full, opening_and_packed):
+            return
+        try:
+            self._start_part(folder)
+        except OSError:  # as under a quota, which the disk's free space does not show
+            if may_go_on:
+                return
+            raise
+        self._finish(full)
+        self._unpacked.append(path)
+        self._packing = pack_parts(self._unpacked)
 
     def _start_part(self, folder: str) -> int:
         header = msgspec.structs.replace(self.stream.header, part=self._parts)

@@ -11,10 +11,11 @@ from runvitals.core.text import printable
 from runvitals.core.units import counted, duration, rank_ranges, size
 from runvitals.recording.load import load
 from runvitals.views.attempt import Attempt
+from runvitals.views.layout import labelled, paragraphs
 from runvitals.views.progress import read_each
 from runvitals.views.request import request_text
 from runvitals.views.spread import range_text
-from runvitals.views.summary import finding_lines, headline, labelled, paragraphs
+from runvitals.views.summary import finding_lines, headline
 
 _CAUSES_SHOWN, _RANGES_SHOWN = 5, 12
 _ENDINGS = {

@@ -9,8 +9,9 @@ from runvitals.analysis.several import went_wrong
 from runvitals.analysis.wording import clipped
 from runvitals.core.units import size
 from runvitals.views.attempt import Attempt
+from runvitals.views.layout import labelled, paragraphs
 from runvitals.views.request import request_text
-from runvitals.views.summary import headline, labelled, origin, paragraphs, summary
+from runvitals.views.summary import headline, origin, summary
 from runvitals.views.summary_of_many import MANY_NODES, summary_of_many
 
 _IN_FULL, _LISTED, _COMMAND_CHARACTERS = 5, 40, 88

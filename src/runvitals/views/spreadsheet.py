@@ -39,15 +39,16 @@ def _labels(table: SeriesTable, replay: Replay, stretch: Stretch) -> Iterator[tu
     subjects = {id(each): each for each in stretch.subjects if each is not None}
     cells = {key: _cells(common + table.describe(each)) for key, each in subjects.items()}
     keys = map(id, stretch.subjects)
-    by_record = stretch.time, stretch.elapsed_seconds, map(_cells, stretch.facts), stretch.sizes
-    for time, elapsed, facts, size in zip(*by_record, strict=True):
+    by_record = stretch.time, stretch.elapsed_seconds, stretch.sizes, *stretch.facts
+    for time, elapsed, size, *its_facts in zip(*by_record, strict=True):
+        facts = _cells(its_facts)
         moment = _EPOCH + timedelta(milliseconds=round(time * 1000))
         times = moment.isoformat(timespec="milliseconds"), repr(elapsed)
         for key in itertools.islice(keys, size):
             yield times + cells[key] + facts if key in cells else ()
 
 
-def _cells(labels: tuple[Any, ...]) -> tuple[Any, ...]:
+def _cells(labels: Iterable[Any]) -> tuple[Any, ...]:
     return tuple([_as_text(each) if isinstance(each, str) else each for each in labels])
 
 

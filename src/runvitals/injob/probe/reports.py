@@ -15,7 +15,7 @@ from runvitals.injob.probe.folder import SUFFIX
 from runvitals.injob.probe.originals import os, time
 from runvitals.injob.probe.rank import rank_field
 
-FAILED, ENDING = b"failed", b"ending"  # the first is followed by the PID, and by how
+FAILED, ENDING = b"failed", b"ending"  # the first is followed by the PID and the error's `how`
 WAIT_SECONDS = 0.5
 
 _EVENT_BYTES = 32 << 10

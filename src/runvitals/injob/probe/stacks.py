@@ -9,7 +9,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from runvitals.injob.probe.snapshot import Place
 
-_MOST_FRAMES, _CHAIN, _MESSAGE_CHARACTERS, _NAME_CHARACTERS = 60, 6, 1000, 200
+_MOST_FRAMES, _LONGEST_CHAIN, _MESSAGE_CHARACTERS, _NAME_CHARACTERS = 60, 6, 1000, 200
 
 
 def encode_threads(main_thread: tuple[int, int], most_bytes: int) -> bytes:
@@ -48,7 +48,7 @@ def _describe_thread(snapshot: Snapshot, ident: int, most_frames: int) -> dict[s
 
 def _describe_chain(snapshot: Snapshot, key: int, most_frames: int) -> list[dict[str, object]]:
     chain: dict[int, dict[str, object]] = {}
-    while key in snapshot.errors and key not in chain and len(chain) < _CHAIN:
+    while key in snapshot.errors and key not in chain and len(chain) < _LONGEST_CHAIN:
         kind, arguments, traceback, cause, context, is_suppressed = snapshot.errors[key]
         plain = [snapshot.arguments[each] for each in arguments if each in snapshot.arguments]
         chain[key] = {

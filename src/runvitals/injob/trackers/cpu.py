@@ -102,7 +102,7 @@ class EveryStepTracker(CpuTracker):
     """Cheap enough for each step: it reads one file, and has the rest from the background."""
 
     def reset(self) -> None:
-        """It follows a reading at once, so that reading serves it too."""
+        """It is called straight after a reading, and so needs no new one."""
         if self._reset_peaks or not (own := self._last_read):
             super().reset()
         else:

@@ -16,7 +16,7 @@ from runvitals.placement.training.ways import Recipe, Tracer, Way, way_of
 LORA_RANK = 16
 MALLOC_SETTING = "MALLOC_MMAP_THRESHOLD_=65536"
 MALLOC_GROWTH = 1.5  # without that setting, the peak RSS of real steps was up to 1.45 of the plan
-_MOST_PLACES = 4096  # that are advised
+_MOST_PLACES = 4096  # sharding over more is never advised
 
 
 class Training(msgspec.Struct):

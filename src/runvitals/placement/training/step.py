@@ -112,7 +112,7 @@ class _FakeModel:
         return self._model(tokens, **{key: given[key] for key in given if key in takes})[0].sum()
 
     def _run_layer(self, layer: Any, checkpointing: bool, /, *args: Any, **kwargs: Any) -> Any:
-        """A layer that another stands for passes on the output of the one before it."""
+        """A layer that is counted with another is not run, and passes on the output before it."""
 
         def forward(*args: Any) -> Any:
             with kernels_of(self._device):  # in here, since checkpointing calls this again

@@ -2,6 +2,8 @@
 
 from itertools import compress, repeat
 
+from msgspec.structs import replace
+
 from runvitals.recording.fold.marks import settle_error
 from runvitals.recording.frames import Frame
 from runvitals.recording.rollup import Carried, Life, MarkRise, Rollup
@@ -27,7 +29,9 @@ _Columns = dict[str, list[float | None]]
 
 def add_figures(rollup: Rollup, frame: Frame) -> None:
     for process in frame.described:
-        rollup.lives.setdefault(process.id, Life(process)).process = process
+        life = rollup.lives.setdefault(process.id, Life(process))
+        is_same_program = process.command == life.process.command  # with a new name, role or rank
+        life.process = replace(process, t=life.process.t) if is_same_program else process
     for rows, processes in frame.rows:
         known = [each is not None for each in processes]
         known = known[: min(map(len, rows.columns.values()), default=0)]

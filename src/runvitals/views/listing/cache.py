@@ -107,4 +107,4 @@ def _first_part(folder: RunFolder) -> str:
 
 def _in_users_cache(folder: RunFolder) -> Path | None:
     name = zlib.crc32(os.fsencode(os.path.abspath(folder.path)))
-    return user_cache(f"{name:08x}")
+    return Path(path) if (path := user_cache(f"{name:08x}")) else None

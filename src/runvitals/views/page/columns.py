@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from runvitals.recording.batches import Batch, Column
+from runvitals.recording.blocks import Entry
 from runvitals.recording.events import Phase
-from runvitals.recording.format import DeviceRecord, DeviceRows, Exit, ProcessRecord, Rows
+from runvitals.recording.format import DeviceRecord, Exit, ProcessRecord
 from runvitals.recording.frames import Context
 from runvitals.recording.stream import Stream
 from runvitals.views.page.marks import PhaseIntervals
@@ -54,13 +55,15 @@ class StreamColumns:
         for index, record in batch.others:
             if changed_at is not None and changed_at < index:
                 states[changed_at], changed_at = self._processes.now(), None
-            match record:
-                case Rows():
+            if type(record) is Entry:
+                if record.table.of == "rows":
                     self._processes.add(record)
                     changed_at = index
-                case DeviceRows() if count:
+                elif count:
                     for key, value in _device_figures(record, context.devices):
                         columns[key][index] = value
+                continue
+            match record:
                 case Phase():
                     self._phases.follow(name, record, self._offset)
                 case DeviceRecord():
@@ -130,11 +133,11 @@ def as_columns(rows: list[dict[Key, Any]]) -> dict[Key, Column]:
     return {key: [row.get(key) for row in rows] for key in set().union(*rows)}
 
 
-def _device_figures(rows: DeviceRows, devices: dict[int, DeviceRecord]) -> list[tuple[Key, Any]]:
+def _device_figures(rows: Entry, devices: dict[int, DeviceRecord]) -> list[tuple[Key, Any]]:
     return [
         ((name, devices[key].uuid), value)
-        for name, values in rows.columns.items()
+        for name, values in rows.table.columns.items()
         if name in PLOTTED
-        for key, value in zip(rows.ids, values, strict=False)
+        for key, value in zip(rows.ids, values[rows.start : rows.end], strict=False)
         if key in devices
     ]

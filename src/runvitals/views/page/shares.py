@@ -10,7 +10,8 @@ from itertools import repeat
 from typing import Any
 
 from runvitals.recording.batches import Column
-from runvitals.recording.format import ProcessRecord, Rows
+from runvitals.recording.blocks import Entry, RowTable
+from runvitals.recording.format import ProcessRecord
 from runvitals.views.page.layers import ChartLayers, Layer
 
 Key = str | tuple[object, ...]  # a metric's name, or what else a series is known by
@@ -23,25 +24,30 @@ _UNSEEN = -1
 
 _Group = tuple[Layer, int | None]  # and its rank
 _Members = dict[_Group, tuple[list[int], list[int]]]  # the ids of all but forks, and of forks
-_Memory = dict[int, tuple[float, float | None]]  # by id, what is held, and page faults
+_ById = dict[int, float]
 _Claim = tuple[float, float, float]  # what is certain, what is likely, and page faults
 
 
 class Claims:
     """What the processes held at one time. Few are drawn, so the sums wait until they are."""
 
-    def __init__(self, memory: _Memory, inherited: dict[int, float], members: _Members) -> None:
-        self._memory, self._inherited, self._members = memory, inherited, members
+    def __init__(self, held: _ById, faults: _ById, inherited: _ById, members: _Members) -> None:
+        self._held, self._faults, self._inherited, self._members = held, faults, inherited, members
 
     @cached_property
     def _by_group(self) -> dict[_Group, _Claim]:
-        claims, memory, inherited = {}, self._memory, self._inherited
+        claims, held, faults, inherited = {}, self._held, self._faults, self._inherited
         for group, (own, forks) in self._members.items():
-            certain = [memory[key][0] for key in own if key in memory]
-            gains = [memory[key][0] - inherited.get(key, 0) for key in forks if key in memory]
-            faults = [(memory[key][1] or 0) + 1 for key in forks if key in memory]
-            if certain or gains:
-                claims[group] = sum(certain), sum([x for x in gains if x > 0]), sum(faults)
+            certain = [held[key] for key in own if key in held]
+            likely: float = 0
+            weight: float = 0
+            for key in forks:
+                if key in held:
+                    weight += faults[key] + 1
+                    if (gain := held[key] - inherited.get(key, 0)) > 0:
+                        likely += gain
+            if certain or weight:
+                claims[group] = sum(certain), likely, weight
         return claims
 
     @cached_property
@@ -92,11 +98,14 @@ class Processes:
         self.figures_read = {*_HELD, "private_bytes", "minor_faults"}
         self.figures_read |= {"cpu_seconds"} if self.has_ranks else set()
         self.figures_read |= {"open_files", "open_files_limit"} if wants_files else set()
+        self._table: RowTable | None = None  # of the latest rows
+        self._columns: defaultdict[str, Column] = defaultdict(list)
         self._living: dict[int, ProcessRecord] = {}
         self._members: _Members | None = None
         self._ranks: dict[int, int] = {}
-        self._memory: _Memory = {}
-        self._inherited: dict[int, float] = {}  # replaced, never changed, since claims share it
+        self._held: _ById = {}
+        self._faults: _ById = {}
+        self._inherited: _ById = {}  # replaced, never changed, since claims share it
         self._private: dict[int, float | None] = {}
         self._cpu: dict[int, tuple[float, float | None, float | None]] = {}  # t, seconds, cores
         self._files: dict[int, tuple[float, float | None]] = {}  # and their limit
@@ -105,24 +114,29 @@ class Processes:
         """Some have started, ended or been renamed."""
         self._living, self._members = living, None
 
-    def add(self, rows: Rows) -> None:
-        ids, held, column = rows.ids, _held(rows), rows.columns.get
-        unknown: Column = [None] * len(ids)
-        private = column("private_bytes", unknown)
+    def add(self, rows: Entry) -> None:
+        if rows.table is not self._table:
+            self._table, self._columns = rows.table, _completed(rows.table)
+        own, columns = slice(rows.start, rows.end), self._columns
+        ids, held, private = (
+            rows.table.ids[own],
+            columns["held"][own],
+            columns["private_bytes"][own],
+        )
         if private != [*map(self._private.get, ids, repeat(_UNSEEN))]:
             self._inherit(ids, held, private)
-        memory = zip(held, column("minor_faults", unknown), strict=False)
-        self._memory.update(zip(ids, memory, strict=False))
+        self._held.update(zip(ids, held))  # noqa: B905
+        self._faults.update(zip(ids, columns["minor_faults"][own]))  # noqa: B905
         if self.has_ranks:
-            for key, seconds in zip(ids, column("cpu_seconds", unknown), strict=False):
+            for key, seconds in zip(ids, columns["cpu_seconds"][own], strict=False):
                 t, old, _ = self._cpu.get(key, (rows.t, None, None))
                 cores = None
                 if rows.t > t and seconds is not None and old is not None:
                     cores = max(0, seconds - old) / (rows.t - t)
                 self._cpu[key] = rows.t, seconds, cores
         if self._wants_files:
-            counts, limits = column("open_files", unknown), column("open_files_limit", unknown)
-            for key, count, limit in zip(ids, counts, limits, strict=False):
+            counts, limits = columns["open_files"], columns["open_files_limit"]
+            for key, count, limit in zip(ids, counts[own], limits[own], strict=False):
                 self._files[key] = count or 0, limit
 
     def _inherit(self, ids: list[int], held: Column, private: Column) -> None:
@@ -147,10 +161,12 @@ class Processes:
         if self._files:
             count, limit = max(self._files.values(), key=lambda each: each[0])
             values |= {"open files": count, "open files limit": limit or None} if count else {}
-        return Claims(self._memory.copy(), self._inherited, self._members), values
+        return Claims(
+            self._held.copy(), self._faults.copy(), self._inherited, self._members
+        ), values
 
     def _regroup(self) -> _Members:
-        for states in (self._memory, self._private, self._cpu, self._files):
+        for states in (self._held, self._faults, self._private, self._cpu, self._files):
             for key in states.keys() - self._living.keys():
                 del states[key]
         members: _Members = defaultdict(lambda: ([], []))
@@ -173,9 +189,18 @@ def _sum(claims: list[_Claim]) -> _Claim:
     return certain, likely, faults
 
 
-def _held(rows: Rows) -> Column:
-    columns = [*filter(None, map(rows.columns.get, _HELD))]
+def _completed(table: RowTable) -> defaultdict[str, Column]:
+    """A column that it lacks is all None. In `held` and the page faults, None becomes 0."""
+    count = len(table.ids)
+    columns = defaultdict(lambda: [None] * count, table.columns)
+    columns["held"] = _first_known([table.columns.get(name) for name in _HELD], count)
+    columns["minor_faults"] = _first_known([table.columns.get("minor_faults")], count)
+    return columns
+
+
+def _first_known(choices: list[Column | None], count: int) -> Column:
+    columns = [each for each in choices if each and len(each) >= count]
     if columns and None not in columns[0]:
         return columns[0]
-    figures = zip(*columns, [0] * len(rows.ids), strict=False)
+    figures = zip(*columns, [0] * count, strict=False)
     return [next(value for value in each if value is not None) for each in figures]

@@ -23,14 +23,16 @@ class Series(msgspec.Struct, eq=False, omit_defaults=True):
     def add(self, t: float, value: float | None, *, is_estimate: bool = False) -> None:
         if isinstance(value, float):
             value = round(value) if abs(value) >= 1000 else round(value, 3)
-        count = len(self.y)
-        are_alike = sum(index >= count - 2 for index in self.estimates[-2:]) == 2 * is_estimate
-        if self.y[-2:] == [value, value] and are_alike:  # a level stretch needs only its ends
-            self.t[-1] = round(t, 3)
-        else:
-            self.estimates += [count] * is_estimate
-            self.t.append(round(t, 3))
-            self.y.append(value)
+        y, estimates = self.y, self.estimates
+        count = len(y)
+        is_level = count > 1 and y[-1] == value == y[-2]
+        if is_level and sum(index >= count - 2 for index in estimates[-2:]) == 2 * is_estimate:
+            self.t[-1] = round(t, 3)  # a level stretch needs only its ends
+            return
+        if is_estimate:
+            estimates.append(count)
+        self.t.append(round(t, 3))
+        y.append(value)
 
 
 def cut(
@@ -61,11 +63,17 @@ def worth_keeping(column: Column, edges: list[int], *, is_first: bool) -> list[i
     """Of each stretch, the extremes, and the first and last gap with the values beside them."""
     kept = {edges[0]} if is_first else set()
     for start, end in pairwise(edges):
-        known = values = column[start:end]
-        if None in values:
-            known = [value for value in values if value is not None]
+        if end - start == 1:
+            kept.add(start)
+            continue
+        values = column[start:end]
+        try:
+            highest, lowest = max(values), min(values)
+        except TypeError:  # which is quicker than looking for None first
             first, last = start + values.index(None), end - 1 - values[::-1].index(None)
             kept |= {max(start, first - 1), first, last, min(last + 1, end - 1)}
-        if known:
-            kept |= {start + values.index(max(known)), start + values.index(min(known))}
+            known = [value for value in values if value is not None]
+            highest, lowest = max(known, default=None), min(known, default=None)
+        kept.add(start + values.index(highest))
+        kept.add(start + values.index(lowest))
     return sorted(kept)

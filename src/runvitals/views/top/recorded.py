@@ -92,7 +92,7 @@ class ShownStream(Stream):
 
     def __init__(self, header: Header) -> None:
         super().__init__(header)
-        # The first is the fullest of the job's last minute, and the last is the latest.
+        # The first had the most memory in the job's last minute, and the last is the latest.
         self._samples: deque[ShownSample] = deque()
         self._history = RecentHistory(header.interval_seconds)
         self._figures: dict[int, Metrics] = {}  # of the living processes
@@ -120,7 +120,9 @@ class ShownStream(Stream):
         sample = self._samples[-1 if view.is_current else 0]
         age += max(0, rollup.t - sample.t)
         if not view.is_current:
-            view = view._replace(when=f"{duration(sample.t)} in, the fullest of its last minute")
+            view = view._replace(
+                when=f"the most memory in its last minute, {duration(sample.t)} in"
+            )
         elif age > stale_after(header.interval_seconds) + interval_seconds:
             view = view._replace(status="stale")
         return view._replace(

@@ -119,7 +119,7 @@ def read_iterator(base: str, found: "Lookup", cls: "Class", contents: "Contents"
 
 
 def read_generator(base: str, found: "Lookup", cls: "Class", contents: "Contents") -> None:
-    """The one that it waits for, which comes last among its referents.
+    """Adds the generator that it waits for, which comes last among its referents.
 
     `gi_yieldfrom` and `cr_await` would tell, but up to Python 3.12 they can crash while it runs.
     """

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from runvitals.injob.probe.walk.lookup import Lookup
 
 SAMPLE = 32
-_NEWEST = 2  # items that a sample skips: they are likely to be counted for the loop's variables
+_NEWEST = 2  # items that a sample skips, since the loop's variables are likely to hold them too
 _MOST_REFERENTS = 5000  # items, in a container that can only be listed whole
 _CACHE_FIELDS = 6  # the referents of an `lru_cache` that follow its items
 _GOLDEN_RATIO = 0.6180339887

@@ -18,7 +18,7 @@ class Part:
         self.lookup = lookup
         self.sighting = sighting
         self.weight = weight  # how many it stands for, as one of a sample
-        self.kind: str | None = None  # these two are what only its owner knows
+        self.kind: str | None = None  # this and `bound` come from a wrapper, such as a queue
         self.bound: int | None = None
 
 

@@ -19,7 +19,7 @@ _NONE = type(None)
 _TORCHS_OWN = "torch.Tensor", "torch._C.TensorBase", "torch._C._TensorBase", None
 _TENSOR_BYTES = 350  # what torch allocates for one, beside its data
 _NODE_BYTES = 500  # the least for a node of an autograd graph
-_LONG_CHAIN = 16  # nodes, from which a tensor is told of as a graph
+_LONG_CHAIN = 16  # nodes, from which a tensor is reported as a graph
 _DEEP_CHAIN = _MOST_DEEP_READS = 1000
 _NODE_POINTER = 2  # the word of a node's Python object that follows Python's own header
 
@@ -72,7 +72,7 @@ def _read_storage(
 
 
 def _read_graph(base: str, tensor: Lookup, cls: "Class", contents: "Contents") -> None:
-    """Only its newest node is touched, and in deep graphs only so often.
+    """Only its newest node is touched, and only `_MOST_DEEP_READS` times in deep graphs.
 
     Recent torch keeps a Python object for each node that has been asked for, and frees those nodes
     by recursion. So to follow `next_functions` along a running sum would overflow the job's stack.
