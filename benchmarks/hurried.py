@@ -30,7 +30,7 @@ def clock():
 class Poll:
     def __init__(self):
         self._poll = real_poll()
-        self.register = self._poll.register
+        self.register, self.unregister = self._poll.register, self._poll.unregister
 
     def poll(self, milliseconds=None):
         global started, skipped, is_old, tick_due

@@ -1,6 +1,5 @@
 """Each monitor's CPU and memory, and how near its peak is, with 16 workers that share 2 GiB."""
 
-import itertools
 import time
 from typing import NamedTuple
 
@@ -10,17 +9,12 @@ from trial import Trial, cpu_seconds, pss_bytes
 _SETTLE_SECONDS = 2
 _SECONDS, _CREDIT_SECONDS, _LEAST_SECONDS = 8, 330, 3
 _PLATEAU_SECONDS = 3  # at the peak, so that a monitor with a 1 s interval cannot miss it
-_TICK_SECONDS, _SWEEP_CORES = 0.25, 0.15
 _RIGHT = 0.05
 
 
-class Point(NamedTuple):
-    time: float
-    cpu: float
-
-
 class Cost(NamedTuple):
-    trace: list[Point]
+    cores: float
+    seconds: float
     sample_seconds: float
     all_bytes: int
     job_bytes: int
@@ -33,10 +27,10 @@ def measure(entrant, scale):
     seconds = max(round(seconds), _LEAST_SECONDS, entrant.seconds)
     with Trial(entrant, "sharing", _SETTLE_SECONDS + seconds - _PLATEAU_SECONDS) as trial:
         time.sleep(_SETTLE_SECONDS)
-        processes, started, trace = trial.monitors_processes(), time.monotonic(), []
-        for tick in range(round(seconds / _TICK_SECONDS) + 1):
-            time.sleep(max(0, started + tick * _TICK_SECONDS - time.monotonic()))
-            trace.append(Point(time.monotonic(), cpu_seconds(processes)))
+        processes, started = trial.monitors_processes(), time.monotonic()
+        before = cpu_seconds(processes)
+        time.sleep(seconds)
+        cores = (cpu_seconds(processes) - before) / (time.monotonic() - started)
         # The job never shrinks, so this is its peak.
         job_bytes = pss_bytes(trial.job)
         all_bytes = job_bytes + pss_bytes(p for p in trial.processes() if p not in trial.job)
@@ -44,30 +38,7 @@ def measure(entrant, scale):
     times = [when for when in times if when >= times[-1] - seconds]
     gap = (times[-1] - times[0]) / (len(times) - 1) if len(times) > 1 else entrant.seconds
     peak = monitor.peak(trial.folder)
-    return Cost(trace, gap, all_bytes, job_bytes, peak and peak / job_bytes - 1)
-
-
-def cores(first, last):
-    return (last.cpu - first.cpu) / (last.time - first.time)
-
-
-def last_cycle(trace):
-    """From the start of one PSS sweep to that of the next, or None if there were not two.
-
-    Our sweeps are rare and dear, so any other window would hold too many of them or too few.
-    """
-    ticks = itertools.groupby(itertools.pairwise(trace), lambda tick: cores(*tick) > _SWEEP_CORES)
-    starts = [next(run)[0] for is_sweep, run in ticks if is_sweep]
-    return starts[-2:] if len(starts) > 1 else None
-
-
-def windows(entrant, trace):
-    whole = trace[0], trace[-1]
-    if not entrant.monitor.has_credit:
-        return {str(entrant): whole}
-    cycle = last_cycle(trace)
-    later = {f"{entrant}, between its last two sweeps": cycle} if cycle else {}
-    return {f"{entrant}, credit included": whole, **later}
+    return Cost(cores, seconds, gap, all_bytes, job_bytes, peak and peak / job_bytes - 1)
 
 
 def table(entrants, scale):
@@ -79,18 +50,16 @@ def table(entrants, scale):
     for entrant in entrants[1:]:
         cost = measure(entrant, scale)
         error = "No figure" if cost.error is None else f"{cost.error:+.1%}"
-        for label, (first, last) in windows(entrant, cost.trace).items():
-            used = cores(first, last)
-            yield (
-                f"| {label} | {entrant.monitor.reports} "
-                f"| {used * cost.sample_seconds * 1e3:.1f} ms | {used:.2%} "
-                f"| {last.time - first.time:.0f} s "
-                f"| {(cost.all_bytes - bare.all_bytes) / MIB:.0f} MiB | {error} |"
-            )
-            if entrant.monitor.has_credit:
-                ours[label] = used
-            elif cost.error is not None and abs(cost.error) <= _RIGHT:
-                right[label] = used
+        yield (
+            f"| {entrant} | {entrant.monitor.reports} "
+            f"| {cost.cores * cost.sample_seconds * 1e3:.1f} ms | {cost.cores:.2%} "
+            f"| {cost.seconds:.0f} s "
+            f"| {(cost.all_bytes - bare.all_bytes) / MIB:.0f} MiB | {error} |"
+        )
+        if entrant.monitor.has_credit:
+            ours[str(entrant)] = cost.cores
+        elif cost.error is not None and abs(cost.error) <= _RIGHT:
+            right[str(entrant)] = cost.cores
     yield f"\nWith no monitor, the job's summed PSS is {bare.job_bytes / MIB:.0f} MiB."
     if ours and right:
         peer = min(right, key=right.get)

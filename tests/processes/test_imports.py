@@ -11,7 +11,7 @@ import pytest
 
 import runvitals
 
-from support import RUN, wait_for_samples
+from support import RUN, cli, wait_for_samples
 
 # The supervisor has told the ending before the recorder starts.
 A_JOB_THAT_HAS_LEFT = """
@@ -21,15 +21,21 @@ from runvitals.recorder import control, supervised
 from runvitals.recorder.options import RecorderOptions
 
 options = RecorderOptions("run", "out", 1, True)
-options.command, options.reaper = ["true"], os.getpid()
+options.command, options.reaper = sys.argv[2:], os.getpid()
 os.waitpid(job := os.posix_spawnp("true", ["true"], {}), 0)
 options.pid, channel = job, Channel.create(probe=True)
-receiving, sending = control.open_pipe()
-control.tell_ending(sending, "exited", exit_code=0)
+(receiving, sending), code = control.open_pipe(), 0
+exec(sys.argv[1])
+control.tell_ending(sending, "exited", exit_code=code)
 modules = open("modules", "w")
 supervised.main(options, receiving, channel, quiet=False)
 print(*sys.modules, file=modules, flush=True)
 channel.close()
+"""
+SENDS_A_STEP = """
+import runvitals
+os.environ["RUNVITALS_MARKS"] = channel.announced(None)
+runvitals.mark(7)
 """
 
 
@@ -55,10 +61,42 @@ main(["run", "--", "true"])
     assert among(modules.split(), *ours, "msgspec", "psutil", "shutil", "threading", "typing") == []
 
 
+def after_it_has_left(setup="", command=("true",), **variables):
+    """The summary, and the modules that the recorder imported."""
+    recorder = [sys.executable, "-c", A_JOB_THAT_HAS_LEFT, setup, *command]
+    result = subprocess.run(recorder, capture_output=True, text=True, env=os.environ | variables)
+    return result.stderr, Path("modules").read_text().split()
+
+
+def test_a_job_that_succeeded_unseen_is_summarised_without_the_analysis():
+    summary, modules = after_it_has_left()
+    assert among(modules, "runvitals.analysis", "runvitals.recording.load", "pathlib") == []
+    headline, memory, record = filter(None, summary.splitlines())
+    assert headline.startswith("true ended with exit code 0 after ")
+    assert memory.startswith("Memory     not measured: no process was seen; the limit is ")
+    assert {headline, memory, record} <= {*cli("report", "out").stdout.splitlines()}
+
+
+@pytest.mark.parametrize(
+    ("how", "told"),
+    [
+        ({"setup": "code = 3"}, "exit code 3"),
+        ({"setup": "control.tell(sending, largest_rss=300 << 20)"}, "peak 300 MiB"),
+        ({"setup": SENDS_A_STEP}, "at step 7"),
+        ({"setup": "options.termination_log = 'log'"}, "CPU"),
+        ({"command": ["sbatch", "job.sh"]}, "sbatch only submits the job"),
+        ({"RANK": "0", "WORLD_SIZE": "2"}, "CPU"),
+    ],
+)
+def test_whatever_more_is_known_of_a_job_that_has_left_gets_the_whole_summary(how, told):
+    summary, modules = after_it_has_left(**how)
+    assert told in summary
+    assert "runvitals.analysis.report" in modules
+
+
 def test_a_job_that_has_left_is_summarised_without_the_code_that_looks_inside():
-    result = subprocess.run([sys.executable, "-c", A_JOB_THAT_HAS_LEFT], capture_output=True)
-    assert result.stderr.startswith(b"\ntrue ended with exit code 0")
-    modules = Path("modules").read_text().split()
+    summary, modules = after_it_has_left("code = 1")
+    assert summary.startswith("\ntrue ended with exit code 1")
     ours = "recorder.error_stacks recorder.stack_recorder recorder.memory injob.probe.client"
     ours += " views.page views.top analysis.comparison export placement cluster doctor"
     others = "rich psutil jinja2 pandas numpy"

@@ -1,6 +1,7 @@
 """The process tree of a real job, as a snapshot gives it."""
 
 import functools
+import operator
 import os
 import resource
 import signal
@@ -358,11 +359,11 @@ def settle(pid):
     wait_for(lambda: process.status() == psutil.STATUS_SLEEPING and shows_waits(Files(), pid))
 
 
-@pytest.mark.parametrize(("is_near_limit", "samples"), [(True, 1), (False, 10)])
+@pytest.mark.parametrize(("is_near_limit", "samples"), [(True, 1), (False, 4)])
 def test_among_many_a_loss_of_pages_shows_in_turn_and_near_a_limit_at_once(
     puppet, tmp_path, monkeypatch, is_near_limit, samples
 ):
-    monkeypatch.setattr("runvitals.sources.linux.tree._MANY_PROCESSES", 1)
+    monkeypatch.setattr("runvitals.sources.linux.tree._IDLE_PER_SAMPLE", 1)
     job, data = puppet(), tmp_path / "data"
     data.write_bytes(bytes(32 * MIB))
     job(f"import mmap; file = open({str(data)!r}, 'r+b'); pages = mmap.mmap(file.fileno(), 0)")
@@ -382,6 +383,40 @@ def test_among_many_a_loss_of_pages_shows_in_turn_and_near_a_limit_at_once(
     lost = [old - new for old, new in zip(before, mapped_after(samples), strict=True)]
     assert len(lost) == 3
     assert min(lost) > 16 * MIB
+
+
+@pytest.mark.parametrize("workers", [4, 40])
+def test_idle_processes_cost_the_same_reads_however_many_they_are(puppet, monkeypatch, workers):
+    monkeypatch.setattr("runvitals.sources.linux.tree._IDLE_PER_SAMPLE", 2)
+    monkeypatch.setattr("runvitals.sources.linux.tree._IDLE_SAMPLES", 10**9)
+    job = puppet()
+    for pid in [job("fork(lambda: None)") for _ in range(workers)] + [job.pid]:
+        settle(pid)
+    files = Files(keep=256)
+    ours = frozenset(child.pid for child in psutil.Process().children())  # of earlier tests too
+    tree = ProcTree(files, Job(job.pid, os.getpid(), ours), f"/proc/{job.pid}")
+
+    def is_as_before():
+        return all(map(operator.is_, tree.read(), tree.read()))
+
+    wait_for(is_as_before)
+    with mock.patch.object(files, "reread_each", wraps=files.reread_each) as reads:
+        for _ in range(workers):
+            tree.read()
+    paths = [call.args[0] for call in reads.call_args_list]
+    assert max(map(len, paths)) == 2
+    assert len({path for each in paths for path in each}) == workers + 1
+
+
+def test_new_workers_that_a_walk_misses_are_found_by_the_next_look(puppet):
+    job = puppet()
+    tree = ProcTree(Files(), Job(job.pid), f"/proc/{job.pid}")
+    tree.read()
+    workers = {job("fork(lambda: None)") for _ in range(12)}  # so many that it walks
+    with mock.patch.object(tree, "_recent_pids", return_value=workers):
+        with mock.patch.object(tree, "_children", return_value=[]):
+            tree.read()
+        assert {process.pid for process in tree.read()} == {job.pid, *workers}
 
 
 def test_a_limit_that_a_process_sets_before_it_idles_shows_within_30_samples(puppet):

@@ -194,9 +194,10 @@ def test_a_signal_to_all_of_our_name_is_forwarded(puppet):
     job = puppet(*RUN)
     wait_for_samples()
     supervisor = psutil.Process(job.process.pid)
-    for process in [supervisor, *supervisor.children()]:
-        if process.name() == "runvitals":  # as `pkill runvitals` would
-            process.terminate()
+    [recorder] = [each for each in supervisor.children() if each.name() == "runvitals"]
+    assert supervisor.name() == "runvitals"
+    for process in (recorder, supervisor):  # as `pkill runvitals` would
+        process.terminate()
     assert job.process.wait(PATIENCE_SECONDS) == -signal.SIGTERM
     assert report()["outcome"]["signal_name"] == "SIGTERM"
 

@@ -150,6 +150,13 @@ def test_a_shorter_run_with_a_higher_peak_fails():
     assert gate()[0] == 3
 
 
+def test_a_fall_proves_nothing_in_a_shorter_run_with_no_steps_in_common():
+    train("a", 600, first=5000)
+    train("b", mib=100)
+    code, lines = gate()
+    assert (code, "-90%: the run before did more work" in lines) == (1, True)
+
+
 def test_a_resumed_run_is_compared_by_its_own_steps():
     train("a")
     train("b", first=5000, seconds=0.2)

@@ -95,6 +95,20 @@ def test_pools_behind_neighbours_are_a_note_that_tells_of_both():
     assert "OMP_NUM_THREADS=1" in finding.details[-1]
 
 
+@pytest.mark.parametrize("used", [1.9, 1, 0.9, 0.6, 0.2])
+def test_four_pools_as_large_as_the_machine_are_at_fault_however_busy_it_is(used):
+    pools = [(used / 4, 1.95 - used / 4)] * 4
+    [finding] = job_with([IDLE, *pools], others=2 - used).report().findings
+    assert (finding.severity, finding.evidence["by"]) == ("problem", "own_threads")
+
+
+@pytest.mark.parametrize(("used", "by"), [(0.9, "own_threads"), (0.6, "neighbours")])
+def test_it_takes_more_pools_to_be_at_fault_the_more_neighbours_use(used, by):
+    pools = [(used / 2, 1.95 - used / 2)] * 2
+    [finding] = job_with([IDLE, *pools], others=2 - used).report().findings
+    assert finding.evidence["by"] == by
+
+
 def test_waiting_under_a_quota_is_the_quotas():
     job = job_with([(2, 14)], cgroup__cpu__periods=10, cgroup__cpu__throttled_periods=10)
     assert job.findings() == [("problem", "cpu_throttled")]
@@ -114,6 +128,41 @@ def test_it_explains_a_lack_of_input_only_as_its_cause(trainer, worker, problem)
     found = job_with([(*trainer, starved), (*worker, LOADER)], others=1.3).findings()
     assert [kind for severity, kind, *_ in found if severity == "problem"] == [problem]
     assert "input_starved" in [kind for _, kind, *_ in found]
+
+
+@pytest.mark.parametrize(
+    ("trainer", "worker", "options", "problems"),
+    [
+        ((0.05, 0.5), (0.1, 0.9), {"seconds": 15}, []),
+        ((0.4, 0.05), (0.3, 0.7), {"seconds": 15}, []),
+        ((0.25, 0.25), (0.3, 0.7), {}, []),
+        ((0.3, 0.15), (0.05, 0.05), {"seconds": 15}, ["input_starved"]),
+        ((0.15, 0.35), (0.3, 0.7), {"seconds": 15, "others": 0}, ["input_starved"]),
+        ((0.4, 0.05), (0.3, 0.7), {"seconds": 15, "others": 0}, ["oversubscribed"]),
+    ],
+    ids=[
+        "all wait, briefly",
+        "the workers wait, briefly",
+        "it would wait little on a quiet machine",
+        "the workers wait for storage",
+        "no neighbours",
+        "it crowds its own workers",
+    ],
+)
+def test_a_lack_of_input_that_neighbours_may_have_caused_is_a_note(
+    trainer, worker, options, problems
+):
+    starved = {"watched_seconds": 1, "input_wait_seconds": 0.5}
+    job = job_with([(*trainer, starved), (*worker, LOADER)], **{"others": 1.3} | options)
+    findings = {each.kind: each for each in job.report().findings}
+    assert [kind for kind, each in findings.items() if each.severity == "problem"] == problems
+    assert ("storage" in findings["input_starved"].advice) == (worker == (0.05, 0.05))
+
+
+def test_workers_that_waited_for_a_core_only_as_they_started_leave_the_loader_at_fault():
+    half_of_the_run = {"watched_seconds": 0.5, "input_wait_seconds": 0.3}
+    job = job_with([(0.1, 0.3, half_of_the_run), (0.1, 0.45, LOADER)], others=1.8, seconds=30)
+    assert ("problem", "input_starved", 10) in job.findings()
 
 
 @pytest.mark.parametrize(

@@ -182,6 +182,14 @@ def test_the_grower_is_named_with_its_rate_for_each_step_and_the_time_left():
     assert recording.report().request.memory_is_a_floor
 
 
+def test_a_process_that_is_renamed_late_has_leaked_since_it_began():
+    recording = Recording()
+    for t in range(1, 31):
+        name = "python" if t < 25 else "pt_data_worker"
+        recording.sample(process(), process(11, 100 + 40 * t, name=name))
+    assert recording.end().findings() == [("problem", "memory_growth", 11)]
+
+
 def test_processes_that_pile_up_are_the_growth():
     recording = Recording()
     for t in range(1, 21):
@@ -196,6 +204,72 @@ def test_shared_memory_that_grows_is_the_jobs_only_if_it_could_have_filled_it(fa
     for t in range(20):
         recording.sample(process(minor_faults=faults), cgroup__memory__shared_bytes=t * 50 * MIB)
     assert recording.end().findings() == expected
+
+
+def beside_growing_shared_memory(others_mib, *, faults=0, moves=0, maps=0, leaks=0):
+    """Shared memory grows by 10 MiB/s in the cgroup of a job whose workers copy 600 MiB."""
+    recording = Recording()
+    for t in range(20):
+        held = (500 + (30 + leaks) * t) * MIB
+        figures = {f"job__memory__{n}_bytes": held for n in ("used", "unreclaimable", "peak")}
+        main = process(mib=500 + leaks * t, minor_faults=faults, shmem_bytes=maps * t * MIB)
+        recording.sample(
+            main,
+            *(process(pid, 0, minor_faults=15 * t * 256) for pid in (11, 12)),
+            job__memory__copied_bytes=30 * t * MIB,
+            job__io__moved_bytes=moves * t * MIB,
+            cgroup__memory__anonymous_bytes=held + others_mib * MIB,
+            cgroup__memory__shared_bytes=10 * t * MIB,
+            **figures,
+        )
+    findings = recording.end().report().findings
+    return [(f.severity, f.evidence["grew"]) for f in findings if f.kind == "memory_growth"]
+
+
+@pytest.mark.parametrize(
+    ("others_mib", "job", "expected"),
+    [
+        (900, {}, []),
+        (900, {"faults": 10**7}, [("note", "shared_memory")]),
+        (900, {"moves": 200}, [("note", "shared_memory")]),
+        (900, {"moves": 11}, [("problem", "shared_memory")]),
+        (900, {"maps": 10}, [("problem", "shared_memory")]),
+        (50, {"faults": 10**7}, [("problem", "shared_memory")]),
+    ],
+    ids=["copies", "churns", "reads a lot", "writes as much", "maps as much", "is alone"],
+)
+def test_beside_neighbours_shared_memory_is_a_problem_only_with_a_sign_of_the_job(
+    others_mib, job, expected
+):
+    assert beside_growing_shared_memory(others_mib, **job) == expected
+
+
+def test_a_neighbours_shared_memory_hides_no_leak():
+    [(_, grew)] = beside_growing_shared_memory(900, faults=10**7, leaks=5)
+    assert grew == "process"
+
+
+def build(parent_mib_per_second=0, later_are_larger=1):
+    """Four compilers at a time, which each grow for 8 s."""
+    recording = Recording()
+    for t in range(40):
+        ages = [(slot, *divmod(t + 2 * slot, 8)) for slot in range(4)]
+        compilers = [
+            process(100 + 4 * unit + slot, 20 + 12 * age + later_are_larger * t)
+            for slot, unit, age in ages
+        ]
+        recording.sample(process(mib=100 + parent_mib_per_second * t), *compilers)
+    return recording.end()
+
+
+def test_processes_that_come_and_go_are_not_blamed_for_a_leak():
+    [finding] = build().report().findings
+    assert (finding.severity, finding.pids) == ("note", [])
+    assert finding.advice.startswith("Short-lived processes held it")
+
+
+def test_a_leak_is_named_beside_processes_that_come_and_go():
+    assert build(parent_mib_per_second=8).findings() == GROWTH
 
 
 @pytest.mark.parametrize(
@@ -317,3 +391,11 @@ def test_a_fast_leak_of_files_late_in_a_run_is_seen_between_thinned_rows():
     for count in (90, 160, 230):
         recording.sample(process(open_files=count, open_files_limit=256))
     assert recording.end(1).findings() == [("problem", "fd_growth", 10)]
+
+
+def test_the_rise_that_the_limit_cut_short_does_not_lower_the_rate_of_files():
+    recording = Recording()
+    for count in (20, 20, 100, 170, 240, 250):
+        recording.sample(process(open_files=count, open_files_limit=256))
+    [finding] = recording.end(1).report().findings
+    assert finding.evidence["files_per_second"] == 70

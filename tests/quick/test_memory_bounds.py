@@ -1,5 +1,7 @@
 """A job's memory total and its bounds, on made-up readings. Sizes are in MiB."""
 
+import copy
+import itertools
 import random
 from types import SimpleNamespace
 
@@ -7,7 +9,6 @@ import pytest
 
 from runvitals.sampling.estimate import Estimate
 from runvitals.sampling.job_memory import Budget, JobMemory
-from runvitals.sampling.memo import Memo
 from runvitals.sources.linux.cgroup import Level
 from runvitals.sources.linux.cgroup_memory import read_pool
 from runvitals.sources.linux.files import Files
@@ -309,6 +310,17 @@ def test_no_sweep_is_spared_near_a_limit(spared):
     assert not spared.metrics["job.memory.estimated"]
 
 
+@pytest.mark.parametrize(("shared", "sweeps"), [(0, [1, 1, 1]), (4000, [0, 1, 0])])
+def test_a_costly_sweep_waits_one_sample_for_forks_to_end(spared, shared, sweeps):
+    spared.mapped, swept = dict.fromkeys(spared.mapped, shared), []
+    spared.before_share = swept.append
+    for pid, expected in enumerate(sweeps, 20):
+        spared.mapped[pid] = shared
+        swept.clear()
+        spared.measure()
+        assert swept.count(PARENT) == expected
+
+
 def test_a_job_that_has_come_to_rest_is_swept(spared):
     spared.copied, estimated = 50, []
     for _ in range(31):
@@ -329,24 +341,51 @@ def test_needed_sweeps_do_not_put_off_the_next_needless_one():
     assert sparing.allows(reserve=0)
 
 
-def test_remembering_each_process_changes_no_total(monkeypatch):
-    def totals():
-        job, chance, found = ForkedJob(), random.Random(1), []
-        for _ in range(300):
-            name = chance.choice(["copied", "churned", "grown", "unlisted"])
-            setattr(job, name, chance.randrange(200))
-            job.mapped[chance.choice([*job.mapped])] = chance.randrange(100)
-            if chance.random() < 0.2:  # one worker ends, and another starts
+@pytest.mark.parametrize(("cost", "is_swept"), [(0.1, True), (0.2, False)])
+def test_a_needless_sweep_waits_until_the_credit_covers_it(monkeypatch, cost, is_swept):
+    now, cpu = 0.0, itertools.count(0, cost)
+    monkeypatch.setattr("runvitals.sampling.sweep.time", SimpleNamespace(thread_time=cpu.__next__))
+    job = ForkedJob(sparing=Budget(lambda: now, share=0.0003, credit_seconds=0.25))
+    job.measure()
+    now, job.copied = 10.0, 50
+    assert job.measure() == (1200, 1200, 1200)
+    assert job.metrics["job.memory.estimated"] != is_swept
+
+
+class IdleJob(ForkedJob):
+    """Like the real tree, it gives the same object again for a process that has not changed."""
+
+    def __init__(self):
+        super().__init__()
+        self.given, self.reused = {}, 0
+
+    def read(self):
+        for new in super().read():
+            if new.pid in self.given and self.given[new.pid][0] == new:
+                self.reused += 1
+            else:
+                self.given[new.pid] = copy.copy(new), new
+        return [self.given[pid][1] for pid in self.mapped]
+
+
+def test_skipping_idle_processes_changes_no_total_and_no_share():
+    def totals(job):
+        chance, found = random.Random(1), []
+        for _ in range(600):
+            if chance.random() < 0.5:
+                name = chance.choice(["copied", "churned", "grown", "unlisted"])
+                setattr(job, name, chance.randrange(200))
+            if chance.random() < 0.5:
+                job.mapped[chance.choice([*job.mapped])] = chance.randrange(100)
+            if chance.random() < 0.1:  # one worker ends, and another starts
                 job.mapped.pop(chance.choice(WORKERS), None)
                 job.mapped.setdefault(chance.choice(WORKERS), 0)
             job.has_credit = chance.random() < 0.1
-            job.measure()
-            found.append(job.metrics)
+            found.append(copy.deepcopy(job._memory.measure()))
         return found
 
-    remembered = totals()
-    monkeypatch.setattr(Memo, "map", lambda _, work, processes: list(map(work, processes)))
-    assert remembered == totals()
+    assert totals(idle := IdleJob()) == totals(ForkedJob())
+    assert idle.reused > 1000
 
 
 def test_no_sweep_is_spared_after_one_that_proved_the_estimate_wrong(spared):

@@ -251,7 +251,7 @@ def test_nodes_share_one_slowdown_whose_cause_is_on_one_of_them():
     assert kinds(*jobs) == [("problem", "gpu_throttled"), ("note", "slowdown")]
     finding = slowdown(*jobs)
     assert finding.evidence["nodes"] == ["b"]
-    assert finding.details[1].startswith("On b: Heat or its board slowed a GPU")
+    assert finding.details[1].startswith("On b: Heat or its power supply slowed a GPU")
 
 
 def test_the_milestones_of_a_long_run_stay_few_and_evenly_spread():

@@ -128,6 +128,17 @@ def test_workers_forked_with_threads():
     assert "They were forked from a process with threads." in finding.details
 
 
+@pytest.mark.parametrize(("waited", "kinds"), [(0, []), (50, ["input_starved"])])
+def test_the_wait_for_a_stuck_worker_is_no_lack_of_input(waited, kinds):
+    stacks = [stacks_of(10, thread("fit", NEXT_BATCH)), stacks_of(11, thread("item", wait=SHARD))]
+    job = hung(*stacks, seconds=100)
+    hang = job.report().findings[0].evidence["stalled_seconds"]
+    trainer = process(watched_seconds=100 + hang, input_wait_seconds=waited + hang)
+    job.sample(trainer, *readings(stacks[1:])).end(signal=signal.SIGTERM)
+    found = [each.kind for each in job.report().findings if each.kind != "stopped"]
+    assert found == ["stalled", *kinds]
+
+
 def tar(wait):
     return stacks_of(11, thread("", wait=wait), name="tar", role="other")
 

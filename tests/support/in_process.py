@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import math
 import os
 import subprocess
 import tempfile
@@ -22,6 +23,8 @@ def call_main(arguments):
             mock.patch.object(logging.root, "handlers", []),
             warnings.catch_warnings(record=True) as warned,
             mock.patch("runvitals.core.warn._given", set()),
+            # On a slow machine, a line of progress would join what a test expects on stderr.
+            mock.patch("runvitals.views.progress._PATIENCE_SECONDS", math.inf),
         ):
             try:
                 code = main(arguments)

@@ -25,7 +25,7 @@ def is_python(life: Life) -> bool:
 
 
 def is_inline(error: ExceptionInfo) -> bool:
-    """Of `python -c`, which is how scripts check for something."""
+    """Whether `python -c` raised it, which is how scripts check for something."""
     return any(frame.file == "<string>" for frame in error.frames[:1])
 
 
@@ -91,13 +91,16 @@ class Case:
     def has(self, life: Life) -> bool:
         return any(each is life for each in self.lives)
 
+    def workers_of(self, life: Life) -> list[Life]:
+        return [each for each in self.workers if each.process.parent_pid == life.process.pid]
+
     def life_at(self, pid: int, t: float) -> Life | None:
         """The process that had this PID at `t` or shortly before. PIDs are reused."""
         lives = (life for life in self.lives if life.process.pid == pid)
         return next((life for life in lives if life.exit_t is None or life.exit_t > t - 60), None)
 
     def was_succeeded(self, life: Life, t: float) -> bool:
-        """Whether its parent started another Python after then, as a script's next step or try."""
+        """Whether its parent started another Python after `t`, as a script's next step or try."""
         parent = life.process.parent_pid
         siblings = (each for each in self.lives if each.process.parent_pid == parent)
         return any(each is not life and each.process.t > t and is_python(each) for each in siblings)
@@ -110,7 +113,7 @@ class Case:
         return next((point.high for point in reversed(self.trace(trace).points) if point.t <= t), 0)
 
     def faulted_bytes(self, *lives: Life) -> float:
-        """The most that they can have filled or copied, since each such page is a fault."""
+        """The most memory that they can have filled or copied, since each page takes a fault."""
         return sum(life.highest.get("minor_faults", 0) for life in lives) * self.stream.page_bytes
 
     def made_steps_after(self, t: float) -> bool:

@@ -58,7 +58,7 @@ def find_changes(case: Case, before: Period, after: Period, ratio: float) -> Ite
         return _rise(before.rate(counter, per_second), after.rate(counter, per_second), least)
 
     if shares := rise("gpu_throttled_seconds"):
-        sentence = f"Heat or its board slowed a GPU {shares}."
+        sentence = f"Heat or its power supply slowed a GPU {shares}."
         advice = "Check the GPU's cooling and power supply, or move to another node."
         yield Factor("gpu_throttled", Topic.SLOWED_BY_GPU, sentence, advice)
     more_memory = f"Ask for more memory{by_setting(case, Setting.MEMORY)}, or keep less in it."
@@ -82,7 +82,7 @@ def find_changes(case: Case, before: Period, after: Period, ratio: float) -> Ite
         advice = "Look at what else uses that disk, and whether the data still fits in its cache."
         yield Factor("disk_wait", Topic.NONE, f"Its cgroup waited for a disk {shares}.", advice)
     if shares := rise("input_wait_seconds"):
-        advice = "Look at the data that it reads from there on, and at its storage."
+        advice = "Look at the data that it reads from that step on, and at its storage."
         sentence = f"A trainer waited for input {shares}."
         yield Factor("input_wait", Topic.SLOWED_BY_INPUT, sentence, advice)
     old, new = before.held_bytes, after.held_bytes
@@ -91,7 +91,7 @@ def find_changes(case: Case, before: Period, after: Period, ratio: float) -> Ite
         sentence += f", near its limit of {size(limit)}."
         yield Factor("near_limit", Topic.SLOWED_BY_MEMORY, sentence, more_memory)
     elif old and new >= max(old * _GROWTH, old + _GROWTH_BYTES):
-        advice = "Look for something that each step adds to and then goes through."
+        advice = "Look for a list or a history that grows with each step, and is read in full."
         yield Factor("memory_growth", Topic.SLOWED_BY_MEMORY, sentence + ".", advice)
 
 
@@ -120,7 +120,7 @@ def _crowding(sentence: str, before: Period, after: Period) -> Factor:
 
 
 def _rise(old: float | None, new: float | None, least: float) -> str | None:
-    """The rise in words, if it is at least `least` of the time that was not lost before."""
+    """The rise in words, if it takes at least `least` of the time that was spent working."""
     if old is None or new is None or min(1, new) - old < max(_LEAST_RISE, least * (1 - old)):
         return None
     return f"{percent(min(1, new))} of the time, up from {percent(old)}"

@@ -5,13 +5,15 @@ from typing import NamedTuple
 
 from runvitals.analysis.case import Case
 from runvitals.analysis.lag import Lag, RankProcess
-from runvitals.analysis.time_shares import TimeShare
+from runvitals.analysis.time_shares import STARVED_SHARE, TimeShare
 from runvitals.recording.rollup import Life
 from runvitals.recording.stream import Stream
 
 _THROTTLED = 0.1  # of the periods, from which the waits are put down to a quota
 _EXPLAINED = 0.75  # of a rank's lag
 _NOTABLE_WAIT = 0.2
+_OTHERS_SHARE = 0.25  # of the job's own use, under which they cannot be why it waited
+LEAST_LOST_SECONDS = 20  # a busy machine takes less than this from any short run
 
 
 class Crowding(NamedTuple):
@@ -25,6 +27,13 @@ class Crowding(NamedTuple):
     def wanted_cores(self) -> float:
         """The threads that were ready to run, on average."""
         return self.used_cores / (1 - self.waiting_ratio)
+
+    @property
+    def is_alone(self) -> bool:
+        """Whether other programs cannot be why it waited."""
+        if self.others_cores is None:
+            return self.wanted_cores > self.cores
+        return self.others_cores < self.used_cores * _OTHERS_SHARE
 
 
 def find_crowding(stream: Stream) -> Crowding | None:
@@ -42,6 +51,23 @@ def find_crowding(stream: Stream) -> Crowding | None:
     busy, own = rollup.rise("job.cpu.busy_seconds"), rollup.rise("job.cpu.used_seconds") or 0
     others = max(0, busy - own) / sampled if busy else None
     return Crowding(seconds, min(0.999, waited / (waited + ran)), used / seconds, cores, others)
+
+
+def crowding_of(case: Case) -> Crowding | None:
+    """A stream's crowding, where ranks with a `run` of their own are not other programs."""
+    crowding = find_crowding(case.stream)
+    if crowding is None or crowding.others_cores is None:
+        return crowding
+    team = (find_crowding(each.stream) for each in sharing_its_cores(case, crowding.cores))
+    theirs = sum(each.used_cores for each in team if each)
+    return crowding._replace(others_cores=max(0, crowding.others_cores - theirs))
+
+
+def sharing_its_cores(case: Case, cores: float) -> list[Case]:
+    """The node's other ranks, where each has a `run`. Pinned ones are taken to be apart."""
+    if cores != case.last("host.cpu.total_cores"):
+        return []
+    return [each for each in case.on_node if each is not case]
 
 
 def life_seconds(case: Case, life: Life) -> float:
@@ -84,10 +110,41 @@ def has_long_waits(case: Case) -> bool:
 
 def starves_for_cores(case: Case, wait: TimeShare) -> bool:
     """Whether its workers would have kept up, had nobody waited for a core."""
-    workers = [life for life in case.workers if life.process.parent_pid == wait.life.process.pid]
-    theirs = waiting_share(case, workers)
+    share = _share_given_cores(case, wait)
+    return share is not None and share <= 0
+
+
+def may_starve_for_neighbours(case: Case, wait: TimeShare) -> bool:
+    """Whether other programs may be all that starves it."""
+    crowding, share = crowding_of(case), _share_given_cores(case, wait)
+    if crowding is None or crowding.is_alone or share is None:
+        return False
+    if wait.seconds >= LEAST_LOST_SECONDS:
+        return share < STARVED_SHARE
+    return _waiting_share_while_loading(case, wait) >= _NOTABLE_WAIT
+
+
+def _waiting_share_while_loading(case: Case, wait: TimeShare) -> float:
+    """Its workers' waits for a core, less those of their imports and exit, which swamp a short run.
+
+    Waits are known only for whole lives, so they are taken to have been ready for all the rest.
+    """
+    workers = case.workers_of(wait.life)
+    lived = sum(life_seconds(case, life) for life in workers)
+    ready = sum(ready_seconds(case, life) for life in workers)
+    first = min(life.process.t for life in workers)
+    last = max(life.exit_t or case.end_t for life in workers)
+    loading = lived * min(1, wait.of_seconds / max(last - first, case.interval_seconds))
+    waited = waiting_share(case, workers) * lived
+    return waited / ready * max(0, ready - (lived - loading)) / loading
+
+
+def _share_given_cores(case: Case, wait: TimeShare) -> float | None:
+    """What its wait for input would be if nobody waited for a core. None if its workers do not."""
+    if (theirs := waiting_share(case, case.workers_of(wait.life))) < _NOTABLE_WAIT:
+        return None
     trainers_work = 1 - wait.share - waiting_share(case, [wait.life])
-    return theirs >= _NOTABLE_WAIT and 1 - theirs <= trainers_work
+    return 1 - trainers_work / max(1 - theirs, 0.001)
 
 
 def lags_for_cores(lag: Lag, ranks: Sequence[RankProcess]) -> bool:

@@ -34,7 +34,7 @@ class Depletion(NamedTuple):
 
 
 def find_depletion(room: Trace, end: float, parts: int, shortest: float = 0) -> Depletion | None:
-    """Over the longest time up to `end` of which each of so many parts saw a new low.
+    """The longest fall up to `end` that reached a new low in each of its `parts`.
 
     `shortest` is the least share of the series that this time may be.
     """

@@ -24,7 +24,7 @@ class Granted(msgspec.Struct, omit_defaults=True):
 def summarise_grant(
     node: NodeSummary, streams: list[Stream], deadline: Deadline | None
 ) -> Granted | None:
-    """A scheduler's word comes first, since its cgroup may allow more than it granted."""
+    """The scheduler's own figures come first, since its cgroup may allow more than it granted."""
     first = streams[0]
     if (grant := first.header.grant) is None:
         return None

@@ -79,7 +79,7 @@ def cause(verdict: Verdict) -> str:
     if not odd:
         telling = [each for each in verdict.groups if _is_informative(each)]
         if len(telling) == 1 and len(telling[0].ranks) > 1:
-            return "The ranks all stand alike, so the stacks cannot tell which is at fault"
+            return "All ranks are at the same place, so the stacks cannot tell which is at fault"
         return "The stacks cannot tell which process is at fault"
     names = " and ".join(who(each) for each in odd[:_GROUPS_NAMED])
     names += " and others" * (len(odd) > _GROUPS_NAMED)

@@ -1,4 +1,4 @@
-"""Groups the processes that stand alike, across nodes, and puts the odd one first."""
+"""Groups the processes that have the same stack, across nodes, and puts the odd one first."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -101,7 +101,7 @@ def group_stacks(members: Iterable[Member]) -> list[StackGroup]:
 
 
 def place_of(process: ProcessStacks, standing: Standing) -> object:
-    """Equal for processes that stand alike. Nodes may keep the same code in different folders."""
+    """Equal for processes with the same stack. Nodes may keep the code in different folders."""
     thread = key_thread(process)
     if thread is None or not thread.frames:
         return process.name, process.missing, thread and wait_kind(thread)

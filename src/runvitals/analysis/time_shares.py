@@ -13,7 +13,7 @@ HOW_MEASURED = {
 }
 
 _LEAST_ENTRIES, _MOST_ENTRIES_PER_SAMPLE = 10, 80  # beyond that, a recording drops changes of phase
-_STARVED_SHARE, _STARVED_SECONDS = 0.35, 5
+STARVED_SHARE, _STARVED_SECONDS = 0.35, 5
 
 
 class TimeShare(NamedTuple):
@@ -21,6 +21,14 @@ class TimeShare(NamedTuple):
     of_seconds: float
     life: Life
     basis: str
+
+    @property
+    def seconds(self) -> float:
+        return self.share * self.of_seconds
+
+    @property
+    def is_starved(self) -> bool:
+        return self.share >= STARVED_SHARE and self.of_seconds >= _STARVED_SECONDS
 
 
 def input_waits(case: Case) -> list[TimeShare]:
@@ -37,8 +45,7 @@ def input_waits(case: Case) -> list[TimeShare]:
 
 
 def starved_trainers(case: Case) -> list[TimeShare]:
-    waits = input_waits(case)
-    return [w for w in waits if w.share >= _STARVED_SHARE and w.of_seconds >= _STARVED_SECONDS]
+    return [wait for wait in input_waits(case) if wait.is_starved]
 
 
 def phase_shares(case: Case, life: Life) -> dict[str, TimeShare]:

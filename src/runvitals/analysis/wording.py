@@ -105,15 +105,6 @@ def describe_limit(case: Case) -> str:
     return limit_name(case.stream.limit_source("job.memory.limit"))
 
 
-def limit_label(source: str | None, code: LimitSource | None) -> str:
-    """For a limit's figure, from a report's `memory_limit_source`. Slurm's is its variable."""
-    if code is LimitSource.HOST:
-        return f"{source}; no limit is visible"
-    if code is LimitSource.MEMORY_HIGH:
-        return "memory.high, above which it is slowed"
-    return "cgroup limit" if code is LimitSource.CGROUP else source or "limit"
-
-
 def elapsed(case: Case, t: float) -> str:
     """A stream's time as counted from the start of the run, like the headline and the charts."""
     return duration(max(0, case.start_time - case.timeline.start_time + t))

@@ -19,7 +19,7 @@ _PERCENTAGE = re.compile(r"\+?(\d{1,9}(?:[.,]\d{1,2}|\.\d*)?|\.\d+)\s*(%|pct|per
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("before", metavar="BEFORE", help="a run's folder, name or job id")
-    add("after", metavar="AFTER", help="the run to hold against it")
+    add("after", metavar="AFTER", help="the run to compare with it")
     add("--json", action="store_true", help="print JSON")
     about = "a page that lays the runs over each other, and needs no network; - is stdout"
     add("--html", type=file_argument, metavar="FILE", help=about)

@@ -61,7 +61,7 @@ def main(options: argparse.Namespace) -> int:
     from runvitals.supervisor.launch import CannotStart
 
     try:
-        return supervisor.run(command, recording, quiet=options.quiet)
+        supervisor.run(command, recording, quiet=options.quiet)
     except CannotStart as error:
         say(str(error))
         return error.exit_code

@@ -1,4 +1,4 @@
-"""Show where a job's threads stand now. Processes that stand alike are shown once."""
+"""Show the stacks of a job's threads now. Processes with the same stacks are shown once."""
 
 import argparse
 import os

@@ -9,6 +9,7 @@ from runvitals.core.warn import warn_once
 from runvitals.recorder.control import is_writable
 from runvitals.recorder.deadline import DeadlineRecorder
 from runvitals.recorder.forecasts import Forecasts
+from runvitals.recorder.overrun import OverrunForecast
 from runvitals.recording.rollup import Rollup
 from runvitals.sampling.low_memory import LowMemory
 from runvitals.sampling.sample import Sample
@@ -17,20 +18,19 @@ from runvitals.sources.linux.glance import has_handler
 
 
 class Alarm:
-    def __init__(self, signum: int | None) -> None:
+    def __init__(self, signum: int | None, deadline: DeadlineRecorder) -> None:
         self._signum = signum
         self._memory = LowMemory()
         self._forecasts = Forecasts()
+        self._overrun = OverrunForecast(deadline)
         self._signalled: list[ProcessId] = []
 
-    def check(self, sample: Sample) -> None:
+    def check(self, sample: Sample, rollup: Rollup) -> None:
         self._check_memory(sample)
         for cause, warning in self._forecasts.check(sample):
             _warn(cause, warning)
-
-    def check_time(self, deadline: DeadlineRecorder, rollup: Rollup) -> None:
-        if warning := deadline.warning(rollup):
-            _warn("time limit", warning)
+        if overrun := self._overrun.warning(rollup):
+            _warn("time limit", overrun)
 
     def _check_memory(self, sample: Sample) -> None:
         room = sample.metrics.get("job.memory.headroom_bytes")

@@ -8,7 +8,6 @@ import ast
 import contextlib
 import functools
 import os
-import threading
 import warnings
 from collections.abc import Iterator
 from itertools import pairwise
@@ -17,35 +16,29 @@ import msgspec
 
 from runvitals.analysis.chains import handler_index
 from runvitals.core.stacks import ExceptionInfo, StackFrame
-from runvitals.core.threads import start_thread
+from runvitals.recorder.background import SourceReader
 from runvitals.recording.diagnostics import Stacks
 from runvitals.recording.events import Error
 from runvitals.recording.format import Record
 
-_READING_SECONDS, _FILE_BYTES = 0.3, 1 << 20
+_FILE_BYTES = 1 << 20
 _EXITS = ("exit", "quit", "sys.exit", "os._exit")
 
 
 class CleanupMarker:
     def __init__(self) -> None:
-        self._reader: threading.Thread | None = None
+        self._reader = SourceReader()
 
     def mark(self, records: list[Record]) -> None:
-        """The source is read on a thread, since its filesystem may hang."""
         handlers = [
             (frames, index)
             for record in records
             for handled, frames in _being_handled(record)
             if (index := handler_index(handled, frames)) is not None
         ]
-        if not handlers or (self._reader and self._reader.is_alive()):
+        if not handlers:
             return
-        files = dict.fromkeys(frames[index].file for frames, index in handlers)
-        blocks: dict[str, list[range]] = {}
-        with contextlib.suppress(RuntimeError):
-            read = ((file, _read_blocks(file)) for file in files)
-            self._reader = start_thread("runvitals-sources", blocks.update, read)
-            self._reader.join(_READING_SECONDS)
+        blocks = self._reader.read(_read_blocks, (frames[index].file for frames, index in handlers))
         for frames, index in handlers:
             if any(frames[index].line in block for block in blocks.get(frames[index].file, ())):
                 frames[index] = msgspec.structs.replace(frames[index], is_in_cleanup=True)

@@ -90,10 +90,8 @@ def _final_summary(own: Stream, folder: str | None) -> str:
         return ""
     is_shared = bool(folder and has_other_nodes(folder, own.header.node, own.header.time))
     is_shared &= not own.header.job or bool(rank or rendezvous(own))  # or they are other runs
-    report, is_one_run = (
-        build_report([own, *siblings], time.time()),
-        has_other_commands(own.header, folder),
-    )
+    report = build_report([own, *siblings], time.time())
+    is_one_run = has_other_commands(own.header, folder)
     return summary(report, folder, is_one_node=is_shared, is_one_run=is_one_run)
 
 

@@ -50,16 +50,26 @@ class Listener:
     def __init__(self, descriptor: int) -> None:
         self.facts: dict[str, str] = {}
         self.is_open = True
+        self.was_woken = False  # by a descriptor of `wake_for`; the caller resets it
         self._descriptor = descriptor
         self._unfinished = b""
         self._poller = poller_of(descriptor)
 
+    def wake_for(self, descriptor: int) -> None:
+        """Have `listen` return when that is readable too."""
+        self._poller.register(descriptor, select.POLLIN)
+
     def listen(self, timeout_seconds: float) -> None:
         """Wait for a message, or until the time is up."""
-        if not self.is_open:
-            time.sleep(timeout_seconds)
-        elif self._poller.poll(timeout_seconds * 1000):
-            received = os.read(self._descriptor, 1 << 16)
-            self.is_open = bool(received)
-            lines, _, self._unfinished = (self._unfinished + received).rpartition(b"\n")
-            self.facts.update(word.partition("=")[::2] for word in lines.decode().split())
+        for descriptor, _ in self._poller.poll(timeout_seconds * 1000):
+            if descriptor == self._descriptor:
+                self._receive()
+            else:
+                self.was_woken = True
+
+    def _receive(self) -> None:
+        if not (received := os.read(self._descriptor, 1 << 16)):
+            self.is_open = False
+            self._poller.unregister(self._descriptor)
+        lines, _, self._unfinished = (self._unfinished + received).rpartition(b"\n")
+        self.facts.update(word.partition("=")[::2] for word in lines.decode().split())

@@ -1,17 +1,16 @@
 """Gathers what the probes tell of a job's failures: errors, crashes, and the stacks at the time."""
 
 import contextlib
-import threading
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import msgspec
 
 from runvitals.core.stacks import StackFrame, own_frame
-from runvitals.core.threads import start_thread
 from runvitals.injob.channel import Channel
 from runvitals.injob.probe.exceptions import read_line
 from runvitals.injob.probe.folder import SUFFIX
+from runvitals.recorder.background import SourceReader
 from runvitals.recorder.crashes import CrashFiles
 from runvitals.recorder.options import RecorderOptions
 from runvitals.recording.diagnostics import Crash, Stacks
@@ -22,8 +21,6 @@ from runvitals.sources.processes import Reading
 if TYPE_CHECKING:
     from runvitals.recorder.error_stacks import ErrorStacks
 
-_READING_SECONDS = 0.2
-
 
 class Failures:
     def __init__(
@@ -31,7 +28,7 @@ class Failures:
     ) -> None:
         self._crashes: CrashFiles | None = None
         self._stacks: ErrorStacks | None = None
-        self._reader: threading.Thread | None = None
+        self._reader = SourceReader()
         if options.probe and channel and (folders := channel.probe_folders()):
             self._crashes = CrashFiles(channel.path + SUFFIX, options.monotonic)
             if has_job_left:
@@ -59,18 +56,11 @@ class Failures:
         return records
 
     def _add_sources(self, stacks: list[list[StackFrame]]) -> None:
-        """On a thread, since the job's code may be on a filesystem that hangs."""
         lacking = [(s, frame) for s in stacks if (frame := own_frame(s)) and not frame.source]
-        if not lacking or (self._reader and self._reader.is_alive()):
+        if not lacking:
             return
-        places = dict.fromkeys(
-            (each.file, each.line) for _, each in lacking if each.file[:1] == "/"
-        )
-        sources: dict[tuple[str, int], str | None] = {}
-        with contextlib.suppress(RuntimeError):
-            lines = ((place, read_line(*place)) for place in places)
-            self._reader = start_thread("runvitals-sources", sources.update, lines)
-            self._reader.join(_READING_SECONDS)
+        places = ((each.file, each.line) for _, each in lacking if each.file[:1] == "/")
+        sources = self._reader.read(lambda place: read_line(*place), places)
         for frames, frame in lacking:
             known = msgspec.structs.replace(frame, source=sources.get((frame.file, frame.line)))
             frames[:] = [known if each is frame else each for each in frames]

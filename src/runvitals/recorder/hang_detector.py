@@ -52,10 +52,10 @@ class _Standstill:
         self.looked_t: float | None = None
         self.look_due = math.inf
         self.verdict: str | None = None
-        self.held: set[int] = set()  # the threads that were, at the last look
+        self.held: set[int] = set()  # the main threads that stood still at the last look
         self.places: dict[int, tuple[object, float]] = {}  # of each process, and since when
         self.watched: dict[int, tuple[int, str]] = {}  # the verdict rests on these threads
-        self.is_held = False  # those that hold the job up are all among them
+        self.is_held = False  # every process that holds the job up has a thread in `watched`
         self.bursts = 0  # checks in a row whose counters have shown progress
         self.saved: tuple[object, float] | None = None  # where it was stuck, and since when
 
@@ -131,7 +131,8 @@ class HangDetector:
             main = self._activities.update(process.pid, process.pid, moment.t, moment.previous_t)
             if main is None or (main.kind == "working" and main.cores > BUSY_CORES / 2):
                 return True
-        for process in (each for each in busy if not each.device_memory_bytes):  # NCCL's poll
+        # A process on a GPU is left out, since NCCL's threads poll even while it hangs.
+        for process in (each for each in busy if not each.device_memory_bytes):
             threads = map(self._activities.get, self._update_threads(process.pid, moment))
             if sum(each.cores for each in threads if each and each.kind == "working") > BUSY_CORES:
                 return True

@@ -61,6 +61,10 @@ class Inbox:
                 with contextlib.suppress(*_MALFORMED):
                     self._accept(message)
 
+    def is_empty(self) -> bool:
+        self.drain()
+        return not self._kept and not self._dropped
+
     def take(self, *kinds: type[E]) -> list[E]:
         """In order of time."""
         self.drain()

@@ -2,15 +2,14 @@
 
 import os
 import time
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import msgspec
 
 from runvitals.core.warn import warn_on_error
 from runvitals.injob.channel import Channel, remove_abandoned
-from runvitals.recorder.alarm import Alarm
 from runvitals.recorder.background import briefly
-from runvitals.recorder.cleanup_blocks import CleanupMarker
 from runvitals.recorder.control import Listener
 from runvitals.recorder.deadline import DeadlineRecorder
 from runvitals.recorder.failures import Failures
@@ -27,15 +26,18 @@ from runvitals.recording.command import masked
 from runvitals.recording.folders import default_folder, link_chosen_folder
 from runvitals.recording.search import HOME
 from runvitals.recording.writer import Writer, warn_cannot_record
+from runvitals.sampling.glances import Watcher
 from runvitals.sampling.sample import Sample
 from runvitals.sampling.sampler import Profile, open_sampler
-from runvitals.sampling.watchers import WATCHERS
 from runvitals.sources import helper, presence
 from runvitals.sources.allocators import TorchReports
 from runvitals.sources.descriptors import raise_open_file_limit
 from runvitals.sources.processes import Job, Reading
 
 if TYPE_CHECKING:
+    from runvitals.recorder.alarm import Alarm
+    from runvitals.recorder.births import Births
+    from runvitals.recorder.cleanup_blocks import CleanupMarker
     from runvitals.recorder.memory.allocators import AllocatorPoller
     from runvitals.recorder.memory.holder_recorder import HolderRecorder
     from runvitals.recorder.stack_recorder import StackRecorder
@@ -55,25 +57,31 @@ class Recorder:
         self._options = options
         self._listener = Listener(control)
         self._inbox = Inbox(channel, options.monotonic, allocated)
-        self._cleanup = CleanupMarker()
         self._root = presence.Liveness(options.pid)
         raise_open_file_limit()  # we are a process of our own
-        self._failures = Failures(options, channel, has_job_left=self._has_job_left())
+        has_left = self._has_job_left()
+        # If it has already exited with 0 and sent no event, we import no watchers and no alarms.
+        has_succeeded = has_left and self._listener.facts.get("exit_code") == "0"
+        self.was_over = has_succeeded and self._inbox.is_empty()
+        self._failures = Failures(options, channel, has_job_left=has_left)
         profile = Profile(
             Job(options.pid, options.reaper, frozenset({*options.outsiders, os.getpid()})),
             options.interval_seconds,
             pss=options.pss,
             spares_pss=True,
             rates=False,
-            watchers=WATCHERS,
+            watchers=() if self.was_over else _watchers(),
             from_start=options.mode == "run",
         )
         self._sampler = open_sampler(profile)
         self._sources = self._sampler.sources
         self._glance_due = 0.0
-        self._alarm = None if options.mode == "record" else Alarm(options.low_memory_signal)
         self._transcriber = Transcriber(options.monotonic)
         self._deadline = DeadlineRecorder(self._sources.environment)
+        self._alarm: Alarm | None = None
+        self._cleanup: CleanupMarker | None = None
+        if not self.was_over:
+            self._load_analysis()
         self._stderr = StderrTail(options)
         self._probes = ProbeFinder(channel.probe_folders() if channel else [])
         self._has_seen_the_job = False
@@ -81,6 +89,7 @@ class Recorder:
         self._stacks: StackRecorder | None = None
         self._holders: HolderRecorder | None = None
         self._allocators: AllocatorPoller | None = None
+        self._births: Births | None = None
         self._processes: list[Reading] = []
         command = masked(options.command or self._sources.tree.launch(options.pid).command)
         folder = options.folder or self._default_folder(command)
@@ -102,6 +111,8 @@ class Recorder:
             self._start_looking_inside()
         while (end := self._wait_until(due)) is None:
             self._record(None)
+            if self._births:
+                self._births.check(self._processes)
             due += interval * ((time.monotonic() - due) // interval + 1)  # late ones are skipped
         if end.how in ("exited", "signalled", "gone") and self._options.mode != "record":
             self._let_helpers_leave()
@@ -110,12 +121,27 @@ class Recorder:
         helper.end_all()
 
     def _has_job_left(self) -> bool:
-        """By itself. Such a job cannot be asked anything, so the code for that is not imported."""
+        """Whether it has ended without being told to stop. Then it cannot be asked anything."""
         self._listener.listen(0)
         return "how" in self._listener.facts and "stop" not in self._listener.facts
 
+    def knows_only_of_success(self) -> bool:
+        """The job has exited with 0, and left no event, crash, process or figure of memory."""
+        has_figures = self._has_seen_the_job or int(self._listener.facts.get("largest_rss", 0))
+        return self.was_over and not has_figures and not self.writer.stream.rollup.history.crashes
+
+    def _load_analysis(self) -> None:
+        """These import the analysis, which is slow to load."""
+        from runvitals.recorder.alarm import Alarm
+        from runvitals.recorder.cleanup_blocks import CleanupMarker
+
+        self._cleanup = CleanupMarker()
+        if self._options.mode != "record":
+            self._alarm = Alarm(self._options.low_memory_signal, self._deadline)
+
     def _start_looking_inside(self) -> None:
         """These are imported only now, so that the first sample comes soon."""
+        from runvitals.recorder.births import Births
         from runvitals.recorder.memory.allocators import AllocatorPoller
         from runvitals.recorder.memory.holder_recorder import HolderRecorder
         from runvitals.recorder.stack_recorder import StackRecorder
@@ -125,11 +151,14 @@ class Recorder:
         if self._channel and (folders := self._channel.probe_folders()):
             self._holders = HolderRecorder(started, folders)
             self._allocators = AllocatorPoller(started, folders)
+            self._births = Births(folders[0], self._listener, self._sampler.glances)
 
     def _wait_until(self, due: float) -> format.End | None:
         listener = self._listener
         while True:
             listener.listen(max(0, min(due, self._glance_due) - time.monotonic()))
+            if self._births and self._births.have_come():
+                self._glance_due = 0.0
             if (told := listener.facts.pop("stop", None)) and self._stacks:
                 self._stacks.note_stop(self._processes)
             if told and (name := listener.facts.pop("stop_signal", None)):
@@ -185,7 +214,8 @@ class Recorder:
             events += self._stacks.take_records(last=end is not None) if self._stacks else []
             events += self._holders.take_records() if self._holders else []
             records += self._failures.added_to(events, sample.processes, is_last=end is not None)
-            self._cleanup.mark(records)
+            if self._cleanup:
+                self._cleanup.mark(records)
             records += self._deadline.take_records(self._transcriber.t(sample.monotonic))
             records += self._transcriber.deaths(sample.endings)
             records += self._transcriber.sample(sample, time.time(), last=end is not None)
@@ -194,8 +224,7 @@ class Recorder:
                 end.survivors = [format.Survivor(process.pid, process.name) for process in living]
             records += self._stderr.last_words(end, sample.endings)
             if self._alarm and not end:
-                self._alarm.check(sample)
-                self._alarm.check_time(self._deadline, self.writer.stream.rollup)
+                self._alarm.check(sample, self.writer.stream.rollup)
             self._processes = sample.processes
             if self._stacks and not end:
                 self._stacks.check(sample, self.writer.stream)
@@ -223,3 +252,9 @@ class Recorder:
                 raise
             warn_cannot_record(HOME, error)
             return None
+
+
+def _watchers() -> Sequence[type[Watcher]]:
+    from runvitals.sampling.watchers import WATCHERS
+
+    return WATCHERS

@@ -24,17 +24,26 @@ def main(options: RecorderOptions, control: int, channel: Channel | None, *, qui
 
 
 def _record(options: RecorderOptions, control: int, channel: Channel | None, quiet: bool) -> None:
-    """The summary's code is imported now: by the end, memory may be short or the files replaced."""
     gc.disable()  # imports leave little garbage, and looking for it takes a tenth of their time
+    from runvitals.recorder.recorder import Recorder
+
+    recorder = Recorder(options, control, channel)
+    if recorder.was_over:
+        from runvitals.recorder import unseen
+
+        recorder.sample()
+        if unseen.is_unseen(recorder, options):
+            unseen.finish(recorder, quiet=quiet)
+            return
+    # These are imported now because by the end, memory may be short or the files replaced.
     from runvitals.recorder.closing import Closing
     from runvitals.recorder.listed import leaving_a_row
-    from runvitals.recorder.recorder import Recorder
 
     gc.freeze()
     gc.enable()
-    recorder = Recorder(options, control, channel)
     closing = Closing(options, recorder.writer, quiet=quiet)
-    recorder.sample()
+    if not recorder.was_over:
+        recorder.sample()
     recorder.stops.follow_script(closing)
     with contextlib.ExitStack() as cleanup:
         if options.exports:

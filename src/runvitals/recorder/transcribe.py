@@ -18,6 +18,7 @@ from runvitals.recorder.jumps import Jumps
 from runvitals.recording import format
 from runvitals.recording.command import masked
 from runvitals.recording.secrets import masked_text
+from runvitals.sampling.changes import Changes
 from runvitals.sampling.sample import Sample
 from runvitals.sources.devices import Card
 from runvitals.sources.processes import Reading
@@ -31,12 +32,16 @@ _DEATHS_PER_SAMPLE = 100
 _Value = float | None
 _figures_of = operator.attrgetter(*PROCESS_METRICS)
 _label = operator.attrgetter("name", "role", "rank", "command", "has_probe")
+# These can change without a new reading, and may call for a row or an introduction.
+_added = operator.attrgetter("peak_rss_bytes", "private_bytes", "device_memory_bytes", "has_probe")
 
 
 class _Followed(msgspec.Struct):
     id: int
     latest: Reading
-    written: Reading | None = None
+    label: object = None
+    written: Reading | None = None  # a copy, since the sampler goes on adding to an idle one
+    written_t: float | None = None
     jumps: Jumps = msgspec.field(default_factory=Jumps)
 
 
@@ -49,6 +54,8 @@ class Transcriber:
         self._provenance: object = None
         self._ids = itertools.count()
         self._followed: dict[ProcessId, _Followed] = {}
+        self._changes = Changes()
+        self._added: list[object] = []
         self._devices: dict[str, format.DeviceRecord] = {}
 
     def t(self, monotonic: float) -> float:
@@ -64,8 +71,11 @@ class Transcriber:
         previous_t, self._t = self._t, self.t(sample.monotonic)
         records = []
         if sample.sources.get("processes") and sample.sources["processes"].source:
-            records += self._exits(previous_t, sample.processes)
-            records += self._processes(sample.processes, everyone=last or self._is_detailed())
+            changed, everyone = self._changed(sample.processes), last or self._is_detailed()
+            if changed is None:
+                records += self._exits(previous_t, sample.processes)
+            due = sample.processes if everyone or changed is None else changed
+            records += self._processes(due, everyone=everyone)
         if sample.devices:
             records += self._introduce_devices(sample.devices) + self._device_rows(sample.devices)
         if sample.disks:
@@ -97,25 +107,30 @@ class Transcriber:
         thinning = _THINNING if self._samples < _LATE_SAMPLES else _LATE_THINNING
         return self._samples < _DETAILED_SAMPLES or self._samples % thinning == 0
 
+    def _changed(self, processes: list[Reading]) -> list[Reading] | None:
+        """Those that were read anew, or were added to. None as for `Changes.places`."""
+        before, self._added = self._added, list(map(_added, processes))
+        if (places := self._changes.places(processes)) is None:
+            return None
+        if before != self._added:
+            places += itertools.compress(itertools.count(), map(operator.ne, before, self._added))
+        return [processes[place] for place in sorted(set(places))]
+
     def _exits(self, previous_t: float, processes: list[Reading]) -> list[format.Record]:
         present = {process.id for process in processes}
         gone = [self._followed.pop(key) for key in list(self._followed) if key not in present]
-        last_rows = _rows(previous_t, [each for each in gone if each.written is not each.latest])
+        last_rows = _rows(previous_t, [each for each in gone if each.written_t != previous_t])
         return [*last_rows, *(format.Exit(self._t, each.id) for each in gone)]
 
     def _processes(self, processes: list[Reading], *, everyone: bool) -> list[format.Record]:
         records: list[format.Record] = []
         due = []
         for process in processes:
-            followed = self._followed.get(process.id)
-            if followed and not everyone and followed.written == process == followed.latest:
-                followed.latest = process
-                continue
-            is_news = followed is None or _label(followed.latest) != _label(process)
-            if followed is None:
+            if (followed := self._followed.get(process.id)) is None:
                 followed = self._followed[process.id] = _Followed(next(self._ids), process)
             followed.latest = process
-            if is_news:
+            if (label := _label(process)) != followed.label:
+                followed.label = label
                 records.append(self._introduction(followed.id, process))
             old = followed.written
             if everyone or old is None or followed.jumps.allow(old, process, self._samples):
@@ -200,6 +215,9 @@ def _columns(names: Iterable[str], rows: list[Iterable[_Value]]) -> dict[str, li
 def _rows(t: float, due: list[_Followed]) -> list[format.Record]:
     columns = _columns(PROCESS_METRICS, [_figures_of(each.latest) for each in due])
     for each in due:
-        each.written = each.latest
-        each.jumps.note(each.latest)
+        each.written_t = t
+        if each.written != each.latest:
+            # `copy` and `replace` take far longer.
+            each.written = each.latest.__copy__()  # type: ignore[attr-defined]
+            each.jumps.note(each.latest)
     return [format.Rows(t, [each.id for each in due], columns)] if due else []

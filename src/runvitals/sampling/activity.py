@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import msgspec
+
 from runvitals.sources.linux.activity import Counters, read_counters, read_stack_checksum
 from runvitals.sources.linux.files import Files
 from runvitals.sources.linux.process import read_cpu_clock
@@ -15,7 +17,7 @@ class Activity(NamedTuple):
     cores: float = 0.0
 
 
-class _Followed(NamedTuple):
+class _Followed(msgspec.Struct):
     monotonic: float
     counters: Counters
     checksum: int | None
@@ -27,24 +29,35 @@ class Activities:
     def __init__(self) -> None:
         self._files = Files()
         self._followed: dict[int, _Followed] = {}
+        self._forgotten: dict[int, _Followed] = {}  # kept only to spare reading their counters
+        self._threads: dict[int, tuple[int | None, list[int]]] = {}  # with the process's clock
 
     def get(self, thread: int) -> Activity | None:
         return followed.activity if (followed := self._followed.get(thread)) else None
 
     def threads_of(self, pid: int) -> list[int]:
-        return self._files.numbered(f"/proc/{pid}/task")
+        """A process that has not run has the same ones."""
+        clock, (before, threads) = read_cpu_clock(pid), self._threads.get(pid, (None, []))
+        if not clock or clock != before:
+            threads = self._files.numbered(f"/proc/{pid}/task")
+            self._threads[pid] = clock, threads
+        return threads
 
     def update(self, pid: int, thread: int, now: float, since: float) -> Activity | None:
         """`since` is when the state of a thread that is new to us is taken to have begun."""
         before = self._followed.pop(thread, None)
         clock = read_cpu_clock(pid)
-        is_asleep = before and clock and clock == before.clock and not before.counters.is_running
-        known = before.counters if before and is_asleep else None
+        last = before or self._forgotten.pop(thread, None)
+        is_asleep = last and clock and clock == last.clock and not last.counters.is_running
+        if before and is_asleep and before.activity.kind == "blocked":  # as most are
+            before.monotonic, self._followed[thread] = max(now, before.monotonic), before
+            return before.activity
+        known = last.counters if last and is_asleep else None
         if (counters := known or read_counters(self._files, pid, thread)) is None:
             return None
         checksum, activity = None, Activity(None, since)
         if before and now <= before.monotonic:
-            counters, checksum, activity, clock = before[1:]
+            counters, checksum, activity, clock = msgspec.structs.astuple(before)[1:]
         elif before:
             cores = (counters.cpu_seconds - before.counters.cpu_seconds) / (now - before.monotonic)
             if counters.wakeups != before.counters.wakeups:
@@ -64,4 +77,7 @@ class Activities:
 
     def forget(self, before: float) -> None:
         """The threads that have not been read since then."""
-        self._followed = {k: each for k, each in self._followed.items() if each.monotonic >= before}
+        if old := [thread for thread, each in self._followed.items() if each.monotonic < before]:
+            self._forgotten = {thread: self._followed.pop(thread) for thread in old}
+        known = self._followed.keys() | self._forgotten.keys()
+        self._threads = {pid: each for pid, each in self._threads.items() if pid in known}

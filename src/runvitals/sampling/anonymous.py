@@ -5,18 +5,16 @@ those pages. Copy-on-write does not show in RSS at all: only page faults limit h
 """
 
 from collections.abc import Sequence
-from operator import attrgetter, ne
+from operator import add
 
 import msgspec
 
 from runvitals.core.snapshot import ProcessId
 from runvitals.sampling.bounds import Bounds, within
-from runvitals.sampling.memo import Memo, columns
+from runvitals.sampling.changes import Changes, Columns
 from runvitals.sampling.sweep import SweepResult
 from runvitals.sources.linux.parse import PAGE_BYTES
 from runvitals.sources.processes import Reading, Share
-
-_identity = attrgetter("id", "image", "forked")
 
 
 class _Baseline(msgspec.Struct):
@@ -43,19 +41,17 @@ class AnonymousMemory:
         # A job that is itself a fork shares pages with a parent outside it.
         largest = max((baseline.rss for baseline in self._baselines.values()), default=0)
         self._outsiders_share = max(0, largest - total)
-        self._present: list[object] = []
-        self._gains: Memo[tuple[int, int, int]] = Memo("rss_bytes", "shared_bytes", "minor_faults")
+        self._changes = Changes("image", "forked")
+        self._gains = Columns(len(Bounds._fields))
         self.measured = total
 
     def update(self, processes: list[Reading], sizes: Sequence[int]) -> Bounds:
         """`sizes` is the anonymous RSS of each."""
-        present = self._present
-        if len(processes) != len(present) or any(map(ne, map(_identity, processes), present)):
+        if self._changes.places(processes) is None:
             self._follow(processes)
             self._gains.forget()
-            self._present = list(map(_identity, processes))
-        gains = self._gains.map(self._gain, processes)
-        bounds = Bounds(*map(sum, columns([self._base, *gains])))
+        gains = map(sum, self._gains.of(processes, self._gain))
+        bounds = Bounds(*map(add, self._base, gains))
         largest = max(0, max(sizes, default=0) - self._outsiders_share)
         return bounds.within(largest, sum(sizes))
 

@@ -135,9 +135,11 @@ class Chain(Generic[T]):
         return value
 
     def origin(self) -> Origin:
-        age = round(self.links[self.source].age_seconds, 2) if self.source else 0.0
-        skipped = [Skipped(source, *failure) for source, failure in self.failures.items()]
-        return Origin(self.source, age, skipped)
+        age = self.links[self.source].age_seconds if self.source else 0.0
+        origin = Origin(self.source, age and round(age, 2), [])
+        for source, failure in self.failures.items():
+            origin.skipped.append(Skipped(source, *failure))
+        return origin
 
     def failure(self) -> str | None:
         """Why the last read gave nothing."""

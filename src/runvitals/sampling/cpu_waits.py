@@ -6,6 +6,7 @@ import os
 import msgspec
 
 from runvitals.core.snapshot import ProcessId
+from runvitals.sampling.changes import Changes
 from runvitals.sampling.glances import Watcher
 from runvitals.sampling.sample import Sample
 from runvitals.sources.linux.scheduler import read_busy_seconds, read_thread_times
@@ -29,6 +30,7 @@ class _Followed(msgspec.Struct):
 class CpuWaits(Watcher):
     def start(self) -> None:
         self._followed: dict[ProcessId, _Followed] = {}
+        self._changes = Changes()
         self._started: float | None = None
         self._due = self._ran = self._waited = self._busy = 0.0
         self._busy_by_cpu: dict[int, float] = {}
@@ -42,7 +44,8 @@ class CpuWaits(Watcher):
             return
         for name, seconds in zip(_METRICS, (self._waited, self._ran, self._busy), strict=True):
             sample.metrics[name] = round(seconds, 2)
-        for process in sample.processes:
+        changed = self._changes.among(sample.processes)
+        for process in sample.processes if changed is None else changed:
             if followed := self._followed.get(process.id):
                 process.cpu_wait_seconds = followed.rounded_seconds
 
@@ -50,10 +53,11 @@ class CpuWaits(Watcher):
         known, self._followed, threads = self._followed, {}, 0
         for process in sample.processes:
             followed = self._followed[process.id] = known.get(process.id) or _Followed()
-            if process.cpu_seconds != followed.cpu_seconds:  # or none of its threads has run
+            if process.cpu_seconds != followed.cpu_seconds:  # some thread of it has run
                 used = (process.cpu_seconds or 0) - (followed.cpu_seconds or 0)
                 followed.cpu_seconds = process.cpu_seconds
                 threads += self._read_threads(process, followed, used)
+                process.cpu_wait_seconds = followed.rounded_seconds
         self._read_cores(sample)
         self._started = self._started or sample.monotonic
         pause = max(_PAUSE_SECONDS, threads * _PAUSE_PER_THREAD_SECONDS)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from runvitals.core.snapshot import ProcessId
 from runvitals.sampling.anonymous import AnonymousMemory
 from runvitals.sampling.bounds import Bounds, within
-from runvitals.sampling.memo import Memo, columns
+from runvitals.sampling.changes import Columns
 from runvitals.sampling.sweep import NO_SWEEP, SweepResult
 from runvitals.sources.linux.parse import PAGE_BYTES
 from runvitals.sources.processes import Pool, Reading, Usage
@@ -58,15 +58,15 @@ class Estimate:
         self._anonymous = AnonymousMemory([], NO_SWEEP)
         self._shmem = self._file = _MappedMemory((), 0, 0)
         self._swept: dict[ProcessId, Usage] = {}
-        self._moves: Memo[_Move] = Memo("rss_bytes", "shared_bytes", "shmem_bytes")
+        self._moves = Columns(len(_Move._fields))
         self._charged_elsewhere: int | None = None  # None until the pool is compared with the job
         self._pool_has_others = False
         self._pool: Pool | None = None
         self._pool_as_of = 0, 0  # the job's RSS and faulted bytes when it was read
 
     def update(self, processes: list[Reading]) -> Total:
-        moves = self._moves.map(self._move, processes) or [_Move(0, 0, 0, 0, 0, 0)]
-        held, shmems, mapped, shmem_rises, file_rises, distances = columns(moves)
+        moves = self._moves.of(processes, self._move)
+        held, shmems, mapped, shmem_rises, file_rises, distances = moves
         anonymous = self._anonymous.update(processes, held)
         shmem = self._shmem.update(shmems, sum(shmem_rises))
         files = self._file.update(mapped, sum(file_rises))

@@ -6,6 +6,7 @@ is new. If it has not turned up by the next reading, it went to a process outsid
 """
 
 from runvitals.core.snapshot import ProcessId
+from runvitals.sampling.changes import Changes
 from runvitals.sources.processes import Reading
 
 _REAPER: ProcessId = (0, 0.0)
@@ -16,17 +17,19 @@ class JobCpu:
         self._seconds = 0.0
         self._last: dict[ProcessId, tuple[float, float]] = {}  # own time, and children's
         self._expected = 0.0
+        self._changes = Changes()
 
     def update(self, processes: list[Reading], reaped_seconds: float = 0.0) -> float | None:
         """`reaped_seconds` is the account of the reaper above the job. None until any is seen."""
+        changed = self._changes.among(processes)
         now = {
             process.id: (process.cpu_seconds, process.children_cpu_seconds)
-            for process in processes
+            for process in (processes if changed is None else changed)
             if process.cpu_seconds is not None
         }
-        has_figures = bool(now)
         now[_REAPER] = 0.0, reaped_seconds
-        gone = sum(sum(times) for key, times in self._last.items() if key not in now)
+        left = [key for key in self._last if key not in now] if changed is None else []
+        gone = sum(sum(self._last.pop(key)) for key in left)
         turned_up = 0.0
         for key, (own, children) in now.items():
             own_before, children_before = self._last.get(key, (0.0, 0.0))
@@ -36,5 +39,6 @@ class JobCpu:
                 turned_up += children - children_before
         beyond = turned_up - self._expected - gone
         self._seconds += max(0, beyond)
-        self._last, self._expected = now, min(gone, max(0, -beyond))
-        return round(self._seconds, 3) if has_figures or self._seconds else None
+        self._last |= now
+        self._expected = min(gone, max(0, -beyond))
+        return round(self._seconds, 3) if len(self._last) > 1 or self._seconds else None

@@ -8,6 +8,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from runvitals.core.snapshot import Metrics, ProcessId
+from runvitals.sampling.changes import Changes
 from runvitals.sampling.estimate import NEGLIGIBLE, Estimate, Total
 from runvitals.sampling.sources import Sources
 from runvitals.sampling.sweep import Shares, Sweep
@@ -29,7 +30,10 @@ _SPARING_SHARE_OF_A_CORE, _SPARING_CREDIT_SECONDS = 0.0003, 0.25
 _TRUSTED_DOUBT, _TRUSTED_DRIFT = 0.02, 0.25  # of the total
 _NEW_HIGH, _NEW_HIGH_BYTES = 1.05, 8 << 20  # over a process's highest RSS at any sweep
 _RESTING_SAMPLES = 30  # a job that stands still for this long may stay so until it ends
+_COSTLY_RSS_BYTES = 8 << 30  # summed; a sweep of that takes about 50 ms
 _PAUSE_PER_COST = 19  # even on credit, the job's mmap locks are left alone 95% of the time
+_rss = attrgetter("rss_bytes")
+_footprint = attrgetter("footprint_bytes")
 _counters = attrgetter("vms_bytes", "rss_bytes", "shared_bytes")
 
 
@@ -81,14 +85,21 @@ class JobMemory:
         """
         self._sources = sources
         self._budget, self._sparing = budget, sparing
+        self._sweep_seconds = 0.0  # what the last one cost
         self._was_right = False  # the estimate, at the last sweep
         self._patience = patience_seconds
         self._sweep: Sweep | None = None
         self._estimate = Estimate(sources.pool)
-        self._drift = self._still_samples = 0
+        self._drift = self._still_samples = self._holder_count = 0
+        self._has_waited = False  # for forks to end, at the last sample
         self._new_highs: dict[ProcessId, float] = {}
         self._shares: Shares = {}
         self._swept_at: float | None = None
+        self._changes, self._holder_changes = Changes(), Changes()
+        self._holders: list[Reading] = []
+        self._fork_exits = False
+        self._total = Total(Usage(), 0, 0, 0)
+        self._are_swept = False  # the processes are those of the last sound sweep
         self.pss_is_refused = False
         self.is_near_limit = False  # then no sweep is spared
 
@@ -100,45 +111,67 @@ class JobMemory:
         """None if the processes cannot be read."""
         if (processes := self._sources.processes.read()) is None:
             return None
-        if any(process.footprint_bytes for process in processes):
+        if any(map(_footprint, processes)):
             return _by_footprint(processes)
-        # A fork that is exiting shows no memory, but takes a share of the others' until it is done.
-        # A sweep then proves only a lower bound, so it is made only if there is no better one.
-        holders, fork_exits = _holders(processes), any(p.exiting and p.forked for p in processes)
-        total, exact, disproved = self._estimate.update(holders), False, 0
+        self._follow(processes)
+        total, exact, disproved = self._total, False, 0
         is_still = abs(total.drift - self._drift) <= sum(total.usage) * _STILL
         self._still_samples = self._still_samples + 1 if is_still else 0
-        if self._sweep is None and self._is_due(holders, fork_exits, total):
+        if not self._may_be_forking() and self._sweep is None and self._is_due(total):
             with contextlib.suppress(RuntimeError):  # with no thread to be had, we estimate
-                self._sweep = Sweep(self._sources.tree, holders, fork_exits)
+                self._sweep = Sweep(self._sources.tree, self._holders, self._fork_exits)
         if self._sweep and self._sweep.finished(self._patience):
             sweep, self._sweep = self._sweep, None
             if (processes := self._sources.processes.read()) is None:
                 return None
-            holders = _holders(processes)
-            estimated = self._estimate.update(holders)
-            total, exact = self._correct(sweep, holders, estimated)
+            self._follow(processes)
+            estimated = self._total
+            total, exact = self._correct(sweep, self._holders, estimated)
             disproved = max(0, estimated.usage.anonymous - total.usage.anonymous)
+            self._total = total
+            self._holder_changes.forget()
+            self._add_shares()
         self._drift = total.drift
-
-        for process in holders:
-            if share := self._shares.get(process.id):
-                process.pss_bytes, process.private_bytes = share.pss_bytes, share.private_bytes
-        if not holders:
+        if not (holders := self._holders):
             return Measurement(processes, {})
         metrics, usage = _metrics(total, exact, disproved), total.usage
-        if all(process.shmem_bytes is not None for process in holders):
+        if None not in [process.shmem_bytes for process in holders]:
             metrics["job.memory.unreclaimable_bytes"] = usage.anonymous + usage.shmem
             metrics["job.memory.anonymous_bytes"] = usage.anonymous
         return Measurement(processes, metrics, "counters" if self._swept_at is None else "pss")
 
-    def _is_due(self, holders: list[Reading], fork_exits: bool, total: Total) -> bool:
-        if self._budget is None or not holders or (self._shares and fork_exits):
+    def _follow(self, processes: list[Reading]) -> None:
+        if self._changes.places(processes) == []:
+            return
+        self._holders = _holders(processes)
+        # A fork that is exiting shows no memory, but takes a share of the others' until it is done.
+        # A sweep then proves only a lower bound, so it is made only if there is no better one.
+        self._fork_exits = any(process.forked for process in processes if process.exiting)
+        self._total = self._estimate.update(self._holders)
+        self._add_shares()
+
+    def _add_shares(self) -> None:
+        if (changed := self._holder_changes.among(holders := self._holders)) is None:
+            changed, self._are_swept = holders, self._shares.keys() == {p.id for p in holders}
+        for process in changed:
+            share = self._shares.get(process.id)
+            process.pss_bytes = share.pss_bytes if share else None
+            process.private_bytes = share.private_bytes if share else None
+
+    def _may_be_forking(self) -> bool:
+        """A fork spoils a sweep, so a recorder puts off a costly one for a sample after forks."""
+        before, self._holder_count = self._holder_count, len(self._holders)
+        has_more = self._sparing is not None and 0 < before < self._holder_count
+        may_wait = has_more and not (self._has_waited or self.is_near_limit)
+        self._has_waited = may_wait and sum(map(_rss, self._holders)) > _COSTLY_RSS_BYTES
+        return self._has_waited
+
+    def _is_due(self, total: Total) -> bool:
+        if self._budget is None or not self._holders or (self._shares and self._fork_exits):
             return False
-        are_the_same = self._shares.keys() == {process.id for process in holders}
-        if are_the_same and self._is_spared(holders, total):
+        if self._are_swept and self._is_spared(self._holders, total):
             return False
-        if total.drift > sum(total.usage) * NEGLIGIBLE or not are_the_same:
+        if total.drift > sum(total.usage) * NEGLIGIBLE or not self._are_swept:
             reserve = _RESERVE_IF_SETTLED if self._still_samples else _RESERVE_IF_CHANGING
             return self._budget.allows(reserve=reserve)
         is_stale = (self.pss_age_seconds or 0) > _REFRESH_SECONDS
@@ -146,7 +179,8 @@ class JobMemory:
 
     def _is_spared(self, holders: list[Reading], total: Total) -> bool:
         """Whether a sweep can wait, since it would change neither the total nor anyone's peak."""
-        if self._sparing is None or self.is_near_limit or self._sparing.allows(reserve=0):
+        price = min(1, self._sweep_seconds / _SPARING_CREDIT_SECONDS)  # the credit must cover it
+        if self._sparing is None or self.is_near_limit or self._sparing.allows(reserve=price):
             return False
         if total.drift <= (size := sum(total.usage)) * NEGLIGIBLE:
             return True
@@ -157,6 +191,7 @@ class JobMemory:
 
     def _correct(self, sweep: Sweep, holders: list[Reading], before: Total) -> tuple[Total, bool]:
         """The total after a sweep, and whether it is that sweep's own."""
+        self._sweep_seconds = sweep.cpu_seconds
         if self._budget:
             self._budget.charge(sweep.cpu_seconds)
         # A spell of needed sweeps would otherwise run up a debt that takes hours to repay.
@@ -200,9 +235,11 @@ def _holders(processes: list[Reading]) -> list[Reading]:
     """Those with memory of their own. Between vfork and exec, a child shows its parent's."""
     parent_pids = {process.parent_pid for process in processes}
     parents = {p.pid: _counters(p) for p in processes if p.pid in parent_pids}
+    sizes = {rss for _, rss, _ in parents.values()}
     return [
         p
         for p in processes
         if p.rss_bytes is not None
-        and not (p.forked and p.shared_bytes and _counters(p) == parents.get(p.parent_pid))
+        if p.rss_bytes not in sizes  # a quick test, which settles it for most
+        or not (p.forked and p.shared_bytes and _counters(p) == parents.get(p.parent_pid))
     ]

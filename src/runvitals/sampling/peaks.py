@@ -5,13 +5,14 @@ from collections.abc import Iterable, Iterator
 import msgspec
 
 from runvitals.core.snapshot import ProcessId
+from runvitals.sampling.changes import Changes
 from runvitals.sources.processes import Reading
 
 _EXIT_SLACK = 1.02  # the kernel's counters are approximate, and exiting touches a little more
 
 
 class _Seen(msgspec.Struct):
-    image: int
+    reading: Reading  # whose own mark has been replaced by `peak`
     rss: int
     high_water: int
     peak: int  # the highest RSS while we watched
@@ -22,6 +23,7 @@ class Peaks:
         """Unless we watch from the job's start, the first marks predate us and do not count."""
         self._uses_marks = from_start
         self._seen: dict[ProcessId, _Seen] = {}
+        self._changes = Changes()
         self._total: float | None = None
         self._largest = 0  # the highest mark of any process
         self._overlap = 0.0  # what the largest RSS held beyond the total: others' share of files
@@ -37,20 +39,24 @@ class Peaks:
         for pid, old_mark in cleared:
             marks.setdefault(pid, []).append(old_mark)
         totals = [] if total is None else [total]
+        changed = self._changes.among(processes)
+        if is_whole := changed is None or bool(marks) or None in (total, self._total):
+            changed = processes
         seen, spikes = {}, []
-        for process in processes:
+        for process in changed or ():
             before, rss = self._seen.get(key := process.id), process.rss_bytes
             if rss is not None and total is not None:
-                mark = process.peak_rss_bytes or rss
-                same = before if before and before.image == process.image else None
+                same = before if before and before.reading.image == process.image else None
+                is_idle = same and same.reading is process
+                mark = same.high_water if same and is_idle else process.peak_rss_bytes or rss
                 if not same or (rss, mark) != (same.rss, same.high_water) or process.pid in marks:
                     high = self._new_mark([*marks.pop(process.pid, []), mark], same)
                     if high > rss:
                         spikes.append((process, high))
                     peak = max(rss, high, before.peak if before else 0)
-                    before = _Seen(process.image, rss, mark, peak)
+                    before = _Seen(process, rss, mark, peak)
             if before:
-                seen[key], process.peak_rss_bytes = before, before.peak
+                seen[key], before.reading, process.peak_rss_bytes = before, process, before.peak
         if spikes and total is not None:
             totals += self._totals_at(spikes, processes, total)
         by_pid = self._seen_by_pid() if marks else {}
@@ -58,10 +64,13 @@ class Peaks:
             if high := self._new_mark(left_behind, by_pid.get(pid)):
                 totals.append(high - self._overlap)
 
+        if is_whole:
+            self._seen = seen
+        else:
+            self._seen |= seen
         if total is not None:
             self._total, self._uses_marks = total, True
-            self._overlap = max(0, max(each.rss for each in seen.values()) - total)
-        self._seen = seen
+            self._overlap = max(0, max([each.rss for each in self._seen.values()]) - total)
         return max(totals, default=None)
 
     def unseen(self, largest_rss: int) -> float | None:

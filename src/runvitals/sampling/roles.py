@@ -4,6 +4,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from runvitals.core.snapshot import ProcessId
+from runvitals.sampling.changes import Changes
 from runvitals.sampling.sources import Sources
 from runvitals.sources import launcher
 from runvitals.sources.processes import Reading
@@ -27,6 +28,8 @@ class Roles:
         self._known: dict[ProcessId, _Known] = {}
         self._declared: dict[int, int] = {}
         self._is_a_launcher = False
+        self._outer: launcher.Rank | None = None
+        self._changes = Changes("image", "forked", "name")
 
     def declare(self, ranks: dict[int, int]) -> None:
         """Take the ranks, by PID, that processes have from torch itself."""
@@ -34,9 +37,19 @@ class Roles:
             self._declared |= ranks
             # Every process, since their children inherit them.
             self._known = {key: each._replace(image=None) for key, each in self._known.items()}
+            self._sources.proc_tree.renew()  # or the idle ones would be skipped
 
     def assign(self, processes: list[Reading]) -> None:
         """Fill in `role`, `rank` and `command`. They are read again only after an exec."""
+        changed = self._changes.among(processes)
+        if changed is None or not all(self._known[process.id].command for process in changed):
+            self._follow(changed := processes)
+        for process in changed:
+            known = self._known[process.id]
+            process.role, process.command = known.role, known.command
+            process.rank = known.rank.number if known.rank and known.rank != self._outer else None
+
+    def _follow(self, processes: list[Reading]) -> None:
         by_pid: dict[int, _Known] = {}
         by_id: dict[ProcessId, _Known] = {}
         for process in processes:
@@ -50,11 +63,7 @@ class Roles:
                     self._is_a_launcher |= known.role == "rank"
             by_pid[process.pid] = by_id[key] = known
         # Under `srun torchrun`, Slurm numbers the launchers, which are no ranks of the job.
-        outer = launcher.rank(self._sources.environment) if self._is_a_launcher else None
-        for process in processes:
-            known = by_pid[process.pid]
-            process.role, process.command = known.role, known.command
-            process.rank = known.rank.number if known.rank and known.rank != outer else None
+        self._outer = launcher.rank(self._sources.environment) if self._is_a_launcher else None
         self._known = by_id
         self._declared = {pid: rank for pid, rank in self._declared.items() if pid in by_pid}
 

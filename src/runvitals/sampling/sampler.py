@@ -78,6 +78,7 @@ class Sampler:
         self._cpu: JobCpu = earlier._cpu if earlier else JobCpu()
         self._rates: Rates = earlier._rates if earlier else Rates(interval or 0.1)
         self._thread_limit = ThreadLimit(sources)
+        self._is_unfinished = False
         self.slow = None
         self._groups = [sources.memory]
         if not profile.in_job:  # a job is spared the import
@@ -87,6 +88,9 @@ class Sampler:
             self._groups = [*sources.groups, *self.slow.groups(sources.memory)]
 
     def sample(self, reaped_cpu_seconds: float = 0.0, reports: TorchReports = ()) -> Sample:
+        if self._is_unfinished:  # the last one failed, so a stage may have missed a change
+            self.sources.proc_tree.renew()
+        self._is_unfinished = True
         if self.slow:
             self.slow.ask(self.sources)
         measurement = self.memory.measure() if self.profile.processes else None
@@ -109,6 +113,7 @@ class Sampler:
         self.glances.add_to(sample)
         if self.profile.rates:
             sample.metrics.update(self._rates.update(sample.monotonic, dict(sample.metrics)))
+        self._is_unfinished = False
         return sample
 
     def add_peak(self, sample: Sample, cleared: list[tuple[int, int]], largest_rss: int) -> None:
@@ -125,7 +130,7 @@ class Sampler:
     def _add_group(self, sample: Sample, chain: Chain[Metrics]) -> None:
         sample.metrics.update(chain.read() or {})
         sample.sources[chain.topic] = self.sources.origin(chain)
-        if failure := chain.failure():
+        if not chain.source and (failure := chain.failure()):
             sample.reasons[chain.topic] = failure
 
     def _add_job(self, sample: Sample, measurement: Measurement | None, reaped: float) -> None:

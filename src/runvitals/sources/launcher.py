@@ -114,7 +114,7 @@ def _launch_in_slurm(environment: Environment) -> str | None:
 
 
 def rendezvous_name(command: list[str]) -> str | None:
-    """The same, for a command that starts torchrun with an id."""
+    """As `job_name`, but from a command that starts torchrun with an id."""
     # A line may name torchrun many times, and is read only once.
     lines = re.findall(r"(?:torchrun|torch\.distributed\.run)\s(.*)", " ".join(command))
     found = re.search(r"--rdzv[-_]id[= ](\S+)", "\n".join(lines))

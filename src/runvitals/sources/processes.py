@@ -108,7 +108,8 @@ class OwnPeaks(NamedTuple):
 class Tree(Protocol):
     """A job's processes, parents first. Once seen, a process stays until it is gone."""
 
-    def read(self) -> list[Reading]: ...
+    def read(self) -> list[Reading]:
+        """An idle process may give the same object again, with all that was added to it."""
 
     def memory(self) -> dict[ProcessId, Memory]:
         """Only the memory counters of living processes, as cheaply as they can be had."""

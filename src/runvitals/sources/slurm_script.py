@@ -46,9 +46,8 @@ def _sruns(environment: Environment) -> Iterator[str]:
     files = Files()
     with contextlib.suppress(OSError):
         for pid in filter(str.isdecimal, os.listdir("/proc")):
-            if files.optional(f"/proc/{pid}/comm") == b"srun\n" and _is_of_the_job(
-                pid, environment
-            ):
+            is_srun = files.optional(f"/proc/{pid}/comm") == b"srun\n"
+            if is_srun and _is_of_the_job(pid, environment):
                 yield pid
 
 

@@ -8,6 +8,7 @@ import gc
 import os
 import resource
 import signal
+import sys
 import time
 
 from runvitals.core.errors import reason_for
@@ -21,10 +22,14 @@ from runvitals.supervisor import launch
 from runvitals.supervisor.signal_listener import SignalListener
 from runvitals.supervisor.terminal import Terminal
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import NoReturn
+
 _AWAITED = signals.FORWARDED | {signal.SIGCHLD}
 _RECORDED = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)  # as signs that the job was stopped
 _STOPS = (*_RECORDED, signal.SIGQUIT, signal.SIGXCPU)  # for these, the job's stacks are taken
-_TERMINAL_POLL_SECONDS = 0.05
+_TERMINAL_POLL_SECONDS, _RECORDER_POLL_SECONDS = 0.05, 0.004
 _FINISH_SECONDS = 1.5  # for the recorder, once the job has ended
 # A job that ran out of memory has pushed the recorder's code out too, and that must be read back.
 _FINISH_SECONDS_AFTER_A_FAILURE = 10
@@ -34,8 +39,8 @@ _HANGS = "the recorder hangs, so the record may lack its ending"
 _CUT_SHORT = "not waiting any longer for the recorder and its exports"
 
 
-def run(command: list[str], options: RecorderOptions, *, quiet: bool) -> int:
-    """The job's exit code. If a signal killed the job, we die by it instead of returning."""
+def run(command: list[str], options: RecorderOptions, *, quiet: bool) -> "NoReturn":
+    """Exits with the job's code, or dies by the signal that killed it."""
     launch.hold_closed_streams()
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, _AWAITED)
     # Were SIGCHLD ignored, the kernel would discard the job's status.
@@ -55,7 +60,7 @@ def run(command: list[str], options: RecorderOptions, *, quiet: bool) -> int:
     finally:
         if channel:
             channel.close()
-    return _exit_as_the_job_did(status)
+    _exit_as_the_job_did(status)
 
 
 class _Supervisor:
@@ -176,7 +181,7 @@ class _Supervisor:
                 os.kill(self._recorder, signal.SIGKILL)
                 _reap_soon(self._recorder)
                 return
-            time.sleep(0.004)
+            _await_a_child(_RECORDER_POLL_SECONDS)
             self._reap()
 
     def _may_be_exporting(self, waited_seconds: float) -> bool:
@@ -194,6 +199,13 @@ def _warn(message: str) -> None:
         warn_once("recorder", message)
 
 
+def _await_a_child(seconds: float) -> None:
+    if sys.platform == "linux":
+        signal.sigtimedwait([signal.SIGCHLD], seconds)
+    else:
+        time.sleep(seconds)
+
+
 def _reap_soon(helper: int) -> None:
     """One that is stopped, or stuck in the kernel, may take any time to go, so we hardly wait."""
     deadline = time.monotonic() + _REAP_SECONDS
@@ -207,13 +219,14 @@ def _describe(status: int) -> str:
     return signal_name(os.WTERMSIG(status))
 
 
-def _exit_as_the_job_did(status: int) -> int:
+def _exit_as_the_job_did(status: int) -> "NoReturn":
+    """Without Python's clean-up, which would only keep the caller waiting."""
     if not os.WIFSIGNALED(status):
-        return os.WEXITSTATUS(status)
+        os._exit(os.WEXITSTATUS(status))
     signum = os.WTERMSIG(status)
     own_process.forbid_core_dump()  # ours would overwrite the job's
     with contextlib.suppress(OSError, ValueError):  # SIGKILL has no handler to reset
         signal.signal(signum, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signum])
     os.kill(os.getpid(), signum)
-    return 128 + signum  # a container's PID 1 cannot kill itself
+    os._exit(128 + signum)  # a container's PID 1 cannot kill itself

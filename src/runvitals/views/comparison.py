@@ -12,11 +12,12 @@ from runvitals.analysis.comparison.settings import Difference
 from runvitals.analysis.wording import capitalised, clipped
 from runvitals.core.text import first_lines
 from runvitals.core.units import counted, percent
-from runvitals.views.summary import headline, labelled, paragraphs, record_lines, wrap
+from runvitals.views.layout import labelled, paragraphs, wrap
+from runvitals.views.summary import headline, record_lines
 from runvitals.views.summary_tables import TextTable
 
 _CHANGES_SHOWN, _LINES_SHOWN, _CHARACTERS = 12, 12, 120
-_NOTABLE_WAIT = 0.05
+_NOTABLE_WAIT, _NOTABLE_SIZE = 0.05, 1.2
 _GROUPS = {"unequal_length": "Unequal", "unclear": "Unclear", "unknown": "Unknown"}
 
 
@@ -124,6 +125,8 @@ def _figure(change: Change) -> str:
     facts = [] if is_tiny and change.verdict == "same" else [wording.relative(change)]
     if change.verdict in ("same", "unclear") and (change.noise or change.verdict == "unclear"):
         facts.append("noise " * (change.noise is not None) + wording.noise(change))
+    elif change.verdict == "same" and change.size > _NOTABLE_SIZE:
+        facts = ["too small to tell apart"]  # under the floor of the noise, whose rest is unknown
     remark = ", ".join(filter(None, facts))
     return f"{wording.label(change)}: {wording.both(change)}" + f" ({remark})" * bool(remark)
 

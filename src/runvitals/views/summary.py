@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import textwrap
 import time
 from collections.abc import Iterator
 
@@ -14,10 +13,12 @@ from runvitals.analysis.outcome import FAILURES
 from runvitals.analysis.phases import PhaseSummary
 from runvitals.analysis.report import Report
 from runvitals.analysis.several import went_wrong
-from runvitals.analysis.wording import clipped, limit_label, moment
+from runvitals.analysis.wording import clipped, moment
 from runvitals.core.text import printable
 from runvitals.core.units import counted, decimal, duration, percent, short_duration, size
 from runvitals.views.device_summary import device_lines
+from runvitals.views.layout import TEXT_WIDTH, labelled, paragraphs, wrap
+from runvitals.views.limits import limit_label, no_process_seen
 from runvitals.views.request import granted_lines, request_lines
 from runvitals.views.summary_tables import node_lines, process_line, process_table
 
@@ -25,7 +26,6 @@ _FINDINGS_SHOWN, _PROCESSES_SHOWN = 6, 10
 _SURVIVORS_SHOWN, _FILES_SHOWN, _PHASES_SHOWN = 8, 4, 4
 _COMMAND_CHARACTERS, _COMMIT_CHARACTERS, _NAME_CHARACTERS = 400, 10, 40
 _LARGE_FILE_SHARE, _LARGE_FILE_BYTES = 0.25, 256 << 20
-LABEL_WIDTH, _TEXT_WIDTH = 11, 89
 _STOPS = ("stopped", "oom_kill")  # the second has `by` only where Slurm did it
 
 
@@ -66,10 +66,6 @@ def summary(
         *([[line for block in rows for line in block]] if is_brief else rows),
     ]
     return paragraphs(blocks)
-
-
-def paragraphs(blocks: list[list[str]]) -> str:
-    return "\n\n".join("\n".join(map(printable, block)) for block in blocks if block) + "\n"
 
 
 def headline(report: Report) -> str:
@@ -148,11 +144,11 @@ def figures(report: Report, *, is_brief: bool = False) -> dict[str, list[str]]:
 
 def _memory(node: NodeSummary, phase: str | None, where: str) -> list[str]:
     peak, limit = node.peak_memory_bytes, node.memory_limit_bytes
-    of_limit = f"{size(limit)} ({limit_label(node.memory_limit_source, node.memory_limit_code)})"
+    of_limit = limit_label(limit, node.memory_limit_source, node.memory_limit_code)
     if peak is None:
-        return ["not measured: no process was seen" + (f"; the limit is {of_limit}" * bool(limit))]
+        return [no_process_seen(of_limit)]
     about = "about " * (node.peak_memory_basis == "estimate")
-    share = f" of {of_limit}" if limit else " of an unknown limit"
+    share = f" of {of_limit or 'an unknown limit'}"
     flat = ", flat" * (node.memory_is_flat and node.peak_memory_basis != "high_water_mark")
     lines = [f"peak {about}{size(peak)}{share}{flat}{moment(None, phase)}{where}"]
     if node.peak_memory_basis == "high_water_mark":
@@ -183,7 +179,7 @@ def _time(report: Report) -> list[str]:
         parts.append(counted(more, "shorter phase"))
     lines = parts[:1]
     for part in parts[1:]:
-        fits = len(lines[-1] + part) + 2 <= _TEXT_WIDTH
+        fits = len(lines[-1] + part) + 2 <= TEXT_WIDTH
         lines[-1:] = [f"{lines[-1]}, {part}"] if fits else [f"{lines[-1]},", part]
     return lines
 
@@ -237,7 +233,7 @@ def _findings(report: Report) -> Iterator[dict[str, list[str]]]:
 
 
 def finding_lines(
-    report: Report, finding: Finding, width: int = _TEXT_WIDTH
+    report: Report, finding: Finding, width: int = TEXT_WIDTH
 ) -> dict[str, list[str]]:
     """The cause, the evidence and what to do. The cause stays on one line, for `grep`."""
     cause = finding.title(has_nodes=len(report.nodes) > 1)
@@ -252,20 +248,5 @@ def _wrapped(text: str, width: int) -> list[str]:
     return [text] if text.startswith(" ") else wrap(text, width=width)
 
 
-def wrap(text: str, indent: str = "", width: int = _TEXT_WIDTH) -> list[str]:
-    """To fit beside a label, with paths and flags kept whole. Later lines begin with `indent`."""
-    return textwrap.wrap(
-        text, width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
-    )
-
-
 def _rest(count: int) -> list[str]:
     return [f"and {count} more, which `runvitals report --json` has"] * (count > 0)
-
-
-def labelled(sections: dict[str, list[str]]) -> list[str]:
-    return [
-        ("" if index else label).ljust(LABEL_WIDTH) + line
-        for label, lines in sections.items()
-        for index, line in enumerate(lines)
-    ]

@@ -8,15 +8,13 @@ from runvitals.analysis.report import Report
 from runvitals.core.units import counted, decimal, size
 from runvitals.views.alike import SPREAD, SPREAD_BYTES
 from runvitals.views.device_summary import device_spread
+from runvitals.views.layout import LABEL_WIDTH, labelled, paragraphs
 from runvitals.views.spread import some, spread_lines
 from runvitals.views.summary import (
-    LABEL_WIDTH,
     figures,
     finding_lines,
     headline,
-    labelled,
     origin,
-    paragraphs,
     record_lines,
     survivor_lines,
 )

@@ -18,7 +18,7 @@ _GPU_MEMORY = "peak_gpu_memory_bytes", "peak_gpu_reserved_bytes", "peak_gpu_used
 def judge_increases(
     comparison: Comparison, before: RunHistory, after: RunHistory, allowed: float
 ) -> Iterator[Judgement]:
-    """An unfit run passes nothing. It can still fail, but only against a fit one."""
+    """A failed or incomplete run cannot pass. It can still fail, if BEFORE is complete."""
     reasons = {"before": _why_unfit(before), "after": _why_unfit(after)}
     for (side, why), run in zip(reasons.items(), (before, after), strict=True):
         if why:
@@ -46,7 +46,7 @@ def _judgements(
 
 
 def _chosen(figures: dict[str, Change], names: tuple[str, ...]) -> list[Change]:
-    """Where the length may explain a peak, that of the steps in common takes its place."""
+    """If a run's length may explain its peak, the peak of the steps in common is judged."""
     known = [figures[name] for name in names if name in figures]
     missing = Change(figure=names[0], verdict="unknown")
     whole = min(known, key=lambda each: each.verdict == "unknown", default=missing)
@@ -69,11 +69,15 @@ def _times(figures: dict[str, Change], before: RunHistory, after: RunHistory) ->
 def _judge(change: Change, allowed: float) -> Judgement:
     what, limit = wording.label(change), f"the {allowed * 100:g}% allowed"
     if change.before is None or change.after is None:
-        need = "; it takes a step before each of two samples" * (change.figure == "step_seconds")
+        need = "; each run must mark steps for at least two samples" * (
+            change.figure == "step_seconds"
+        )
         return Judgement("doubt", f"cannot check {what}: {wording.both(change)}{need}")
     text = f"{what}: " + ", ".join(filter(None, [wording.both(change), wording.relative(change)]))
     if change.verdict == "unequal_length":
-        return Judgement("doubt", f"cannot check {text}, but one run is longer")
+        longer = "after" if change.after > change.before else "before"
+        why = f"the run {longer} did more work, and their steps in common give no figure"
+        return Judgement("doubt", f"cannot check {text}: {why}")
     if change.after <= change.before * (1 + allowed + 1e-9):
         return Judgement("pass", f"{text}, within {limit}")
     if change.verdict == "higher":
@@ -81,7 +85,7 @@ def _judge(change: Change, allowed: float) -> Judgement:
     if change.verdict == "same":
         return Judgement("pass", f"{text}, within the noise of {wording.noise(change)}")
     why = "too short" if change.noise is None else "too uncertain"
-    return Judgement("doubt", f"cannot check {text}, but the runs are {why} to tell it from noise")
+    return Judgement("doubt", f"cannot check {text}: the runs are {why} to tell it from noise")
 
 
 def _doubt_of_bounds(before: RunHistory, after: RunHistory, allowed: float) -> Judgement | None:

@@ -33,7 +33,7 @@ class Series:
         self.y: list[float] = []
 
     def add(self, x: float, y: float, width: float = 0, *, keep_highest: bool = False) -> None:
-        """The latest point moves on until it is `width` from the one before."""
+        """It replaces the latest point, if that is less than `width` after the one before."""
         if len(self.x) > 1 and self.x[-1] - self.x[-2] < width:
             self.x[-1], self.y[-1] = x, max(y, self.y[-1]) if keep_highest else y
         elif not self.x or x > self.x[-1]:
@@ -62,7 +62,7 @@ class RunHistory:
     def __init__(
         self, report: Report, replays: Mapping[Stream, Replay], folder: str, *, is_chosen: bool
     ) -> None:
-        """`is_chosen` is false for a run that only stands for the several in its folder."""
+        """`is_chosen` is false if the folder has several runs, and the user named none."""
         self.is_chosen = is_chosen
         self.report, self.folder, self.streams = report, folder, list(replays)
         self.seconds = report.duration_seconds or 0

@@ -69,4 +69,6 @@ def _up_to_the_limit(trace: Trace, limit: float) -> Trend | None:
     was_still_rising = top is trace.points[-1] and end.high + rises[-1] * 1.5 >= limit
     if end.high < limit * _NEAR_LIMIT and not was_still_rising:
         return None
-    return Trend(start.t, end.t, sum(rises) / (end.t - start.t), end.high, 0)
+    # The limit may have cut the last rise short.
+    rate = max((b.high - a.high) / (b.t - a.t) for a, b in pairwise(last))
+    return Trend(start.t, end.t, rate, end.high, 0)

@@ -118,7 +118,7 @@ def _draft(
         details.append("Nothing shows whether the job used that card.")
         advice = _TELL * (seen.action == "exclude_node")
     elif not fault.hits_every_process:
-        details.append("The driver does not say whose process met it.")
+        details.append("The driver does not say which process caused it.")
         advice = _TELL * (seen.action == "exclude_node")
     elif not case.has_failed:
         advice = f"Distrust what it computed since. {advice}"
@@ -139,7 +139,7 @@ def _by_the_error_alone(error: JobError, words: str) -> Draft[FaultEvidence]:
 def _as_old(fault: GpuFault) -> Draft[FaultEvidence]:
     device, (seen, advice) = fault.card.device, _evidence(fault.case, fault.severity)
     seen.device, label = device.uuid, describe_device(device)
-    details = ["It was so before the job began, and may or may not be why the job failed."]
+    details = ["That dates from before the job, and may or may not be why the job failed."]
     return Draft(fault.case, False, f"{label} {fault.signs[0].words}", details, advice, seen)
 
 

@@ -45,7 +45,7 @@ _ADVICE: dict[str | None, str] = {
     "SIGBUS": "Look for a mapped file that was cut short, or whose filesystem failed.",
 }
 _WITH_A_STACK = "Native code crashed. Check what it is given there, and its library's version."
-_OF_EACH = "Read the errors of each rank: the one that is not of a lost peer is the cause."
+_OF_EACH = "Read the errors of each rank: the cause is the one that is not about a lost peer."
 
 
 class DeathEvidence(Evidence):

@@ -1,36 +1,32 @@
 """Memory that cannot be dropped was still rising steadily at the end."""
 
 from runvitals.analysis.crowding import find_crowding
-from runvitals.analysis.disks import rooms_of
 from runvitals.analysis.events import Death, JobError
 from runvitals.analysis.growth import Growth, GrowthEvidence
+from runvitals.analysis.memory.culprits import find_culprits, growth_rate, is_held_by_short_lives
 from runvitals.analysis.memory.holder_wording import Explanation, explain_growth
 from runvitals.analysis.memory.holders import Attribution, attribute
+from runvitals.analysis.memory.shared import find_shared_trend, may_be_a_neighbours
 from runvitals.analysis.rule import Case, Draft, Drafts, Rule, Scope, Topic
 from runvitals.analysis.signatures import Origin
 from runvitals.analysis.trend import (
     WINDING_DOWN_SECONDS,
     Trend,
     find_memory_trend,
-    find_trend,
     part_between,
     rate_between,
 )
 from runvitals.analysis.wording import describe, describe_limit
+from runvitals.core.codes import LimitSource
 from runvitals.recording.rollup import Life
-from runvitals.recording.series import Trace
 
 RULE = Rule("memory_growth", Scope.STREAM, explains=Topic.MEMORY_PRESSURE)
 
-_LEAST_SHARED_BYTES = 16 << 20
 # Caches, such as a generation's, and allocators creep. A small share of the job is only noted.
 _CREEP_SHARE, _LEAST_CREEP_BYTES, _MOST_CREEP_BYTES = 0.085, 20 << 20, 256 << 20
 _SOON_SECONDS, _START_UP_SECONDS = 3600, 60
 _MOST_EXIT_SECONDS, _MOST_EXIT_SHARE = 10, 0.125  # the share is of the run
 _OF_MEMORY = ("memory", "shared_memory", "threads")  # signatures
-_EXPLAINED = 0.4  # of the growth, by the processes that are named
-_BESIDE_THE_FASTEST = 0.25
-_LATE_SHARE, _LEVEL_SHARE = 0.4, 0.1  # of the window; and of a process's rate over all of it
 
 _ADVICE = {
     "process": "Look there for something that each step adds to and nothing empties, such as a "
@@ -41,6 +37,14 @@ _ADVICE = {
     "job": "No one process accounts for it. `load().to_pandas('processes')` has each one's series.",
     "little": "That is too little to tell a leak from a cache. A longer run would show which.",
 }
+_OF_NEIGHBOURS = (
+    "The figure includes other programs, and nothing shows that this job filled it. "
+    "`ls -l /dev/shm` may show whose it is."
+)
+_OF_SHORT_LIVES = (
+    "Short-lived processes held it, and each frees its memory as it ends. It matters only if "
+    "later ones keep getting larger."
+)
 
 
 class MemoryGrowthEvidence(GrowthEvidence):
@@ -50,9 +54,8 @@ class MemoryGrowthEvidence(GrowthEvidence):
 
 
 def find(case: Case) -> Drafts[MemoryGrowthEvidence]:
-    own = _own_trend(case)
-    shared = find_trend(case.trace("shared"), _LEAST_SHARED_BYTES)
-    if shared and (_is_a_filling_tmpfs(case, shared) or not _may_be_the_jobs(case, shared)):
+    own, shared = _own_trend(case), find_shared_trend(case)
+    if own and shared and may_be_a_neighbours(case, shared):
         shared = None
     trend = shared if shared and (not own or shared.per_second > own.per_second * 1.5) else own
     if trend is None:
@@ -69,7 +72,9 @@ def find(case: Case) -> Drafts[MemoryGrowthEvidence]:
         or growth.per_step is not None
         or growth.seconds_to_limit < _SOON_SECONDS
     )
-    is_problem = matters and growth.is_urgent and not _failed_of_something_else(case, room)
+    doubt = _doubt(case, trend, what, lives)
+    is_harmless = bool(doubt) or _failed_of_something_else(case, room)
+    is_problem = matters and growth.is_urgent and not is_harmless
     explained = (
         explain_growth(case, found, lives)
         if matters or (found and found.is_named)
@@ -78,7 +83,7 @@ def find(case: Case) -> Drafts[MemoryGrowthEvidence]:
     outlook = growth.outlook(ending) if matters or growth.final_bytes else None
     details = [growth.history(), *explained.details, outlook]
     summary = f"{subject} grew by {growth.pace()}"
-    advice = _ADVICE[what if matters else "little"]
+    advice = doubt or _ADVICE[what if matters else "little"]
     if explained.advice and ((found and found.is_named) or (matters and what == "process")):
         advice = explained.advice
     figures = trend.per_second, growth.per_step, growth.seconds_left
@@ -98,7 +103,7 @@ def _own_trend(case: Case) -> Trend | None:
     start = max((point.t for point in case.trace("importing").points), default=0)
     for end in (case.end_t, case.end_t - _exit_seconds(case)) if case.history.holders else ():
         trend = find_memory_trend(part_between(trace, start, end), has_troughs=has_troughs)
-        found = trend and _attribute(case, trend, _culprits(case, trend))
+        found = trend and _attribute(case, trend, find_culprits(case, trend))
         if found and found.is_measured:
             return trend
     trend = find_memory_trend(trace, has_troughs=has_troughs)
@@ -117,7 +122,7 @@ def _exit_seconds(case: Case) -> float:
 
 
 def _attribute(case: Case, trend: Trend, lives: list[Life]) -> Attribution | None:
-    return attribute(case, [(life, _rate(life, trend)) for life in lives], trend.start)
+    return attribute(case, [(life, growth_rate(life, trend)) for life in lives], trend.start)
 
 
 def _topic(case: Case, found: Attribution | None) -> Topic:
@@ -139,51 +144,17 @@ def _grower(case: Case, trend: Trend, shared: Trend | None) -> tuple[str, str, l
     still_start = (rate_between(counts, middle, trend.end) or 0) > 0  # ranks start only once
     if more * trend.seconds >= 3 and still_start:
         return "With ever more processes, the job", "processes", []
-    if not (culprits := _culprits(case, trend)):
+    if not (culprits := find_culprits(case, trend)):
         return "The job", "job", []
     is_shared = shared is not None and shared.per_second > trend.per_second / 2
     return describe(culprits), "shared_memory" if is_shared else "process", culprits
 
 
-def _culprits(case: Case, trend: Trend) -> list[Life]:
-    last = trend.end - trend.seconds / 5
-    living = (life for life in case.lives if (life.exit_t or last) >= last)
-    rates = [(_rate(life, trend), life) for life in living if not _has_levelled(life, trend)]
-    fastest = max((rate for rate, _ in rates), default=0)
-    least = fastest * _BESIDE_THE_FASTEST
-    named = [(rate, life) for rate, life in rates if rate > 0 and rate >= least]
-    is_explained = sum(rate for rate, _ in named) >= trend.per_second * _EXPLAINED
-    return [life for _, life in named] if is_explained else []
-
-
-def _has_levelled(life: Life, trend: Trend) -> bool:
-    """Whether it has stopped growing, like a rank that only started up within the window."""
-    trace = life.traces.get("held_kib") or Trace()
-    late = rate_between(trace, trend.end - trend.seconds * _LATE_SHARE, trend.end)
-    return late is not None and abs(late) * 1024 < _rate(life, trend) * _LEVEL_SHARE
-
-
-def _rate(life: Life, trend: Trend) -> float:
-    """Its bytes a second over the whole window, though it may have lived for less."""
-    rate = rate_between(life.traces.get("held_kib") or Trace(), trend.start, trend.end) or 0
-    lived = min(life.exit_t or trend.end, trend.end) - max(life.process.t, trend.start)
-    return rate * 1024 * max(0, lived) / trend.seconds
-
-
-def _is_a_filling_tmpfs(case: Case, trend: Trend) -> bool:
-    """Whether it is files on a tmpfs that others fill, or that will be full before memory is."""
-    for room in rooms_of(case.history.disks):
-        is_tmpfs = room.resource == "bytes" and room.life.disk.type == "tmpfs"
-        if is_tmpfs and room.gain(trend.start, trend.end) >= trend.rise / 2:
-            is_others = room.filler(trend.start, trend.end)[0] == "others"
-            return is_others or room.life.disk.free_bytes < (case.headroom_bytes or 0)
-    return False
-
-
-def _may_be_the_jobs(case: Case, trend: Trend) -> bool:
-    """Others share the cgroup or the host. To fill memory, the job must write or fault as much."""
-    moved = case.span("job.io.moved_bytes")
-    return case.faulted_bytes(*case.lives) + (moved.max - moved.first if moved else 0) >= trend.rise
+def _doubt(case: Case, trend: Trend, what: str, lives: list[Life]) -> str | None:
+    """Why the growth may well be no leak of the job's."""
+    if what == "shared_memory" and not lives and may_be_a_neighbours(case, trend):
+        return _OF_NEIGHBOURS
+    return _OF_SHORT_LIVES if what == "job" and is_held_by_short_lives(case, trend) else None
 
 
 def _room(case: Case, trend: Trend, what: str) -> tuple[float | None, str]:
@@ -194,7 +165,8 @@ def _room(case: Case, trend: Trend, what: str) -> tuple[float | None, str]:
     fills_shm = what == "shared_memory" and shm and shm.first - shm.min >= trend.rise / 2
     if shm and fills_shm and (not room or shm.min < room):
         return shm.min, "/dev/shm is full"
-    return room, f"{describe_limit(case)} is reached"
+    is_ram = case.stream.limit_source("job.memory.limit") is LimitSource.HOST
+    return room, f"{describe_limit(case)} {'runs out' if is_ram else 'is reached'}"
 
 
 def _failed_of_something_else(case: Case, room: float | None) -> bool:

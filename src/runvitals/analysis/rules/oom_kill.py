@@ -21,7 +21,7 @@ _ADVICE = {
     "it in NumPy or Arrow arrays instead.",
     None: "Make that allocation in pieces, or ask for more memory{}.",
 }
-_SUDDEN = Climb(sentence="What took the rest came at once, between two samples.")
+_SUDDEN = Climb(sentence="The rest of the memory was taken at once, between two samples.")
 _HIDDEN_LIMIT = "The host had room, so suspect a limit that is not visible here, such as a pod's."
 
 

@@ -1,13 +1,15 @@
 """The job's threads spent much of their time waiting for a core."""
 
 from runvitals.analysis.crowding import (
+    LEAST_LOST_SECONDS,
     Crowding,
-    find_crowding,
+    crowding_of,
     has_long_waits,
     lags_for_cores,
     life_seconds,
     lost_seconds,
     ready_seconds,
+    sharing_its_cores,
     starves_for_cores,
 )
 from runvitals.analysis.lag import all_ranks, find_lags
@@ -21,14 +23,12 @@ from runvitals.recording.rollup import Life
 RULE = Rule("oversubscribed", Scope.NODE, explains=Topic.CPU_WAIT | Topic.SLOWED_BY_CPU)
 
 _LEAST_SHARE, _LEAST_SECONDS = 1 / 3, 10
-_LEAST_LOST_SECONDS = 20  # for a note
 _BUSY_CORES = 0.5  # a job that wants less is not held up by the CPU
 _ASLEEP_CORES = 0.05  # nor is one that gets less, as even a crowded machine gives more than this
 _POOL = 1.4  # threads of one process that are ready to run, on average
 # Times the cores. Threads of a pool wait for each other, and separate processes do not.
 _OF_POOLS, _OF_ONE_POOL, _OF_LOADERS, _OF_PROCESSES = 1.5, 3, 3, 4
-_BEYOND_DOUBT = 4  # what any of those takes, where neighbours use more than the job does
-_OTHERS_SHARE = 0.25  # of the job's own use, under which they cannot be why it waited
+_BEYOND_DOUBT = 3.75  # however busy the machine: four pools as large as it, less their start-up
 _OWN_CORES = "`srun --cpus-per-task`, a CPU request in Kubernetes or `taskset`"
 
 
@@ -44,23 +44,20 @@ class CrowdingEvidence(Evidence):
 
 
 def find(case: Case) -> Drafts[CrowdingEvidence]:
-    if (crowding := find_crowding(case.stream)) is None:
+    if (crowding := crowding_of(case)) is None:
         return
     seconds, share, used, cores, others = crowding
-    victims, consequence = _victims(case) if has_long_waits(case) else ([], None)
+    team, is_alone = sharing_its_cores(case, cores), crowding.is_alone
+    victims, consequence = _victims(case, is_alone) if has_long_waits(case) else ([], None)
     is_notable = share >= _LEAST_SHARE and seconds >= _LEAST_SECONDS
     is_busy = crowding.wanted_cores >= _BUSY_CORES and used >= _ASLEEP_CORES
     if not (victims or (is_notable and is_busy)):
         return
-    team = _sharing_its_cores(case, cores)
-    if others is not None:
-        others = max(0, others - sum(c.used_cores for e in team if (c := find_crowding(e.stream))))
     seen = CrowdingEvidence(share, "own_threads", cores, used, crowding.wanted_cores, others)
     summary = f"The job's threads waited for a core {percent(share)} of the time"
     ready = f"On average {decimal(crowding.wanted_cores)} were ready to run"
     details = [f"{ready}, on {counted(cores, 'core')}, over {duration(seconds)}.", consequence]
-    is_alone = crowding.wanted_cores > cores if others is None else others < used * _OTHERS_SHARE
-    is_long = lost_seconds(case, crowding) >= _LEAST_LOST_SECONDS
+    is_long = lost_seconds(case, crowding) >= LEAST_LOST_SECONDS
     if is_notable and (excess := _own_excess(case, team, crowding, seen, others or 0)):
         lives, detail, advice = excess
         yield Draft(case, True, summary, [*details, detail], advice, seen, lives)
@@ -82,21 +79,15 @@ def find(case: Case) -> Drafts[CrowdingEvidence]:
         yield Draft(case, bool(victims), summary, details, advice, seen)
 
 
-def _sharing_its_cores(case: Case, cores: float) -> list[Case]:
-    """The node's other ranks, where each has a `run`. Pinned ones are taken to be apart."""
-    if cores != case.last("host.cpu.total_cores"):
-        return []
-    return [each for each in case.on_node if each is not case]
-
-
-def _victims(case: Case) -> tuple[list[Life], str | None]:
+def _victims(case: Case, is_alone: bool) -> tuple[list[Life], str | None]:
     """Those who hold the rest of the job up because they wait for a core."""
     ranks = all_ranks(case)
     lags = find_lags(ranks) if len({rank.number for rank in ranks}) > 1 else []
     own = (lag for lag in lags if lag.rank.case is case and lag.basis != "steps")
     if lives := [lag.rank.life for lag in own if lags_for_cores(lag, ranks)]:
         return lives, f"{describe_ranks(lives)} waited most, and so held up the other ranks."
-    if lives := [wait.life for wait in starved_trainers(case) if starves_for_cores(case, wait)]:
+    waits = (w for w in starved_trainers(case) if is_alone or w.seconds >= LEAST_LOST_SECONDS)
+    if lives := [wait.life for wait in waits if starves_for_cores(case, wait)]:
         return lives, f"{describe(lives)} was short of input because the workers waited."
     return [], None
 
@@ -117,17 +108,20 @@ def _own_excess(
         lived = sum(life_seconds(each, life) for life, each in lives)
         return min(len(lives), max(1, round(lived / crowding.seconds + 0.25)))
 
-    # On a crowded machine, even a thread that has little to do spends long waiting for its turn.
-    least = _BEYOND_DOUBT if others > crowding.used_cores * (len(team) + 1) else 0
+    def are_too_many(lives: list[tuple[Life, Case]], least: float) -> bool:
+        # The more of the cores others take, the longer even a thread with little to do is ready.
+        stretch = max(1, others / (crowding.used_cores * (len(team) + 1)))
+        return times_the_cores(lives) >= min(least * stretch, _BEYOND_DOUBT)
+
     count, cores = at_once(pools), int(crowding.cores)
-    if times_the_cores(pools) >= max(least, _OF_POOLS if count > 1 else _OF_ONE_POOL):
+    if are_too_many(pools, _OF_POOLS if count > 1 else _OF_ONE_POOL):
         threads = seen.omp_num_threads = max(1, cores // count)
         each = times_the_cores(pools) * crowding.cores / count
         who = f"{count} processes each" if count > 1 else describe([pools[0][0]])
         advice = f"Set OMP_NUM_THREADS={threads}, and keep any other pool of threads to that size."
         lives = [life for life, its in pools if its is case]
         return lives, f"{who} kept about {each:.0f} threads busy.", advice
-    if times_the_cores(loaders) >= max(least, _OF_LOADERS):
+    if are_too_many(loaders, _OF_LOADERS):
         trainers = len({life.process.parent_pid for life, _ in loaders})
         workers = seen.workers = max(1, cores // trainers - 1)
         advice = f"Set num_workers={workers}, "

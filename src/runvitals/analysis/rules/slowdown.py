@@ -15,7 +15,7 @@ _NOTE_SHARE = 0.03
 # A busy machine can cost a short run less than the above, so that takes a plainer case.
 _BRIEF_SECONDS, _BRIEF_RATIO = 10, 2.5
 _BY_DESIGN = (
-    "Look at what the job does differently from there on, such as longer inputs or more layers "
+    "Look at what the job does differently from that step on, such as longer inputs or more layers "
     "to train. If that is meant, `--ignore slowdown` leaves this out of a report."
 )
 

@@ -49,7 +49,7 @@ def find(case: Case) -> Drafts[TimeoutEvidence]:
         summary, advice = f"{who} did not come to a collective, which timed out{after}", _LATE
     if not first.fault.frame or not absence.groups:
         waiters = seen.timed_out_ranks
-        details.append(f"The timeout was of {name_ranks(waiters) if waiters else 'a process'}.")
+        details.append(f"It timed out in {name_ranks(waiters) if waiters else 'a process'}.")
     details += filter(None, [root_cause_warning(failure, lives)])
     yield Draft(absence.case, True, summary, details, advice, seen, lives, absence)
 

@@ -20,8 +20,8 @@ from runvitals.sampling.disks.writers import Writers
 from runvitals.sampling.glances import Watcher
 from runvitals.sampling.poller import HANG_SECONDS, HANGS
 from runvitals.sampling.sample import Sample
-from runvitals.sources.linux.files import Files
-from runvitals.sources.linux.mounts import Mount, OpenFile, mount_of, read_link, read_mounts
+from runvitals.sources.linux.files import Files, read_link
+from runvitals.sources.linux.mounts import Mount, OpenFile, mount_of, read_mounts
 
 _LOCAL = ("bcachefs", "btrfs", "ext2", "ext3", "ext4", "f2fs", "overlay", "tmpfs", "xfs", "zfs")
 _OF_THE_SYSTEM = (
@@ -88,7 +88,8 @@ class DiskWatcher(Watcher):
             if each.mount.device not in self._reader.late:
                 each.asked_at, each.written_then = now, self._written()
         self._read(due)
-        self._tight = [each for each in self._disks.values() if is_writing and _is_tight(each)]
+        tight = list(filter(_is_tight, self._disks.values()))
+        self._tight, self.prevents_rest = tight if is_writing else [], bool(tight)
         news = (self._news(each, now, is_last=is_last) for each in self._disks.values())
         sample.disks = list(filter(None, news))
         sample.sources["disks"] = Origin("statvfs", 0.0, self._hung(now))

@@ -2,11 +2,12 @@
 
 import heapq
 from collections.abc import Iterator
+from operator import itemgetter
 
 import msgspec
 
 from runvitals.core.snapshot import ProcessId
-from runvitals.sampling.memo import columns
+from runvitals.sampling.changes import Changes
 from runvitals.sources.linux.files import Files
 from runvitals.sources.linux.mounts import OpenFile, read_written_file
 from runvitals.sources.linux.process import read_writes
@@ -38,9 +39,11 @@ class Writers:
         self.total: Writes | None = None
         self._reaper, self._is_baseline = reaper, not from_start
         self._reaped: Writes | None = None
+        self._reapers_io = b""
         self._files = Files(keep=1)  # the reaper's
         self._writers: dict[ProcessId, _Writer] = {}
         self._parents: dict[int, int] = {}
+        self._changes = Changes("parent_pid")
         self._largest: list[_Writer] = []
         self._glanced_at: list[_Writer] = []
 
@@ -49,35 +52,39 @@ class Writers:
         return self._largest[0].pid if self._largest else None
 
     def update(self, processes: list[Reading]) -> None:
-        known, self._writers = self._writers, {}
-        pids, reaped = {process.pid for process in processes}, dict[int, int]()
-        for gone in (each for each in known.values() if each.pid not in pids):
-            parent = self._parents[gone.pid]  # the kernel adds its counts to that one's
-            reaped[parent] = reaped.get(parent, 0) + gone.writes.passed_bytes
-        for process in processes:
+        changed, known, reaped = self._changes.among(processes), self._writers, dict[int, int]()
+        if changed is None or any(not each.writes for each in changed if each.id in known):
+            changed, self._writers, pids = processes, {}, {process.pid for process in processes}
+            for gone in (each for each in known.values() if each.pid not in pids):
+                parent = self._parents[gone.pid]  # the kernel adds its counts to that one's
+                reaped[parent] = reaped.get(parent, 0) + gone.writes.passed_bytes
+            self._parents = {process.pid: process.parent_pid for process in processes}
+        for process in changed:
             if writes := process.writes:
                 if (writer := known.get(key := process.id)) is None:
                     writer = _Writer(process.pid, writes if self._is_baseline else Writes())
-                if writes is not writer.writes:  # an idle process is not read anew
-                    rise = writes.passed_bytes - writer.writes.passed_bytes
-                    rise = max(0, rise - reaped.get(process.pid, 0))
-                    writer.own_bytes += rise
-                    writer.unlisted_bytes += rise
+                rise = writes.passed_bytes - writer.writes.passed_bytes
+                rise = max(0, rise - reaped.get(process.pid, 0))
+                writer.own_bytes += rise
+                writer.unlisted_bytes += rise
                 writer.writes, self._writers[key] = writes, writer
-        self._parents = {process.pid: process.parent_pid for process in processes}
         self._is_baseline = False
-        writers = (each for each in self._writers.values() if each.own_bytes)
-        self._largest = heapq.nlargest(_GLANCED_AT, writers, key=_weight) or self._largest
-        self._glanced_at = [each for each in self._largest if each.own_bytes >= _GLANCE_FROM_BYTES]
-        self._add_up()
+        io = self._files.optional(f"/proc/{self._reaper}/io", often=True) if self._reaper else b""
+        if changed or self._writers is not known or io != self._reapers_io:
+            writers = [each for each in self._writers.values() if each.own_bytes]
+            self._largest = heapq.nlargest(_GLANCED_AT, writers, key=_weight) or self._largest
+            self._glanced_at = [w for w in self._largest if w.own_bytes >= _GLANCE_FROM_BYTES]
+            self._reapers_io = io
+            self._add_up(read_writes(io))
 
     def open_files(self, now: float) -> Iterator[tuple[int, OpenFile]]:
         """With their PIDs, of those who have written most since they were last looked at."""
         due = (
             each
             for each in self._writers.values()
+            if each.unlisted_bytes
             if (each.unlisted_bytes >= _LEAST_BYTES and now >= each.listing_due)
-            or (each.unlisted_bytes and now - each.all_read_at >= _LOOK_AGAIN_SECONDS)
+            or now - each.all_read_at >= _LOOK_AGAIN_SECONDS
         )
         for writer in heapq.nlargest(_LISTED_PER_SAMPLE, due, key=lambda each: each.unlisted_bytes):
             writer.first_listed_at = writer.first_listed_at or now
@@ -113,17 +120,16 @@ class Writers:
         latest = heapq.nlargest(_MOST_DESCRIPTORS, descriptors)
         return {n: file for n in latest if (file := read_written_file(self._files, writer.pid, n))}
 
-    def _add_up(self) -> None:
+    def _add_up(self, reaped: Writes | None) -> None:
         """The reaper's counts hold those of the processes that have ended."""
         writers = list(self._writers.values())
-        io = self._files.optional(f"/proc/{self._reaper}/io", often=True) if self._reaper else b""
-        if (reaped := read_writes(io)) != self._reaped:
+        if reaped != self._reaped:
             # One that was reaped since it was read would count twice.
             writers = [each for each in writers if self._files.exists(f"/proc/{each.pid}")]
             self._reaped = reaped
         counts = [*(each.writes for each in writers), *filter(None, [reaped])]
         if counts:  # the sum dips while a process is a zombie
-            sums = map(sum, columns(counts))
+            sums = (sum(map(itemgetter(index), counts)) for index in range(len(Writes._fields)))
             self.total = Writes(*map(max, sums, self.total or Writes()))
 
 

@@ -14,7 +14,7 @@ from collections.abc import Mapping
 
 from runvitals.core.stacks import Wait
 from runvitals.core.text import decode
-from runvitals.sources.linux.files import Files
+from runvitals.sources.linux.files import Files, read_link
 from runvitals.sources.linux.parse import field
 from runvitals.sources.linux.process import read_stat
 
@@ -32,8 +32,8 @@ _AARCH64 = {
     "accept": (202, 242), "wait4": (260,), "waitid": (95,), "file_lock": (25, 32), "futex": (98,),
     "nanosleep": (101,), "clock_nanosleep": (115,), "signal": (133, 137),
 }  # fmt: skip
-# The call is shown only to those who may trace the process. The kernel's function is shown to all
-# of its user.
+# The system call is shown only to those who may trace the process. The kernel function that it
+# waits in is shown to any process of the same user.
 _FUNCTIONS = {
     b"futex": "futex", b"pipe_read": "pipe_read", b"pipe_write": "pipe_write", b"do_wait": "child",
     b"nanosleep": "sleep", b"accept": "accept", b"poll": "poll", b"select": "poll",
@@ -163,6 +163,4 @@ def _read_memory(pid: int, address: int, size: int) -> bytes:
 
 
 def _link(path: str) -> str:
-    with contextlib.suppress(OSError):
-        return decode(os.readlink(path))
-    return ""
+    return decode(read_link(path))

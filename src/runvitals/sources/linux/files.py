@@ -164,6 +164,14 @@ class Files:
             return False
 
 
+def read_link(path: str) -> str:
+    """A link in /proc. Empty if it is out of reach."""
+    try:
+        return os.readlink(path)
+    except OSError:
+        return ""
+
+
 def _plain_fcntl(descriptor: int, command: int, argument: int) -> int:
     import fcntl
 

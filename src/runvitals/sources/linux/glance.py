@@ -2,11 +2,12 @@
 
 import re
 import time
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from runvitals.sources.linux.files import Files
 from runvitals.sources.linux.parse import PAGE_BYTES, field, less, number
-from runvitals.sources.linux.process import Stat, read_cpu_clock, read_stat
+from runvitals.sources.linux.process import Stat, read_cpu_clocks, read_stat
 
 Wait = Literal["message", "lock"]
 
@@ -15,7 +16,7 @@ _IN_SELECT = (b"poll_schedule", b"do_select")  # the name depends on how the ker
 # PyTorch's names for the threads that run backward on a device, and that pin batches.
 _AUTOGRAD, _PIN_MEMORY = "pt_autograd", "pt_data_pin"
 _SURVEY_SECONDS = 5
-_ASLEEP_GLANCES, _MOST_SLEEPERS = 3, 1024
+_ASLEEP_GLANCES = 3
 
 
 def read_wait(files: Files, pid: int) -> Wait | None:
@@ -33,21 +34,28 @@ def read_wait(files: Files, pid: int) -> Wait | None:
 class Sleepers:
     """A process that has not run for some glances still waits where it did, so it is not read."""
 
-    def __init__(self, files: Files) -> None:
-        self._files = files
-        self._last: dict[int, tuple[int | None, int, Wait | None]] = {}
+    def __init__(self, files: Files, pids: list[int]) -> None:
+        self.pids, self._files = pids, files
+        self._clocks: Sequence[int | None] = [None] * len(pids)
+        self._waits: list[Wait | None] = [None] * len(pids)
+        self._reads_left = [0] * len(pids)  # that must find each waiting, before it is skipped
 
-    def read_wait(self, pid: int) -> Wait | None:
-        clock, (before, glances, wait) = read_cpu_clock(pid), self._last.get(pid, (None, 0, None))
-        if not clock or clock != before:
-            glances = 0
-        elif glances >= _ASLEEP_GLANCES and wait:
-            return wait
-        if len(self._last) > _MOST_SLEEPERS:  # most have ended
-            self._last.clear()
-        wait = read_wait(self._files, pid)
-        self._last[pid] = clock, glances + 1, wait
-        return wait
+    def read_waits(self) -> Iterator[Wait | None]:
+        """In the order of `pids`. Each is read only when it is asked for."""
+        clocks = read_cpu_clocks(self.pids)
+        if clocks == self._clocks and not any(self._reads_left):
+            return iter(self._waits)
+        for index, clock in enumerate(clocks):
+            if not clock or clock != self._clocks[index]:
+                self._reads_left[index] = _ASLEEP_GLANCES
+        self._clocks = clocks
+        return map(self._read, range(len(clocks)))
+
+    def _read(self, index: int) -> Wait | None:
+        if self._reads_left[index]:
+            self._waits[index] = wait = read_wait(self._files, self.pids[index])
+            self._reads_left[index] -= wait is not None
+        return self._waits[index]
 
 
 def shows_waits(files: Files, pid: int) -> bool:

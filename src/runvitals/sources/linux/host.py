@@ -92,14 +92,23 @@ def read_paging(files: Files) -> Metrics:
 
 
 def read_io(files: Files) -> Metrics:
-    text = files.reread("/proc/diskstats", in_pieces=True).decode(errors="replace")
-    rows = (line.split(None, 10) for line in text.splitlines())
+    return _parse_io(files.reread("/proc/diskstats", in_pieces=True))
+
+
+@functools.lru_cache(maxsize=1)
+def _parse_io(text: bytes) -> Metrics:
+    rows = (line.split(None, 10) for line in text.decode(errors="replace").splitlines())
     sectors = {row[2]: (int(row[5]), int(row[9])) for row in rows if len(row) > 9}
     return {name: count * _SECTOR_BYTES for name, count in disk_totals(sectors).items()}
 
 
 def read_network(files: Files) -> Metrics:
-    interfaces, text = {}, files.reread("/proc/net/dev", in_pieces=True)
+    return _parse_network(files.reread("/proc/net/dev", in_pieces=True))
+
+
+@functools.lru_cache(maxsize=1)
+def _parse_network(text: bytes) -> Metrics:
+    interfaces = {}
     for line in text.decode(errors="replace").splitlines():
         name, _, counters = line.rpartition(":")
         if name and len(row := counters.split()) > 8:

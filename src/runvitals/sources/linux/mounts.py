@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from runvitals.core.text import decode
-from runvitals.sources.linux.files import Files
+from runvitals.sources.linux.files import Files, read_link
 from runvitals.sources.linux.parse import field
 
 _FLAGS = re.compile(rb"flags:\s*([0-7]{1,12})")
@@ -61,14 +61,6 @@ def mount_of(path: str, mounts: Iterable[Mount]) -> Mount | None:
     """By its name alone, since following a link could hang."""
     above = (each for each in mounts if f"{path}/".startswith(each.point.rstrip("/") + "/"))
     return max(above, key=lambda mount: len(mount.point), default=None)
-
-
-def read_link(path: str) -> str:
-    """Of /proc. Empty if it is out of reach."""
-    try:
-        return os.readlink(path)
-    except OSError:
-        return ""
 
 
 def read_written_file(files: Files, pid: int, descriptor: int) -> OpenFile | None:

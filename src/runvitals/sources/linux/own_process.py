@@ -53,9 +53,14 @@ def raise_oom_score() -> None:
         file.write("1000")
 
 
+def cpu_clock(pid: int) -> int:
+    """The id of a process's CPU clock, as clock_getcpuclockid() makes it."""
+    return ~pid << 3 | 2
+
+
 def cpu_seconds(pid: int) -> float | None:
     with contextlib.suppress(OSError, OverflowError):
-        return time.clock_gettime(~pid << 3 | 2)  # how Linux numbers a process's CPU clock
+        return time.clock_gettime(cpu_clock(pid))
     return None
 
 

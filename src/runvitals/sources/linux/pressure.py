@@ -1,6 +1,6 @@
 """Pressure stall information: how long tasks waited for a CPU, memory or I/O."""
 
-import contextlib
+import functools
 import re
 
 from runvitals.core.snapshot import Metrics
@@ -20,12 +20,22 @@ def read_cgroup_pressure(cgroups: Cgroups) -> Metrics:
 
 
 def _read(files: Files, scope: str, folder: str, suffix: str) -> Metrics:
-    metrics = {}
+    metrics: Metrics = {}
     for resource in ("cpu", "memory", "io"):
-        with contextlib.suppress(OSError):  # switched off at boot, the files exist and refuse
-            if some := _SOME.match(files.reread(folder + resource + suffix)):
-                metrics[f"{scope}.pressure.{resource}_ratio"] = round(float(some[1]) / 100, 4)
-                metrics[f"{scope}.pressure.{resource}_seconds"] = int(some[2]) / 1e6
+        try:
+            metrics |= _parse(scope, resource, files.reread(folder + resource + suffix))
+        except OSError:  # switched off at boot, the files exist and refuse
+            continue
     if not metrics:
         raise Absent("this kernel has no pressure files")
     return metrics
+
+
+@functools.lru_cache(maxsize=12)
+def _parse(scope: str, resource: str, text: bytes) -> Metrics:
+    if not (some := _SOME.match(text)):
+        return {}
+    return {
+        f"{scope}.pressure.{resource}_ratio": round(float(some[1]) / 100, 4),
+        f"{scope}.pressure.{resource}_seconds": int(some[2]) / 1e6,
+    }

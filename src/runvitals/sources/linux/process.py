@@ -1,9 +1,11 @@
 """The files of one process under /proc."""
 
+import errno
 import os
 import re
 import time
 from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -12,6 +14,7 @@ from runvitals.core.snapshot import IMPOSSIBLE
 from runvitals.core.text import decode
 from runvitals.sources.errors import Unavailable
 from runvitals.sources.linux.files import OUT_OF_REACH, Files
+from runvitals.sources.linux.own_process import cpu_clock
 from runvitals.sources.linux.parse import PAGE_BYTES, TICKS_PER_SECOND, field, kib, number, total
 from runvitals.sources.processes import Launch, Memory, OwnPeaks, Reading, Share, Usage, Writes
 
@@ -91,9 +94,25 @@ def read_cpu_clock(pid: int) -> int | None:
     Anyone may read it. It shows a thread that has just woken by the scheduler's next tick.
     """
     try:
-        return time.clock_gettime_ns(~pid << 3 | 2) or None  # as clock_getcpuclockid() makes it
+        return time.clock_gettime_ns(cpu_clock(pid)) or None
     except OSError:
         return None
+
+
+def read_cpu_clocks(pids: list[int]) -> Sequence[int | None]:
+    try:
+        return list(map(time.clock_gettime_ns, map(cpu_clock, pids)))
+    except OSError:  # one has gone
+        return list(map(read_cpu_clock, pids))
+
+
+def exists(pid: int) -> bool:
+    """Whether a process, and not just a thread, has this PID. It takes no file to tell."""
+    try:
+        time.clock_gettime_ns(cpu_clock(pid))
+    except OSError as error:
+        return error.errno != errno.EINVAL
+    return True
 
 
 def reading_of(stat: Stat) -> Reading:

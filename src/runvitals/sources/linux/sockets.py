@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from runvitals.sources.linux.files import Files
+from runvitals.sources.linux.files import Files, read_link
 
 _LISTENING_TCP = re.compile(rb"(?m)^ *\d+: \S+ \S+ 0A (?:\S+ +){5}(\d+) ")
 _UNIX = re.compile(rb"(?m)^\w+: \w+ \w+ (\w+) \w+ \w+ +(\d+) (.+)$")
@@ -28,10 +28,7 @@ class SocketTables:
     def of(self, pid: int, descriptors: Iterable[str]) -> Sockets:
         """`descriptors` are the targets of the links in the process's `fd` folder."""
         inodes = {each[8:-1] for each in descriptors if each.startswith("socket:[")}
-        try:
-            namespace = os.readlink(f"/proc/{pid}/ns/net") if inodes else ""
-        except OSError:
-            namespace = ""
+        namespace = read_link(f"/proc/{pid}/ns/net") if inodes else ""
         if not namespace:
             return Sockets(False, [])
         if namespace not in self._by_namespace:

@@ -4,6 +4,8 @@ import os
 import sys
 from collections.abc import Collection
 
+from runvitals.sources.linux.files import read_link
+
 _HOST_NAMESPACE = "pid:[4026531836]"
 
 
@@ -11,7 +13,7 @@ class Pids:
     """In a container, a driver may list the host's PIDs, and one of them may equal one of ours."""
 
     def __init__(self) -> None:
-        namespace = _link("/proc/self/ns/pid")
+        namespace = read_link("/proc/self/ns/pid")
         self.in_host_namespace = sys.platform != "linux" or namespace == _HOST_NAMESPACE
         self._confirmed: set[int] = set()
 
@@ -34,11 +36,5 @@ def _may_hold_a_gpu(pid: int) -> bool:
         descriptors = os.listdir(f"/proc/{pid}/fd")
     except OSError as error:
         return isinstance(error, PermissionError)
-    return any(_link(f"/proc/{pid}/fd/{each}").startswith("/dev/nvidia") for each in descriptors)
-
-
-def _link(path: str) -> str:
-    try:
-        return os.readlink(path)
-    except OSError:
-        return ""
+    targets = (read_link(f"/proc/{pid}/fd/{each}") for each in descriptors)
+    return any(target.startswith("/dev/nvidia") for target in targets)
