@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 from rich.cells import cell_len
 
-from runvitals.cli.main import _parser
+from runvitals.cli.parser import make_parser
 from runvitals.cli.top import _source
 from runvitals.recording.events import Phase, Step
 from runvitals.sampling.sweep import Sweep
@@ -56,7 +56,7 @@ def asynchronous(test):
 
 
 def source_of(*arguments):
-    options = _parser(["top"]).parse_args(["top", "--interval", "0.1", *map(str, arguments)])
+    options = make_parser(["top"]).parse_args(["top", "--interval", "0.1", *map(str, arguments)])
     return _source(options, once=False)
 
 

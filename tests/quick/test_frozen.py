@@ -14,7 +14,7 @@ import pytest
 
 import runvitals
 from runvitals.analysis.rules import RULES
-from runvitals.cli.main import _VERBS
+from runvitals.cli.parser import VERBS
 from runvitals.cluster import protocol
 from runvitals.core import catalogue, device_catalogue
 from runvitals.recording import rollup
@@ -58,7 +58,7 @@ def surface():
         source = PROJECT / "src" / "runvitals" / "integrations" / f"{module}.py"
         prefix = f"runvitals.integrations.{module}."
         yield from signatures(prefix, source, "RunvitalsCallback", "attach")
-    for verb in _VERBS:
+    for verb in VERBS:
         import_module(f"runvitals.cli.{verb}").add_arguments(parser := argparse.ArgumentParser())
         for action in parser._actions[1:]:
             choices = [f" {choice}" for choice in action.choices or []]

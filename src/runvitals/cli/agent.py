@@ -3,7 +3,8 @@
 import argparse
 import os
 
-from runvitals.cli.common import ranged, say, size_argument
+from runvitals.cli.common import ranged, size_argument
+from runvitals.cli.say import say
 from runvitals.cluster.protocol import PORT, read_token
 from runvitals.core.errors import InputError, missing_extra
 from runvitals.core.text import decode

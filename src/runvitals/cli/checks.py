@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from runvitals.cli.common import say
+from runvitals.cli.say import say
 
 if TYPE_CHECKING:
     from runvitals.analysis.checks import Judgement

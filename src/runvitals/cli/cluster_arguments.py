@@ -6,7 +6,8 @@ import os
 import threading
 from collections.abc import Iterator
 
-from runvitals.cli.common import ranged, say
+from runvitals.cli.common import ranged
+from runvitals.cli.say import say
 from runvitals.cluster.protocol import read_token
 from runvitals.cluster.saved import age_note, read_state
 from runvitals.cluster.state import STALE_SECONDS, Node, classify, merged

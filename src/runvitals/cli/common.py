@@ -2,17 +2,9 @@
 
 import argparse
 import contextlib
-import sys
 from collections.abc import Callable, Iterator
 
 from runvitals.core.errors import InputError
-from runvitals.core.text import printable
-
-
-def say(message: str) -> None:
-    with contextlib.suppress(OSError):
-        if sys.stderr:
-            print(f"runvitals: {printable(message)}", file=sys.stderr, flush=True)
 
 
 def print_json(value: object) -> None:

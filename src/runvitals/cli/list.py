@@ -4,7 +4,8 @@ import argparse
 import os
 import sys
 
-from runvitals.cli.common import print_json, say
+from runvitals.cli.common import print_json
+from runvitals.cli.say import say
 from runvitals.core.errors import InputError, reason_for
 from runvitals.core.text import printable
 

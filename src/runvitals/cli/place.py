@@ -7,8 +7,9 @@ from runvitals.cli.cluster_arguments import (
     age_notes,
     read_cluster_or_this_machine,
 )
-from runvitals.cli.common import print_json, ranged, say, size_argument
+from runvitals.cli.common import print_json, ranged, size_argument
 from runvitals.cli.place_training import add_training_arguments, check_training, place_training
+from runvitals.cli.say import say
 from runvitals.cluster.state import Node
 from runvitals.core.errors import InputError
 from runvitals.core.units import size

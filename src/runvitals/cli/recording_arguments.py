@@ -3,7 +3,7 @@
 import argparse
 
 from runvitals.core.errors import InputError
-from runvitals.recorder.options import RecorderOptions
+from runvitals.recorder.options import INTERVAL_SECONDS, RecorderOptions
 
 
 def add_recording_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,8 +13,8 @@ def add_recording_arguments(parser: argparse.ArgumentParser) -> None:
     add("--name", help="what to call the run, and find it by (default: after its script)")
     about = "a note that `list` shows, such as lr=3e-4; may be repeated"
     add("--label", action="append", default=[], metavar="KEY=VALUE", help=about)
-    about = "time between samples (default: 1)"
-    add("--interval", type=float, default=1.0, metavar="SECONDS", help=about)
+    about = f"time between samples (default: {INTERVAL_SECONDS})"
+    add("--interval", type=float, default=INTERVAL_SECONDS, metavar="SECONDS", help=about)
     add("--no-pss", action="store_true", help="never read PSS; estimate the total from counters")
     add("--quiet", action="store_true", help="print no summary")
 

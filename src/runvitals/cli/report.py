@@ -6,8 +6,9 @@ import os
 from typing import TYPE_CHECKING
 
 from runvitals.cli.checks import CHECK_FAILED, conclude
-from runvitals.cli.common import print_json, say, size_argument
+from runvitals.cli.common import print_json, size_argument
 from runvitals.cli.output import STDOUT, file_argument, output_file
+from runvitals.cli.say import say
 from runvitals.core.errors import InputError, missing_extra
 from runvitals.core.rare_collections import rare_collections
 from runvitals.recording.tables import TABLES

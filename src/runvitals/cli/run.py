@@ -3,9 +3,8 @@
 import argparse
 import os
 import signal
-import sys
 
-from runvitals.cli.common import say
+from runvitals.cli.job import run_job
 from runvitals.cli.recording_arguments import add_recording_arguments, recorder_options
 from runvitals.core.errors import InputError
 from runvitals.recorder.options import KUBERNETES_LOG
@@ -49,22 +48,7 @@ def main(options: argparse.Namespace) -> int:
         from runvitals.export.targets import parse_targets
 
         recording.exports = [*parse_targets(*options.export)]
-
-    # The job's PYTHONPATH may hold a `resource.py` or `select.py` of its own.
-    standard = os.path.dirname(os.__file__)
-    sys.path.sort(key=lambda path: path not in (standard, os.path.join(standard, "lib-dynload")))
-
-    if lifecycle := sys.modules.get("runvitals.injob.probe.lifecycle"):
-        lifecycle.stop()  # an outer recording has started it, but we are no part of the job
-
-    from runvitals.supervisor import supervisor
-    from runvitals.supervisor.launch import CannotStart
-
-    try:
-        supervisor.run(command, recording, quiet=options.quiet)
-    except CannotStart as error:
-        say(str(error))
-        return error.exit_code
+    return run_job(command, recording, quiet=options.quiet)
 
 
 def _catchable_signal(text: str) -> int:

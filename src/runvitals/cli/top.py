@@ -10,7 +10,8 @@ from runvitals.cli.cluster_arguments import (
     names_a_cluster,
     read_cluster,
 )
-from runvitals.cli.common import ranged, say, suggesting_pid
+from runvitals.cli.common import ranged, suggesting_pid
+from runvitals.cli.say import say
 from runvitals.core.errors import InputError, missing_extra
 
 if TYPE_CHECKING:

@@ -3,8 +3,8 @@
 import argparse
 import time
 
-from runvitals.cli.common import say
 from runvitals.cli.recording_arguments import add_recording_arguments, recorder_options
+from runvitals.cli.say import say
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

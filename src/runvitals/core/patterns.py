@@ -1,4 +1,4 @@
-"""Regular expressions that only a troubled job needs, so that importing does not compile them."""
+"""Regular expressions that are compiled at their first use, since many a job never needs them."""
 
 import re
 from typing import AnyStr, cast

@@ -2,16 +2,16 @@
 
 import contextlib
 import os
-import re
 import stat
 import time
 from collections.abc import Collection
 
 from runvitals.core.fault_dumps import parse_fault_dump
+from runvitals.core.patterns import lazy_pattern
 from runvitals.injob.probe.crashes import dump_path
 from runvitals.recording.diagnostics import Crash
 
-_OF_A_PROCESS = re.compile(r"(\d{1,9})\.\w+")
+_OF_A_PROCESS = lazy_pattern(r"(\d{1,9})\.\w+")
 _DUMP_BYTES = 1 << 20
 _WRITING_SECONDS = 1  # a dump that has not grown for this long is whole
 _CRASHES_PER_SAMPLE, _THREADS_KEPT = 32, 16

@@ -7,14 +7,20 @@ from collections.abc import Mapping
 
 from runvitals.core.errors import CannotDo, InputError
 
-MIN_INTERVAL_SECONDS, MAX_INTERVAL_SECONDS = 0.01, 3600
+INTERVAL_SECONDS, MIN_INTERVAL_SECONDS, MAX_INTERVAL_SECONDS = 1, 0.01, 3600
 EXPORT_SECONDS = 30  # how long exports may go on after the job has ended
 KUBERNETES_LOG = "/dev/termination-log"
 _NAME_CHARACTERS, _MOST_LABELS, _KEY_CHARACTERS, _VALUE_CHARACTERS = 100, 64, 64, 1000
 
 
 class RecorderOptions:
-    def __init__(self, mode: str, folder: str | None, interval_seconds: float, pss: bool) -> None:
+    def __init__(
+        self,
+        mode: str,
+        folder: str | None = None,
+        interval_seconds: float = INTERVAL_SECONDS,
+        pss: bool = True,
+    ) -> None:
         if not MIN_INTERVAL_SECONDS <= interval_seconds <= MAX_INTERVAL_SECONDS:
             raise InputError(
                 f"the interval must be from {MIN_INTERVAL_SECONDS} to {MAX_INTERVAL_SECONDS} "

@@ -81,7 +81,7 @@ class Recorder:
         self._alarm: Alarm | None = None
         self._cleanup: CleanupMarker | None = None
         if not self.was_over:
-            self._load_analysis()
+            self._load_the_rest()
         self._stderr = StderrTail(options)
         self._probes = ProbeFinder(channel.probe_folders() if channel else [])
         self._has_seen_the_job = False
@@ -130,8 +130,9 @@ class Recorder:
         has_figures = self._has_seen_the_job or int(self._listener.facts.get("largest_rss", 0))
         return self.was_over and not has_figures and not self.writer.stream.rollup.history.crashes
 
-    def _load_analysis(self) -> None:
-        """These import the analysis, which is slow to load."""
+    def _load_the_rest(self) -> None:
+        """These are slow to load. The writer needs the packer only later, when it may be gone."""
+        import runvitals.recording.packing  # noqa: F401
         from runvitals.recorder.alarm import Alarm
         from runvitals.recorder.cleanup_blocks import CleanupMarker
 

@@ -14,9 +14,8 @@ import msgspec
 from runvitals.core.json_limits import has_too_many_values
 from runvitals.core.user_cache import user_cache
 from runvitals.recording.folders import PART_NAME
-from runvitals.recording.format import Header
+from runvitals.recording.format import GZIP, Header
 from runvitals.recording.frames import Context
-from runvitals.recording.packing import GZIP
 from runvitals.recording.rollup import VERSION, Rollup
 
 _MOST_BYTES, _CHUNK_BYTES = 256 << 20, 256 << 10

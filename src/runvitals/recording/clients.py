@@ -5,19 +5,22 @@ import math
 import re
 import shlex
 from collections.abc import Iterable
-from typing import NamedTuple
 
+import msgspec
+
+from runvitals.core.patterns import lazy_pattern
 from runvitals.recording.rollup import Life
 from runvitals.recording.stream import Stream
 
 
-class Client(NamedTuple):
+class Client(msgspec.Struct, frozen=True):
     name: str
     pattern: str  # matches the start of its command line, without the program's folder
     reason: str
     advice: str
     is_an_errand: bool = False  # jobs call it on the side, so beside any program it means nothing
     is_always_the_job: bool = False  # its work counts even where the job also works here
+    aliases: tuple[str, ...] = ()  # other names of its program
 
 
 _IN_CONTAINER = "Put `runvitals run --` inside the container."
@@ -50,7 +53,14 @@ _CLIENTS = [
         "Ray's cluster runs the job",
         "Put `runvitals run --` in the job's entrypoint.",
     ),
-    Client("ssh", "(ssh|rsh)( |$)", "ssh runs the command on another host", _ON_EACH_HOST, True),
+    Client(
+        "ssh",
+        "(ssh|rsh)( |$)",
+        "ssh runs the command on another host",
+        _ON_EACH_HOST,
+        is_an_errand=True,
+        aliases=("rsh",),
+    ),
     Client("kubectl", "kubectl( |$)", "Kubernetes runs the pod", _IN_CONTAINER, True),
 ]
 # It starts the ranks of this host itself, and reaches other hosts through one of the clients above.
@@ -66,14 +76,14 @@ _SHELL = re.compile(r"(ba|da|z|k)?sh")
 _PYTHON = re.compile(r"python[\d.]*")
 _WRAPPER = re.compile("env|time|timeout|nice|nohup|stdbuf|setsid|sudo|exec|command")
 _WRAPPERS_ARGUMENT = re.compile(r"-.*|\w+=.*|[\d.]+[smhd]?", re.DOTALL)
-_PLUMBING = re.compile("sleep|tee|cat|tail|grep|sed|awk|xargs")
+_PLUMBING = lazy_pattern("sleep|tee|cat|tail|grep|sed|awk|xargs")
 _SETUP = {"cd", "export", "set", "source", ".", "module", "echo"}
-_RECORDS = re.compile(r"\brunvitals run\b")
+_RECORDS = lazy_pattern(r"\brunvitals run\b")
 _LIGHT_BYTES, _LIGHT_CORES, _START_CPU_SECONDS = 40 << 20, 0.2, 5
 _MOST, _SOME = 0.5, 0.1  # of the recording's time
 
 
-class Handover(NamedTuple):
+class Handover(msgspec.Struct, frozen=True):
     client: Client
     is_partial: bool  # the job also did real work here
     is_recorded: bool  # the work has a `runvitals run` of its own
@@ -157,7 +167,9 @@ def _records(commands: list[list[str]]) -> bool:
 
 @functools.lru_cache(256)  # a job's processes have few different lines
 def _matching(line: str) -> Client | None:
-    return next((client for client in _CLIENTS if re.match(client.pattern, line)), None)
+    """The name is compared first, since compiling every pattern would slow each start."""
+    named = (client for client in _CLIENTS if line.startswith((client.name, *client.aliases)))
+    return next((client for client in named if re.match(client.pattern, line)), None)
 
 
 def _unwrapped(command: list[str]) -> str:

@@ -11,12 +11,13 @@ import msgspec
 
 from runvitals.core.allocation import Allocation
 from runvitals.core.bounds import Count
+from runvitals.core.patterns import lazy_pattern
 from runvitals.core.stacks import ExceptionInfo
 from runvitals.recording.format import Seconds, Timed
 from runvitals.recording.series import Whole
 
 FULL_SERIES = 10  # all series of a kind together keep this many times its `first_kept`
-_INPUT_PHASE = re.compile(r"(data|input|batch|fetch)([ _-]?(load(ing|er)?|wait))?", re.IGNORECASE)
+_INPUT_PHASE = lazy_pattern(r"(data|input|batch|fetch)([ _-]?(load(ing|er)?|wait))?", re.IGNORECASE)
 
 
 class Event(Timed):

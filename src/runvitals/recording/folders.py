@@ -8,12 +8,13 @@ import time
 import zlib
 
 from runvitals.core.errors import InputError
+from runvitals.core.patterns import lazy_pattern
 from runvitals.recording.naming import run_name
 from runvitals.recording.search import ELSEWHERE, HOME, homes, run_folders
 from runvitals.sources import launcher
 
-PART_NAME = re.compile(r"(?P<stream>.+)\.(?P<part>\d{4,})\.jsonl(\.gz)?")
-_SEQUENCE = re.compile(r"-(\d{1,9})_[0-9a-f]{6}\.\d{4,}\.jsonl")
+PART_NAME = lazy_pattern(r"(?P<stream>.+)\.(?P<part>\d{4,})\.jsonl(\.gz)?")
+_SEQUENCE = lazy_pattern(r"-(\d{1,9})_[0-9a-f]{6}\.\d{4,}\.jsonl")
 
 
 def default_folder(

@@ -11,6 +11,8 @@ from runvitals.recording.series import Bounded, Whole
 
 FORMAT = 1  # of a part as it is written
 PACKED_FORMAT = 2  # of one that has blocks, which the first release cannot read
+LINE_BYTES = 64 << 20  # a reader takes a longer line for damage
+GZIP = 31  # as zlib's `wbits`
 
 Seconds = Annotated[float, msgspec.Meta(ge=-1e10, le=1e10)]
 Number = Whole | Bounded

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
-from runvitals.recording.packing import GZIP
+from runvitals.recording.format import GZIP
 
 _THREADS, _PARTS_AHEAD = 2, 2
 _MOST_BYTES = 16 << 20  # a recorder's parts are shorter, but for one with a large cache

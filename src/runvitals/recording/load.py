@@ -21,12 +21,12 @@ from runvitals.recording.frames import Frame
 from runvitals.recording.jobs import resolve
 from runvitals.recording.outline import BriefBookmark, outline
 from runvitals.recording.parts import Part, list_files, open_part
-from runvitals.recording.reader import Damage, first_lines, parse_line, read_records
+from runvitals.recording.reader import first_lines, parse_line, read_records
 from runvitals.recording.rollup import VERSION
 from runvitals.recording.runs import Run
 from runvitals.recording.search import HOME, nearest_home
 from runvitals.recording.slurm_notices import add_missed_notice
-from runvitals.recording.stream import Stream, open_cache
+from runvitals.recording.stream import Damage, Stream, open_cache
 from runvitals.recording.tables import Replay
 from runvitals.sources import presence
 

@@ -2,12 +2,13 @@
 
 import re
 import shlex
-from typing import NamedTuple
+
+import msgspec
 
 from runvitals.recording.command import title
 
 
-class _Wrapper(NamedTuple):
+class _Wrapper(msgspec.Struct, frozen=True):
     """A program that runs another. Its options are given as patterns.
 
     Unless one matches, `-x` and `--long` take the next word, and `-xy` and `--long=1` take none.

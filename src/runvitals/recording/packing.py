@@ -11,11 +11,10 @@ import msgspec
 
 from runvitals.recording.blocks import Block, Figures, Table, shape_of
 from runvitals.recording.differences import Column, Differences, pack
-from runvitals.recording.format import PACKED_FORMAT, Header, SampleRecord, Timed
+from runvitals.recording.format import GZIP, PACKED_FORMAT, Header, SampleRecord, Timed
 from runvitals.recording.reader import parse_line
 
 _BLOCK_BYTES = 512 << 10  # of plain lines; as objects they take about five times that
-GZIP = 16 + zlib.MAX_WBITS  # as zlib's `wbits`
 
 
 def pack_parts(paths: list[str]) -> Iterator[None]:

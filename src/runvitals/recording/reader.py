@@ -11,7 +11,7 @@ import os
 import re
 import zlib
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple, get_args
+from typing import Any, get_args
 
 import msgspec
 
@@ -19,9 +19,10 @@ from runvitals.core.json_limits import has_too_many_values
 from runvitals.core.units import counted
 from runvitals.recording import diagnostics, events, format, stops
 from runvitals.recording.blocks import Block, TableKind, Wanted, unpack_block, without_figures
-from runvitals.recording.format import Record
+from runvitals.recording.format import LINE_BYTES, Record
 from runvitals.recording.frames import Context
 from runvitals.recording.released import ReleasedRollup
+from runvitals.recording.stream import Damage
 
 _KINDS: tuple[type[Record], ...] = (
     format.Header, format.Columns, format.SampleRecord, format.Provenance, format.ProcessRecord,
@@ -30,7 +31,6 @@ _KINDS: tuple[type[Record], ...] = (
     Block, ReleasedRollup, *events.STORED, *diagnostics.RECORDS, *stops.RECORDS,
 )  # fmt: skip
 _TAGS = {kind.__struct_config__.tag for kind in _KINDS}
-LINE_BYTES = 64 << 20
 _BUFFER_BYTES = 64 << 10
 _SHORT_LINE_BYTES = 100_000  # these cannot have too many values
 _MOST_JOINED = 10_000  # records that are looked for in one damaged line
@@ -39,12 +39,6 @@ _COMMONEST = b'{"kind":"sample"', b'{"kind":"step"', b'{"kind":"rows"'
 _RECORD_START = re.compile(rb'(?=\{"kind":)')
 _UNREADABLE = (msgspec.DecodeError, ValueError, RecursionError)
 _BROKEN_GZIP = (EOFError, zlib.error, gzip.BadGzipFile)
-
-
-class Damage(NamedTuple):
-    path: str
-    what: str
-    lines: int = 0
 
 
 class _Envelope(msgspec.Struct):

@@ -5,7 +5,8 @@ import os
 import stat
 from collections import deque
 from collections.abc import Iterator
-from typing import NamedTuple
+
+import msgspec
 
 from runvitals.core.paths import upward
 
@@ -13,7 +14,7 @@ HOME = ".runvitals"
 ELSEWHERE = ".elsewhere"  # in HOME, with links to the folders that users chose
 
 
-class RunFolder(NamedTuple):
+class RunFolder(msgspec.Struct, frozen=True):
     path: str
     files: list[tuple[str, int, int]]  # the name, size and `st_mtime_ns` of each that may be a part
 

@@ -1,5 +1,7 @@
 """What one recorder has written, folded into a roll-up."""
 
+from typing import NamedTuple
+
 import msgspec
 
 from runvitals.core.codes import LimitSource
@@ -20,8 +22,13 @@ from runvitals.recording.fold import (
 )
 from runvitals.recording.format import Cache, Header
 from runvitals.recording.frames import Frame
-from runvitals.recording.reader import Damage
 from runvitals.recording.rollup import VERSION, Life, Rollup
+
+
+class Damage(NamedTuple):
+    path: str
+    what: str
+    lines: int = 0
 
 
 class Stream:

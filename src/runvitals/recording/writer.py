@@ -13,11 +13,9 @@ from runvitals.core.errors import reason_for
 from runvitals.core.warn import warn_once
 from runvitals.recording import bookmark
 from runvitals.recording.folders import part_name
-from runvitals.recording.format import End, Header, Record, SampleRecord
+from runvitals.recording.format import LINE_BYTES, End, Header, Record, SampleRecord
 from runvitals.recording.frames import Decoder
 from runvitals.recording.masking import masked_record
-from runvitals.recording.packing import pack_parts
-from runvitals.recording.reader import LINE_BYTES
 from runvitals.recording.reserve import Reserve, has_room
 from runvitals.recording.stream import Stream
 
@@ -127,6 +125,8 @@ class Writer:
 
     def _move_on(self, folder: str, full: int) -> None:
         """Without room for the next, a part goes on for a while: closing gives up its reserve."""
+        from runvitals.recording.packing import pack_parts  # a short job never needs it
+
         path, may_go_on = self._path, self._size < 2 * self._part_bytes
         opening_and_packed = 2 * self._opening_size + self._part_bytes // 4
         if may_go_on and not has_room(full, opening_and_packed):
@@ -147,7 +147,7 @@ class Writer:
         if self._parts or self.stream.rollup.samples:
             opening.append(self._decoder.context)
             cache = self.stream.cache()
-            if len(cache.state) < LINE_BYTES - 100:  # a reader takes a longer line for damage
+            if len(cache.state) < LINE_BYTES - 100:
                 opening.append(cache)
         path = os.path.join(folder, part_name(header.stream, header.part))
         descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND, 0o666)

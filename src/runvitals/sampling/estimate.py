@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from operator import sub
 from typing import NamedTuple
 
+import msgspec
+
 from runvitals.core.snapshot import ProcessId
 from runvitals.sampling.anonymous import AnonymousMemory
 from runvitals.sampling.bounds import Bounds, within
@@ -17,7 +19,7 @@ _NOTHING = Usage()
 _POOL_ERROR, _POOL_ERROR_BYTES = 0.05, 16 << 20  # it is not read at the same moment as the job
 
 
-class Total(NamedTuple):
+class Total(msgspec.Struct, frozen=True):
     usage: Usage
     lower: int  # the bounds leave out doubt about mapped files, which the kernel can drop
     upper: int

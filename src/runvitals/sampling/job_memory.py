@@ -5,7 +5,8 @@ import sys
 import time
 from collections.abc import Callable
 from operator import attrgetter
-from typing import NamedTuple
+
+import msgspec
 
 from runvitals.core.snapshot import Metrics, ProcessId
 from runvitals.sampling.changes import Changes
@@ -37,7 +38,7 @@ _footprint = attrgetter("footprint_bytes")
 _counters = attrgetter("vms_bytes", "rss_bytes", "shared_bytes")
 
 
-class Measurement(NamedTuple):
+class Measurement(msgspec.Struct, frozen=True):
     processes: list[Reading]  # zombies included
     metrics: Metrics
     basis: str = "counters"

@@ -1,7 +1,8 @@
 """One reading of every process's PSS, and how far the sum of those readings may be off."""
 
 import time
-from typing import NamedTuple
+
+import msgspec
 
 from runvitals.core.errors import reason_for
 from runvitals.core.snapshot import ProcessId
@@ -15,7 +16,7 @@ _TOLERANCE = 0.02  # the share of the total that may move between processes duri
 Shares = dict[ProcessId, Share]
 
 
-class SweepResult(NamedTuple):
+class SweepResult(msgspec.Struct, frozen=True):
     shares: Shares  # of the processes that are still there
     faults_before: dict[ProcessId, int]
     pss: Usage = Usage()

@@ -2,7 +2,8 @@
 
 import contextlib
 import time
-from typing import NamedTuple
+
+import msgspec
 
 from runvitals.core.codes import LimitSource
 from runvitals.core.snapshot import Origin, known
@@ -15,7 +16,7 @@ _RECOUNT_SECONDS, _PAUSE_PER_COST = 10, 2000
 _FAR = 10  # a limit this many times the host's tasks is not worth a count of the user's
 
 
-class _Limit(NamedTuple):
+class _Limit(msgspec.Struct, frozen=True):
     tasks: float
     used: float | None
     source: str

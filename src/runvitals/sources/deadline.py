@@ -7,7 +7,8 @@ import contextlib
 import os
 import threading
 import time
-from typing import NamedTuple
+
+import msgspec
 
 from runvitals.core.threads import start_thread
 from runvitals.core.warn import warn_on_error
@@ -22,7 +23,7 @@ _RETRY_SECONDS = 1800
 _DELAY_SECONDS, _SPREAD_SECONDS = 2, 8  # a short command never asks, nor an array's tasks at once
 
 
-class TimeLimit(NamedTuple):
+class TimeLimit(msgspec.Struct, frozen=True):
     end_time: float
     seconds: float | None
     source: str

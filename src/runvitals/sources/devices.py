@@ -55,7 +55,7 @@ class Query(NamedTuple):
 ReadCards = Callable[[Query], Inventory]  # it may hang, so it is called on a thread
 
 
-class Maker(NamedTuple):
+class Maker(msgspec.Struct, frozen=True):
     """A maker of GPUs, as listed in `sampling/slow.py`."""
 
     topic: str

@@ -1,10 +1,11 @@
 """Which scheduler or container a job runs under, and what that tells it of its share."""
 
 import os
-import re
-from typing import NamedTuple
+
+import msgspec
 
 from runvitals.core.grant import Grant, Platform
+from runvitals.core.patterns import lazy_pattern
 from runvitals.sources.launcher import Environment, whole_number
 
 # Slurm sets one of these, in MiB of the host's memory. 0 asks for the whole node.
@@ -16,11 +17,11 @@ _MEMORY_VARIABLES = [
 _STEP_LAYOUT = "SLURM_STEP_TASKS_PER_NODE"
 _MARKER_FILES = {"/.dockerenv": Platform.DOCKER, "/run/.containerenv": Platform.PODMAN}
 _OF_OTHER_CONTAINERS = "APPTAINER_CONTAINER", "SINGULARITY_CONTAINER", "container"
-_WHOLE_GPU = re.compile(r"\d+|GPU-[-\w]+")
-_TASKS = re.compile(r"(\d{1,6})(?:\(x(\d{1,6})\))?")
+_WHOLE_GPU = lazy_pattern(r"\d+|GPU-[-\w]+")
+_TASKS = lazy_pattern(r"(\d{1,6})(?:\(x(\d{1,6})\))?")
 
 
-class SlurmMemory(NamedTuple):
+class SlurmMemory(msgspec.Struct, frozen=True):
     bytes: int | None  # on this node
     variable: str
     flag: str

@@ -115,8 +115,10 @@ def _launch_in_slurm(environment: Environment) -> str | None:
 
 def rendezvous_name(command: list[str]) -> str | None:
     """As `job_name`, but from a command that starts torchrun with an id."""
+    if "--rdzv" not in (line := " ".join(command)):
+        return None
     # A line may name torchrun many times, and is read only once.
-    lines = re.findall(r"(?:torchrun|torch\.distributed\.run)\s(.*)", " ".join(command))
+    lines = re.findall(r"(?:torchrun|torch\.distributed\.run)\s(.*)", line)
     found = re.search(r"--rdzv[-_]id[= ](\S+)", "\n".join(lines))
     return f"torchrun-{found[1]}" if found else None
 

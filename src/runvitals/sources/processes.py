@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import NamedTuple, Protocol
 
+import msgspec
+
 from runvitals.core.snapshot import Process, ProcessId
 
 MEMORY_FIELDS = ("rss", "shared", "vms", "text", "data", "lib", "dirty")
@@ -11,7 +13,7 @@ MEMORY_FIELDS = ("rss", "shared", "vms", "text", "data", "lib", "dirty")
 Memory = tuple[int | None, ...]
 
 
-class Job(NamedTuple):
+class Job(msgspec.Struct, frozen=True):
     """Which processes make up a job: the tree under `pid`, and what a reaper adopts from it."""
 
     pid: int
@@ -78,7 +80,7 @@ class Ending(NamedTuple):
     status: int | None  # as from wait(); None if it was reaped first, before Linux 6.15
 
 
-class Share(NamedTuple):
+class Share(msgspec.Struct, frozen=True):
     """A process's share of the pages that it maps. Costly to read."""
 
     pss_bytes: int

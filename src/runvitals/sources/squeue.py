@@ -1,7 +1,6 @@
 """Asks Slurm for a job's time limit, and shares the answer with the job's other processes here."""
 
 import contextlib
-import glob
 import os
 import re
 import stat
@@ -13,6 +12,7 @@ from typing import Annotated
 import msgspec
 
 from runvitals.core.errors import reason_for
+from runvitals.core.patterns import lazy_pattern
 from runvitals.core.text import decode
 from runvitals.sources.errors import Unavailable
 from runvitals.sources.helper import Helper
@@ -22,7 +22,7 @@ TIMEOUT_SECONDS = 30
 
 _SHARED_SECONDS = 3600
 _OUTPUT_BYTES = 8 << 20  # under an array's own id, every task is listed
-_DURATION = re.compile(r"(?:(?:(\d{1,3})-)?(\d\d?):)?(\d\d?):(\d\d)", re.ASCII)
+_DURATION = lazy_pattern(r"(?:(?:(\d{1,3})-)?(\d\d?):)?(\d\d?):(\d\d)", re.ASCII)
 _Seconds = Annotated[float, msgspec.Meta(ge=0, le=1e10)]
 _TRY_OF_A_JOB = "SLURM_CLUSTER_NAME", "SLURM_JOB_ID", "SLURM_RESTART_COUNT"
 
@@ -87,13 +87,14 @@ def _shared_file(environment: Environment) -> Iterator[int]:
     """Locked, so that those who ask at once make one call. It is -1 if none can be had."""
     import fcntl
 
-    prefix = os.path.join(os.environ.get("TMPDIR") or "/tmp", f"runvitals-squeue-{os.geteuid()}-")
-    _remove_expired(prefix)
+    folder, prefix = os.environ.get("TMPDIR") or "/tmp", f"runvitals-squeue-{os.geteuid()}-"
+    _remove_expired(folder, prefix)
     key = zlib.crc32(ascii([environment.get(name) for name in _TRY_OF_A_JOB]).encode())
+    path = os.path.join(folder, f"{prefix}{key:08x}")
     with contextlib.ExitStack() as cleanup:
         descriptor = -1
         with contextlib.suppress(OSError):
-            opened = os.open(f"{prefix}{key:08x}", os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+            opened = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
             cleanup.callback(os.close, opened)
             status = os.fstat(opened)
             if stat.S_ISREG(status.st_mode) and status.st_uid == os.geteuid():
@@ -102,8 +103,9 @@ def _shared_file(environment: Environment) -> Iterator[int]:
         yield descriptor
 
 
-def _remove_expired(prefix: str) -> None:
-    for path in glob.glob(glob.escape(prefix) + "*"):
-        with contextlib.suppress(OSError):
-            if time.time() - os.lstat(path).st_mtime > _SHARED_SECONDS:
-                os.unlink(path)
+def _remove_expired(folder: str, prefix: str) -> None:
+    with contextlib.suppress(OSError), os.scandir(folder) as entries:
+        for path in (each.path for each in entries if each.name.startswith(prefix)):
+            with contextlib.suppress(OSError):
+                if time.time() - os.lstat(path).st_mtime > _SHARED_SECONDS:
+                    os.unlink(path)

@@ -4,15 +4,18 @@ Only /proc is read, never the filesystems themselves, so one that hangs holds no
 """
 
 import os
-import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
+import msgspec
+
+from runvitals.core.patterns import lazy_pattern
 from runvitals.core.text import decode
 from runvitals.sources.linux.files import Files, read_link
 from runvitals.sources.linux.parse import field
 
-_FLAGS = re.compile(rb"flags:\s*([0-7]{1,12})")
+_FLAGS = lazy_pattern(rb"flags:\s*([0-7]{1,12})")
+_ESCAPE = lazy_pattern(r"\\([0-3][0-7]{2})")
 _WITHOUT_SPACE = frozenset({
     "autofs", "binfmt_misc", "bpf", "cgroup", "cgroup2", "configfs", "debugfs", "devpts",
     "devtmpfs", "efivarfs", "fusectl", "hugetlbfs", "mqueue", "nsfs", "proc", "pstore",
@@ -29,7 +32,7 @@ class Mount(NamedTuple):
     is_automounted: bool
 
 
-class OpenFile(NamedTuple):
+class OpenFile(msgspec.Struct, frozen=True):
     path: str
     mount_id: int
     position: int
@@ -76,4 +79,4 @@ def read_written_file(files: Files, pid: int, descriptor: int) -> OpenFile | Non
 
 
 def unescape(path: str) -> str:
-    return re.sub(r"\\([0-3][0-7]{2})", lambda octal: chr(int(octal[1], 8)), path)
+    return _ESCAPE.sub(lambda octal: chr(int(octal[1], 8)), path) if "\\" in path else path

@@ -2,7 +2,6 @@
 
 import errno
 import os
-import re
 import time
 from collections import Counter
 from collections.abc import Sequence
@@ -10,6 +9,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from runvitals.core.patterns import lazy_pattern
 from runvitals.core.snapshot import IMPOSSIBLE
 from runvitals.core.text import decode
 from runvitals.sources.errors import Unavailable
@@ -19,7 +19,7 @@ from runvitals.sources.linux.parse import PAGE_BYTES, TICKS_PER_SECOND, field, k
 from runvitals.sources.processes import Launch, Memory, OwnPeaks, Reading, Share, Usage, Writes
 
 _EXITING, _FORKED_WITHOUT_EXEC, _KERNEL_THREAD = 0x4, 0x40, 0x200000  # task flags
-_SMAPS = re.compile(rb"(?m)^(Pss|Pss_Anon|Pss_Shmem|Private_Clean|Private_Dirty): +(\d{1,15}) kB")
+_SMAPS = lazy_pattern(rb"(?m)^(Pss|Pss_Anon|Pss_Shmem|Private_Clean|Private_Dirty): +(\d{1,15}) kB")
 
 
 class Stat(msgspec.Struct):
