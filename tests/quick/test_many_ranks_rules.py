@@ -6,6 +6,7 @@ import signal
 import pytest
 
 from runvitals.recording.events import Phase, Raised, Step, Waited
+from runvitals.recording.format import End
 from runvitals.sources.devices import Card
 
 from support.cases import Recording, process
@@ -215,3 +216,13 @@ def test_with_a_run_for_each_rank_the_first_to_end_is_named():
     other = Recording(node="b", rank=0).sample(process(rank=0), count=9).end(signal=signal.SIGTERM)
     assert verdict(other, first)[1] == [("problem", "a", UNSURE.format(1))]
     assert other.report(first).rank == 1
+
+
+def test_watched_ranks_whose_status_was_not_seen_are_not_said_to_have_failed():
+    first, second = (
+        Recording(node=node).sample(process(rank=rank), count=20).dies(10).add(End(21, "gone"))
+        for rank, node in enumerate("ab")
+    )
+    report = first.report(second)
+    assert (report.outcome.kind, report.findings) == ("ended", [])
+    assert not report.origin_is_uncertain

@@ -67,7 +67,7 @@ def _stands_out(death: Death, deaths: list[Death]) -> bool:
     if _was_timed_out(death, deaths):
         return False
     if death.role == "main":
-        return death.signal is not None or has_peers_elsewhere
+        return death.signal is not None or (has_peers_elsewhere and not death.is_unexplained)
     if death.signal in CRASHES or death.raised_t is not None:
         return True
     siblings = _siblings(death)
