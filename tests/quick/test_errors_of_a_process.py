@@ -443,3 +443,9 @@ def test_a_dead_thread_is_not_stated_to_be_why_its_process_exited_with_a_code():
     finding = Job([MAIN]).raises(10, KEY_ERROR, how="thread", thread="upload").end(1).first()
     assert where(finding) == FOX
     assert "the record shows only their order" in finding.details[-1]
+
+
+@pytest.mark.parametrize(("pid", "owner"), [(10, "the main process"), (11, "DataLoader worker")])
+def test_the_process_of_a_thread_keeps_the_case_of_its_name(pid, owner):
+    finding = Job(LOADERS).raises(pid, KEY_ERROR, how="thread", thread="upload").end().first()
+    assert finding.summary.startswith(f"Thread upload of {owner} (pid {pid}) raised")

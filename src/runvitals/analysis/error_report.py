@@ -17,6 +17,7 @@ from runvitals.analysis.wording import (
     name_ranks,
     place,
     source_line,
+    uncapitalised,
     who_raised,
 )
 from runvitals.core.stacks import ExceptionInfo, own_frame
@@ -105,10 +106,10 @@ def name_raisers(error: JobError, lives: list[Life], ranks: list[int], nodes: li
     is_a_workers = error.worker is not None and error.fault.is_remote
     who = describe(lives) if lives[1:] or is_a_workers else who_raised(error)
     if error.fault.is_remote and not error.worker:
-        who = f"A worker of {who[0].lower()}{who[1:]}"
+        who = f"A worker of {uncapitalised(who)}"
     elif error.how == "thread":
         name = (error.thread_name or "").removeprefix("Thread").lstrip("-")
-        who = f"Thread {name}".strip() + f" of {who[0].lower()}{who[1:]}"
+        who = f"Thread {name}".strip() + f" of {uncapitalised(who)}"
     if "(pid " in who:
         return who.replace("(pid ", f"({where}, pid " if where else "(pid ")
     return who + f" ({where})" * has_nodes

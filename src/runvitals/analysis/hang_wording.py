@@ -11,7 +11,7 @@ from runvitals.analysis.standing import (
     library_path,
     wait_kind,
 )
-from runvitals.analysis.wording import describe_ranks
+from runvitals.analysis.wording import describe_ranks, uncapitalised
 from runvitals.core.units import duration
 
 _GROUPS_NAMED = 2
@@ -64,7 +64,7 @@ def one_line(verdict: Verdict) -> str:
     )
     places = [f"{who(each)}: {where(each)}" for each in shown[:_GROUPS_NAMED]]
     if verdict.lost:
-        places.insert(0, f"{describe_ranks(list(verdict.lost)).lower()} exited")
+        places.insert(0, f"{uncapitalised(describe_ranks(list(verdict.lost)))} exited")
     line = f"no progress for {duration(verdict.seconds)}; {'; '.join(places)}"
     return f"{line}; `runvitals stacks` shows every process"
 

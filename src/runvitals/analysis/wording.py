@@ -66,6 +66,12 @@ def capitalised(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
+def uncapitalised(text: str) -> str:
+    """For the middle of a sentence. A name such as "DataLoader" keeps its case."""
+    first, space, rest = text.partition(" ")
+    return first.lower() + space + rest if first.istitle() else text
+
+
 def describe_error(error: ExceptionInfo) -> str:
     """On one line, such as "KeyError: 'fox'"."""
     first = error.message.strip().partition("\n")[0].strip()

@@ -10,7 +10,7 @@ from runvitals.analysis.gpu.oom_shares import shares_of
 from runvitals.analysis.gpu.oom_texts import read_refusal
 from runvitals.analysis.gpu.oom_wording import Oom, figures, headline, remedy
 from runvitals.analysis.rule import Case, Draft, Drafts, Rule, Scope, Topic
-from runvitals.analysis.wording import describe_device, describe_error, who_raised
+from runvitals.analysis.wording import describe_device, describe_error, uncapitalised, who_raised
 
 RULE = Rule(
     "gpu_oom",
@@ -52,7 +52,7 @@ def find(case: Case) -> Drafts[GpuOomEvidence]:
         place = f" on {describe_device(device)}"
     sentences = [*figures(oom)]
     if len(seen.ranks or ()) > 1:
-        sentences.insert(0, f"These figures are of {who_raised(error).lower()}{place}.")
+        sentences.insert(0, f"These figures are of {uncapitalised(who_raised(error))}{place}.")
         place = ""
     summary = f"{report.who} ran out of GPU memory{place}: {headline(oom)}"
     is_bare = oom.refusal.allocated is None and not oom.refusal.requested
