@@ -283,3 +283,17 @@ def test_one_that_vllms_engine_logged_before_its_parent_gave_up(has_probe):
         job.raises(10, cuda_error(gave_up))
     [finding] = job.says(f"{logged}\n{TRACEBACK}RuntimeError: {gave_up}").end(1).report().findings
     assert (finding.kind, finding.evidence["cause"]) == ("gpu_oom", "neighbour")
+
+
+@pytest.mark.parametrize(
+    ("text", "kind", "tool"),
+    [
+        (TEXTS["driver"], "cuda", "nvidia-smi"),
+        ("HIP error: out of memory", "rocm", "amd-smi process"),
+        (TEXTS["jax"], "rocm", "amd-smi process"),
+    ],
+)
+def test_a_neighbour_is_looked_for_with_the_tool_of_the_cards_maker(text, kind, tool):
+    finding = failed(text, card(job=4, others=19.8, kind=kind))
+    assert finding.evidence["cause"] == "neighbour"
+    assert f"`{tool}`" in finding.advice

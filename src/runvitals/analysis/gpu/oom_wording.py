@@ -132,7 +132,7 @@ def remedy(oom: Oom) -> str:
                 "any other CUDA call, and load checkpoints with `map_location`."
             )
         case Cause.NEIGHBOUR:
-            tool = _PROCESS_LISTS.get(form.name, "nvidia-smi")
+            tool = _PROCESS_LISTS.get(_kind_of_card(oom), "nvidia-smi")
             return f"Use another card, or have that memory freed: `{tool}` lists who holds it."
         case Cause.FRAGMENTATION:
             return _for_fragmentation(oom)
@@ -155,6 +155,13 @@ def remedy(oom: Oom) -> str:
             return _TOO_BIG[form.framework]
     otherwise = _TOO_BIG[form.framework].removeprefix("Use")
     return f"See what else is on the card as it runs. If nothing is, use{otherwise}"
+
+
+def _kind_of_card(oom: Oom) -> str:
+    """The record's kind goes first, since a driver, JAX and vLLM say the same on any card."""
+    if oom.card.life:
+        return oom.card.life.device.type
+    return oom.refusal.form.kind or "cuda"
 
 
 def _taken(shares: Shares) -> float:
