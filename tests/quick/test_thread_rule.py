@@ -137,3 +137,11 @@ def test_ulimit_counts_the_users_threads_unless_it_is_exempt(user, capabilities,
     machine.write("proc/self/limits", "Limit\nMax processes             64     128     processes\n")
     machine.write("proc/self/uid_map", uid_map)
     assert machine.snapshot().metrics.get("job.threads.headroom_tasks") == room
+
+
+@pytest.mark.parametrize(("change", "what"), [(1, "processes"), (-1, "threads")])
+def test_processes_are_said_to_keep_starting_only_if_their_number_rose(change, what):
+    job = Job([], 0, sources=SOURCES | {"job.threads.limit": ORIGIN.source})
+    for t in range(30):
+        job.sample(process(), job__processes=40 + change * t, **figures(80 + 10 * t, 500))
+    assert job.end().first().summary.startswith(f"The job kept starting {what}")

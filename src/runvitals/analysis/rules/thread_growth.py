@@ -86,7 +86,7 @@ def find(case: Case) -> Drafts[ThreadsEvidence]:
     seen.since_seconds = trend.start
     pace = growth.pace_of_count()
     summary = f"{describe(lives) if lives else 'The job'} kept starting threads, {pace}"
-    if not lives and rate_between(case.trace("job.processes"), trend.start, trend.end):
+    if not lives and (rate_between(case.trace("job.processes"), trend.start, trend.end) or 0) > 0:
         summary = f"The job kept starting processes, and with them threads, {pace}"
     if not cause:
         details.append(f"They rose by {trend.rise:.0f} in the last {duration(trend.seconds)}.")
