@@ -9,7 +9,8 @@ from runvitals.recording.events import Phase, Raised, Step, Waited
 from runvitals.recording.format import End
 from runvitals.sources.devices import Card
 
-from support.cases import Recording, process
+from support import MIB
+from support.cases import LIMIT, Recording, process
 
 UNSURE = "A rank failed, but the record does not show which: rank {} ended first, with exit code 1"
 
@@ -226,3 +227,12 @@ def test_watched_ranks_whose_status_was_not_seen_are_not_said_to_have_failed():
     report = first.report(second)
     assert (report.outcome.kind, report.findings) == ("ended", [])
     assert not report.origin_is_uncertain
+
+
+def test_a_nodes_least_headroom_may_come_after_its_first_rank_has_ended():
+    early = Recording().sample(process(rank=0), count=5).end()
+    late = Recording(pid=20).sample(process(20, role="main", rank=1), count=10)
+    late.stream.header.time += 1
+    late.sample(process(20, mib=4000, role="main", rank=1), count=10).end()
+    [node] = early.report(late).nodes
+    assert node.least_headroom_bytes == LIMIT - 4000 * MIB

@@ -52,14 +52,14 @@ class NodeSummary(msgspec.Struct, omit_defaults=True):
 def summarise_node(streams: list[Stream]) -> NodeSummary:
     """With several streams, one for each rank, what is used adds up and what is shared does not."""
     first = streams[0]
-    room = first.rollup.spans.get("job.memory.headroom_bytes")
+    rooms = (stream.rollup.spans.get("job.memory.headroom_bytes") for stream in streams)
     node = NodeSummary(
         first.header.node,
         ranks=sorted({rank for stream in streams for rank in stream.trainers}),
         memory_limit_bytes=_whole(first.rollup.last("job.memory.limit_bytes")),
         memory_limit_source=first.rollup.sources.get("job.memory.limit"),
         memory_limit_code=first.limit_source("job.memory.limit"),
-        least_headroom_bytes=int(room.min) if room else None,
+        least_headroom_bytes=min((int(room.min) for room in rooms if room), default=None),
         oom_kills=max(stream.rollup.oom_kills for stream in streams),
         cpu_limit_cores=_cpu_limit(streams),
     )
