@@ -6,7 +6,8 @@ import pytest
 import yaml
 
 from runvitals.analysis.findings import Finding
-from runvitals.analysis.request import find_need, plan_request
+from runvitals.analysis.need import find_need
+from runvitals.analysis.request import plan_request
 from runvitals.analysis.timeline import Timeline
 from runvitals.core.grant import Grant
 from runvitals.recording import format

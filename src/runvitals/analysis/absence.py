@@ -6,9 +6,9 @@ from runvitals.analysis.case import Case
 from runvitals.analysis.events import Absence, JobError
 from runvitals.analysis.lag import all_ranks, awaited_by
 from runvitals.analysis.odd_one import minority
+from runvitals.analysis.saved_stacks import standing_stacks
 from runvitals.analysis.signatures import Origin
 from runvitals.analysis.stack_groups import Member, StackGroup, group_stacks, members_of
-from runvitals.analysis.stall import standing_stacks
 from runvitals.analysis.standing import Standing
 from runvitals.core.stacks import ProcessStacks, StackFrame, ThreadStack
 from runvitals.recording.rollup import Life

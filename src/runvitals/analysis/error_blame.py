@@ -3,8 +3,8 @@
 import re
 from collections import Counter
 
-from runvitals.analysis.blame import NOTICED_SECONDS, UNWINDING_SECONDS, was_restarted
 from runvitals.analysis.case import is_inline
+from runvitals.analysis.death_blame import NOTICED_SECONDS, UNWINDING_SECONDS, was_restarted
 from runvitals.analysis.events import Death, JobError, Stall
 from runvitals.analysis.signatures import UNKNOWN, Origin
 from runvitals.core.patterns import lazy_pattern

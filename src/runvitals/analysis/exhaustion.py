@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from runvitals.analysis.blame import BY_CHOICE
 from runvitals.analysis.case import Case
+from runvitals.analysis.death_blame import BY_CHOICE
 from runvitals.analysis.events import Death, FailedEnd, JobError, TimelineEvent
 from runvitals.analysis.outcome import TIMED_OUT
 from runvitals.analysis.rule import Evidence

@@ -8,9 +8,9 @@ import math
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from runvitals.analysis.blame import UNWINDING_SECONDS
 from runvitals.analysis.case import Case
 from runvitals.analysis.chains import find_fault, from_the_start, handler_index, is_unwinding
+from runvitals.analysis.death_blame import UNWINDING_SECONDS
 from runvitals.analysis.events import JobError, Stall
 from runvitals.analysis.signatures import Origin
 from runvitals.analysis.stack_groups import Member, members_of

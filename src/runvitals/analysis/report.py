@@ -4,16 +4,17 @@ from collections.abc import Collection
 
 import msgspec
 
-from runvitals.analysis.blame import UNWINDING_SECONDS
 from runvitals.analysis.case import Case
+from runvitals.analysis.death_blame import UNWINDING_SECONDS
 from runvitals.analysis.events import Stop
 from runvitals.analysis.findings import Finding, run_rules, settle
 from runvitals.analysis.granted import Granted, summarise_grant
+from runvitals.analysis.need import find_need
 from runvitals.analysis.node import NodeSummary, summarise_node
 from runvitals.analysis.outcome import Outcome
 from runvitals.analysis.pace import seconds_left
 from runvitals.analysis.phases import PhaseSummary, steps_per_second, summarise_phases
-from runvitals.analysis.request import Need, Request, find_need, plan_request
+from runvitals.analysis.request import Need, Request, plan_request
 from runvitals.analysis.stood_at import stood_at
 from runvitals.analysis.timeline import Timeline
 from runvitals.analysis.to_see_more import to_see_more

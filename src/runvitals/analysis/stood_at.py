@@ -3,9 +3,13 @@
 from collections.abc import Sequence
 
 from runvitals.analysis.case import Case
+from runvitals.analysis.saved_stacks import (
+    stacks_at_the_stop,
+    standing_stacks,
+    was_ended_from_outside,
+)
 from runvitals.analysis.stack_groups import StackGroup, group_stacks, members_of
 from runvitals.analysis.stack_wording import line_of, who
-from runvitals.analysis.stall import stacks_at_the_stop, standing_stacks, was_ended_from_outside
 from runvitals.analysis.standing import Standing
 from runvitals.core.units import duration
 

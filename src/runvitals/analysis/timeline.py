@@ -4,8 +4,8 @@ from itertools import chain
 from typing import TypeVar
 
 from runvitals.analysis.absence import find_absence
-from runvitals.analysis.blame import UNWINDING_SECONDS, weigh_deaths
 from runvitals.analysis.case import Case
+from runvitals.analysis.death_blame import UNWINDING_SECONDS, weigh_deaths
 from runvitals.analysis.deaths import find_deaths, find_oom_kills
 from runvitals.analysis.error_blame import weigh_errors
 from runvitals.analysis.errors import find_errors, link_to_death
@@ -18,8 +18,9 @@ from runvitals.analysis.events import (
     Stall,
     TimelineEvent,
 )
+from runvitals.analysis.failure import find_failure, first_to_fail
 from runvitals.analysis.handled import find_handled
-from runvitals.analysis.incidents import find_failure, first_to_fail, group_incidents
+from runvitals.analysis.incidents import group_incidents
 from runvitals.analysis.pace import deadline_of
 from runvitals.analysis.stall import find_stall
 from runvitals.analysis.stops import find_stop, weigh_stop

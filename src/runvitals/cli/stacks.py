@@ -7,8 +7,8 @@ import time
 import msgspec
 
 from runvitals.analysis.report import without_nested
+from runvitals.analysis.saved_stacks import standing_stacks
 from runvitals.analysis.stack_groups import Member, group_stacks, groups_as_json, members_of
-from runvitals.analysis.stall import standing_stacks
 from runvitals.cli.common import print_json, suggesting_pid
 from runvitals.core.errors import CannotDo, InputError
 from runvitals.core.units import duration

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from runvitals.analysis.blame import CRASHES, NOTICED_SECONDS, UNWINDING_SECONDS
 from runvitals.analysis.case import Case
+from runvitals.analysis.death_blame import CRASHES, NOTICED_SECONDS, UNWINDING_SECONDS
 from runvitals.analysis.events import (
     Absence,
     Death,

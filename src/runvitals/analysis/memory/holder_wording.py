@@ -1,32 +1,33 @@
-"""What a finding says of a holder: its evidence, its lines, and the advice that follows from it."""
+"""What a finding says of what holds the memory: its evidence, details and advice."""
 
-import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from runvitals.analysis.case import Case, is_python
 from runvitals.analysis.memory.copying import Copying, copied_holders
+from runvitals.analysis.memory.holder_lines import (
+    ITEM_NOUNS,
+    grower_line,
+    holder_advice,
+    holder_line,
+)
 from runvitals.analysis.memory.holders import (
     FLAT_TYPES,
     Attribution,
-    Grower,
     HeldBy,
     largest_first,
     walks_of,
 )
 from runvitals.analysis.rule import Evidence
 from runvitals.analysis.settings import Setting, by_setting
-from runvitals.analysis.wording import capitalised, clipped, elapsed
+from runvitals.analysis.wording import capitalised, elapsed
 from runvitals.core.holders import Holder
-from runvitals.core.units import percent, size
+from runvitals.core.units import percent
 from runvitals.recording.diagnostics import bytes_of
 from runvitals.recording.rollup import Life
 
-_NAME_CHARACTERS, _TYPE_CHARACTERS = 120, 40
 _LARGE_SHARE = 0.3  # of its process, for the largest holder of a lone walk to be worth a line
 _NOTABLE_FREE_SHARE = 0.2  # of the growth
-_NOUNS = {"Tensor": "tensors", "ndarray": "arrays", "str": "strings", "bytes": "bytes objects"}
-_OF_BUILTINS = ("list", "dict", "tuple", "set", "int", "float", "bytearray", "function")
 _OF_PYTHONS_POOLS = (None, "int", "float", "str", "tuple", "dict")  # small, and so not from malloc
 
 _MEMRAY = (
@@ -46,12 +47,6 @@ _ON_A_DEVICE = (
     "`torch.cuda.memory._record_memory_history(max_entries=100_000)` and then `_dump_snapshot()` "
     "show where it is allocated."
 )
-_BY_KIND = {
-    "cache": "Give the cache a bound, such as `maxsize`, or key it by something that repeats.",
-    "queue": "Its producer outruns its consumer. Give the queue a `maxsize`, so that `put` waits.",
-    "hooks": "A hook is registered again and again. Register it once, or call `remove()` on the "
-    "handle that registering returns.",
-}
 
 
 class HolderEvidence(Evidence, kw_only=True):
@@ -103,7 +98,7 @@ def explain_growth(
         details = [*lines, why] if found.is_named else [f"{why} It may be any of these:", *lines]
         advice = f"Ask for enough memory for the full array{by_setting(case, Setting.MEMORY)}"
         return Explanation(details, f"{advice}, or make it smaller.")
-    lines = [_growing(each) for each in found.growers]
+    lines = [grower_line(each) for each in found.growers]
     share = percent(min(1, sum(each.share for each in found.growers)))
     where = f" in pid {found.life.process.pid}" * (list(lives) != [found.life])
     explain = "that explains" if len(lines) == 1 else "those explain"
@@ -121,7 +116,7 @@ def explain_growth(
             free = percent(min(found.free_share, rest))
             text += f" Freed memory that malloc cannot reuse makes {free}."
         text += " It grows in another process too." * bool(found.alike)
-        return Explanation([*lines, text], _advice(first.holder, on_device))
+        return Explanation([*lines, text], holder_advice(first.holder, on_device))
     lines += [f"{capitalised(explain)} only {share} of the growth{where}."] * bool(lines)
     lines.append(_not_an_object(found, "the rest" if lines else "the growth"))
     advice = _ON_A_DEVICE if on_device else _WITHOUT_A_HOLDER[found.held_by]
@@ -135,12 +130,12 @@ def _suspect(found: Attribution) -> list[str]:
         if found.held_by is HeldBy.MALLOC and item_type not in _OF_PYTHONS_POOLS:
             return [
                 "Small blocks that stay between freed ones can cause that, as in:",
-                _growing(each),
+                grower_line(each),
             ]
-        is_measured = item_type in (None, *_NOUNS, *_OF_BUILTINS)
+        is_measured = item_type is None or item_type in ITEM_NOUNS
         may_hide = each.holder.has_hidden_bytes and item_type not in FLAT_TYPES
         if found.held_by is not HeldBy.MALLOC and (may_hide or not is_measured):
-            return ["This grows too, and may keep more than could be measured:", _growing(each)]
+            return ["This grows too, and may keep more than could be measured:", grower_line(each)]
     return []
 
 
@@ -155,81 +150,6 @@ def explain_copying(case: Case, copying: Copying, seen: HolderEvidence) -> Expla
     return Explanation(
         [f"Most of the objects that they share with their parent (pid {pid}) are in:", *lines],
         "Keep that in NumPy or Arrow arrays, which reading does not copy. Fewer workers copy less.",
-    )
-
-
-def holder_line(holder: Holder, held: float, *, is_inferred: bool = False) -> str:
-    """Indented, so that views keep it on a line of its own."""
-    line = f":{holder.line}" * bool(holder.line)
-    name = clipped(os.path.basename(holder.file or ""), _NAME_CHARACTERS)
-    file = f" ({name}{line})" if holder.file else ""
-    path, scope = (clipped(each, _NAME_CHARACTERS) for each in (_path(holder), holder.scope))
-    about = "about " * (is_inferred or holder.is_rough)
-    return f"  {path} in {scope}{file}: {_contents(holder)}, {about}{size(held)}"
-
-
-def _path(holder: Holder) -> str:
-    """The holder's path. One through a library's private attributes is shortened to its class."""
-    way, _, attribute = holder.path.rpartition(".")
-    if holder.owner and way.count("._") > 1 and not attribute.endswith(">"):
-        return f"{holder.owner}.{attribute} (via {way.partition('.')[0]})"
-    return holder.path
-
-
-def _contents(holder: Holder) -> str:
-    """Such as "a list of 6,000 tensors"."""
-    if holder.kind == "graph":
-        return "a tensor with its autograd graph"
-    name = "cache" if holder.kind == "cache" and holder.type[:1] == "_" else holder.type
-    name = {"Tensor": "tensor", "ndarray": "array"}.get(name, clipped(name, _TYPE_CHARACTERS))
-    text = f"{'an' if name[:1].lower() in 'aeio' else 'a'} {name}"
-    if holder.items is None:
-        return text
-    kind = clipped(holder.item_type or "", _TYPE_CHARACTERS)
-    noun = _NOUNS.get(kind) or (f"{kind}s" if kind in _OF_BUILTINS else f"{kind} objects")
-    noun = "hooks" if holder.kind == "hooks" else noun if kind else "items"
-    text += f" of {holder.items:,} {noun[:-1] if holder.items == 1 else noun}"
-    return text + " with their graphs" * holder.keeps_graphs
-
-
-def _growing(grower: Grower) -> str:
-    line = holder_line(grower.holder, grower.bytes, is_inferred=grower.is_inferred)
-    if not grower.more_items or grower.holder.kind == "graph":
-        return f"{line}, {size(grower.rise / grower.seconds)} more each second"
-    paces = [(float(grower.steps), "step")] if grower.steps else []
-    paces += [(grower.seconds / n, unit) for n, unit in [(1, "second"), (60, "minute")]]
-    enough = ((count, unit) for count, unit in paces if grower.more_items / count > 0.85)
-    count, unit = next(enough, (grower.seconds / 3600, "hour"))
-    each = grower.more_items / count
-    # The step is that of the sample before the walk, so the quotient is a little off.
-    number = "one" if abs(each - 1) < 0.15 else f"{float(f'{each:.2g}'):,.10g}"
-    return f"{line}, {number} more each {unit}"
-
-
-def _advice(holder: Holder, on_device: bool) -> str:
-    if holder.kind == "graph":
-        return "It keeps the graph of every step that went into it. Add `.item()` or `.detach()`."
-    if holder.keeps_graphs and holder.kind != "hooks":
-        return "Each tensor keeps its step's whole graph. Store `.item()` or `.detach()` of it."
-    if holder.keeps_views:
-        return (
-            "Each is a small view that keeps all of a larger array. Store a `.clone()` of a "
-            "tensor, or a `.copy()` of an array."
-        )
-    if most := holder.most_items:
-        if (holder.items or 0) > most:
-            return f"It has passed its bound of {most:,} items, so what should empty it does not."
-        return f"Its bound is {most:,} items. Lower it if the job cannot have that much memory."
-    if holder.kind in _BY_KIND:
-        return _BY_KIND[holder.kind]
-    move = " What must be kept can be moved to the host with `.cpu()`." * on_device
-    if holder.type.lower().endswith(("dict", "set")):
-        return f"Remove the entries that are done with, or give it a bound.{move}"
-    if holder.items is None:
-        return f"Keep only the part of it that is needed, or write it out as it grows.{move}"
-    return (
-        "Clear it once it has been used, keep only a summary of each item, or keep the latest in a "
-        f"`deque(maxlen=...)`.{move}"
     )
 
 

@@ -1,15 +1,15 @@
 """Who died first, and by what signal."""
 
 from runvitals.analysis.aftermath import error_that_followed, what_followed
-from runvitals.analysis.blame import BY_CHOICE, CRASHES
 from runvitals.analysis.chains import frame_to_show
+from runvitals.analysis.death_blame import BY_CHOICE, CRASHES
 from runvitals.analysis.events import Death, FailedEnd
 from runvitals.analysis.incidents import Incident
 from runvitals.analysis.lag import all_ranks, awaited_by
 from runvitals.analysis.last_words import last_lines, printed_crash
 from runvitals.analysis.outcome import TIMED_OUT
 from runvitals.analysis.rule import Case, Draft, Drafts, Evidence, Rule, Scope, Topic
-from runvitals.analysis.stall import was_waiting_for_outside
+from runvitals.analysis.saved_stacks import was_waiting_for_outside
 from runvitals.analysis.standing import own_work
 from runvitals.analysis.wording import (
     describe,

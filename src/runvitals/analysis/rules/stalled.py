@@ -5,9 +5,9 @@ from runvitals.analysis.events import Stall
 from runvitals.analysis.hang import Verdict, may_be_progressing
 from runvitals.analysis.outcome import TIMED_OUT
 from runvitals.analysis.rule import Case, Draft, Drafts, Evidence, Rule, Scope, Topic
+from runvitals.analysis.saved_stacks import judge_stacks, stacks_since
 from runvitals.analysis.stack_groups import StackGroup, groups_as_json
 from runvitals.analysis.stack_wording import group_lines
-from runvitals.analysis.stall import judge_stacks, stacks_since
 from runvitals.analysis.wording import elapsed, moment
 from runvitals.core.stacks import StackFrame
 from runvitals.core.units import duration, rank_ranges

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from runvitals.analysis.events import JobError, Stall, Stop
 from runvitals.analysis.rule import Case, Draft, Drafts, Evidence, Rule, Scope, Topic
+from runvitals.analysis.saved_stacks import was_waiting_for_outside
 from runvitals.analysis.signatures import Origin
-from runvitals.analysis.stall import was_waiting_for_outside
 from runvitals.analysis.wording import describe_error, elapsed, moment, place, who_raised
 from runvitals.core.units import duration
 
