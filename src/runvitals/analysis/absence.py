@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from runvitals.analysis.case import Case
+from runvitals.analysis.case import LOADER_NAME, Case
 from runvitals.analysis.events import Absence, JobError
 from runvitals.analysis.lag import all_ranks, awaited_by
 from runvitals.analysis.odd_one import minority
@@ -87,7 +87,7 @@ def _are_peers(group: StackGroup, waiting: set[int], waiters: list[JobError]) ->
         return False
     theirs = (frame for error in waiters for frame in error.fault.error.frames)
     functions = {frame.function for frame in theirs if frame.is_users_own}
-    is_at_work = group.standing > Standing.FOR_CHILDREN and group.process.name != "pt_data_worker"
+    is_at_work = group.standing > Standing.FOR_CHILDREN and group.process.name != LOADER_NAME
     return is_at_work and any(frame.function in functions for frame in group.frames)
 
 

@@ -13,6 +13,7 @@ from runvitals.recording.stream import Stream
 if TYPE_CHECKING:
     from runvitals.analysis.timeline import Timeline
 
+LOADER_NAME = "pt_data_worker"  # that torch gives the process of a DataLoader worker
 _STEPS_IN_FLIGHT_SECONDS = 10  # prefetched batches carry a trainer on for a while
 _SAME_STEP_SECONDS = 0.2  # other ranks may finish it, and a file's time is coarse
 _CODES_OF_SIGNALS = range(129, 160)
@@ -22,6 +23,10 @@ def is_python(life: Life) -> bool:
     process = life.process
     names = (word.rpartition("/")[2] for word in [process.name, *process.command[:1]])
     return process.has_probe or any(name.lower().startswith(("python", "pt_")) for name in names)
+
+
+def is_loader(life: Life) -> bool:
+    return life.process.name == LOADER_NAME
 
 
 def is_inline(error: ExceptionInfo) -> bool:
@@ -111,6 +116,10 @@ class Case:
     def value_at(self, trace: str, t: float) -> float:
         """A trace's value at the last sample up to `t`, or 0 before the first."""
         return next((point.high for point in reversed(self.trace(trace).points) if point.t <= t), 0)
+
+    def sampled_by(self, t: float) -> float:
+        """The time by which a sample must have shown what happened at `t`."""
+        return t + 2 * self.interval_seconds + 1
 
     def faulted_bytes(self, *lives: Life) -> float:
         """The most memory that they can have filled or copied, since each page takes a fault."""

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from runvitals.analysis.case import Case
+from runvitals.analysis.crowding import PERIODS_PER_SECOND
 from runvitals.analysis.rule import Topic
 from runvitals.analysis.settings import Setting, by_setting
 from runvitals.core.units import decimal, percent, size
 from runvitals.recording.rollup import Counters
 
 _LEAST_RISE, _AMPLE_RISE = 0.03, 1 / 3  # in a share of the time
-_PERIODS_PER_SECOND = 10  # of a CPU quota, by default
 _NEIGHBOUR_CORES = 0.25
 _SWAP_BYTES, _SWAP_BYTES_PER_SECOND = 32 << 20, 1 << 20
 _NEAR_LIMIT, _GROWTH, _GROWTH_BYTES = 0.9, 1.25, 64 << 20
@@ -72,7 +72,7 @@ def find_changes(case: Case, before: Period, after: Period, ratio: float) -> Ite
         yield Factor("memory_wait", Topic.SLOWED_BY_MEMORY, sentence, more_memory)
     # A job that mostly sleeps loses little time in the queue, however crowded the machine is.
     waits_much = (after.rate("core_wait_seconds") or 0) >= least
-    if shares := rise("throttled_periods", _PERIODS_PER_SECOND):
+    if shares := rise("throttled_periods", PERIODS_PER_SECOND):
         advice = f"Ask for more cores{by_setting(case, Setting.CORES)}, or use fewer workers."
         sentence = f"A CPU quota held it back {shares}."
         yield Factor("cpu_throttled", Topic.SLOWED_BY_CPU, sentence, advice)

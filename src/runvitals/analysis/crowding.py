@@ -9,6 +9,7 @@ from runvitals.analysis.time_shares import STARVED_SHARE, TimeShare
 from runvitals.recording.rollup import Life
 from runvitals.recording.stream import Stream
 
+PERIODS_PER_SECOND = 10  # of a CPU quota, by default
 _THROTTLED = 0.1  # of the periods, from which the waits are put down to a quota
 _EXPLAINED = 0.75  # of a rank's lag
 _NOTABLE_WAIT = 0.2
@@ -46,7 +47,8 @@ def find_crowding(stream: Stream) -> Crowding | None:
     cores = rollup.last("job.cpu.limit_cores")
     if waited is None or not (ran and used and cores and sampled > 0):
         return None
-    if (rollup.rise("cgroup.cpu.throttled_periods") or 0) > sampled * 10 * _THROTTLED:
+    throttled = rollup.rise("cgroup.cpu.throttled_periods") or 0
+    if throttled > sampled * PERIODS_PER_SECOND * _THROTTLED:
         return None
     busy, own = rollup.rise("job.cpu.busy_seconds"), rollup.rise("job.cpu.used_seconds") or 0
     others = max(0, busy - own) / sampled if busy else None

@@ -2,11 +2,10 @@
 
 import signal
 
-from runvitals.analysis.case import Case
+from runvitals.analysis.case import Case, is_loader
 from runvitals.analysis.deaths import TOGETHER_SECONDS
 from runvitals.analysis.events import Death, Stall
 from runvitals.analysis.outcome import TIMED_OUT
-from runvitals.analysis.wording import is_loader
 from runvitals.recording.rollup import Life
 
 # How long a job may take to notice a death. A rank is missed only when a collective times out.

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from runvitals.analysis.case import Case
+from runvitals.analysis.case import LOADER_NAME, Case
 from runvitals.analysis.events import Death, OutOfMemory
 from runvitals.recording import format
 from runvitals.recording.rollup import Life, OomKill
@@ -27,8 +27,8 @@ def find_deaths(case: Case) -> list[Death]:
     end, main = case.rollup.end, next(iter(by_pid.get(case.stream.header.pid, [])), None)
     if end and main and end.how in ("exited", "signalled"):
         # The ending has the true status, but the death record's time is the more exact.
-        t = next((death.t for death in deaths if death.life is main), end.t)
         place = next((n for n, death in enumerate(deaths) if death.life is main), len(deaths))
+        t = deaths[place].t if place < len(deaths) else end.t
         ending = Death(case, t, main, end.cause, end.exit_code, case.rollup.step)
         deaths[place : place + 1] = [ending] if end.exit_code != 0 else []
     return sorted(deaths, key=lambda death: death.t)
@@ -62,6 +62,6 @@ def _life_of(death: format.DeathRecord, by_pid: dict[int, list[Life]], interval:
             return life
     # It came and went between two samples.
     parent = by_pid.get(death.parent_pid, [])[-1:]
-    is_worker = death.name == "pt_data_worker" or any(death.name == p.process.name for p in parent)
+    is_worker = death.name == LOADER_NAME or any(death.name == p.process.name for p in parent)
     role = "worker" if is_worker else "other"
     return Life(format.ProcessRecord(death.t, -1, death.pid, death.name, role, death.parent_pid))

@@ -55,8 +55,7 @@ class Room(NamedTuple):
         return min([(value_at(self.trace, start), start), *lows])
 
     def is_full(self, free: float) -> bool:
-        most, share = _FULL[self.resource]
-        return free < min(most, self.total * share)
+        return is_full(free, self.total, self.resource)
 
     def is_exhausted(self, free: float) -> bool:
         most, share = _EXHAUSTED[self.resource]
@@ -115,6 +114,11 @@ class Room(NamedTuple):
     def _rise(self, counter: str, start: float, end: float) -> float:
         trace = self.life.traces.get(counter)
         return value_at(trace, end) - value_at(trace, start) if trace and trace.points else 0
+
+
+def is_full(free: float, total: float, resource: Resource) -> bool:
+    most, share = _FULL[resource]
+    return free < min(most, total * share)
 
 
 def rooms_of(disks: dict[str, DiskLife]) -> list[Room]:

@@ -2,7 +2,7 @@
 
 import re
 
-from runvitals.analysis.case import Case
+from runvitals.analysis.case import LOADER_NAME, Case
 from runvitals.analysis.chains import find_fault
 from runvitals.analysis.deaths import TOGETHER_SECONDS
 from runvitals.analysis.events import Death, JobError
@@ -74,7 +74,7 @@ def _unsampled(case: Case, record: Error) -> Life:
     is_loader = any(each.endswith("/data/_utils/worker.py") for each in files)
     deaths = (each.death for each in case.history.deaths if each.death.pid == record.pid)
     parent = next((death.parent_pid for death in deaths), None)
-    name, role = "pt_data_worker" if is_loader else "python", "worker" if is_worker else "other"
+    name, role = LOADER_NAME if is_loader else "python", "worker" if is_worker else "other"
     return Life(ProcessRecord(record.t, -1, record.pid, name, role, parent))
 
 

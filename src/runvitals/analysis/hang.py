@@ -23,7 +23,7 @@ _DEADLOCK_SECONDS, _BLOCKED_SECONDS, _SPINNING_SECONDS = 15, 25, 40
 _DOUBTFUL_SECONDS = 300  # in a wait that healthy jobs have too, such as for a server or a disk
 # Less is enough for a job that someone then had to stop.
 _IF_STOPPED_SECONDS, _IF_STOPPED_AND_DOUBTFUL_SECONDS = 20, 30
-_WORKED_SECONDS = 0.2  # of CPU time; a job that has used less was only waiting all along
+WORKED_SECONDS = 0.2  # of CPU time; a job that has used less was only waiting all along
 _GONE_SECONDS = 5
 _COMPILER = re.compile(r"/(torch/(_dynamo|_inductor|fx|jit)|triton|jax|numba|llvmlite|torch_xla)/")
 _REGEX = re.compile(r"/re(/__init__)?\.py$")
@@ -150,7 +150,7 @@ def _may_be_a_bystander(groups: list[StackGroup], held: list[StackGroup], worked
     active = [each for each in others if each.standing is Standing.ACTIVE]
     if all(each.thread and is_waiting_by_choice(each.thread) for each in held):
         is_alone = all(each.standing <= Standing.UNKNOWN and not each.own_frame for each in others)
-        is_idle = worked < _WORKED_SECONDS and all(e.thread and is_parked(e.thread) for e in held)
+        is_idle = worked < WORKED_SECONDS and all(e.thread and is_parked(e.thread) for e in held)
         return bool(active) or (is_alone and (is_idle or not held[0].frames))
     return any(_is_working(each) and not pids & _ancestors(groups, [each]) for each in active)
 

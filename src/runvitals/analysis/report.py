@@ -121,10 +121,8 @@ def report_and_need(
         empty = Report(format=1, outcome=Outcome("cut_off"), nodes=[], processes=[], findings=[])
         return empty, None
     streams = without_nested(attempt)
-    by_node: dict[str, list[Stream]] = {}
-    for stream in streams:
-        by_node.setdefault(stream.header.node, []).append(stream)
     timeline = Timeline(streams, now)
+    by_node = {node: [case.stream for case in cases] for node, cases in timeline.by_node.items()}
     deciding, candidates = timeline.deciding, run_rules(timeline)
     end = max(each.end_time for each in ([deciding.stream] if deciding.has_failed else streams))
     start = min(stream.header.time for stream in streams)

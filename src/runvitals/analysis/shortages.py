@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from runvitals.analysis.case import Case
-from runvitals.analysis.disks import rooms_of
+from runvitals.analysis.disks import is_full, rooms_of
 from runvitals.analysis.events import JobError
 from runvitals.analysis.settings import Setting, by_setting, larger_shm, shm_setting
 from runvitals.analysis.wording import describe_limit
@@ -16,8 +16,10 @@ from runvitals.core.sizes import parse_size
 from runvitals.core.units import counted, size
 from runvitals.recording.rollup import Life
 
-_NEAR = 0.9
-_FULL_BYTES, _FULL_SHARE = 64 << 20, 0.1
+TENSORS_HOLD_FILES = (
+    "Each tensor from a DataLoader worker holds one: clone what you keep of a batch."
+)
+_NEAR = 0.9  # of a limit
 _REQUEST = re.compile(r"allocate ([\d.]{1,30} ?(?:bytes|[KMGTPE]iB))")
 
 
@@ -45,16 +47,16 @@ def _disk(error: JobError, life: Life) -> Shortage:
     limit, span = life.last.get("file_size_limit_bytes"), case.span("host.disk.free_bytes")
     total, free = case.last("host.disk.total_bytes") or 0, span.min if span else None
     figures = {"disk_free_bytes": free, "file_size_limit_bytes": limit}
-    is_full = free is not None and free < min(_FULL_BYTES, total * _FULL_SHARE)
+    was_full = free is not None and is_full(free, total, "bytes")
     seen = "" if free is None else f" The working folder's disk had {size(free)} free at the least."
     seen = "".join(_fullest_disks(error)) or seen
     if "quota exceeded" in text:
         return Shortage(f"A quota is used up.{seen}", "Delete files, or ask for more.", figures)
-    if "File too large" in text or (limit and not is_full and "No space left" not in text):
+    if "File too large" in text or (limit and not was_full and "No space left" not in text):
         most = f"The process may write no file larger than {size(limit)}."
         detail = most if limit else "A file grew past a limit on its size."
         return Shortage(detail + seen, "Raise `ulimit -f`, or write smaller files.", figures)
-    if is_full:
+    if was_full:
         detail = f"The working folder's disk was full, with {size(free)} of {size(total)} free."
         return Shortage(detail, "Keep fewer checkpoints, or write them elsewhere.", figures)
     advice = "Check the disk that it wrote to: its space, its inodes, a quota and `ulimit -f`."
@@ -63,7 +65,7 @@ def _disk(error: JobError, life: Life) -> Shortage:
 
 def _fullest_disks(error: JobError) -> Iterator[str]:
     """Those that were full, or else those that the job was seen to write to."""
-    rooms, until = rooms_of(error.case.history.disks), error.t + 2 * error.case.interval_seconds + 1
+    rooms, until = rooms_of(error.case.history.disks), error.case.sampled_by(error.t)
     least = [(room, room.least(error.t, until)[0]) for room in rooms]
     full = [(room, free) for room, free in least if room.is_full(free)]
     written = [(room, free) for room, free in least if room.life.disk.file]
@@ -90,7 +92,7 @@ def _open_files(_: JobError, life: Life) -> Shortage | None:
         detail = f"It may have {limit} files open, and samples had seen up to {count}."
     advice = "Close what is done with, or raise `ulimit -n`."
     if life.highest.get("shmem_bytes"):
-        advice += " Each tensor from a DataLoader worker holds one: clone what you keep of a batch."
+        advice += f" {TENSORS_HOLD_FILES}"
     return Shortage(detail, advice, {"open_files": count, "open_files_limit": limit})
 
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 
+from runvitals.analysis.case import LOADER_NAME
 from runvitals.analysis.stack_groups import StackGroup
 from runvitals.analysis.standing import (
     LONG_SLEEP_SECONDS,
@@ -61,7 +62,7 @@ def who(group: StackGroup) -> str:
             return f"rank {ranges}"
         return f"ranks {ranges}" if len(ranges) <= _RANKS_CHARACTERS else f"{count} ranks"
     is_worker = process.role == "worker"
-    noun = "DataLoader worker" if process.name == "pt_data_worker" else "worker"
+    noun = "DataLoader worker" if process.name == LOADER_NAME else "worker"
     if count > 1:
         return f"{count} {noun}s" if is_worker else f"{count} {process.name or 'other'} processes"
     if not is_worker:

@@ -2,15 +2,15 @@
 
 from runvitals.analysis.case import Case
 from runvitals.analysis.events import Stall
+from runvitals.analysis.hang import WORKED_SECONDS
 from runvitals.analysis.outcome import TIMED_OUT
 from runvitals.analysis.saved_stacks import judge_stacks, standing_stacks, was_ended_from_outside
 
 _IDLE_SECONDS, _IDLE_SECONDS_WITH_STEPS, _BUSY_SECONDS = 30, 15, 120
 _STEP_SECONDS = 15  # a standstill is noticed up to this long after the last step
 _TIMES_THE_LONGEST = 3  # an earlier pause of the job shows what is usual for it
-# A job that has used less CPU time than this was only waiting all along. `timeout` is the usual
-# way to end a server, so under it the job must have done more than start up.
-_WORKED_SECONDS, _WORKED_SECONDS_UNDER_TIMEOUT = 0.2, 10
+# `timeout` is the usual way to end a server, so under it a job must have done more than start up.
+_WORKED_SECONDS_UNDER_TIMEOUT = 10
 
 
 def find_stall(case: Case) -> Stall | None:
@@ -54,7 +54,7 @@ def _stall_by_counters(case: Case) -> Stall | None:
     elif idle:
         usual = max((each.seconds for each in periods if each is not idle), default=0)
         is_timed = case.outcome.exit_code == TIMED_OUT
-        enough = _WORKED_SECONDS_UNDER_TIMEOUT if is_timed else _WORKED_SECONDS
+        enough = _WORKED_SECONDS_UNDER_TIMEOUT if is_timed else WORKED_SECONDS
         worked = idle.cpu_seconds >= enough
         if worked and idle.seconds >= max(_IDLE_SECONDS, usual * _TIMES_THE_LONGEST):
             return Stall(case, idle.start, idle.seconds, True, False, is_notable=True)

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Sequence
 
-from runvitals.analysis.case import Case
+from runvitals.analysis.case import Case, is_loader
 from runvitals.analysis.events import JobError
 from runvitals.core.codes import LimitSource
 from runvitals.core.stacks import ExceptionInfo, StackFrame
@@ -13,6 +13,9 @@ from runvitals.recording.command import title
 from runvitals.recording.format import DeviceRecord
 from runvitals.recording.rollup import Life
 
+SIGTERM_ADVICE = (
+    "Look for a time limit, a preemption, or a `kill`. Handle SIGTERM to save a checkpoint."
+)
 _IN_A_LIBRARY = re.compile(r".*(?:-packages|/lib(?:64)?/python3\.\d+t?)/(.+)")
 _LIMIT_NAMES = {
     LimitSource.CGROUP: "the cgroup limit",
@@ -21,10 +24,6 @@ _LIMIT_NAMES = {
     LimitSource.HOST: "the host's RAM",
 }
 _MESSAGE_CHARACTERS, _SOURCE_CHARACTERS = 200, 120
-
-
-def is_loader(life: Life) -> bool:
-    return life.process.name == "pt_data_worker"
 
 
 def describe(lives: Sequence[Life]) -> str:

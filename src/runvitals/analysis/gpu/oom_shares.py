@@ -16,10 +16,9 @@ class Shares(NamedTuple):
 
     total: float | None
     free: float | None
-    own: float | None  # the process that was refused
-    others: float | None  # all other processes
+    others: float | None  # all processes but the one that was refused
     siblings: float  # the job's part of those
-    outside: float | None  # the process's own, beyond torch's allocator
+    outside: float | None  # the refused process's own, beyond torch's allocator
     unattributed: float | None  # either of others, or outside
     other_pids: list[int]
     sibling_lives: list[Life]
@@ -61,7 +60,7 @@ def shares_of(error: JobError, refusal: Refusal, card: CardState) -> Shares:
             # The card may have filled since the last sample, so only what that showed is certain.
             outside = max(0, min(unattributed, card.job - (torchs or 0)))
             unattributed -= outside
-    return Shares(total, free, own, others, siblings, outside, unattributed, [*listed], lives)
+    return Shares(total, free, others, siblings, outside, unattributed, [*listed], lives)
 
 
 def _own_entry(listed: dict[int, int], torchs: int | None, used: float | None) -> int | None:

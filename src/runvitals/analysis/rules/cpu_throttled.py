@@ -1,12 +1,13 @@
 """The job's CPU quota held it back."""
 
+from runvitals.analysis.crowding import PERIODS_PER_SECOND
 from runvitals.analysis.rule import Case, Draft, Drafts, Evidence, Rule, Scope, Topic
 from runvitals.analysis.settings import Setting, by_setting
 from runvitals.core.units import counted, duration, percent
 
 RULE = Rule("cpu_throttled", Scope.NODE, explains=Topic.INPUT_WAIT | Topic.SLOWED_BY_CPU)
 
-_LEAST_SHARE, _LEAST_PERIODS = 0.25, 50  # a period is 0.1 s by default
+_LEAST_SHARE, _LEAST_PERIODS = 0.25, 50
 _OWN_SHARE = 0.25  # of the quota; under that, others in the group used it up
 
 
@@ -24,7 +25,8 @@ def find(case: Case) -> Drafts[QuotaEvidence]:
     seconds = case.rollup.t - (case.rollup.first_t or 0)
     if not (periods and throttled and quota and used and seconds > 0):
         return
-    share = min(1, throttled / max(periods, seconds * 10))  # idle periods are not counted
+    # The kernel does not count the periods in which the cgroup was idle.
+    share = min(1, throttled / max(periods, seconds * PERIODS_PER_SECOND))
     if share < _LEAST_SHARE or throttled < _LEAST_PERIODS:
         return
     cores, host = used / seconds, case.last("host.cpu.total_cores")

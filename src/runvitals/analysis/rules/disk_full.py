@@ -76,7 +76,7 @@ def _as_the_cause(case: Case, rooms: list[Room]) -> Draft[DiskEvidence] | None:
     text = " ".join(each.message for each in error.fault.chain) if error else ""
     if any(words in text for words in _NOT_OF_SPACE):
         return None
-    named, until = disk_named_in(text, case.history.disks), cause.t + 2 * case.interval_seconds + 1
+    named, until = disk_named_in(text, case.history.disks), case.sampled_by(cause.t)
     suspects = []
     for room in rooms:
         filling = _up_to_its_fullest(room, cause.t, until)

@@ -125,5 +125,5 @@ def _ranks_that_ended_well(error: JobError) -> list[int]:
         for case in timeline.cases
         for rank, life in case.stream.trainers.items()
         if "deaths" in case.rollup.sources and id(life) not in failed and life.exit_t is not None
-        if case.start_time + life.exit_t < error.time + 2 * case.interval_seconds + 1
+        if life.exit_t < case.sampled_by(error.time - case.start_time)
     ]

@@ -4,6 +4,7 @@ from itertools import pairwise
 
 from runvitals.analysis.growth import Growth
 from runvitals.analysis.rule import Case, Draft, Drafts, Evidence, Rule, Scope, Topic
+from runvitals.analysis.shortages import TENSORS_HOLD_FILES
 from runvitals.analysis.trend import Trend, find_trend
 from runvitals.analysis.wording import describe
 from runvitals.recording.series import Trace
@@ -22,7 +23,6 @@ _NEAR_LIMIT = 0.9
 _LAST_SECONDS = 10  # a process that ended before these has closed its files
 _AT_THE_LIMIT = "It was at or about that limit when the job ended. RAM is not to blame."
 _ADVICE = "Close files and sockets that are done with. A higher `ulimit -n` only puts it off."
-_SHARED_TENSORS = "Each tensor from a DataLoader worker holds one: clone what you keep of a batch."
 
 
 class OpenFilesEvidence(Evidence):
@@ -52,7 +52,7 @@ def find(case: Case) -> Drafts[OpenFilesEvidence]:
     allowed = limit or "an unknown number"
     outlook = _AT_THE_LIMIT if left == 0 else growth.outlook("the limit is reached")
     details = [f"It was seen with {count} open, of {allowed} allowed.", outlook]
-    advice = f"{_SHARED_TENSORS} {_ADVICE}" if worst.highest.get("shmem_bytes") else _ADVICE
+    advice = f"{TENSORS_HOLD_FILES} {_ADVICE}" if worst.highest.get("shmem_bytes") else _ADVICE
     seen = OpenFilesEvidence(rate, growth.per_step, count, limit, left)
     seen.since_seconds = growth.trend.start
     yield Draft(case, growth.is_urgent, summary, details, advice, seen, lives)

@@ -2,11 +2,12 @@
 
 import math
 
+from runvitals.analysis.case import is_loader
 from runvitals.analysis.crowding import may_starve_for_neighbours, starves_for_cores, waiting_share
 from runvitals.analysis.events import Stall
 from runvitals.analysis.rule import Case, Draft, Drafts, Evidence, Rule, Scope, Topic
 from runvitals.analysis.time_shares import HOW_MEASURED, TimeShare, starved_trainers
-from runvitals.analysis.wording import describe, is_loader
+from runvitals.analysis.wording import describe
 from runvitals.core.units import counted, duration, percent
 
 RULE = Rule("input_starved", Scope.STREAM, Topic.INPUT_WAIT, explains=Topic.SLOWED_BY_INPUT)

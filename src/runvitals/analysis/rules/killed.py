@@ -12,6 +12,7 @@ from runvitals.analysis.rule import Case, Draft, Drafts, Evidence, Rule, Scope, 
 from runvitals.analysis.saved_stacks import was_waiting_for_outside
 from runvitals.analysis.standing import own_work
 from runvitals.analysis.wording import (
+    SIGTERM_ADVICE,
     describe,
     elapsed,
     moment,
@@ -35,8 +36,7 @@ _ADVICE: dict[str | None, str] = {
     None: "Its own output may say why.",
     **dict.fromkeys(CRASHES, _CRASH_ADVICE),
     "SIGKILL": "Look for a watchdog, the scheduler, or code that sends signals.",
-    "SIGTERM": "Look for a time limit, a preemption, or a `kill`. Handle SIGTERM to "
-    "save a checkpoint.",
+    "SIGTERM": SIGTERM_ADVICE,
     "SIGHUP": "Its terminal closed. Run it under tmux, nohup or a scheduler.",
     "SIGINT": "It was interrupted, as by Ctrl-C.",
     "SIGPIPE": "What was reading its output has gone.",

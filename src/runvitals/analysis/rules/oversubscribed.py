@@ -1,5 +1,6 @@
 """The job's threads spent much of their time waiting for a core."""
 
+from runvitals.analysis.case import is_loader
 from runvitals.analysis.crowding import (
     LEAST_LOST_SECONDS,
     Crowding,
@@ -16,7 +17,7 @@ from runvitals.analysis.lag import all_ranks, find_lags
 from runvitals.analysis.rule import Case, Draft, Drafts, Evidence, Rule, Scope, Topic
 from runvitals.analysis.settings import Setting, by_setting, setting
 from runvitals.analysis.time_shares import starved_trainers
-from runvitals.analysis.wording import describe, describe_ranks, is_loader
+from runvitals.analysis.wording import describe, describe_ranks
 from runvitals.core.units import counted, decimal, duration, percent
 from runvitals.recording.rollup import Life
 

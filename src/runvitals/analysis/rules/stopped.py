@@ -6,7 +6,14 @@ from runvitals.analysis.events import JobError, Stall, Stop
 from runvitals.analysis.rule import Case, Draft, Drafts, Evidence, Rule, Scope, Topic
 from runvitals.analysis.saved_stacks import was_waiting_for_outside
 from runvitals.analysis.signatures import Origin
-from runvitals.analysis.wording import describe_error, elapsed, moment, place, who_raised
+from runvitals.analysis.wording import (
+    SIGTERM_ADVICE,
+    describe_error,
+    elapsed,
+    moment,
+    place,
+    who_raised,
+)
 from runvitals.core.units import duration
 
 RULE = Rule("stopped", Scope.ATTEMPT, Topic.SILENCE, formerly="killed")
@@ -55,7 +62,7 @@ _BY_SIGNAL = {
     "SIGTERM": _Wording(
         "unknown",
         "The job was stopped by SIGTERM, and the record does not show who sent it",
-        "Look for a time limit, a preemption, or a `kill`. Handle SIGTERM to save a checkpoint.",
+        SIGTERM_ADVICE,
     ),
 }
 _BY_DEADLINE = _Wording("time_limit", "The job was probably stopped at its time limit", _MORE_TIME)
