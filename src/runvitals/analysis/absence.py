@@ -39,12 +39,12 @@ def find_absence(errors: list[JobError], cases: list[Case]) -> Iterator[Absence]
     groups.sort(key=lambda group: (not group.is_odd, not group.ranks))
     its = (case for case in cases if absent and absent[0].life and case.has(absent[0].life))
     case = next(its, first.case)
-    t = first.time - case.start_time - 0.001
+    t = first.time - case.start_time - 0.001  # so that it sorts before the timeouts
     yield Absence(case, t, timeouts, absent, groups, could_be_fatal=True, is_notable=True)
 
 
 def _members(case: Case, time: float) -> Iterator[Member]:
-    """Each process as it stood at about that time. The nearest stacks come last."""
+    """Each process as it stood at about that time. The nearest stacks come last, and so win."""
     t = time - case.start_time
     near = [each for each in case.history.stacks if abs(each.t - t) <= _NEAR_SECONDS]
     near.sort(key=lambda each: abs(each.t - t), reverse=True)
@@ -55,6 +55,7 @@ def _members(case: Case, time: float) -> Iterator[Member]:
 
 
 def _as_it_aborted(error: JobError) -> list[StackFrame]:
+    """The frames of its process's crash, for a watchdog's error that has no traceback."""
     crashes = (each for each in error.case.history.crashes if each.pid == error.pid)
     return next((thread.frames for crash in crashes for thread in crash.threads[:1]), [])
 
@@ -67,11 +68,12 @@ def _member(case: Case, life: Life, frames: list[StackFrame]) -> Member:
 
 
 def _absent(groups: list[StackGroup], waiters: list[JobError]) -> list[Member]:
-    """Empty if the stacks cannot tell. On a GPU a rank waits in whatever follows the collective."""
+    """The ranks that did not come to the collective. Empty if the stacks cannot tell."""
     waiting = {id(error.life) for error in waiters}
     peers = [each for each in groups if _are_peers(each, waiting, waiters)]
     silent = [each for each in peers if not any(id(m.life) in waiting for m in each.members)]
     suspects = [each for each in silent if each.standing is not Standing.IN_COLLECTIVE]
+    # On a GPU a rank waits in whatever follows the collective, so those may be waiting too.
     if len(silent) == len(peers):  # nothing shows where those that timed out stood
         suspects = minority(suspects)
     elif not suspects:  # they may be in different collectives
@@ -80,7 +82,7 @@ def _absent(groups: list[StackGroup], waiters: list[JobError]) -> list[Member]:
 
 
 def _are_peers(group: StackGroup, waiting: set[int], waiters: list[JobError]) -> bool:
-    """Without a launcher's variables, a rank is known by running the code that the waiters run."""
+    """Whether the group is of ranks. Where none has a number, ranks run the waiters' code."""
     if group.ranks or any(id(member.life) in waiting for member in group.members):
         return True
     if any(error.life and error.life.process.rank is not None for error in waiters):

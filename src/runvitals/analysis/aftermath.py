@@ -22,7 +22,7 @@ def what_followed(death: Death | None) -> str | None:
 
 
 def error_that_followed(death: Death | None) -> str | None:
-    """Where its parent, or else a peer, was when it missed the dead process."""
+    """A sentence on the error that its parent, or else a peer, raised for want of it."""
     if death is None or (incident := death.case.timeline.incident_of.get(death)) is None:
         return None
     errors = [each for each in incident.errors if each.could_be_fatal]
@@ -35,7 +35,7 @@ def error_that_followed(death: Death | None) -> str | None:
 
 
 def root_cause_warning(incident: Incident, at_fault: Sequence[Life]) -> str | None:
-    """torchrun names the first failure that it noticed on its node."""
+    """A sentence if torchrun blames a victim. It names the first failure that it noticed."""
     pids = {life.process.pid for life in at_fault}
     pids |= {life.process.parent_pid or 0 for life in at_fault if life.process.role != "rank"}
     for error in incident.errors:

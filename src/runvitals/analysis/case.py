@@ -79,7 +79,7 @@ class Case:
         for error in reversed(fatal) if self.outcome.kind == "ok" else ():
             seconds_left = self.end_t - error.t
             if life := self.life_at(error.pid, error.t):
-                is_last = life.process.parent_pid in wrappers and not self.was_succeeded(
+                is_last = life.process.parent_pid in wrappers and not self.has_successor(
                     life, error.t
                 )
                 if is_last and seconds_left < error.t - life.process.t + 1:
@@ -104,7 +104,7 @@ class Case:
         lives = (life for life in self.lives if life.process.pid == pid)
         return next((life for life in lives if life.exit_t is None or life.exit_t > t - 60), None)
 
-    def was_succeeded(self, life: Life, t: float) -> bool:
+    def has_successor(self, life: Life, t: float) -> bool:
         """Whether its parent started another Python after `t`, as a script's next step or try."""
         parent = life.process.parent_pid
         siblings = (each for each in self.lives if each.process.parent_pid == parent)
@@ -129,7 +129,7 @@ class Case:
         return (self.history.last_step_t or 0) > t + _STEPS_IN_FLIGHT_SECONDS
 
     def gave_up(self, t: float, exit_code: int | None) -> bool:
-        """Whether an exit may be due to what was logged at `t`, not to a signal or later work."""
+        """Whether an exit may be due to an error logged at `t`, not to a signal or later work."""
         has_stepped = (self.history.last_step_t or 0) > t + _SAME_STEP_SECONDS
         return bool(exit_code) and exit_code not in _CODES_OF_SIGNALS and not has_stepped
 

@@ -15,10 +15,12 @@ from runvitals.core.stacks import ExceptionInfo, StackFrame, own_frame
 _HOLDS_A_TRACEBACK = re.compile(r"Original Traceback|-- Process \d+ terminated with|ray::")
 _RAYS_PID = re.compile(r"\(pid=(\d{1,9}),")
 _FROM_OUTSIDE = (Origin.PEER, Origin.TIMEOUT, Origin.STOP)
-_NESTING = 4
+_NESTING = 4  # tracebacks within the messages of tracebacks
 
 
 class Fault(NamedTuple):
+    """The exception of a chain that is to be reported, and how it relates to the rest."""
+
     error: ExceptionInfo  # its frames start where its thread did
     signature: Signature
     chain: list[ExceptionInfo]  # as Python prints it, last first
@@ -55,7 +57,7 @@ def frame_to_show(frames: Sequence[StackFrame]) -> StackFrame | None:
 
 
 def find_fault(chain: list[ExceptionInfo], nesting: int = 0) -> Fault:
-    """Goes from the last exception towards the first, for as long as each came of the next."""
+    """Follows a chain back from its last exception, for as long as each came of its cause."""
     error, context = chain[0], None
     for depth, cause in enumerate([*chain[1:], None]):
         if nesting < _NESTING and (remote := _remote_chain(error, cause)):

@@ -11,13 +11,16 @@ from runvitals.analysis.settings import Setting, by_setting
 from runvitals.core.units import decimal, percent, size
 from runvitals.recording.rollup import Counters
 
-_LEAST_RISE, _AMPLE_RISE = 0.03, 1 / 3  # in a share of the time
+# A wait must rise by the first share of the time. The second is enough for any slowdown.
+_LEAST_RISE, _AMPLE_RISE = 0.03, 1 / 3
 _NEIGHBOUR_CORES = 0.25
 _SWAP_BYTES, _SWAP_BYTES_PER_SECOND = 32 << 20, 1 << 20
 _NEAR_LIMIT, _GROWTH, _GROWTH_BYTES = 0.9, 1.25, 64 << 20
 
 
 class Factor(NamedTuple):
+    """Something that rose between the periods, and may be why steps slowed down."""
+
     name: str
     topic: Topic
     sentence: str

@@ -11,7 +11,7 @@ from runvitals.recording.stream import Stream
 
 PERIODS_PER_SECOND = 10  # of a CPU quota, by default
 _THROTTLED = 0.1  # of the periods, from which the waits are put down to a quota
-_EXPLAINED = 0.75  # of a rank's lag
+_EXPLAINED = 0.75  # of a rank's lag, which its waits for a core must account for
 _NOTABLE_WAIT = 0.2
 _OTHERS_SHARE = 0.25  # of the job's own use, under which they cannot be why it waited
 LEAST_LOST_SECONDS = 20  # a busy machine takes less than this from any short run
@@ -74,7 +74,11 @@ def sharing_its_cores(case: Case, cores: float) -> list[Case]:
 
 def life_seconds(case: Case, life: Life) -> float:
     """The longest time over which a process's waits can have been counted."""
-    start = 0 if case.stream.header.mode == "run" and _came_first(case, life) else life.process.t
+    start = (
+        0
+        if case.stream.header.mode == "run" and _was_in_first_sample(case, life)
+        else life.process.t
+    )
     return max((life.exit_t or case.end_t) - start, case.interval_seconds)
 
 
@@ -83,7 +87,7 @@ def ready_seconds(case: Case, life: Life) -> float:
     if (waited := life.highest.get("cpu_wait_seconds")) is None:
         return 0
     ran = life.highest.get("cpu_seconds", 0)
-    if case.stream.header.mode != "run" and _came_first(case, life):
+    if case.stream.header.mode != "run" and _was_in_first_sample(case, life):
         ran -= life.first_cpu_seconds or 0
     return waited + ran
 
@@ -96,13 +100,13 @@ def waiting_share(case: Case, lives: Sequence[Life]) -> float:
 
 
 def lost_seconds(case: Case, crowding: Crowding) -> float:
-    """A job that sleeps for part of its time loses no more than the process that waited most."""
+    """The time lost to waiting, which is no more than the process that waited most has lost."""
     timed = (life for life in case.lives if "cpu_wait_seconds" in life.highest)
     most = max((waiting_share(case, [life]) for life in timed), default=1)
     return crowding.seconds * min(crowding.waiting_ratio, most)
 
 
-def _came_first(case: Case, life: Life) -> bool:
+def _was_in_first_sample(case: Case, life: Life) -> bool:
     return life.process.t <= (case.rollup.first_t or 0)
 
 

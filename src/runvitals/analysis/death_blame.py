@@ -12,8 +12,8 @@ from runvitals.recording.rollup import Life
 NOTICED_SECONDS = {"rank": 2000, "worker": 30, "other": 10}
 UNWINDING_SECONDS = 60  # an exception that was raised longer before an exit was handled
 CRASHES = ("SIGSEGV", "SIGBUS", "SIGABRT", "SIGILL", "SIGFPE", "SIGTRAP", "SIGSYS")
-BY_CHOICE = ("SIGINT", "SIGPIPE", "SIGQUIT")
-GENTLE = ("SIGTERM", "SIGHUP", *BY_CHOICE)
+BY_CHOICE = ("SIGINT", "SIGPIPE", "SIGQUIT")  # the user ended it, as with Ctrl-C or `| head`
+GENTLE = ("SIGTERM", "SIGHUP", *BY_CHOICE)  # these ask a process to end, and are no crash
 
 
 def weigh_deaths(deaths: list[Death], stall: Stall | None) -> None:
@@ -92,7 +92,7 @@ def _stands_out(death: Death, deaths: list[Death]) -> bool:
 
 
 def _was_timed_out(death: Death, deaths: list[Death]) -> bool:
-    """`timeout` signals its whole process group, and exits once its own child has."""
+    """Whether `timeout` ended it. That signals its whole process group, and then exits itself."""
     signalled = deaths if death.signal in GENTLE else [death, *_parent(death, deaths)]
     return death.signal not in CRASHES and any(
         each.exit_code == TIMED_OUT and abs(each.t - death.t) < UNWINDING_SECONDS

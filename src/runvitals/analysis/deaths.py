@@ -35,7 +35,7 @@ def find_deaths(case: Case) -> list[Death]:
 
 
 def find_oom_kills(case: Case, deaths: list[Death]) -> Iterator[OutOfMemory]:
-    """Other jobs may share the cgroup or the host, so a rise in the count proves nothing alone."""
+    """The kills that hit this job. The kernel's count is also of others in its cgroup or host."""
     for kill in case.history.kills:
         victim = _victim(deaths, kill, case.interval_seconds)
         may_be_ours = case.outcome.kind != "ok" and not kill.on_host
@@ -48,7 +48,7 @@ def find_oom_kills(case: Case, deaths: list[Death]) -> Iterator[OutOfMemory]:
 
 
 def _victim(deaths: list[Death], kill: OomKill, interval_seconds: float) -> Death | None:
-    """A parent may kill its other children as it goes, but the OOM killer takes the largest."""
+    """The largest of the first to die. A parent may kill its other children as it goes."""
     since = [death for death in deaths if death.t >= kill.after - TOGETHER_SECONDS]
     killed = [d for d in since if d.signal == "SIGKILL" and d.t <= kill.t + _DYING_SECONDS]
     first = [death for death in killed if death.t <= killed[0].t + TOGETHER_SECONDS]

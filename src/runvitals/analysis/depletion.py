@@ -10,12 +10,12 @@ from typing import NamedTuple
 from runvitals.recording.series import Trace
 
 _LEAST_SECONDS = 5
-_SHORTER = 0.85  # each window against the one before
-_LEAST_OF_A_PART = 0.4  # of an even share of the fall
-_REGAINED = 0.25  # of the fall
+_SHORTER = 0.85  # the length of each window that is tried, as a share of the one before
+_LEAST_OF_A_PART = 0.4  # of an even share of the fall, which each part of a window must have
+_REGAINED = 0.25  # of the fall; if more has come back, the room is not running out
 _NOTABLE = 0.01  # of the fall, for a step to count as one
-_LATE = 1.5  # times the longest pause between earlier steps
-_IMMINENT = 3  # times the room that is left has gone
+_LATE = 1.5  # times the longest pause between earlier steps, after which the fall has stopped
+_IMMINENT = 3  # the fall so far must be this many times the room that is left
 
 
 class Depletion(NamedTuple):
@@ -47,20 +47,20 @@ def find_depletion(room: Trace, end: float, parts: int, shortest: float = 0) -> 
 
 
 def find_imminent(room: Trace, now: float) -> Depletion | None:
-    """A fall that has used up most of the room. A download starts as steeply as any leak."""
+    """A fall that has used up most of the room. Until then, a download looks like any leak."""
     if not room.points or room.points[-1].low * (_IMMINENT + 1) > max(p.high for p in room.points):
         return None
     found = find_depletion(room, now, parts=3)
     return found if found and found.fall >= found.room * _IMMINENT else None
 
 
-def value_at(trace: Trace, t: float) -> float:
-    """The trace's value at `t`. Before its first point, it is that point's value."""
+def low_at(trace: Trace, t: float) -> float:
+    """The low of the trace's last point up to `t`, or else of its first."""
     return next((p.low for p in reversed(trace.points) if p.t <= t), trace.points[0].low)
 
 
 def _in_window(room: Trace, start: float, end: float, parts: int) -> Depletion | None:
-    points = [(start, value_at(room, start))]
+    points = [(start, low_at(room, start))]
     points += [(point.t, point.low) for point in room.points if start < point.t <= end]
     times, lows = [t for t, _ in points], list(accumulate((low for _, low in points), min))
     fall, left = lows[0] - lows[-1], points[-1][1]

@@ -54,7 +54,7 @@ def lives_by_device(streams: list[Stream]) -> list[list[DeviceLife]]:
 
 
 def _summarise(lives: list[DeviceLife], seconds: float) -> DeviceSummary:
-    """With a stream for each rank, the job's shares add up, and the device's figures do not."""
+    """One device from all streams. The job's shares add up, and the device's own figures do not."""
     longest = max(lives, key=lambda life: sum(each.seconds for each in life.integrals.values()))
     device = longest.device
 

@@ -4,7 +4,7 @@ import re
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
-from runvitals.analysis.depletion import value_at
+from runvitals.analysis.depletion import low_at
 from runvitals.core.units import size
 from runvitals.recording.rollup import DiskLife
 from runvitals.recording.series import Trace
@@ -13,6 +13,7 @@ Resource = Literal["bytes", "inodes"]
 # The job wrote about what the disk gained; too little for that; or it cannot be told.
 Filler = Literal["job", "others", "unknown"]
 
+# The filesystems whose writes the kernel counts in a process's `stored_bytes`.
 _COUNTED_AS_STORED = ("btrfs", "ext2", "ext3", "ext4", "f2fs", "xfs")
 _FULL = {"bytes": (64 << 20, 0.1), "inodes": (100, 0.02)}  # under both this and this share
 _EXHAUSTED = {"bytes": (1 << 20, 0.005), "inodes": (2, 0.005)}
@@ -41,7 +42,8 @@ class Room(NamedTuple):
     def words(self, amount: float) -> str:
         return size(amount) if self.resource == "bytes" else f"{amount:,.0f} inodes"
 
-    def share(self, amount: float) -> str:
+    def out_of_total(self, amount: float) -> str:
+        """Such as "3.0 MiB of 10.0 GiB"."""
         part = size(amount) if self.resource == "bytes" else f"{amount:,.0f}"
         return f"{part} of {self.words(self.total)}"
 
@@ -52,7 +54,7 @@ class Room(NamedTuple):
         """
         start = t - _BEFORE_SECONDS
         lows = [(point.low, point.t) for point in self.trace.points if start < point.t <= until]
-        return min([(value_at(self.trace, start), start), *lows])
+        return min([(low_at(self.trace, start), start), *lows])
 
     def is_full(self, free: float) -> bool:
         return is_full(free, self.total, self.resource)
@@ -72,14 +74,14 @@ class Room(NamedTuple):
             free / _CLOSE_MATCH <= each <= free * _CLOSE_MATCH for b in bursts for each in b
         )
 
-    def last_roomiest(self, until: float) -> float:
+    def start_of_fall(self, until: float) -> float:
         """When the fall began that led to its state at `until`."""
         points = [point for point in self.trace.points if point.t <= until] or self.trace.points
         near_the_top = points[-1].low + (max(p.low for p in points) - points[-1].low) * 0.95
         return next(point.t for point in reversed(points) if point.low >= int(near_the_top))
 
     def gain(self, start: float, end: float) -> float:
-        return value_at(self.trace, start) - value_at(self.trace, end)
+        return low_at(self.trace, start) - low_at(self.trace, end)
 
     def filler(self, start: float, end: float) -> tuple[Filler, float | None]:
         """Who filled it, and what the job wrote meanwhile: bytes, or for inodes its write calls."""
@@ -113,7 +115,7 @@ class Room(NamedTuple):
 
     def _rise(self, counter: str, start: float, end: float) -> float:
         trace = self.life.traces.get(counter)
-        return value_at(trace, end) - value_at(trace, start) if trace and trace.points else 0
+        return low_at(trace, end) - low_at(trace, start) if trace and trace.points else 0
 
 
 def is_full(free: float, total: float, resource: Resource) -> bool:

@@ -68,7 +68,7 @@ class _Blame:
             return stopped - error.t < NOTICED_SECONDS["rank"]
         if (hidden := case.hidden_failure) and hidden.pid == error.pid:
             return True
-        if life.process.role == "other" and case.was_succeeded(life, error.t):
+        if life.process.role == "other" and case.has_successor(life, error.t):
             return False
         is_needed = life.process.role == "worker" or not _was_brief(error, life)
         parent = life.process.parent_pid or case.stream.header.pid
@@ -83,7 +83,10 @@ class _Blame:
         return is_lone and is_shallow and was_got_over and _says(_MACHINE_LACKS_IT, error)
 
     def _was_missed(self, error: JobError, by_pid: int, *, is_needed: bool) -> bool:
-        """Whether the process that the thread or child worked for then hung, or failed of it."""
+        """Whether the process that the thread or child worked for then hung, or failed of it.
+
+        If that process raised an error of its own, this sets `error.followed_by`.
+        """
         its_error, its_death = self._last_errors.get(by_pid), self._deaths.get(by_pid)
         if is_needed and self._hung_after(error):
             return True
@@ -116,10 +119,10 @@ class _Blame:
 
 
 def _may_have_led_to(error: JobError, later: JobError) -> bool:
-    """`error` is of a thread or a child, and `later` of the process that it worked for."""
+    """Whether a thread's or a child's `error` may have caused the `later` one of its parent."""
     seconds = later.t - error.t
     is_a_worker = error.how == "thread" or error.role == "worker"
-    if later.lacked_a_peer:  # so it was still at work
+    if later.lacked_a_peer:  # it got as far as a collective without that thread or child
         return False
     if later.origin is not Origin.OWN:
         return abs(seconds) < UNWINDING_SECONDS

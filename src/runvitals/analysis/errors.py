@@ -53,7 +53,10 @@ def link_to_death(error: JobError, deaths: list[Death]) -> None:
 
 
 def _led_to_exit(case: Case, record: Error, deaths: list[Death]) -> bool:
-    """Libraries format tracebacks that they never show, so the job's own code must be in it."""
+    """Whether a logged error ended its process.
+
+    Libraries format tracebacks that they never show, so the job's own code must be in it.
+    """
     its = (each for each in deaths if each.life.process.pid == record.pid and each.t > record.t - 1)
     code = record.exit_code or next((each.exit_code for each in its), None)
     is_own = any(own_frame(each.frames) for each in record.chain)
@@ -105,7 +108,7 @@ def _find_worker(
 
 
 def _name_lost_worker(error: JobError, deaths: list[Death]) -> None:
-    """A DataLoader reaps its worker at once, but its message gives the signal."""
+    """Take a dead worker's PID and signal from the message, since its loader reaps it at once."""
     messages = " ".join(each.message for each in reversed(error.fault.chain))
     if lost := _LOST_WORKER.search(messages):
         error.worker = error.case.life_at(pid := int(lost[1]), error.t)

@@ -17,6 +17,8 @@ _SPONTANEOUS_SIGNALS = ("SIGKILL", "SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE")
 
 
 class _Assessment(msgspec.Struct, kw_only=True, eq=False):
+    """A class of its own, so that only these fields of an event are keyword-only."""
+
     could_be_fatal: bool = False  # the job failed or hung, and this may be why
     is_notable: bool = False  # it is an incident even if the job got over it
     raised_t: float | None = None  # when the exception behind it was raised, if that is known
@@ -72,7 +74,7 @@ class JobError(TimelineEvent):
 
     @property
     def rank(self) -> int | None:
-        """Also for a rank's workers and helpers."""
+        """Its process's rank, which a rank's workers and helpers have too."""
         given = self.life.process.rank if self.life else None
         return self.own_rank if given is None else given
 
@@ -135,11 +137,12 @@ class Death(TimelineEvent):
 
     @property
     def rank(self) -> int | None:
-        """None for a rank's workers and helpers."""
+        """The rank that it is. None for a rank's workers and helpers."""
         return self.life.process.rank if self.role in ("main", "rank") else None
 
     @property
     def is_unexplained(self) -> bool:
+        """Whether its status was not seen, so that it may even have exited with 0."""
         return self.signal is None and self.exit_code is None
 
     @property
@@ -157,7 +160,7 @@ class Death(TimelineEvent):
 
     @property
     def is_certain(self) -> bool:
-        """A rank that has lost a peer exits like any other, and may do so before that peer."""
+        """Whether it is no mere victim. One exits like any other rank, and may do so first."""
         if self.error:
             return self.error.is_certain
         timeline = self.case.timeline
@@ -205,7 +208,7 @@ class Stop(TimelineEvent):
 
     @property
     def is_by_scheduler(self) -> bool:
-        """Known to be, and not as the answer to a task's failure."""
+        """Whether the scheduler is known to have stopped it, other than for a task's failure."""
         if self.notice:
             return self.notice.reason not in ("step_cancelled", "task_failure")
         return self.is_at_deadline

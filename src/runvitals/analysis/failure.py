@@ -16,14 +16,14 @@ from runvitals.analysis.signatures import Origin
 
 _SKEW_SECONDS = 10  # less than the 30 s after which torchrun kills the ranks that remain
 _CLOSE_SECONDS = 1  # events this close on different nodes are in no certain order
-_UNSURE_SECONDS = 2  # likewise for two errors, of which the wrong one must never be named
+_UNSURE_SECONDS = 2  # likewise for two errors, but wider, so as never to blame the wrong one
 _NOTICING_SECONDS = 0.05  # by which our own sight of a death may lag
 _KILLING_SECONDS = 30  # Slurm's KillWait
 _HUNG_BEFORE_STOP_SECONDS, _HUNG_BEFORE_DEATH_SECONDS = 10, 20  # for the hang to be the cause
 
 
 def find_failure(events: list[TimelineEvent]) -> Incident | None:
-    """The first visible failure may itself have come of a lost node, or of a hang."""
+    """The incident that ended the job. A lost node or a hang may lie behind the first failure."""
     if (first := first_to_fail(events)) is None:
         return None
     cause, rivals = _stall_behind(first, events) or first, _rivals(first, events)
@@ -105,7 +105,7 @@ def _stall_behind(first: TimelineEvent, events: list[TimelineEvent]) -> Timeline
 
 
 def _had_hung(stall: Stall, death: TimelineEvent) -> bool:
-    """A scheduler or a launcher ends the processes of a hung job in any order."""
+    """Whether the job hung well before that death. Its processes are then ended in any order."""
     return stall.is_stuck and death.t - stall.t > _HUNG_BEFORE_DEATH_SECONDS
 
 
@@ -127,7 +127,7 @@ def _stall_before(stop: Stop, events: list[TimelineEvent]) -> TimelineEvent | No
 
 
 def _silence_long_before(stop: Stop, events: list[TimelineEvent]) -> TimelineEvent | None:
-    """A scheduler kills a job's recorders at about the time that it stops the job."""
+    """A stream that was cut off well before the stop. The stop itself kills recorders too."""
     seconds = _KILLING_SECONDS if stop.is_by_scheduler else _CLOSE_SECONDS
     stopped = {event.case for event in events if isinstance(event, Stop)}
     earlier = [

@@ -50,7 +50,7 @@ def ran_out_of_memory(finding: Finding) -> bool:
 
 
 def without_repeats(findings: Iterable[Finding]) -> Iterator[Finding]:
-    """For showing them together. An OOM kill and the growth before it may name the same holder."""
+    """The findings without what an earlier one said of the same holder, as of an OOM kill."""
     said: dict[object, list[str]] = {}
     for finding in findings:
         pid = finding.evidence.get("holder_pid")
@@ -74,7 +74,10 @@ def run_rules(timeline: Timeline) -> list[Candidate]:
 
 
 def settle(candidates: list[Candidate], ignored: Collection[str] = ()) -> list[Finding]:
-    """Problems first. An ignored kind has no effect on the others."""
+    """Drop what a problem replaces, and make a note of what it explains.
+
+    Problems come first. An ignored kind has no effect on the others.
+    """
     wanted = [each for each in candidates if not {each.rule.kind, each.rule.formerly} & {*ignored}]
     better = _problems_by(wanted, lambda rule: rule.replaces)
     kept = [each for each in wanted if not any(_belong_together(x, each) for x in better(each))]
@@ -96,7 +99,10 @@ def settle(candidates: list[Candidate], ignored: Collection[str] = ()) -> list[F
 def _problems_by(
     candidates: list[Candidate], topics_of: Callable[[Rule], Topic]
 ) -> Callable[[Candidate], Iterator[Candidate]]:
-    """Finds the problems whose rules name a candidate's topic. Every rank may have one."""
+    """A lookup of the problems whose rules name a candidate's topic.
+
+    They are grouped by topic first, since each of thousands of ranks may have a candidate.
+    """
     groups: dict[Topic, list[Candidate]] = {}
     for each in candidates:
         if each.draft.is_problem:

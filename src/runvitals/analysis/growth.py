@@ -9,11 +9,15 @@ from runvitals.analysis.trend import Trend
 from runvitals.core.units import decimal, duration, percent, size
 
 _DAY = 86400
-_RUNS_AHEAD, _LATE_RUNS_AHEAD = 50, 1  # growth that began late may be one stage of the job
+# Growth is urgent if it meets the limit within so many times the run's length. What began late may
+# be only one stage of the job.
+_RUNS_AHEAD, _LATE_RUNS_AHEAD = 50, 1
 _NOTABLE_REST = 0.25  # of the growth; less may be an error in the estimate of a holder's size
 
 
 class _BoundEvidence(HolderEvidence, kw_only=True):
+    """A class of its own, so that the fields of `GrowthEvidence` can be positional."""
+
     final_bytes: float | None = None
 
 
@@ -32,8 +36,8 @@ class Growth:
         self.seconds_to_limit = math.inf if self.seconds_left is None else self.seconds_left
         # Growth that leaves far more time than such a run takes is only noted.
         ahead = trend.end * (_LATE_RUNS_AHEAD if trend.is_late else _RUNS_AHEAD)
-        patience = min(max(ahead, 2 * _DAY), 30 * _DAY)
-        self.is_urgent = not trend.is_late if room is None else self.seconds_to_limit < patience
+        horizon = min(max(ahead, 2 * _DAY), 30 * _DAY)
+        self.is_urgent = not trend.is_late if room is None else self.seconds_to_limit < horizon
         self.final_bytes: float | None = None  # where a bound will stop it, if that fits
         self._to_come: float | None = None
         self._unbounded_share = 0.0
@@ -69,7 +73,7 @@ class Growth:
         return text + bound * (self._to_come is not None) + "."
 
     def allow_for_bound(self, found: Attribution | None) -> None:
-        """A holder with a bound ends the growth, if there is room for it."""
+        """Correct the outlook where a holder's bound, such as a `maxlen`, will end the growth."""
         if not found or (to_come := found.seconds_to_come) is None:
             return
         seconds = to_come - (self.trend.end - found.walk.t)

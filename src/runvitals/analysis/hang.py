@@ -30,11 +30,11 @@ _REGEX = re.compile(r"/re(/__init__)?\.py$")
 
 
 class Verdict(NamedTuple):
-    # It hangs if it stays so; it is waiting for a client or a user; or it may be either, or slow.
+    # "stuck" is a hang if it lasts, "waiting" is for a client or a user, and "unsure" may be work.
     kind: Literal["stuck", "waiting", "unsure"]
     groups: list[StackGroup]
     seconds: float = 0.0  # for which it had stood so
-    patience_seconds: float = math.inf
+    patience_seconds: float = math.inf  # for which it must stand so, to be called a hang
     lost: Sequence[Life] = ()  # the ranks that have exited, if the others wait for them
     is_one_sided: bool = False  # ranks stand still, but the one that they wait for does not
 
@@ -48,6 +48,7 @@ class Verdict(NamedTuple):
 
     @property
     def seconds_if_stopped(self) -> float:
+        """The shorter wait that makes it a hang in a job that was then ended."""
         if self.patience_seconds >= _DOUBTFUL_SECONDS:
             return _IF_STOPPED_AND_DOUBTFUL_SECONDS
         return min(self.patience_seconds, _IF_STOPPED_SECONDS)

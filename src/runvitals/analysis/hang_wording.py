@@ -8,7 +8,7 @@ from runvitals.analysis.standing import (
     Standing,
     is_sending,
     key_thread,
-    library_path,
+    library_text,
     wait_kind,
 )
 from runvitals.analysis.wording import describe_ranks, uncapitalised
@@ -70,7 +70,7 @@ def one_line(verdict: Verdict) -> str:
 
 
 def cause(verdict: Verdict) -> str:
-    """A sentence without its full stop."""
+    """Who holds the job up, as a sentence without its full stop."""
     odd, has_peers = verdict.odd, any(each.ranks and not each.is_odd for each in verdict.groups)
     if verdict.lost:
         return f"{describe_ranks(list(verdict.lost))} exited, and the others are still waiting"
@@ -118,7 +118,7 @@ def advice(verdict: Verdict) -> str:
         return _FORKED
     if group.standing in AMONG_PEERS:
         return _COLLECTIVE
-    calls = library_path(group.frames)
+    calls = library_text(group.frames)
     known = next((words for call, words in _BY_CALL.items() if call in calls), None)
     if known and wait_kind(thread) in ("futex", "poll"):
         return known

@@ -14,7 +14,7 @@ from runvitals.analysis.events import (
 )
 from runvitals.analysis.signatures import Origin
 
-_AFTERMATH_SECONDS = 10  # of an incident that the job got over
+_AFTERMATH_SECONDS = 10  # for which deaths are put down to an incident that the job got over
 
 
 class Incident(msgspec.Struct, eq=False):

@@ -37,7 +37,7 @@ class Lag(NamedTuple):
     rank: RankProcess
     basis: str
     own: float  # a share of its time, or by the basis "steps" its steps a second
-    usual: float
+    usual: float  # the same of the median rank
     seconds: float
     phase: str | None = None
 
@@ -76,7 +76,7 @@ def _by_input(ranks: list[RankProcess]) -> Iterator[Lag]:
 
 
 def _by_phases(ranks: list[RankProcess]) -> Iterator[Lag]:
-    """Phases that hold the collective are skipped, since there the quick ranks take longer."""
+    """The ranks that spend longer in a phase. In a collective's, it is the quick ones that do."""
     shares = [phase_shares(rank.case, rank.life) for rank in ranks]
     waits = _counters(ranks, "lock_wait_seconds")
     locked = {id(rank.life): each.rate(each.times[0], each.times[-1]) for rank, each in waits}
@@ -130,7 +130,7 @@ def _by_locks(ranks: list[RankProcess]) -> Iterator[Lag]:
 
 
 def _by_steps(ranks: list[RankProcess]) -> Iterator[Lag]:
-    """Only ranks that do not wait for each other can differ in this."""
+    """The ranks that make fewer steps, as only those can that do not wait for each other."""
     paces = []
     for rank in ranks:
         progress = rank.case.history.progress.get(rank.life.process.pid)
@@ -165,7 +165,10 @@ class _RisingCounter:
 
 
 def _counters(ranks: list[RankProcess], name: str) -> list[tuple[RankProcess, _RisingCounter]]:
-    """On CPUs, a rank that waits for a peer sleeps on a lock. On a GPU it spins instead."""
+    """Each rank's counter of that name, but none on a GPU.
+
+    On CPUs a rank that waits for a peer sleeps on a lock. On a GPU it spins, which tells nothing.
+    """
     devices = (life for case in {r.case for r in ranks} for life in case.rollup.devices.values())
     if any(life.device.used_by_job is not False for life in devices):
         return []

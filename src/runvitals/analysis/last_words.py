@@ -37,7 +37,7 @@ _LINES_SHOWN = 5
 
 
 def printed_errors(case: Case, deaths: list[Death], reported: list[JobError]) -> list[JobError]:
-    """Text gives no times, so all are dated by the first death that they may explain."""
+    """The errors on stderr that no probe reported, dated by the first death they may explain."""
     words = case.history.last_words
     if not words:
         return []
@@ -88,13 +88,13 @@ def last_lines(case: Case) -> list[str]:
 
 
 def _of_the_last_launch(lines: list[Line]) -> list[Line]:
-    """torchrun may have started its ranks several times."""
+    """The lines since torchrun last started its ranks, which it may do several times."""
     ends = [index for index, line in enumerate(lines) if _END_OF_A_LAUNCH.search(line.text)]
     return lines[ends[-2] + 1 :] if len(ends) > 1 else lines
 
 
 def _timeouts(lines: list[Line]) -> Iterator[tuple[tuple[int | None, object], Fault]]:
-    """NCCL's watchdog aborts from a thread that is not Python's."""
+    """The timeouts of NCCL's watchdog, which no probe sees, since its thread is not Python's."""
     for line in reversed(lines):
         if found := _WATCHDOG.search(line.text):
             rank = line.rank if line.rank is not None or not found[1] else int(found[1])
@@ -122,8 +122,11 @@ def _gpu_errors_without_a_traceback(
 def _fatal_tracebacks(
     lines: list[Line], case: Case, deaths: list[Death], *, is_fresh: bool
 ) -> Iterator[tuple[tuple[int | None, object], Fault]]:
-    """torch labels only what is unhandled. Any other must start at the program's top, be followed
-    by nothing but an exit, and go with Python's exit code for an error."""
+    """The tracebacks that ended a process.
+
+    torch puts a rank before only those that are unhandled. Any other must start at the program's
+    top, be followed by nothing but an exit, and go with Python's exit code for an error.
+    """
     tracebacks = parse_tracebacks(lines)
     theirs = {line for each in tracebacks for line in each.lines}
     others = (each for each in lines if each not in theirs and not _ON_THE_WAY_OUT.match(each.text))

@@ -98,7 +98,7 @@ def _own_bytes(streams: list[Stream]) -> int:
 
 
 def _tasks_for_each_recorded(streams: list[Stream]) -> float:
-    """A step's tasks that have no stream here are taken to need as much as those that have."""
+    """A Slurm step's tasks for each that has a stream. The rest are taken to need as much."""
     grant = streams[0].header.grant
     return max(1, (grant.tasks or 1) / len(streams)) if grant and grant.is_step else 1
 

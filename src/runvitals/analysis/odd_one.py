@@ -15,9 +15,10 @@ def odd_ones(groups: list[StackGroup]) -> list[StackGroup]:
     suspects = _suspects_among(groups)
     if not suspects or suspects[0].standing is Standing.STOPPED:
         return suspects
-    suspects = _users_behind(suspects, groups) or suspects
+    suspects = _waiting_parents(suspects, groups) or suspects
     if len(suspects) > 1:
         return minority(suspects) or _all_if_independent(suspects)
+    # One group that is in a collective may itself be waiting, for a rank that is not seen here.
     [only] = suspects
     is_every_rank = only.ranks and not any(each.ranks for each in groups if each is not only)
     may_wait_for_a_peer = only.standing in AMONG_PEERS
@@ -72,8 +73,8 @@ def minority(groups: list[StackGroup]) -> list[StackGroup]:
     return rest if len(rest) < len(groups) else []
 
 
-def _users_behind(suspects: list[StackGroup], groups: list[StackGroup]) -> list[StackGroup]:
-    """Workers that wait on a library's lock tell less than the user's line that waits for them."""
+def _waiting_parents(suspects: list[StackGroup], groups: list[StackGroup]) -> list[StackGroup]:
+    """The parents that wait in the user's code, if the suspects only wait on a library's lock."""
     for each in suspects:
         is_locked = each.thread and wait_kind(each.thread) == "futex" and not each.thread.holds_gil
         if not is_locked or each.own_frame or each.ranks or each.process.forked_with_threads:

@@ -50,6 +50,6 @@ def _is_running(stream: Stream, now: float) -> bool:
 
 
 def _was_oom_killed(stream: Stream) -> bool:
-    """A kill counted while the command went on living was of some other process."""
+    """Whether a kill was counted as the command ended. An earlier one was of another process."""
     kill, last_seen = stream.rollup.last_oom_kill, stream.rollup.main_last_seen
     return kill is not None and (last_seen is None or kill >= last_seen - _DYING_SECONDS)

@@ -14,8 +14,8 @@ _LEAST_STEPS = 20
 # Of the time from the first step to the deadline, this much is watched before judging it.
 _WATCHED_SHARE, _WATCHED_SHARE_OF_FEW_STEPS = 0.1, 0.25
 _LEAST_WATCHED_SECONDS, _MOST_WATCHED_SECONDS = 3, 900
-_SUDDENLY_FASTER, _STEADILY_FASTER = 0.8, 0.98
-_DOUBT = 1.05
+_SUDDENLY_FASTER, _STEADILY_FASTER = 0.8, 0.98  # ratios of step times that show a warm-up
+_DOUBT = 1.05  # times the time that is left, which the remaining steps must exceed
 
 
 class _Part(NamedTuple):
@@ -62,7 +62,7 @@ def find_overrun(rollup: Rollup, deadline_t: float) -> Overrun | None:
 
 
 def deadline_of(rollups: Iterable[Rollup]) -> Deadline | None:
-    """Only one stream of a job has asked Slurm. The others' variables miss an extension."""
+    """The job's deadline. Only a stream that asked squeue knows whether it was extended."""
     known = (rollup.deadline for rollup in rollups if rollup.deadline)
     return max(known, key=lambda each: (each.source == "squeue", each.time), default=None)
 
@@ -73,6 +73,7 @@ def seconds_left(rollups: Iterable[Rollup], now: float) -> float | None:
 
 
 def _has_settled(pace: _Pace, deadline_t: float) -> bool:
+    """Whether the pace was watched for long enough, and is no longer getting faster."""
     allowed = deadline_t - pace.first.t
     if pace.last.step - pace.first.step < _LEAST_STEPS:
         wanted = allowed * _WATCHED_SHARE_OF_FEW_STEPS
@@ -86,7 +87,7 @@ def _has_settled(pace: _Pace, deadline_t: float) -> bool:
 
 
 def _pace_of(rollup: Rollup) -> _Pace | None:
-    """It counts from the first step seen, so a resumed run gets no credit for earlier ones."""
+    """The pace since the first step seen, so that a resumed run gets no credit for earlier ones."""
     loops = [
         (progress.first_step, last, last.total)
         for progress in rollup.history.progress.values()

@@ -52,7 +52,7 @@ def round_up_bytes(count: float) -> int:
 
 
 def plan_request(needs: list[Need]) -> Request | None:
-    """Enough for each of them, on every node."""
+    """One request that is enough for each of the needs, on every node."""
     loads = [load for need in needs for load in need.loads]
     plans = [load.plan for load in loads]
     request = Request(
@@ -75,7 +75,7 @@ def plan_request(needs: list[Need]) -> Request | None:
 
 
 def _to_paste(load: Load, granted: Granted) -> NodeRequest:
-    """The figures for the line to paste. A floor never lowers a grant that may yet be needed."""
+    """The figures for the line to paste. Where one is only a floor, the old grant is kept."""
     plan = load.plan
     memory = _at_least(plan.memory_bytes, granted.memory_bytes, plan.memory_is_a_floor)
     cores = _at_least(plan.cores, granted.cores, plan.cores_are_a_floor)

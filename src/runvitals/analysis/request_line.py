@@ -36,11 +36,15 @@ def _sbatch(grant: Grant, nodes: list[NodeRequest], seconds: float | None) -> st
 
 
 def _cpu_shares(grant: Grant, node: NodeRequest) -> int | None:
+    """The number of tasks or GPUs by which Slurm multiplies the flag for CPUs."""
     return node.granted.gpus if grant.cpus_flag == "--cpus-per-gpu" else node.granted.tasks
 
 
 def _cpus_for_all(grant: Grant, nodes: list[NodeRequest]) -> int:
-    """0 if no one number suits them all, as when a step of one task takes the CPUs of many."""
+    """The value of the flag for CPUs.
+
+    It is 0 if no one number suits all nodes, as when a step of one task takes the CPUs of many.
+    """
     asked = [(_cpus_for_each(grant, node), _cpu_shares(grant, node) or 0) for node in nodes]
     if any(node.cores and not each for node, (each, _) in zip(nodes, asked, strict=True)):
         return 0
@@ -61,6 +65,7 @@ def _cpus_for_each(grant: Grant, node: NodeRequest) -> int:
 
 
 def _memory_shares(grant: Grant, node: NodeRequest, cpus: int) -> int | None:
+    """The number of CPUs or GPUs by which Slurm multiplies the flag for memory."""
     if grant.memory_flag == "--mem-per-cpu":
         return cpus * (_cpu_shares(grant, node) or 0) or int(node.granted.cores or 0)
     return node.granted.gpus if grant.memory_flag == "--mem-per-gpu" else 1
@@ -90,7 +95,7 @@ def _most(needs: list[tuple[float | None, int | None]]) -> int | None:
 
 
 def _quantity(count: int) -> str:
-    """Slurm's M and G are powers of two. Kubernetes' are only with an "i" after them."""
+    """Such as "512M" or "8G", in powers of two. Kubernetes needs an "i" after it for that."""
     mib = math.ceil(count / _MIB)
     return f"{mib}M" if mib % 1024 else f"{mib // 1024}G"
 

@@ -39,10 +39,10 @@ def stacks_since(case: Case, t: float) -> Stacks | None:
     return standing_stacks(case.stream) or max(later, key=_count_with_frames, default=None)
 
 
-def judge_stacks(looks: Sequence[tuple[Case, Stacks]], cases: Sequence[Case]) -> Verdict:
-    """Any of `cases` may have a rank that has exited."""
-    time = min(case.start_time + stacks.t for case, stacks in looks)
-    members = [member for case, stacks in looks for member in members_of(case.stream, stacks)]
+def judge_stacks(taken: Sequence[tuple[Case, Stacks]], cases: Sequence[Case]) -> Verdict:
+    """Judge the stacks of several streams together. `cases` show which ranks have exited."""
+    time = min(case.start_time + stacks.t for case, stacks in taken)
+    members = [member for case, stacks in taken for member in members_of(case.stream, stacks)]
     exited = [life for case in cases for life in exited_ranks(case.stream, time - case.start_time)]
     return judge(members, exited, sum(case.last("job.cpu.used_seconds") or 0 for case in cases))
 
@@ -54,7 +54,7 @@ def was_waiting_for_outside(case: Case) -> bool:
 
 
 def was_ended_from_outside(case: Case) -> bool:
-    """A launcher that is told to stop exits with a code of its own."""
+    """Whether a signal or `timeout` ended it. A launcher that gets one exits with its own code."""
     outcome = case.outcome
     if outcome.kind == "signal":
         return outcome.signal_name not in CRASHES

@@ -26,7 +26,7 @@ class Signature(NamedTuple):
 
 _ASYNCHRONOUS = (
     "CUDA reports errors late, so this line may not be the faulty one. CUDA_LAUNCH_BLOCKING=1 "
-    "makes it so."
+    "gives the true line."
 )
 
 # The first that matches stands. `analysis/shortages.py` checks some against the record, by name.

@@ -10,8 +10,9 @@ from runvitals.recording.rollup import Loop, Milestone, Stretch
 _LEAST_RATIO = 1.25
 _LEAST_PARTS, _LEAST_PARTS_A_SIDE, _LEAST_STEPS_A_SIDE = 12, 4, 20
 _BEYOND_NOISE = 4  # times the usual change from one part to the next
-_PURITY = 0.85  # the share of a side's steps that must be at that side's pace
-_FOOT, _HALF_WAY = 0.1, 0.5  # of a gradual rise, which is traced back through these
+_AT_PACE = 0.85  # the share of a side's steps that must be at that side's pace
+# A gradual rise is traced back to its start along a line through these shares of its height.
+_FOOT, _HALF_WAY = 0.1, 0.5
 
 
 class Part(NamedTuple):
@@ -76,18 +77,19 @@ def find_slowing(loop: Loop) -> Slowing | None:
     fast = min(_usual(parts[n : n + width]) for n in range(len(parts) - width))
     slow = _usual(parts[-width:])
     middle = math.sqrt(fast * slow)
-    turn = _turn(parts, middle)
+    change = _change_point(parts, middle)
     warm_up = next(n for n, part in enumerate(parts) if part.step_seconds <= middle * 1.001)
-    before, after = parts[warm_up:turn], parts[turn:]
+    before, after = parts[warm_up:change], parts[change:]
     # What was as slow for long at the start, or now and then since, is a cycle of the job's own.
     if not (_is_enough(before) and _is_enough(after)) or _steps(parts[:warm_up]) > _steps(before):
         return None
-    if _slow_share(before, middle) > 1 - _PURITY or _slow_share(after, middle) < _PURITY:
+    if _slow_share(before, middle) > 1 - _AT_PACE or _slow_share(after, middle) < _AT_PACE:
         return None
     found = Slowing(before, after, _usual(before), _usual(after))
+    # If under half of the rise comes at the change point, it is gradual.
     if _usual(after[:width]) / _usual(before[-width:]) < math.sqrt(slow / fast):
-        low, half = (_turn(parts, fast + (slow - fast) * share) for share in (_FOOT, _HALF_WAY))
-        foot = min(turn, round(low - (half - low) * _FOOT / (_HALF_WAY - _FOOT)))
+        low, half = (_change_point(parts, fast + (slow - fast) * x) for x in (_FOOT, _HALF_WAY))
+        foot = min(change, round(low - (half - low) * _FOOT / (_HALF_WAY - _FOOT)))
         cut = max(foot, warm_up + _LEAST_PARTS_A_SIDE)
         before, start = parts[warm_up:cut], parts[foot if foot > warm_up + width else warm_up].start
         found = Slowing(before, parts[cut:], _usual(before), slow, start)
@@ -96,7 +98,7 @@ def find_slowing(loop: Loop) -> Slowing | None:
     return found if math.log(found.ratio) >= least else None
 
 
-def _turn(parts: list[Part], level: float) -> int:
+def _change_point(parts: list[Part], level: float) -> int:
     """Where to cut, so that the most parts are below the level before and above it after."""
     votes = [0, *accumulate(1 if part.step_seconds > level else -1 for part in parts)]
     return votes.index(min(votes))

@@ -28,7 +28,7 @@ class Member(NamedTuple):
 
     @property
     def rank(self) -> int | None:
-        """None for a rank's workers and helpers."""
+        """The rank that it is. None for a rank's workers and helpers."""
         return self.process.rank if self.process.role in ("main", "rank") else None
 
 
@@ -68,11 +68,11 @@ def members_of(stream: Stream, stacks: Stacks) -> list[Member]:
     """The processes of one record, with what their stream knows of them."""
     lives = (life for life in stream.rollup.lives.values() if life.process.t <= stacks.t + 5)
     life_of = {life.process.pid: life for life in lives}
-    threads_of = {process.pid: process.threads for process in stacks.processes}
+    by_pid = {process.pid: process.threads for process in stacks.processes}
     members = []
     for process in stacks.processes:
         if process.same_as is not None:
-            threads = threads_of.get(process.same_as, [])
+            threads = by_pid.get(process.same_as, [])
             process = msgspec.structs.replace(process, threads=threads, same_as=None)
         if (life := life_of.get(process.pid)) and process.role is None:
             names = ("name", "parent_pid", "role", "rank")

@@ -39,6 +39,7 @@ def find_stall(case: Case) -> Stall | None:
 
 
 def _stall_by_counters(case: Case) -> Stall | None:
+    """A stall by the time since the last step or, without steps, by the time without activity."""
     history = case.history
     # Exiting takes some CPU, so the idle period may have ended just before the job did.
     periods = [each for each in (history.longest_idle, history.idle) if each]

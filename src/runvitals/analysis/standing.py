@@ -10,23 +10,23 @@ LONG_SLEEP_SECONDS = 300  # a sleep that ends sooner than this is taken to be me
 
 
 class Standing(IntEnum):
-    """The higher it is, the likelier the process is what the others are waiting for."""
+    """What a process is doing. The higher it is, the likelier the others are waiting for it."""
 
     IDLE = 0  # a worker with no work, or a helper
     FOR_OUTSIDE = 1  # it waits for a client or a user
-    FOR_CHILDREN = 2
+    FOR_CHILDREN = 2  # it waits for its children or its workers
     UNKNOWN = 3
     IN_COLLECTIVE = 4
     FOR_MESSAGE = 5  # from another process of the job
     ACTIVE = 6  # it works, polls or takes a short sleep
     IN_NATIVE_WAIT = 7  # a rank that spins or waits in native code, as it may in a collective
-    BLOCKED = 8
-    STOPPED = 9
+    BLOCKED = 8  # on a lock, a file or the like
+    STOPPED = 9  # by a signal or a debugger
 
 
 AMONG_PEERS = (Standing.IN_COLLECTIVE, Standing.IN_NATIVE_WAIT)  # it may wait for other ranks
 
-# These match the text that `_path` makes of a stack, which has "file:function" for each frame.
+# These match the text that `_as_text` makes of a stack, which has "file:function" for each frame.
 _COLLECTIVE = lazy_pattern(
     r"/torch/distributed/(distributed_c10d|c10d_logger|rendezvous|_functional_collectives)\.py:"
     r"|/torch/(nn/parallel/distributed|distributed/fsdp/\S+)\.py:\S+$"
@@ -65,14 +65,16 @@ def key_thread(process: ProcessStacks) -> ThreadStack | None:
     main, *others = process.threads
     if holder := next((each for each in process.threads if each.holds_gil), None):
         return holder
-    if not _IN_THREADING.search(_path(main.frames)) or _is_for_children(main):
+    if not _IN_THREADING.search(_as_text(main.frames)) or _is_for_children(main):
         return main
-    if _FLUSHING.search(_path(main.frames)) and not own_frame(own_work(main.frames)):
+    if _FLUSHING.search(_as_text(main.frames)) and not own_frame(own_work(main.frames)):
         return next(filter(is_sending, others), main)  # it cannot exit until its queue is written
     stuck = [each for each in others if own_frame(each.frames) and _is_held_up(each)]
-    if not _FOR_THREADS.search(_path(main.frames)):  # a consumer thread may rightly be waiting
-        stuck = [each for each in stuck if not _IN_THREADING.search(_path(each.frames))]
-    return min(stuck, key=lambda each: bool(_IN_THREADING.search(_path(each.frames))), default=main)
+    if not _FOR_THREADS.search(_as_text(main.frames)):  # a consumer thread may rightly be waiting
+        stuck = [each for each in stuck if not _IN_THREADING.search(_as_text(each.frames))]
+    return min(
+        stuck, key=lambda each: bool(_IN_THREADING.search(_as_text(each.frames))), default=main
+    )
 
 
 def standing_of(process: ProcessStacks, has_children: bool) -> Standing:
@@ -80,20 +82,20 @@ def standing_of(process: ProcessStacks, has_children: bool) -> Standing:
     if thread is None:
         return Standing.UNKNOWN
     kind, frames = wait_kind(thread), own_work(thread.frames)
-    path, is_rank = _path(frames), process.rank is not None and process.role != "worker"
+    text, is_rank = _as_text(frames), process.rank is not None and process.role != "worker"
     if kind == "stopped":
         return Standing.STOPPED
     if _waits_for_outside(process, thread):
         return Standing.FOR_OUTSIDE
-    if _HELPER.search(path) and all(f.file == "<string>" for f in frames if f.is_users_own):
+    if _HELPER.search(text) and all(f.file == "<string>" for f in frames if f.is_users_own):
         return Standing.IDLE
-    if _COLLECTIVE.search(library_path(frames)) or (is_rank and _awaits_gradients(thread)):
+    if _COLLECTIVE.search(library_text(frames)) or (is_rank and _awaits_gradients(thread)):
         return Standing.IN_COLLECTIVE
     if _is_for_children(thread) or (has_children and _waits_for_a_pool(process, thread)):
         return Standing.FOR_CHILDREN
     if not frames:
         return _standing_without_frames(process, thread, has_children)
-    if _FOR_MESSAGE.search(library_path(frames)):
+    if _FOR_MESSAGE.search(library_text(frames)):
         return Standing.FOR_MESSAGE if own_frame(frames) else Standing.IDLE
     if kind == "pipe_read" and thread.wait and thread.wait.pids:
         return Standing.FOR_MESSAGE
@@ -107,7 +109,7 @@ def standing_of(process: ProcessStacks, has_children: bool) -> Standing:
 
 
 def own_work(frames: Sequence[StackFrame]) -> Sequence[StackFrame]:
-    """A fork's stack begins with its parent's frames, which say nothing of where it is."""
+    """The frames without those that a fork inherited, which say nothing of where it is."""
     for index in reversed(range(len(frames))):
         frame = frames[index]
         if frame.function == "_bootstrap" and frame.file.endswith("multiprocessing/process.py"):
@@ -127,12 +129,12 @@ def wait_kind(thread: ThreadStack) -> str | None:
 
 def is_joining(thread: ThreadStack) -> bool:
     """Whether it waits for a child to end, and reads nothing from it meanwhile."""
-    return bool(_JOINING.search(library_path(thread.frames)))
+    return bool(_JOINING.search(library_text(thread.frames)))
 
 
 def is_sending(thread: ThreadStack) -> bool:
     """Whether it is putting something into a queue of `multiprocessing`."""
-    return bool(_SENDING.search(library_path(thread.frames)))
+    return bool(_SENDING.search(library_text(thread.frames)))
 
 
 def is_waiting_by_choice(thread: ThreadStack) -> bool:
@@ -140,7 +142,7 @@ def is_waiting_by_choice(thread: ThreadStack) -> bool:
     if thread.holds_gil:
         return False
     is_paused = wait_kind(thread) in ("sleep", "signal", "pipe_read")
-    return is_paused or bool(_BY_CHOICE.search(_path(thread.frames)))
+    return is_paused or bool(_BY_CHOICE.search(_as_text(thread.frames)))
 
 
 def is_parked(thread: ThreadStack) -> bool:
@@ -162,44 +164,44 @@ def _is_held_up(thread: ThreadStack) -> bool:
 
 
 def _waits_for_outside(process: ProcessStacks, thread: ThreadStack) -> bool:
-    kind, path = wait_kind(thread), library_path(thread.frames)
-    if kind in ("accept", "input") or (_PROMPT.search(path) and kind != "running"):
+    kind, text = wait_kind(thread), library_text(thread.frames)
+    if kind in ("accept", "input") or (_PROMPT.search(text) and kind != "running"):
         return True
     if not thread.frames:
         return process.is_listening and kind in ("poll", "futex")
-    if _FOR_MESSAGE.search(path) or _is_for_children(thread) or _COLLECTIVE.search(path):
+    if _FOR_MESSAGE.search(text) or _is_for_children(thread) or _COLLECTIVE.search(text):
         return False
     if _is_serving(process, thread):
         return True
     if kind == "poll" and process.is_listening and process.rank is None:
-        return "/socket.py:" not in path and "/ssl.py:" not in path  # a read with a timeout polls
+        return "/socket.py:" not in text and "/ssl.py:" not in text  # a read with a timeout polls
     # A main thread that only keeps the process alive, while another serves.
-    is_paused = kind in ("sleep", "signal") or bool(_IN_THREADING.search(path))
-    is_paused = is_paused and "/queue.py:" not in path
+    is_paused = kind in ("sleep", "signal") or bool(_IN_THREADING.search(text))
+    is_paused = is_paused and "/queue.py:" not in text
     return is_paused and any(_is_serving(process, each) for each in process.threads)
 
 
 def _is_serving(process: ProcessStacks, thread: ThreadStack) -> bool:
-    path = library_path(thread.frames)
+    text = library_text(thread.frames)
     if wait_kind(thread) == "accept":
-        return "/resource_sharer.py:" not in path
-    is_loop = process.is_listening and _EVENT_LOOP.search(path) and process.rank is None
-    return bool(is_loop or _SERVER.search(path))
+        return "/resource_sharer.py:" not in text
+    is_loop = process.is_listening and _EVENT_LOOP.search(text) and process.rank is None
+    return bool(is_loop or _SERVER.search(text))
 
 
 def _is_for_children(thread: ThreadStack) -> bool:
-    return wait_kind(thread) == "child" or bool(_FOR_CHILDREN.search(library_path(thread.frames)))
+    return wait_kind(thread) == "child" or bool(_FOR_CHILDREN.search(library_text(thread.frames)))
 
 
 def _waits_for_a_pool(process: ProcessStacks, thread: ThreadStack) -> bool:
-    has_pool = any("/futures/process.py:" in _path(each.frames) for each in process.threads)
-    return has_pool and bool(_FOR_THREADS.search(library_path(thread.frames)))
+    has_pool = any("/futures/process.py:" in _as_text(each.frames) for each in process.threads)
+    return has_pool and bool(_FOR_THREADS.search(library_text(thread.frames)))
 
 
 def _standing_without_frames(
     process: ProcessStacks, thread: ThreadStack, has_children: bool
 ) -> Standing:
-    """Another program may wait on a lock or a socket for work that goes on elsewhere."""
+    """For a program without stacks. Its wait on a lock or a socket may be for work elsewhere."""
     kind = wait_kind(thread)
     if kind in ("read", "write", "open", "disk", "file_lock", "pipe_write", "sleep", "running"):
         return Standing.BLOCKED if _is_held_up(thread) else Standing.ACTIVE
@@ -209,27 +211,27 @@ def _standing_without_frames(
 
 
 def _is_in_native_wait(process: ProcessStacks, thread: ThreadStack) -> bool:
-    """On a GPU a collective returns at once, and the rank spins in whatever call comes next."""
+    """Whether it may be waiting for a collective. On a GPU it spins in the call after that."""
     if thread.activity == "spinning" or (process.uses_gpu and thread.activity == "computing"):
         return True
     return not library_calls(thread.frames) and wait_kind(thread) == "futex" and _is_held_up(thread)
 
 
 def _awaits_gradients(thread: ThreadStack) -> bool:
-    """DDP's collective is made from within `backward`, and leaves no frame of its own."""
-    is_in_backward = bool(_BACKWARD.search(library_path(thread.frames)))
+    """Whether it waits in `backward`, from where DDP's collective is made without a frame."""
+    is_in_backward = bool(_BACKWARD.search(library_text(thread.frames)))
     return is_in_backward and wait_kind(thread) == "futex" and _is_held_up(thread)
 
 
 def _joins_threads_at_work(process: ProcessStacks, thread: ThreadStack) -> bool:
-    is_joining = thread is process.threads[0] and _FOR_THREADS.search(library_path(thread.frames))
+    is_joining = thread is process.threads[0] and _FOR_THREADS.search(library_text(thread.frames))
     return bool(is_joining) and not all(map(_is_held_up, process.threads))
 
 
-def library_path(frames: Sequence[StackFrame]) -> str:
+def library_text(frames: Sequence[StackFrame]) -> str:
     """The `library_calls` as text, with "file:function" for each."""
-    return _path(library_calls(frames))
+    return _as_text(library_calls(frames))
 
 
-def _path(frames: Sequence[StackFrame]) -> str:
+def _as_text(frames: Sequence[StackFrame]) -> str:
     return " ".join(f"{frame.file}:{frame.function}".replace(" ", "_") for frame in frames)

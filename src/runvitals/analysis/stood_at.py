@@ -18,13 +18,13 @@ _GROUPS_NAMED = 2
 
 def stood_at(cases: Sequence[Case]) -> str | None:
     """Such as "rank 1: data.py:8 in draw; ranks 0, 2: train.py:40 in step, in a collective"."""
-    looks, age = [(each, stacks) for each in cases if (stacks := stacks_at_the_stop(each))], ""
-    if not looks:  # a signal that goes straight to the job may leave no time to take stacks
+    taken, age = [(each, stacks) for each in cases if (stacks := stacks_at_the_stop(each))], ""
+    if not taken:  # a signal that goes straight to the job may leave no time to take stacks
         killed = (each for each in cases if was_ended_from_outside(each))
-        looks = [(each, stacks) for each in killed if (stacks := standing_stacks(each.stream))]
-        seconds = max((case.end_t - stacks.t for case, stacks in looks), default=0)
+        taken = [(each, stacks) for each in killed if (stacks := standing_stacks(each.stream))]
+        seconds = max((case.end_t - stacks.t for case, stacks in taken), default=0)
         age = f", as last seen {duration(seconds)} before the end"
-    groups = group_stacks(m for case, stacks in looks for m in members_of(case.stream, stacks))
+    groups = group_stacks(m for case, stacks in taken for m in members_of(case.stream, stacks))
     if not (shown := _trainers(groups)):
         return None
     places = [_describe(each) for each in shown[:_GROUPS_NAMED]]

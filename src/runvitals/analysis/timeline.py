@@ -29,7 +29,7 @@ from runvitals.recording.stream import Stream
 # Each finds one more kind of event in a stream, given its deaths, which are weighed by then.
 _FINDERS = (find_oom_kills,)
 _Kind = TypeVar("_Kind", bound=TimelineEvent)
-_WITHOUT_FAILURE = ("running", "cut_off", "ended", "ok")  # the first that any stream has, stands
+_WITHOUT_FAILURE = ("running", "cut_off", "ended", "ok")  # the first that a stream has decides
 
 
 class Timeline:
@@ -64,7 +64,7 @@ class Timeline:
 
 
 def _find_events(cases: list[Case]) -> list[TimelineEvent]:
-    """What a rank was handling, and whom a collective awaited, show only across the streams."""
+    """Each stream's events, and those that show only across streams, such as an absent rank."""
     stalls = {case: stall for case in cases if (stall := find_stall(case))}
     deaths = {case: find_deaths(case) for case in cases}
     errors = {case: find_errors(case, deaths[case]) for case in cases}
@@ -98,7 +98,7 @@ def _events_of(
 
 
 def _without_others_kills(events: list[TimelineEvent]) -> list[TimelineEvent]:
-    """Every stream in a cgroup counts its OOM kills, but only one of them sees the victim."""
+    """Drop an OOM kill's repeats. Each stream in its cgroup counts it, but one sees the victim."""
     kills = [event for event in events if isinstance(event, OutOfMemory)]
     nodes = {kill.case.node for kill in kills if kill.victim and kill.could_be_fatal}
     echoes = {kill for kill in kills if not kill.victim and kill.case.node in nodes}

@@ -32,6 +32,8 @@ class Line(msgspec.Struct, frozen=True):
 
 
 class Printed(msgspec.Struct):
+    """One traceback, with those that Python chained to it."""
+
     chain: list[ExceptionInfo]  # the exception, and then its causes
     lines: list[Line]
     is_aside: bool = False  # Python said that it went on: it was a thread's or a finalizer's
@@ -78,7 +80,7 @@ def _parse(lines: list[Line]) -> list[Printed]:
 
 
 def _exceptions(lines: list[Line]) -> Iterator[tuple[int, int, ExceptionInfo]]:
-    """Each with where its lines start and end."""
+    """Each exception, with the indexes at which its lines start and end."""
     frames: list[StackFrame] = []
     start, has_header, index = 0, False, 0
     while index < len(lines):
@@ -109,7 +111,7 @@ def _is_exception(name: str, frames: list[StackFrame], has_header: bool) -> bool
 
 
 def _message_end(lines: list[Line], start: int, name: str, first: str | None) -> int:
-    """Nothing marks it, so a line belongs to the message only if it looks so."""
+    """The index after a message's last line. Nothing marks that, so it goes by their looks."""
     is_report = first is not None and bool(_OPENS_A_REPORT.match(first))
     is_long = lines[start].rank is not None or bool(_OF_SEVERAL_LINES.match(first or ""))
     is_quoted, quotes, last = name.endswith("RemoteTraceback"), 0, lines[start].text

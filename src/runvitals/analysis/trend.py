@@ -18,7 +18,7 @@ _WINDOWS = (0.9, 0.8, 0.7, 0.6, 0.5)  # shares of the run, each ending at its en
 _LEAST_RUN_SECONDS, _LEAST_WINDOW_SECONDS, _LEAST_POINTS = 10, 6, 7
 _LEAST_LATE_SECONDS = 60  # for growth that began in the second half
 _START_UP = 0.25  # of the run, in which a passing peak says nothing of what follows
-_EXACT, _MISFIT = 0.02, 0.12  # of the rise, by which a floor may be off the line
+_EXACT, _MISFIT = 0.02, 0.12  # of the rise, by which a floor may be off an exact line, and any
 # Of the rise, the least by which a fit's last floor is above its first, which is 3 parts away.
 _LEAST_CLIMB = (_PARTS - 2) / _PARTS - 2 * _MISFIT - 0.01
 _SLOWING = 0.7  # the least that the later rate may be of the earlier
@@ -26,7 +26,7 @@ _LEVELLED = 0.08  # of the rise, by which the end may be under the line
 _STILL_SHARE = 0.25  # of the window; a series that stands still for so long has levelled off
 WINDING_DOWN_SECONDS, _SLOW_EXIT_SECONDS = 3, 10
 _SINGLE_SAMPLES = 16  # the last points of a trace are not yet merged
-_FLAT = 0.97
+_FLAT = 0.97  # a value within this ratio of another is at the same level
 _LEAST_HOST_BYTES, _LEAST_DEVICE_BYTES, _LEAST_SHARE = 16 << 20, 32 << 20, 0.03
 # Where torch says what its tensors hold, that goes first: the growth of its cache is no leak.
 DEVICE_MEASURES = ("allocator.active_bytes", "memory.job_bytes")
@@ -69,7 +69,7 @@ def find_trend(
     least_floor = min(lows) + least_rise * _LEAST_CLIMB
 
     def may_fit(share: float) -> bool:
-        """This spares nearly all the fits of a healthy job's thousands of processes."""
+        """A cheap test that spares nearly all fits, as a job may have thousands of processes."""
         last_part = lows[bisect.bisect(times, end - share * length / (_PARTS + 0.01)) :]
         return min(last_part, default=least_floor) >= least_floor
 
@@ -150,6 +150,7 @@ def _before_winding_down(points: list[Point], seconds: float = 0) -> list[Point]
 
 
 def _fit(points: list[Point], start: float) -> Iterator[tuple[float, Trend]]:
+    """The trend from `start` on, if there is one, with how far its floors are off the line."""
     end = points[-1].t
     window = [point for point in points if point.t >= start]
     if end - start < _LEAST_WINDOW_SECONDS or len(window) < _LEAST_POINTS:

@@ -16,7 +16,10 @@ _MOST_PROCESSES = 512  # the search takes time by the square of their number
 
 
 def in_a_cycle(groups: list[StackGroup]) -> list[StackGroup]:
-    """A pipe that several may read counts only if none of them can get to it."""
+    """The groups that wait for each other.
+
+    A process that waits for any of several, as for a pipe's readers, counts only if all of them do.
+    """
     members = [member for each in groups if each.standing in _WAITING for member in each.members]
     everyone = [member for each in groups for member in each.members]
     awaited = {_key(each): _awaited_by(each, everyone) for each in members[:_MOST_PROCESSES]}
@@ -62,7 +65,7 @@ def _awaited_by(member: Member, everyone: list[Member]) -> set[_Process]:
 
 
 def _has_more_threads(member: Member) -> bool:
-    """Any thread of the user's may be the one that should read the pipe or release the lock."""
+    """Whether it has another thread of the user's, which may read the pipe or release the lock."""
     return sum(bool(own_frame(thread.frames)) for thread in member.process.threads) > 1
 
 

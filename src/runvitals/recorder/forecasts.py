@@ -33,7 +33,7 @@ class Forecasts:
             found = find_imminent(room.trace, sample.monotonic)
             if found and found.room and is_written_by_the_job(room, found.start, found.end):
                 disk, is_others = room.life.disk, room.filler(found.start, found.end)[0] == "others"
-                text = f"only {room.share(found.room)} are left on {disk.mount}"
+                text = f"only {room.out_of_total(found.room)} are left on {disk.mount}"
                 text += f", and at this rate they run out in {duration(found.seconds_left)}"
                 # An overlay and the disk beneath it are known by their size, and warned of once.
                 cause = f"disk of {disk.total_bytes}"

@@ -235,7 +235,7 @@ def _judged(
     margin: float,
     lost: Iterable[float] = (0, 0),
 ) -> Change:
-    """`share` and `least` are the floor of the noise.
+    """Judge a change in a time or a rate. `share` and `least` are the floor of the noise.
 
     `lost` is what other programs added to each figure, and the rest is the job's own. More
     work waits more, so a doubt that is large beside the job's own part could hide a doubling.

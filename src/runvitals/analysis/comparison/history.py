@@ -28,12 +28,14 @@ _MOST_RESTARTS = 0.25  # of the marks; with more, whole epochs may have passed b
 
 
 class Series:
+    """Points with a rising `x`, thinned as they are added, and interpolated between."""
+
     def __init__(self) -> None:
         self.x: list[float] = []
         self.y: list[float] = []
 
     def add(self, x: float, y: float, width: float = 0, *, keep_highest: bool = False) -> None:
-        """It replaces the latest point, if that is less than `width` after the one before."""
+        """Add a point. It replaces the latest, if that is under `width` after the one before."""
         if len(self.x) > 1 and self.x[-1] - self.x[-2] < width:
             self.x[-1], self.y[-1] = x, max(y, self.y[-1]) if keep_highest else y
         elif not self.x or x > self.x[-1]:
@@ -51,7 +53,7 @@ class Series:
         return max(0, self.at(end) - self.at(start))
 
     def between(self, start: float, end: float) -> list[float]:
-        """A sample stands for the time since the one before, so the next after `end` counts."""
+        """The values in a span, and the next after it, as a sample covers the time before it."""
         first = bisect.bisect(self.x, start)
         return self.y[first : bisect.bisect_left(self.x, end) + 1]
 
@@ -89,7 +91,7 @@ class RunHistory:
         return max(totals, default=None)
 
     def rise(self, name: str, start: float, end: float) -> float | None:
-        """Of all nodes or devices together."""
+        """How much a counter rose, on all nodes or devices together."""
         rises = [self._rises(name, owner, start, end) for owner in self._series.get(name, {})]
         return sum(map(sum, rises)) if rises else None
 
@@ -170,7 +172,10 @@ class RunHistory:
 
 
 def _times_by_step(marks: Series) -> tuple[Series, bool]:
-    """Steps that start again in each epoch are counted on. The pace so far bridges each restart."""
+    """The time of each step, and whether the steps started again, as they may in each epoch.
+
+    They are counted on across a restart, at the pace so far.
+    """
     if len(marks.x) > 2:  # a job may mark step 0, and then resume from a checkpoint
         (a, b, c), (first, second, third) = marks.x[:3], marks.y[:3]
         if third > second and (second - first) / (b - a) > LEAP * (third - second) / (c - b):

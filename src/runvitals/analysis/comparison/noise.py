@@ -13,7 +13,7 @@ Verdict = Literal["higher", "lower", "same", "unclear", "unequal_length", "unkno
 _T = (4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26)
 _DEVIATION_PER_MEDIAN = 1.48  # of a normal distribution
 _MOST_CORRELATION = 0.5  # from so few values, it is known too roughly to trust more
-_LEFT_BY_A_SHIFT = 0.1  # of the variance, at most
+_LEFT_BY_A_SHIFT = 0.1  # the most of the variance that one shift may leave, to count as clean
 
 
 class Change(msgspec.Struct, kw_only=True, omit_defaults=True):
@@ -44,9 +44,10 @@ def judged(
     *,
     is_rough: bool = False,
 ) -> Change:
-    """`noise` has a known cause. `doubt` is how well the difference itself is known.
+    """The change, which is real if it exceeds both `noise` and `doubt` together.
 
-    Where that is only roughly, a difference that `noise` does not explain may still be real.
+    `noise` is what equal runs differ by, and `doubt` is the error in measuring the difference. If
+    that `is_rough`, a difference that only `doubt` covers is unclear, rather than none.
     """
     if before is None or after is None:
         return Change(figure=figure, before=before, after=after, verdict="unknown")
@@ -65,7 +66,7 @@ def judged(
 
 
 def margin_of_error(before: list[float], after: list[float]) -> float:
-    """Of the mean difference between pairs of stretches, or infinite if they are too few.
+    """The 95% margin of the mean difference between pairs of stretches. Infinite if too few.
 
     Pairs cancel what both runs do at the same steps, such as a checkpoint. Stretches that resemble
     their neighbours count as fewer. One clean shift, as from half way on, is no noise.

@@ -64,8 +64,8 @@ def card_state(error: JobError, refusal: Refusal) -> CardState:
 
 
 def _card_of(error: JobError, refusal: Refusal) -> DeviceLife | None:
-    """The ordinal in an error is the process's own, and each rank may call its card GPU 0."""
-    cards = [each for each in error.case.rollup.devices.values() if _fits(each, refusal)]
+    """The card that refused. Its ordinal alone cannot tell, as each rank may have a GPU 0."""
+    cards = [each for each in error.case.rollup.devices.values() if _matches(each, refusal)]
     # A process that cannot start CUDA on a full card is never seen on it.
     if refusal.allocated is not None or any(each.device.used_by_job for each in cards):
         cards = [each for each in cards if each.device.used_by_job] or cards
@@ -79,7 +79,7 @@ def _card_of(error: JobError, refusal: Refusal) -> DeviceLife | None:
     return cards[0] if len(cards) == 1 else None
 
 
-def _fits(life: DeviceLife, refusal: Refusal) -> bool:
+def _matches(life: DeviceLife, refusal: Refusal) -> bool:
     total, said = usable_bytes(life), refusal.total
     is_alike = not (total and said) or abs(total - said) <= total * _SAME_TOTAL
     return is_alike and refusal.form.kind in (None, life.device.type)
@@ -106,7 +106,7 @@ def _fullest(life: DeviceLife, error: JobError) -> Point | None:
 
 
 def _held_by_the_job(case: Case, life: DeviceLife, t: float) -> float | None:
-    """With a stream for each rank, a sibling on the card is in another stream."""
+    """What the job held of the card at `t`, in all of the node's streams."""
     held: list[float | None] = []
     for other in case.on_node:
         its_t, slack = case.start_time + t - other.start_time, other.interval_seconds / 2

@@ -63,7 +63,7 @@ class GpuFault(NamedTuple):
 
     @property
     def t(self) -> float:
-        """An earlier Xid of a program's does not date a fault of the hardware."""
+        """When it began. An earlier Xid of a program's does not date a fault of the hardware."""
         least = min(self.severity, Severity.CONTAINED)
         return min(sign.t for sign in self.signs if sign.severity >= least)
 
@@ -75,7 +75,7 @@ class GpuFault(NamedTuple):
 
     @property
     def is_of_any_slice(self) -> bool:
-        """A MIG slice shows its board's count of errors, and its board's need of a reset."""
+        """Whether it may be another MIG slice's, since each shows the health of the whole board."""
         has_own_sign = any(sign.xid or sign.severity is Severity.LOST for sign in self.signs)
         return self.card.device.uuid.startswith("MIG-") and not has_own_sign
 
@@ -148,7 +148,7 @@ def has_led_to(fault: GpuFault, event: TimelineEvent) -> bool:
 
 
 def _is_surely_used(fault: GpuFault) -> bool:
-    """In a container the driver may not list the job. Its only card counts if that was busy."""
+    """Whether the job used the card. Where the driver cannot tell, a lone busy card counts."""
     is_alone = len(fault.case.rollup.devices) == 1
     was_busy = bool(fault.card.highest.get("utilisation_ratio"))
     return fault.card.device.used_by_job or (is_alone and was_busy)

@@ -56,7 +56,7 @@ def is_unified(card: CardState) -> bool:
 
 def diagnose(error: JobError, refusal: Refusal, card: CardState, shares: Shares) -> Diagnosis:
     diagnosis = _by_the_shares(error, refusal, card, shares)
-    # There the page cache, and the job's own use of RAM, also lower what is free.
+    # With unified memory, the page cache and the job's own use of RAM also lower what is free.
     if diagnosis.cause is Cause.NEIGHBOUR and is_unified(card) and not shares.other_pids:
         return Diagnosis(Cause.UNKNOWN, (Cause.NEIGHBOUR, Cause.TOO_BIG))
     return diagnosis
@@ -118,7 +118,7 @@ def _is_capped(refusal: Refusal, shares: Shares) -> bool:
 
 
 def _is_at_jaxs_share(refusal: Refusal, card: CardState) -> bool:
-    """JAX takes 75% of a card and never more, though the rest is free."""
+    """Whether JAX met its own cap. It takes 75% of a card, even if the rest is free."""
     asked = refusal.requested
     if refusal.form.framework != "jax" or not (asked and card.total and card.free and card.job):
         return False
@@ -126,7 +126,7 @@ def _is_at_jaxs_share(refusal: Refusal, card: CardState) -> bool:
 
 
 def _of_vllm(refusal: Refusal, card: CardState, shares: Shares) -> Diagnosis:
-    """It wants a share of the whole card, and checks that before and after it loads the model."""
+    """vLLM wants a share of the whole card, and checks that before and after loading a model."""
     total = shares.total or 0
     if refusal.form.name == "vllm_start":
         taken = total - (shares.free or 0)

@@ -64,7 +64,7 @@ def shares_of(error: JobError, refusal: Refusal, card: CardState) -> Shares:
 
 
 def _own_entry(listed: dict[int, int], torchs: int | None, used: float | None) -> int | None:
-    """In a container torch lists itself as another process: take the smallest that can be it."""
+    """The PID under which torch lists itself, as in a container: the smallest that can be it."""
     if torchs is None or used is None:
         return None
     large_enough = [pid for pid, size in listed.items() if size >= torchs - ROUNDING_BYTES]

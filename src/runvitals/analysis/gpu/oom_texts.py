@@ -20,9 +20,11 @@ _MOST_CHARACTERS = 16_000
 
 
 class Form(NamedTuple):
+    """One framework's way of wording the error."""
+
     name: str
     framework: str | None  # None if any may raise it
-    mark: str
+    mark: str  # the pattern by which it is recognised
     # Patterns, in which `{field}` stands for a size and `<field>` for a number.
     figures: tuple[str, ...] = ()
     kind: str | None = None  # of the device, if only one kind gives it

@@ -185,7 +185,10 @@ def _doubt(oom: Oom) -> str:
 
 
 def _for_fragmentation(oom: Oom) -> str:
-    """torch 2.9 ignores the newer name of its variable, and every version heeds the older."""
+    """The setting that helps, under the variable's older name unless the error gives another.
+
+    Every version of torch heeds that name, and 2.9 ignores the newer one.
+    """
     refusal, settings = oom.refusal, oom.error.case.stream.header.torch_allocator or ""
     fewer_sizes = "pad or bucket inputs, so that their sizes repeat."
     if refusal.form.name == "xpu" or not (refusal.has_expandable_segments or refusal.variable):

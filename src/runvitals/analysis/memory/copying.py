@@ -69,7 +69,7 @@ def copied_holders(stream: Stream, copying: Copying) -> tuple[int, list[Holder]]
         return 0, []
 
     def copiable(holder: Holder) -> int:
-        """Only the page with an object's count of references is written to."""
+        """The most that reading it copies: a page for each object's count of references."""
         return min(holder.bytes.get(HOST, 0), (holder.objects or 0) * stream.page_bytes)
 
     holders = sorted(walks[-1].census.holders, key=copiable, reverse=True)[:_MOST_NAMED]

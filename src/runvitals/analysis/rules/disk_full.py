@@ -27,7 +27,7 @@ _OF_TRAINING, _OF_UNFINISHED_WORK, _OF_FINISHED_WORK, _OF_OTHERS = (5, 20), (1, 
 _CHECKPOINT = re.compile(r"(?i)(?:checkpoint|ckpt|epoch|iter|step)[-_=]?\d")
 _LEAST_SECONDS = 10
 _LEAST_FALL = {"bytes": 4 << 20, "inodes": 100}
-_ONE_FILE = 0.8  # of the gain
+_ONE_FILE = 0.8  # of the gain, from which one file or a download accounts for it
 _TELLING_FILE = 0.01  # of the gain; a smaller one may be a log beside what fills the disk
 _NOT_OF_SPACE = ("quota exceeded", "File too large")
 _ADVICE = {
@@ -99,19 +99,19 @@ def _as_the_cause(case: Case, rooms: list[Room]) -> Draft[DiskEvidence] | None:
     room, free = filling.room, filling.free
     summary = f"{_subject(room)} {'probably ' * (not room.is_full(free))}ran out of {_lack(room)}"
     summary += ", which is probably why the job failed" * (not is_sure and room.is_full(free))
-    state = f"It had {room.share(free)} free."
+    state = f"It had {room.out_of_total(free)} free."
     if not room.is_full(free):
         state += " That is no more than the job wrote at one go, and it may have removed the file."
     return _draft(case, True, summary, [state], filling, cause)
 
 
 def _as_used_up(case: Case, rooms: list[Room]) -> Draft[DiskEvidence] | None:
-    """The job went on, perhaps without what it meant to save."""
+    """A disk that the job used up and then went on, perhaps without what it meant to save."""
     for room in sorted(rooms, key=lambda each: each.life.disk.file is None):
         filling = _up_to_its_fullest(room, case.end_t, case.rollup.t)
         if room.is_exhausted(filling.free) and room.filler(filling.start, filling.end)[0] == "job":
             summary = f"{_subject(room)} ran out of {_lack(room)}"
-            state = f"It had {room.share(filling.free)} free."
+            state = f"It had {room.out_of_total(filling.free)} free."
             details = [state, "Later writes may have failed."]
             return _draft(case, not has_failed_otherwise(case), summary, details, filling)
     return None
@@ -137,7 +137,7 @@ def _as_running_out(case: Case, rooms: list[Room]) -> Draft[DiskEvidence] | None
         return None
     is_problem = left < case.end_t * problem_runs and not has_failed_otherwise(case)
     summary = f"{_subject(room)} is running out of {_lack(room)}"
-    state = f"It has {room.share(free)} free."
+    state = f"It has {room.out_of_total(free)} free."
     outlook = f"At that rate it is full in {duration(left)}."
     draft = _draft(case, is_problem, summary, [state, outlook], _Filling(room, start, end, free))
     setattr(draft.evidence, f"{room.resource}_per_second", depletion.per_second)
@@ -156,7 +156,7 @@ def _runs_ahead(case: Case, room: Room, depletion: Depletion) -> tuple[int, int]
 
 
 def _is_a_copy(case: Case, room: Room, depletion: Depletion) -> bool:
-    """What the disk gained is one file, or about what came over the network."""
+    """Whether what the disk gained is one file, or about what came over the network."""
     file, received = room.life.disk.file, case.rise("host.network.received_bytes") or 0
     is_one_file = file is not None and file.bytes >= depletion.fall * _ONE_FILE
     is_download = _ONE_FILE <= received / depletion.fall <= 1 / _ONE_FILE**2
@@ -165,7 +165,7 @@ def _is_a_copy(case: Case, room: Room, depletion: Depletion) -> bool:
 
 def _up_to_its_fullest(room: Room, t: float, until: float) -> _Filling:
     free, end = room.least(t, until)
-    return _Filling(room, room.last_roomiest(end), end, free)
+    return _Filling(room, room.start_of_fall(end), end, free)
 
 
 def _subject(room: Room) -> str:

@@ -117,7 +117,7 @@ def _rest_of_message(error: ExceptionInfo) -> Iterator[str]:
 
 
 def _ranks_that_ended_well(error: JobError) -> list[int]:
-    """Only where deaths are followed does the lack of one show an exit with 0."""
+    """Those that had exited with 0, which is known only where deaths are followed."""
     timeline = error.case.timeline
     failed = {id(each.life) for each in timeline.events if isinstance(each, Death | JobError)}
     return [

@@ -59,7 +59,7 @@ def find(case: Case) -> Drafts[OpenFilesEvidence]:
 
 
 def _up_to_the_limit(trace: Trace, limit: float) -> Trend | None:
-    """A fast leak ends the job before it makes a trend."""
+    """The last rise to the limit, for a leak so fast that it ended the job before any trend."""
     top = max(trace.points[-3:], key=lambda point: point.high, default=None)
     last = [point for point in trace.points if top and point.t <= top.t][-3:]
     rises = [after.high - before.high for before, after in pairwise(last)]

@@ -53,7 +53,7 @@ def find(case: Case) -> Drafts[DeviceGrowthEvidence]:
 
 
 def _attribute(case: Case, trend: Trend) -> Attribution | None:
-    """No process has a series for a device, so each is set against all of the device's growth."""
+    """What holds the growth. Each process is set against all of it, having no series of its own."""
     walked = [(life, walks_of(case, life)) for life in case.lives]
     users = [
         life

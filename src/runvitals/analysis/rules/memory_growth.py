@@ -26,7 +26,7 @@ RULE = Rule("memory_growth", Scope.STREAM, explains=Topic.MEMORY_PRESSURE)
 _CREEP_SHARE, _LEAST_CREEP_BYTES, _MOST_CREEP_BYTES = 0.085, 20 << 20, 256 << 20
 _SOON_SECONDS, _START_UP_SECONDS = 3600, 60
 _MOST_EXIT_SECONDS, _MOST_EXIT_SHARE = 10, 0.125  # the share is of the run
-_OF_MEMORY = ("memory", "shared_memory", "threads")  # signatures
+_OF_MEMORY = ("memory", "shared_memory", "threads")  # the signatures of errors that growth causes
 
 _ADVICE = {
     "process": "Look there for something that each step adds to and nothing empties, such as a "
@@ -126,9 +126,9 @@ def _attribute(case: Case, trend: Trend, lives: list[Life]) -> Attribution | Non
 
 
 def _topic(case: Case, found: Attribution | None) -> Topic:
-    """A measured holder is a cause of its own, which threads' stacks do not explain.
+    """No topic if a measured holder explains the growth, so that no other rule makes it a note.
 
-    If the job failed or something in it was killed, that leads instead.
+    If the job failed or something in it was killed, that may still lead.
     """
     is_measured = found and found.is_named and not found.growers[0].is_inferred
     has_harm = case.has_gone_wrong or case.outcome.kind == "cut_off" or case.rollup.oom_kills

@@ -96,7 +96,7 @@ def _of_ranks_that_load(case: Case) -> Draft[SpikeEvidence] | None:
 
 
 def _follows_a_steady_time(case: Case, peak: Peak) -> bool:
-    """A peak on the way up, as when a model is loaded and then converted, is part of starting."""
+    """Whether memory had levelled off first. A peak on the way up is only part of starting."""
     if not (points := case.trace("own").points):
         return False
     level = statistics.median(point.low for point in points)

@@ -35,7 +35,7 @@ class OverMemoryEvidence(ShortageEvidence):
 
 
 def find(case: Case) -> Drafts[OverMemoryEvidence]:
-    """Slurm does not say on which node, so it is taken to be where a stream held most."""
+    """Slurm does not say on which node, so it is taken to be the one that held most."""
     stops = case.timeline.select(Stop)
     notices = (each.notice for each in stops if each.is_for_memory)
     if (notice := next(notices, None)) is None:

@@ -27,7 +27,8 @@ _LEAST_SHARE, _LEAST_SECONDS = 1 / 3, 10
 _BUSY_CORES = 0.5  # a job that wants less is not held up by the CPU
 _ASLEEP_CORES = 0.05  # nor is one that gets less, as even a crowded machine gives more than this
 _POOL = 1.4  # threads of one process that are ready to run, on average
-# Times the cores. Threads of a pool wait for each other, and separate processes do not.
+# How many times the cores are too many ready threads. Those of a pool wait for each other, so fewer
+# of them do harm than of separate processes.
 _OF_POOLS, _OF_ONE_POOL, _OF_LOADERS, _OF_PROCESSES = 1.5, 3, 3, 4
 _BEYOND_DOUBT = 3.75  # however busy the machine: four pools as large as it, less their start-up
 _OWN_CORES = "`srun --cpus-per-task`, a CPU request in Kubernetes or `taskset`"

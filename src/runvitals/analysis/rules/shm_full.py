@@ -39,7 +39,7 @@ def find(case: Case) -> Drafts[ShmEvidence]:
     deaths = [death for death in case.timeline.select(Death, case) if death.signal == "SIGBUS"]
     victim = next((d for d in deaths if fullest(d.t) >= total * _FULL_BESIDE_SIGBUS), None)
     is_fatal = case.outcome.kind == "failed" and fullest(case.end_t) >= total * _FULL
-    is_fatal &= not _has_failed_otherwise(case)
+    is_fatal &= not _has_an_unrelated_error(case)
     used = fullest(victim.t) if victim else max((point.high for point in points), default=0)
     if not victim and not (points and (case.workers or used - points[0].low > total / 4)):
         return  # others may have filled it
@@ -64,7 +64,7 @@ def find(case: Case) -> Drafts[ShmEvidence]:
     yield Draft(case, bool(victim) or is_fatal, summary, details, advice, seen, lives, event)
 
 
-def _has_failed_otherwise(case: Case) -> bool:
+def _has_an_unrelated_error(case: Case) -> bool:
     """Whether the job failed of an error that has nothing to do with space."""
     cause = case.timeline.cause
     if not isinstance(cause, JobError):

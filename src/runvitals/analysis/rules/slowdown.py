@@ -12,7 +12,7 @@ RULE = Rule("slowdown", Scope.ATTEMPT, Topic.SLOWDOWN)
 
 _PROBLEM_SECONDS, _PROBLEM_SHARE = 60, 0.1  # lost, and that as a share of the run
 _NOTE_SHARE = 0.03
-# A busy machine can cost a short run less than the above, so that takes a plainer case.
+# Any short run can lose under a minute to a busy machine, so such a loss needs far slower steps.
 _BRIEF_SECONDS, _BRIEF_RATIO = 10, 2.5
 _BY_DESIGN = (
     "Look at what the job does differently from that step on, such as longer inputs or more layers "

@@ -35,20 +35,20 @@ def find(case: Case) -> Drafts[StallEvidence]:
     """When one rank hangs all do, so one stream's stall stands for the job's."""
     if not (stalls := case.timeline.select(Stall)):
         return
-    stall = max(stalls, key=lambda stall: (_is_stuck(stall), stall.case is case))
+    stall = max(stalls, key=lambda stall: (_is_a_hang(stall), stall.case is case))
     cases = case.timeline.cases
     found = ((each, stacks_since(each, stall.time - each.start_time)) for each in cases)
-    looks = [(each, stacks) for each, stacks in found if stacks]
-    verdict = judge_stacks(looks, cases) if looks else None
+    taken = [(each, stacks) for each, stacks in found if stacks]
+    verdict = judge_stacks(taken, cases) if taken else None
     if verdict is None or not any(group.frames or group.is_odd for group in verdict.groups):
         yield _without_stacks(stall, verdict)
     elif verdict.kind != "waiting":
-        seen = {each for each, _ in looks}
+        seen = {each for each, _ in taken}
         yield _with_stacks(stall, verdict, [each for each in cases if each not in seen])
 
 
-def _is_stuck(stall: Stall) -> bool:
-    """A busy job may be evaluating, and an idle one without steps may be a server."""
+def _is_a_hang(stall: Stall) -> bool:
+    """Whether it is a fault. A busy job may be evaluating, and an idle one may be a server."""
     outcome = stall.case.outcome
     if stall.is_stuck:
         return True
@@ -60,7 +60,7 @@ def _is_stuck(stall: Stall) -> bool:
 
 
 def _with_stacks(stall: Stall, verdict: Verdict, unseen: list[Case]) -> Draft[StallEvidence]:
-    cases, is_problem = stall.case.timeline.cases, _is_stuck(stall)
+    cases, is_problem = stall.case.timeline.cases, _is_a_hang(stall)
     cause, advice = hang_wording.cause(verdict), hang_wording.advice(verdict)
     at_fault = [*verdict.lost] or [m.life for each in verdict.odd for m in each.members if m.life]
     elsewhere = [rank for each in unseen for rank in _living_ranks(each, stall)]
@@ -108,7 +108,7 @@ def _without_stacks(stall: Stall, verdict: Verdict | None) -> Draft[StallEvidenc
     advice = f"Look for {suspects}."
     if case.outcome.kind == "running" or case.outcome.detached:
         advice += " `runvitals stacks` shows where it stands now."
-    return Draft(case, _is_stuck(stall), summary, details, advice, seen, trainers, stall)
+    return Draft(case, _is_a_hang(stall), summary, details, advice, seen, trainers, stall)
 
 
 def _evidence(stall: Stall) -> StallEvidence:
@@ -119,7 +119,7 @@ def _evidence(stall: Stall) -> StallEvidence:
 
 
 def _frame_at_fault(verdict: Verdict) -> StackFrame | None:
-    """For a process that runs none of the user's code, the line that waits for it."""
+    """The odd process's line or, if it runs none of the user's code, the line that waits for it."""
     group: StackGroup | None = next(iter(verdict.odd), None)
     for _ in verdict.groups:
         if group is None or group.own_frame:

@@ -128,6 +128,7 @@ def _has_reason(stop: Stop) -> bool:
 
 
 def _clarity(stop: Stop) -> tuple[bool, ...]:
+    """Higher for a stop that tells more of who ended the job."""
     return _has_reason(stop), stop.is_by_scheduler, stop.notice is not None, stop.signal is not None
 
 

@@ -115,7 +115,7 @@ def _refusal(case: Case) -> TimelineEvent | None:
 
 
 def _up_to_the_limit(case: Case, trace: Trace) -> Trend | None:
-    """A fast leak ends the job before it makes a trend."""
+    """The last rise to the limit, for a leak so fast that it ended the job before any trend."""
     top = max(trace.points[-8:], key=lambda point: point.high, default=None)
     found = top and find_depletion(case.trace("job.threads.headroom_tasks"), top.t, parts=3)
     if not (top and found and (rate := rate_between(trace, found.start, found.end))):
