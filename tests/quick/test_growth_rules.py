@@ -399,3 +399,17 @@ def test_the_rise_that_the_limit_cut_short_does_not_lower_the_rate_of_files():
         recording.sample(process(open_files=count, open_files_limit=256))
     [finding] = recording.end(1).report().findings
     assert finding.evidence["files_per_second"] == 70
+
+
+@pytest.mark.parametrize(("headroom_mib", "room_mib"), [(9000, 3050), (500, 500), (0, 0)])
+def test_shared_memory_has_the_lesser_room_of_memory_and_dev_shm(headroom_mib, room_mib):
+    recording = Recording()
+    for t in range(20):
+        recording.sample(
+            process(minor_faults=10**7),
+            cgroup__memory__shared_bytes=t * 50 * MIB,
+            host__shm__free_bytes=(4000 - t * 50) * MIB,
+            job__memory__headroom_bytes=headroom_mib * MIB,
+        )
+    [growth] = [each for each in recording.end().report().findings if each.kind == "memory_growth"]
+    assert growth.evidence["headroom_bytes"] == room_mib * MIB

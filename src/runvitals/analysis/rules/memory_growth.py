@@ -163,7 +163,7 @@ def _room(case: Case, trend: Trend, what: str) -> tuple[float | None, str]:
     lately = [p.low for p in rooms if trend.end - trend.seconds / 5 <= p.t <= trend.end]
     room, shm = min(lately, default=None), case.span("host.shm.free_bytes")
     fills_shm = what == "shared_memory" and shm and shm.first - shm.min >= trend.rise / 2
-    if shm and fills_shm and (not room or shm.min < room):
+    if shm and fills_shm and (room is None or shm.min < room):
         return shm.min, "/dev/shm is full"
     is_ram = case.stream.limit_source("job.memory.limit") is LimitSource.HOST
     return room, f"{describe_limit(case)} {'runs out' if is_ram else 'is reached'}"
