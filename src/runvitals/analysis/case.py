@@ -13,6 +13,7 @@ from runvitals.recording.stream import Stream
 if TYPE_CHECKING:
     from runvitals.analysis.timeline import Timeline
 
+LOADER_NAME = "pt_data_worker"  # that torch gives the process of a DataLoader worker
 _STEPS_IN_FLIGHT_SECONDS = 10  # prefetched batches carry a trainer on for a while
 _SAME_STEP_SECONDS = 0.2  # other ranks may finish it, and a file's time is coarse
 _CODES_OF_SIGNALS = range(129, 160)
@@ -22,6 +23,10 @@ def is_python(life: Life) -> bool:
     process = life.process
     names = (word.rpartition("/")[2] for word in [process.name, *process.command[:1]])
     return process.has_probe or any(name.lower().startswith(("python", "pt_")) for name in names)
+
+
+def is_loader(life: Life) -> bool:
+    return life.process.name == LOADER_NAME
 
 
 def is_inline(error: ExceptionInfo) -> bool:
@@ -74,7 +79,7 @@ class Case:
         for error in reversed(fatal) if self.outcome.kind == "ok" else ():
             seconds_left = self.end_t - error.t
             if life := self.life_at(error.pid, error.t):
-                is_last = life.process.parent_pid in wrappers and not self.was_succeeded(
+                is_last = life.process.parent_pid in wrappers and not self.has_successor(
                     life, error.t
                 )
                 if is_last and seconds_left < error.t - life.process.t + 1:
@@ -99,7 +104,7 @@ class Case:
         lives = (life for life in self.lives if life.process.pid == pid)
         return next((life for life in lives if life.exit_t is None or life.exit_t > t - 60), None)
 
-    def was_succeeded(self, life: Life, t: float) -> bool:
+    def has_successor(self, life: Life, t: float) -> bool:
         """Whether its parent started another Python after `t`, as a script's next step or try."""
         parent = life.process.parent_pid
         siblings = (each for each in self.lives if each.process.parent_pid == parent)
@@ -112,6 +117,10 @@ class Case:
         """A trace's value at the last sample up to `t`, or 0 before the first."""
         return next((point.high for point in reversed(self.trace(trace).points) if point.t <= t), 0)
 
+    def sampled_by(self, t: float) -> float:
+        """The time by which a sample must have shown what happened at `t`."""
+        return t + 2 * self.interval_seconds + 1
+
     def faulted_bytes(self, *lives: Life) -> float:
         """The most memory that they can have filled or copied, since each page takes a fault."""
         return sum(life.highest.get("minor_faults", 0) for life in lives) * self.stream.page_bytes
@@ -120,7 +129,7 @@ class Case:
         return (self.history.last_step_t or 0) > t + _STEPS_IN_FLIGHT_SECONDS
 
     def gave_up(self, t: float, exit_code: int | None) -> bool:
-        """Whether an exit may be due to what was logged at `t`, not to a signal or later work."""
+        """Whether an exit may be due to an error logged at `t`, not to a signal or later work."""
         has_stepped = (self.history.last_step_t or 0) > t + _SAME_STEP_SECONDS
         return bool(exit_code) and exit_code not in _CODES_OF_SIGNALS and not has_stepped
 

@@ -2,7 +2,7 @@
 
 import re
 
-from runvitals.analysis.case import Case
+from runvitals.analysis.case import LOADER_NAME, Case
 from runvitals.analysis.chains import find_fault
 from runvitals.analysis.deaths import TOGETHER_SECONDS
 from runvitals.analysis.events import Death, JobError
@@ -53,7 +53,10 @@ def link_to_death(error: JobError, deaths: list[Death]) -> None:
 
 
 def _led_to_exit(case: Case, record: Error, deaths: list[Death]) -> bool:
-    """Libraries format tracebacks that they never show, so the job's own code must be in it."""
+    """Whether a logged error ended its process.
+
+    Libraries format tracebacks that they never show, so the job's own code must be in it.
+    """
     its = (each for each in deaths if each.life.process.pid == record.pid and each.t > record.t - 1)
     code = record.exit_code or next((each.exit_code for each in its), None)
     is_own = any(own_frame(each.frames) for each in record.chain)
@@ -74,7 +77,7 @@ def _unsampled(case: Case, record: Error) -> Life:
     is_loader = any(each.endswith("/data/_utils/worker.py") for each in files)
     deaths = (each.death for each in case.history.deaths if each.death.pid == record.pid)
     parent = next((death.parent_pid for death in deaths), None)
-    name, role = "pt_data_worker" if is_loader else "python", "worker" if is_worker else "other"
+    name, role = LOADER_NAME if is_loader else "python", "worker" if is_worker else "other"
     return Life(ProcessRecord(record.t, -1, record.pid, name, role, parent))
 
 
@@ -105,7 +108,7 @@ def _find_worker(
 
 
 def _name_lost_worker(error: JobError, deaths: list[Death]) -> None:
-    """A DataLoader reaps its worker at once, but its message gives the signal."""
+    """Take a dead worker's PID and signal from the message, since its loader reaps it at once."""
     messages = " ".join(each.message for each in reversed(error.fault.chain))
     if lost := _LOST_WORKER.search(messages):
         error.worker = error.case.life_at(pid := int(lost[1]), error.t)

@@ -23,18 +23,18 @@ _DEADLOCK_SECONDS, _BLOCKED_SECONDS, _SPINNING_SECONDS = 15, 25, 40
 _DOUBTFUL_SECONDS = 300  # in a wait that healthy jobs have too, such as for a server or a disk
 # Less is enough for a job that someone then had to stop.
 _IF_STOPPED_SECONDS, _IF_STOPPED_AND_DOUBTFUL_SECONDS = 20, 30
-_WORKED_SECONDS = 0.2  # of CPU time; a job that has used less was only waiting all along
+WORKED_SECONDS = 0.2  # of CPU time; a job that has used less was only waiting all along
 _GONE_SECONDS = 5
 _COMPILER = re.compile(r"/(torch/(_dynamo|_inductor|fx|jit)|triton|jax|numba|llvmlite|torch_xla)/")
 _REGEX = re.compile(r"/re(/__init__)?\.py$")
 
 
 class Verdict(NamedTuple):
-    # It hangs if it stays so; it is waiting for a client or a user; or it may be either, or slow.
+    # "stuck" is a hang if it lasts, "waiting" is for a client or a user, and "unsure" may be work.
     kind: Literal["stuck", "waiting", "unsure"]
     groups: list[StackGroup]
     seconds: float = 0.0  # for which it had stood so
-    patience_seconds: float = math.inf
+    patience_seconds: float = math.inf  # for which it must stand so, to be called a hang
     lost: Sequence[Life] = ()  # the ranks that have exited, if the others wait for them
     is_one_sided: bool = False  # ranks stand still, but the one that they wait for does not
 
@@ -48,6 +48,7 @@ class Verdict(NamedTuple):
 
     @property
     def seconds_if_stopped(self) -> float:
+        """The shorter wait that makes it a hang in a job that was then ended."""
         if self.patience_seconds >= _DOUBTFUL_SECONDS:
             return _IF_STOPPED_AND_DOUBTFUL_SECONDS
         return min(self.patience_seconds, _IF_STOPPED_SECONDS)
@@ -150,7 +151,7 @@ def _may_be_a_bystander(groups: list[StackGroup], held: list[StackGroup], worked
     active = [each for each in others if each.standing is Standing.ACTIVE]
     if all(each.thread and is_waiting_by_choice(each.thread) for each in held):
         is_alone = all(each.standing <= Standing.UNKNOWN and not each.own_frame for each in others)
-        is_idle = worked < _WORKED_SECONDS and all(e.thread and is_parked(e.thread) for e in held)
+        is_idle = worked < WORKED_SECONDS and all(e.thread and is_parked(e.thread) for e in held)
         return bool(active) or (is_alone and (is_idle or not held[0].frames))
     return any(_is_working(each) and not pids & _ancestors(groups, [each]) for each in active)
 

@@ -8,10 +8,10 @@ from runvitals.analysis.standing import (
     Standing,
     is_sending,
     key_thread,
-    library_path,
+    library_text,
     wait_kind,
 )
-from runvitals.analysis.wording import describe_ranks
+from runvitals.analysis.wording import describe_ranks, uncapitalised
 from runvitals.core.units import duration
 
 _GROUPS_NAMED = 2
@@ -64,13 +64,13 @@ def one_line(verdict: Verdict) -> str:
     )
     places = [f"{who(each)}: {where(each)}" for each in shown[:_GROUPS_NAMED]]
     if verdict.lost:
-        places.insert(0, f"{describe_ranks(list(verdict.lost)).lower()} exited")
+        places.insert(0, f"{uncapitalised(describe_ranks(list(verdict.lost)))} exited")
     line = f"no progress for {duration(verdict.seconds)}; {'; '.join(places)}"
     return f"{line}; `runvitals stacks` shows every process"
 
 
 def cause(verdict: Verdict) -> str:
-    """A sentence without its full stop."""
+    """Who holds the job up, as a sentence without its full stop."""
     odd, has_peers = verdict.odd, any(each.ranks and not each.is_odd for each in verdict.groups)
     if verdict.lost:
         return f"{describe_ranks(list(verdict.lost))} exited, and the others are still waiting"
@@ -118,7 +118,7 @@ def advice(verdict: Verdict) -> str:
         return _FORKED
     if group.standing in AMONG_PEERS:
         return _COLLECTIVE
-    calls = library_path(group.frames)
+    calls = library_text(group.frames)
     known = next((words for call, words in _BY_CALL.items() if call in calls), None)
     if known and wait_kind(thread) in ("futex", "poll"):
         return known

@@ -4,16 +4,17 @@ from collections.abc import Collection
 
 import msgspec
 
-from runvitals.analysis.blame import UNWINDING_SECONDS
 from runvitals.analysis.case import Case
+from runvitals.analysis.death_blame import UNWINDING_SECONDS
 from runvitals.analysis.events import Stop
 from runvitals.analysis.findings import Finding, run_rules, settle
 from runvitals.analysis.granted import Granted, summarise_grant
+from runvitals.analysis.need import find_need
 from runvitals.analysis.node import NodeSummary, summarise_node
 from runvitals.analysis.outcome import Outcome
 from runvitals.analysis.pace import seconds_left
 from runvitals.analysis.phases import PhaseSummary, steps_per_second, summarise_phases
-from runvitals.analysis.request import Need, Request, find_need, plan_request
+from runvitals.analysis.request import Need, Request, plan_request
 from runvitals.analysis.stood_at import stood_at
 from runvitals.analysis.timeline import Timeline
 from runvitals.analysis.to_see_more import to_see_more
@@ -120,10 +121,8 @@ def report_and_need(
         empty = Report(format=1, outcome=Outcome("cut_off"), nodes=[], processes=[], findings=[])
         return empty, None
     streams = without_nested(attempt)
-    by_node: dict[str, list[Stream]] = {}
-    for stream in streams:
-        by_node.setdefault(stream.header.node, []).append(stream)
     timeline = Timeline(streams, now)
+    by_node = {node: [case.stream for case in cases] for node, cases in timeline.by_node.items()}
     deciding, candidates = timeline.deciding, run_rules(timeline)
     end = max(each.end_time for each in ([deciding.stream] if deciding.has_failed else streams))
     start = min(stream.header.time for stream in streams)

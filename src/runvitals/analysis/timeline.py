@@ -4,8 +4,8 @@ from itertools import chain
 from typing import TypeVar
 
 from runvitals.analysis.absence import find_absence
-from runvitals.analysis.blame import UNWINDING_SECONDS, weigh_deaths
 from runvitals.analysis.case import Case
+from runvitals.analysis.death_blame import UNWINDING_SECONDS, weigh_deaths
 from runvitals.analysis.deaths import find_deaths, find_oom_kills
 from runvitals.analysis.error_blame import weigh_errors
 from runvitals.analysis.errors import find_errors, link_to_death
@@ -18,8 +18,9 @@ from runvitals.analysis.events import (
     Stall,
     TimelineEvent,
 )
+from runvitals.analysis.failure import find_failure, first_to_fail
 from runvitals.analysis.handled import find_handled
-from runvitals.analysis.incidents import find_failure, first_to_fail, group_incidents
+from runvitals.analysis.incidents import group_incidents
 from runvitals.analysis.pace import deadline_of
 from runvitals.analysis.stall import find_stall
 from runvitals.analysis.stops import find_stop, weigh_stop
@@ -28,7 +29,7 @@ from runvitals.recording.stream import Stream
 # Each finds one more kind of event in a stream, given its deaths, which are weighed by then.
 _FINDERS = (find_oom_kills,)
 _Kind = TypeVar("_Kind", bound=TimelineEvent)
-_WITHOUT_FAILURE = ("running", "cut_off", "ended", "ok")  # the first that any stream has, stands
+_WITHOUT_FAILURE = ("running", "cut_off", "ended", "ok")  # the first that a stream has decides
 
 
 class Timeline:
@@ -63,7 +64,7 @@ class Timeline:
 
 
 def _find_events(cases: list[Case]) -> list[TimelineEvent]:
-    """What a rank was handling, and whom a collective awaited, show only across the streams."""
+    """Each stream's events, and those that show only across streams, such as an absent rank."""
     stalls = {case: stall for case in cases if (stall := find_stall(case))}
     deaths = {case: find_deaths(case) for case in cases}
     errors = {case: find_errors(case, deaths[case]) for case in cases}
@@ -97,7 +98,7 @@ def _events_of(
 
 
 def _without_others_kills(events: list[TimelineEvent]) -> list[TimelineEvent]:
-    """Every stream in a cgroup counts its OOM kills, but only one of them sees the victim."""
+    """Drop an OOM kill's repeats. Each stream in its cgroup counts it, but one sees the victim."""
     kills = [event for event in events if isinstance(event, OutOfMemory)]
     nodes = {kill.case.node for kill in kills if kill.victim and kill.could_be_fatal}
     echoes = {kill for kill in kills if not kill.victim and kill.case.node in nodes}

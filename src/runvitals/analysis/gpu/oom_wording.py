@@ -132,7 +132,7 @@ def remedy(oom: Oom) -> str:
                 "any other CUDA call, and load checkpoints with `map_location`."
             )
         case Cause.NEIGHBOUR:
-            tool = _PROCESS_LISTS.get(form.name, "nvidia-smi")
+            tool = _PROCESS_LISTS.get(_kind_of_card(oom), "nvidia-smi")
             return f"Use another card, or have that memory freed: `{tool}` lists who holds it."
         case Cause.FRAGMENTATION:
             return _for_fragmentation(oom)
@@ -157,6 +157,13 @@ def remedy(oom: Oom) -> str:
     return f"See what else is on the card as it runs. If nothing is, use{otherwise}"
 
 
+def _kind_of_card(oom: Oom) -> str:
+    """The record's kind goes first, since a driver, JAX and vLLM say the same on any card."""
+    if oom.card.life:
+        return oom.card.life.device.type
+    return oom.refusal.form.kind or "cuda"
+
+
 def _taken(shares: Shares) -> float:
     return (shares.total or 0) - (shares.free or 0)
 
@@ -178,7 +185,10 @@ def _doubt(oom: Oom) -> str:
 
 
 def _for_fragmentation(oom: Oom) -> str:
-    """torch 2.9 ignores the newer name of its variable, and every version heeds the older."""
+    """The setting that helps, under the variable's older name unless the error gives another.
+
+    Every version of torch heeds that name, and 2.9 ignores the newer one.
+    """
     refusal, settings = oom.refusal, oom.error.case.stream.header.torch_allocator or ""
     fewer_sizes = "pad or bucket inputs, so that their sizes repeat."
     if refusal.form.name == "xpu" or not (refusal.has_expandable_segments or refusal.variable):

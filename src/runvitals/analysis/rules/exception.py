@@ -117,7 +117,7 @@ def _rest_of_message(error: ExceptionInfo) -> Iterator[str]:
 
 
 def _ranks_that_ended_well(error: JobError) -> list[int]:
-    """Only where deaths are followed does the lack of one show an exit with 0."""
+    """Those that had exited with 0, which is known only where deaths are followed."""
     timeline = error.case.timeline
     failed = {id(each.life) for each in timeline.events if isinstance(each, Death | JobError)}
     return [
@@ -125,5 +125,5 @@ def _ranks_that_ended_well(error: JobError) -> list[int]:
         for case in timeline.cases
         for rank, life in case.stream.trainers.items()
         if "deaths" in case.rollup.sources and id(life) not in failed and life.exit_t is not None
-        if case.start_time + life.exit_t < error.time + 2 * case.interval_seconds + 1
+        if life.exit_t < case.sampled_by(error.time - case.start_time)
     ]

@@ -86,7 +86,7 @@ def find(case: Case) -> Drafts[ThreadsEvidence]:
     seen.since_seconds = trend.start
     pace = growth.pace_of_count()
     summary = f"{describe(lives) if lives else 'The job'} kept starting threads, {pace}"
-    if not lives and rate_between(case.trace("job.processes"), trend.start, trend.end):
+    if not lives and (rate_between(case.trace("job.processes"), trend.start, trend.end) or 0) > 0:
         summary = f"The job kept starting processes, and with them threads, {pace}"
     if not cause:
         details.append(f"They rose by {trend.rise:.0f} in the last {duration(trend.seconds)}.")
@@ -115,7 +115,7 @@ def _refusal(case: Case) -> TimelineEvent | None:
 
 
 def _up_to_the_limit(case: Case, trace: Trace) -> Trend | None:
-    """A fast leak ends the job before it makes a trend."""
+    """The last rise to the limit, for a leak so fast that it ended the job before any trend."""
     top = max(trace.points[-8:], key=lambda point: point.high, default=None)
     found = top and find_depletion(case.trace("job.threads.headroom_tasks"), top.t, parts=3)
     if not (top and found and (rate := rate_between(trace, found.start, found.end))):

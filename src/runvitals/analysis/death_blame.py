@@ -2,19 +2,18 @@
 
 import signal
 
-from runvitals.analysis.case import Case
+from runvitals.analysis.case import Case, is_loader
 from runvitals.analysis.deaths import TOGETHER_SECONDS
 from runvitals.analysis.events import Death, Stall
 from runvitals.analysis.outcome import TIMED_OUT
-from runvitals.analysis.wording import is_loader
 from runvitals.recording.rollup import Life
 
 # How long a job may take to notice a death. A rank is missed only when a collective times out.
 NOTICED_SECONDS = {"rank": 2000, "worker": 30, "other": 10}
 UNWINDING_SECONDS = 60  # an exception that was raised longer before an exit was handled
 CRASHES = ("SIGSEGV", "SIGBUS", "SIGABRT", "SIGILL", "SIGFPE", "SIGTRAP", "SIGSYS")
-BY_CHOICE = ("SIGINT", "SIGPIPE", "SIGQUIT")
-GENTLE = ("SIGTERM", "SIGHUP", *BY_CHOICE)
+BY_CHOICE = ("SIGINT", "SIGPIPE", "SIGQUIT")  # the user ended it, as with Ctrl-C or `| head`
+GENTLE = ("SIGTERM", "SIGHUP", *BY_CHOICE)  # these ask a process to end, and are no crash
 
 
 def weigh_deaths(deaths: list[Death], stall: Stall | None) -> None:
@@ -67,7 +66,7 @@ def _stands_out(death: Death, deaths: list[Death]) -> bool:
     if _was_timed_out(death, deaths):
         return False
     if death.role == "main":
-        return death.signal is not None or has_peers_elsewhere
+        return death.signal is not None or (has_peers_elsewhere and not death.is_unexplained)
     if death.signal in CRASHES or death.raised_t is not None:
         return True
     siblings = _siblings(death)
@@ -93,7 +92,7 @@ def _stands_out(death: Death, deaths: list[Death]) -> bool:
 
 
 def _was_timed_out(death: Death, deaths: list[Death]) -> bool:
-    """`timeout` signals its whole process group, and exits once its own child has."""
+    """Whether `timeout` ended it. That signals its whole process group, and then exits itself."""
     signalled = deaths if death.signal in GENTLE else [death, *_parent(death, deaths)]
     return death.signal not in CRASHES and any(
         each.exit_code == TIMED_OUT and abs(each.t - death.t) < UNWINDING_SECONDS
