@@ -16,12 +16,12 @@ if TYPE_CHECKING:
     from runvitals.injob.trackers.devices import tracker as tracker
     from runvitals.placement.place import place as place
     from runvitals.recorder.record import record as record
-    from runvitals.views.notebook import load as load
+    from runvitals.views.shown_recording import load as load
     from runvitals.views.shown_snapshot import snapshot as snapshot
 
 _HOMES = {
     "InputError": "core.errors",
-    "load": "views.notebook",
+    "load": "views.shown_recording",
     "log_items": "injob.log_items",
     "mark": "injob.marks",
     "monitor": "injob.monitor",

@@ -26,8 +26,9 @@ from runvitals.views.top.controls import Controls
 from runvitals.views.top.feed import Feed
 from runvitals.views.top.layout import screen_lines
 from runvitals.views.top.lines import plain
-from runvitals.views.top.recorded import RecordingSource, ShownStream
+from runvitals.views.top.recorded import RecordingSource
 from runvitals.views.top.sampled import MachineSource
+from runvitals.views.top.shown_stream import ShownStream
 
 from support import (
     GIB,

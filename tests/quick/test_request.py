@@ -12,7 +12,7 @@ from runvitals.core.grant import Grant
 from runvitals.recording import format
 from runvitals.recording.events import Step
 from runvitals.sources.devices import Card
-from runvitals.views.summary import figures
+from runvitals.views.summary_figures import figures
 
 from support import GIB, MIB
 from support.cases import Recording, process

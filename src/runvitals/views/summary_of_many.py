@@ -10,14 +10,8 @@ from runvitals.views.alike import SPREAD, SPREAD_BYTES
 from runvitals.views.device_summary import device_spread
 from runvitals.views.layout import LABEL_WIDTH, labelled, paragraphs
 from runvitals.views.spread import some, spread_lines
-from runvitals.views.summary import (
-    figures,
-    finding_lines,
-    headline,
-    origin,
-    record_lines,
-    survivor_lines,
-)
+from runvitals.views.summary import finding_lines, headline, origin, record_lines, survivor_lines
+from runvitals.views.summary_figures import figures
 from runvitals.views.summary_tables import process_line, some_ranks
 
 MANY_NODES = 13

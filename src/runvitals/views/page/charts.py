@@ -7,7 +7,7 @@ from runvitals.analysis.report import Report
 from runvitals.core.text import printable
 from runvitals.views.attempt import Attempt
 from runvitals.views.page.curves import Curve, lines, stack
-from runvitals.views.page.marks import Intervals, Json, death_marks, finding_marks, phase_lanes
+from runvitals.views.page.marks import Json, death_marks, finding_marks
 from runvitals.views.page.outliers import outliers
 from runvitals.views.page.owners import (
     COLOURS,
@@ -18,6 +18,7 @@ from runvitals.views.page.owners import (
     spare_colours,
 )
 from runvitals.views.page.panels import MEMORY, PANELS, Panel
+from runvitals.views.page.phases import Intervals, phase_lanes
 from runvitals.views.page.thinning import Series
 from runvitals.views.page.tracks import Track, read_tracks
 

@@ -10,9 +10,10 @@ from runvitals.recording.events import Phase
 from runvitals.recording.format import DeviceRecord, Exit, ProcessRecord
 from runvitals.recording.frames import Context
 from runvitals.recording.stream import Stream
-from runvitals.views.page.marks import PhaseIntervals
 from runvitals.views.page.panels import PANELS, PEAK, PLOTTED, UNSEEN_PEAK
-from runvitals.views.page.shares import TOTALS, Key, Processes, Values
+from runvitals.views.page.phases import PhaseIntervals
+from runvitals.views.page.processes import Processes
+from runvitals.views.page.shares import TOTALS, Key, Values
 
 TOTAL, ESTIMATED = TOTALS[0], "job.memory.estimated"
 PARTS = "parts"  # of the total: for each stream, its `Claims` and the values of `TOTALS`

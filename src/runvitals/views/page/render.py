@@ -15,7 +15,7 @@ from runvitals.analysis.outcome import FAILURES
 from runvitals.analysis.report import Report
 from runvitals.core.text import printable
 from runvitals.core.units import counted, duration, short_duration
-from runvitals.views import summary
+from runvitals.views import summary, summary_figures
 from runvitals.views.attempt import Attempt
 from runvitals.views.page.charts import build_charts
 from runvitals.views.page.marks import Json
@@ -37,7 +37,7 @@ def render_page(attempt: Attempt, *, may_fork: bool = False) -> str:
     if of_the_job < 2 and samples <= _FEW_SAMPLES:
         charts = {}
     shown = {chart["title"] for view in charts.get("views", []) for chart in view["charts"]}
-    figures = summary.figures(report)
+    figures = summary_figures.figures(report)
     figures.pop("Time", None)  # the head and the table of phases have that
     return render(
         "page.html",

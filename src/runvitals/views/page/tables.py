@@ -4,7 +4,7 @@ from runvitals.analysis.report import Report
 from runvitals.core.units import decimal, duration, size
 from runvitals.views.page.marks import Json
 from runvitals.views.page.owners import in_natural_order, short_names
-from runvitals.views.summary import phase_share
+from runvitals.views.summary_figures import phase_share
 from runvitals.views.summary_tables import TextTable, node_table, process_table
 
 _PROCESSES_SHOWN = 100

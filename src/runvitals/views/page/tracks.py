@@ -20,9 +20,10 @@ from runvitals.views.page.columns import (
 )
 from runvitals.views.page.joining import node_samples
 from runvitals.views.page.layers import ChartLayers, Layer
-from runvitals.views.page.marks import PhaseIntervals
 from runvitals.views.page.panels import OPEN_FILES, PEAK, PLOTTED
-from runvitals.views.page.shares import Key, Processes, Values, name_of
+from runvitals.views.page.phases import PhaseIntervals
+from runvitals.views.page.processes import Processes
+from runvitals.views.page.shares import Key, Values, name_of
 from runvitals.views.page.thinning import Series, cut, worth_keeping
 from runvitals.views.progress import progress, read_each
 

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, Protocol
 from runvitals.analysis.findings import Finding
 from runvitals.core.snapshot import Metrics, Snapshot
 from runvitals.views.listing.cache import ListedRun
-from runvitals.views.top.figures import RecentHistory
+from runvitals.views.top.history import RecentHistory
 
 
 class ProcessRow(NamedTuple):

@@ -5,7 +5,8 @@ from collections.abc import Callable
 
 from runvitals.cluster.state import Node
 from runvitals.views.cluster import remark_on, totals
-from runvitals.views.top.figures import HISTORY_LENGTH, HistoryPoint, RecentHistory, node_figures
+from runvitals.views.top.figures import node_figures
+from runvitals.views.top.history import HISTORY_LENGTH, HistoryPoint, RecentHistory
 from runvitals.views.top.model import NodeView, ScreenData
 
 _POINTS_IN_ALL, _LEAST_POINTS = 30_000, 30

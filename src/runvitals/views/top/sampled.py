@@ -15,7 +15,8 @@ from runvitals.sampling.sampler import Profile, open_sampler
 from runvitals.sampling.snapshot import find_process, publish
 from runvitals.sources import launcher, presence
 from runvitals.sources.processes import Job, Reading
-from runvitals.views.top.figures import RecentHistory, node_figures, process_figures
+from runvitals.views.top.figures import node_figures, process_figures
+from runvitals.views.top.history import RecentHistory
 from runvitals.views.top.model import NodeView, ProcessRow, ScreenData
 
 _RATE_SECONDS = 0.3
