@@ -6,7 +6,7 @@ import sys
 
 from runvitals.cli.common import print_json, say
 from runvitals.core.errors import InputError, reason_for
-from runvitals.core.text import printable
+from runvitals.core.text import first_lines, printable
 
 _UNREADABLE_SHOWN = 3
 
@@ -39,8 +39,7 @@ def main(options: argparse.Namespace) -> int:
         if options.folder is None:
             print("For those recorded with -o and no --name, try `runvitals list FOLDER`.")
     skipped = [f"skipped {folder}: {why}" for folder, why in listing.unreadable.items()]
-    more = len(skipped) - _UNREADABLE_SHOWN
-    for line in skipped[:_UNREADABLE_SHOWN] + [f"and {more} more, which --json has"] * (more > 0):
+    for line in first_lines(skipped, _UNREADABLE_SHOWN):
         say(line)
     return 0
 

@@ -11,6 +11,7 @@ from runvitals.analysis.stack_groups import Member, group_stacks, groups_as_json
 from runvitals.analysis.stall import standing_stacks
 from runvitals.cli.common import print_json, suggesting_pid
 from runvitals.core.errors import CannotDo, InputError
+from runvitals.core.text import first_lines
 from runvitals.core.units import duration
 from runvitals.recorder.live_stacks import stacks_of_stream, stacks_under
 from runvitals.recording.load import load
@@ -81,8 +82,7 @@ def _of_run(run: str | None) -> tuple[list[_Source], list[Member]]:
 
 def _notes(sources: list[_Source]) -> list[str]:
     notes = list(dict.fromkeys(_note(each) for each in sources if each.reason != "live"))
-    more = len(notes) - _NOTES_SHOWN
-    return notes[:_NOTES_SHOWN] + [f"and {more} more, which --json has"] * (more > 0)
+    return first_lines(notes, _NOTES_SHOWN)
 
 
 def _note(source: _Source) -> str:

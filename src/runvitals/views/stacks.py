@@ -6,15 +6,14 @@ from runvitals.analysis.stack_groups import StackGroup, threads_of
 from runvitals.analysis.stack_wording import doing, where, who
 from runvitals.analysis.standing import Standing, own_work
 from runvitals.core.stacks import ThreadStack
-from runvitals.core.text import printable
+from runvitals.views.layout import paragraphs
 
 _PIDS_SHOWN = 8
 
 
-def stacks_text(notes: Sequence[str], groups: Sequence[StackGroup]) -> str:
+def stacks_text(notes: list[str], groups: Sequence[StackGroup]) -> str:
     is_one_node = len({member.node for group in groups for member in group.members}) <= 1
-    blocks = [notes, *(list(_group(group, is_one_node)) for group in groups)]
-    return "\n\n".join("\n".join(map(printable, block)) for block in blocks if block) + "\n"
+    return paragraphs([notes, *(list(_group(group, is_one_node)) for group in groups)])
 
 
 def _group(group: StackGroup, is_one_node: bool) -> Iterator[str]:

@@ -12,6 +12,7 @@ from runvitals.analysis.outcome import FAILURES
 from runvitals.core.text import printable
 from runvitals.core.units import counted, duration, size
 from runvitals.recording.folders import job_folder
+from runvitals.views.alike import highest
 from runvitals.views.listing.cache import ListedRun
 from runvitals.views.top.lines import encodable, fitted, plain
 
@@ -91,9 +92,7 @@ def _row(group: list[ListedRun], home: str) -> tuple[list[str], str]:
         word = f"{run.job}".partition("_")[0] if word.startswith(f"{run.job}") else word
         outcomes = Counter(map(outcome_word, group)).most_common()
         counts = [f"{counted(len(group), 'task')}: " + ", ".join(f"{n} {w}" for w, n in outcomes)]
-    seconds = max(
-        (r.duration_seconds for r in group if r.duration_seconds is not None), default=None
-    )
+    seconds = highest(each.duration_seconds for each in group)
     peak = max(filter(None, (each.peak_memory_bytes for each in group)), default=None)
     started = _when(min(each.start_time for each in group))
     cells = started, run.name, outcome_word(run), duration(seconds), size(peak), word

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from runvitals.cluster.state import free_memory, memory_limit
-from runvitals.core.snapshot import Metrics, Snapshot
+from runvitals.core.snapshot import Metrics, Snapshot, known
 
 _OF_A_PROCESS = (
     "rss_bytes", "pss_bytes", "private_bytes", "footprint_bytes", "device_memory_bytes",
@@ -31,7 +31,7 @@ def node_figures(snapshot: Snapshot, *, of_a_job: bool) -> Metrics:
         "shm size": metrics.get("host.shm.total_bytes"),
         **{f"device {each.id}": each.metrics.get("utilisation_ratio") for each in snapshot.devices},
     }
-    return {name: value for name, value in figures.items() if value is not None}
+    return known(figures)
 
 
 def process_figures(old: Metrics, t: float, read: Callable[[str], float | None]) -> Metrics:
