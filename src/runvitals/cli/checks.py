@@ -1,4 +1,4 @@
-"""How the checks of `report` and `compare` end."""
+"""Prints the results of the checks of `report` and `compare`, and chooses the exit code."""
 
 from collections.abc import Iterable
 from typing import TYPE_CHECKING

@@ -36,7 +36,7 @@ def names_a_cluster(options: argparse.Namespace) -> bool:
 
 
 def read_cluster(options: argparse.Namespace, *, may_exit: bool = True) -> list[Node]:
-    """`may_exit` ends the process if Ray hangs. Otherwise the call hangs with it."""
+    """If Ray hangs, the process exits with `may_exit`, and this call hangs without it."""
     if not names_a_cluster(options):
         raise InputError("name a cluster with --agent, --prometheus, --ray, --state or --node")
     try:
@@ -46,7 +46,7 @@ def read_cluster(options: argparse.Namespace, *, may_exit: bool = True) -> list[
 
 
 def read_cluster_or_this_machine(options: argparse.Namespace) -> list[Node]:
-    """For `place`, where only a real model is planned for this machine by default."""
+    """For `place`. With no cluster named, `--model` means this machine; `--size` is refused."""
     if names_a_cluster(options) or options.model is None:
         return read_cluster(options)
     from runvitals.sampling.snapshot import take_snapshot

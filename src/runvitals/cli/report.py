@@ -106,7 +106,7 @@ def _report_array(
 def _check(
     reports: "dict[str, Report]", options: argparse.Namespace, gap: str | None = None
 ) -> int:
-    """Each report comes with the words that name it."""
+    """A report's key is the prefix of its lines. `gap` says why a pass cannot be proved."""
     from runvitals.analysis.checks import Judgement, judge_report
 
     asked = {"no_problem": options.fail_on_problem, "most_bytes": options.max_memory}
@@ -121,7 +121,7 @@ def _check(
 
 
 def _folder_and_ignored(folder: str | None, words: list[str]) -> tuple[str | None, list[str]]:
-    """`--ignore` takes every word after it, so one that is no kind may be the folder."""
+    """`--ignore` takes every word after it, so one that is not a kind may be the folder."""
     from runvitals.analysis.rules import RULES
     from runvitals.recording.jobs import is_a_name
 

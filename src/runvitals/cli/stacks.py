@@ -67,7 +67,7 @@ def _of_run(run: str | None) -> tuple[list[_Source], list[Member]]:
             sources.append(_Source(node, "live", 0))
             members += [Member(node, process) for process in live]
         elif saved:
-            # A job that is being stopped may be half gone, so a look just before can show more.
+            # A job that is being stopped may be half gone, so prefer those of a final stall.
             last = standing_stacks(stream) or max(saved, key=lambda x: x.t)
             age = round(max(0, time.time() - stream.header.time - last.t), 1)
             sources.append(_Source(node, last.reason, age))

@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(options: argparse.Namespace) -> int:
-    recording = recorder_options(options)  # it refuses a system on which these imports fail
+    recording = recorder_options(options)  # first: it refuses Windows, where the imports fail
     recording.probe = not options.no_probe
 
     from runvitals.analysis.report import build_report

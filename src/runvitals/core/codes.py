@@ -5,7 +5,7 @@ JSON has them as plain strings beside the words, since a later version may add t
 
 from enum import Enum
 
-NO_DEVICE = "no device found"  # a recording has only these words for it, so they must stay
+NO_DEVICE = "no device found"  # recordings store these words and no code, so never change them
 
 
 class LimitSource(str, Enum):

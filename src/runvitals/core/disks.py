@@ -8,7 +8,7 @@ from runvitals.core.bounds import Count
 class WrittenFile(msgspec.Struct):
     pid: Count
     path: str
-    bytes: Count  # how far into it the process had come
+    bytes: Count  # the process's offset in it
 
 
 class Disk(msgspec.Struct, omit_defaults=True):
@@ -22,7 +22,7 @@ class Disk(msgspec.Struct, omit_defaults=True):
     is_named: bool = False  # it holds the working folder, TMPDIR, or a path in the command
     file: WrittenFile | None = None  # the largest that was lately seen open for writing on it
     # What the job has written so far, to whatever disk, and who wrote most of that.
-    passed_bytes: Count | None = None  # to write calls, on pipes too
-    stored_bytes: Count | None = None  # that are bound for storage, which tmpfs is not
+    passed_bytes: Count | None = None  # `wchar`: passed to write calls, on pipes too
+    stored_bytes: Count | None = None  # `write_bytes`: bound for storage, which tmpfs is not
     write_calls: Count | None = None
     writer_pid: Count | None = None

@@ -1,4 +1,4 @@
-"""Files and replies that users hand us, of bounded size and however an editor saved them."""
+"""Reads the files and replies that users give us: of bounded size, in any Unicode encoding."""
 
 import json
 import math
@@ -10,7 +10,7 @@ from runvitals.core.errors import InputError, reason_for
 from runvitals.core.json_limits import TOO_MANY_VALUES, has_too_many_values
 from runvitals.core.units import size
 
-_HALF_A_PAIR = re.compile(
+_LONE_SURROGATE = re.compile(
     r"\\ud(?:[89ab][0-9a-f]{2}(?!\\ud[c-f])|(?<!\\ud[89ab]..\\ud)[c-f][0-9a-f]{2})", re.IGNORECASE
 )
 
@@ -28,14 +28,14 @@ def read_bounded(path: str, limit: int) -> bytes:
 
 
 def parse_json(content: bytes, what: str) -> Any:
-    """Python lets in what can never be written out again: NaN stays a word, and half a
-    character becomes U+FFFD."""
+    """`json` accepts values that cannot be written out again. So NaN and infinities are kept
+    as strings, and a lone surrogate becomes U+FFFD."""
     if has_too_many_values(content):
         raise InputError(f"{what} {TOO_MANY_VALUES}")
     try:
         text = content.decode(json.detect_encoding(content))
         text = text.replace(r"\\", r"\u005c")  # so that each backslash left begins an escape
-        text = _HALF_A_PAIR.sub(r"\\ufffd", text)
+        text = _LONE_SURROGATE.sub(r"\\ufffd", text)
         return json.loads(text, parse_float=_finite, parse_constant=_finite)
     except json.JSONDecodeError as error:
         where = f"{error.msg} at line {error.lineno}" if content.strip() else "it is empty"

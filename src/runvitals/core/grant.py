@@ -5,7 +5,7 @@ from typing import Annotated
 
 import msgspec
 
-Count = Annotated[int, msgspec.Meta(ge=1, le=2**63 - 1)]
+_Positive = Annotated[int, msgspec.Meta(ge=1, le=2**63 - 1)]
 
 
 class Platform(str, Enum):
@@ -26,11 +26,11 @@ class Grant(msgspec.Struct, omit_defaults=True):
     """As the platform tells it to the job. What it does not tell is None."""
 
     platform: str
-    memory_bytes: Count | None = None
-    cpus: Count | None = None
-    tasks: Count | None = None
-    gpus: Count | None = None
-    # The flags in whose terms Slurm has the request. It refuses another kind beside each.
+    memory_bytes: _Positive | None = None
+    cpus: _Positive | None = None
+    tasks: _Positive | None = None
+    gpus: _Positive | None = None
+    # The flags that the job asked with, such as `--mem-per-cpu`. sbatch refuses a mix of kinds.
     memory_flag: str | None = None
     cpus_flag: str | None = None
     has_spare_cpus: bool = False  # more than it asked for, as with `--exclusive`

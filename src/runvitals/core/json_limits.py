@@ -2,13 +2,13 @@
 
 MOST_VALUES, _MOST_CONTAINERS = 4_000_000, 1_000_000
 TOO_MANY_VALUES = "has over 4 million values, or a million objects and lists"
-_ROLLUP_BYTES = 12_000_000  # a real one is longer than this by the time it has that many
+_ROLLUP_BYTES = 12_000_000  # the text of a real roll-up is longer than this at those limits
 
 
 def has_too_many_values(content: bytes, *, is_a_rollup: bool = False) -> bool:
-    """By its punctuation, within strings too, which is quick and errs high in any encoding.
+    """Counts brackets and commas, within strings too: quick, and never too low in any encoding.
 
-    A roll-up grows with the job's processes, so it may have more, if its text is as much longer.
+    A roll-up grows with the job's processes, so its limits grow with the length of its text.
     """
     if len(content) <= _MOST_CONTAINERS:
         return False

@@ -22,6 +22,6 @@ def lazy_pattern(source: AnyStr, flags: int = 0) -> re.Pattern[AnyStr]:
 
 
 def compile_patterns() -> None:
-    """Ahead of a time when every millisecond counts."""
+    """Compiles them all now, for a caller that will have no time later."""
     for pattern in _declared:
         _ = pattern.search

@@ -1,4 +1,4 @@
-"""Spares a long reading most of the garbage collector's passes."""
+"""Makes garbage collections rare while a long recording is read."""
 
 import contextlib
 import gc
@@ -10,7 +10,7 @@ _OBJECTS_BETWEEN_COLLECTIONS = 100_000  # at Python's 700, they take up to a thi
 @contextlib.contextmanager
 def rare_collections() -> Iterator[None]:
     before = gc.get_threshold()
-    if not 0 < before[0] < _OBJECTS_BETWEEN_COLLECTIONS:  # the program or another thread saw to it
+    if not 0 < before[0] < _OBJECTS_BETWEEN_COLLECTIONS:  # already off, or rare enough
         yield
         return
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)

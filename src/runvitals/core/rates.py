@@ -8,12 +8,12 @@ from typing import Any
 from runvitals.core.catalogue import METRICS
 from runvitals.core.snapshot import Metrics
 
-RATES = [  # each with its counter, the counter that it is per, and whether it is in cores
+RATES = [  # name, counter, the counter to divide by (None for time), and whether it is in cores
     (name, each.rate_of, each.per, name.endswith("_cores"))
     for name, each in METRICS.items()
     if each.rate_of
 ]
-TICK_NOISE = 1.5
+TICK_NOISE = 1.5  # cores in use up to this many times the host's are capped; more are dropped
 CORES = "host.cpu.total_cores"
 _Column = list[float | None]
 
@@ -54,13 +54,13 @@ class ColumnRates:
         }
 
     def update(self, times: list[float], columns: dict[str, _Column]) -> dict[str, _Column]:
-        if not (places := far_enough_apart(times, self._interval, self._time)):
+        if not (indexes := far_enough_apart(times, self._interval, self._time)):
             return {}
-        taken = [times[place] for place in places]
+        taken = [times[index] for index in indexes]
         seconds = [new - old for old, new in pairwise([self._time, *taken])]
         self._time = taken[-1]
-        if len(places) < len(times):
-            columns = {name: [each[place] for place in places] for name, each in columns.items()}
+        if len(indexes) < len(times):
+            columns = {name: [each[index] for index in indexes] for name, each in columns.items()}
         rates = {}
         for name, counter, per, is_in_cores in self._rates:
             if counter not in columns or (per and per not in columns):
@@ -75,8 +75,8 @@ class ColumnRates:
             ]
             if is_in_cores and CORES in columns:
                 found = list(map(_within, found, columns[CORES]))
-            if len(places) < len(times):
-                found = list(map(dict(zip(places, found, strict=True)).get, range(len(times))))
+            if len(indexes) < len(times):
+                found = list(map(dict(zip(indexes, found, strict=True)).get, range(len(times))))
             rates[name] = found
         self._last = {name: each[-1] for name, each in columns.items()}
         return rates
@@ -86,13 +86,13 @@ class ColumnRates:
 
 
 def far_enough_apart(times: list[float], interval_seconds: float, since: float = -inf) -> list[int]:
-    """The places of the readings that rates are taken between."""
-    places, shortest = [], _shortest(interval_seconds)
-    for place, time in enumerate(times):
+    """The indexes of the readings that rates are taken between."""
+    indexes, shortest = [], _shortest(interval_seconds)
+    for index, time in enumerate(times):
         if time - since > shortest:
-            places.append(place)
+            indexes.append(index)
             since = time
-    return places
+    return indexes
 
 
 def _shortest(interval_seconds: float) -> float:

@@ -51,7 +51,7 @@ class ThreadStack(msgspec.Struct, omit_defaults=True):
     handling: list[ExceptionInfo] = []
     wait: Wait | None = None
     holds_gil: bool = False  # and did not give it up for the probe
-    # Of late it has never woken ("blocked"), run without its native stack changing ("spinning"),
+    # Recently it has not woken ("blocked"), run without its native stack changing ("spinning"),
     # run without sleeping ("computing"), woken but not moved ("polling"), or else "working".
     activity: str | None = None
     activity_seconds: Bounded = 0.0

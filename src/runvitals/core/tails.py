@@ -12,7 +12,7 @@ class Tail(NamedTuple):
 
 
 def open_regular(path: str) -> int:
-    """Raises `OSError` for a pipe or a terminal, where reading would take what is another's."""
+    """Raises `OSError` for a pipe or a terminal, where reading would steal another's input."""
     if not stat.S_ISREG(os.stat(path).st_mode):
         raise OSError(f"{path} is not a regular file")
     return os.open(path, os.O_RDONLY | os.O_NONBLOCK)

@@ -24,6 +24,6 @@ def signal_name(number: int) -> str:
 
 
 def first_lines(lines: list[str], most: int) -> list[str]:
-    """At most so many, and then one that counts the rest."""
+    """The first `most` lines, and then one that counts the rest."""
     more = len(lines) - most
     return [*lines[:most], f"and {more} more, which --json has"] if more > 0 else lines

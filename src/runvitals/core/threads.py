@@ -19,7 +19,7 @@ def start_thread(name: str, target: Callable[..., object], *arguments: object) -
 
 @functools.cache
 def _load_unwinder() -> None:
-    """A thread that wakes while Python exits is ended by `pthread_exit`.
+    """Loads libgcc early. A thread that wakes while Python exits is ended by `pthread_exit`.
 
     glibc opens this library for that, and aborts the process if no descriptor is left by then.
     """

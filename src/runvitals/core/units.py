@@ -65,7 +65,7 @@ def counted(count: float, noun: str) -> str:
 
 
 def rank_ranges(ranks: list[int], at_most: int = 8) -> str:
-    """Such as "0-3, 8". Every eighth of a thousand would be a long list, so it ends in "..."."""
+    """Such as "0-3, 8". Ranges beyond `at_most` are replaced by "..."."""
     runs: list[list[int]] = []
     for rank in sorted(ranks):
         if runs and runs[-1][-1] == rank - 1:

@@ -24,7 +24,10 @@ def warn_once(cause: object, message: str) -> None:
 
 
 class warn_on_error(contextlib.ContextDecorator):
-    """Turns an exception into one warning that begins with `what`. A generator would cost more."""
+    """Turns an exception into one warning that begins with `what`.
+
+    It is a class because `contextlib.contextmanager` would cost more at each step.
+    """
 
     def __init__(self, what: str) -> None:
         self._what = what

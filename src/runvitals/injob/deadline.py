@@ -30,7 +30,8 @@ class DeadlineSave:
         self._margin_seconds, self._is_first_rank = margin_seconds, is_first_rank
         self._finder: DeadlineFinder | None = None
         self._pid = 0
-        self._is_first = self._is_overruled = False
+        self._is_first = False
+        self._is_overruled = False  # the first rank has shown that this one's limit is out of date
         self._started_at = time.time()
         self._saved_at: float | None = None
         self._stepped_at: float | None = None
@@ -71,7 +72,7 @@ class DeadlineSave:
         left = limit.end_time - time.time()
         if self._saved_at is None:
             return left <= wanted
-        # A save that came early, for fear of a long pause or before an extension, is repeated.
+        # A save that came early, because of one long step or a later extension, is repeated.
         # That must not be so late that a kill leaves the good checkpoint half overwritten.
         was_early = limit.end_time - self._saved_at > 2 * margin
         return was_early and margin * _SHARE_TO_SAVE_AGAIN <= left <= wanted

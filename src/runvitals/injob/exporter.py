@@ -11,7 +11,7 @@ from runvitals.export.names import dotted, is_of_the_node
 from runvitals.export.outbox import Outbox, close_all
 from runvitals.export.sinks import DataPoint, Sink
 from runvitals.export.targets import Target, parse_targets
-from runvitals.injob.ranks import own_place
+from runvitals.injob.ranks import rank_and_is_first_on_node
 
 Function = Callable[[int, dict[str, float]], object]
 Export = str | Function | Iterable[str | Function] | None
@@ -45,7 +45,7 @@ class Exporter:
         close_all([*self._to_functions, *(outbox for _, _, outbox in self._dashboards)])
 
     def _open(self) -> None:
-        self._rank, self._speaks_for_node = own_place()
+        self._rank, self._is_first_on_node = rank_and_is_first_on_node()
         self._to_functions = [_outbox_of(function) for function in self._functions]
         self._dashboards: list[tuple[Target, Sink, Outbox]] = []
         for target in self._targets:
@@ -65,7 +65,7 @@ class Exporter:
         figures = {
             dotted(key): value
             for key, value in reading.figures.items()
-            if self._speaks_for_node or not is_of_the_node(key)
+            if self._is_first_on_node or not is_of_the_node(key)
         }
         for target, sink, outbox in self._dashboards:
             if (run := sink.active_run()) is not None:

@@ -81,7 +81,7 @@ class _Phase(contextlib.ContextDecorator):
 
     def send_innermost(self) -> None:
         """Each event gives the whole state, so one that is dropped misleads only until the next."""
-        if VARIABLE in os.environ and self.pid == os.getpid():  # a fork is in none of its parent's
+        if VARIABLE in os.environ and self.pid == os.getpid():  # a fork inherits no phases
             name = self.stack[-1].name if self.stack else ""
             send("phase", name=name, thread=self.thread, peak_rss_bytes=peak_rss(self.pid))
 
@@ -96,7 +96,7 @@ class _Phase(contextlib.ContextDecorator):
 
 
 class _Stage:
-    """A phase for callbacks, which hear when the next one begins and have no block to wrap."""
+    """A phase for callbacks. They have no block to wrap, so it lasts until the next begins."""
 
     def __init__(self) -> None:
         self._entry: _Phase | None = None
@@ -127,7 +127,7 @@ def _thread() -> int:
 
 
 def _fingerprint(error: BaseException) -> object:
-    """Holding the exception would keep its frames' tensors alive, and its id alone is reused."""
+    """Identifies an exception without keeping its frames' tensors alive. Ids alone are reused."""
     origin = error.__traceback__
     while origin and origin.tb_next:
         origin = origin.tb_next

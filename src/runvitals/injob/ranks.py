@@ -55,14 +55,14 @@ def combine(everyone: list[tuple[int, str, dict[str, float]]]) -> dict[str, floa
     return reduced
 
 
-def on_any_rank(is_so: bool, group: Any = None) -> bool:
-    """Whether it is so on any rank. This is a collective: one all-reduce."""
+def on_any_rank(is_true: bool, group: Any = None) -> bool:
+    """Whether it is true on any rank. This is a collective: one all-reduce."""
     distributed = started_distributed()
     if not distributed or distributed.get_rank(group) < 0:
-        return is_so
+        return is_true
     devices = [pair.partition(":")[0] for pair in distributed.get_backend_config(group).split(",")]
     device = "cpu" if "cpu" in devices else devices[0]  # NCCL takes no tensor of the CPU's
-    flag = sys.modules["torch"].tensor([int(is_so)], device=device)
+    flag = sys.modules["torch"].tensor([int(is_true)], device=device)
     pause_at_exit()
     distributed.all_reduce(flag, group=group)
     return bool(flag.item())
@@ -82,8 +82,8 @@ def pause_at_exit() -> None:
     atexit.register(time.sleep, _EXIT_PAUSE_SECONDS)
 
 
-def own_place() -> tuple[int, bool]:
-    """This process's rank, and whether it is the one that exports its node's figures."""
+def rank_and_is_first_on_node() -> tuple[int, bool]:
+    """Only the first rank on a node exports the figures that its ranks share."""
     rank, given = _global_rank(), launcher.rank(os.environ)
     if given and given.number == rank and given.local is not None:
         return rank, given.local == 0

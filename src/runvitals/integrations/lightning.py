@@ -21,6 +21,7 @@ from runvitals.injob.marks import mark, phase, stage
 from runvitals.injob.ranks import pause_at_exit
 
 _LOCAL_LOGGERS = {"CSVLogger", "TensorBoardLogger", "WandbLogger"}  # W&B uploads in the background
+# With these callbacks, the trainer's estimate of its total steps may be too high.
 _MAY_CUT_STEPS = {"EarlyStopping", "Timer", "GradientAccumulationScheduler"}
 _PATIENCE_SECONDS = 0.05
 
@@ -65,7 +66,7 @@ class RunvitalsCallback(_base()):  # type: ignore[misc]
         self._total_steps: int | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        """A spawned rank has none of our threads."""
+        """A spawned rank has none of our threads, so what depends on them is left behind."""
         return vars(self) | {"_loop_stats": None, "_saves": [], "_outboxes": {}}
 
     def setup(self, *_: Any, **__: Any) -> None:

@@ -22,7 +22,7 @@ def attach(trainer: Any, *, extended: bool = True) -> None:
         return
     setattr(trainer, _ATTACHED, True)
     if trainer.loggerwriter is not None:  # only on the ranks that log
-        log_items(extended)  # starts what the first call would otherwise lack
+        log_items(extended)  # starts the background reader, so that the first log has its keys
         _extend_logs(trainer.loggerwriter, extended)
     _mark_steps(trainer)
     trainer.save_checkpoint = phase("checkpoint")(trainer.save_checkpoint)

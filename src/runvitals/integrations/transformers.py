@@ -43,7 +43,7 @@ class RunvitalsCallback(TrainerCallback):  # type: ignore[misc]
         self._savers: list[LowMemorySave | DeadlineSave] = []
 
     def __getstate__(self) -> dict[str, Any]:
-        """A copy in another process has none of our threads."""
+        """Another process has none of our threads, so what depends on them is left behind."""
         return vars(self) | {"_loop_stats": None, "_savers": []}
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
@@ -97,7 +97,7 @@ class RunvitalsCallback(TrainerCallback):  # type: ignore[misc]
             self._loop_stats = LoopStats(args.device, reset_peaks=self._reset_peaks)
 
     def _go_before_the_loggers(self) -> None:
-        """The trainer calls those of `report_to` first, and tells no callback of their list."""
+        """The trainer calls `report_to`'s callbacks first. Their list is only on the stack."""
         frame: FrameType | None = sys._getframe(1)  # a frame that refers to itself keeps the model
         while frame and not isinstance(frame.f_locals.get("self"), CallbackHandler):
             frame = frame.f_back

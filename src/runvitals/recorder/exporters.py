@@ -19,7 +19,7 @@ from runvitals.export.recorded import readings
 from runvitals.export.sinks import DataPoint, JobDescription
 from runvitals.export.targets import Target
 from runvitals.injob.channel import VARIABLE
-from runvitals.injob.ranks import own_place
+from runvitals.injob.ranks import rank_and_is_first_on_node
 from runvitals.recorder.exported_findings import with_findings
 from runvitals.recorder.options import EXPORT_SECONDS, RecorderOptions
 from runvitals.recording.cursor import follow
@@ -98,7 +98,7 @@ def _export(
         if run.address and not quiet:
             warn_once("address", f"exporting to {target.title}: {run.address}")
 
-    stream, is_first = Stream(header), own_place()[1]
+    stream, is_first = Stream(header), rank_and_is_first_on_node()[1]
     points = readings(stream, frames, speaks_for_node=is_first, for_findings=run.takes_findings)
     if run.takes_findings:
         points = with_findings(points, stream, folder, speaks_for_node=is_first)

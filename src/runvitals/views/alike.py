@@ -14,19 +14,22 @@ def fold(
     sizes: Callable[[T], Iterable[int | None]],
     levels: Callable[[T], Iterable[float | None]] = lambda _: (),
 ) -> list[list[T]]:
-    """Groups of one kind whose figures are near those of their first. `sizes` are in bytes."""
+    """Groups the items of one `kind` whose figures are near those of the group's first item.
+
+    `sizes` gives an item's figures in bytes, and `levels` its others, such as cores.
+    """
     groups: list[list[T]] = []
     by_kind: dict[Hashable, list[list[T]]] = {}
     for item in items:
-        rivals = by_kind.setdefault(kind(item), [])
-        for group in rivals:
+        candidates = by_kind.setdefault(kind(item), [])
+        for group in candidates:
             if are_near(sizes(item), sizes(group[0]), SPREAD_BYTES) and are_near(
                 levels(item), levels(group[0]), SPREAD
             ):
                 group.append(item)
                 break
         else:
-            rivals.append(group := [item])
+            candidates.append(group := [item])
             groups.append(group)
     return groups
 
@@ -36,6 +39,6 @@ def highest(values: Iterable[float | None]) -> float | None:
 
 
 def are_near(ours: Iterable[float | None], theirs: Iterable[float | None], slack: float) -> bool:
-    """What is unknown of one of them tells no difference."""
+    """Whether each pair is within `slack` or `SPREAD`. A pair with an unknown figure is near."""
     pairs = ((a, b) for a, b in zip(ours, theirs, strict=True) if a is not None and b is not None)
     return all(abs(a - b) <= max(slack, max(a, b) * SPREAD) for a, b in pairs)

@@ -25,7 +25,7 @@ _ENDINGS = {
     "cut_off": "cut off",
     "running": "still running",
 }
-# A task's runs, what they need and the array's size, or else what is wrong.
+# The reports of a task's runs, their need and the array's size; or why it is unreadable.
 _Read = tuple[list[Report], Need | None, int | None] | str
 
 

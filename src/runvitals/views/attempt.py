@@ -27,8 +27,8 @@ class Attempt:
     ) -> None:
         """`number` counts from 1, and defaults to the last. `ignored` has kinds of finding.
 
-        `reports` has one for each run that is asked for, and `report` is the leading one.
-        `need` is that of all runs, unless one of them was not measured.
+        `reports` has one for each run that is asked for, and `report` is the one to show.
+        `need` is what all runs need together, or None if one of them was not measured.
         """
         attempts = recording.runs or [[[]]]
         self._number = len(attempts) if number is None else number
@@ -51,7 +51,7 @@ class Attempt:
             if len(runs) > 1:
                 report.run, report.runs, report.job_request = brief.run, briefs, request
                 if report.request:
-                    report.request.line = None  # it would pass for the whole job's
+                    report.request.line = None  # it would be taken for the whole job's
         chosen = recording.run or (len(runs) if only_latest_run else None)
         if chosen and chosen > len(runs):
             raise InputError(f"attempt {self._number} of {self.folder} has no run {chosen}")

@@ -100,7 +100,7 @@ def sections(comparison: Comparison, before: RunHistory, after: RunHistory) -> d
 
 
 def _shown(comparison: Comparison, *verdicts: str) -> list[Change]:
-    """Without the figures that only repeat another."""
+    """The figures with these verdicts, less those that only repeat another."""
     every = comparison.changes + comparison.other_figures
     known = {(each.figure, each.phase): each for each in every}
 
@@ -126,7 +126,7 @@ def _figure(change: Change) -> str:
     if change.verdict in ("same", "unclear") and (change.noise or change.verdict == "unclear"):
         facts.append("noise " * (change.noise is not None) + wording.noise(change))
     elif change.verdict == "same" and change.size > _NOTABLE_SIZE:
-        facts = ["too small to tell apart"]  # under the floor of the noise, whose rest is unknown
+        facts = ["too small to tell apart"]  # the change is below the least noise assumed
     remark = ", ".join(filter(None, facts))
     return f"{wording.label(change)}: {wording.both(change)}" + f" ({remark})" * bool(remark)
 

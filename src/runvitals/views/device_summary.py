@@ -40,7 +40,7 @@ def device_lines(report: Report, *, is_brief: bool = False) -> list[str]:
 
 
 def device_spread(report: Report) -> list[str]:
-    """For many nodes. Nothing if the job has no device."""
+    """The range of the devices' figures, for a job of many nodes. Empty if it has no device."""
     devices = [(node.node, device) for node in report.nodes for device in node.devices]
     if not devices:
         return []

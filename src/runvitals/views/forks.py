@@ -37,7 +37,7 @@ def _cores() -> int:
 
 @contextlib.contextmanager
 def _fork(results: Iterator[Any], others: list[BinaryIO]) -> Iterator[BinaryIO]:
-    """Only the parent keeps a pipe open for reading, so the next write ends an orphan."""
+    """Only the parent keeps a pipe open for reading, so if it dies, the fork's write fails."""
     reading, writing = os.pipe()
     with open(reading, "rb") as pipe:
         with open(writing, "wb") as to_parent:

@@ -1,4 +1,4 @@
-"""Reads many recordings at once, and shows on stderr how far slow work has come."""
+"""Shows on stderr how far slow work has come."""
 
 import contextlib
 import sys

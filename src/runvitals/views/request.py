@@ -15,7 +15,7 @@ def request_lines(report: Report) -> list[str]:
 
 
 def request_text(request: Request | None, report: Report) -> list[str]:
-    """Its figures, and then its line. `report` is of any run that it covers."""
+    """Its figures, and then the line to paste. `report` is of any run that it covers."""
     if request is None:
         return []
     has_time = bool(report.granted and report.granted.platform == Platform.SLURM)
@@ -27,7 +27,7 @@ def request_text(request: Request | None, report: Report) -> list[str]:
     is_all_floors = has_time and request.time_is_a_floor and all(floor for _, floor in known)
     parts = ["at least " * (is_a_floor and not is_all_floors) + text for text, is_a_floor in known]
     text = " and ".join(parts) + " for each node" * (len(report.nodes) > 1)
-    if request.time_seconds and has_time:  # elsewhere nobody is asked for one
+    if request.time_seconds and has_time:  # only Slurm asks for a time
         qualifier = "at least " * (request.time_is_a_floor and not is_all_floors)
         text += f", for {qualifier}{_time(request.time_seconds)}"
     return ["at least " * is_all_floors + text, *filter(None, [request.line])]

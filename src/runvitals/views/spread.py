@@ -19,7 +19,7 @@ def spread_lines(
     show: Callable[[float], str],
     slack: float,
 ) -> list[str]:
-    """Each figure comes with its node. A difference within `slack` is none."""
+    """The range and the outliers of (node, value) pairs. An outlier differs by over `slack`."""
     known = [(node, value) for node, value in figures if value is not None]
     if not (values := sorted(value for _, value in known)):
         return []

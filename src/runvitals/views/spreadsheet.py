@@ -34,7 +34,7 @@ def write_csv(file: TextIO, table: SeriesTable, replays: Iterable[Replay]) -> No
 
 
 def _labels(table: SeriesTable, replay: Replay, stretch: Stretch) -> Iterator[tuple[Any, ...]]:
-    """Of each row. They are empty for one that is left out."""
+    """The cells before each row's figures. They are empty for a row that is left out."""
     common = replay.attempt, replay.header.node
     subjects = {id(each): each for each in stretch.subjects if each is not None}
     cells = {key: _cells(common + table.describe(each)) for key, each in subjects.items()}

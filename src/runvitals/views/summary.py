@@ -21,7 +21,7 @@ from runvitals.views.summary_tables import node_lines, process_line, process_tab
 _FINDINGS_SHOWN, _PROCESSES_SHOWN = 6, 10
 _SURVIVORS_SHOWN, _FILES_SHOWN = 8, 4
 _COMMAND_CHARACTERS, _COMMIT_CHARACTERS = 400, 10
-_STOPS = ("stopped", "oom_kill")  # the second has `by` only where Slurm did it
+_STOPS = ("stopped", "oom_kill")  # an `oom_kill` has `by` only if Slurm killed the job
 
 
 def summary(
@@ -32,9 +32,9 @@ def summary(
     is_one_run: bool = False,
     is_later: bool = False,
 ) -> str:
-    """The first flags say that the folder has other nodes, or runs, which the report leaves out.
+    """`is_one_node` and `is_one_run` say that the folder has others, which the report leaves out.
 
-    Whoever reads it later is also told what was run, and when.
+    `is_later` is for a reader who did not see the job start, and adds what was run, and when.
     """
     record = record_lines(report, folder)
     if (is_one_node or is_one_run) and report.request and report.request.line:

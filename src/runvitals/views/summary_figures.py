@@ -74,7 +74,7 @@ def _time(report: Report) -> list[str]:
 
 
 def phase_share(phase: PhaseSummary, report: Report) -> str:
-    """Of the run, or of all phases where they overlap its end."""
+    """Its share of the run, or of all phases if those add up to more."""
     whole = max(report.duration_seconds or 0, sum(each.seconds for each in report.phases))
     return "about " * phase.is_estimate + percent(phase.seconds / whole if whole else None)
 

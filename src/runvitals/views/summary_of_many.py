@@ -22,7 +22,7 @@ _LAST_TO_GO = ("GPU", "Nodes")  # after the details of the later findings
 
 
 def summary_of_many(report: Report, folder: str | None, *, is_later: bool = False) -> str:
-    """What tells least goes until it fits. The first finding always stays whole."""
+    """The least important lines are dropped until it fits. The first finding stays whole."""
     ranks = some_ranks(rank for node in report.nodes for rank in node.ranks)
     sections = figures(report)
     sections["GPU"] = device_spread(report) or sections.get("GPU", [])
@@ -41,7 +41,7 @@ def summary_of_many(report: Report, folder: str | None, *, is_later: bool = Fals
     hints = {"Stood at": report.stood_at, "Hint": report.to_see_more}
     closing = labelled({"": [f"and {counted(left_out, 'more finding')}"] * bool(left_out)})
     closing += labelled({label: [text] for label, text in hints.items() if text})
-    brief: set[object] = set()  # labels that are left out, and kinds that have only their cause
+    brief: set[object] = set()  # dropped labels, and the indexes of kinds cut to their first line
     for going in (None, *_FIRST_TO_GO, *range(len(shown) - 1, 0, -1), *_LAST_TO_GO):
         brief.add(going)
         findings = [x for n, kind in enumerate(shown) for x in _kind(report, kind, n not in brief)]
@@ -53,7 +53,7 @@ def summary_of_many(report: Report, folder: str | None, *, is_later: bool = Fals
 
 
 def _by_kind(report: Report) -> list[list[Finding]]:
-    """Each kind begins with that of the node that failed first, or else with the most urgent."""
+    """Findings by kind. Each list begins with the node that failed first, or the most urgent."""
     kinds: dict[object, list[Finding]] = {}
     for each in report.findings:
         kinds.setdefault((each.kind, each.severity, each.evidence.get("type")), []).append(each)

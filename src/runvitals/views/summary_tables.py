@@ -46,7 +46,7 @@ def node_table(report: Report, *, is_folded: bool = False) -> TextTable:
 
 
 def node_lines(report: Report) -> list[str]:
-    """Nodes that are all alike take one line, as those on memory and CPU have their figures."""
+    """Nodes that are all alike take one line, since the lines Memory and CPU have the figures."""
     if len(report.nodes) < 2 or len(_alike_nodes(report)) > 1:
         return node_table(report, is_folded=True).aligned()
     names, ranks, *_ = _node_row(report.nodes)

@@ -12,7 +12,7 @@ from runvitals.sampling.sampler import Profile, Sampler, open_sampler
 from runvitals.sources.processes import Job
 
 _INTERVAL_SECONDS = 1.0
-_PAUSE_PER_COST = 300  # this thread holds the GIL, so a large tree is read less often
+_PAUSE_PER_COST = 300  # pause this many times as long as a reading took, since it holds the GIL
 _FIRST_READING_SECONDS = 1.5
 _NOTHING = Sample(0.0)
 

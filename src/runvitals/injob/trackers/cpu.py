@@ -99,7 +99,7 @@ class CpuTracker:
 
 
 class EveryStepTracker(CpuTracker):
-    """Cheap enough for each step: it reads one file, and has the rest from the background."""
+    """Cheap enough for each step: it reads one file, and the background thread the rest."""
 
     def reset(self) -> None:
         """It is called straight after a reading, and so needs no new one."""

@@ -7,7 +7,7 @@ class HighWater:
         self._mark = 0  # the counter's value when we last looked
 
     def observe(self, now: int, mark: int | None) -> int:
-        """`mark` counts only if it has moved. Otherwise it may be from before the restart."""
+        """`mark` is the counter's value. Unless it has moved, it may be from before the restart."""
         self.peak = max(self.peak, now)
         if mark is not None:
             if mark != self._mark:

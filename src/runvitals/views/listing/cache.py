@@ -1,7 +1,8 @@
 """A run's row in the list, kept so that its recording need not be read again.
 
-Programs list a recording's folder, so the row is no file there, but an extended attribute of the
-first part. Where that cannot be set, it goes to the user's cache. Either may be missing or damaged.
+The row is an extended attribute of the first part, since a new file would confuse programs that
+list the folder. Where that cannot be set, it goes to the user's cache. Either may be missing or
+damaged.
 """
 
 import contextlib
@@ -57,7 +58,7 @@ def cached_runs(folder: RunFolder) -> list[ListedRun] | None:
 
 
 def keep(folder: RunFolder, runs: list[ListedRun], *, may_use_home: bool) -> None:
-    """`folder` is as it was before it was read. A write that is torn by another fails its key."""
+    """`folder` must be from before the reading. The key is a checksum, so it needs no lock."""
     content = msgspec.json.encode([msgspec.structs.replace(run, folder="") for run in runs])
     entry = msgspec.json.encode(_Entry(_key(folder, content), msgspec.Raw(content)))
     if sys.platform == "linux":

@@ -18,7 +18,7 @@ class Listing(msgspec.Struct, omit_defaults=True):
 
 
 def list_runs(top: str, lines: int | None = None) -> Listing:
-    """With `lines`, it may leave out the runs that are too old to be among so many of a table."""
+    """With `lines`, runs that are too old for a table of that many lines may be left out."""
     listing, unread = Listing(1, []), []
     cached = [(folder, cached_runs(folder)) for folder in run_folders(top)]
     if lines and sum(runs is None for _, runs in cached) > lines:

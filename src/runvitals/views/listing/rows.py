@@ -33,7 +33,7 @@ def read_runs(folder: RunFolder, recording: Recording | None = None) -> list[Lis
 
 
 def leave_row(writer: Writer) -> None:
-    """Spares the first `list` a reading, if the recorder that has ended knows the whole folder.
+    """Caches an ended recorder's row for the first `list`, if the folder has only its stream.
 
     It leaves the user's cache alone, which under sudo would come to belong to root.
     """

@@ -23,7 +23,7 @@ _OUTCOMES = {"oom_kill": "OOM kill", "cut_off": "cut off"}
 
 
 def run_table(runs: list[ListedRun], home: str, screen: os.terminal_size | None) -> list[str]:
-    """On a `screen`, it has the newest that fit. `home` is where a bare folder's name is found."""
+    """On a `screen`, it has the newest that fit. `home` is the nearest `.runvitals`."""
     groups = _by_array(runs)
     shown = groups[: screen.lines] if screen else groups
     rows = [([*_HEADINGS], ""), *(_row(group, home) for group in shown)]

@@ -29,8 +29,8 @@ class _Chart(NamedTuple):
     panel: Panel
     curves: list[Curve]
     findings: list[int]  # their numbers
-    odd: list[Series]
-    compares: bool
+    odd: list[Series]  # the outliers
+    compares: bool  # it lays several nodes over each other
 
 
 def build_charts(attempt: Attempt, *, may_fork: bool) -> Json:
@@ -75,7 +75,7 @@ def _charts(tracks: list[Track], report: Report, names: dict[str, str]) -> Itera
         ]
         curves = list(lines(panel, tracks, names))
         figures = [curve.series for curve in curves if curve.style not in ("limit", "faint")]
-        if not figures and panel is not MEMORY:  # there, what is faint is not the job's
+        if not figures and panel is not MEMORY:  # the memory chart's faint line is not the job's
             figures = [curve.series for curve in curves if curve.style == "faint"]
         if len(figures) < 1 + panel.lines[0].is_by_rank:
             continue
@@ -102,11 +102,11 @@ def _notable(report: Report, charts: list[_Chart]) -> list[Owner]:
 def _described(chart: _Chart, colours: Colours, indexes: _Indexes) -> Json:
     panel = chart.panel
     taken = [colours.of(curve.owner) for curve in chart.curves if curve.owner is not None]
-    kins = list(dict.fromkeys(curve.kin for curve in chart.curves if curve.owner is None))
-    spare = dict(zip(kins, spare_colours(taken, len(kins)), strict=True))
+    keys = list(dict.fromkeys(curve.colour_key for curve in chart.curves if curve.owner is None))
+    spare = dict(zip(keys, spare_colours(taken, len(keys)), strict=True))
     curves = []
-    for label, style, series, owner, kin, note in chart.curves:
-        colour = spare[kin] if owner is None else colours.of(owner)
+    for label, style, series, owner, colour_key, note in chart.curves:
+        colour = spare[colour_key] if owner is None else colours.of(owner)
         is_in_crowd = owner is not None and style == "line" and colours.is_in_crowd(owner)
         curves.append({
             "label": printable(label),

@@ -123,7 +123,7 @@ class StreamColumns:
 
 
 def figures_drawn(stream: Stream) -> set[str]:
-    """Without those that only stand in for one that the stream has."""
+    """The metrics to read. A fallback is left out if the stream has the first choice."""
     names = {*TOTALS, ESTIMATED, _HEADROOM, _MOVED}
     for first, *others in (plot.names for panel in PANELS for plot in panel.lines):
         names |= {first, *others} if stream.rollup.last(first) is None else {first}

@@ -18,7 +18,7 @@ class Curve(NamedTuple):
     style: Style
     series: Series
     owner: Owner | None = None  # whose colour it has in every chart
-    kin: object = None  # without an owner, curves of one kin share a spare colour
+    colour_key: object = None  # curves without an owner share a colour if this is equal
     note: str = ""
 
 
@@ -40,7 +40,7 @@ def lines(panel: Panel, tracks: list[Track], names: dict[str, str]) -> Iterator[
                 label = f"{curve.label} {line.label}".strip() + " (host)" * is_hosts
                 is_compared = line is panel.lines[0] and line.style == "line" and not curve.label
                 owner = tracks[0].node.node if is_compared else curve.owner
-                yield curve._replace(label=label, owner=owner, kin=curve.label or line.label)
+                yield curve._replace(label=label, owner=owner, colour_key=curve.label or line.label)
         elif line.style == "dot":
             yield from (curve._replace(label=f"{curve.label}: {line.label}") for curve in curves)
         elif line is panel.lines[0]:
@@ -103,4 +103,6 @@ def stack(track: Track) -> Iterator[Curve]:
             label, rank = track.layers[key]
             yield Curve(label, "layer", series, rank, key)
         else:
-            yield Curve(str(key), "pale layer" if key == MAPPED_FILES else "layer", series, kin=key)
+            yield Curve(
+                str(key), "pale layer" if key == MAPPED_FILES else "layer", series, colour_key=key
+            )

@@ -49,11 +49,11 @@ class ChartLayers:
             if len(self._members) <= _MOST_LAYERS + len(self._kept_apart):
                 break
 
-    def at_last(self, process: ProcessRecord) -> ProcessRecord:
+    def last_record(self, process: ProcessRecord) -> ProcessRecord:
         return self._last.get((process.pid, process.started_seconds), process)
 
     def of(self, process: ProcessRecord) -> Layer:
-        last = self.at_last(process)
+        last = self.last_record(process)
         rank = -1 if last.rank is None else last.rank
         own = Layer(_ORDER.get(last.role, _OTHERS), rank, last.pid)
         if process.pid not in self._kept_apart:
@@ -61,7 +61,7 @@ class ChartLayers:
         return own._replace(order=_RANKS) if own.order == _OTHERS else own  # under its workers
 
     def rank_of(self, layer: Layer) -> int | None:
-        """If it holds a rank itself, and not that rank's workers or helpers."""
+        """The rank whose own process the layer holds. None for a rank's workers or helpers."""
         roles = {life.process.role for life in self._members.get(layer, [])}
         return layer.rank if layer.rank >= 0 and roles & {"main", "rank"} else None
 

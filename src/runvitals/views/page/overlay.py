@@ -13,7 +13,7 @@ from runvitals.views.page.render import render
 _CHANGES_SHOWN = 100
 
 _Points = list[tuple[float, float | None]]
-# Of a run, between two times, in which it took so many steps.
+# Gives a figure of a run from a start time, an end time, and the number of steps between them.
 _Read = Callable[[RunHistory, float, float, float], float | None]
 
 
@@ -96,7 +96,7 @@ def _points(run: RunHistory, read: _Read, unit: str, is_by_step: bool) -> _Point
 
 
 def _estimates(run: RunHistory, memory: _Points, is_by_step: bool) -> list[int]:
-    """The indexes of the points that no measurement reaches."""
+    """The indexes of the points whose value is an estimate."""
     measured = _points(run, _highest(history.MEASURED), "bytes", is_by_step)
     return [index for index, point in enumerate(memory) if point != measured[index]]
 

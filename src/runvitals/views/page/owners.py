@@ -59,7 +59,7 @@ class Colours:
         return owner in self._crowd
 
     def _assign(self, owners: list[Owner], groups: list[list[Owner]], notable: list[Owner]) -> None:
-        """The members of a group are seen together, so they differ as far as the colours go."""
+        """The members of a group share a chart, so their colours differ while there are enough."""
         apart = owners
         if len(owners) > COLOURS:
             apart = [each for each in dict.fromkeys(notable) if each in owners][:_MOST_STANDING_OUT]

@@ -30,10 +30,12 @@ class Processes:
         self._inherited: ById = {}  # replaced, never changed, since claims share it
         self._private: dict[int, float | None] = {}
         self._cpu: dict[int, tuple[float, float | None, float | None]] = {}  # t, seconds, cores
-        self._files: dict[int, tuple[float, float | None]] = {}  # and their limit
+        self._files: dict[
+            int, tuple[float, float | None]
+        ] = {}  # the count of open files, its limit
 
     def change(self, living: dict[int, ProcessRecord]) -> None:
-        """Some have started, ended or been renamed."""
+        """Call this when some have started, ended or been renamed."""
         self._living, self._members = living, None
 
     def add(self, rows: Entry) -> None:
@@ -62,7 +64,7 @@ class Processes:
                 self._files[key] = count or 0, limit
 
     def _inherit(self, ids: list[int], held: Column, private: Column) -> None:
-        """A process is new, or its PSS has just been read."""
+        """Notes what each shares with its parent, when it is new or its PSS has just been read."""
         inherited = self._inherited = {
             k: x for k, x in self._inherited.items() if k in self._private
         }
@@ -73,7 +75,7 @@ class Processes:
             self._private[key] = its_private
 
     def now(self) -> tuple[Claims, Values]:
-        """With the series that come straight from the rows."""
+        """What the processes hold, and the values of the ranks' cores and of open files."""
         if self._members is None:
             self._members = self._regroup()
         values: Values = {}
@@ -94,7 +96,7 @@ class Processes:
         members: Members = defaultdict(lambda: ([], []))
         self._ranks = {}
         for key, process in self._living.items():
-            last = self._layers.at_last(process)
+            last = self._layers.last_record(process)
             is_fork = not process.command and process.role != "main"
             members[self._layers.of(last), last.rank][is_fork].append(key)
             if last.rank is not None:

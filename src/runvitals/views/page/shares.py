@@ -19,11 +19,13 @@ TOTALS = "job.memory.used_bytes", "job.memory.unreclaimable_bytes", "job.memory.
 _Group = tuple[Layer, int | None]  # and its rank
 Members = dict[_Group, tuple[list[int], list[int]]]  # the ids of all but forks, and of forks
 ById = dict[int, float]
-_Claim = tuple[float, float, float]  # what is certain, what is likely, and page faults
+# What processes other than forks hold, what forks are known to own, and the forks' page faults,
+# by which the rest is divided.
+_Claim = tuple[float, float, float]
 
 
 class Claims:
-    """What the processes held at one time. Few are drawn, so the sums wait until they are."""
+    """What the processes held at one time. Few samples are drawn, so the sums are lazy."""
 
     def __init__(self, held: ById, faults: ById, inherited: ById, members: Members) -> None:
         self._held, self._faults, self._inherited, self._members = held, faults, inherited, members

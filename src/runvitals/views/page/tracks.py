@@ -34,10 +34,12 @@ _LEAST_STRETCHES_IN_FOCUS = 250  # of a node that one of the first findings is a
 _SERIES, _SERIES_PER_RANK, _SERIES_PER_DEVICE = 16, 2, 6  # that vary, and so take points
 _BLAMED_APART, _FINDINGS_IN_DETAIL = 3, 8
 _SAMPLES_WORTH_FORKS, _DOING = 10_000, "drawing the charts"
-_OF_THE_TOTAL = PEAK, "rank memory"  # these are estimates whenever it is one
+_OF_THE_TOTAL = PEAK, "rank memory"  # these are estimates whenever the total is
 
 
 class Track:
+    """All that is drawn of one node: its lines, the layers of its memory, and its phases."""
+
     def __init__(
         self,
         report: Report,
@@ -110,7 +112,7 @@ def read_tracks(
 ) -> list[Track]:
     samples = sum(stream.rollup.samples for stream in attempt.streams)
     forks = may_fork and samples > _SAMPLES_WORTH_FORKS
-    read_ahead = in_forks if forks and len(attempt.streams) == 1 else None  # a part in each
+    read_ahead = in_forks if forks and len(attempt.streams) == 1 else None  # each fork reads a part
 
     def track(number: int, advance: Callable[[float], None] = lambda _: None) -> Track:
         def read(stream: Stream, wanted: set[str]) -> Iterator[Batch]:

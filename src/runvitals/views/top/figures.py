@@ -35,7 +35,10 @@ def node_figures(snapshot: Snapshot, *, of_a_job: bool) -> Metrics:
 
 
 def process_figures(old: Metrics, t: float, read: Callable[[str], float | None]) -> Metrics:
-    """`old` is the last result. Adds `t`, `cores`, `common_bytes`, and `pss_t` if PSS is new."""
+    """A process's figures at `t`, given its `old` ones.
+
+    It adds `t`, `cores`, `common_bytes` (RSS less private memory) and, if PSS is new, `pss_t`.
+    """
     new = {name: value for name in _OF_A_PROCESS if (value := read(name)) is not None} | {"t": t}
     if "cpu_seconds" in old and "cpu_seconds" in new and t > old["t"]:
         new["cores"] = max(0, new["cpu_seconds"] - old["cpu_seconds"]) / (t - old["t"])

@@ -55,7 +55,7 @@ def _body(controls: Controls, data: ScreenData, width: int, height: int) -> list
 def _one_node(
     controls: Controls, data: ScreenData, node: NodeView, width: int, height: int
 ) -> list[Line]:
-    """Lines go first to gauges, then to devices, findings, processes, the host and charts."""
+    """Room goes first to gauges, then to devices, findings, processes, the host and charts."""
     controls.active = controls.processes
     if (snapshot := node.snapshot) is None:
         return [_NO_FIGURES]

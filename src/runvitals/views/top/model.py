@@ -48,7 +48,7 @@ class NodeView(NamedTuple):
 
 
 class RunRow(NamedTuple):
-    handle: str  # by which a command finds it
+    handle: str  # what to give `report` or `top` to name this run
     run: ListedRun
 
 

@@ -14,7 +14,7 @@ from runvitals.views.top.model import DataSource, RunRow, ScreenData
 
 _SILENT_SECONDS = 3700  # a live run writes at least once an hour
 _PAUSE_PER_COST = 100  # after a search, wait this many times as long as it took
-_WAIT_SECONDS, _ONLY_WAIT_SECONDS = 0.2, 60
+_WAIT_SECONDS, _WAIT_ONCE_SECONDS = 0.2, 60
 
 
 class OverviewSource:
@@ -23,7 +23,7 @@ class OverviewSource:
     def __init__(self, machine: DataSource, *, once: bool = False) -> None:
         self.interval_seconds = machine.interval_seconds
         self._machine = machine
-        self._wait_seconds = _ONLY_WAIT_SECONDS if once else _WAIT_SECONDS
+        self._wait_seconds = _WAIT_ONCE_SECONDS if once else _WAIT_SECONDS
         self._followed: dict[str, Recording] = {}
         self._seen_live: set[tuple[str, float]] = set()  # these stay, to show how they ended
         self._runs: list[RunRow] = []

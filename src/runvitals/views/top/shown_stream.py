@@ -30,7 +30,7 @@ class ShownSample(NamedTuple):
 
 
 class ShownStream(Stream):
-    """Also keeps its latest figures, which a roll-up has no need of."""
+    """A stream that also keeps its latest samples, which a roll-up does not."""
 
     def __init__(self, header: Header) -> None:
         super().__init__(header)

@@ -20,7 +20,7 @@ function lineTrace(meta, { t, y }, line, dotSize) {
 function traces(chart) {
   const layers = chart.curves.filter(isLayer), shapes = stackShapes(layers.map(seriesOf));
   const height = (curve) => (curve.odd ? 2 : curve.colour === null ? 0 : 1);
-  // A crowd lies beneath the rest, as one trace, since Plotly is slow with hundreds.
+  // The crowd of grey lines lies beneath the rest, as one trace, since Plotly is slow with hundreds.
   const crowd = chart.curves.filter((curve) => !height(curve));
   return [...crowd.slice(0, 1), ...chart.curves.filter(height).sort((a, b) => height(a) - height(b))].flatMap((curve) => {
     const series = height(curve) ? seriesOf(curve) : joined(unhidden(crowd.map(seriesOf)));

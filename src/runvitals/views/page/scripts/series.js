@@ -15,7 +15,7 @@ function indexAfter(times, t) {
   return low;
 }
 
-// The nearest sample's, unless that time is in a gap. `slack` is what a pointer can miss by.
+// The value of the sample nearest to `t`, unless that time is in a gap. `slack` is what a pointer can miss by.
 function pointAt({ t: times, y, estimates = [] }, t, slack) {
   const after = indexAfter(times, t);
   const known = [after - 1, after].filter((index) => isKnown(y[index]));
@@ -45,7 +45,7 @@ function joined(several) {
   return { t: several.flatMap(({ t }) => [...t, null]), y: several.flatMap(({ y }) => [...y, null]), estimates };
 }
 
-// Of thousands of lines, those that reach a spot on the chart that none before them has.
+// Of very many lines, keeps only those that the ones before them do not cover.
 function unhidden(several) {
   const MOST_LINES = 512, COLUMNS = 250, ROWS = 150;
   if (several.length <= MOST_LINES) return several;
