@@ -2,10 +2,12 @@
 
 import time
 
+import pytest
+
 from runvitals.recording.events import Phase, Step
 from runvitals.views.summary import summary
 
-from support import cli
+from support import GIB, cli
 from support.cases import Recording, process
 from support.gpus import card
 from support.streams import START, MadeUp
@@ -89,3 +91,37 @@ def test_report_says_what_was_run_and_when():
         f"Started    {started}, in /code, at commit 0123456789",
         "Labels     lr=0.1",
     ]
+
+
+def gpu_rows(*cards):
+    shown = rows(Recording().sample(process(), count=5, devices=cards).end().report())
+    labels = [each.split()[0] for each in shown]
+    return shown[labels.index("GPU") : labels.index("Request")]
+
+
+def card_with(index, **gib):
+    """It has only these figures, which are named with `__` for a dot."""
+    one = card(index)
+    one.metrics = {f"{name.replace('__', '.')}_bytes": size * GIB for name, size in gib.items()}
+    return one
+
+
+def torch_card(index, gib):
+    return card_with(index, allocator__peak_active=gib, allocator__peak_reserved=gib)
+
+
+@pytest.mark.parametrize("make", [lambda n, gib: card_with(n, memory__used=gib), torch_card])
+def test_the_fullest_of_like_devices_is_shown_when_the_jobs_share_is_unknown(make):
+    name, figures = gpu_rows(make(0, 20), make(1, 23))
+    assert name == "GPU cuda:1, A GPU, and 1 more like it" and "23.0 GiB" in figures
+
+
+def test_devices_that_only_torch_tells_apart_are_not_alike():
+    shown = gpu_rows(torch_card(0, 1), torch_card(1, 20))
+    assert shown[::2] == ["GPU cuda:0, A GPU", "cuda:1, A GPU"]
+
+
+def test_a_gap_in_the_readings_of_a_device_without_a_load_is_said_plainly():
+    report = Recording().sample(process(), count=5, devices=[card()]).end().report()
+    report.nodes[0].devices[0].unread_seconds = 10
+    assert "peak 1.0 GiB of 24.0 GiB; it could not be read for 10 s" in rows(report)

@@ -21,7 +21,7 @@ def device_lines(report: Report, *, is_brief: bool = False) -> list[str]:
     nodes, lines = report.nodes, []
     groups = _alike_devices(report)
     for group in groups[:_DEVICES_SHOWN]:
-        node, device = max(group, key=lambda each: each[1].peak_job_memory_bytes or 0)
+        node, device = max(group, key=lambda each: [peak or 0 for peak in _peaks(each[1])])
         where = f" on {node.node}" if len(nodes) > 1 else ""
         alike = f", and {len(group) - 1} more like it" * (len(group) > 1)
         unseen = "" if device.used_by_job else "; no sign of whether the job used it"
@@ -92,9 +92,14 @@ def _alike_devices(report: Report) -> list[list[tuple[NodeSummary, DeviceSummary
     return fold(
         sorted(devices, key=lambda each: each[1].id not in named),
         lambda each: kind(each[1]),
-        lambda each: (each[1].peak_job_memory_bytes, each[1].peak_memory_bytes),
+        lambda each: _peaks(each[1]),
         lambda each: (each[1].mean_utilisation_ratio, each[1].energy_joules),
     )
+
+
+def _peaks(device: DeviceSummary) -> tuple[int | None, ...]:
+    """The best measure of the job's use comes first. A driver may give neither of its two."""
+    return device.peak_job_memory_bytes, device.peak_reserved_bytes, device.peak_memory_bytes
 
 
 def _memory(device: DeviceSummary) -> str:
@@ -135,5 +140,5 @@ def _activity(device: DeviceSummary) -> str:
     for name, cause in _THROTTLES.items():
         if (share := device.throttled_ratios.get(name, 0)) >= _NOTABLE_THROTTLING:
             parts.append(f"slowed by {cause} {percent(share)} of the time")
-    gap = f"; it could not be read for {duration(device.unread_seconds)}"
-    return ", ".join(parts) + gap * bool(device.unread_seconds)
+    gap = f"it could not be read for {duration(device.unread_seconds)}"
+    return "; ".join(filter(None, [", ".join(parts), gap * bool(device.unread_seconds)]))
