@@ -10,13 +10,16 @@ import pytest
 
 import runvitals
 from runvitals.analysis.phases import PhaseSummary
+from runvitals.analysis.rules import RULES
 from runvitals.recording import format
-from runvitals.recording.events import Phase
+from runvitals.recording.events import Error, Phase
 from runvitals.sources.devices import Card
 from runvitals.views.attempt import Attempt
+from runvitals.views.page.panels import PANELS
 from runvitals.views.page.render import render_page
 
 from support import GIB, MIB, PROJECT, assert_one_clear_line, cli, cli_process, report
+from support.gpus import cuda_error, torch_text
 from support.pages import Page, highest
 from support.streams import START, MadeUp, reading
 
@@ -289,3 +292,21 @@ def test_without_the_extra_one_line_says_what_to_install(monkeypatch):
     shown = runvitals.load("out").page()._repr_html_()
     assert "peak 200 B" in shown
     assert "runvitals[ui]" in shown
+
+
+@pytest.mark.parametrize("title", ["GPU memory", "GPU memory of all processes"])
+def test_a_gpu_that_ran_out_is_marked_on_the_chart_of_its_memory(title):
+    name = "memory.job_bytes" if title == "GPU memory" else "memory.used_bytes"
+    gpu = Card(id="GPU-0", kind="cuda", name="A GPU", index=0, metrics={name: 23 * GIB})
+    job = MadeUp().samples(*[100] * 5, devices=[gpu])
+    job.writer.write([Error(4.2, 10, "unhandled", [cuda_error(torch_text())])])
+    job.end(exit_code=1)
+    page = Page()
+    assert [each["kind"] for each in report()["findings"]] == ["gpu_oom"]
+    assert page.chart(title)["findings"] == [1]
+
+
+def test_every_kind_of_finding_has_its_chart_or_is_known_to_have_none():
+    charted = {kind for panel in PANELS for kind in panel.findings}
+    without = {"exception", "stopped", "gpu_fault", "disk_full", "thread_growth"}
+    assert charted == {rule.kind for rule in RULES} - without

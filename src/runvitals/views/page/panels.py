@@ -57,7 +57,8 @@ PANELS = [
     Panel("CPU", "cores", [
         Plot("the job", "job.cpu.used_cores"),
         Plot("limit", "job.cpu.limit_cores", style="limit"),
-    ], ("input_starved", "stalled"), if_absent="it takes two samples of a process"),
+    ], ("input_starved", "stalled", "oversubscribed"),
+       if_absent="it takes two samples of a process"),
     Panel("CPU by rank", "cores", [Plot("", "rank cores")], ("straggler",), note=_WITH_WORKERS),
     Panel("Throttling", "ratio", [
         Plot("quota used up", "cgroup.cpu.throttled_ratio"),
@@ -66,11 +67,11 @@ PANELS = [
         Plot("", "memory.job_bytes"),
         Plot("tensors", "allocator.active_bytes", style="faint"),
         Plot("size", "memory.limit_bytes", "memory.total_bytes", style="limit"),
-    ], ("gpu_memory_growth",), note="of the job"),
+    ], ("gpu_memory_growth", "gpu_oom"), note="of the job"),
     Panel("GPU memory of all processes", "bytes", [
         Plot("", "memory.used_bytes"),
         Plot("size", "memory.total_bytes", style="limit"),
-    ]),
+    ], ("gpu_oom",)),
     Panel("GPU utilisation", "ratio", [Plot("", "utilisation_ratio")]),
     Panel("GPU power", "watts", [
         Plot("", "power_watts"),
