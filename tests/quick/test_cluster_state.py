@@ -152,3 +152,8 @@ def test_a_failed_driver_that_is_given_only_by_its_code():
     state = saved(node("a", missing_codes={"devices": "failed"}))
     [excluded] = plan(*state, "--size=1GB", "--layers=1")["excluded"]
     assert excluded["reason"] == "its GPUs are unknown: their driver fails"
+
+
+def test_a_faulty_card_without_an_index_is_named_by_its_id():
+    lost = gpu(GIB, id="GPU-5e1c", metrics={"health.lost": 1}) | {"index": None}
+    assert "a: GPU-5e1c is lost" in cli("cluster", *saved(node("a", devices=[lost]))).stdout

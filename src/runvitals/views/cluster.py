@@ -11,6 +11,7 @@ from runvitals.core.gpu_health import why_unfit, xid
 from runvitals.core.snapshot import Device, Snapshot
 from runvitals.core.units import UNKNOWN, counted, duration, size
 from runvitals.views.console import clipped, new_table, print_blocks, text
+from runvitals.views.labels import device_label
 
 STATUS_STYLES = {"ok": "green", "stale": "yellow", "unreachable": "red", "unknown": "magenta"}
 
@@ -44,7 +45,7 @@ def _health(device: Device) -> str | None:
         fault = "waits for a reset to remap a row of its memory"
     facts = [fault, last and f"has had Xid {last:.0f} ({xid(last).meaning})"]
     told = ", and ".join(each for each in facts if each)
-    return f"{device.kind}:{device.index} {told}" if told else None
+    return f"{device_label(device)} {told}" if told else None
 
 
 def memory_source(snapshot: Snapshot | None) -> str:
