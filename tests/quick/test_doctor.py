@@ -169,3 +169,8 @@ def test_the_ways_in_are_tried(tmp_path):
 
 def test_a_wrong_pid_is_one_clear_line():
     assert_one_clear_line(cli("doctor", "--pid", 2**31 - 5), "no running process")
+
+
+def test_a_card_without_faults_is_not_said_to_lack_its_last_xid(nvml):
+    text = cli("doctor").stdout
+    assert "cuda:0" in text and "health.last_" not in text

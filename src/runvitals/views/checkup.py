@@ -19,7 +19,7 @@ _LIMIT_LABELS = {
     "open_files_limit": "Open files",
 }
 # Most healthy devices lack these, so their absence is not reported.
-_NOT_EXPECTED = ("allocator.", "memory.limit_bytes", "scaled_utilisation_ratio")
+_NOT_EXPECTED = ("allocator.", "memory.limit_bytes", "scaled_utilisation_ratio", "health.last_")
 
 
 def print_checkup(checkup: Checkup) -> None:
