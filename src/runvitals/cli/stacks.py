@@ -11,6 +11,7 @@ from runvitals.analysis.saved_stacks import standing_stacks
 from runvitals.analysis.stack_groups import Member, group_stacks, groups_as_json, members_of
 from runvitals.cli.common import print_json, suggesting_pid
 from runvitals.core.errors import CannotDo, InputError
+from runvitals.core.text import first_lines
 from runvitals.core.units import duration
 from runvitals.recorder.live_stacks import stacks_of_stream, stacks_under
 from runvitals.recording.load import load
@@ -66,7 +67,7 @@ def _of_run(run: str | None) -> tuple[list[_Source], list[Member]]:
             sources.append(_Source(node, "live", 0))
             members += [Member(node, process) for process in live]
         elif saved:
-            # A job that is being stopped may be half gone, so a look just before can show more.
+            # A job that is being stopped may be half gone, so prefer those of a final stall.
             last = standing_stacks(stream) or max(saved, key=lambda x: x.t)
             age = round(max(0, time.time() - stream.header.time - last.t), 1)
             sources.append(_Source(node, last.reason, age))
@@ -81,8 +82,7 @@ def _of_run(run: str | None) -> tuple[list[_Source], list[Member]]:
 
 def _notes(sources: list[_Source]) -> list[str]:
     notes = list(dict.fromkeys(_note(each) for each in sources if each.reason != "live"))
-    more = len(notes) - _NOTES_SHOWN
-    return notes[:_NOTES_SHOWN] + [f"and {more} more, which --json has"] * (more > 0)
+    return first_lines(notes, _NOTES_SHOWN)
 
 
 def _note(source: _Source) -> str:

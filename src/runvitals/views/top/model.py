@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, Protocol
 from runvitals.analysis.findings import Finding
 from runvitals.core.snapshot import Metrics, Snapshot
 from runvitals.views.listing.cache import ListedRun
-from runvitals.views.top.figures import RecentHistory
+from runvitals.views.top.history import RecentHistory
 
 
 class ProcessRow(NamedTuple):
@@ -48,7 +48,7 @@ class NodeView(NamedTuple):
 
 
 class RunRow(NamedTuple):
-    handle: str  # by which a command finds it
+    handle: str  # what to give `report` or `top` to name this run
     run: ListedRun
 
 
