@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 
 import runvitals
+from runvitals.cli.main import main
+from runvitals.supervisor import supervisor
 
 from support import RUN, cli, wait_for_samples
 
@@ -43,7 +45,8 @@ def among(modules, *packages):
     return [name for name in modules if f"{name}.".startswith(tuple(f"{p}." for p in packages))]
 
 
-def test_little_is_imported_before_the_job_starts():
+@pytest.mark.parametrize(("options", "spared"), [([], ["argparse"]), (["--quiet"], [])])
+def test_little_is_imported_before_the_job_starts(options, spared):
     script = """
 import os, sys
 from runvitals.cli.main import main
@@ -51,14 +54,29 @@ def fork():
     print(*sys.modules)
     raise SystemExit
 os.fork = fork
-main(["run", "--", "true"])
+main(["run", *sys.argv[1:], "--", "true"])
 """
     packages = os.pathsep.join([runvitals.__path__[0] + "/..", *sys.path])
-    bare = [sys.executable, "-S", "-c", script]  # another package's .pth file may import anything
+    # Another package's .pth file may import anything.
+    bare = [sys.executable, "-S", "-c", script, *options]
     modules = subprocess.check_output(bare, env=os.environ | {"PYTHONPATH": packages}, text=True)
     assert "runvitals.supervisor.launch" in modules.split()
     ours = [f"runvitals.{name}" for name in ("sampling", "recording", "analysis", "views")]
-    assert among(modules.split(), *ours, "msgspec", "psutil", "shutil", "threading", "typing") == []
+    others = "msgspec", "psutil", "shutil", "threading", "typing"
+    assert among(modules.split(), *ours, *others, *spared) == []
+
+
+def test_the_defaults_are_the_same_with_and_without_the_parser(monkeypatch):
+    def note(command, options, *, quiet):
+        calls.append((command, quiet, vars(options) | {"time": 0, "monotonic": 0}))
+
+    calls = []
+    monkeypatch.setattr(supervisor, "run", note)
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    main(["run", "--", "job", "--quiet", "--"])
+    main(["run", "job", "--quiet", "--"])
+    assert calls[0] == calls[1]
+    assert calls[0][0] == ["job", "--quiet", "--"]
 
 
 def after_it_has_left(setup="", command=("true",), **variables):
@@ -70,7 +88,7 @@ def after_it_has_left(setup="", command=("true",), **variables):
 
 def test_a_job_that_succeeded_unseen_is_summarised_without_the_analysis():
     summary, modules = after_it_has_left()
-    assert among(modules, "runvitals.analysis", "runvitals.recording.load", "pathlib") == []
+    assert among(modules, "runvitals.analysis", "runvitals.recording.reader", "pathlib") == []
     headline, memory, record = filter(None, summary.splitlines())
     assert headline.startswith("true ended with exit code 0 after ")
     assert memory.startswith("Memory     not measured: no process was seen; the limit is ")
@@ -97,6 +115,7 @@ def test_whatever_more_is_known_of_a_job_that_has_left_gets_the_whole_summary(ho
 def test_a_job_that_has_left_is_summarised_without_the_code_that_looks_inside():
     summary, modules = after_it_has_left("code = 1")
     assert summary.startswith("\ntrue ended with exit code 1")
+    assert "runvitals.recording.packing" in modules  # or an upgrade could take it away
     ours = "recorder.error_stacks recorder.stack_recorder recorder.memory injob.probe.client"
     ours += " views.page views.top analysis.comparison export placement cluster doctor"
     others = "rich psutil jinja2 pandas numpy"
