@@ -38,6 +38,8 @@ def write(main, *stages):
         ("podman --remote run image", "podman"),
         ("podman-remote run image", "podman"),
         ("ssh host python train.py", "ssh"),
+        ("rsh host python train.py", "ssh"),
+        ("sshd -D", None),
         ("kubectl exec pod -- python train.py", "kubectl"),
         ("python3 /venv/bin/ray job submit -- python train.py", "ray"),
         ("podman run image", None),

@@ -9,7 +9,7 @@ import pytest
 
 from runvitals.injob.deadline import DeadlineSave
 from runvitals.recorder.deadline import DeadlineRecorder
-from runvitals.sources.squeue import Answer, parse
+from runvitals.sources.squeue import Answer, ask, parse
 
 from support.squeue import Squeue
 from support.streams import MadeUp
@@ -177,3 +177,14 @@ def test_a_job_hears_that_its_limit_cannot_be_known(clock, squeue, caplog):
 
 def test_outside_slurm_nothing_happens(clock, caplog):
     assert (saves(clock, lambda _: 100), caplog.messages) == ([], [])
+
+
+def test_only_our_expired_answers_are_removed(squeue):
+    squeue.says("0:59", "1:00")
+    ours = f"runvitals-squeue-{os.geteuid()}-"
+    ages = {f"{ours}old": 7200, f"{ours}new": 60, "another-programs": 7200}
+    for name, age in ages.items():
+        (squeue.folder / name).touch()
+        os.utime(squeue.folder / name, (time.time() - age,) * 2)
+    assert ask(os.environ, since=0).limit_seconds == 60
+    assert [name for name in ages if not (squeue.folder / name).exists()] == [f"{ours}old"]
