@@ -70,6 +70,12 @@ def test_a_job_at_memory_high_is_slowed_and_not_about_to_be_killed():
     assert ("slows it down" in near.advice, report.request.memory_is_a_floor) == (True, True)
 
 
+def test_a_host_with_nothing_available_leaves_no_room_under_the_limit():
+    metrics = WITH_MAX | {"host__memory__available_bytes": 0}
+    [kill] = killed(under_memory_high(), mib=4100, **metrics).findings
+    assert kill.evidence["last_headroom_bytes"] == 0
+
+
 def test_a_record_cut_off_there_is_not_taken_for_a_kill():
     report = under_memory_high().sample(process(mib=4100), count=5, **WITH_MAX).report()
     assert not any("certain" in each.evidence for each in report.findings)

@@ -6,6 +6,7 @@ import pytest
 
 from runvitals.analysis.chains import find_fault
 from runvitals.analysis.signatures import SIGNATURES, signature_of
+from runvitals.analysis.timeline import Timeline
 from runvitals.core.stacks import ExceptionInfo, StackFrame, ThreadStack
 from runvitals.recorder.cleanup_blocks import cleanup_blocks
 from runvitals.recording.diagnostics import Crash
@@ -13,7 +14,7 @@ from runvitals.recording.events import Error, Step
 from runvitals.views.summary import summary
 
 from support import GIB, MIB
-from support.cases import process
+from support.cases import Recording, process
 from support.errors import (
     CHILD_FAILED,
     FROM_A_LOADER,
@@ -449,3 +450,10 @@ def test_a_dead_thread_is_not_stated_to_be_why_its_process_exited_with_a_code():
 def test_the_process_of_a_thread_keeps_the_case_of_its_name(pid, owner):
     finding = Job(LOADERS).raises(pid, KEY_ERROR, how="thread", thread="upload").end().first()
     assert finding.summary.startswith(f"Thread upload of {owner} (pid {pid}) raised")
+
+
+def test_a_reused_pid_means_the_process_that_had_it_then():
+    job = Recording().sample(process(), process(11), count=5).sample(process(), count=5)
+    job.sample(process(), process(11, started_seconds=99.0), count=5)
+    [case] = Timeline([job.stream], 0).cases
+    assert [case.life_at(11, t).process.t for t in (3, 6.5, 10.8, 14)] == [1, 1, 11, 11]

@@ -101,8 +101,13 @@ class Case:
 
     def life_at(self, pid: int, t: float) -> Life | None:
         """The process that had this PID at `t` or shortly before. PIDs are reused."""
+
+        def seconds_apart(life: Life) -> float:
+            return max(0, life.process.t - t, t - (life.exit_t or t))
+
         lives = (life for life in self.lives if life.process.pid == pid)
-        return next((life for life in lives if life.exit_t is None or life.exit_t > t - 60), None)
+        recent = (life for life in lives if life.exit_t is None or life.exit_t > t - 60)
+        return min(recent, key=seconds_apart, default=None)
 
     def has_successor(self, life: Life, t: float) -> bool:
         """Whether its parent started another Python after `t`, as a script's next step or try."""

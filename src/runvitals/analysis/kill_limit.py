@@ -27,5 +27,6 @@ def kill_limit(case: Case, sample: Metrics) -> KillLimit:
         return KillLimit(ram, available, LimitSource.HOST, "host RAM")
     # Headroom stops at 0, so past memory.high only the job's own total says how much is held.
     held = limit - room if limit and room else sample.get("job.memory.used_bytes")
-    room = None if held is None else max(0, min(most - held, available or most))
+    available = most if available is None else available
+    room = None if held is None else max(0, min(most - held, available))
     return KillLimit(most, room, LimitSource.CGROUP, "cgroup v2 memory.max")
