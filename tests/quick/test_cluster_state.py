@@ -47,10 +47,10 @@ def test_an_old_file_is_said_to_be_old():
     state = saved(node("a"))
     assert "was saved" not in cli("cluster", *state).stdout
     os.utime("state.json", (time.time() - 3 * 86400,) * 2)
-    assert (
-        "state.json was saved 3 d 0 h ago"
-        in cli("place", *state, "--size=1GB", "--layers=1").stdout
-    )
+    place, note = ("place", *state, "--size=1GB", "--layers=1"), "state.json was saved 3 d 0 h ago"
+    assert note in cli(*place).stdout
+    assert note in cli(*place, "--json").stderr
+    assert note in cli(*place, "--emit=vllm").stderr
 
 
 @pytest.mark.parametrize(

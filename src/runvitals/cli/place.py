@@ -60,6 +60,8 @@ def main(options: argparse.Namespace) -> int:
         check_form(options.emit, options.parallel, request.shape)
     nodes = read_cluster_or_this_machine(options)
     plan, bill = place_on_cluster(request, nodes)
+    for note in age_notes(options) if options.json or options.emit else ():
+        say(note)
     if options.json:
         print_json(plan)
     elif options.emit:
