@@ -1,4 +1,4 @@
-"""What `runvitals run` costs beside the first release and a psutil loop, in about five minutes.
+"""What `runvitals run` costs beside the first release and a psutil loop, in about twelve minutes.
 
 To run only some parts, name them: first-minute, long, small-shm, many, churn. The last is run only
 when it is named. One job runs at a time, since neighbours in its cgroup call for more PSS sweeps.
@@ -8,6 +8,7 @@ import compileall
 import contextlib
 import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -22,6 +23,7 @@ import runvitals
 
 HERE, RUNVITALS = Path(__file__).parent, Path(sys.executable).with_name("runvitals")
 MIB, MINUTE = 2**20, 60
+FIRST_MINUTES = 3  # one varies by a quarter, with the number of sweeps that it needs
 MOUNT = 'mount -t tmpfs -o size=64m tmpfs /dev/shm && exec "$@"'
 SMALL_SHM = "unshare", "--map-root-user", "--mount", "sh", "-c", MOUNT, "sh"
 # At each tick, 16 workers copy 1 MiB more of the shared pages, as in peers/jobs/sharing.py.
@@ -46,7 +48,7 @@ class Plan(NamedTuple):
     copied_mib: int = 256
     tick_seconds: float = 10
     age_seconds: int = 30 * MINUTE  # reached in a hurry
-    seconds: int = 30  # measured in real time after that
+    seconds: int = 60  # measured in real time after that
     prefix: tuple[str, ...] = ()
 
 
@@ -118,6 +120,11 @@ def psutil_loop(run, seconds):
 
 
 def first_minute(environments, scratch):
+    ratios = [first_minute_ratio(environments, scratch) for _ in range(FIRST_MINUTES)]
+    print(f"  Today against the release: {statistics.median(ratios):.2f}x (median; target: 0.5)")
+
+
+def first_minute_ratio(environments, scratch):
     plan, cores = Plan(copied_mib=32, tick_seconds=1.5, age_seconds=0), {}
     for name, environment in environments.items():
         with running(plan, environment, scratch) as run:
@@ -130,7 +137,7 @@ def first_minute(environments, scratch):
             f"First minute, {name}: {cores[name]:.2%} of a core, {sweeps} sweeps, "
             f"{ours / MIB:.1f} MiB of PSS, peak {error:+.1%} against the job's summed PSS"
         )
-    print(f"  Today against the release: {cores['today'] / cores['release']:.2f}x (target: 0.5)")
+    return cores["today"] / cores["release"]
 
 
 def long_run(title, plan, environment, scratch):

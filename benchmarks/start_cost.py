@@ -43,12 +43,14 @@ def ratios(runvitals):
     python, run = Path(runvitals).with_name("python"), (runvitals, "run", "--")
     bare_wall, bare_cpu = seconds(python, "-c", "pass")
     wall, cpu = seconds(*run, "true")
+    with_option, _ = seconds(runvitals, "run", "--interval", "1", "--", "true")
     return {
         "All of `runvitals run -- true`": wall / bare_wall,
         "Its CPU time": cpu / bare_cpu,
+        "With an option, which needs argparse": with_option / bare_wall,
         "Until the job starts": (until_it_runs(*run) - until_it_runs()) / bare_wall,
-        "Only importing argparse, ctypes and msgspec": (
-            seconds(python, "-c", "import argparse, ctypes, msgspec")[0] / bare_wall
+        "Only importing ctypes and msgspec": (
+            seconds(python, "-c", "import ctypes, msgspec")[0] / bare_wall
         ),
     }
 
