@@ -138,6 +138,20 @@ def test_glances_rest_only_after_two_steady_minutes_and_until_the_processes_chan
     assert job.glances(20) == pytest.approx(0.4, rel=0.1)
 
 
+def test_a_glance_at_an_idle_job_waits_for_a_sample_that_is_near(watched):
+    def pauses(seconds_to_sample):
+        job.sample()
+        return {job.schedule.pause_seconds(seconds_to_sample) for _ in range(5)}
+
+    job = watched(reaper=os.getpid())
+    job.now += 1000
+    job.schedule.rest()
+    wait_for(lambda: pauses(0.99) == {0.99})
+    assert max(pauses(60)) < 1.5
+    job.job("0")
+    assert len(pauses(0.99)) == 5
+
+
 def test_a_new_trainer_is_glanced_at_more_often_unless_nothing_runs(watched):
     job = watched(reaper=os.getpid())
     job.job(f"import sys; sys.path.append({str(STAND_INS)!r}); import trainer")

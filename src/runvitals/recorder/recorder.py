@@ -175,13 +175,14 @@ class Recorder:
                 return None
             self._inbox.drain()
             if time.monotonic() >= self._glance_due:
-                self._glance()
+                self._glance(due)
 
-    def _glance(self) -> None:
+    def _glance(self, sample_due: float) -> None:
         """On a clock of its own, since samples may come more often than glances."""
         with warn_on_error("a glance at the job failed"):
             self._sampler.glances.glance()
-        self._glance_due = time.monotonic() + self._sampler.glances.pause_seconds()
+        pause = self._sampler.glances.pause_seconds(sample_due - time.monotonic())
+        self._glance_due = time.monotonic() + pause
 
     def _told_ending(self, facts: dict[str, str]) -> format.End:
         fields = {name: facts.get(name) for name in ("how", "exit_code", "signal", "cause")}

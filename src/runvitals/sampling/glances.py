@@ -1,5 +1,6 @@
 """Glances: quick looks at a job between samples, for what would be over before the next one."""
 
+import math
 import time
 from collections.abc import Sequence
 
@@ -62,6 +63,7 @@ class Glances:
         self._watchers = [each(sources, self._files, from_start=from_start) for each in watchers]
         self._peekers = [each for each in self._watchers if each.peeks]
         self.is_resting = False
+        self._is_idle = False  # no process ran between the last two samples
         self._haste, self._longest = 1, _LONGEST_SECONDS
         self._changes = Changes("role")
         self._processes: set[ProcessId] = set()
@@ -81,7 +83,7 @@ class Glances:
     def wake(self) -> None:
         self.is_resting, self._changed_at = False, time.monotonic()
 
-    def pause_seconds(self) -> float:
+    def pause_seconds(self, seconds_to_sample: float = math.inf) -> float:
         """How long to wait before the next glance."""
         now = time.monotonic()
         least = within(self._cost_seconds * _PAUSE_PER_COST, _SHORTEST_SECONDS, _LONGEST_SECONDS)
@@ -94,6 +96,9 @@ class Glances:
             extra = watcher.extra_pause(now, least / self._haste, is_resting=self.is_resting)
             pause = min(pause, extra or pause)
         self._regular_due = self._glanced_at + regular - pause
+        # An idle job has no loop to fall in step with, so the glance can share a sample's wake-up.
+        if self.is_resting and self._is_idle and abs(seconds_to_sample - pause) <= pause / 2:
+            return seconds_to_sample
         self._turn = (self._turn + _GOLDEN_RATIO) % 1
         return pause * (0.5 + self._turn)
 
@@ -118,8 +123,9 @@ class Glances:
 
     def add_to(self, sample: Sample) -> None:
         now = time.monotonic()
-        if self._changes.places(sample.processes) is None:
+        if (changed := self._changes.places(sample.processes)) is None:
             self._follow(sample.processes, now)
+        self._is_idle = changed == []
         seconds = self._seconds_since_glance(now)
         for watcher in self._watchers:
             watcher.add_to(sample, seconds)
