@@ -10,7 +10,7 @@ import pytest
 
 import runvitals
 from runvitals.core import json_limits
-from runvitals.recording import load, writer
+from runvitals.recording import load, stream_files, writer
 from runvitals.recording.events import Phase, Step
 from runvitals.recording.stream import Stream, open_cache
 from runvitals.views.progress import read_each
@@ -175,7 +175,7 @@ def test_streams_without_one_fold_to_the_same_in_other_processes(monkeypatch, fo
     for node in "abc":
         MadeUp(node=node).samples(100, ord(node)).writer.close()
     expected = [rolled_up(each) for each in runvitals.load("out").attempts[0]]
-    monkeypatch.setattr(load, "_QUICKLY_FOLDED_BYTES", 0)
+    monkeypatch.setattr(stream_files, "_QUICKLY_FOLDED_BYTES", 0)
     folded.clear()
     recording = load.load("out")
     recording.read_ahead(functools.partial(read_each, "reading", few=1))
@@ -185,7 +185,7 @@ def test_streams_without_one_fold_to_the_same_in_other_processes(monkeypatch, fo
 @pytest.fixture
 def kept(monkeypatch):
     """Gives the bookmarks in the user's cache."""
-    monkeypatch.setattr(load, "_QUICKLY_FOLDED_BYTES", 0)
+    monkeypatch.setattr(stream_files, "_QUICKLY_FOLDED_BYTES", 0)
     monkeypatch.setattr(writer, "_QUICKLY_READ_BYTES", USUAL_BYTES)
     return lambda: list(Path(os.environ["XDG_CACHE_HOME"]).rglob("*.gz"))
 

@@ -10,7 +10,7 @@ import pytest
 import runvitals
 from runvitals.analysis.report import build_report
 from runvitals.recording.folders import default_folder, latest_folder, next_sequence
-from runvitals.recording.load import has_other_commands
+from runvitals.recording.parts import has_other_commands
 from runvitals.sources import launcher
 from runvitals.sources.grant import read_grant
 from runvitals.views.summary import summary as summary_of

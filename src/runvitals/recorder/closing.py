@@ -15,7 +15,8 @@ from runvitals.core.text import printable
 from runvitals.recorder.control import is_writable
 from runvitals.recorder.options import RecorderOptions
 from runvitals.recording.folders import has_other_nodes
-from runvitals.recording.load import Recording, find_parts, has_other_commands
+from runvitals.recording.load import Recording
+from runvitals.recording.parts import find_parts, has_other_commands
 from runvitals.recording.runs import rendezvous
 from runvitals.recording.stream import Stream
 from runvitals.recording.writer import Writer

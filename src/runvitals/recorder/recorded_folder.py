@@ -17,7 +17,8 @@ class RecordedFolder(PosixPath, Results):
     stream: str | None = None  # a path that is made from this one has its class, but no block
 
     def _reopen(self) -> "Recording":
-        from runvitals.recording.load import Recording, find_parts
+        from runvitals.recording.load import Recording
+        from runvitals.recording.parts import find_parts
 
         found = find_parts(str(self)) if self.stream else []
         parts = [part for part in found if part.header and part.header.stream == self.stream]

@@ -9,24 +9,24 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import msgspec
 
-from runvitals.core.errors import InputError, reason_for
+from runvitals.core.errors import InputError
 from runvitals.core.rare_collections import rare_collections
 from runvitals.recording import bookmark
 from runvitals.recording.attempts import group_attempts
 from runvitals.recording.blocks import Wanted
 from runvitals.recording.cursor import Cursor
 from runvitals.recording.folders import latest_folder
-from runvitals.recording.format import Cache, Header
+from runvitals.recording.format import Header
 from runvitals.recording.frames import Frame
 from runvitals.recording.jobs import resolve
 from runvitals.recording.outline import BriefBookmark, outline
-from runvitals.recording.parts import Part, list_files, open_part
-from runvitals.recording.reader import first_lines, parse_line, read_records
-from runvitals.recording.rollup import VERSION
+from runvitals.recording.parts import Part, find_parts, list_files, open_part
+from runvitals.recording.reader import read_records
 from runvitals.recording.runs import Run
 from runvitals.recording.search import HOME, nearest_home
 from runvitals.recording.slurm_notices import add_missed_notice
-from runvitals.recording.stream import Damage, Stream, open_cache
+from runvitals.recording.stream import Damage, Stream
+from runvitals.recording.stream_files import StreamFiles, are_slow_to_fold
 from runvitals.recording.tables import Replay
 from runvitals.sources import presence
 
@@ -36,7 +36,6 @@ if TYPE_CHECKING:
 Table = Literal["samples", "processes", "devices", "marks"]
 _Read = tuple[Stream, Cursor]
 _FRAMES_BETWEEN_UPDATES = 50
-_QUICKLY_FOLDED_BYTES = 1 << 20
 
 
 class Recording:
@@ -59,7 +58,7 @@ class Recording:
 
     @cached_property
     def runs(self) -> list[list[Run]]:
-        """Those of each attempt, oldest first."""
+        """The runs of each attempt, oldest first."""
         runs = group_attempts(list(map(self._catch_up, self._by_stream.values())))
         most = max(map(len, runs), default=1)
         if self.run is not None and not 1 <= self.run <= most:
@@ -68,7 +67,7 @@ class Recording:
 
     @property
     def attempts(self) -> list[Run]:
-        """One run of each: the chosen one, or else the one most worth watching."""
+        """One run of each attempt: the chosen one, or else the one most worth watching."""
         if self.run is None:
             return list(map(_worth_watching, self.runs))
         return [runs[self.run - 1] for runs in self.runs if self.run <= len(runs)]
@@ -96,8 +95,8 @@ class Recording:
             self._catch_up(self._by_stream[name])
             return self._read.pop(name)
 
-        slow = {name: parts for name, parts in self._by_stream.items() if _lacks_a_bookmark(parts)}
-        if len(slow) > 1 and sum(map(_size, slow.values())) > _QUICKLY_FOLDED_BYTES:
+        slow = {name: files for name, files in self._by_stream.items() if files.lacks_a_bookmark()}
+        if len(slow) > 1 and are_slow_to_fold(slow.values()):
             self._read.update(zip(slow, read_each(read, list(slow)), strict=True))
 
     @rare_collections()
@@ -129,9 +128,8 @@ class Recording:
         advance: Callable[[float], None] = lambda _: None,
         inflated: Callable[[str], bytes | None] = lambda _: None,
     ) -> Replay:
-        """All of a stream's frames. `advance` is told of each further share of them."""
-
-        paths = _paths(self._by_stream[stream.header.stream])
+        """A stream from its start. `advance` is called with each further share that is read."""
+        paths = self._by_stream[stream.header.stream].paths
 
         def frames() -> Iterator[Frame]:
             told = 0.0
@@ -152,52 +150,51 @@ class Recording:
 
     def paths(self, stream: Stream) -> list[str]:
         """Its files, in order."""
-        return _in_order(self._by_stream[stream.header.stream])
+        return [*self._by_stream[stream.header.stream].in_order]
 
     @cached_property
     def _outlined_runs(self) -> list[list[Run]]:
         """As `runs`, with little more in each roll-up than it takes to group the streams."""
         streams = []
-        for parts in self._by_stream.values():
-            header = _header(parts)
-            is_alive = _recorder_lives(header)
-            if self.run or not (stream := outline(header, _in_order(parts)[-1])):
+        for files in self._by_stream.values():
+            is_alive = _recorder_lives(files.header)
+            if self.run or not (stream := outline(files.header, files.in_order[-1])):
                 return _BriefRecording(self.folder, self._parts, self.run).runs
             stream.recorder_alive = is_alive
             streams.append(stream)
         return group_attempts(streams)
 
     @cached_property
-    def _by_stream(self) -> dict[str, list[Part]]:
+    def _by_stream(self) -> dict[str, StreamFiles]:
         streams: dict[str, list[Part]] = {}
         for part in self._parts:
             if part.header:
                 streams.setdefault(part.header.stream, []).append(part)
-        return streams
+        return {name: StreamFiles(parts) for name, parts in streams.items()}
 
-    def _catch_up(self, parts: list[Part]) -> Stream:
-        """Only what is new is read."""
-        header, paths, kept = _header(parts), _paths(parts), None
-        if is_new := header.stream not in self._read:
-            _, cursor = self._read[header.stream] = self._open(parts)
-            if self._new_stream is Stream and not cursor.files:  # it is at no bookmark
-                kept = _in_users_cache(parts)
-        stream, cursor = self._read[header.stream]
+    def _catch_up(self, files: StreamFiles) -> Stream:
+        """Folds what has been written since the last call."""
+        name, bookmark_file = files.header.stream, None
+        if is_new := name not in self._read:
+            _, cursor = self._read[name] = self._open(files)
+            if self._new_stream is Stream and not cursor.files:  # no bookmark was found
+                bookmark_file = files.readers_bookmark_file()
+        stream, cursor = self._read[name]
         if is_new or stream.rollup.end is None:
             # Asked first: a recorder that finishes meanwhile has written its ending by then.
-            stream.recorder_alive = _recorder_lives(header)
-            for frame in cursor.frames(paths):
+            stream.recorder_alive = _recorder_lives(files.header)
+            for frame in cursor.frames(files.paths):
                 stream.add(frame)
-            stream.damage = [Damage(part.path, part.damage) for part in parts if part.damage]
+            stream.damage = files.damage()
             for file in cursor.files.values():
                 stream.damage += file.damage()
             # A bookmark would hide damage in what it skips.
-            if kept and not stream.damage:
+            if bookmark_file and not stream.damage:
                 with contextlib.suppress(OSError):
-                    bookmark.keep(kept, cursor.bookmark(stream.rollup))
-            # The newest part may be empty because it has only just been made.
+                    bookmark.keep(bookmark_file, cursor.bookmark(stream.rollup))
+            # An empty part is damage unless it is the newest, which may only just have been made.
             for path in (part.path for part in self._parts if not (part.header or part.damage)):
-                if header.stream in path and path < paths[max(paths)]:
+                if name in path and path < files.in_order[-1]:
                     stream.damage.append(Damage(path, "it was truncated, so its series are lost"))
             add_missed_notice(stream)
         for life in stream.rollup.lives.values() if is_new else ():
@@ -205,43 +202,21 @@ class Recording:
                 trace.pack()
         return stream
 
-    def _open(self, parts: list[Part]) -> _Read:
-        """At a bookmark, or else at its latest cache that is not stale."""
-        header, paths = _header(parts), _paths(parts)
-        stream, last = self._new_stream(header), max(paths)
-        # A stream of another kind wants samples too.
-        for file in _bookmark_files(parts) if self._new_stream is Stream else ():
-            if found := bookmark.find(file, paths[last], last, self._bookmark_kind):
-                stream.rollup, cursor = found.rollup, Cursor(header)
-                cursor.skip_to(found, paths[last])
-                return stream, cursor
-        later = sorted(filter(None, paths), reverse=True)
-        return stream, Cursor(header, next((n for n in later if _has_fresh_cache(paths[n])), 0))
+    def _open(self, files: StreamFiles) -> _Read:
+        """At a bookmark, or else at its latest cache."""
+        stream = self._new_stream(files.header)
+        # A subclass of `Stream` wants the latest samples too, which a bookmark would skip.
+        if self._new_stream is Stream and (found := files.find_bookmark(self._bookmark_kind)):
+            stream.rollup, cursor = found.rollup, Cursor(files.header)
+            cursor.skip_to(found, files.in_order[-1])
+            return stream, cursor
+        return stream, files.cursor_at_latest_cache()
 
 
 class _BriefRecording(Recording):
+    """Its roll-ups lack the series of processes, where they come from bookmarks."""
+
     _bookmark_kind = BriefBookmark
-
-
-def _bookmark_files(parts: list[Part]) -> Iterator[str]:
-    yield bookmark.beside(_in_order(parts)[-1])
-    yield from filter(None, [_in_users_cache(parts)])
-
-
-def _lacks_a_bookmark(parts: list[Part]) -> bool:
-    return not any(map(os.path.isfile, _bookmark_files(parts)))
-
-
-def _in_users_cache(parts: list[Part]) -> str | None:
-    """A short stream is worth no file there."""
-    is_long = _size(parts) > _QUICKLY_FOLDED_BYTES
-    return bookmark.in_users_cache(_header(parts), _in_order(parts)) if is_long else None
-
-
-def _size(parts: list[Part]) -> int:
-    with contextlib.suppress(OSError):  # a part may just have been packed
-        return sum(os.path.getsize(part.path) for part in parts)
-    return 0
 
 
 def _worth_watching(runs: list[Run]) -> Run:
@@ -284,50 +259,6 @@ def _run_of(stream: str, folder: str, parts: list[Part]) -> int | None:
                     raise InputError(f"that run is not the last in its folder; `{how}` shows it")
                 return number if len(runs) > 1 else None
     return None
-
-
-def find_parts(path: str) -> list[Part]:
-    try:
-        return list(filter(None, map(open_part, list_files(path))))
-    except OSError as error:
-        raise InputError(f"cannot read {reason_for(error)}") from None
-
-
-def has_other_commands(own: Header, folder: str | None) -> bool:
-    """Whether that stream's allocation has recorded another there. Only headers are read."""
-
-    def is_another(other: Header) -> bool:
-        is_alike = (other.run, other.mode) == (own.run, own.mode) and other.stream != own.stream
-        has_its_seat = (other.node, other.rank) == (own.node, own.rank)
-        return is_alike and (has_its_seat or other.launch != own.launch)
-
-    with contextlib.suppress(InputError, OSError):
-        parts = map(open_part, list_files(folder) if folder and own.job else [])
-        return any(part and part.header and is_another(part.header) for part in parts)
-    return False
-
-
-def _paths(parts: list[Part]) -> dict[int, str]:
-    return {part.header.part: part.path for part in parts if part.header}
-
-
-def _in_order(parts: list[Part]) -> list[str]:
-    return [path for _, path in sorted(_paths(parts).items())]
-
-
-def _header(parts: list[Part]) -> Header:
-    header = min(parts, key=lambda part: bool(part.damage)).header
-    assert header
-    return header
-
-
-def _has_fresh_cache(path: str) -> bool:
-    try:
-        records = [each for line in first_lines(path, 4) for each in parse_line(line) or []]
-    except FileNotFoundError:
-        return False
-    cache = records[2] if len(records) > 3 else None  # after the header and the context
-    return isinstance(cache, Cache) and cache.version == VERSION and open_cache(cache) is not None
 
 
 def _recorder_lives(header: Header) -> bool | None:

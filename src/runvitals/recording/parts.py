@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from runvitals.core.errors import InputError
+from runvitals.core.errors import InputError, reason_for
 from runvitals.recording.folders import PART_NAME
 from runvitals.recording.format import (
     FORMAT,
@@ -28,6 +28,27 @@ class Part(NamedTuple):
     path: str
     header: Header | None  # None if no record in the file can be read
     damage: str | None = None
+
+
+def find_parts(path: str) -> list[Part]:
+    try:
+        return list(filter(None, map(open_part, list_files(path))))
+    except OSError as error:
+        raise InputError(f"cannot read {reason_for(error)}") from None
+
+
+def has_other_commands(own: Header, folder: str | None) -> bool:
+    """Whether the folder has another command of the same Slurm job, by the headers alone."""
+
+    def is_another(other: Header) -> bool:
+        is_alike = (other.run, other.mode) == (own.run, own.mode) and other.stream != own.stream
+        has_same_node_and_rank = (other.node, other.rank) == (own.node, own.rank)
+        return is_alike and (has_same_node_and_rank or other.launch != own.launch)
+
+    with contextlib.suppress(InputError, OSError):
+        parts = map(open_part, list_files(folder) if folder and own.job else [])
+        return any(part and part.header and is_another(part.header) for part in parts)
+    return False
 
 
 def list_files(path: str) -> list[str]:

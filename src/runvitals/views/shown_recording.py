@@ -4,8 +4,8 @@ import os
 from typing import Any
 
 from runvitals.core.errors import InputError
-from runvitals.recording.load import Recording, find_parts, locate
-from runvitals.recording.parts import Part
+from runvitals.recording.load import Recording, locate
+from runvitals.recording.parts import Part, find_parts
 from runvitals.views.results import Results
 
 

@@ -5,7 +5,8 @@ import time
 from runvitals.analysis.report import build_report
 from runvitals.analysis.several import summarise_run
 from runvitals.core.errors import reason_for
-from runvitals.recording.load import Recording, find_parts
+from runvitals.recording.load import Recording
+from runvitals.recording.parts import find_parts
 from runvitals.recording.runs import Run
 from runvitals.recording.search import RunFolder, run_folders
 from runvitals.recording.stream import Stream
