@@ -32,7 +32,7 @@ def main(arguments: list[str] | None = None) -> int:
 
 
 def _run_verb(arguments: list[str]) -> int:
-    # Without options there is nothing to parse, and argparse would start the job a fifth later.
+    # Without options there is nothing to parse, and importing argparse would delay the job.
     if arguments[:2] == ["run", "--"] and (command := arguments[2:]):
         from runvitals.cli.job import run_job
         from runvitals.recorder.options import RecorderOptions

@@ -131,7 +131,8 @@ class Recorder:
         return self.was_over and not has_figures and not self.writer.stream.rollup.history.crashes
 
     def _load_the_rest(self) -> None:
-        """These are slow to load. The writer needs the packer only later, when it may be gone."""
+        """These are slow to import, so a job that is already over goes without them."""
+        # The writer imports this at its first full part, when an upgrade may have removed the file.
         import runvitals.recording.packing  # noqa: F401
         from runvitals.recorder.alarm import Alarm
         from runvitals.recorder.cleanup_blocks import CleanupMarker

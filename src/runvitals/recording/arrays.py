@@ -1,4 +1,4 @@
-"""Unpacks columns and derives rates with numpy, which tables have and other readers may lack."""
+"""Unpacks columns and derives rates with numpy. Only `to_pandas()` can count on having that."""
 
 import struct
 from collections.abc import Iterator, Sequence
@@ -28,7 +28,7 @@ def unpack_arrays(columns: Sequence[AnyColumn], length: int, ids: list[int]) -> 
 
 
 def _sums(columns: list[Differences], length: int) -> Array:
-    """A row for each, times its unit."""
+    """The running sums of each column's steps, times its unit, as one row for each column."""
     pack = struct.Struct(f"{length}{_INT64}").pack
     steps = numpy.frombuffer(b"".join([pack(*each.steps) for each in columns]), numpy.int64)
     units = numpy.array([each.unit for each in columns], numpy.int64)
@@ -63,7 +63,7 @@ def as_array(values: Sequence[Any]) -> Array:
 
 
 def array_rates(interval_seconds: float, columns: dict[str, Array]) -> dict[str, Array]:
-    """Those of `Rates`, for a whole stream at once."""
+    """The same rates as `Rates` gives, for a whole stream at once."""
     t = columns["elapsed_seconds"]
     places = numpy.array(far_enough_apart(t.tolist(), interval_seconds))
     now, before = places[1:], places[:-1]

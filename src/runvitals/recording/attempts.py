@@ -29,7 +29,7 @@ def group_attempts(streams: list[Stream]) -> list[list[Run]]:
 
 
 def _without_superseded(streams: list[Stream]) -> list[Stream]:
-    """In `runvitals run -- srun runvitals run -- ...`, the inner ones have all there is to say."""
+    """Drops the outer stream of `runvitals run -- srun runvitals run -- ...`, which saw no work."""
     handovers = {stream: find_handover(stream) for stream in streams}
     working = [stream for stream in streams if not handovers[stream]]
 
@@ -58,7 +58,10 @@ def _belongs(stream: Stream, attempt: list[Stream]) -> bool:
 
 
 def _are_retries(runs: list[Run]) -> bool:
-    """One program that is run again into a folder of the user's choice makes attempts anywhere."""
+    """Whether one program was run again and again into a folder that the user chose.
+
+    Each such run is an attempt of its own, under Slurm as elsewhere.
+    """
     firsts = [run[0] for run in runs]
     return (
         all(stream.header.is_named for stream in firsts)

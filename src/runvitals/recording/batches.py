@@ -26,7 +26,7 @@ _MOST_SAMPLES = 200  # more do not stay in a core's cache while they are turned 
 
 
 class Batch(NamedTuple):
-    """A run of samples. The last of a stream has none, but only what came after them."""
+    """Consecutive samples. A stream's last batch has none, only the records that followed."""
 
     t: list[float]
     metrics: dict[str, Column]  # with the `time`, and the latest `step` and `phase`
@@ -42,13 +42,14 @@ ReadAhead = Callable[[Callable[[str], Any], list[str]], Iterable[Any]]
 def batches(
     header: Header, paths: list[str], wanted: Collection[str], read_ahead: ReadAhead | None = None
 ) -> Iterator[Batch]:
-    """With rates. The figures of samples, processes and devices not `wanted` may be left out.
+    """A stream's batches, with rates. Figures that are not `wanted` may be left out.
 
     `read_ahead` is like `map`, and may use other processes.
     """
     rates = ColumnRates(header.interval_seconds, wanted)
     later: list[tuple[int, Record]] = []
     for t, metrics, others in _of_parts(header, paths, rates.needed, read_ahead):
+        # The records after a batch's last sample go to the start of the next batch.
         others[:0], later = later, []
         while others and others[-1][0] == len(t):
             later.append((0, others.pop()[1]))
@@ -81,10 +82,10 @@ def _of_parts(
 def gather(
     read: Callable[[Wanted], Iterable[Any]], only: Wanted, decoder: Decoder
 ) -> Iterator[Batch]:
-    """Without rates. Rows come as entries, and steps only as a column."""
+    """Batches without rates. A record of rows becomes an `Entry`, and steps only a column."""
     context, skipped = decoder.context, set[int]()
-    table: SampleTable | None = None  # which has the samples, unless they are `plain`
-    plain: list[SampleRecord] = []
+    table: SampleTable | None = None  # the current samples, if they are from a packed block
+    plain: list[SampleRecord] = []  # or else these
     others: list[tuple[int, Record]] = []
     steps: Column = []
     phases: Column = []  # up to the last record that may have changed it
@@ -112,7 +113,7 @@ def gather(
 
     note_names()
     for record in read(only._replace(skipped=skipped)):
-        if record is table:
+        if record is table:  # its next sample
             steps.append(context.step)
         elif (kind := type(record)) is Step and not (record.thread or context.loop_threads):
             context.step = record.step  # all that the decoder would do

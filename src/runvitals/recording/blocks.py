@@ -1,4 +1,4 @@
-"""A `block` stands for a run of records, and holds their figures by columns."""
+"""Unpacks a `block`, which replaces many records of a packed part and stores them by columns."""
 
 import itertools
 import operator
@@ -32,7 +32,7 @@ Unpack = Callable[[Sequence[AnyColumn], int, list[int]], list[Any]]  # as `unpac
 
 
 class Figures(msgspec.Struct, omit_defaults=True):
-    """Those of samples, or of rows. Each is a `Column`, which is decoded only if it is wanted.
+    """The columns of a table of samples or of rows. Each is decoded only if it is wanted.
 
     The columns of rows are sorted by id, since a process is most like itself a moment before.
     """
@@ -59,7 +59,7 @@ class Block(Record, tag="block"):
 
 
 class InBulk(NamedTuple):
-    """Unpickles as its `numbers`, which pickle itself takes four times as long to write."""
+    """Pickles `numbers` with msgpack, which is four times as fast. It unpickles as `numbers`."""
 
     numbers: object
 
@@ -68,12 +68,12 @@ class InBulk(NamedTuple):
 
 
 class SampleTable(msgspec.Struct):
-    """To a reader of columns, it comes once in the place of each of its samples."""
+    """A block's samples. A reader of columns gets this same object in place of each of them."""
 
     t: list[float]
     time: list[float]
     columns: list[Any]
-    taken: int = 0  # for that reader to count them
+    taken: int = 0  # how many of them that reader has used
 
 
 class RowTable(msgspec.Struct, eq=False):
@@ -98,7 +98,7 @@ class Entry(Timed, gc=False):
 
 
 def unpack_columns(columns: Sequence[AnyColumn], length: int, ids: list[int]) -> list[Values]:
-    """With `ids`, they are put back from the order of those into that of their records."""
+    """Rows are stored sorted by id. With `ids`, they are put back in the order of the records."""
     unpacked = [unpack(column, length) for column in columns]
     if len(ids) < 2:
         return unpacked
@@ -114,7 +114,7 @@ class Wanted(NamedTuple):
 
     kinds: tuple[str, ...] = get_args(TableKind)
     figures: Container[str] | None = None  # of rows, and a sample's `time`; None is all
-    skipped: Container[int] = ()  # the places of the metrics that it does not need
+    skipped: Container[int] = ()  # the indexes of the metrics that it does not need
     unpack: Unpack = unpack_columns
 
     def has(self, name: str) -> bool:
@@ -122,7 +122,7 @@ class Wanted(NamedTuple):
 
 
 _decode_column = msgspec.json.Decoder(Column).decode
-# Ids are never one for all, which could claim any length.
+# A lone value is refused for ids, since a damaged table could then claim any length.
 _decode_ids = msgspec.json.Decoder(Differences | list[Number | None]).decode
 
 
@@ -147,9 +147,9 @@ def without_figures(line: bytes, kinds: list[str]) -> bytes:
 
 
 def unpack_block(block: Block, others: list[Record | None], only: Wanted | None) -> list[Any]:
-    """Raises ValueError if it is damaged. `others` are its own, decoded.
+    """Its records, given its decoded `others`. Raises ValueError if it is damaged.
 
-    With `only`, the tables of those kinds give a `SampleTable` or entries, and the rest Nones.
+    With `only`, each record of a table is a `SampleTable` or an `Entry`, or None if not wanted.
     """
     counted, values = Counter(block.order), 0
     counts = [counted[number] for number in range(len(block.tables) + 1)]
@@ -222,7 +222,7 @@ def _checked(column: Column, length: int, kind: Any) -> list[Any]:
 
 
 def _places_when_sorted(ids: list[int]) -> Iterator[int]:
-    """Where a stable sort puts each. Counting is quicker than sorting."""
+    """The index to which a stable sort moves each. Counting is quicker than sorting."""
     keys = sorted(counts := Counter(ids))
     starts = itertools.accumulate(map(counts.__getitem__, keys), initial=0)
     places = dict(zip(keys, map(itertools.count, starts), strict=False))

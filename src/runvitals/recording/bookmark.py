@@ -40,7 +40,7 @@ def beside(path: str) -> str:
 
 def in_users_cache(header: Header, paths: list[str]) -> str | None:
     """Where a reader leaves one. A change to any part but the last gives another name."""
-    import hashlib  # which a recorder is spared
+    import hashlib  # here, since a recorder does not need it
 
     with contextlib.suppress(OSError):
         earlier = [(each.st_size, each.st_mtime_ns) for each in map(os.stat, paths[:-1])]
@@ -50,7 +50,7 @@ def in_users_cache(header: Header, paths: list[str]) -> str | None:
 
 
 def leave(file: str, bookmark: Bookmark) -> int:
-    """Gives the size of its text, by which its cost goes."""
+    """Writes it, and returns its uncompressed size, which is a measure of what that cost."""
     text, packer = msgspec.json.encode(bookmark), zlib.compressobj(1, wbits=GZIP)
     flags = os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW | os.O_NONBLOCK
     with open(os.open(file, flags, 0o666), "wb") as opened:
@@ -60,7 +60,7 @@ def leave(file: str, bookmark: Bookmark) -> int:
 
 
 def keep(file: str, bookmark: Bookmark) -> None:
-    """In the user's cache, from which the old ones go, since their recordings may be gone too."""
+    """Writes it to the user's cache, and removes old ones, whose recordings may be gone."""
     folder = os.path.dirname(file)
     for each in (os.path.dirname(folder), folder):
         os.makedirs(each, mode=0o700, exist_ok=True)
@@ -89,7 +89,7 @@ def find(file: str | None, path: str, part: int, kind: type[Bookmark]) -> Bookma
 
 
 def checksum(path: str, offset: int) -> int:
-    """Of a part up to there, but for its header, which is always read afresh."""
+    """The CRC of a part up to `offset`, without its header, which is always read afresh."""
     with open(path, "rb") as file:
         left, value = offset - len(file.readline(max(0, offset))), 0
         while left > 0 and (chunk := file.read(min(left, _CHUNK_BYTES))):

@@ -18,7 +18,7 @@ class Client(msgspec.Struct, frozen=True):
     pattern: str  # matches the start of its command line, without the program's folder
     reason: str
     advice: str
-    is_an_errand: bool = False  # jobs call it on the side, so beside any program it means nothing
+    is_an_errand: bool = False  # jobs call it on the side, so it is ignored beside any program
     is_always_the_job: bool = False  # its work counts even where the job also works here
     aliases: tuple[str, ...] = ()  # other names of its program
 
@@ -78,7 +78,7 @@ _WRAPPER = re.compile("env|time|timeout|nice|nohup|stdbuf|setsid|sudo|exec|comma
 _WRAPPERS_ARGUMENT = re.compile(r"-.*|\w+=.*|[\d.]+[smhd]?", re.DOTALL)
 _PLUMBING = lazy_pattern("sleep|tee|cat|tail|grep|sed|awk|xargs")
 _SETUP = {"cd", "export", "set", "source", ".", "module", "echo"}
-_RECORDS = lazy_pattern(r"\brunvitals run\b")
+_RUNVITALS_RUN = lazy_pattern(r"\brunvitals run\b")
 _LIGHT_BYTES, _LIGHT_CORES, _START_CPU_SECONDS = 40 << 20, 0.2, 5
 _MOST, _SOME = 0.5, 0.1  # of the recording's time
 
@@ -94,7 +94,7 @@ def find_handover(stream: Stream) -> Handover | None:
     """By the command if that is a client, or else by the processes that were seen."""
     command = stream.header.command
     if client := _matching(_unwrapped(command)):
-        return Handover(client, False, _records([command]), is_the_command=True)
+        return Handover(client, False, _start_recorders([command]), is_the_command=True)
     lives = list(stream.rollup.lives.values())
     calls = _calls(lives)
     if not calls:
@@ -117,14 +117,14 @@ def find_handover(stream: Stream) -> Handover | None:
             counts = not is_on_the_side and share(its_lives) > _MOST
         if counts:
             commands = [life.process.command for life in its_lives]
-            return Handover(client, bool(heavy), _records(commands))
+            return Handover(client, bool(heavy), _start_recorders(commands))
     return None
 
 
 def may_wrap_a_recorder(stream: Stream) -> bool:
-    """Without that, no handover `is_recorded`."""
+    """Whether any of its commands has `runvitals run`. If not, no handover `is_recorded`."""
     commands = (life.process.command for life in stream.rollup.lives.values())
-    return any(_records([each]) for each in [stream.header.command, *commands])
+    return any(_start_recorders([each]) for each in [stream.header.command, *commands])
 
 
 def _calls(lives: list[Life]) -> dict[Client, list[Life]]:
@@ -138,7 +138,10 @@ def _calls(lives: list[Life]) -> dict[Client, list[Life]]:
 
 
 def _apart_from(clients: list[Life], lives: list[Life]) -> list[Life]:
-    """Without those and their descendants. A shell's earlier children are not of what it execs."""
+    """The lives other than the clients and their descendants.
+
+    A shell may exec a client, so the children that it had before that stay.
+    """
     since = {life.process.pid: life.process.t for life in clients}
     for process in (life.process for life in lives):
         if process.t >= since.get(process.parent_pid or 0, math.inf):
@@ -147,7 +150,7 @@ def _apart_from(clients: list[Life], lives: list[Life]) -> list[Life]:
 
 
 def _is_light(life: Life, seconds: float) -> bool:
-    """As a shell is, or a short script that only builds a command line."""
+    """Whether it did no more than a shell, or a short script that builds a command line."""
     return (
         life.process.role != "rank"
         and life.highest.get("peak_rss_bytes", 0) < _LIGHT_BYTES
@@ -156,13 +159,13 @@ def _is_light(life: Life, seconds: float) -> bool:
 
 
 def _is_a_program(life: Life) -> bool:
-    """Rather than a part of a script's plumbing."""
+    """Whether it is more than a shell, a wrapper, or plumbing such as `tee`."""
     program = "".join(life.process.command[:1]).rpartition("/")[2]
     return bool(program) and not any(x.fullmatch(program) for x in (_SHELL, _WRAPPER, _PLUMBING))
 
 
-def _records(commands: list[list[str]]) -> bool:
-    return all(_RECORDS.search(" ".join(command)) for command in commands)
+def _start_recorders(commands: list[list[str]]) -> bool:
+    return all(_RUNVITALS_RUN.search(" ".join(command)) for command in commands)
 
 
 @functools.lru_cache(256)  # a job's processes have few different lines
@@ -192,7 +195,7 @@ def _unwrapped(command: list[str]) -> str:
 
 
 def _only_command(script: str) -> list[str]:
-    """Nothing if the script does more than set up one command."""
+    """The words of a script's one command, ignoring set-up such as `cd`. Empty if it has more."""
     lexer = shlex.shlex(script, posix=True, punctuation_chars=";&|\n")
     lexer.whitespace, lexer.whitespace_split = " \t", True
     commands: list[list[str]] = [[]]

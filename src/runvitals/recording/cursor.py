@@ -16,7 +16,7 @@ from runvitals.recording.rollup import Rollup
 
 class Cursor:
     def __init__(self, header: Header, first_part: int = 0) -> None:
-        self.files: dict[int, FileReader] = {}  # by part, those that it has come to
+        self.files: dict[int, FileReader] = {}  # by part, for those that it has reached
         self._decoder = Decoder(header)
         self._part = first_part
 
@@ -31,7 +31,7 @@ class Cursor:
         return Bookmark(*place, self._decoder.context, rollup)
 
     def frames(self, paths: Mapping[int, str]) -> Iterator[Frame]:
-        """Those not yet read. `paths` has the stream's files by part, as they are now."""
+        """The frames not yet read. `paths` has the stream's files by part, as they are now."""
         for part in sorted(part for part in paths if part >= self._part):
             self._part, file = part, self.files.setdefault(part, FileReader(paths[part]))
             with contextlib.suppress(FileNotFoundError):  # old parts may be deleted at any time

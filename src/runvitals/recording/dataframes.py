@@ -34,9 +34,9 @@ def dataframe(name: str, replays: Iterable[tuple[Replay, int]], samples: int) ->
 
 
 class _Columns:
-    """They leap towards the rows that are expected, and beyond those grow by a quarter.
+    """Arrays that grow: up to eightfold towards the `expected` rows, and then by a quarter.
 
-    No more than one is ever held twice.
+    They are copied one at a time, so growing takes little extra memory.
     """
 
     def __init__(self, expected: int = 0) -> None:
@@ -79,7 +79,11 @@ def _unknown(rows: int) -> Array:
 
 
 class _Rows:
-    """Many rows share a record or a subject, so until the end they hold only its number."""
+    """Gathers a table's rows.
+
+    Many share a record or a subject. So until `dataframe()`, the column "time" holds the index of
+    a row's record, and "node" that of its labels.
+    """
 
     def __init__(self, table: SeriesTable, expected: int) -> None:
         self._table = table

@@ -1,4 +1,4 @@
-"""The records of what the recorder saw inside a job. Its own reports of errors are `events`."""
+"""The records of what the recorder saw inside a job. The job's own reports are `events`."""
 
 from typing import Literal
 

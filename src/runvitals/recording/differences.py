@@ -23,7 +23,7 @@ class Differences(msgspec.Struct, omit_defaults=True):
     steps: list[Whole]
     unit: Annotated[int, msgspec.Meta(ge=1, lt=_EXACT)] = 1
     decimals: Annotated[int, msgspec.Meta(ge=1, le=_MOST_DECIMALS)] | None = None  # of floats
-    unknown: list[int] = []  # the places of the Nones
+    unknown: list[int] = []  # the indexes of the Nones
 
     def __post_init__(self) -> None:
         if self.unknown:
@@ -32,7 +32,7 @@ class Differences(msgspec.Struct, omit_defaults=True):
                 raise ValueError("its unknown values are out of place")
 
     def is_exact(self) -> bool:
-        """Whether floats, too, can add it up."""
+        """Whether its sums are small enough for a reader that has only floats."""
         return sum(map(abs, self.steps)) * self.unit < _EXACT
 
 

@@ -16,14 +16,15 @@ from runvitals.core.stacks import ExceptionInfo
 from runvitals.recording.format import Seconds, Timed
 from runvitals.recording.series import Whole
 
-FULL_SERIES = 10  # all series of a kind together keep this many times its `first_kept`
+FULL_SERIES = 10  # all series of a kind together keep at most this many times its `first_kept`
 _INPUT_PHASE = lazy_pattern(r"(data|input|batch|fetch)([ _-]?(load(ing|er)?|wait))?", re.IGNORECASE)
 
 
 class Event(Timed):
     """Between two samples, the recorder keeps only some of each series of events.
 
-    It keeps the `first_kept`, the latest, and any that raise a peak, each with the one before it.
+    A series is by default the events of one kind from one thread. Kept are its first `first_kept`,
+    its latest, and any that raise a peak, each with the one before it.
     """
 
     first_kept: ClassVar[int] = 0
@@ -75,8 +76,8 @@ class Error(Event, tag="error"):
     chain: Annotated[list[ExceptionInfo], msgspec.Meta(min_length=1)]  # it, and then its causes
     thread_name: str | None = None
     rank: Count | None = None  # as `torch.distributed` gave it then
-    seconds_before: Seconds | None = None  # that it was logged
-    exit_code: Count | None = None  # that was asked for after it was logged, where that was seen
+    seconds_before: Seconds | None = None  # how long before this record it was logged
+    exit_code: Count | None = None  # that the process asked for after logging it, if seen
 
     def series(self) -> Hashable:
         return self.pid, self.how
@@ -84,7 +85,7 @@ class Error(Event, tag="error"):
 
 class Waited(Event, tag="waited"):
     seconds: Seconds  # for data, in all
-    of_seconds: Seconds
+    of_seconds: Seconds  # the time over which that was measured
 
 
 class OwnRank(Event, tag="rank"):

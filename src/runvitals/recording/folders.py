@@ -37,7 +37,7 @@ def default_folder(
 
 
 def link_chosen_folder(folder: str) -> None:
-    """So that a run with a name is listed, and found by it."""
+    """Links it from `.runvitals`, so that a named run is listed, and found by its name."""
     with contextlib.suppress(OSError):
         links = os.path.realpath(os.path.join(next(iter(homes()), None) or _make_home(), ELSEWHERE))
         os.makedirs(links, exist_ok=True)
@@ -89,7 +89,7 @@ def has_other_nodes(folder: str, node: str, since: float) -> bool:
 
 
 def next_sequence(folder: str) -> int:
-    """It orders streams without a clock. It is in their names, so no file has to be opened."""
+    """A new stream's number, which orders it without a clock. File names have the earlier ones."""
     found = (_SEQUENCE.search(entry.name) for entry in _entries(folder))
     return 1 + max((int(each[1]) for each in found if each), default=0)
 

@@ -28,7 +28,7 @@ class Context(Record, tag="context"):
         return msgspec.structs.replace(self, **{k: {**getattr(self, k)} for k in changed_in_place})
 
     def is_of_the_loop(self, phase: Phase) -> bool:
-        """Or it is of a thread on the side, such as one that prefetches batches."""
+        """Whether it is of the thread that marks steps, and not of one such as a prefetcher."""
         return phase.thread == self.loop_threads.get(phase.pid, 0)
 
     @property
@@ -37,7 +37,7 @@ class Context(Record, tag="context"):
         return max(reversed(self.phases), key=self.is_of_the_loop).name if self.phases else None
 
 
-_NO_EVENTS = format.Exit, DeviceRecord, format.Columns, format.Provenance, Context, format.Header
+_NOT_EVENTS = format.Exit, DeviceRecord, format.Columns, format.Provenance, Context, format.Header
 
 
 class Frame(msgspec.Struct):
@@ -59,7 +59,7 @@ class Frame(msgspec.Struct):
     rows: list[tuple[format.Rows, list[ProcessRecord | None]]] = []
 
     def processes(self) -> Iterator[tuple[float, ProcessRecord, Metrics]]:
-        """Time and figures of those written down. Unpacking them is most of a frame's cost."""
+        """Each row's time, process and figures. Unpacking them is most of a frame's cost."""
         for rows, processes in self.rows:
             for process, figures in zip(processes, _figures(rows.columns), strict=False):
                 if process:
@@ -104,7 +104,7 @@ class Decoder:
                     frame.described.append(record)
                 elif isinstance(record, format.Exit) and record.id in context.processes:
                     frame.ended.append((record.t, context.processes[record.id]))
-                elif not isinstance(record, _NO_EVENTS):
+                elif not isinstance(record, _NOT_EVENTS):
                     frame.events.append(record)
                 self.follow(record)
                 frame.context = self.context

@@ -18,7 +18,7 @@ _MOST_BYTES = 16 << 20  # a recorder's parts are shorter, but for one with a lar
 
 class Inflater(contextlib.AbstractContextManager["Inflater"]):
     def __init__(self, paths: list[str]) -> None:
-        """In the order in which they will be taken."""
+        """`paths` are in the order in which they will be taken."""
         self._waiting: Iterator[str] = (path for path in paths if path.endswith(".gz"))
         self._begun: dict[str, Future[bytes | None]] = {}
         self._threads = ThreadPoolExecutor(_THREADS, "runvitals-inflate")
@@ -39,7 +39,7 @@ class Inflater(contextlib.AbstractContextManager["Inflater"]):
 
 
 def _inflate(packed: bytes) -> bytes | None:
-    """Gzip files can be joined. More than a few are left to the reader, since each costs a copy."""
+    """None for a file of many gzip members, since each costs a copy of what follows it."""
     members: list[bytes] = []
     with contextlib.suppress(zlib.error, MemoryError):
         while len(members) < 8 and (room := _MOST_BYTES - sum(map(len, members))):

@@ -28,7 +28,7 @@ class Found(NamedTuple):
 
 
 def is_a_name(word: str) -> bool:
-    """Whether it looks like a job's id, or stands for something."""
+    """Whether it looks like a job's id, or `resolve` finds something for it."""
     with contextlib.suppress(InputError):
         return bool(_JOB_ID.fullmatch(word.partition(":")[0]) or resolve(word))
     return False
@@ -36,10 +36,10 @@ def is_a_name(word: str) -> bool:
 
 def resolve(word: str) -> Found:
     """A path wins if it holds a recording: `train.py` is both a file and the name of its runs."""
-    readings: list[tuple[str, int | None]] = [(word, None)]
+    meanings: list[tuple[str, int | None]] = [(word, None)]
     if numbered := _ONE_RUN.fullmatch(word):
-        readings.append((numbered[1], int(numbered[2])))
-    for name, run in readings:
+        meanings.append((numbered[1], int(numbered[2])))
+    for name, run in meanings:
         if path := next(filter(_is_recorded, _places(name)), None):
             return Found(path, run)
         if tasks := array_tasks(name):
@@ -48,13 +48,13 @@ def resolve(word: str) -> Found:
     for home in homes():
         headers = [(each.path, h) for each in run_folders(home) for h in read_headers(each.path)]
         known |= {run_name(header.name, header.command) for _, header in headers}
-        for name, run in readings:
+        for name, run in meanings:
             if newest := _newest(name, headers):
                 return newest._replace(run=run)
-    for name, run in readings:
+    for name, run in meanings:
         if path := next(filter(os.path.exists, _places(name)), None):
             return Found(path, run)  # its reader says what is wrong with it
-    raise _unknown(word, readings[-1][0], known)
+    raise _unknown(word, meanings[-1][0], known)
 
 
 def array_tasks(name: str) -> dict[str, str]:
@@ -78,7 +78,7 @@ def _places(name: str) -> list[str]:
     for home in homes() if name.strip("./") else []:
         if not _JOB_ID.fullmatch(name):
             places += os.path.join(home, name), os.path.join(os.path.dirname(home), name)
-        elif not array_tasks(name):  # one task has the array's own id
+        elif not array_tasks(name):  # one task of an array also has the array's id
             places.append(job_folder(name, home))
     return places
 

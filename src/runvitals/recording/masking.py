@@ -11,7 +11,7 @@ from runvitals.recording.format import Record
 from runvitals.recording.secrets import masked_text
 
 _Value = TypeVar("_Value")
-# As its author wrote them, and by far the most text.
+# These fields hold names from source code, so no secrets. They are most of the text.
 _NAMES_OF_CODE = ("file", "function", "type", "scope", "item_type", "owner")
 _CHARACTERS = 16_000
 _masked_text = functools.lru_cache(maxsize=64)(masked_text)  # ranks and retries repeat themselves

@@ -87,7 +87,10 @@ def run_name(given: str | None, command: list[str]) -> str:
 
 
 def _name_in(words: list[str]) -> str | None:
-    """Where the wrappers lead to nothing, the innermost. None if only a variable would tell."""
+    """The program behind any wrappers, or else the innermost wrapper.
+
+    None if its name has a shell's variable or wildcard in it.
+    """
     at, is_module, program = 0, False, None
     while at < len(words):
         if re.fullmatch(_NO_PROGRAM, words[at], re.DOTALL):
@@ -111,7 +114,7 @@ def _name_in(words: list[str]) -> str | None:
 
 
 def _wrapper_at(words: list[str], at: int) -> tuple[_Wrapper, int] | None:
-    """And where its options begin."""
+    """The wrapper that begins at that word, and the index at which its options begin."""
     program = re.sub(_VARIANT, lambda found: found[1] or found[2], words[at].rpartition("/")[2])
     for count, spelled in enumerate([program, " ".join([program, *words[at + 1 : at + 2]])], 1):
         if wrapper := _BY_NAME.get(spelled):
@@ -136,7 +139,7 @@ def _skip_options(wrapper: _Wrapper, words: list[str], at: int) -> tuple[int, li
 
 
 def _name_in_script(script: str) -> str | None:
-    """Of several commands, the scripts are preferred. Naming just one would blame it for all."""
+    """Joins the names of its Python scripts, or else of its commands, as in "prep.py+train.py"."""
     names = dict.fromkeys(filter(None, map(_name_in, _commands(script))))
     work = [name for name in names if name not in _CHORES]
     work = [name for name in work if name.endswith(".py")] or work

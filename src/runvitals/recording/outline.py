@@ -1,4 +1,4 @@
-"""A table needs of a roll-up only when its stream ran, and with which processes."""
+"""Cheap stand-ins for roll-ups, for `to_pandas()`, which only has to group streams into runs."""
 
 import msgspec
 
@@ -13,6 +13,7 @@ from runvitals.recording.stream import Stream, open_cache
 
 
 class _Life(Life):
+    # Under another name, the decoder skips the stored field.
     traces: dict[str, Trace] = msgspec.field(default_factory=dict, name="never stored")
 
 
@@ -27,7 +28,7 @@ class BriefBookmark(Bookmark):
 
 
 def outline(header: Header, last_path: str) -> Stream | None:
-    """Of the first release's stream, enough for `group_attempts`. None if that may need more."""
+    """A stream of the first release, with enough for `group_attempts`. None if that needs more."""
     if header.version or header.job or header.format != 1:
         return None
     stream = Stream(header)

@@ -18,7 +18,7 @@ _BLOCK_BYTES = 512 << 10  # of plain lines; as objects they take about five time
 
 
 def pack_parts(paths: list[str]) -> Iterator[None]:
-    """Takes each from the list once it is packed, the latest first. A failure leaves the rest."""
+    """Packs the latest first, and removes each from `paths`. It stops at one that fails."""
     while paths:
         yield from pack_part(paths[-1])
         if os.path.exists(paths[-1]):

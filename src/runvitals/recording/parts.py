@@ -52,7 +52,7 @@ def has_other_commands(own: Header, folder: str | None) -> bool:
 
 
 def list_files(path: str) -> list[str]:
-    """Those that may be parts. One that is being compressed is listed once."""
+    """The files that may be parts. One that is being compressed is listed once."""
     if os.path.isfile(path):
         return [path]
     names = {name for name in os.listdir(path) if name.endswith((".jsonl", ".jsonl.gz"))}
@@ -85,7 +85,7 @@ def open_part(path: str) -> Part | None:
 
 def _readable_fields(line: bytes) -> dict[str, Any]:
     """Each field of a damaged header that can still be read."""
-    import json  # which a recorder is spared
+    import json  # here, since a recorder does not need it
 
     text = line.decode(errors="replace")
     fields: dict[str, Any] = {}
@@ -95,7 +95,7 @@ def _readable_fields(line: bytes) -> dict[str, Any]:
         if found := re.search(rf'"{field.name}":\s*(?=.)', text):
             with contextlib.suppress(ValueError, RecursionError, msgspec.ValidationError):
                 value, end = json.JSONDecoder().raw_decode(text, found.end())
-                is_whole = text[end : end + 1] in (",", "}")  # or a number was cut short
+                is_whole = text[end : end + 1] in (",", "}")  # else a number was cut short
                 if is_whole and not (isinstance(value, str) and "\ufffd" in value):
                     fields[field.name] = msgspec.json.decode(json.dumps(value), type=field.type)
     return fields

@@ -58,7 +58,7 @@ class FileReader:
         self.path = self._opened = path
         self._is_broken = False
         self.offset, self.passed = offset, passed
-        self._furthest = passed  # which differs once the file has to be read again
+        self._furthest = passed  # the most passed, so that a second reading repeats none
         self._damaged = self._unfinished = 0
         self._size: int | None = None
 
@@ -95,7 +95,7 @@ class FileReader:
 
 
 def read_records(path: str, only: Wanted, inflated: bytes | None = None) -> Iterator[Any]:
-    """For a reader of columns: a block gives what `unpack_block` does. Damage is passed over.
+    """A file's records for a reader of columns, as `unpack_block` gives them. Damage is skipped.
 
     `inflated` is the file's text, if that is at hand.
     """
@@ -170,7 +170,7 @@ def salvage_line(line: bytes) -> list[Record]:
 
 
 def first_lines(path: str, count: int, line_bytes: int = LINE_BYTES) -> list[bytes]:
-    """Without blank ones."""
+    """The first `count` lines that are not blank."""
     found: list[bytes] = []
     with _open(path) as file, contextlib.suppress(*_BROKEN_GZIP):
         lines = itertools.islice(_lines(file, 0, line_bytes), 10 * count)

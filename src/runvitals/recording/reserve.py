@@ -30,7 +30,7 @@ class Reserve:
 
 
 def has_room(descriptor: int, size: int) -> bool:
-    """For another file of that size, with its own reserve. If that is unknown, it is taken to."""
+    """Whether its disk can take another file of that size, with a reserve. True if unknown."""
     try:
         disk = os.fstatvfs(descriptor)
     except (OSError, AttributeError):  # the second on Windows
@@ -41,7 +41,7 @@ def has_room(descriptor: int, size: int) -> bool:
 
 @functools.cache
 def _find_fallocate() -> Callable[[int, int, int, int], int] | None:
-    """`os.posix_fallocate` has no such mode."""
+    """libc's own, since `os.posix_fallocate` cannot keep the file's size."""
     if sys.platform == "linux":
         with contextlib.suppress(ImportError, OSError, AttributeError):
             import ctypes

@@ -53,20 +53,23 @@ class Peak(msgspec.Struct):
 class Unconfirmed(msgspec.Struct):
     """The estimates since PSS was last read, and the peaks as they were before those."""
 
-    surest: Peak  # the highest without its copies
+    surest: Peak  # the highest if what forks may have copied is left out
     since: Seconds
     peak_before: Peak | None
     held_peak_before: Number
 
 
 class PeakBounds(msgspec.Struct):
-    """Of the peak without mapped files. A sample is open while a later one may narrow its bound."""
+    """The bounds of the peak without mapped files.
+
+    A sample is "open" while a later one may still narrow its upper bound.
+    """
 
     lower: Number = 0
     upper: Number = 0
     final: Number = 0  # the upper bound of the samples that are no longer open
     open_upper: Number = 0
-    open_uncopied: Number = 0  # the highest total without its copies
+    open_uncopied: Number = 0  # the highest open total, less what forks have copied
 
 
 class Life(msgspec.Struct, omit_defaults=True):
@@ -142,7 +145,7 @@ class Progress(msgspec.Struct, omit_defaults=True):
     first_step: Step | None = None
     last_step: Step | None = None
     waited: Waited | None = None
-    raised_t: Seconds | None = None  # unless it went on working
+    raised_t: Seconds | None = None  # when an exception left a phase, unless it went on working
     phases: dict[str, PhaseTime] = {}
     phase_since: Seconds | None = None
 
@@ -199,19 +202,19 @@ class Milestone(msgspec.Struct, array_like=True):
 class Loop(msgspec.Struct, omit_defaults=True):
     """The job's phases and steps, as one process at a time marked them."""
 
-    samples: int = 0  # fewer than the roll-up's, if that began as an older version's
+    samples: int = 0  # fewer than the roll-up's, if that went on from an older version's cache
     pid: Whole | None = None
     phase: str | None = None
-    since: Seconds = 0.0
-    phases: dict[str, PhaseTotal] = {}  # without the time since then
-    is_estimate: bool = False
+    since: Seconds = 0.0  # when it entered that phase
+    phases: dict[str, PhaseTotal] = {}  # without the time since `since`
+    is_estimate: bool = False  # some changes of phase were too frequent to record
     last_step: Step | None = None
     latest: Stretch | None = None  # between two recorded steps
     stretches: Whole = 0  # how many of those there were
     restarts: Whole = 0  # the counter fell, or another process took it over
     whole: Stretch = Stretch()
     steady: Stretch = Stretch()  # without pauses, as for an evaluation
-    spacing_seconds: Number = 0.0
+    spacing_seconds: Number = 0.0  # the least time between milestones
     milestones: list[Milestone] = []
 
     def seconds_in(self, phase: str, until: float) -> float:
@@ -245,7 +248,7 @@ class History(msgspec.Struct, omit_defaults=True, rename=_STORED_NAMES):
 
 
 class MarkRise(msgspec.Struct, array_like=True, frozen=True):
-    """Of a process's high-water mark."""
+    """A rise of a process's high-water mark of RSS."""
 
     bytes: Number = 0
     pid: Whole | None = None
@@ -270,7 +273,7 @@ class Carried(msgspec.Struct, omit_defaults=True):
     entered: list[str] = []  # phases, since the last sample
     sampled_phase: str | None = None
     traced_ended: list[int] = []  # the lives that have ended and still have traces, oldest first
-    lives_kept: Whole = 0  # when the small ones were last forgotten
+    lives_kept: Whole = 0  # how many lives were left when small ones were last forgotten
 
 
 class Rollup(msgspec.Struct, omit_defaults=True):

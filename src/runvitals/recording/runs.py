@@ -51,7 +51,7 @@ def rendezvous(stream: Stream) -> tuple[str, ...] | None:
     for line in map(" ".join, [stream.header.command, *commands]):
         if _NODES.search(line) and "$" not in line:  # a shell's own line is not expanded yet
             place = sorted(_MEETING_PLACE.findall(line))
-            if place or _LAUNCHER.search(line):  # a graph has nodes too
+            if place or _LAUNCHER.search(line):  # else `--num-nodes` may be of a graph
                 return "rendezvous", *place
     return None
 
@@ -69,19 +69,19 @@ def overlap(earlier: Stream, later: Stream) -> bool:
 
 
 def _seat(stream: Stream) -> tuple[str, int | None]:
-    """No two streams of a run have the same."""
+    """Its node and rank, which no two streams of a run share."""
     return stream.header.node, stream.header.rank
 
 
 def _meets(stream: Stream, run: Run) -> bool:
-    """Whether it ran while that did, and is no next try on one of its nodes."""
+    """Whether it overlaps the run, and does not follow one of the run's streams on its node."""
     neighbours = (each for each in run if each.header.node == stream.header.node)
     is_next_try = not all(overlap(each, stream) for each in neighbours)
     return not is_next_try and any(overlap(each, stream) for each in run)
 
 
 def _outer_streams(streams: list[Stream]) -> dict[Stream, Stream]:
-    """For each that recorded a part of another's job, as `record()` under `run` does, that one."""
+    """Maps each nested stream, as of `record()` under `run`, to the outermost one around it."""
     outer_of: dict[Stream, Stream] = {}
     seen_by: dict[tuple[str, int], list[Stream]] = {}
     for stream in streams:

@@ -44,7 +44,7 @@ def nearest_home() -> str:
 
 
 def run_folders(top: str) -> Iterator[RunFolder]:
-    """Those at any depth that may hold a recording, each once. A link is not searched further."""
+    """The folders at any depth that may hold a recording, once each. Links are not descended."""
     seen, waiting = set(), deque([(os.path.normpath(top), True)])
     while waiting:
         path, goes_deeper = waiting.popleft()

@@ -26,7 +26,7 @@ _decode_points = msgspec.json.Decoder(list[Point]).decode
 
 
 class Trace(msgspec.Struct, array_like=True):
-    """The older a stretch is, the longer it may be. So any last part of a run has detail enough."""
+    """A series whose points are merged as they age, so that its end is always in detail."""
 
     stored: list[Point] = []  # or their JSON, once it is packed
     thinned_length: Whole = 0

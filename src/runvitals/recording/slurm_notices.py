@@ -38,7 +38,7 @@ _REASONS = {
     b"NODE FAILURE": "node_failure",
     b"TASK FAILURE": "task_failure",
 }
-_VAGUE = ("cancelled", "step_cancelled")  # the later of these tells less
+_VAGUE = ("cancelled", "step_cancelled")  # reasons that name no cause; the second tells least
 _readers: dict[str, threading.Thread] = {}  # the latest, by path
 
 
@@ -47,7 +47,7 @@ class Dated(NamedTuple):
     local_time: datetime.datetime | None  # None if the site has changed the format
 
     def was_got_over(self, started: float, now: float) -> bool:
-        """Slurm writes "CANCELLED" for any SIGTERM that it sends, and a job may live on.
+        """Whether the job outlived it. Slurm writes "CANCELLED" for any SIGTERM that it sends.
 
         A line that seems older than the job is in another time zone, so its age is unknown.
         """
@@ -56,7 +56,7 @@ class Dated(NamedTuple):
 
 
 def parse_notices(text: bytes, job: str, step: str | None) -> Iterator[Dated]:
-    """Those of the whole job, and of this step of it."""
+    """The notices for the whole job, and for this step of it."""
     own = job.encode(), (step or "batch").encode()
     previous_end = 0
     for found in _CANCELLED.finditer(text):
@@ -79,14 +79,14 @@ def most_telling(notices: Iterable[SlurmNotice]) -> SlurmNotice | None:
 
 
 def read_output(path: str, start: int = 0) -> bytes:
-    """Of what follows `start`. Nothing unless it is a regular file that can be read."""
+    """The end of what follows `start`. Empty unless it is a regular file that can be read."""
     with contextlib.suppress(OSError, ValueError), open(open_regular(path), "rb") as file:
         return read_tail(file.fileno(), start, _TAIL_BYTES).content
     return b""
 
 
 def add_missed_notice(stream: Stream) -> None:
-    """Slurm may have killed the recorder before that could read the line."""
+    """Reads Slurm's line into the roll-up, in case the recorder was killed before it could."""
     rollup, output = stream.rollup, stream.rollup.slurm_output
     is_quiet = time.time() - stream.end_time > stream.header.interval_seconds + _QUIET_SECONDS
     is_over = rollup.end is not None or stream.recorder_alive is False or is_quiet
@@ -153,7 +153,7 @@ def _local_time(text: str) -> datetime.datetime | None:
 
 
 def _unix_times(local_time: datetime.datetime | None, output: SlurmOutput) -> list[float]:
-    """In the recorder's zone and in ours, since a container's need not be the cluster's.
+    """That time in the recorder's zone and in ours, since a container's may not be the cluster's.
 
     Each is the end of its second, so that a failure within that second still came first.
     """

@@ -49,7 +49,7 @@ class Stream:
 
     @property
     def is_being_written(self) -> bool:
-        """Known to be, which it can be only on its own machine."""
+        """False where that cannot be told, as on another machine than its recorder's."""
         return self.rollup.end is None and bool(self.recorder_alive)
 
     @property
@@ -59,6 +59,7 @@ class Stream:
 
     @property
     def has_left_by_itself(self) -> bool:
+        """Whether the job exited without having been told to stop."""
         end = self.rollup.end
         return end is not None and end.exit_code is not None and not self.rollup.stops
 
@@ -75,7 +76,7 @@ class Stream:
         return {life.process.rank: life for life in by_work if life.process.rank is not None}
 
     def limit_source(self, topic: str) -> LimitSource | None:
-        """Of `job.memory.limit` or `job.cpu.limit`."""
+        """What sets `job.memory.limit` or `job.cpu.limit`."""
         if (code := self.rollup.source_codes.get(topic)) in list(LimitSource):
             return LimitSource(code)
         words = self.rollup.sources.get(topic)

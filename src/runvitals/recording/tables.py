@@ -43,7 +43,10 @@ class Stretch(NamedTuple):
 
 
 class SeriesTable(NamedTuple):
-    """A row's labels are the common ones, then its subject's, then the facts of its record."""
+    """A row's labels are the common ones, then its subject's, then the facts of its record.
+
+    A subject is the process or device that a row is of, and a fact is a label such as the step.
+    """
 
     kinds: tuple[type[Record], ...]
     labels: list[str]  # besides the common ones

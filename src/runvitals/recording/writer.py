@@ -20,8 +20,8 @@ from runvitals.recording.reserve import Reserve, has_room
 from runvitals.recording.stream import Stream
 
 _PART_BYTES = 8 << 20
-_QUICKLY_READ_BYTES = 64 << 10
-_BOOKMARK_TIMES = 4  # its text may be this much longer than the records since the one before
+_QUICKLY_READ_BYTES = 64 << 10  # this much of records needs no bookmark
+_BOOKMARK_TIMES = 4  # a bookmark may be this many times as long as the records since the last
 _RETRY_SECONDS = 2.0
 _to_lines = msgspec.json.Encoder().encode_lines
 
@@ -75,7 +75,7 @@ class Writer:
             self._bookmark(is_last=is_last)
 
     def _bookmark(self, *, is_last: bool) -> None:
-        """A large roll-up is left less often, so that its cost keeps in step with the records'."""
+        """Leaves one if it is due. A large one is due less often, which bounds the cost."""
         unread = self._size - self._bookmarked_size
         if unread > self._bookmark_spacing or (is_last and self._size > _QUICKLY_READ_BYTES):
             self._bookmarked_size = self._size
@@ -95,6 +95,7 @@ class Writer:
         self._finish(descriptor)
 
     def _finish(self, descriptor: int | None) -> None:
+        """Closes a part, and completes any packing that is under way."""
         if descriptor is not None:
             self._reserve.release(descriptor)
             with contextlib.suppress(OSError):
@@ -115,7 +116,7 @@ class Writer:
         if self._descriptor is None and (is_last or not self._parts):
             os.makedirs(folder, exist_ok=True)
         if self._descriptor is not None and self._size >= self._part_bytes and not is_last:
-            self._move_on(folder, self._descriptor)
+            self._rotate(folder, self._descriptor)
         descriptor = self._start_part(folder) if self._descriptor is None else self._descriptor
         _write_all(descriptor, lines)
         self._size += len(lines)
@@ -123,9 +124,12 @@ class Writer:
         self._reserve.keep_ahead(descriptor, self._opening_size + self._size)
         next(self._packing, None)
 
-    def _move_on(self, folder: str, full: int) -> None:
-        """Without room for the next, a part goes on for a while: closing gives up its reserve."""
-        from runvitals.recording.packing import pack_parts  # a short job never needs it
+    def _rotate(self, folder: str, full: int) -> None:
+        """Starts the next part, and begins to pack the full one.
+
+        Without room for that, the full one goes on for a while, since closing gives up its reserve.
+        """
+        from runvitals.recording.packing import pack_parts  # here, to keep the start quick
 
         path, may_go_on = self._path, self._size < 2 * self._part_bytes
         opening_and_packed = 2 * self._opening_size + self._part_bytes // 4

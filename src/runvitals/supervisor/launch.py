@@ -30,10 +30,13 @@ class CannotStart(Exception):
 def start_job(
     command: list[str], environment: dict[bytes, bytes], mask: Iterable[int], ignore_children: bool
 ) -> tuple[int, int]:
-    """The job's PID, and the RSS up to which its `ru_maxrss` may be ours, from before exec."""
+    """Returns the job's PID, and the RSS above which its `ru_maxrss` is its own.
+
+    The kernel also counts what the fork held before exec, which was our memory.
+    """
     probe_folders = folders_of(os.fsdecode(environment.get(VARIABLE.encode(), b"")))[:1]
     for folder in probe_folders:
-        ptrace.become_tracer(folder)  # the recorder, which is to be our child, does not exist yet
+        ptrace.become_tracer(folder)  # for the recorder, which will be our child
     reading, writing = os.pipe()
     try:
         pid = os.fork()

@@ -62,6 +62,7 @@ class SignalListener:
         return received
 
     def also_received(self, signum: int) -> bool:
+        """Whether the shell got this signal too, and so the rest of our process group did."""
         now = time.monotonic()
         self._reports = [report for report in self._reports if now - report[1] < _FRESH_SECONDS]
         time.sleep(_SWEEP_SECONDS)

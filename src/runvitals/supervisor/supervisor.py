@@ -89,7 +89,7 @@ class _Supervisor:
         if self._terminal:
             self._terminal.take_back()
         if self._listener:
-            self._listener.close_pipes()  # were it killed, an outer recording would say so
+            self._listener.close_pipes()  # if we killed it, an outer recording would note a death
         self._wait_for_recorder()
         if self._listener and self._listener.pid in self._options.outsiders:
             _reap_soon(self._listener.pid)
@@ -121,9 +121,10 @@ class _Supervisor:
         return signal.sigwait(_AWAITED)
 
     def _forward(self, signum: int) -> None:
+        """Pass a signal on, unless the job has received it directly."""
         if signum in _STOPS:  # the recorder takes the job's stacks while we wait for the listener
-            is_heeded = signum in _RECORDED and signal.getsignal(signum) is not signal.SIG_IGN
-            name = signal_name(signum) if is_heeded else ""  # under nohup, SIGHUP stops nothing
+            is_a_stop = signum in _RECORDED and signal.getsignal(signum) is not signal.SIG_IGN
+            name = signal_name(signum) if is_a_stop else ""  # under nohup, SIGHUP stops nothing
             control.tell(self._control, stop=time.monotonic(), stop_signal=name)
         to_all = self._listener is not None and self._listener.also_received(signum)
         with contextlib.suppress(OSError):
@@ -164,6 +165,7 @@ class _Supervisor:
             control.tell_ending(self._control, "exited", exit_code=os.WEXITSTATUS(status))
 
     def _wait_for_recorder(self) -> None:
+        """Give it time to write the ending and the summary, and kill it if it hangs."""
         started = time.monotonic()
         # If stderr is a full pipe, the summary cannot be written however long we wait.
         is_worth_waiting = self._status and control.is_writable(2)
@@ -207,7 +209,7 @@ def _await_a_child(seconds: float) -> None:
 
 
 def _reap_soon(helper: int) -> None:
-    """One that is stopped, or stuck in the kernel, may take any time to go, so we hardly wait."""
+    """Waits only briefly, since a helper that is stopped or stuck in the kernel may never exit."""
     deadline = time.monotonic() + _REAP_SECONDS
     while not os.waitpid(helper, os.WNOHANG)[0] and time.monotonic() < deadline:
         time.sleep(0.001)

@@ -25,6 +25,7 @@ class Terminal:
         return None
 
     def follow_job(self) -> None:
+        """If the job now leads a group of its own, put that group in the foreground."""
         with contextlib.suppress(OSError):
             has_left = os.getpgid(self._job) == self._job and os.getsid(self._job) == os.getsid(0)
             if has_left and os.tcgetpgrp(self._descriptor) == os.getpgrp():

@@ -1,4 +1,4 @@
-"""Shows on stderr how far slow work has come."""
+"""Shows on stderr how far slow work has come, such as the reading of many recordings."""
 
 import contextlib
 import sys

@@ -2,9 +2,7 @@
 
 import os
 
-from runvitals.analysis.memory.holders import (
-    Grower,
-)
+from runvitals.analysis.memory.holders import Grower
 from runvitals.analysis.wording import clipped
 from runvitals.core.holders import Holder
 from runvitals.core.units import size

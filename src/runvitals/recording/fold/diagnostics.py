@@ -15,7 +15,8 @@ _Failure = TypeVar("_Failure", Error, Crash)
 _OF_RANKS_KEPT, _OF_OTHERS_KEPT, _STACKS_KEPT = 128, 48, 4
 _AT_ONCE = 8  # choosing is slow, so it is done only for every so many
 _ERRORS_BYTES, _CRASHES_BYTES, _STACKS_BYTES = 384 << 10, 128 << 10, 96 << 10
-_WALKS_KEPT, _WALKED_KEPT, _WALK_BYTES = 5, 6, 8 << 10  # for each process; processes; for each walk
+_WALKS_KEPT, _WALKED_KEPT = 5, 6  # walks for each process, and processes
+_WALK_BYTES = 8 << 10
 
 
 def add_event(rollup: Rollup, event: Record) -> None:
@@ -40,7 +41,7 @@ def add_event(rollup: Rollup, event: Record) -> None:
 def _bound(
     rollup: Rollup, kept: list[_Failure], shorten: Callable[[_Failure], _Failure], most_bytes: int
 ) -> None:
-    """The main process and the ranks have room of their own, which no helper can take."""
+    """Thins `kept` in place. Fatal failures of ranks and the main process are counted apart."""
     if len(kept) % _AT_ONCE:
         return
     processes = (life.process for life in rollup.lives.values())

@@ -15,7 +15,7 @@ _NEGLIGIBLE = 0.01  # of the total
 
 
 def add_estimate(rollup: Rollup, peak: Peak) -> None:
-    """Before the roll-up takes it in, so that it can be taken back."""
+    """Call this before the roll-up takes the peak in, so that it can be taken back."""
     old = rollup.unconfirmed = rollup.unconfirmed or Unconfirmed(
         peak, peak.t, rollup.peak, rollup.held_peak_bytes or 0
     )
@@ -41,7 +41,7 @@ def add_bounds(rollup: Rollup, held: float, metrics: Metrics, *, after_exit: boo
     used, copied = metrics.get(_USED, 0), metrics.get(_COPIED, 0)
     below = used - metrics.get("job.memory.lower_bound_bytes", used)
     above = metrics.get("job.memory.upper_bound_bytes", used) - used
-    if after_exit:  # its copies went with it, so the doubt about them stays
+    if after_exit:  # the copies of a process that has exited can no longer be measured
         bounds = rollup.peak_bounds = PeakBounds(bounds.lower, bounds.upper, bounds.upper)
     bounds.lower = max(bounds.lower, held - below)
     bounds.open_upper = max(bounds.open_upper, held + above)

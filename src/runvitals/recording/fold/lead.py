@@ -31,7 +31,7 @@ def add_marks(rollup: Rollup, frame: Frame) -> None:
 
 
 def _choose(rollup: Rollup, frame: Frame, senders: list[int]) -> int | None:
-    """One that makes steps, then one that is no worker, then the lowest rank. A tie is kept."""
+    """Prefers one that makes steps, then a non-worker, then a low rank, then the current one."""
     loop, progress = rollup.history.loop, rollup.history.progress
     if not {*senders, *rollup.phases} - {loop.pid}:
         return loop.pid

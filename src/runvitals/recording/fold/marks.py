@@ -40,7 +40,7 @@ def _forget_error(rollup: Rollup, pid: int) -> None:
 
 def _add_step(rollup: Rollup, step: Step) -> None:
     history, progress = rollup.history, _progress_of(rollup, step)
-    if progress.last_step is None or step.step < progress.last_step.step:  # it counts each epoch
+    if progress.last_step is None or step.step < progress.last_step.step:  # as in a new epoch
         progress.first_step = step
     progress.last_step, progress.raised_t, rollup.raised = step, None, None
     if step.step == rollup.step:

@@ -14,6 +14,7 @@ _SPIKE = 1.02  # a peak this far above the sampled total came from a high-water 
 
 
 def note_phases(rollup: Rollup, frame: Frame) -> None:
+    """Notes the phase in which each process's high-water mark of RSS rose."""
     carried = rollup.carried
     for event in frame.events:
         if isinstance(event, Phase) and frame.context.is_of_the_loop(event):
@@ -41,7 +42,7 @@ def _add_peak(rollup: Rollup, frame: Frame, peak: Peak, metrics: Metrics) -> Non
     if metrics.get("job.memory.estimated") and "job.memory.disproved_bytes" in metrics:
         estimates.add_estimate(rollup, peak)
     if rollup.peak is None or peak.bytes > rollup.peak.bytes:
-        rollup.peak = _raised(rollup, peak)
+        rollup.peak = _higher_peak(rollup, peak)
     if (files := _mapped_files(rollup, metrics)) is not None:
         rollup.held_peak_bytes = max(rollup.held_peak_bytes or 0, peak.bytes - files)
     held = peak.bytes - (files or 0)
@@ -62,7 +63,7 @@ def _describe(rollup: Rollup, t: float, peak: float, metrics: Metrics) -> Peak:
 
 
 def _phase_of_spike(carried: Carried, peak: float) -> str | None:
-    """Of one between two samples. None where it may have been any of several."""
+    """The phase of a peak between two samples. None where it may have been any of several."""
     pid, to_bytes = carried.rise.pid, carried.rise.to_bytes
     if pid is None and carried.marks:  # it has ended since, so only its own marks are known
         pid, to_bytes = max(carried.marks, key=lambda each: carried.marks[each].bytes), peak / 2
@@ -72,8 +73,8 @@ def _phase_of_spike(carried: Carried, peak: float) -> str | None:
     return None if others[1:] else others[0] if others else carried.sampled_phase
 
 
-def _raised(rollup: Rollup, new: Peak) -> Peak:
-    """A mark that barely passes what a sample saw is of that same peak, and no spike."""
+def _higher_peak(rollup: Rollup, new: Peak) -> Peak:
+    """A high-water mark just above a sampled peak is that same peak, and no spike."""
     old, sampled = rollup.peak, rollup.spans.get("job.memory.used_bytes")
     if old and sampled and new.basis == "high_water_mark" and new.bytes <= sampled.max * _SPIKE:
         return msgspec.structs.replace(old, bytes=new.bytes)
@@ -81,7 +82,7 @@ def _raised(rollup: Rollup, new: Peak) -> Peak:
 
 
 def _mapped_files(rollup: Rollup, metrics: Metrics) -> float | None:
-    """Once the job has gone, those that it had last."""
+    """The bytes of mapped files. Once the job has gone, it is what the job had last."""
     names = "job.memory.used_bytes", "job.memory.unreclaimable_bytes"
     if names[0] not in metrics:
         metrics = {name: span.last for name, span in rollup.spans.items()}

@@ -9,10 +9,11 @@ from runvitals.recording.frames import Frame
 from runvitals.recording.rollup import Loop, PhaseTotal, Rollup
 
 _NAMES_KEPT = 64
-_RECURRING = 3  # entries between two samples
+_RECURRING = 3  # a phase recurs if it is entered this often between two samples
 
 
 def add_changes(loop: Loop, everyones: list[Phase]) -> None:
+    """Of very many changes between two samples, the recorder has kept the first and the latest."""
     changes = [each for each in everyones if each.pid == loop.pid]
     is_thinned = len(changes) > Phase.first_kept or len(everyones) > Phase.first_kept * FULL_SERIES
     unbroken = changes[:-1][: Phase.first_kept] if is_thinned else changes
@@ -51,7 +52,7 @@ def _raise_peak(loop: Loop, name: str | None, t: float, size: float | None) -> N
 
 
 def _share_out(loop: Loop, seen: list[Phase], until: float) -> None:
-    """The recorder left out the changes up to then, so they are taken to be like those seen."""
+    """Divides the unrecorded time up to `until` among the recurring phases, as they were `seen`."""
     entries = Counter(each.name for each in seen)
     spans = [(a.name, b.t - a.t) for a, b in pairwise(seen) if entries[a.name] >= _RECURRING]
     loop.is_estimate = True

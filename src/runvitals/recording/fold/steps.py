@@ -15,8 +15,10 @@ from runvitals.recording.rollup import (
 )
 
 _MILESTONES_KEPT, _LEAST_SPACING_SECONDS = 128, 0.5
-_PAUSE_TIMES, _PAUSE_STEPS = 2, 20  # as long as the pace before predicts, and steps' worth more
-LEAP = 10  # times as fast as what follows
+# A stretch has a pause if it takes both this many times as long as the pace before it predicts, and
+# as long as this many more steps.
+_PAUSE_TIMES, _PAUSE_STEPS = 2, 20
+LEAP = 10  # a first stretch this many times as fast as the next is a jump to a checkpoint's step
 
 
 def add_step(loop: Loop, step: Step) -> None:
@@ -25,7 +27,7 @@ def add_step(loop: Loop, step: Step) -> None:
         if step.step == last.step or step.t <= last.t:
             return
         _add_stretch(loop, Stretch(step.step - last.step, step.t - last.t))
-    elif last:  # only the latest step before each sample is recorded, so those between are unknown
+    elif last:  # the count fell or changed hands, so the steps since `last` are unknown
         loop.restarts += 1
     loop.last_step = step
 

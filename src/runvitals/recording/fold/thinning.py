@@ -16,9 +16,10 @@ _INNER_FRAMES, _MESSAGE_CHARACTERS, _THREADS = 4, 600, 4
 
 
 def worths(records: Sequence[_Record], kind_of: Callable[[_Record], Hashable]) -> list[float]:
-    """Of records in order of time. One is worth more the longer the calm before it, for its age.
+    """How much each record, given in order of time, is worth keeping.
 
-    So the start of the latest trouble stays, and repeats thin out. The first of a kind beats those.
+    That is the calm before it divided by its age, so the start of the latest trouble stays and
+    repeats thin out. The first of each kind is worth more than any repeat.
     """
     values: list[float] = []
     latest_of_kind: dict[Hashable, float] = {}
@@ -34,7 +35,7 @@ def worths(records: Sequence[_Record], kind_of: Callable[[_Record], Hashable]) -
 def thinned(
     records: Sequence[_Record], kind_of: Callable[[_Record], Hashable], most: int
 ) -> list[_Record]:
-    """The latest quarter stays in any case."""
+    """The `most` that are worth most. The latest quarter of those stays in any case."""
     kept = sorted(records, key=lambda record: record.t)
     kinds = {id(record): kind_of(record) for record in kept}
     while len(kept) > most:

@@ -30,9 +30,7 @@ class Processes:
         self._inherited: ById = {}  # replaced, never changed, since claims share it
         self._private: dict[int, float | None] = {}
         self._cpu: dict[int, tuple[float, float | None, float | None]] = {}  # t, seconds, cores
-        self._files: dict[
-            int, tuple[float, float | None]
-        ] = {}  # the count of open files, its limit
+        self._files: dict[int, tuple[float, float | None]] = {}  # open files, and their limit
 
     def change(self, living: dict[int, ProcessRecord]) -> None:
         """Call this when some have started, ended or been renamed."""
