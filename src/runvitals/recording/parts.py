@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from runvitals.core.errors import InputError
+from runvitals.core.errors import InputError, reason_for
 from runvitals.recording.folders import PART_NAME
 from runvitals.recording.format import (
     FORMAT,
@@ -30,8 +30,29 @@ class Part(NamedTuple):
     damage: str | None = None
 
 
+def find_parts(path: str) -> list[Part]:
+    try:
+        return list(filter(None, map(open_part, list_files(path))))
+    except OSError as error:
+        raise InputError(f"cannot read {reason_for(error)}") from None
+
+
+def has_other_commands(own: Header, folder: str | None) -> bool:
+    """Whether the folder has another command of the same Slurm job, by the headers alone."""
+
+    def is_another(other: Header) -> bool:
+        is_alike = (other.run, other.mode) == (own.run, own.mode) and other.stream != own.stream
+        has_same_node_and_rank = (other.node, other.rank) == (own.node, own.rank)
+        return is_alike and (has_same_node_and_rank or other.launch != own.launch)
+
+    with contextlib.suppress(InputError, OSError):
+        parts = map(open_part, list_files(folder) if folder and own.job else [])
+        return any(part and part.header and is_another(part.header) for part in parts)
+    return False
+
+
 def list_files(path: str) -> list[str]:
-    """Those that may be parts. One that is being compressed is listed once."""
+    """The files that may be parts. One that is being compressed is listed once."""
     if os.path.isfile(path):
         return [path]
     names = {name for name in os.listdir(path) if name.endswith((".jsonl", ".jsonl.gz"))}
@@ -64,7 +85,7 @@ def open_part(path: str) -> Part | None:
 
 def _readable_fields(line: bytes) -> dict[str, Any]:
     """Each field of a damaged header that can still be read."""
-    import json  # which a recorder is spared
+    import json  # here, since a recorder does not need it
 
     text = line.decode(errors="replace")
     fields: dict[str, Any] = {}
@@ -74,7 +95,7 @@ def _readable_fields(line: bytes) -> dict[str, Any]:
         if found := re.search(rf'"{field.name}":\s*(?=.)', text):
             with contextlib.suppress(ValueError, RecursionError, msgspec.ValidationError):
                 value, end = json.JSONDecoder().raw_decode(text, found.end())
-                is_whole = text[end : end + 1] in (",", "}")  # or a number was cut short
+                is_whole = text[end : end + 1] in (",", "}")  # else a number was cut short
                 if is_whole and not (isinstance(value, str) and "\ufffd" in value):
                     fields[field.name] = msgspec.json.decode(json.dumps(value), type=field.type)
     return fields
