@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import pickle
 from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -47,15 +48,20 @@ def batches(
     `read_ahead` is like `map`, and may use other processes.
     """
     rates = ColumnRates(header.interval_seconds, wanted)
+    for t, metrics, others in _carried_over(_of_parts(header, paths, rates.needed, read_ahead)):
+        yield Batch(t, metrics | rates.update(t, metrics), others)
+
+
+def _carried_over(gathered: Iterable[Batch]) -> Iterator[Batch]:
+    """The records after a batch's last sample go to the start of the next batch."""
     later: list[tuple[int, Record]] = []
-    for t, metrics, others in _of_parts(header, paths, rates.needed, read_ahead):
-        # The records after a batch's last sample go to the start of the next batch.
+    for t, metrics, others in gathered:
         others[:0], later = later, []
         while others and others[-1][0] == len(t):
             later.append((0, others.pop()[1]))
         later.reverse()
         if t:
-            yield Batch(t, metrics | rates.update(t, metrics), others)
+            yield Batch(t, metrics, others)
     yield Batch([], {}, later)
 
 
@@ -65,16 +71,24 @@ def _of_parts(
     def of_part(path: str, decoder: Decoder) -> Iterator[Batch]:
         return gather(functools.partial(read_records, path), Wanted(figures=wanted), decoder)
 
-    def read_alone(path: str) -> tuple[list[Batch], Decoder]:
-        return [*of_part(path, own := Decoder(header))], own
+    def read_alone(path: str) -> tuple[list[bytes], Decoder] | None:
+        """None if the part's context is damaged, since it then needs that of the one before.
+
+        Each batch is pickled by itself, since a whole part does not stay in a core's cache.
+        A block's first rows are carried over, or two batches would hold their table.
+        """
+        read = _carried_over(of_part(path, own := Decoder(header)))
+        first = next(read)
+        if not any(isinstance(each, Context) for _, each in first.others[:2]):
+            return None
+        return [*map(pickle.dumps, itertools.chain([first], read))], own
 
     decoder = Decoder(header)
     ahead = read_ahead(read_alone, paths) if read_ahead else []
     for path, read in itertools.zip_longest(paths, ahead):
-        # A part whose context is damaged needs that of the one before.
-        if read and any(isinstance(each, Context) for _, each in read[0][0].others[:2]):
-            yield from read[0]
-            decoder = read[1]
+        if read:
+            pickled, decoder = read
+            yield from map(pickle.loads, pickled)
         else:
             yield from of_part(path, decoder)
 
