@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from support import report, warnings_in
+from support import PROJECT, report, warnings_in
 from support.dashboards import mlflow_runs, tensorboard_scalars, wandb_rows
 from support.trainers import LIGHTNING, TRANSFORMERS
 from support.training import RECORDED, example, held_in_the_recording, marks, train
@@ -183,6 +183,27 @@ build(callback, max_steps=10, save_strategy="no", report_to=[], disable_tqdm=Tru
     [saved] = Path("model").glob("checkpoint-*")
     names = {path.name for path in saved.iterdir()}
     assert {"model.safetensors", "rng_state_0.pth", "rng_state_1.pth"} <= names
+
+
+@pytest.mark.parametrize(
+    ("name", "start", "training", "saved"),
+    [
+        ("lightning", LIGHTNING, "fit(old, max_epochs=1)", "low.ckpt"),
+        (
+            "transformers",
+            TRANSFORMERS,
+            "build(old, max_steps=10, save_strategy='no', report_to=[]).train()",
+            "model/checkpoint-*",
+        ),
+    ],
+    ids=["lightning", "transformers"],
+)
+def test_a_callback_that_the_first_release_pickled_keeps_its_settings(name, start, training, saved):
+    path = PROJECT / "tests" / "fixtures" / "released" / "pickles" / f"{name}.pickle"
+    script = f"import pickle\nold = pickle.load(open({str(path)!r}, 'rb'))\n{training}"
+    result = train(start + script, warnings=1, env=os.environ | {"SLURM_MEM_PER_NODE": "1"})
+    assert "memory is running low" in result.stderr
+    assert len(list(Path().glob(saved))) == 1
 
 
 @pytest.mark.parametrize(

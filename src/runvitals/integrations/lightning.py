@@ -69,6 +69,13 @@ class RunvitalsCallback(_base()):  # type: ignore[misc]
         """A spawned rank has none of our threads, so what depends on them is left behind."""
         return vars(self) | {"_loop_stats": None, "_saves": [], "_outboxes": {}}
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        if "_on_low_memory" not in state:  # the first release pickled it
+            RunvitalsCallback.__init__(
+                self, save_on_low_memory=state["_save_to"], reset_peaks=state["_reset_peaks"]
+            )
+
     def setup(self, *_: Any, **__: Any) -> None:
         self._is_running = True
 

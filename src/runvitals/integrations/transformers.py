@@ -46,6 +46,13 @@ class RunvitalsCallback(TrainerCallback):  # type: ignore[misc]
         """Another process has none of our threads, so what depends on them is left behind."""
         return vars(self) | {"_loop_stats": None, "_savers": []}
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        if "_on_low_memory" not in state:  # the first release pickled it
+            RunvitalsCallback.__init__(
+                self, save_on_low_memory=state["_saves"], reset_peaks=state["_reset_peaks"]
+            )
+
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self._is_training = True
         self._savers = [LowMemorySave()] if self._on_low_memory else []
