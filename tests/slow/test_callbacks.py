@@ -200,7 +200,15 @@ build(callback, max_steps=10, save_strategy="no", report_to=[], disable_tqdm=Tru
 )
 def test_a_callback_that_the_first_release_pickled_keeps_its_settings(name, start, training, saved):
     path = PROJECT / "tests" / "fixtures" / "released" / "pickles" / f"{name}.pickle"
-    script = f"import pickle\nold = pickle.load(open({str(path)!r}, 'rb'))\n{training}"
+    script = f"""
+import copy, pickle
+class Unready(RunvitalsCallback):  # it has neither the old attributes nor today's
+    def __init__(self):
+        self.note = "kept"
+assert copy.deepcopy(Unready()).note == "kept"
+old = pickle.load(open({str(path)!r}, "rb"))
+{training}
+"""
     result = train(start + script, warnings=1, env=os.environ | {"SLURM_MEM_PER_NODE": "1"})
     assert "memory is running low" in result.stderr
     assert len(list(Path().glob(saved))) == 1

@@ -71,10 +71,9 @@ class RunvitalsCallback(_base()):  # type: ignore[misc]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
-        if "_on_low_memory" not in state:  # the first release pickled it
-            RunvitalsCallback.__init__(
-                self, save_on_low_memory=state["_save_to"], reset_peaks=state["_reset_peaks"]
-            )
+        if "_save_to" in state:  # the first release pickled it
+            save = self.__dict__.pop("_save_to")
+            RunvitalsCallback.__init__(self, save_on_low_memory=save, reset_peaks=self._reset_peaks)
 
     def setup(self, *_: Any, **__: Any) -> None:
         self._is_running = True

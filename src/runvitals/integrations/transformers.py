@@ -48,10 +48,9 @@ class RunvitalsCallback(TrainerCallback):  # type: ignore[misc]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
-        if "_on_low_memory" not in state:  # the first release pickled it
-            RunvitalsCallback.__init__(
-                self, save_on_low_memory=state["_saves"], reset_peaks=state["_reset_peaks"]
-            )
+        if "_saves" in state:  # the first release pickled it
+            save = self.__dict__.pop("_saves")
+            RunvitalsCallback.__init__(self, save_on_low_memory=save, reset_peaks=self._reset_peaks)
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self._is_training = True
