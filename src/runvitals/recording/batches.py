@@ -72,7 +72,7 @@ def _of_parts(
         return gather(functools.partial(read_records, path), Wanted(figures=wanted), decoder)
 
     def read_alone(path: str) -> tuple[list[bytes], Decoder] | None:
-        """None if the part's context is damaged, since it then needs that of the one before.
+        """None if the part opens with no context, so that it must be read in its turn.
 
         Each batch is pickled by itself, since a whole part does not stay in a core's cache.
         A block's first rows are carried over, or two batches would hold their table.
